@@ -1,0 +1,129 @@
+package data_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"pgregory.net/rapid"
+
+	"github.com/yatbox/yatbox/data"
+	. "github.com/yatbox/yatbox/internal/testenv"
+)
+
+func TestSavedFormsReadAlike(t *testing.T) {
+	const clean = "café\nnaïve 東京 👩‍👧\n"
+	utf16 := func(order unicode.Endianness) string {
+		return Must(unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(clean))
+	}
+	want := Must(data.CharsOf(clean).Encode(clean))
+	for name, saved := range map[string]string{
+		"mark": "\ufeff" + clean, "CRLF": strings.ReplaceAll(clean, "\n", "\r\n"), "CR": strings.ReplaceAll(clean, "\n", "\r"),
+		"UTF-16LE": utf16(unicode.LittleEndian), "UTF-16BE": utf16(unicode.BigEndian),
+		"decomposed": strings.NewReplacer("é", "e\u0301", "ï", "i\u0308").Replace(clean),
+	} {
+		text := Must(data.ReadFile(File(t, "corpus.txt", saved)))
+		chars := data.CharsOf(text)
+		if got := Must(chars.Encode(text)); !slices.Equal(got, want) || chars.Decode(got...) != clean {
+			t.Errorf("%s reads as %q", name, chars.Decode(got...))
+		}
+	}
+}
+
+func TestBadTextIsRefused(t *testing.T) {
+	Fails(t, Err(data.ReadFile(File(t, "a.txt", ""))), "a.txt", "empty")
+	Fails(t, Err(data.ReadFile(File(t, "a.txt", "\ufeff"))), "empty")
+	Fails(t, Err(data.ReadFile(File(t, "a.txt", "one\ncaf\xe9 au lait"))), "line 2", "UTF-8")
+	Fails(t, Err(data.ReadFile(File(t, "a.txt", "\ufeffcaf\xe9 au lait"))), "UTF-8")
+	Fails(t, Err(data.ReadFile(File(t, "a.txt", "n\x00o\x00 \x00m\x00a\x00r\x00k\x00"))), "UTF-8")
+
+	huge := File(t, "huge.txt", "")
+	if err := os.Truncate(huge, data.MaxTextBytes+1); err != nil {
+		t.Fatal(err)
+	}
+	Fails(t, Err(data.ReadFile(huge)), "1 GiB")
+}
+
+func TestStreamCutsNothingInTwo(t *testing.T) {
+	for _, unit := range []string{"e\u0301 word\r\n", "e\u0301東", "\r\n", " "} {
+		text := strings.Repeat(unit, 5<<20/len(unit))
+		chars := data.CharsOf(unit + "\n")
+		var got []int32
+		for piece, err := range data.Stream(strings.NewReader(text)) {
+			got = append(got, Must(chars.Encode(Must(piece, err)))...)
+		}
+		if !slices.Equal(got, Must(chars.Encode(strings.ReplaceAll(text, "\r\n", "\n")))) {
+			t.Errorf("%q, repeated, differs when streamed", unit)
+		}
+	}
+}
+
+func TestUnknownCharacterIsNamed(t *testing.T) {
+	chars := data.CharsOf("cafe")
+	Fails(t, Err(chars.Encode("café")), "'é'", "position 3")
+	Fails(t, Err(chars.Encode("cafe\u0301")), "'é'", "position 3")
+	if got := data.DropUnknown(chars, "café face"); got != "cafface" {
+		t.Errorf("DropUnknown = %q", got)
+	}
+}
+
+func TestPrintable(t *testing.T) {
+	if got, want := data.Printable("a\x1b[2J\u009b\u202e\r\xff\t東\n"), `a\x1b[2J\u009b\u202e\r\xff`+"\t東\n"; got != want {
+		t.Errorf("Printable = %q, want %q", got, want)
+	}
+}
+
+func TestBPERoundTrips(t *testing.T) {
+	bpe := Must(data.LoadBPE(TinyGPT2Dir()))
+	rapid.Check(t, func(t *rapid.T) {
+		text := rapid.String().Draw(t, "text")
+		if got := bpe.Decode(Must(bpe.Encode(text))...); got != text {
+			t.Fatalf("%q comes back as %q", text, got)
+		}
+	})
+}
+
+func TestBPEReadsVocabAndMerges(t *testing.T) {
+	bpe := Must(data.LoadBPE(TinyGPT2Dir()))
+	tokens, merges := bpe.Tables()
+	ids := map[string]int{}
+	for id, token := range tokens {
+		ids[token] = id
+	}
+	dir := filepath.Dir(File(t, "merges.txt", "#version: 0.2\r\n"+strings.Join(merges, "\r\n")))
+	if err := os.WriteFile(filepath.Join(dir, "vocab.json"), Must(json.Marshal(ids)), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if !slices.Equal(Must(Must(data.LoadBPE(dir)).Encode(data.Soliloquy)), Must(bpe.Encode(data.Soliloquy))) {
+		t.Error("the two layouts tokenize differently")
+	}
+}
+
+func FuzzReadText(f *testing.F) {
+	f.Add([]byte("\xff\xfea\x00\r\x00\n\x00"))
+	f.Add([]byte("plain\r\n"))
+	f.Fuzz(func(t *testing.T, saved []byte) {
+		if text, err := data.ReadText(bytes.NewReader(saved)); err == nil && (!utf8.ValidString(text) || text == "" || strings.Contains(text, "\r")) {
+			t.Fatalf("read %q", text)
+		}
+	})
+}
+
+func FuzzLoadBPE(f *testing.F) {
+	f.Add(Must(os.ReadFile(filepath.Join(TinyGPT2Dir(), "tokenizer.json"))), "it's  the end")
+	f.Fuzz(func(t *testing.T, file []byte, text string) {
+		bpe, err := data.LoadBPE(filepath.Dir(File(t, "tokenizer.json", string(file))))
+		if err != nil {
+			return
+		}
+		if ids, err := bpe.Encode(text); err == nil && bpe.Decode(ids...) != text {
+			t.Fatalf("%q comes back as %q", text, bpe.Decode(ids...))
+		}
+	})
+}
