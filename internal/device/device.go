@@ -1,0 +1,144 @@
+// Package device compiles graph functions once per shape and moves arrays to
+// and from a backend.
+//
+// Like GoMLX's graph operations, its functions panic with an error. Exported
+// functions of other packages defer [Catch].
+package device
+
+import (
+	"runtime"
+	"strconv"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gomlx/compute"
+	"github.com/gomlx/compute/dtypes"
+	"github.com/gomlx/compute/shapes"
+	"github.com/gomlx/gomlx/core/graph"
+	"github.com/gomlx/gomlx/core/tensors"
+
+	"github.com/yatbox/yatbox/internal/tensorfile"
+	"github.com/yatbox/yatbox/yat/backend"
+)
+
+// A Value is an array in the backend's memory, which the garbage collector
+// can't see: release it with [Free].
+type Value = *tensors.Tensor
+
+// A Func builds a program's outputs from its inputs.
+type Func = func(inputs []*graph.Node) []*graph.Node
+
+// A Device is a backend and its compiled programs. It is safe for concurrent use.
+type Device struct {
+	*backend.Backend
+	mu       sync.Mutex
+	programs map[string]func() *graph.Graph
+	compiled atomic.Int64
+}
+
+// maxPrograms bounds the memory of a process that keeps meeting new shapes.
+const maxPrograms = 512
+
+// Open starts the named backend.
+func Open(name backend.Name, options backend.Options) (*Device, error) {
+	started, err := backend.Open(name, options)
+	if err != nil {
+		return nil, err
+	}
+	return &Device{Backend: started, programs: map[string]func() *graph.Graph{}}, nil
+}
+
+// Compilations counts the programs compiled so far.
+func (d *Device) Compilations() int { return int(d.compiled.Load()) }
+
+// Workers is the number of programs worth running at once. Small programs use
+// a CPU better side by side than each spread over every core.
+func (d *Device) Workers() int {
+	if d.Kind == backend.CUDA {
+		return 1
+	}
+	return min(runtime.GOMAXPROCS(0), 8)
+}
+
+// Compile returns the program for name and the input shapes, building it on
+// first use. So name must tell apart everything else that build depends on.
+func (d *Device) Compile(name string, build Func, inputs []shapes.Shape) *graph.Graph {
+	key := []byte(name)
+	for _, shape := range inputs {
+		key = append(key, ';', byte(shape.DType))
+		for _, size := range shape.Dimensions {
+			key = strconv.AppendInt(append(key, ','), int64(size), 10)
+		}
+	}
+	d.mu.Lock()
+	program, ok := d.programs[string(key)]
+	if !ok {
+		if len(d.programs) == maxPrograms {
+			clear(d.programs)
+		}
+		program = sync.OnceValue(func() *graph.Graph { return d.compile(build, inputs) })
+		d.programs[string(key)] = program
+	}
+	d.mu.Unlock()
+	return program()
+}
+
+func (d *Device) compile(build Func, inputs []shapes.Shape) *graph.Graph {
+	g := graph.NewGraph(d.Backend.Backend, "yatbox")
+	nodes := make([]*graph.Node, len(inputs))
+	for i, shape := range inputs {
+		nodes[i] = graph.Parameter(g, "input"+strconv.Itoa(i), shape)
+	}
+	Check(g.Compile(build(nodes)...))
+	d.compiled.Add(1)
+	return g
+}
+
+// Call runs the program that [Device.Compile] gives. The caller frees the outputs.
+func (d *Device) Call(name string, build Func, inputs ...Value) []Value {
+	buffers := make([]compute.Buffer, len(inputs))
+	for i, input := range inputs {
+		buffers[i] = Must(input.Buffer(d.Backend.Backend, 0))
+	}
+	outputs := d.Compile(name, build, Shapes(inputs)).RunWithBuffers(buffers, make([]bool, len(inputs)), 0)
+	runtime.KeepAlive(inputs)
+	return outputs
+}
+
+// Shapes returns the shape of each value.
+func Shapes(values []Value) []shapes.Shape {
+	all := make([]shapes.Shape, len(values))
+	for i, value := range values {
+		all[i] = value.Shape()
+	}
+	return all
+}
+
+// Floats copies values to the device.
+func (d *Device) Floats(values []float32, shape ...int) Value {
+	return Must(tensors.FromRaw(d.Backend.Backend, 0, shapes.Make(dtypes.Float32, shape...), tensorfile.Recast[byte](values)))
+}
+
+// Ints copies values to the device.
+func (d *Device) Ints(values []int32, shape ...int) Value {
+	return Must(tensors.FromRaw(d.Backend.Backend, 0, shapes.Make(dtypes.Int32, shape...), tensorfile.Recast[byte](values)))
+}
+
+// Read copies a float32 value to the host.
+func Read(value Value) []float32 {
+	values := make([]float32, value.Size())
+	Check(buffer(value).ToFlatData(values))
+	runtime.KeepAlive(value)
+	return values
+}
+
+func buffer(value Value) compute.Buffer { return Must(value.Buffer(Must(value.Backend()), 0)) }
+
+// Free releases values. Nil entries, and values already freed, are passed over.
+func Free(values ...Value) {
+	for _, value := range values {
+		if value != nil {
+			_ = value.FinalizeAll() // It fails only on a closed backend, whose memory is gone.
+		}
+	}
+}

@@ -1,0 +1,88 @@
+package device
+
+import (
+	"context"
+	"runtime"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/yatbox/yatbox/yat/backend"
+)
+
+// Each calls work(0) to work(n-1), several at once on a CPU, where small
+// programs do better side by side than each spread over every core. It panics
+// with the first error, or that of ctx, once all have stopped.
+func (d *Device) Each(ctx context.Context, n int, work func(i int)) {
+	limit := min(runtime.GOMAXPROCS(0), 8)
+	if d.Kind == backend.CUDA {
+		limit = 1
+	}
+	each(ctx, n, limit, work)
+}
+
+func each(ctx context.Context, n, limit int, work func(i int)) {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(limit)
+	for i := range n {
+		group.Go(func() (err error) {
+			defer Catch(&err)
+			Check(ctx.Err())
+			work(i)
+			return nil
+		})
+	}
+	Check(group.Wait())
+}
+
+// A Team is the devices that train one model: a GPU, or several backends that
+// divide the CPU's cores. Handing small operations between threads wastes a
+// third of XLA's time, and a backend with a core to itself does none of that.
+type Team []*Device
+
+// OpenTeam starts at most the given number of devices, with TF32 allowed.
+func OpenTeam(name backend.Name, most int) Team {
+	const mostClients = 4 // Each XLA client compiles for itself, which takes 250 MB.
+	cores := runtime.GOMAXPROCS(0)
+	size := min(most, cores, mostClients)
+	options := backend.Options{TF32: true, Threads: cores / size}
+	team := Team{Must(Open(name, options))}
+	switch team[0].Kind {
+	case backend.CPU:
+		for len(team) < size {
+			team = append(team, Must(Open(backend.CPU, options)))
+		}
+	case backend.Go:
+		// It splits a sum by how many cores are idle at the time, so only calls that
+		// keep to one core can be repeated exactly. They can share one backend.
+		team.Close()
+		team = slices.Repeat(Team{Must(Open(backend.Go, backend.Options{Threads: 1}))}, min(most, cores))
+	}
+	return team
+}
+
+// Each calls work for every member at once, and waits for all.
+func (t Team) Each(work func(member int, d *Device)) {
+	each(context.Background(), len(t), len(t), func(member int) { work(member, t[member]) })
+}
+
+// Close releases every member.
+func (t Team) Close() {
+	for _, d := range slices.Compact(slices.Clone(t)) {
+		d.Finalize()
+	}
+}
+
+// Local returns values as inputs for d, with copies of the float32 ones that
+// another member of its team holds. Release frees the copies.
+func (d *Device) Local(values ...Value) (local []Value, release func()) {
+	var copies []Value
+	for _, value := range values {
+		if Must(value.Backend()) != d.Backend.Backend {
+			value = d.Floats(Must(buffer(value).Data()).([]float32), value.Shape().Dimensions...)
+			copies = append(copies, value)
+		}
+		local = append(local, value)
+	}
+	return local, func() { Free(copies...) }
+}

@@ -1,0 +1,24 @@
+package ops
+
+import . "github.com/gomlx/gomlx/core/graph"
+
+// A backward maps the gradient at an operation's output to those at its inputs.
+type backward func(slope *Node) []*Node
+
+// withGradient applies an operation that brings its own gradient.
+//
+// GoMLX takes custom gradients for one input only. So the output's hook works
+// out every input's gradient, and a hook on each input hands its own over.
+// The automatic gradient in between is left unused, and is never compiled.
+func withGradient(operation func(inputs []*Node) (*Node, backward), inputs ...*Node) *Node {
+	var slopes []*Node
+	hooked := make([]*Node, len(inputs))
+	for i, input := range inputs {
+		hooked[i] = IdentityWithCustomGradient(input, func(_, _ *Node) *Node { return slopes[i] })
+	}
+	output, back := operation(hooked)
+	return IdentityWithCustomGradient(output, func(_, slope *Node) *Node {
+		slopes = back(slope)
+		return slope
+	})
+}

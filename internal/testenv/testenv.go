@@ -1,0 +1,148 @@
+// Package testenv gives tests their reference data and their small models. Tests
+// run on the backend that $YATBOX_BACKEND names.
+package testenv
+
+import (
+	"context"
+	"math"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/device"
+	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/yat"
+)
+
+// Reference returns the path of a file in $YATBOX_REFERENCE. Without that folder
+// the test is skipped, or failed if $YATBOX_NO_SKIP is set, as it is in CI.
+func Reference(t testing.TB, name string) string {
+	t.Helper()
+	need(t, "YATBOX_REFERENCE", "the folder of reference data")
+	return filepath.Join(os.Getenv("YATBOX_REFERENCE"), name)
+}
+
+func need(t testing.TB, variable, what string) {
+	t.Helper()
+	if os.Getenv(variable) != "" {
+		return
+	}
+	if os.Getenv("YATBOX_NO_SKIP") != "" {
+		t.Fatalf("%s is not set", variable)
+	}
+	t.Skipf("set %s to %s; see docs/development.md", variable, what)
+}
+
+// Must returns value. An error panics, which fails the test and shows where.
+func Must[T any](value T, err error) T { return device.Must(value, err) }
+
+// Post returns the post's own model.
+func Post(t testing.TB) *yat.Model {
+	t.Helper()
+	return Must(yat.Open(t.Context(), Reference(t, "post/model.json")))
+}
+
+// Shakespeare returns tinyshakespeare.
+func Shakespeare(t testing.TB) *data.Corpus {
+	t.Helper()
+	text := Must(data.ReadFile(Reference(t, "tinyshakespeare.txt")))
+	return Must(data.NewCorpus(text, data.CharsOf(text)))
+}
+
+var gpt2 = sync.OnceValues(func() (*yat.Model, error) { return yat.Open(context.Background(), "openai-community/gpt2") })
+
+// GPT2 returns GPT-2 small, if $YATBOX_GPT2 allows its download.
+func GPT2(t testing.TB) *yat.Model {
+	t.Helper()
+	need(t, "YATBOX_GPT2", "1 to download GPT-2")
+	return Must(gpt2())
+}
+
+// TinyGPT2Dir is a GPT-2 of 2 layers and width 16 with random weights, as transformers saved it.
+func TinyGPT2Dir() string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(file), "testdata", "tiny-gpt2")
+}
+
+// TinyGPT2 opens [TinyGPT2Dir].
+func TinyGPT2() *yat.Model { return Must(yat.Open(context.Background(), TinyGPT2Dir())) }
+
+// TinyConfig is small enough to compile and train in a moment.
+func TinyConfig(kind yat.Kind) yat.Config {
+	return yat.Config{Layers: 2, Width: 16, Heads: 2, Context: 32, FFN: kind, Slots: 24, NormEpsilon: 1e-6}
+}
+
+// Tiny returns a model over the characters of [data.Soliloquy]. Every weight is
+// random, gains and biases too, so that leaving one out shows.
+func Tiny(kind yat.Kind, seed uint64) *yat.Model {
+	rng := rand.New(rand.NewPCG(seed, 0))
+	return Must(yat.New(TinyConfig(kind), data.CharsOf(data.Soliloquy), func(name string, shape []int) (*yat.Tensor, error) {
+		return Random(rng, 0.3, shape...).Edited(func(values []float32) {
+			if strings.HasSuffix(name, "gain") {
+				vec.AddScaled(values, 1, yat.Filled(1, shape...).Values())
+			}
+		}), nil
+	}))
+}
+
+// Random returns a tensor of normal values.
+func Random(rng *rand.Rand, spread float64, shape ...int) *yat.Tensor {
+	return yat.NewTensor(vec.Normal(rng, len(yat.Filled(0, shape...).Values()), spread), shape...)
+}
+
+// Next returns the logits after a prompt.
+func Next(model *yat.Model, prompt string) []float32 {
+	return Must(model.NextLogits(context.Background(), yat.Row{Tokens: Must(model.Encode(prompt))})).Row(0)
+}
+
+// Near fails the test unless got is within tolerance of want.
+func Near(t testing.TB, what string, got, want, tolerance float64) {
+	t.Helper()
+	if !(math.Abs(got-want) <= tolerance) {
+		t.Errorf("%s = %.7g, want %.7g ± %g", what, got, want, tolerance)
+	}
+}
+
+// AllNear is [Near] for each entry, and reports the first miss.
+func AllNear[A, B float32 | float64](t testing.TB, what string, got []A, want []B, tolerance float64) {
+	t.Helper()
+	if len(got) != len(want) || len(got) == 0 {
+		t.Fatalf("%s has %d entries, want %d", what, len(got), len(want))
+	}
+	for i := range got {
+		if !(math.Abs(float64(got[i])-float64(want[i])) <= tolerance) {
+			t.Errorf("%s[%d] = %.7g, want %.7g ± %g", what, i, got[i], want[i], tolerance)
+			return
+		}
+	}
+}
+
+// Fails fails the test unless err is one line that mentions every one of words.
+func Fails(t testing.TB, err error, words ...string) {
+	t.Helper()
+	if err == nil {
+		t.Errorf("no error; want one about %q", words)
+		return
+	}
+	for _, word := range words {
+		if !strings.Contains(err.Error(), word) || strings.Contains(err.Error(), "\n") {
+			t.Errorf("the error is %q; want one line with %q", err, word)
+		}
+	}
+}
+
+// Err returns the error of a call with two results.
+func Err[T any](_ T, err error) error { return err }
+
+// File writes content to a new file, and returns its path.
+func File(t testing.TB, name, content string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	device.Check(os.WriteFile(path, []byte(content), 0o600))
+	return path
+}

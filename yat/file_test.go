@@ -1,0 +1,126 @@
+package yat_test
+
+import (
+	"encoding/binary"
+	"math"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/yatbox/yatbox/data"
+	. "github.com/yatbox/yatbox/internal/testenv"
+	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/yat"
+)
+
+func saved(t testing.TB, save func(path string) error) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "saved.safetensors")
+	if err := save(path); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func TestSaveAndLoad(t *testing.T) {
+	models := []*yat.Model{TinyGPT2(), TinyGPT2().WithStartToken(false)}
+	for _, kind := range yat.FFNKinds() {
+		models = append(models, Tiny(kind, 1))
+	}
+	for _, model := range models {
+		loaded := Must(yat.Load(saved(t, model.Save)))
+		if loaded.Config() != model.Config() || loaded.Fingerprint() != model.Fingerprint() ||
+			!slices.Equal(Must(loaded.Encode(data.Soliloquy)), Must(model.Encode(data.Soliloquy))) {
+			t.Errorf("a model changed on disk: %s", model)
+		}
+	}
+}
+
+// The files in testdata were written at format version 1, and must never be written again.
+func TestVersion1FilesStillOpen(t *testing.T) {
+	var want struct{ Model, Patched []float32 }
+	if err := data.ReadJSON("testdata/v1-logits.json", &want); err != nil {
+		t.Fatal(err)
+	}
+	model := Must(yat.Load("testdata/v1-model.safetensors"))
+	AllNear(t, "logits", Next(model, "To be"), want.Model, 1e-3)
+	AllNear(t, "patched logits", Next(Must(model.WithPatch(Must(yat.LoadPatch("testdata/v1-patch.safetensors")))), "To be"), want.Patched, 1e-3)
+	Must(whitebox.Novelty(t.Context(), model, "To be"))
+	if got := Must(model.Generate(t.Context(), "HAMLET:", yat.Sampling{Tokens: 3})); got != "rub" {
+		t.Errorf("its remembered slots give %q", got)
+	}
+}
+
+func TestDamagedFiles(t *testing.T) {
+	good := string(Must(os.ReadFile(saved(t, Tiny(yat.Yat, 1).Save))))
+	load := func(content string) error { return Err(yat.Load(File(t, "m.safetensors", content))) }
+	for _, length := range []int{0, 7, 100, len(good) - 1} {
+		Fails(t, load(good[:length]), "m.safetensors", "truncated")
+	}
+	huge := `{"x":{"dtype":"F32","shape":[1000000,1000000],"data_offsets":[0,4000000000000]}}`
+	Fails(t, load(string(binary.LittleEndian.AppendUint64(nil, uint64(len(huge))))+huge), "truncated")
+	Fails(t, load(strings.Replace(good, `version\":1`, `version\":7`, 1)), "version 7", "upgrade")
+	Fails(t, load(strings.Replace(good, `slots\":24`, `slots\":99`, 1)), "shape")
+	Fails(t, load(good[:len(good)-4]+"\xff\xff\xff\x7f"), "not finite")
+	Fails(t, Err(yat.Load(filepath.Join(TinyGPT2Dir(), "model.safetensors"))), "not a yatbox model")
+	Fails(t, Err(yat.Open(t.Context(), "testdata/nothing")), "testdata/nothing", "give a model file")
+	Fails(t, Err(yat.Open(t.Context(), filepath.Join(TinyGPT2Dir(), "config.json"))), "folder")
+}
+
+func TestAFailedSaveKeepsTheOldFile(t *testing.T) {
+	model := Tiny(yat.Yat, 1)
+	path := saved(t, model.Save)
+	broken := Must(model.WithParameters(yat.NamedTensor{Name: "final_norm.bias", Tensor: yat.Filled(float32(math.NaN()), 16)}))
+	Fails(t, broken.Save(path), "not finite")
+	if Must(yat.Load(path)).Fingerprint() != model.Fingerprint() {
+		t.Error("the file changed")
+	}
+}
+
+func somePatch(model *yat.Model) yat.Patch {
+	rng := rand.New(rand.NewPCG(1, 2))
+	update := yat.Update{Name: "layers.0.memories.0.values", Left: Random(rng, 1, 1, 24), Right: Random(rng, 1, 1, 16)}
+	return yat.Patch{Base: model.Fingerprint(), Updates: []yat.Update{update}}
+}
+
+func TestPatch(t *testing.T) {
+	model := Tiny(yat.Yat, 1)
+	patch := Must(yat.LoadPatch(saved(t, somePatch(model).Save)))
+	values := func(m *yat.Model) float64 { return float64(m.Weights().Blocks[0].Memories[0].Values.Row(5)[7]) }
+	update := patch.Updates[0]
+	Near(t, "the change", values(Must(model.WithPatch(patch)))-values(model), float64(update.Left.Row(0)[5]*update.Right.Row(0)[7]), 1e-6)
+	Fails(t, Err(Tiny(yat.Yat, 2).WithPatch(patch)), "another model")
+	Fails(t, Err(yat.LoadPatch(saved(t, model.Save))), "not a yatbox patch")
+}
+
+func FuzzLoad(f *testing.F) {
+	// Mutating the header alone, with its length mended, gets past the container's checks.
+	whole := Must(os.ReadFile("testdata/v1-model.safetensors"))
+	end := 8 + binary.LittleEndian.Uint64(whole)
+	f.Add(whole[8:end], uint32(0))
+	f.Fuzz(func(t *testing.T, header []byte, cut uint32) {
+		content := slices.Concat(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header, whole[end:])
+		if model, err := yat.Load(File(t, "m", string(content[:len(content)-int(cut)%len(content)]))); err == nil {
+			if again := Must(yat.Load(saved(t, model.Save))); again.Fingerprint() != model.Fingerprint() {
+				t.Fatal("a model that loads does not survive saving")
+			}
+		}
+	})
+}
+
+func FuzzLoadPatch(f *testing.F) {
+	model := Tiny(yat.Yat, 1)
+	before := model.Fingerprint()
+	f.Add(Must(os.ReadFile(saved(f, somePatch(model).Save))))
+	f.Fuzz(func(t *testing.T, content []byte) {
+		if patch, err := yat.LoadPatch(File(t, "p", string(content))); err == nil {
+			_, _ = model.WithUpdates(patch.Updates...)
+		}
+		if model.Fingerprint() != before {
+			t.Fatal("the base model changed")
+		}
+	})
+}

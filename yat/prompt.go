@@ -1,0 +1,69 @@
+package yat
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/yatbox/yatbox/data"
+)
+
+// WithStartToken returns the model with its start token put before every text,
+// or not. It is on by default. Character models have no such token.
+func (m *Model) WithStartToken(on bool) *Model {
+	edited := *m
+	edited.start = nil
+	if bpe, ok := m.tokenizer.(*data.BPE); ok && on {
+		edited.start = []int32{bpe.StartToken()}
+	}
+	return &edited
+}
+
+// Start returns what is put before every text: the start token, or nothing.
+func (m *Model) Start() []int32 { return slices.Clone(m.start) }
+
+// Encode returns the tokens of a prompt, after [Model.Start]. The result may be
+// longer than the context; see [Model.Window].
+func (m *Model) Encode(prompt string) ([]int32, error) {
+	if prompt == "" {
+		return nil, errors.New("the prompt is empty; give at least one character")
+	}
+	ids, err := m.tokenizer.Encode(prompt)
+	if err != nil {
+		return nil, err
+	}
+	return slices.Concat(m.start, ids), nil
+}
+
+// Window returns the end of an encoded prompt that fits the context. The start
+// token stays in front.
+func (m *Model) Window(tokens []int32) []int32 {
+	if len(tokens) <= m.config.Context {
+		return tokens
+	}
+	return slices.Concat(m.start, tokens[len(tokens)-m.Span():])
+}
+
+// Span is how many tokens of text fit the context beside the start token.
+func (m *Model) Span() int { return m.config.Context - len(m.start) }
+
+// Token returns the id of text, which must be exactly one token.
+func (m *Model) Token(text string) (int32, error) {
+	ids, err := m.tokenizer.Encode(text)
+	if err != nil {
+		return 0, err
+	}
+	if len(ids) != 1 {
+		return 0, fmt.Errorf("%q is %d tokens %q; give exactly one", text, len(ids), m.Pieces(ids))
+	}
+	return ids[0], nil
+}
+
+// Pieces returns the text of each token.
+func (m *Model) Pieces(tokens []int32) []string {
+	pieces := make([]string, len(tokens))
+	for i, token := range tokens {
+		pieces[i] = m.tokenizer.Decode(token)
+	}
+	return pieces
+}

@@ -1,0 +1,160 @@
+package yat_test
+
+import (
+	"context"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/gomlx/gomlx/core/graph"
+
+	"github.com/yatbox/yatbox/data"
+	. "github.com/yatbox/yatbox/internal/testenv"
+	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/train"
+)
+
+func TestPaddingChangesNothing(t *testing.T) {
+	for _, model := range []*yat.Model{Tiny(yat.Yat, 1), TinyGPT2()} {
+		rows := yat.Rows(Must(model.Encode(data.Soliloquy)), Must(model.Encode("Hi")), Must(model.Encode("To be, or not")))
+		AllNear(t, "logits in a batch", Must(model.NextLogits(t.Context(), rows...)).Row(1), Next(model, "Hi"), 1e-5)
+	}
+}
+
+func TestManyLengthsCompileFewPrograms(t *testing.T) {
+	runtime := Must(yat.NewRuntime(""))
+	defer runtime.Close()
+	model := Must(yat.Shakespeare()).On(runtime)
+	for length := 1; length <= 200; length++ {
+		Next(model, data.Soliloquy[:length])
+	}
+	if got := runtime.Compilations(); got > 9 {
+		t.Errorf("%d compilations; want two for each of four lengths, and the head", got)
+	}
+}
+
+func TestRunResumesFromAnyLayer(t *testing.T) {
+	model := Tiny(yat.Yat, 2)
+	tokens, middle := Must(model.Encode("To be, or not")), yat.Input.At(1)
+	whole := Must(model.Run(t.Context(), yat.Pass{Rows: yat.Rows(tokens), Record: []yat.Site{middle, model.Output()}}))
+	rest := Must(model.Run(t.Context(), yat.Pass{Rows: []yat.Row{{Tokens: tokens, Input: whole[middle][0]}}, From: 1, Record: []yat.Site{model.Output()}}))
+	AllNear(t, "output", rest[model.Output()][0].Values(), whole[model.Output()][0].Values(), 1e-5)
+}
+
+func TestEditsApplyInOrderAndInPlace(t *testing.T) {
+	model, site := Tiny(yat.ReLU, 3), yat.AttentionOutput.At(0)
+	tokens, two := Must(model.Encode("To be")), yat.Filled(2, 16).Values()
+	edits := []yat.Edit{{Site: site, Position: 1, Shift: two}, {Site: site, Position: yat.Everywhere, Scale: two}}
+	runs := Must(model.Run(t.Context(), yat.Pass{Rows: []yat.Row{{Tokens: tokens}, {Tokens: tokens, Edits: edits}}, Record: []yat.Site{site}}))[site]
+	want := runs[0].Edited(func(h []float32) {
+		vec.AddScaled(h[16:32], 1, two)
+		vec.Scale(h, 2)
+	})
+	AllNear(t, "edited site", runs[1].Values(), want.Values(), 1e-5)
+}
+
+func TestLensIgnoresScale(t *testing.T) {
+	model, r := Tiny(yat.Yat, 4), Random(rand.New(rand.NewPCG(4, 4)), 1, 1, 16)
+	larger := r.Edited(func(values []float32) { vec.Scale(values, 10) })
+	AllNear(t, "logits of 10r", Must(model.Logits(t.Context(), larger)).Values(), Must(model.Logits(t.Context(), r)).Values(), 1e-4)
+}
+
+func TestCachedGenerationMatchesWholePasses(t *testing.T) {
+	for _, model := range []*yat.Model{Tiny(yat.Yat, 5), TinyGPT2()} {
+		rows := yat.Rows(Must(model.Encode("To")), Must(model.Encode("Whether 'tis nobler")))
+		rows[1].Edits = []yat.Edit{Must(model.Gain(0, 3, 5))}
+		count := model.Config().Context + 4 // Far enough for the window to slide.
+		added := Must(model.Continue(t.Context(), rows, yat.Sampling{Tokens: count}))
+		for i, row := range rows {
+			for step, token := range added[i] {
+				logits := Must(model.NextLogits(t.Context(), row)).Row(0)
+				if logits[token] < slices.Max(logits)-1e-4 || len(added[i]) != count {
+					t.Fatalf("row %d, step %d: token %d is not the likeliest", i, step, token)
+				}
+				row.Tokens = append(row.Tokens, token)
+			}
+		}
+	}
+}
+
+func TestSamplingFollowsTheSoftmax(t *testing.T) {
+	const draws = 4000
+	model := Tiny(yat.Yat, 6)
+	rows := slices.Repeat(yat.Rows(Must(model.Encode("To"))), draws)
+	shares := make([]float64, model.Tokenizer().Size())
+	for _, added := range Must(model.Continue(t.Context(), rows, yat.Sampling{Tokens: 1, Temperature: 0.7})) {
+		shares[added[0]] += 1.0 / draws
+	}
+	AllNear(t, "shares", shares, vec.Softmax(Next(model, "To"), 0.7), 0.025)
+}
+
+func TestShiftGradientsMatchFiniteDifferences(t *testing.T) {
+	model, rng := Tiny(yat.GELU, 7), rand.New(rand.NewPCG(7, 7))
+	tokens, weights := Must(model.Encode("To be, or")), Random(rng, 1, 1, model.Tokenizer().Size())
+	for _, site := range []yat.Site{yat.Heads.At(0), yat.FFNOutput.At(0), yat.Residual.At(0)} {
+		shifted := func(shift []float32) yat.Row {
+			return yat.Row{Tokens: tokens, Edits: []yat.Edit{{Site: site, Position: 3, Shift: shift}}}
+		}
+		got := Must(model.ShiftGradients(t.Context(), []yat.Row{shifted(nil)}, 0, []yat.Place{{Position: len(tokens) - 1}},
+			func(*yat.Tensor) *yat.Tensor { return weights }))
+		want := make([]float64, 16)
+		for d := range want {
+			for _, step := range []float32{0.02, -0.02} {
+				shift := make([]float32, 16)
+				shift[d] = step
+				want[d] += vec.Dot(Must(model.NextLogits(t.Context(), shifted(shift))).Row(0), weights.Row(0)) / float64(2*step)
+			}
+		}
+		AllNear(t, string(site.Kind), got[0][0], want, 2e-3)
+	}
+}
+
+func TestBadRequests(t *testing.T) {
+	model := Tiny(yat.Yat, 8)
+	run := func(row yat.Row, site yat.Site) error {
+		return Err(model.Run(t.Context(), yat.Pass{Rows: []yat.Row{row}, Record: []yat.Site{site}}))
+	}
+	one := []int32{1}
+	Fails(t, Err(model.Encode("")), "empty")
+	Fails(t, run(yat.Row{Tokens: []int32{999}}, model.Output()), "999", "from 0 to")
+	Fails(t, run(yat.Row{Tokens: make([]int32, 33)}, model.Output()), "from 1 to 32")
+	Fails(t, run(yat.Row{Tokens: one}, yat.Slots.At(2)), "layer", "from 0 to 1")
+	Fails(t, run(yat.Row{Tokens: one}, yat.Site{Kind: "nowhere"}), "nowhere")
+	Fails(t, run(yat.Row{Tokens: one, Edits: []yat.Edit{yat.Replace(model.Output(), 0, []float32{1})}}, model.Output()), "16 finite")
+	Fails(t, Err(model.Gain(0, 24, 1)), "from 0 to 23")
+	Fails(t, Err(model.Gain(0, 0, math.NaN())), "NaN", "from")
+	Fails(t, Err(model.Generate(t.Context(), "To", yat.Sampling{Tokens: 1, Temperature: -1})), "temperature")
+	Fails(t, Err(model.Token("To")), "2 tokens")
+
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	Fails(t, Err(model.Generate(cancelled, "To", yat.Sampling{Tokens: 9})), "canceled")
+
+	runtime := Must(yat.NewRuntime(""))
+	Fails(t, Err(runtime.Compute("misfit", func(in []*graph.Node) []*graph.Node { return []*graph.Node{graph.Add(in[0], in[1])} }, yat.Filled(0, 2), yat.Filled(0, 3))))
+	runtime.Close()
+	Fails(t, Err(model.On(runtime).Generate(t.Context(), "To", yat.Sampling{Tokens: 1})), "closed")
+}
+
+func TestLimits(t *testing.T) {
+	create := func(change func(*yat.Config)) error {
+		config := yat.PostConfig()
+		change(&config)
+		return Err(yat.New(config, data.CharsOf("ab"), nil))
+	}
+	Fails(t, create(func(c *yat.Config) { c.Width = 1 << 30 }), "width", "8192")
+	Fails(t, create(func(c *yat.Config) { c.Layers, c.Width = 128, 8192 }), "parameters")
+	Fails(t, create(func(c *yat.Config) { c.Heads = 3 }), "divide")
+	Fails(t, create(func(c *yat.Config) { c.FFN = "tanh" }), "tanh", "swiglu")
+}
+
+func TestKindsAreMatchedInSize(t *testing.T) {
+	size := func(kind yat.Kind) float64 {
+		return float64(Must(train.Fast().Start.Model(yat.PostConfig().WithFFN(kind), data.CharsOf("ab"), 0)).Size())
+	}
+	for _, kind := range yat.FFNKinds() {
+		Near(t, string(kind), size(kind)/size(yat.Yat), 1, 0.002)
+	}
+}

@@ -1,0 +1,64 @@
+package yat
+
+import (
+	"context"
+	"iter"
+	"slices"
+)
+
+// Stream runs windows of text, each of [Model.Span] tokens or fewer, and visits
+// each in order with a site's vector at every token. It holds only a few windows
+// at a time.
+func (m *Model) Stream(ctx context.Context, site Site, windows iter.Seq[[]int32], visit func(window []int32, vectors *Tensor)) error {
+	if err := m.CheckSite(site); err != nil {
+		return err
+	}
+	for group := range m.grouped(windows) {
+		recording, err := m.runText(ctx, group, []Site{site}, nil)
+		if err != nil {
+			return err
+		}
+		for i, window := range group {
+			visit(window, recording[site][i])
+		}
+	}
+	return nil
+}
+
+// grouped gathers enough windows to keep the backend busy, and few enough for
+// their recordings to stay small.
+func (m *Model) grouped(windows iter.Seq[[]int32]) iter.Seq[[][]int32] {
+	const mostActivations, leastTokens = 1 << 20, 2048
+	limit := max(mostActivations/m.Slots(m.LastLayer()), leastTokens)
+	return func(yield func([][]int32) bool) {
+		var group [][]int32
+		tokens := 0
+		for window := range windows {
+			group, tokens = append(group, window), tokens+len(window)+len(m.start)
+			if tokens >= limit {
+				if !yield(group) {
+					return
+				}
+				group, tokens = nil, 0
+			}
+		}
+		if group != nil {
+			yield(group)
+		}
+	}
+}
+
+// runText puts the start token before each window, and leaves it out of the recording.
+func (m *Model) runText(ctx context.Context, windows [][]int32, sites []Site, edits []Edit) (Recording, error) {
+	pass := Pass{Record: sites}
+	for _, window := range windows {
+		pass.Rows = append(pass.Rows, Row{Tokens: slices.Concat(m.start, window), Edits: edits})
+	}
+	recording, err := m.Run(ctx, pass)
+	for _, rows := range recording {
+		for i, row := range rows {
+			rows[i] = row.Slice(len(m.start), row.Rows())
+		}
+	}
+	return recording, err
+}
