@@ -1,0 +1,129 @@
+package train
+
+import (
+	"cmp"
+	"iter"
+	"math"
+	"slices"
+
+	. "github.com/gomlx/gomlx/core/graph"
+
+	"github.com/yatbox/yatbox/internal/ops"
+	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/yat"
+)
+
+// A group is parameters that are optimized alike, kept on the device as one
+// array: Muon's are a stack of equal matrices, and Adam's are one long vector.
+// A few large arrays compile and run faster than many small ones.
+type group struct {
+	members  []int // indices into the model's parameters
+	shape    []int
+	muonRate float64 // zero for Adam
+	parts    int     // how many matrices lie side by side in each; Muon does better on them singly
+	owner    int     // the member of the team that updates it
+}
+
+func groupsOf(parameters []yat.NamedTensor, recipe Recipe) []*group {
+	muonRates := map[string]float64{
+		"qkv.weight": recipe.AttentionRate, "mix.weight": recipe.AttentionRate,
+		"keys": recipe.KeyRate, "gates": recipe.KeyRate,
+	}
+	adam := &group{shape: []int{0}}
+	groups, byRole := []*group{adam}, map[string]*group{}
+	for i, parameter := range parameters {
+		role := roleOf(parameter.Name)
+		if muonRates[role] == 0 {
+			adam.members = append(adam.members, i)
+			adam.shape[0] += len(parameter.Values())
+			continue
+		}
+		if byRole[role] == nil {
+			byRole[role] = &group{shape: append([]int{0}, parameter.Shape()...), muonRate: muonRates[role], parts: 1}
+			if role == "qkv.weight" {
+				byRole[role].parts = 3
+			}
+			groups = append(groups, byRole[role])
+		}
+		byRole[role].members = append(byRole[role].members, i)
+		byRole[role].shape[0]++
+	}
+	return groups
+}
+
+// shareOut gives each group, the largest first, to the member with the least to do.
+func shareOut(groups []*group, members int) {
+	cost := func(g *group) int {
+		if g.muonRate == 0 {
+			return 0
+		}
+		return g.shape[1] * g.shape[2]
+	}
+	loads := make([]int, members)
+	for _, g := range slices.SortedStableFunc(slices.Values(groups), func(a, b *group) int { return cost(b) - cost(a) }) {
+		g.owner = slices.Index(loads, slices.Min(loads))
+		loads[g.owner] += cost(g)
+	}
+}
+
+// moments is how many arrays of state the group's optimizer keeps.
+func (g *group) moments() int {
+	if g.muonRate == 0 {
+		return 2
+	}
+	return 1
+}
+
+// spans yields each member with its range in the group's flattened array.
+func (g *group) spans(parameters []yat.NamedTensor) iter.Seq2[int, [2]int] {
+	return func(yield func(int, [2]int) bool) {
+		from := 0
+		for _, i := range g.members {
+			to := from + len(parameters[i].Values())
+			if !yield(i, [2]int{from, to}) {
+				return
+			}
+			from = to
+		}
+	}
+}
+
+// scheduleAt is what an update needs to know of the step: the factor on the
+// rates, and Adam's two bias corrections.
+func (r Recipe) scheduleAt(step int) []float32 {
+	taken := float64(step + 1)
+	return vec.Convert[float32]([]float64{r.rateAt(step), 1 - math.Pow(r.Beta1, taken), 1 - math.Pow(r.Beta2, taken)})
+}
+
+// update takes the group's weights followed by its moments, and returns the same one step on.
+func (g *group) update(r Recipe, state []*Node, gradient, schedule *Node) []*Node {
+	at := func(i int) *Node { return Reshape(Slice(schedule, AxisElem(i))) }
+	var direction *Node
+	var moments []*Node
+	if g.muonRate == 0 {
+		direction, moments = ops.Adam(gradient, state[1], state[2], r.Beta1, r.Beta2, at(1), at(2))
+	} else {
+		momentum := Add(MulScalar(state[1], r.Momentum), gradient)
+		ahead := Add(gradient, MulScalar(momentum, r.Momentum))
+		direction = Concatenate(Split(orthogonalised(Concatenate(Split(ahead, 2, g.parts), 0)), 0, g.parts), 2)
+		moments = []*Node{momentum}
+	}
+	if r.WeightDecay != 0 {
+		direction = Add(direction, MulScalar(state[0], r.WeightDecay))
+	}
+	rate := MulScalar(at(0), cmp.Or(g.muonRate, r.AdamRate))
+	return append([]*Node{Sub(state[0], Mul(direction, rate))}, moments...)
+}
+
+// orthogonalised pushes the singular values of each matrix of a stack towards 1,
+// by the Newton-Schulz iteration of Muon (Jordan et al., 2024).
+func orthogonalised(x *Node) *Node {
+	x = Mul(x, Rsqrt(AddScalar(ReduceAndKeep(Square(x), ReduceSum, 1, 2), 1e-20)))
+	for range 5 {
+		const a, b, c = 3.4445, -4.7750, 2.0315
+		gram := Einsum("nij,nkj->nik", x, x)
+		polynomial := Add(MulScalar(gram, b), MulScalar(Einsum("nij,njk->nik", gram, gram), c))
+		x = Add(MulScalar(x, a), Einsum("nij,njk->nik", polynomial, x))
+	}
+	return x
+}
