@@ -1,0 +1,284 @@
+package whitebox_test
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/yatbox/yatbox/data"
+	. "github.com/yatbox/yatbox/internal/testenv"
+	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/whitebox/sae"
+	"github.com/yatbox/yatbox/yat"
+)
+
+const prompt = "To be, or not"
+
+// withSAE splices a random autoencoder of 20 latents into a site.
+func withSAE(model *yat.Model, site yat.Site, kind yat.Kind) *yat.Model {
+	rng := rand.New(rand.NewPCG(9, 9))
+	return Must(sae.Splice(model, &sae.SAE{Site: site, Memory: yat.Memory{
+		Kind: kind, K: 12, Keys: Random(rng, 0.3, 16, 20), Values: Random(rng, 0.3, 20, 16),
+		KeyBias: yat.Filled(0.5, 20), Bias: Random(rng, 0.3, 16), Threshold: yat.Filled(0.1, 20),
+	}}))
+}
+
+// eachModel runs a law on every kind of memory. The slot is one of that kind, in
+// the last layer, and fires after prompt.
+func eachModel(t *testing.T, law func(t *testing.T, model *yat.Model, slot int)) {
+	models := map[string]*yat.Model{
+		"gpt2":          TinyGPT2(),
+		"remembered":    Must(whitebox.Remember(Tiny(yat.GELU, 1), prompt, "k")).Model,
+		"sae on ffn":    withSAE(Tiny(yat.Yat, 1), yat.FFNOutput.At(1), yat.Sparse),
+		"sae on stream": withSAE(withSAE(Tiny(yat.Yat, 1), yat.Residual.At(0), yat.ReLU), yat.Residual.At(1), yat.JumpReLU),
+	}
+	for _, kind := range yat.FFNKinds() {
+		models[string(kind)] = Tiny(kind, 1)
+	}
+	for name, model := range models {
+		t.Run(name, func(t *testing.T) {
+			activations, memories := last(model, yat.Slots.At(1)), model.Weights().Blocks[1].Memories
+			first := len(activations) - memories[len(memories)-1].Slots()
+			law(t, model, first+vec.ArgMax(activations[first:]))
+		})
+	}
+}
+
+func last(model *yat.Model, site yat.Site, edits ...yat.Edit) []float32 {
+	rows := []yat.Row{{Tokens: Must(model.Encode(prompt)), Edits: edits}}
+	return Must(model.Run(context.Background(), yat.Pass{Rows: rows, Record: []yat.Site{site}})).Last(site).Row(0)
+}
+
+func TestSlotsSumToTheRecordedOutput(t *testing.T) {
+	eachModel(t, func(t *testing.T, model *yat.Model, _ int) {
+		sum, activations, slots := make([]float32, 16), last(model, yat.Slots.At(1)), Must(whitebox.Read(model, 1, whitebox.ReadOptions{})).Slots
+		for first, memory := range model.Weights().Blocks[1].Reading(yat.FFNInput) {
+			for u := first; u < first+memory.Slots(); u++ {
+				vec.AddScaled(sum, float64(activations[u]), slots[u].Value)
+			}
+			if memory.Bias != nil {
+				vec.AddScaled(sum, 1, memory.Bias.Values())
+			}
+		}
+		AllNear(t, "sum", sum, last(model, yat.FFNOutput.At(1)), 1e-4)
+	})
+}
+
+func TestActivationsFollowTheirDefinitions(t *testing.T) {
+	for _, kind := range yat.FFNKinds() {
+		model := Tiny(kind, 2)
+		x, memory := last(model, yat.FFNInput.At(1)), model.Weights().Blocks[1].Memories[0]
+		softplus := func(raw *yat.Tensor) float64 { return math.Log1p(math.Exp(float64(raw.Values()[0]))) }
+		var want []float64
+		for u, slot := range Must(whitebox.Read(model, 1, whitebox.ReadOptions{})).Slots {
+			s := vec.Dot(x, slot.Key)
+			if kind != yat.Yat {
+				s += float64(memory.KeyBias.Values()[u])
+			}
+			switch kind {
+			case yat.Yat:
+				s = math.Pow(s+softplus(memory.Offset), 2) / (math.Pow(vec.Norm(vec.Minus(x, slot.Key)), 2) + softplus(memory.Epsilon))
+			case yat.GELU:
+				s *= (1 + math.Tanh(math.Sqrt(2/math.Pi)*(s+0.044715*s*s*s))) / 2
+			case yat.SwiGLU:
+				s *= vec.Dot(x, slot.Gate) / (1 + math.Exp(-vec.Dot(x, slot.Gate)))
+			default:
+				s = max(s, 0)
+			}
+			want = append(want, s)
+		}
+		AllNear(t, string(kind), last(model, yat.Slots.At(1)), want, 1e-4)
+	}
+}
+
+func TestPartsSumToTheLogit(t *testing.T) {
+	eachModel(t, func(t *testing.T, model *yat.Model, slot int) {
+		model = Must(whitebox.Amplify(model, 1, slot, 3))
+		logits := Next(model, prompt)
+		a := Must(whitebox.Attribute(model, prompt, whitebox.Token("a"), whitebox.Versus("e")))
+		Near(t, "difference", sumOf(a.Parts), float64(logits[Must(model.Token("a"))]-logits[Must(model.Token("e"))]), 1e-4)
+		a = Must(whitebox.Attribute(model, prompt))
+		Near(t, "prediction", sumOf(a.Sublayers()), float64(slices.Max(logits)), 1e-4)
+		Near(t, "reported error", a.Error, sumOf(a.Parts)-a.Logit, 1e-12)
+	})
+}
+
+func sumOf(parts []whitebox.Part) (sum float64) {
+	for _, part := range parts {
+		sum += part.Value
+	}
+	return sum
+}
+
+func TestAmplifyIsAnEditThatLeavesItsParentAlone(t *testing.T) {
+	eachModel(t, func(t *testing.T, model *yat.Model, slot int) {
+		before := Next(model, prompt)
+		AllNear(t, "gain 1", Next(Must(whitebox.Amplify(model, 1, slot, 1)), prompt), before, 0)
+		amplified := Must(whitebox.Amplify(model, 1, slot, 5))
+		AllNear(t, "gain 5 as an edit", last(model, model.Output(), Must(model.Gain(1, slot, 5))), last(amplified, model.Output()), 1e-3)
+		if vec.Norm(vec.Minus(Next(amplified, prompt), before)) < 1e-3 {
+			t.Error("gain 5 changes nothing")
+		}
+		AllNear(t, "the parent", Next(model, prompt), before, 0)
+
+		path := filepath.Join(t.TempDir(), "m")
+		if err := amplified.Save(path); err != nil {
+			t.Fatal(err)
+		}
+		AllNear(t, "saved and loaded", Next(Must(yat.Load(path)), prompt), Next(amplified, prompt), 0)
+	})
+}
+
+func TestASweepCompilesOnce(t *testing.T) {
+	eachModel(t, func(t *testing.T, model *yat.Model, slot int) {
+		greedy, runtime := yat.Sampling{Tokens: 6}, Must(model.Runtime())
+		Must(whitebox.Sweep(t.Context(), model, 1, 0, []float64{2, 3, 4}, prompt, greedy))
+		before := runtime.Compilations()
+		sweep := Must(whitebox.Sweep(t.Context(), model, 1, slot, []float64{0, 1, 40}, prompt, greedy))
+		if runtime.Compilations() != before {
+			t.Error("other gains of another slot compiled again")
+		}
+		if want := Must(Must(whitebox.Amplify(model, 1, slot, 40)).Generate(t.Context(), prompt, greedy)); sweep.Samples[2].Text != want {
+			t.Errorf("the sweep gives %q, and the amplified model %q", sweep.Samples[2].Text, want)
+		}
+	})
+}
+
+func TestTakeoverMatchesASearch(t *testing.T) {
+	model, reached := Tiny(yat.Yat, 3), 0
+	for slot := range model.Slots(1) {
+		threshold := Must(whitebox.Takeover(model, slot, prompt))
+		if threshold.Reached {
+			reached++
+		}
+		if threshold.Reached != threshold.Confirmed {
+			t.Errorf("not confirmed: %s", threshold)
+		}
+		for gain := 1.0; gain < 1e5 && (!threshold.Reached || gain < 0.99*threshold.Gain); gain *= 2 {
+			if vec.ArgMax(Next(Must(whitebox.Amplify(model, 1, slot, gain)), prompt)) == int(Must(model.Token(threshold.Token))) {
+				t.Errorf("it leads at gain %g already: %s", gain, threshold)
+			}
+		}
+	}
+	if reached < 5 {
+		t.Errorf("only %d slots take over", reached)
+	}
+}
+
+func TestCardsMatchAWholeRecording(t *testing.T) {
+	eachModel(t, func(t *testing.T, model *yat.Model, slot int) {
+		text := prompt + "\n" + data.Soliloquy
+		card := Must(whitebox.Contexts(t.Context(), model, 1, strings.NewReader(text), whitebox.ContextOptions{Slots: []int{slot}})).Cards[0]
+		tokens := Must(model.Tokenizer().Encode(text))
+		var sizes []float32
+		var windows [][]int32
+		for window := range slices.Chunk(tokens, model.Span()) {
+			windows = append(windows, window)
+			recorded := Must(model.Run(t.Context(), yat.Pass{Rows: yat.Rows(append(model.Start(), window...)), Record: []yat.Site{yat.Slots.At(1)}}))
+			for _, activation := range recorded[yat.Slots.At(1)][0].Column(slot)[len(model.Start()):] {
+				sizes = append(sizes, max(activation, -activation))
+			}
+		}
+		firing := slices.DeleteFunc(slices.Clone(sizes), func(size float32) bool { return float64(size) < card.Threshold })
+		Near(t, "position", float64(card.Contexts[0].Position), float64(vec.ArgMax(sizes)), 0)
+		Near(t, "threshold", card.Threshold/float64(slices.Max(sizes)), 0.1, 0.01)
+		Near(t, "firing rate", card.FiringRate, float64(len(firing))/float64(len(sizes)), 1e-9)
+		counted := 0
+		for _, count := range card.Histogram {
+			counted += count
+		}
+		Near(t, "histogram", float64(counted), float64(len(sizes)), 0)
+		without := Must(Must(whitebox.Amplify(model, 1, slot, 0)).Loss(t.Context(), windows))
+		Near(t, "loss rise", card.LossRise, without-Must(model.Loss(t.Context(), windows)), 1e-5)
+	})
+}
+
+func TestPeakCoversAllTheText(t *testing.T) {
+	eachModel(t, func(t *testing.T, model *yat.Model, _ int) {
+		var seen strings.Builder
+		for _, token := range Must(whitebox.Peak(t.Context(), model, 1, data.Soliloquy)).Tokens {
+			seen.WriteString(token.Token)
+		}
+		if seen.String() != data.Soliloquy {
+			t.Errorf("it covers %q", seen.String())
+		}
+		tokens := Must(whitebox.Peak(t.Context(), model, 1, prompt)).Tokens
+		Near(t, "peak", tokens[len(tokens)-1].Peak/float64(slices.Max(last(model, yat.Slots.At(1)))), 1, 1e-3)
+	})
+}
+
+func TestTheLensEndsAtThePrediction(t *testing.T) {
+	eachModel(t, func(t *testing.T, model *yat.Model, _ int) {
+		guesses := Must(whitebox.LogitLens(model, prompt, 3))
+		Near(t, "probability", guesses.Layers[1].Top[0].Score, slices.Max(vec.Softmax(Next(model, prompt), 1)), 1e-4)
+	})
+}
+
+func TestEveryVerbObeysTheStartToken(t *testing.T) {
+	bare := TinyGPT2().WithStartToken(false)
+	for _, c := range []struct {
+		model *yat.Model
+		text  string
+	}{{TinyGPT2(), prompt}, {bare, data.EndOfText + prompt}} {
+		Near(t, "logit", Must(whitebox.Attribute(c.model, c.text)).Logit, float64(slices.Max(Next(TinyGPT2(), prompt))), 1e-4)
+	}
+	peak := func(model *yat.Model) float64 {
+		return Must(whitebox.Peak(t.Context(), model, 1, prompt)).Tokens[0].Peak
+	}
+	first := Must(bare.Encode(prompt))[:1]
+	alone := Must(bare.Run(t.Context(), yat.Pass{Rows: yat.Rows(first), Record: []yat.Site{yat.Slots.At(1)}}))[yat.Slots.At(1)][0]
+	Near(t, "peak without it", peak(bare), float64(slices.Max(alone.Values())), 1e-5)
+	if peak(bare) == peak(TinyGPT2()) || Must(whitebox.Attribute(bare, prompt)).Logit == Must(whitebox.Attribute(TinyGPT2(), prompt)).Logit {
+		t.Error("the setting changes nothing")
+	}
+}
+
+func TestBadArguments(t *testing.T) {
+	model := Tiny(yat.Yat, 1)
+	Fails(t, Err(whitebox.Attribute(model, "café")), "'é'", "position 3")
+	Fails(t, Err(whitebox.Attribute(model, "")), "empty")
+	Fails(t, Err(whitebox.Attribute(model, prompt, whitebox.Token("to"))), "2 tokens")
+	Fails(t, Err(whitebox.Attribute(model, prompt, whitebox.Token(""))), "0 tokens")
+	Fails(t, Err(whitebox.Read(model, -1, whitebox.ReadOptions{})), "from 0 to 1")
+	Fails(t, Err(whitebox.Read(model, 0, whitebox.ReadOptions{Slots: []int{24}})), "from 0 to 23")
+	Fails(t, Err(whitebox.Read(model, 0, whitebox.ReadOptions{Lens: "wide"})), "exact or raw")
+	Fails(t, Err(whitebox.Amplify(model, 0, 0, math.NaN())), "NaN")
+	Fails(t, Err(whitebox.Peak(t.Context(), model, 2, prompt)), "from 0 to 1")
+	Fails(t, Err(whitebox.Peak(t.Context(), model, 0, "")), "empty")
+	Fails(t, Err(whitebox.Contexts(t.Context(), model, 0, strings.NewReader("To be é"), whitebox.ContextOptions{})), "'é'", "position 6")
+	Fails(t, Err(whitebox.Trace(t.Context(), model, prompt, "sleep", whitebox.TraceOptions{})), `"sleep"`, "not in the prompt")
+
+	if used := Must(whitebox.Attribute(model, data.Soliloquy)).Prompt; used.Text != data.Soliloquy[used.Dropped:] || len(used.Text) != 32 {
+		t.Errorf("a long prompt is reported as %s", used)
+	}
+}
+
+func TestConcurrentAnalyses(t *testing.T) {
+	runtime := Must(yat.NewRuntime(""))
+	defer runtime.Close()
+	model := Tiny(yat.Yat, 1).On(runtime)
+	analyse := func(i int) string {
+		edited := Must(whitebox.Amplify(model, 1, i, float64(i)))
+		text := data.Soliloquy[:5+3*i]
+		return fmt.Sprint(Must(whitebox.Attribute(edited, text)).Largest(3), Must(whitebox.Peak(t.Context(), edited, 1, text)),
+			Must(edited.Generate(t.Context(), text, yat.Sampling{Tokens: 8})), Must(whitebox.Remember(edited, text, "be")))
+	}
+	together := make([]string, 8)
+	var group sync.WaitGroup
+	for i := range together {
+		group.Go(func() { together[i] = analyse(i) })
+	}
+	group.Wait()
+	for i, got := range together {
+		if want := analyse(i); got != want {
+			t.Errorf("together: %s\nalone: %s", got, want)
+		}
+	}
+}

@@ -1,0 +1,124 @@
+// Package plot turns results into PNG figures and HTML. Both show in a notebook
+// that has not been trusted, and neither treats a user's text as markup.
+package plot
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"image/color"
+	"math"
+	"strconv"
+
+	gonum "gonum.org/v1/plot"
+	"gonum.org/v1/plot/font"
+	"gonum.org/v1/plot/plotter"
+	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
+	"gonum.org/v1/plot/vg/vgimg"
+)
+
+// A Figure is a row of panels. It carries any error from making it to [Figure.PNG].
+type Figure struct {
+	panels []*gonum.Plot
+	height vg.Length
+	err    error
+}
+
+// Axes are the words and scales of a panel.
+type Axes struct {
+	Title, X, Y string
+	LogX, LogY  bool
+	Bins        int // of a histogram; 48 unless set
+}
+
+var (
+	blue   = color.NRGBA{0x1f, 0x6f, 0xb4, 0xff}
+	orange = color.NRGBA{0xe0, 0x6c, 0x1f, 0xff}
+	grey   = color.NRGBA{0x70, 0x70, 0x70, 0xff}
+	inks   = []color.NRGBA{blue, orange, {0x1b, 0x9e, 0x77, 0xff}, {0x8e, 0x5b, 0xb5, 0xff}, {0xc9, 0x30, 0x5c, 0xff}, grey}
+)
+
+func ink(i int) color.NRGBA { return inks[i%len(inks)] }
+
+func sans(size vg.Length) font.Font {
+	return font.Font{Typeface: "Liberation", Variant: "Sans", Size: size}
+}
+
+func newFigure(axes Axes) (*Figure, *gonum.Plot) {
+	p := gonum.New()
+	p.Title.Text, p.X.Label.Text, p.Y.Label.Text = axes.Title, axes.X, axes.Y
+	p.Title.TextStyle.Font, p.Title.Padding = sans(12), 8
+	p.Legend.TextStyle.Font, p.Legend.Top = sans(10), true
+	for axis, log := range map[*gonum.Axis]bool{&p.X: axes.LogX, &p.Y: axes.LogY} {
+		axis.Label.TextStyle.Font, axis.Tick.Label.Font, axis.Tick.Marker = sans(10), sans(9), roundTicks{}
+		if log {
+			axis.Scale, axis.Tick.Marker = gonum.LogScale{}, gonum.LogTicks{Prec: -1}
+		}
+	}
+	return &Figure{panels: []*gonum.Plot{p}, height: 3.4 * vg.Inch}, p
+}
+
+// roundTicks are at multiples of 1, 2 or 5 times a power of ten.
+type roundTicks struct{}
+
+func (roundTicks) Ticks(low, high float64) (ticks []gonum.Tick) {
+	rough := (high - low) / 6
+	step := math.Pow(10, math.Floor(math.Log10(rough)))
+	for _, factor := range []float64{2, 2.5, 2} {
+		if step < rough {
+			step *= factor
+		}
+	}
+	for i := math.Ceil(low / step); i*step <= high && len(ticks) < 20; i++ {
+		ticks = append(ticks, gonum.Tick{Value: i * step, Label: strconv.FormatFloat(i*step+0, 'g', 6, 64)})
+	}
+	return ticks
+}
+
+func addGrid(p *gonum.Plot) {
+	grid := plotter.NewGrid()
+	grid.Horizontal.Color, grid.Vertical.Color = color.Gray{0xe8}, color.Gray{0xe8}
+	p.Add(grid)
+}
+
+// ok keeps the first error.
+func (f *Figure) ok(err error) bool {
+	f.err = cmp.Or(f.err, err)
+	return err == nil
+}
+
+// Row puts figures side by side.
+func Row(figures ...*Figure) *Figure {
+	row := &Figure{}
+	for _, f := range figures {
+		row.panels, row.height = append(row.panels, f.panels...), max(row.height, f.height)
+		row.ok(f.err)
+	}
+	return row
+}
+
+// PNG draws the figure.
+func (f *Figure) PNG() (image []byte, err error) {
+	if f.err != nil || len(f.panels) == 0 {
+		return nil, cmp.Or(f.err, errors.New("the figure is empty"))
+	}
+	defer func() {
+		if cause := recover(); cause != nil { // gonum panics on, say, zero on a log scale.
+			err = fmt.Errorf("can't draw the figure: %v", cause)
+		}
+	}()
+	width := 7 * vg.Inch
+	if len(f.panels) > 1 {
+		width = 9.5 * vg.Inch
+	}
+	canvas := vgimg.NewWith(vgimg.UseWH(width, f.height), vgimg.UseDPI(105))
+	tiles := draw.Tiles{Rows: 1, Cols: len(f.panels), PadX: 16, PadLeft: 6, PadRight: 12, PadTop: 6, PadBottom: 6}
+	for i, p := range f.panels {
+		p.Draw(tiles.At(draw.New(canvas), i, 0))
+	}
+	var encoded bytes.Buffer
+	_, err = vgimg.PngCanvas{Canvas: canvas}.WriteTo(&encoded)
+	return encoded.Bytes(), err
+}

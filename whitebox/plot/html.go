@@ -1,0 +1,146 @@
+package plot
+
+import (
+	"cmp"
+	"embed"
+	"fmt"
+	"html/template"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/whitebox"
+)
+
+// HTML is markup in which all of a user's text is escaped.
+type HTML = template.HTML
+
+//go:embed *.html
+var sources embed.FS
+
+var templates = sync.OnceValue(func() *template.Template { return template.Must(template.ParseFS(sources, "*.html")) })
+
+func render(name string, value any) HTML {
+	var out strings.Builder
+	if err := templates().ExecuteTemplate(&out, name, value); err != nil {
+		panic(err) // The templates are fixed, and a Builder can't fail.
+	}
+	return HTML(out.String())
+}
+
+// A tint is a token with a background.
+type tint struct {
+	Text     string
+	Value    string
+	Negative bool
+	Opacity  string
+}
+
+func tints(tokens []string, values []float64, full float64, newline string) []tint {
+	all := make([]tint, min(len(tokens), len(values)))
+	for i := range all {
+		all[i] = tint{
+			Text: strings.ReplaceAll(data.Printable(tokens[i]), "\n", newline), Value: fmt.Sprintf("%.3g", values[i]),
+			Negative: values[i] < 0, Opacity: fmt.Sprintf("%.2f", 0.85*min(math.Abs(values[i])/cmp.Or(full, 1), 1)),
+		}
+	}
+	return all
+}
+
+// Tinted shows tokens, each on a background that is deepest when its value reaches full.
+func Tinted(caption string, tokens []string, values []float64, full float64) HTML {
+	return render("tinted", map[string]any{"Caption": caption, "Tints": tints(tokens, values, full, "↵\n")})
+}
+
+// Peaks shows a text tinted by peak weight.
+func Peaks(caption string, peaks *whitebox.Peaks, full float64) HTML {
+	var tokens []string
+	var values []float64
+	for _, token := range peaks.Tokens {
+		tokens, values = append(tokens, token.Token), append(values, token.Peak)
+	}
+	return Tinted(fmt.Sprintf("%s: mean peak weight %.2f", caption, peaks.Mean), tokens, values, full)
+}
+
+// Novelty shows a text tinted by each token's novelty.
+func Novelty(caption string, report *whitebox.NoveltyReport) HTML {
+	const full = 4
+	var tokens []string
+	var values []float64
+	for _, token := range report.Tokens {
+		tokens, values = append(tokens, token.Token), append(values, max(token.Score, 0))
+	}
+	return Tinted(fmt.Sprintf("%s: %s", caption, report), tokens, values, full)
+}
+
+// Table shows rows under a header. Numbers get three decimals.
+func Table(header []string, rows ...[]any) HTML {
+	texts := make([][]string, len(rows))
+	for i, row := range rows {
+		for _, cell := range row {
+			format := "%v"
+			if _, number := cell.(float64); number {
+				format = "%.3f"
+			}
+			texts[i] = append(texts[i], data.Printable(fmt.Sprintf(format, cell)))
+		}
+	}
+	return render("table", map[string]any{"Header": header, "Rows": texts})
+}
+
+type cardView struct {
+	whitebox.Card
+	Percent float64
+	Bars    []int // heights in pixels, by the log of the count
+	Lines   []contextView
+}
+
+type contextView struct {
+	Peak  float32
+	Tints []tint
+}
+
+func viewOf(card whitebox.Card) cardView {
+	const tallest = 22
+	view := cardView{Card: card, Percent: 100 * card.FiringRate}
+	for _, count := range card.Histogram {
+		view.Bars = append(view.Bars, int(tallest*math.Log1p(float64(count))/math.Log1p(float64(slices.Max(card.Histogram)))))
+	}
+	for _, context := range card.Contexts {
+		full := math.Abs(float64(card.Contexts[0].Peak()))
+		view.Lines = append(view.Lines, contextView{context.Peak(), tints(context.Tokens, vec.Convert[float64](context.Activations), full, "↵")})
+	}
+	return view
+}
+
+// Cards shows slot cards.
+func Cards(cards ...whitebox.Card) (html HTML) {
+	for _, card := range cards {
+		html += render("card", viewOf(card))
+	}
+	return html
+}
+
+// Page is a whole page in which to browse and search a catalogue. It needs no network.
+func Page(catalogue *whitebox.Catalogue) HTML {
+	type entry struct {
+		Slot   int      `json:"slot"`
+		Rate   float64  `json:"rate"`
+		Loss   float64  `json:"loss"`
+		Writes []string `json:"writes"`
+		Fires  string   `json:"fires"`
+		Card   HTML     `json:"card"`
+	}
+	entries := []entry{}
+	for _, card := range catalogue.Cards {
+		var fires []string
+		for _, context := range card.Contexts {
+			fires = append(fires, strings.Join(context.Tokens, ""))
+		}
+		entries = append(entries, entry{card.Slot.Slot, card.FiringRate, card.LossRise, card.Writes.Tokens(), strings.Join(fires, "\x00"), Cards(card)})
+	}
+	return render("page.html", map[string]any{"Catalogue": catalogue, "Entries": entries})
+}

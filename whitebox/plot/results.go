@@ -1,0 +1,134 @@
+package plot
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/plot/plotter"
+	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
+
+	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/whitebox"
+)
+
+// Attribution shows a logit by sublayer, beside its largest single parts.
+func Attribution(a *whitebox.Attribution) *Figure {
+	sublayers := a.Sublayers()
+	return Row(
+		Parts(fmt.Sprintf("%s = %.2f", a.Subject(), a.Logit), sublayers),
+		Parts("its largest single parts", a.Largest(max(len(sublayers), 12))))
+}
+
+// Parts shows some parts of an attribution as bars.
+func Parts(title string, parts []whitebox.Part) *Figure {
+	var names []string
+	var values []float64
+	for _, part := range parts {
+		names, values = append(names, part.Name), append(values, part.Value)
+	}
+	return Bars(Axes{Title: title, X: "added to the logit"}, names, values)
+}
+
+// Loss shows the training loss of each step, and its running mean, in a run of so many steps.
+func Loss(losses []float32, steps int) *Figure {
+	const span = 20
+	smooth := make([]float64, len(losses))
+	for i := range losses {
+		smooth[i] = vec.Mean(losses[max(i-span/2, 0):min(i+span/2, 2*i+1, len(losses))])
+	}
+	f := Lines(Axes{Title: "Training", X: "step", Y: "loss, nats per token"},
+		Series{Name: "each batch", Y: vec.Convert[float64](losses)}, Series{Name: "running mean", Y: smooth})
+	f.panels[0].X.Min, f.panels[0].X.Max = 0, float64(steps)
+	return f
+}
+
+// Memory maps a reading: a column for each slot, sorted by its top token, and a
+// row for each of the tokens most often on top. It shows the scores that were read.
+func Memory(reading *whitebox.Reading, rows int) *Figure {
+	wins := map[string]int{}
+	for _, slot := range reading.Slots {
+		wins[slot.Writes[0].Token]++
+	}
+	tokens := slices.SortedFunc(maps.Keys(wins), func(a, b string) int { return cmp.Or(wins[b]-wins[a], cmp.Compare(a, b)) })
+	slots := slices.SortedStableFunc(slices.Values(reading.Slots), func(a, b whitebox.Slot) int {
+		return slices.Index(tokens, a.Writes[0].Token) - slices.Index(tokens, b.Writes[0].Token)
+	})
+	var grid Grid
+	for _, token := range tokens[:min(max(rows, 0), len(tokens))] {
+		row := make([]float64, len(slots))
+		for i, slot := range slots {
+			if at := slices.Index(slot.Writes.Tokens(), token); at >= 0 {
+				row[i] = slot.Writes[at].Score
+			}
+		}
+		grid.Rows, grid.Values = append(grid.Rows, strconv.Quote(token)), append(grid.Values, row)
+	}
+	return Heatmap(Axes{Title: "What each slot writes", X: "slots, grouped by their top token"}, grid)
+}
+
+// Sweep shows the share of a slot's token against its gain, with the predicted threshold if there is one.
+func Sweep(sweep *whitebox.GainSweep, threshold *whitebox.Threshold) *Figure {
+	var share Series
+	for _, sample := range sweep.Samples {
+		share.X, share.Y = append(share.X, sample.Gain), append(share.Y, sample.Share)
+	}
+	f := Lines(Axes{
+		Title: fmt.Sprintf("Turning up slot %d of layer %d", sweep.Slot, sweep.Layer),
+		X:     "gain", Y: fmt.Sprintf("share of %q in the text", sweep.Token),
+		LogX: !slices.ContainsFunc(share.X, func(gain float64) bool { return gain <= 0 }),
+	}, share)
+	f.panels[0].Legend.Left, f.panels[0].Y.Min = true, 0
+	if threshold != nil && threshold.Reached {
+		f.Mark(threshold.Gain, fmt.Sprintf("predicted takeover, %.1f", threshold.Gain))
+	}
+	return f
+}
+
+// Trace shows how much of the answer's probability each restored state wins back.
+func Trace(t *whitebox.CausalTrace) *Figure {
+	var rows, layers []string
+	for position := range t.Tokens {
+		rows = append(rows, t.Label(position))
+	}
+	for layer := range t.Residual[0] {
+		layers = append(layers, strconv.Itoa(layer))
+	}
+	panel := func(title string, probabilities [][]float64) *Figure {
+		grid := Grid{Rows: rows, Columns: layers, Limit: math.Abs(t.Clean - t.Corrupted)}
+		for _, row := range probabilities {
+			gained := slices.Clone(row)
+			floats.AddConst(-t.Corrupted, gained)
+			grid.Values = append(grid.Values, gained)
+		}
+		return Heatmap(Axes{Title: title, X: fmt.Sprintf("layer; gain in p(%q)", t.Answer)}, grid)
+	}
+	return Row(panel("residual stream", t.Residual), panel("MLP", t.MLP), panel("attention", t.Attention))
+}
+
+// Directions draws two-dimensional vectors as spokes, within ±1.5.
+func Directions(title string, vectors [][]float32) *Figure {
+	f, p := newFigure(Axes{Title: title})
+	for i, vector := range vectors {
+		if len(vector) != 2 {
+			f.ok(fmt.Errorf("a direction has %d dimensions; only 2 can be drawn", len(vector)))
+			break
+		}
+		spoke, tips, err := plotter.NewLinePoints(plotter.XYs{{}, {X: float64(vector[0]), Y: float64(vector[1])}})
+		if !f.ok(err) {
+			break
+		}
+		spoke.Color, spoke.Width, tips.XYs = ink(i), 2, tips.XYs[1:]
+		tips.GlyphStyle = draw.GlyphStyle{Color: ink(i), Radius: 3.5, Shape: draw.CircleGlyph{}}
+		p.Add(spoke, tips)
+	}
+	p.X.Min, p.X.Max, p.Y.Min, p.Y.Max = -1.5, 1.5, -1.5, 1.5
+	p.HideAxes()
+	f.height = 2.5 * vg.Inch // square, in a row of four
+	return f
+}
