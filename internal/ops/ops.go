@@ -3,9 +3,7 @@ package ops
 
 import (
 	"math"
-	"os"
 	"slices"
-	"strconv"
 
 	"github.com/gomlx/compute"
 	. "github.com/gomlx/gomlx/core/graph"
@@ -78,11 +76,4 @@ func Adam(gradient, mean, square *Node, beta1, beta2 float64, correction1, corre
 	mean = Add(MulScalar(mean, beta1), MulScalar(gradient, 1-beta1))
 	square = Add(MulScalar(square, beta2), MulScalar(Square(gradient), 1-beta2))
 	return Div(Div(mean, correction1), AddScalar(Sqrt(Div(square, correction2)), 1e-8)), []*Node{mean, square}
-}
-
-func Knob(name string, fallback int) int {
-	if v, err := strconv.Atoi(os.Getenv(name)); err == nil {
-		return v
-	}
-	return fallback
 }

@@ -1,0 +1,147 @@
+package sae
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/natefinch/atomic"
+
+	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/tensorfile"
+	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/yat"
+)
+
+// The two files of an SAE's folder, as SAELens names them.
+const (
+	ConfigFile  = "cfg.json"
+	WeightsFile = "sae_weights.safetensors"
+)
+
+var (
+	architectures = map[string]yat.Kind{"standard": yat.ReLU, "topk": yat.Sparse, "jumprelu": yat.JumpReLU}
+	hooks         = map[string]yat.SiteKind{"hook_mlp_out": yat.FFNOutput, "hook_resid_post": yat.Residual}
+)
+
+func nameOf[T comparable](names map[string]T, value T) string {
+	for name, named := range names {
+		if named == value {
+			return name
+		}
+	}
+	return ""
+}
+
+// Save writes the SAE into a folder in SAELens's format, replacing any that is there.
+func (s *SAE) Save(dir string) error {
+	m := s.Memory
+	architecture, hook := nameOf(architectures, m.Kind), nameOf(hooks, s.Site.Kind)
+	if architecture == "" || hook == "" {
+		return fmt.Errorf("SAELens has no %s SAE on the site %q", m.Kind, s.Site.Kind)
+	}
+	config := map[string]any{
+		"architecture": architecture, "d_in": m.Values.Shape()[1], "d_sae": m.Slots(), "dtype": "float32", "device": "cpu",
+		"apply_b_dec_to_input": false, "normalize_activations": "none", "reshape_activations": "none",
+		"metadata": map[string]any{"sae_lens_version": "6.0.0", "hook_name": fmt.Sprintf("blocks.%d.%s", s.Site.Layer, hook)},
+	}
+	if m.Kind == yat.Sparse {
+		config["k"], config["rescale_acts_by_decoder_norm"] = m.K, false
+	}
+	arrays := map[string]tensorfile.Array{}
+	for name, field := range tensorsOf(&m) {
+		arrays[name] = tensorfile.Array{Shape: (*field).Shape(), Values: (*field).Values()}
+	}
+	encoded, err := json.MarshalIndent(config, "", "  ")
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	if err := tensorfile.Write(filepath.Join(dir, WeightsFile), arrays, nil); err != nil {
+		return err
+	}
+	return atomic.WriteFile(filepath.Join(dir, ConfigFile), bytes.NewReader(encoded))
+}
+
+func tensorsOf(m *yat.Memory) map[string]**yat.Tensor {
+	tensors := map[string]**yat.Tensor{"W_enc": &m.Keys, "b_enc": &m.KeyBias, "W_dec": &m.Values, "b_dec": &m.Bias}
+	if m.Kind == yat.JumpReLU {
+		tensors["threshold"] = &m.Threshold
+	}
+	return tensors
+}
+
+// Load reads a standard, TopK or JumpReLU SAE from a folder in SAELens's format.
+// A setting that would change the maths and is not implemented is refused by name.
+func Load(dir string) (*SAE, error) {
+	path := filepath.Join(dir, ConfigFile)
+	var raw settings
+	if err := data.ReadJSON(path, &raw); err != nil {
+		return nil, err
+	}
+	c, err := parseConfig(raw)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	path = filepath.Join(dir, WeightsFile)
+	file, err := tensorfile.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	memory, err := c.read(file)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return &SAE{c.site, c.folded(memory)}, nil
+}
+
+func (c config) read(file *tensorfile.File) (yat.Memory, error) {
+	m := yat.Memory{Kind: c.kind, K: c.k, Reads: c.site.Kind}
+	fields := tensorsOf(&m)
+	if names := slices.Sorted(maps.Keys(fields)); !slices.Equal(names, file.Names()) {
+		return m, fmt.Errorf("it holds the tensors %q, and this kind of SAE has %q", file.Names(), names)
+	}
+	shapes := map[string][]int{"W_enc": {c.width, c.latents}, "W_dec": {c.latents, c.width}, "b_dec": {c.width}, "b_enc": {c.latents}, "threshold": {c.latents}}
+	for name, field := range fields {
+		array, err := file.Array(name)
+		if err != nil {
+			return m, err
+		}
+		if *field = yat.NewTensor(array.Values, array.Shape...); !slices.Equal(array.Shape, shapes[name]) || !(*field).Finite() {
+			return m, fmt.Errorf("tensor %q must be finite with shape %v, and has shape %v", name, shapes[name], array.Shape)
+		}
+	}
+	return m, nil
+}
+
+// folded moves the settings that are linear into the weights.
+func (c config) folded(m yat.Memory) yat.Memory {
+	keys, keyBias := m.Keys.Transposed(), slices.Clone(m.KeyBias.Values())
+	folded := make([][]float32, c.latents)
+	for latent := range folded {
+		key := slices.Clone(keys.Row(latent))
+		if c.subtractBias {
+			keyBias[latent] -= float32(vec.Dot(key, m.Bias.Values()))
+		}
+		if c.rescale {
+			length := vec.Norm(m.Values.Row(latent))
+			vec.Scale(key, length)
+			keyBias[latent] *= float32(length)
+		}
+		if c.centred {
+			key = vec.Centred(key)
+		}
+		folded[latent] = key
+	}
+	if c.rescale {
+		m.Values = withUnitRows(m.Values)
+	}
+	m.Keys, m.KeyBias = yat.Matrix(folded...).Transposed(), yat.NewTensor(keyBias, c.latents)
+	return m
+}

@@ -1,0 +1,83 @@
+package sae
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	. "github.com/gomlx/gomlx/core/graph"
+
+	"github.com/yatbox/yatbox/internal/device"
+	"github.com/yatbox/yatbox/internal/ops"
+	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/backend"
+)
+
+// A fitter trains an SAE on whitened vectors.
+type fitter struct {
+	*descent
+	options   Options
+	whitening whitening
+	constants []device.Value
+}
+
+func newFitter(name backend.Name, o Options, w whitening, rng *rand.Rand) *fitter {
+	width := len(w.mean)
+	values := yat.NewTensor(vec.Normal(rng, o.Latents*width, 1/math.Sqrt(float64(width))), o.Latents, width)
+	keys := values.Transposed().Edited(func(keys []float32) { vec.Scale(keys, 0.3) })
+	d := newDescent(name, keys, yat.Filled(0, o.Latents), values, yat.Filled(0, width))
+	return &fitter{d, o, w, []device.Value{d.device.Floats(w.mean, 1, width), d.device.Floats(w.into.Values(), width, width)}}
+}
+
+func (f *fitter) close() {
+	device.Free(f.constants...)
+	f.descent.close()
+}
+
+func (f *fitter) step(batch []float32, step, steps int) {
+	x := f.device.Floats(batch, f.options.Batch, len(f.whitening.mean))
+	defer device.Free(x)
+	f.descent.step(f.options.Rate, step, steps, f.loss, append([]device.Value{x}, f.constants...)...)
+}
+
+func (f *fitter) loss(weights, inputs []*Node) *Node {
+	keys, keyBias, values, bias := weights[0], weights[1], weights[2], weights[3]
+	x := ops.Product(Sub(inputs[0], inputs[1]), inputs[2])
+
+	scores := ops.Affine(x, keys, keyBias)
+	firing := GreaterThan(scores, ZerosLike(scores))
+	if f.options.K > 0 {
+		firing = And(firing, ops.Largest(scores, f.options.K))
+	}
+	latents := Where(firing, scores, ZerosLike(scores))
+	// Values of length 1 keep the L1 penalty from being dodged by growing them.
+	loss := ReduceAllSum(Square(Sub(ops.Affine(latents, L2Normalize(values, -1), bias), x)))
+	if f.options.L1 > 0 {
+		loss = Add(loss, MulScalar(ReduceAllSum(latents), f.options.L1))
+	}
+	// A latent that fired nowhere has no gradient, and would stay dead. Raise its bias.
+	idle := StopGradient(ConvertDType(LessOrEqual(ReduceSum(latents, 0), ZerosLike(keyBias)), keyBias.DType()))
+	const revival = 3e-4
+	return Sub(DivScalar(loss, f.options.Batch), MulScalar(ReduceAllSum(Mul(idle, keyBias)), revival))
+}
+
+func (f *fitter) memory() yat.Memory {
+	weights := f.weights()
+	m := yat.Memory{Kind: yat.ReLU, Keys: weights[0], KeyBias: weights[1], Values: weights[2], Bias: weights[3]}
+	if f.options.K > 0 {
+		m.Kind, m.K = yat.Sparse, f.options.K
+	}
+	m.Values = withUnitRows(m.Values)
+	return f.whitening.folded(m)
+}
+
+func withUnitRows(matrix *yat.Tensor) *yat.Tensor {
+	return matrix.Edited(func(values []float32) {
+		for row := range slices.Chunk(values, matrix.Shape()[1]) {
+			if length := vec.Norm(row); length > 0 {
+				vec.Scale(row, 1/length)
+			}
+		}
+	})
+}

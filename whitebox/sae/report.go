@@ -1,0 +1,95 @@
+package sae
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/yatbox/yatbox/internal/device"
+	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/yat"
+)
+
+// A Report is how well an SAE does on held-out text.
+type Report struct {
+	// ExplainedVariance is 1 − squared error / variance about the mean.
+	ExplainedVariance float64 `json:"explained_variance"`
+	// LossRecovered is 1 if the model's loss with the reconstruction is its own,
+	// and 0 if it is the loss with the site zeroed.
+	LossRecovered float64 `json:"loss_recovered"`
+	// Dead is the share of latents that never fired.
+	Dead float64 `json:"dead"`
+	// L0 is how many latents fire on a token, on average.
+	L0     float64 `json:"l0"`
+	Tokens int     `json:"tokens"`
+}
+
+func (r Report) String() string {
+	return fmt.Sprintf("explained variance %.4f, loss recovered %.4f, %.1f%% dead, L0 %.1f, on %d held-out tokens",
+		r.ExplainedVariance, r.LossRecovered, 100*r.Dead, r.L0, r.Tokens)
+}
+
+// Evaluate measures an SAE on windows such as [data.Corpus.ValidationWindows] gives.
+func Evaluate(ctx context.Context, model *yat.Model, s *SAE, windows [][]int32) (_ Report, err error) {
+	defer device.Catch(&err)
+	substituted := device.Must(Substitute(model, s))
+	width, first := model.Config().Width, model.Slots(s.Site.Layer)
+	zeroed := device.Must(model.Loss(ctx, windows, yat.Edit{Site: s.Site, Position: yat.Everywhere, Scale: make([]float32, width)}))
+
+	rebuilt, stop := iter.Pull2(substituted.Scan(ctx, windows, []yat.Site{s.Site, yat.Slots.At(s.Site.Layer)}))
+	defer stop()
+	var report Report
+	var fit variance
+	var cleanLoss, rebuiltLoss float64
+	fired := make([]bool, s.Memory.Slots())
+	for clean, err := range model.Scan(ctx, windows, []yat.Site{s.Site}) {
+		device.Check(err)
+		window, err, _ := rebuilt()
+		device.Check(err)
+		cleanLoss, rebuiltLoss = cleanLoss+vec.Sum(clean.Loss), rebuiltLoss+vec.Sum(window.Loss)
+		for position := range clean.Tokens {
+			fit.add(clean.Sites[0].Row(position), window.Sites[0].Row(position))
+			for latent, activation := range window.Sites[1].Row(position)[first:] {
+				if activation != 0 {
+					fired[latent] = true
+					report.L0++
+				}
+			}
+		}
+	}
+	tokens := float64(fit.count)
+	report.Tokens, report.L0, report.ExplainedVariance = fit.count, report.L0/tokens, fit.explained()
+	if gap := zeroed - cleanLoss/tokens; gap != 0 {
+		report.LossRecovered = (zeroed - rebuiltLoss/tokens) / gap
+	}
+	report.Dead = float64(len(slices.DeleteFunc(fired, func(f bool) bool { return f }))) / float64(s.Memory.Slots())
+	return report, nil
+}
+
+// variance compares vectors with their reconstructions, one at a time.
+type variance struct {
+	count          int
+	mean           []float64
+	spread, errors float64 // sums of squares
+}
+
+func (v *variance) add(x, rebuilt []float32) {
+	if v.count++; v.mean == nil {
+		v.mean = make([]float64, len(x))
+	}
+	for d := range x { // Welford's update, which a large mean does not spoil.
+		value, miss := float64(x[d]), float64(x[d]-rebuilt[d])
+		gap := value - v.mean[d]
+		v.mean[d] += gap / float64(v.count)
+		v.spread += gap * (value - v.mean[d])
+		v.errors += miss * miss
+	}
+}
+
+func (v *variance) explained() float64 {
+	if v.spread == 0 {
+		return 0
+	}
+	return 1 - v.errors/v.spread
+}

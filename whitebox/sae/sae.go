@@ -1,0 +1,48 @@
+// Package sae trains sparse autoencoders (SAEs) on a model's activations, and
+// holds the toy model of superposition that explains why they are needed.
+//
+// [Splice] makes an SAE one more memory of a layer, so every verb of package
+// whitebox works on its latents as on any other slots.
+package sae
+
+import (
+	"fmt"
+
+	"github.com/yatbox/yatbox/yat"
+)
+
+// An SAE rebuilds one site of a model from a few latents at a time.
+type SAE struct {
+	// Site is a layer's FFN output or residual stream.
+	Site yat.Site
+	// Memory holds the encoder as its keys, and the decoder as its values. Its
+	// kind is [yat.Sparse], [yat.ReLU] or [yat.JumpReLU].
+	Memory yat.Memory
+}
+
+// Splice returns the model with the SAE's latents as further slots of its layer,
+// numbered from model.Slots(layer) on. The SAE's error is added back, so the
+// model's outputs stay as they were until a latent is edited.
+func Splice(model *yat.Model, s *SAE) (*yat.Model, error) { return s.into(model, s.Memory.Values) }
+
+// Substitute is [Splice] without the error: the model goes on from the SAE's reconstruction.
+func Substitute(model *yat.Model, s *SAE) (*yat.Model, error) { return s.into(model, nil) }
+
+func (s *SAE) into(model *yat.Model, decoder *yat.Tensor) (*yat.Model, error) {
+	if err := checkSite(model, s.Site); err != nil {
+		return nil, fmt.Errorf("the SAE does not fit the model: %w", err)
+	}
+	if own, models := s.Memory.Values.Shape()[1], model.Config().Width; own != models {
+		return nil, fmt.Errorf("the SAE has width %d and the model %d; use it with the model it was trained on", own, models)
+	}
+	memory := s.Memory
+	memory.Reads, memory.Decoder = s.Site.Kind, decoder
+	return model.WithMemory(s.Site.Layer, memory)
+}
+
+func checkSite(model *yat.Model, site yat.Site) error {
+	if site.Kind != yat.FFNOutput && site.Kind != yat.Residual {
+		return fmt.Errorf("an SAE can't read the site %q; use %s or %s", site.Kind, yat.FFNOutput, yat.Residual)
+	}
+	return model.CheckLayer(site.Layer)
+}

@@ -1,0 +1,139 @@
+package sae
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/device"
+	"github.com/yatbox/yatbox/yat"
+)
+
+// Options say what SAE to train. The zero value is TopK with k = 16 and 8 latents
+// for each dimension, on the last FFN's output.
+type Options struct {
+	// Site is read by [Train] only.
+	Site    *yat.Site
+	Latents int
+	// K is how many latents fire at once.
+	K int
+	// L1, if set, trains the ReLU kind with this penalty, in place of TopK.
+	L1 float64
+	// Tokens is how many activations to train on; a million unless set.
+	Tokens int
+	// Batch and Rate are Adam's; 512 and 0.003 unless set.
+	Batch int
+	Rate  float64
+	Seed  uint64
+	// Progress, if set, is told how many tokens have been trained on.
+	Progress func(done, total int)
+}
+
+func (o Options) resolved(width int) (Options, error) {
+	o.Latents, o.Tokens = cmp.Or(o.Latents, 8*width), cmp.Or(o.Tokens, 1_000_000)
+	o.Batch, o.Rate = cmp.Or(o.Batch, 512), cmp.Or(o.Rate, 0.003)
+	if o.L1 == 0 {
+		o.K = cmp.Or(o.K, 16)
+	}
+	switch {
+	case o.Latents < 1 || o.Latents > yat.MaxSlots:
+		return o, fmt.Errorf("the number of latents is %d; it must be from 1 to %d", o.Latents, yat.MaxSlots)
+	case o.L1 != 0 && o.K != 0:
+		return o, errors.New("k is for TopK and l1 is for ReLU; give one of them")
+	case o.K < 0 || o.K > o.Latents:
+		return o, fmt.Errorf("k is %d; it must be from 1 to the number of latents, %d", o.K, o.Latents)
+	case o.Batch < 1 || o.Tokens < o.Batch:
+		return o, fmt.Errorf("%d tokens don't fill a batch of %d; train on more", o.Tokens, o.Batch)
+	case !(o.L1 >= 0 && o.Rate > 0):
+		return o, errors.New("l1 and the rate must be positive numbers")
+	}
+	return o, nil
+}
+
+// Trained is an SAE with its report on the validation split.
+type Trained struct {
+	*SAE `json:"-"`
+	Report
+}
+
+func (t *Trained) String() string { return t.Report.String() }
+
+// Train fits an SAE to a site of the model on the corpus's training split, going
+// round it as often as needed. Memory does not grow with the corpus or the tokens.
+func Train(ctx context.Context, model *yat.Model, corpus *data.Corpus, o Options) (_ *Trained, err error) {
+	defer device.Catch(&err)
+	const windowTokens, tokensPerLatent, mostHeldOut = 128, 4, 1024
+	site := yat.FFNOutput.At(model.LastLayer())
+	if o.Site != nil {
+		site = *o.Site
+	}
+	device.Check(checkSite(model, site))
+	o = device.Must(o.resolved(model.Config().Width))
+	length := min(windowTokens, model.Config().Context) - len(model.Start())
+	heldOut := device.Must(corpus.ValidationWindows(length))
+	if len(corpus.Train) < tokensPerLatent*o.Latents {
+		return nil, fmt.Errorf("the text is too short: %d latents need %d training tokens, and it has %d; use more text or fewer latents",
+			o.Latents, tokensPerLatent*o.Latents, len(corpus.Train))
+	}
+	drawn := 0
+	next := func(count int) (vectors []float32, err error) {
+		windows := corpus.Batch(o.Seed, drawn, (count+length-1)/length, length)
+		for i := range windows {
+			windows[i] = windows[i][:length]
+		}
+		drawn++
+		vectors = make([]float32, 0, len(windows)*length*model.Config().Width)
+		err = model.Stream(ctx, site, slices.Values(windows), func(_ []int32, recorded *yat.Tensor) { vectors = append(vectors, recorded.Values()...) })
+		return vectors, err
+	}
+	memory := device.Must(Fit(ctx, device.Must(model.Runtime()), model.Config().Width, next, o))
+	s := &SAE{site, memory}
+	return &Trained{s, device.Must(Evaluate(ctx, model, s, heldOut[:min(len(heldOut), mostHeldOut)]))}, nil
+}
+
+// A Source returns at least count fresh vectors, end to end.
+type Source func(count int) ([]float32, error)
+
+// Fit fits an SAE's memory to any vectors of the given width. It takes them from
+// the source a buffer at a time, and shuffles each buffer.
+func Fit(ctx context.Context, runtime *yat.Runtime, width int, source Source, o Options) (_ yat.Memory, err error) {
+	defer device.Catch(&err)
+	const bufferFloats = 8 << 20
+	o = device.Must(o.resolved(width))
+	steps := o.Tokens / o.Batch
+	stepsPerBuffer := min(max(bufferFloats/(width*o.Batch), 1), steps)
+	rng := rand.New(rand.NewPCG(o.Seed, 1))
+
+	var f *fitter
+	batch := make([]float32, 0, o.Batch*width)
+	for step := 0; step < steps; {
+		vectors := device.Must(source(stepsPerBuffer * o.Batch))
+		if len(vectors)%width != 0 || len(vectors) < stepsPerBuffer*o.Batch*width {
+			return yat.Memory{}, fmt.Errorf("the source gave %d numbers, not %d vectors of width %d", len(vectors), stepsPerBuffer*o.Batch, width)
+		}
+		buffer := yat.NewTensor(vectors, len(vectors)/width, width)
+		if f == nil {
+			f = newFitter(runtime.Backend().Kind, o, whiteningOf(buffer), rng)
+			defer f.close()
+		}
+		for rows := range slices.Chunk(rng.Perm(buffer.Rows()), o.Batch) {
+			if len(rows) < o.Batch || step == steps {
+				break
+			}
+			device.Check(ctx.Err())
+			batch = batch[:0]
+			for _, row := range rows {
+				batch = append(batch, buffer.Row(row)...)
+			}
+			f.step(batch, step, steps)
+			if step++; o.Progress != nil {
+				o.Progress(step*o.Batch, steps*o.Batch)
+			}
+		}
+	}
+	return f.memory(), nil
+}
