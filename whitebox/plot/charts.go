@@ -74,7 +74,7 @@ func xyChart(axes Axes, joined bool, series []Series) *Figure {
 
 // roomForLegend raises the top of a panel so that the legend covers no data.
 func roomForLegend(p *gonum.Plot, entries int, log bool) {
-	share := 0.03 + 0.075*float64(entries)
+	share := 0.03 + 0.09*float64(entries)
 	if log {
 		p.Y.Max *= math.Pow(p.Y.Max/p.Y.Min, share)
 	} else {
@@ -217,6 +217,7 @@ func Heatmap(axes Axes, grid Grid) *Figure {
 	limit := cmp.Or(grid.Limit, max(slices.Max(all), -slices.Min(all)), 1)
 	heat := plotter.NewHeatMap(cells(grid), shades{})
 	heat.Min, heat.Max, heat.Overflow, heat.Underflow = -limit, limit, blue, orange
+	heat.Rasterized = grid.Extent != 0 // A smooth field; drawn cell by cell, it shows seams.
 	p.Add(heat)
 	p.X.Label.Text += fmt.Sprintf("\nwhite 0, full blue %.3g", limit)
 	if slices.Min(all) < -limit/20 {

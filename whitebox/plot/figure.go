@@ -50,7 +50,7 @@ func newFigure(axes Axes) (*Figure, *gonum.Plot) {
 	p := gonum.New()
 	p.Title.Text, p.X.Label.Text, p.Y.Label.Text = axes.Title, axes.X, axes.Y
 	p.Title.TextStyle.Font, p.Title.Padding = sans(12), 8
-	p.Legend.TextStyle.Font, p.Legend.Top = sans(10), true
+	p.Legend.TextStyle.Font, p.Legend.Top, p.Legend.Padding = sans(10), true, 3
 	for axis, log := range map[*gonum.Axis]bool{&p.X: axes.LogX, &p.Y: axes.LogY} {
 		axis.Label.TextStyle.Font, axis.Tick.Label.Font, axis.Tick.Marker = sans(10), sans(9), roundTicks{}
 		if log {

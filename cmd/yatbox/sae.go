@@ -1,0 +1,30 @@
+package main
+
+import (
+	"github.com/yatbox/yatbox/internal/outfile"
+	"github.com/yatbox/yatbox/whitebox/sae"
+	"github.com/yatbox/yatbox/yat"
+)
+
+type saeCommand struct {
+	modelFlags
+	corpusFlag
+	layerFlag
+	outFlags
+	Site    yat.SiteKind `default:"ffn_output" help:"ffn_output or residual."`
+	Latents *count       `placeholder:"N" help:"Default: 8 times the model's width."`
+	K       *count       `placeholder:"K" help:"How many latents fire at once. Default: 16."`
+	L1      float64      `name:"l1" placeholder:"X" help:"Train the ReLU kind with this penalty, in place of TopK."`
+	Tokens  *count       `placeholder:"N" help:"How many tokens to train on. Default: a million."`
+	Seed    uint64       `placeholder:"S" help:"Fixes the starting weights and the batches."`
+}
+
+func (c *saeCommand) Run(s *session) error {
+	check(outfile.CheckFolder(c.Out, c.Force, sae.ConfigFile, sae.WeightsFile))
+	model := c.open(s)
+	trained := must(sae.Train(s.ctx, model, must(c.tokenized(s, model)), sae.Options{
+		Site: new(c.Site.At(c.in(model))), Latents: c.Latents.orZero(), K: c.K.orZero(), L1: c.L1,
+		Tokens: c.Tokens.orZero(), Seed: c.Seed, Progress: s.progress("token"),
+	}))
+	return s.print(trained, trained.Save(c.Out))
+}

@@ -1,0 +1,110 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/outfile"
+	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/backend"
+	"github.com/yatbox/yatbox/yat/train"
+)
+
+type trainCommand struct {
+	corpusFlag
+	outFlags
+	FFN         yat.Kind `placeholder:"K" help:"yat (the default), relu, gelu or swiglu, at matched size."`
+	Recipe      string   `enum:",fast,post" default:"" placeholder:"R" help:"fast (the default), or the post's."`
+	Preset      string   `enum:",small,large" default:"" placeholder:"P" help:"small (the post's, the default), or large, for a GPU."`
+	Steps       *count   `placeholder:"N" help:"Default: the recipe's."`
+	Seed        uint64   `placeholder:"S" help:"Fixes the starting weights and the batches."`
+	Resume      bool     `help:"Go on from the checkpoint in --out, with its settings."`
+	WeightsOnly bool     `help:"Drop the optimizer's state at the end: a smaller file that can't be resumed."`
+}
+
+func (c *trainCommand) options(s *session) train.Options {
+	o := train.Options{Steps: c.Steps.orZero(), Seed: c.Seed, Backend: s.backend, Out: c.Out, Force: c.Force, Resume: c.Resume}
+	config, recipe := yat.PostConfig(), train.Fast()
+	if c.Preset == "large" {
+		config, recipe = train.Large()
+	}
+	if c.Recipe == "post" {
+		dropout := recipe.Dropout
+		recipe = train.Post()
+		recipe.Dropout = dropout
+	}
+	if c.FFN != "" {
+		config = config.WithFFN(c.FFN)
+	}
+	// What was not asked for stays unset, for a resumed run to take from its checkpoint.
+	if c.FFN != "" || c.Preset != "" {
+		o.Config = config
+	}
+	if c.Recipe != "" || c.Preset != "" && !c.Resume {
+		o.Recipe = recipe
+	}
+	return o
+}
+
+func (c *trainCommand) Run(s *session) error {
+	check(outfile.Check(c.Out, c.Force || c.Resume))
+	text := must(c.text(s))
+	corpus := must(data.NewCorpus(text, data.CharsOf(text)))
+	o, bar := c.options(s), s.progress("step")
+	o.Progress = func(p train.Progress) {
+		if len(p.Losses) == 0 {
+			s.note("backend: %s", p.Backend)
+		}
+		bar(p.Step, p.Steps)
+	}
+	ctx, stop := signal.NotifyContext(s.ctx, os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // A second Ctrl-C ends the program at once.
+	result, err := train.Run(ctx, corpus, o)
+	if err == nil && c.WeightsOnly {
+		err = result.Model.WithAttachment(train.Attachment, nil).Save(c.Out)
+	}
+	return s.print(result, err)
+}
+
+type evalCommand struct {
+	modelFlags
+	corpusFlag
+}
+
+type evaluation struct {
+	ValLoss float64      `json:"val_loss"`
+	Backend backend.Name `json:"backend"`
+}
+
+func (e evaluation) String() string { return fmt.Sprintf("validation loss %.4f", e.ValLoss) }
+
+func (c *evalCommand) Run(s *session) error {
+	model := c.open(s)
+	loss, err := model.ValidationLoss(s.ctx, must(c.tokenized(s, model)))
+	return s.print(evaluation{loss, s.runtime.Backend().Kind}, err)
+}
+
+type calibrateCommand struct {
+	modelFlags
+	corpusFlag
+	outFlags
+}
+
+type saved struct {
+	Out string `json:"out"`
+}
+
+func (s saved) String() string { return "saved " + s.Out }
+
+func (c *calibrateCommand) Run(s *session) error {
+	check(c.check())
+	model := c.open(s)
+	model = must(whitebox.Calibrate(s.ctx, model, must(c.tokenized(s, model))))
+	return s.print(saved{c.Out}, model.Save(c.Out))
+}
