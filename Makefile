@@ -1,0 +1,99 @@
+# Everything is installed inside the checkout, under .tools, lib and bin.
+# Paths stay relative or quoted, so that the checkout's own may hold spaces.
+
+export GOTOOLCHAIN := go1.27.3
+export GOEXPERIMENT := simd
+export JUPYTER_DATA_DIR := $(CURDIR)/.tools/jupyter
+export PYTHON ?= python3
+PEER_PYTHON ?= python3.12
+NOTEBOOKS ?= $(wildcard notebooks/*.ipynb)
+
+VENV := .tools/venv/bin/python
+PEERS := .tools/peers/bin/python
+WITH_PLUGINS := PJRT_PLUGIN_LIBRARY_PATH="$${PJRT_PLUGIN_LIBRARY_PATH:-$(CURDIR)/lib/go-xla:$(HOME)/.local/lib/go-xla}"
+GO_TEST := $(WITH_PLUGINS) go test -timeout 30m
+
+.PHONY: lab setup build test notebooks lint model bench parity gpu fuzz race dist xla prerequisites
+.NOTPARALLEL:
+
+lab: setup ## open the notebooks in JupyterLab
+	$(VENV) -m jupyterlab --ServerApp.root_dir=notebooks --ip=127.0.0.1 $(LAB_FLAGS)
+
+setup: prerequisites xla .tools/lab.installed .tools/bin/gonb ## install what the notebooks need
+	go mod download
+	go build ./...
+	$(VENV) tools/kernel.py
+
+build: xla ## make bin/yatbox, which finds lib/go-xla from any folder
+	go build -o bin/yatbox ./cmd/yatbox
+
+test: xla ## run the tests on XLA and on the Go backend
+	@if [ -e lib/go-xla/.installed ]; then set -x; YATBOX_BACKEND=xla:cpu $(GO_TEST) ./...; fi
+	YATBOX_BACKEND=go $(GO_TEST) ./...
+
+notebooks: setup ## run the notebooks without a browser; SAVE=1 keeps the outputs
+	$(VENV) tools/execute.py $(if $(SAVE),--save) $(NOTEBOOKS)
+
+lint: .tools/bin/golangci-lint .tools/checks.installed ## run every linter
+	go vet ./...
+	.tools/bin/golangci-lint run ./...
+	cd tools && go vet ./... && ../.tools/bin/golangci-lint run ./...
+	$(VENV) -m ruff check .
+	$(VENV) -m ruff format --check .
+	$(VENV) -m mypy
+
+model: xla ## train the built-in model again
+	$(WITH_PLUGINS) go generate ./yat
+
+bench: setup bin/yatbox-bench .tools/peers.installed ## time yatbox against JAX, PyTorch, TransformerLens and SAELens
+	$(PEERS) -u bench/run.py $(BENCH)
+
+parity: build bin/yatbox-bench .tools/peers.installed ## check results against transformers and SAELens
+	$(PEERS) -m pytest bench
+
+gpu: .tools/cuda.installed build bin/yatbox-bench .tools/peers.installed ## run the reference tests and the benchmark on CUDA
+	YATBOX_BACKEND=xla:cuda YATBOX_GPT2=1 $(GO_TEST) -p 1 ./...
+	.tools/venv/bin/uv pip install --quiet --python $(PEERS) --requirement tools/requirements-xla-cuda.txt
+	$(PEERS) -u bench/run.py --backend xla:cuda step sweep attribute
+
+race: xla ## run concurrent analyses under the race detector
+	$(GO_TEST) -race -run Concurrent ./whitebox
+
+fuzz: ## fuzz each file reader for FUZZ_TIME
+	set -e; for target in yat:FuzzLoad yat:FuzzLoadPatch whitebox/sae:FuzzLoad data:FuzzLoadBPE data:FuzzReadText; do \
+		go test -run '^$$' -fuzz "^$${target#*:}$$" -fuzztime $(or $(FUZZ_TIME),30s) -fuzzminimizetime 1s "./$${target%:*}"; done
+
+dist: ## make release archives in dist
+	tools/dist.sh
+
+prerequisites:
+	@tools/need.sh go cc python
+
+xla:
+	@tools/need.sh go
+	@tools/xla.sh
+
+bin/yatbox-bench: build
+	go build -o $@ ./bench
+
+.tools/%.installed: tools/requirements-%.txt
+	$(PYTHON) -m venv .tools/venv
+	$(VENV) -m pip install --quiet --requirement $<
+	touch $@
+
+.tools/peers.installed: tools/requirements-peers.txt .tools/checks.installed
+	$(PEER_PYTHON) -m venv --without-pip .tools/peers
+	.tools/venv/bin/uv pip install --quiet --python $(PEERS) --requirement $<
+	touch $@
+
+.tools/cuda.installed: tools/requirements-xla-cuda.txt .tools/checks.installed
+	.tools/venv/bin/uv pip install --quiet --python $(PEER_PYTHON) --no-deps --target lib/go-xla --requirement $<
+	touch $@
+
+.tools/bin/gonb: tools/go.mod
+	GOEXPERIMENT= go -C tools build -o ../.tools/bin/ tool
+	touch $@
+
+.tools/bin/golangci-lint: tools/lint/go.mod
+	GOEXPERIMENT= go -C tools/lint build -o ../../.tools/bin/ tool
+	touch $@

@@ -1,0 +1,84 @@
+// Package nb is what the notebooks need of GoNB: showing results, and stopping on errors.
+//
+// Every cell is a process of its own. Declarations carry over to later cells
+// but values don't, so a notebook saves what is costly and loads it again.
+package nb
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/janpfeifer/gonb/gonbui"
+	"github.com/janpfeifer/gonb/gonbui/protocol"
+
+	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/whitebox/plot"
+	"github.com/yatbox/yatbox/yat/train"
+)
+
+// Must returns value, or ends the cell with the error.
+func Must[T any](value T, err error) T {
+	Check(err)
+	return value
+}
+
+// Check ends the cell if there is an error.
+func Check(err error) {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, data.Printable(err.Error()))
+		os.Exit(1)
+	}
+}
+
+// Show displays figures as images, plot's HTML as it is, and anything else as text.
+func Show(results ...any) {
+	for _, result := range results {
+		show("", result)
+	}
+}
+
+// show replaces whatever was last shown under the same id, unless that is empty.
+func show(id string, result any) {
+	content := map[protocol.MIMEType]any{}
+	switch result := result.(type) {
+	case *plot.Figure:
+		content[protocol.MIMEImagePNG] = Must(result.PNG())
+	case plot.HTML:
+		content[protocol.MIMETextHTML] = string(result)
+	default:
+		content[protocol.MIMETextPlain] = data.Printable(fmt.Sprint(result))
+	}
+	if gonbui.IsNotebook {
+		gonbui.SendData(&protocol.DisplayData{Data: content, DisplayID: id})
+		gonbui.Sync() // Or the cell may end before its output is sent.
+	}
+}
+
+// LiveLoss returns a [train.Options] Progress that redraws the loss curve as it grows.
+func LiveLoss() func(train.Progress) {
+	id, drawn := gonbui.UniqueId(), time.Time{}
+	return func(p train.Progress) {
+		if len(p.Losses) == 0 {
+			Show("training on " + p.Backend.String())
+		} else if p.Step == p.Steps || time.Since(drawn) > time.Second {
+			show(id, plot.Loss(p.Losses, p.Steps))
+			drawn = time.Now()
+		}
+	}
+}
+
+// Path returns where a notebook keeps a file of its own: in the folder models beside it.
+func Path(name string) string {
+	Check(os.MkdirAll("models", 0o755))
+	return filepath.Join("models", name)
+}
+
+// Budget returns full, or quick if $YATBOX_QUICK is set, as it is in CI.
+func Budget(full, quick int) int {
+	if os.Getenv("YATBOX_QUICK") != "" {
+		return quick
+	}
+	return full
+}
