@@ -1,0 +1,48 @@
+// Command bench is yatbox's side of run.py and test_parity.py. It does one task
+// on the backend that $YATBOX_BACKEND names, and prints a JSON object.
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"log"
+	"maps"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/device"
+)
+
+type fields = map[string]any
+
+var tasks = map[string]func(ctx context.Context, args []string) fields{
+	"start": start, "check": check, "step": step, "sweep": sweep, "product": product, "remember": remember, "trace": trace,
+	"activations": activations, "sae": fitSAE, "training-memory": trainingMemory, "analysis-memory": analysisMemory,
+	"encode": encode, "logits": logits, "latents": latents,
+}
+
+func main() {
+	log.SetFlags(0)
+	if len(os.Args) < 2 || tasks[os.Args[1]] == nil {
+		log.Fatal("usage: bench TASK [ARGUMENT...], with a task from ", slices.Sorted(maps.Keys(tasks)))
+	}
+	device.Check(json.NewEncoder(os.Stdout).Encode(tasks[os.Args[1]](context.Background(), os.Args[2:])))
+}
+
+func must[T any](value T, err error) T { return device.Must(value, err) }
+
+func corpusOf(path string) *data.Corpus {
+	text := must(data.ReadFile(path))
+	return must(data.NewCorpus(text, data.CharsOf(text)))
+}
+
+func seconds(work func()) float64 {
+	began := time.Now()
+	work()
+	return time.Since(began).Seconds()
+}
+
+// warm times work after one untimed run, as the peers do.
+func warm(work func()) fields { return fields{"cold": seconds(work), "seconds": seconds(work)} }

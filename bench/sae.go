@@ -1,0 +1,46 @@
+package main
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/yatbox/yatbox/internal/device"
+	"github.com/yatbox/yatbox/internal/tensorfile"
+	"github.com/yatbox/yatbox/whitebox/sae"
+	"github.com/yatbox/yatbox/yat"
+)
+
+// activations MODEL CORPUS FOLDER saves the last FFN's output on both splits, as raw float32.
+func activations(ctx context.Context, args []string) fields {
+	model, corpus := must(yat.Open(ctx, args[0])), corpusOf(args[1])
+	length := model.Span()
+	for name, windows := range map[string][][]int32{
+		"train": corpus.Batch(0, 0, 8192, length), "validation": must(corpus.ValidationWindows(length)),
+	} {
+		for i := range windows {
+			windows[i] = windows[i][:length]
+		}
+		file := must(os.Create(filepath.Join(args[2], name)))
+		device.Check(model.Stream(ctx, yat.FFNOutput.At(model.LastLayer()), slices.Values(windows), func(_ []int32, vectors *yat.Tensor) {
+			must(file.Write(tensorfile.Recast[byte](vectors.Values())))
+		}))
+		device.Check(file.Close())
+	}
+	return fields{}
+}
+
+// fitSAE ACTIVATIONS OUT times the default SAE on saved activations.
+func fitSAE(ctx context.Context, args []string) fields {
+	const width = 128
+	rest := tensorfile.Recast[float32](must(os.ReadFile(args[0])))
+	var source sae.Source = func(count int) (vectors []float32, err error) {
+		vectors, rest = rest[:count*width], rest[count*width:]
+		return vectors, nil
+	}
+	s := sae.SAE{Site: yat.FFNOutput.At(2)}
+	took := seconds(func() { s.Memory = must(sae.Fit(ctx, must(yat.DefaultRuntime()), width, source, sae.Options{})) })
+	device.Check(s.Save(args[1]))
+	return fields{"seconds": took}
+}
