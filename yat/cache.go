@@ -23,9 +23,8 @@ func (c *layerCache) extended(past []input, positions, k, v *Node) []*Node {
 			present[i] = Pad(fresh, ScalarZero(k.Graph(), k.DType()), compute.PadAxis{}, room, compute.PadAxis{}, compute.PadAxis{})
 			continue
 		}
-		at := BroadcastToDims(positions, k.Shape().Dim(0), c.capacity)
-		old := past[i]()
-		present[i] = Where(Equal(IotaLike(at, 1), at), BroadcastToShape(fresh, old.Shape()), old)
+		at := Concatenate([]*Node{IotaLike(positions, 0), positions}, 1)
+		present[i] = ScatterUpdate(past[i](), at, Squeeze(fresh, 1), true, true)
 	}
 	return present
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gomlx/compute/dtypes"
+	"github.com/gomlx/compute/shapes"
 	. "github.com/gomlx/gomlx/core/graph"
 )
 
@@ -67,7 +69,8 @@ func (e siteEdits) apply(h, positions *Node, first int) *Node {
 		at := BroadcastToShape(round.position(), positions.Shape())
 		here := Or(Equal(at, positions), Equal(at, Scalar(h.Graph(), at.DType(), Everywhere)))
 		edited := Add(Mul(h, SliceAxis(round.scale(), -1, part)), SliceAxis(round.shift(), -1, part))
-		h = Where(here, edited, h)
+		// The Go backend is many times slower when Where has to broadcast its condition.
+		h = Where(BroadcastToShape(InsertAxes(here, -1), shapes.Make(dtypes.Bool, h.Shape().Dimensions...)), edited, h)
 	}
 	return h
 }

@@ -17,7 +17,7 @@ func Must[T any](value T, err error) T {
 	return value
 }
 
-// Catch, when deferred, turns a panic with an error into *err. Faults such as
+// Catch is deferred to turn a panic with an error into *err. Faults such as
 // an index out of range are bugs, and go on panicking.
 func Catch(err *error) {
 	switch cause := recover().(type) {

@@ -45,7 +45,7 @@ func (d *descent) step(rate float64, step, steps int, loss func(weights, inputs 
 	taken, n := float64(step+1), len(d.state)/3
 	rate *= min(taken/max(0.02*float64(steps), 1), 3*float64(steps-step)/float64(steps), 1)
 	schedule := d.device.Floats(vec.Convert[float32]([]float64{rate, 1 - math.Pow(beta1, taken), 1 - math.Pow(beta2, taken)}), 3)
-	spent := append(d.state, schedule)
+	spent := append(slices.Clone(d.state), schedule)
 	d.state = d.device.Call("step", func(in []*Node) []*Node {
 		at := func(i int) *Node { return Reshape(Slice(in[3*n], AxisElem(i))) }
 		next := make([]*Node, 3*n)
