@@ -17,7 +17,7 @@ GO_TEST := $(WITH_PLUGINS) go test -timeout 30m
 .NOTPARALLEL:
 
 lab: setup ## open the notebooks in JupyterLab
-	$(VENV) -m jupyterlab --ServerApp.root_dir=notebooks --ip=127.0.0.1 $(LAB_FLAGS)
+	$(VENV) -m jupyterlab --ServerApp.root_dir=notebooks --ip=127.0.0.1 $(if $(filter 0,$(shell id -u)),--allow-root) $(LAB_FLAGS)
 
 setup: prerequisites xla .tools/lab.installed .tools/bin/gonb ## install what the notebooks need
 	go mod download

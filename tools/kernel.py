@@ -7,7 +7,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 DATA = ROOT / ".tools" / "jupyter"
-QUIET = ["--logtostderr=false", f"--log_dir={DATA}"]
+QUIET = ["--logtostderr=false", "--stderrthreshold=3", f"--log_dir={DATA}"]
 
 
 def main() -> None:

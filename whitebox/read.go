@@ -3,6 +3,7 @@ package whitebox
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -72,9 +73,8 @@ func Read(model *yat.Model, layer int, o ReadOptions) (*Reading, error) {
 	return reading, nil
 }
 
-// Writers reads the count slots of a layer that best write a token, the best
-// first. A slot is judged by the token's lead over every other in its scores,
-// because that is what amplifying it would act on.
+// Writers reads the count slots of a layer that best write a token. Slots that
+// rank it higher come first, and then those in which it has the clearer lead.
 func Writers(model *yat.Model, layer int, token string, count int, o ReadOptions) (*Reading, error) {
 	id, err := model.Token(token)
 	if err != nil {
@@ -83,22 +83,32 @@ func Writers(model *yat.Model, layer int, token string, count int, o ReadOptions
 	if count < 1 {
 		return nil, fmt.Errorf("the number of writers is %d; it must be 1 or more", count)
 	}
-	var slots []int
-	var leads []float32
+	type writer struct {
+		slot, place int
+		lead        float64
+	}
+	var writers []writer
 	err = eachSlot(model, layer, o, func(slot int, _ yat.Memory, _ int, scores []float32) {
-		top := vec.Top(scores, 2)
-		rival := top[0]
-		if rival == int(id) {
-			rival = top[1]
+		w, rival := writer{slot: slot}, float32(math.Inf(-1))
+		for other, score := range scores {
+			if other == int(id) {
+				continue
+			}
+			if rival = max(rival, score); score >= scores[id] {
+				w.place++
+			}
 		}
-		slots, leads = append(slots, slot), append(leads, scores[id]-scores[rival])
+		// Relative to the spread, because that is what is left when the slot is amplified.
+		w.lead = float64(scores[id]-rival) / vec.Norm(vec.Centred(scores))
+		writers = append(writers, w)
 	})
 	if err != nil {
 		return nil, err
 	}
+	slices.SortStableFunc(writers, func(a, b writer) int { return cmp.Or(a.place-b.place, cmp.Compare(b.lead, a.lead)) })
 	o.Slots = nil
-	for _, i := range vec.Top(leads, count) {
-		o.Slots = append(o.Slots, slots[i])
+	for _, w := range writers[:min(count, len(writers))] {
+		o.Slots = append(o.Slots, w.slot)
 	}
 	return Read(model, layer, o)
 }

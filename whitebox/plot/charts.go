@@ -104,7 +104,7 @@ func (f *Figure) Between(low, high float64) *Figure {
 
 // Histograms overlays the distributions of each series' Y, as shares of the series.
 func Histograms(axes Axes, series ...Series) *Figure {
-	bins := cmp.Or(max(axes.Bins, 0), 48)
+	const bins = 48
 	axes.Y = cmp.Or(axes.Y, "share")
 	f, p := newFigure(axes)
 	addGrid(p)
@@ -116,7 +116,7 @@ func Histograms(axes Axes, series ...Series) *Figure {
 		}
 		low, high = min(low, slices.Min(s.Y)), max(high, slices.Max(s.Y))
 	}
-	width := cmp.Or(high-low, 1) / float64(bins)
+	width := cmp.Or(high-low, 1) / bins
 	for i, s := range series {
 		fill := ink(i)
 		fill.A = 0x80

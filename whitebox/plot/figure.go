@@ -30,7 +30,6 @@ type Figure struct {
 type Axes struct {
 	Title, X, Y string
 	LogX, LogY  bool
-	Bins        int // of a histogram; 48 unless set
 }
 
 var (
@@ -54,7 +53,7 @@ func newFigure(axes Axes) (*Figure, *gonum.Plot) {
 	for axis, log := range map[*gonum.Axis]bool{&p.X: axes.LogX, &p.Y: axes.LogY} {
 		axis.Label.TextStyle.Font, axis.Tick.Label.Font, axis.Tick.Marker = sans(10), sans(9), roundTicks{}
 		if log {
-			axis.Scale, axis.Tick.Marker = gonum.LogScale{}, gonum.LogTicks{Prec: -1}
+			axis.Scale, axis.Tick.Marker = gonum.LogScale{}, logTicks{}
 		}
 	}
 	return &Figure{panels: []*gonum.Plot{p}, height: 3.4 * vg.Inch}, p
@@ -73,6 +72,25 @@ func (roundTicks) Ticks(low, high float64) (ticks []gonum.Tick) {
 	}
 	for i := math.Ceil(low / step); i*step <= high && len(ticks) < 20; i++ {
 		ticks = append(ticks, gonum.Tick{Value: i * step, Label: strconv.FormatFloat(i*step+0, 'g', 6, 64)})
+	}
+	return ticks
+}
+
+// logTicks are at powers of ten and, if those are few, at three times each.
+type logTicks struct{}
+
+func (logTicks) Ticks(low, high float64) (ticks []gonum.Tick) {
+	const slack = 1 + 1e-9
+	factors := []float64{1, 3}
+	if high/low > 1000 {
+		factors = factors[:1]
+	}
+	for power := math.Floor(math.Log10(max(low, 1e-300))); power <= math.Log10(high*slack); power++ {
+		for _, factor := range factors {
+			if value := factor * math.Pow(10, power); low <= value*slack && value <= high*slack {
+				ticks = append(ticks, gonum.Tick{Value: min(max(value, low), high), Label: strconv.FormatFloat(value, 'g', 6, 64)})
+			}
+		}
 	}
 	return ticks
 }

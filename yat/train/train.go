@@ -75,7 +75,9 @@ func Run(ctx context.Context, corpus *data.Corpus, o Options) (_ *Result, err er
 	losses := o.loop(ctx, corpus, t, &c)
 	o.keep(t, &c) // The weights are safe even if measuring them is interrupted.
 	result := &Result{Losses: losses, Steps: c.Step, Backend: t.team[0].Kind}
-	c.model, result.ValLoss = measure(ctx, c.model, corpus, t.team[0].Kind)
+	if c.model, result.ValLoss, err = measure(ctx, c.model, corpus, result.Backend); err != nil {
+		return nil, fmt.Errorf("validation stopped (%w); %s", err, o.kept(c.Step))
+	}
 	o.save(c)
 	result.Model, result.Seconds = c.model, time.Since(began).Seconds()
 	return result, nil
@@ -162,13 +164,14 @@ func (o Options) kept(step int) string {
 }
 
 // measure validates and calibrates a model in full precision.
-func measure(ctx context.Context, model *yat.Model, corpus *data.Corpus, name backend.Name) (*yat.Model, float64) {
+func measure(ctx context.Context, model *yat.Model, corpus *data.Corpus, name backend.Name) (_ *yat.Model, loss float64, err error) {
+	defer device.Catch(&err)
 	runtime := device.Must(yat.NewRuntime(name))
 	defer runtime.Close()
 	model = model.On(runtime)
-	loss := device.Must(model.ValidationLoss(ctx, corpus))
+	loss = device.Must(model.ValidationLoss(ctx, corpus))
 	if calibrated, err := novelty.Calibrate(ctx, model, corpus); !errors.Is(err, novelty.ErrTooLittleText) {
 		model = device.Must(calibrated, err)
 	}
-	return model.On(nil), loss
+	return model.On(nil), loss, nil
 }
