@@ -36,6 +36,7 @@ func (m *Model) Generate(ctx context.Context, prompt string, sampling Sampling) 
 	if err != nil {
 		return "", err
 	}
+	sampling.Paired = true // so that a seed gives the same text here as in a sweep
 	added, err := m.Continue(ctx, Rows(tokens), sampling)
 	if err != nil {
 		return "", err
@@ -53,7 +54,7 @@ func (m *Model) Continue(ctx context.Context, rows []Row, sampling Sampling) (ad
 		g.rows[i].Tokens = slices.Clone(rows[i].Tokens)
 		stream := uint64(i)
 		if sampling.Paired {
-			stream = 0
+			stream = math.MaxUint64
 		}
 		g.draws = append(g.draws, rand.New(rand.NewPCG(sampling.Seed, stream)))
 	}
