@@ -84,8 +84,8 @@ func ExampleContexts() {
 func ExampleAblate() {
 	model := Must(yat.Shakespeare())
 	windows := [][]int32{Must(model.Encode("To be, or not to be"))}
-	fmt.Println(Must(whitebox.Ablate(context.Background(), model, 2, []int{22}, windows))[0] > 0)
-	// Output: true
+	fmt.Printf("%+.3f\n", Must(whitebox.Ablate(context.Background(), model, 2, []int{22, 212}, windows)))
+	// Output: [-0.020 -0.005]
 }
 
 func ExampleRemember() {
