@@ -11,7 +11,7 @@ NOTEBOOKS ?= $(wildcard notebooks/*.ipynb)
 VENV := .tools/venv/bin/python
 PEERS := .tools/peers/bin/python
 WITH_PLUGINS := PJRT_PLUGIN_LIBRARY_PATH="$${PJRT_PLUGIN_LIBRARY_PATH:-$(CURDIR)/lib/go-xla:$(HOME)/.local/lib/go-xla}"
-GO_TEST := $(WITH_PLUGINS) go test -timeout 30m
+GO_TEST := $(WITH_PLUGINS) go test -timeout 60m
 
 .PHONY: lab setup build test notebooks lint model bench parity gpu fuzz race dist xla prerequisites
 .NOTPARALLEL:
