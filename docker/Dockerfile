@@ -25,6 +25,7 @@ ENTRYPOINT ["tini", "--", "/opt/yatbox/docker/start.sh"]
 
 FROM cpu AS cuda
 # These wheels hold only libraries, which Python never imports, so any Python may unpack them.
-RUN /opt/yatbox/.tools/venv/bin/python -m pip install --no-cache-dir --no-deps --only-binary :all: --python-version 3.12 \
+RUN /opt/yatbox/.tools/venv/bin/python -m pip install --no-cache-dir --no-deps --only-binary :all: \
+    --python-version 3.12 --ignore-requires-python \
     --target /opt/yatbox/lib/go-xla --requirement /opt/yatbox/tools/requirements-xla-cuda.txt
 ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility

@@ -9,6 +9,7 @@ import (
 	"github.com/gomlx/gomlx/ml/layers/activation"
 
 	"github.com/yatbox/yatbox/internal/ops"
+	"github.com/yatbox/yatbox/internal/vec"
 )
 
 // A Kind says how a memory compares its input x with its keys.
@@ -30,7 +31,7 @@ func FFNKinds() []Kind { return []Kind{Yat, ReLU, GELU, SwiGLU} }
 func (k Kind) parameters(width, slots int) int {
 	count := 0
 	for _, w := range (&Memory{Kind: k}).weights(width, slots) {
-		count += sizeOf(w.shape)
+		count += vec.Size(w.shape)
 	}
 	return count
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/device"
 	"github.com/yatbox/yatbox/internal/tensorfile"
+	"github.com/yatbox/yatbox/internal/vec"
 )
 
 // postExport is the model.json that was published with the post.
@@ -44,7 +45,7 @@ func loadPost(path string) (_ *Model, err error) {
 
 	stored := export.read(filepath.Join(filepath.Dir(path), "weights.bin"))
 	get := func(name string, shape ...int) *Tensor {
-		if len(stored[name]) != sizeOf(shape) {
+		if len(stored[name]) != vec.Size(shape) {
 			panic(fmt.Errorf("%s: tensor %q is missing, or does not have shape %v", path, name, shape))
 		}
 		return NewTensor(stored[name], shape...)
@@ -80,7 +81,7 @@ func (e postExport) read(path string) map[string][]float32 {
 	mismatch := fmt.Errorf("%s is truncated, or does not belong to its model.json; download both again", path)
 	stored := map[string][]float32{}
 	for _, tensor := range e.Tensors {
-		size := sizeOf(tensor.Shape)
+		size := vec.Size(tensor.Shape)
 		if size < 0 || size > len(rest) {
 			panic(mismatch)
 		}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/yatbox/yatbox/internal/tensorfile"
+	"github.com/yatbox/yatbox/internal/vec"
 )
 
 // A Tensor is an immutable float32 array in host memory, in row-major order.
@@ -17,7 +18,7 @@ type Tensor struct {
 
 // NewTensor takes ownership of values. It panics if they don't fill the shape.
 func NewTensor(values []float32, shape ...int) *Tensor {
-	if len(values) != sizeOf(shape) {
+	if len(values) != vec.Size(shape) {
 		panic(fmt.Errorf("yat: %d values don't fill the shape %v", len(values), shape))
 	}
 	return &Tensor{slices.Clone(shape), values}
@@ -30,15 +31,7 @@ func Matrix(rows ...[]float32) *Tensor {
 
 // Filled returns a tensor with one value everywhere.
 func Filled(value float32, shape ...int) *Tensor {
-	return NewTensor(slices.Repeat([]float32{value}, sizeOf(shape)), shape...)
-}
-
-func sizeOf(shape []int) int {
-	size := 1
-	for _, n := range shape {
-		size *= n
-	}
-	return size
+	return NewTensor(slices.Repeat([]float32{value}, vec.Size(shape)), shape...)
 }
 
 // Shape is the size of each axis; a scalar has none.

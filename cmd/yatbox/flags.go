@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -84,12 +85,28 @@ func (f corpusFlag) tokenized(s *session, model *yat.Model) (*data.Corpus, error
 	return data.NewCorpus(text, model.Tokenizer())
 }
 
-type outFlags struct {
-	Out   string `required:"" placeholder:"PATH" help:"Where to save the result."`
-	Force bool   `help:"Replace it if it exists."`
+type forceFlag struct {
+	Force bool `help:"Replace that file if it exists."`
 }
 
-func (f outFlags) check() error { return outfile.Check(f.Out, f.Force) }
+// check stops the command, before any work, if it is to write a file and may not.
+func (f forceFlag) check(path string) {
+	if path != "" {
+		check(outfile.Check(path, f.Force))
+	}
+}
+
+type outFlags struct {
+	Out string `required:"" placeholder:"PATH" help:"Where to save the result."`
+	forceFlag
+}
+
+func (f outFlags) Validate() error {
+	if f.Out == "" {
+		return errors.New("--out needs the name of a file")
+	}
+	return nil
+}
 
 // count is a flag that must be 1 or more, where the library would take 0 as unset.
 type count int

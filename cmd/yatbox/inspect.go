@@ -8,7 +8,6 @@ import (
 
 	"github.com/natefinch/atomic"
 
-	"github.com/yatbox/yatbox/internal/outfile"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/plot"
 )
@@ -94,13 +93,11 @@ type traceCommand struct {
 	Window  count  `default:"1" help:"How many layers' MLPs or attention to restore at once."`
 	Seed    uint64 `placeholder:"S" help:"Fixes the noise."`
 	PNG     string `placeholder:"FILE" help:"Also save the heat maps."`
-	Force   bool   `help:"Replace that file if it exists."`
+	forceFlag
 }
 
 func (c *traceCommand) Run(s *session) error {
-	if c.PNG != "" {
-		check(outfile.Check(c.PNG, c.Force))
-	}
+	c.check(c.PNG)
 	o := whitebox.TraceOptions{Answer: c.Answer.String(), Window: int(c.Window), Seed: c.Seed}
 	trace := must(whitebox.Trace(s.ctx, c.open(s), c.Prompt.String(), c.Subject.String(), o))
 	if c.PNG != "" {
@@ -113,16 +110,14 @@ type contextsCommand struct {
 	modelFlags
 	layerFlag
 	corpusFlag
-	Slot  []int  `placeholder:"U" help:"Default: all."`
-	Top   count  `default:"8" help:"How many contexts to keep for a slot."`
-	HTML  string `placeholder:"FILE" help:"Save a page in which to browse and search the slots."`
-	Force bool   `help:"Replace that file if it exists."`
+	Slot []int  `placeholder:"U" help:"Default: all."`
+	Top  count  `default:"8" help:"How many contexts to keep for a slot."`
+	HTML string `placeholder:"FILE" help:"Save a page in which to browse and search the slots."`
+	forceFlag
 }
 
 func (c *contextsCommand) Run(s *session) error {
-	if c.HTML != "" {
-		check(outfile.Check(c.HTML, c.Force))
-	}
+	c.check(c.HTML)
 	model, text := c.open(s), s.stdin
 	if c.Corpus == "" {
 		text = strings.NewReader(must(c.text(s)))

@@ -103,7 +103,7 @@ type saved struct {
 func (s saved) String() string { return "saved " + s.Out }
 
 func (c *calibrateCommand) Run(s *session) error {
-	check(c.check())
+	c.check(c.Out)
 	model := c.open(s)
 	model = must(whitebox.Calibrate(s.ctx, model, must(c.tokenized(s, model))))
 	return s.print(saved{c.Out}, model.Save(c.Out))

@@ -51,18 +51,8 @@ func Open(name backend.Name, options backend.Options) (*Device, error) {
 // Compilations counts the programs compiled so far.
 func (d *Device) Compilations() int { return int(d.compiled.Load()) }
 
-// Workers is the number of programs worth running at once. Small programs use
-// a CPU better side by side than each spread over every core.
-func (d *Device) Workers() int {
-	if d.Kind == backend.CUDA {
-		return 1
-	}
-	return min(runtime.GOMAXPROCS(0), 8)
-}
-
-// Compile returns the program for name and the input shapes, building it on
-// first use. So name must tell apart everything else that build depends on.
-func (d *Device) Compile(name string, build Func, inputs []shapes.Shape) *graph.Graph {
+// program returns the program for name and the input shapes, building it on first use.
+func (d *Device) program(name string, build Func, inputs []shapes.Shape) *graph.Graph {
 	key := []byte(name)
 	for _, shape := range inputs {
 		key = append(key, ';', byte(shape.DType))
@@ -94,24 +84,16 @@ func (d *Device) compile(build Func, inputs []shapes.Shape) *graph.Graph {
 	return g
 }
 
-// Call runs the program that [Device.Compile] gives. The caller frees the outputs.
+// Call runs build, compiled once for each name and set of input shapes. So name
+// must tell apart everything else that build depends on. The caller frees the outputs.
 func (d *Device) Call(name string, build Func, inputs ...Value) []Value {
-	buffers := make([]compute.Buffer, len(inputs))
+	buffers, given := make([]compute.Buffer, len(inputs)), make([]shapes.Shape, len(inputs))
 	for i, input := range inputs {
-		buffers[i] = Must(input.Buffer(d.Backend.Backend, 0))
+		buffers[i], given[i] = Must(input.Buffer(d.Backend.Backend, 0)), input.Shape()
 	}
-	outputs := d.Compile(name, build, Shapes(inputs)).RunWithBuffers(buffers, make([]bool, len(inputs)), 0)
+	outputs := d.program(name, build, given).RunWithBuffers(buffers, make([]bool, len(inputs)), 0)
 	runtime.KeepAlive(inputs)
 	return outputs
-}
-
-// Shapes returns the shape of each value.
-func Shapes(values []Value) []shapes.Shape {
-	all := make([]shapes.Shape, len(values))
-	for i, value := range values {
-		all[i] = value.Shape()
-	}
-	return all
 }
 
 // Floats copies values to the device.

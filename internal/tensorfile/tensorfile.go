@@ -14,8 +14,8 @@ import (
 	"github.com/nlpodyssey/safetensors"
 )
 
-// MaxBytes is the size of the largest file that is read.
-const MaxBytes = 16 << 30
+// maxBytes is the size of the largest file that is read.
+const maxBytes = 16 << 30
 
 // An Array is a tensor's shape and its values in row-major order.
 type Array struct {
@@ -31,7 +31,7 @@ type File struct {
 
 // Read parses the file at path.
 func Read(path string) (*File, error) {
-	if info, err := os.Stat(path); err == nil && info.Size() > MaxBytes {
+	if info, err := os.Stat(path); err == nil && info.Size() > maxBytes {
 		return nil, fmt.Errorf("%s is larger than the limit of 16 GiB", path)
 	}
 	content, err := os.ReadFile(path)

@@ -117,6 +117,15 @@ func Matrix(values []float32, rows int) blas32.General {
 	return blas32.General{Rows: rows, Cols: columns, Stride: columns, Data: values}
 }
 
+// Size is the number of entries in an array of the given shape.
+func Size(shape []int) int {
+	size := 1
+	for _, n := range shape {
+		size *= n
+	}
+	return size
+}
+
 // Range returns 0 to n−1.
 func Range(n int) []int {
 	all := make([]int, n)

@@ -43,12 +43,12 @@ func (c *covariance) solve(keys *yat.Tensor) *yat.Tensor {
 	return linear.Tensor(solved.T())
 }
 
-// covariances returns one for each layer. They are cached on disk, by the model and the text.
-func (o Options) covariances(ctx context.Context, model *yat.Model, layers []int) map[int]*covariance {
-	base := fmt.Sprint(model.Fingerprint(), model.Start(), o.Text)
+// covariances returns one for each layer. They are cached on disk, by the model's fingerprint and the text.
+func (o Options) covariances(ctx context.Context, model *yat.Model, fingerprint string) map[int]*covariance {
+	base := fmt.Sprint(fingerprint, model.Start(), o.Text)
 	windows := sync.OnceValue(func() [][]int32 { return o.windows(ctx, model, base) })
 	all := map[int]*covariance{}
-	for _, layer := range layers {
+	for _, layer := range o.Layers {
 		m := o.matrixIn(model, layer)
 		upper := cached(base+m.name, []int{m.keyWidth, m.keyWidth}, func() *yat.Tensor { return factorOf(secondMoment(ctx, model, m, windows())) })
 		all[layer] = &covariance{}

@@ -26,12 +26,11 @@ const MaxFacts = 10_000
 func Edit(ctx context.Context, model *yat.Model, facts []Fact, o Options) (_ *Edited, err error) {
 	defer device.Catch(&err)
 	o = device.Must(o.resolved(model))
+	facts = device.Must(normalised(facts))
+	device.Check(checkConflicts(facts))
 	requests := requestsOf(model, facts)
-	if err := checkConflicts(device.Must(normalised(facts))); err != nil {
-		return nil, err
-	}
-	covariances := o.covariances(ctx, model, o.Layers)
 	edited := &Edited{Model: model, Patch: yat.Patch{Base: model.Fingerprint()}}
+	covariances := o.covariances(ctx, model, edited.Patch.Base)
 	if o.Method == MEMIT {
 		o.memit(ctx, edited, requests, covariances)
 		return edited, nil
@@ -51,7 +50,7 @@ func requestsOf(model *yat.Model, facts []Fact) (requests []request) {
 	if len(facts) > MaxFacts {
 		panic(fmt.Errorf("there are %d facts; the limit is %d", len(facts), MaxFacts))
 	}
-	for _, fact := range device.Must(normalised(facts)) {
+	for _, fact := range facts {
 		requests = append(requests, requestOf(model, fact))
 	}
 	return requests

@@ -66,7 +66,8 @@ func EvaluateSingly(ctx context.Context, model *yat.Model, facts []Fact, o Optio
 	facts = device.Must(normalised(facts))
 	var t totals
 	var losses []float64
-	for i, update := range o.rankOneUpdates(ctx, model, requestsOf(model, facts), o.covariances(ctx, model, o.Layers)[o.Layers[0]]) {
+	requests := requestsOf(model, facts)
+	for i, update := range o.rankOneUpdates(ctx, model, requests, o.covariances(ctx, model, model.Fingerprint())[o.Layers[0]]) {
 		edited := device.Must(model.WithUpdates(update))
 		t.add(ctx, edited, facts[i:i+1])
 		if i < 3 {

@@ -48,8 +48,7 @@ func (s Start) Model(config yat.Config, tokenizer data.Tokenizer, seed uint64) (
 		case strings.HasSuffix(role, "gain"):
 			return yat.Filled(1, shape...), nil
 		}
-		size := len(yat.Filled(0, shape...).Values())
-		return yat.NewTensor(vec.Normal(rng, size, spread[role]), shape...), nil
+		return yat.NewTensor(vec.Normal(rng, vec.Size(shape), spread[role]), shape...), nil
 	})
 }
 

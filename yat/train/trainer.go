@@ -8,14 +8,13 @@ import (
 
 	"github.com/gomlx/compute/dtypes"
 	"github.com/gomlx/gomlx/core/autodiff"
+	. "github.com/gomlx/gomlx/core/graph"
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/device"
 	"github.com/yatbox/yatbox/internal/ops"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/backend"
-
-	. "github.com/gomlx/gomlx/core/graph"
 )
 
 // A trainer holds a model and its optimizer's state on devices, and takes steps.
