@@ -2,8 +2,10 @@ package yat_test
 
 import (
 	"context"
+	"io"
 	"math"
 	"math/rand/v2"
+	"runtime/pprof"
 	"slices"
 	"testing"
 
@@ -156,5 +158,18 @@ func TestKindsAreMatchedInSize(t *testing.T) {
 	}
 	for _, kind := range yat.FFNKinds() {
 		Near(t, string(kind), size(kind)/size(yat.Yat), 1, 0.002)
+	}
+}
+
+// Unless XLA's threads block signals, the profiler's abort the process.
+func TestProfilingChangesNothing(t *testing.T) {
+	model := Must(yat.Shakespeare())
+	rows := slices.Repeat(yat.Rows(Must(model.Encode(data.Soliloquy))), 8)
+	want := Must(model.NextLogits(t.Context(), rows...))
+	if pprof.StartCPUProfile(io.Discard) == nil {
+		defer pprof.StopCPUProfile()
+	}
+	for range 40 {
+		AllNear(t, "logits", Must(model.NextLogits(t.Context(), rows...)).Values(), want.Values(), 1e-4)
 	}
 }

@@ -95,6 +95,7 @@ func openXLA(name Name, options Options) (started compute.Backend, err error) {
 		variables["GOPJRT_CUDA_CHECKS"] = "0"
 	}
 	defer setVariables(variables)()
+	defer blockSignals()()
 
 	config := fmt.Sprintf("%s,tf32=%t,shared_buffers=%t", path, name == CUDA && options.TF32, name == CPU)
 	err = exceptions.TryCatch[error](func() {
