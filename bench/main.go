@@ -44,5 +44,9 @@ func seconds(work func()) float64 {
 	return time.Since(began).Seconds()
 }
 
-// warm times work after one untimed run, as the peers do.
-func warm(work func()) fields { return fields{"cold": seconds(work), "seconds": seconds(work)} }
+// warm times work once with its compilation, and then takes the median of three, as the peers do.
+func warm(work func()) fields {
+	cold, times := seconds(work), []float64{seconds(work), seconds(work), seconds(work)}
+	slices.Sort(times)
+	return fields{"cold": cold, "seconds": times[1]}
+}

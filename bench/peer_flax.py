@@ -127,7 +127,10 @@ def sweep(weights: Weights, slot: str) -> None:
         text = jnp.zeros((11, len(prompt) + added), jnp.int32).at[:, : len(prompt)].set(prompt)
         return jax.lax.fori_loop(len(prompt), len(prompt) + added, extend, text)
 
-    report(seconds=median_seconds(lambda: generate(params, gains, jax.random.key(0)).block_until_ready(), 1, 1))
+    def work() -> None:
+        generate(params, gains, jax.random.key(0)).block_until_ready()
+
+    report(cold=median_seconds(work, 0, 1), seconds=median_seconds(work, 0, 3))
 
 
 def attribute(weights: Weights, prompt: str) -> None:

@@ -95,11 +95,10 @@ class Bench:
             )
 
     def sweep(self) -> None:
-        programs: dict[str, Callable[[], Result]] = {
-            "JAX": partial(peer, "flax", "sweep", BUILT_IN, 7),
-            "yatbox": partial(task, "sweep", 7, backend=self.backend),
-        }
-        self.race("a sweep of 11 gains × 200 characters, compiled already", "seconds", programs)
+        programs: dict[str, Callable[[], Result]] = {"JAX": partial(peer, "flax", "sweep", BUILT_IN, 7)}
+        programs |= {f"yatbox, {name}": partial(task, "sweep", 7, backend=name) for name in (self.backend, "go")}
+        for name, runs in self.race("a sweep of 11 gains × 200 characters, compiled", "seconds", programs).items():
+            print(f"  {name}: the first sweep, which compiles, takes {median(r['cold'] for r in runs):.2f} s")
 
     def attribution(self, title: str, name: str, theirs: Callable[[], Result], *arguments: str) -> None:
         ours = partial(yatbox, "attribute", *arguments, backend=self.backend)

@@ -275,6 +275,11 @@ func TestConcurrentAnalyses(t *testing.T) {
 	for i := range together {
 		group.Go(func() { together[i] = analyse(i) })
 	}
+	for range 2 { // Enough work to open the runtime's lanes.
+		group.Go(func() {
+			Must(model.Continue(t.Context(), slices.Repeat(yat.Rows([]int32{1}), 100), yat.Sampling{Tokens: 20}))
+		})
+	}
 	group.Wait()
 	for i, got := range together {
 		if want := analyse(i); got != want {

@@ -36,10 +36,12 @@ func padded(n, digits int) int {
 	return (n + step - 1) / step * step
 }
 
+// wide reports whether a model's products are large enough to outweigh the cost of a call.
+func (m *Model) wide() bool { return m.config.Width >= 512 }
+
 // paddedLength is finer where wasted positions would cost more than compiling.
 func (m *Model) paddedLength(length, rows int) int {
-	const wideModel = 512
-	if rows > 1 && m.config.Width >= wideModel {
+	if rows > 1 && m.wide() {
 		return min(padded(max(length, 4), 2), m.config.Context)
 	}
 	return min(padded(max(length, 16), 1), m.config.Context)

@@ -1,6 +1,8 @@
 package yat
 
 import (
+	"slices"
+
 	"github.com/gomlx/compute"
 	. "github.com/gomlx/gomlx/core/graph"
 
@@ -32,4 +34,44 @@ func (c *layerCache) extended(past []input, positions, k, v *Node) []*Node {
 func (c *layerCache) replace(keysAndValues []device.Value) {
 	device.Free(c.keysAndValues...)
 	c.keysAndValues = keysAndValues
+}
+
+// prime starts the caches empty, and runs up to so many tokens of each row, one at a time.
+func (b *batch) prime(caches []layerCache, tokens int) {
+	c := b.model.config
+	for layer := range caches {
+		empty := Filled(0, b.height, caches[layer].capacity, c.Heads, c.Width/c.Heads)
+		caches[layer].replace([]device.Value{b.runtime.upload(empty), b.runtime.upload(empty)})
+	}
+	begun := *b
+	begun.rows = slices.Clone(b.rows)
+	for seen := 1; seen <= tokens; seen++ {
+		for i, row := range b.rows {
+			begun.rows[i].Tokens = row.Tokens[:min(seen, len(row.Tokens))]
+		}
+		begun.advance(caches)
+	}
+}
+
+// advance runs what the caches have not seen, and returns each row's last output, [B, D].
+func (b *batch) advance(caches []layerCache) *Tensor {
+	m := b.model
+	var x device.Value
+	defer func() { device.Free(x) }()
+	if caches[0].keysAndValues == nil {
+		x = b.embed()
+	} else {
+		newest := Filled(0, b.height, m.config.Width)
+		for i, row := range b.rows {
+			m.embedding(newest.Row(i), row.Tokens[len(row.Tokens)-1], len(row.Tokens)-1)
+		}
+		x = b.runtime.device.Floats(newest.values, b.height, 1, m.config.Width)
+	}
+	for layer := range caches {
+		narrow := layer == m.LastLayer() && x.Shape().Dim(1) > 1
+		next, _ := b.runLayer(layerStep{layer: layer, narrow: narrow}, x, &caches[layer])
+		device.Free(x)
+		x = next
+	}
+	return NewTensor(device.Read(x), b.height, m.config.Width).Slice(0, len(b.rows))
 }

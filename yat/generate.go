@@ -49,18 +49,23 @@ func (m *Model) Generate(ctx context.Context, prompt string, sampling Sampling) 
 func (m *Model) Continue(ctx context.Context, rows []Row, sampling Sampling) (added [][]int32, err error) {
 	defer device.Catch(&err)
 	device.Check(m.checkGeneration(rows, sampling))
-	g := generation{model: m, rows: slices.Clone(rows), sampling: sampling}
-	for i := range g.rows {
-		g.rows[i].Tokens = slices.Clone(rows[i].Tokens)
+	grown, draws := slices.Clone(rows), make([]*rand.Rand, len(rows))
+	for i := range rows {
 		stream := uint64(i)
 		if sampling.Paired {
 			stream = math.MaxUint64
 		}
-		g.draws = append(g.draws, rand.New(rand.NewPCG(sampling.Seed, stream)))
+		grown[i].Tokens, draws[i] = slices.Clone(rows[i].Tokens), rand.New(rand.NewPCG(sampling.Seed, stream))
 	}
-	g.whileItFits(ctx)
-	g.sliding(ctx)
-	for i, row := range g.rows {
+	lanes := m.lanesFor(len(rows), sampling.Tokens)
+	count := min(len(lanes), len(rows))
+	lanes[0].device.Each(ctx, count, func(lane int) {
+		from, to := lane*len(rows)/count, (lane+1)*len(rows)/count
+		g := generation{model: m.On(lanes[lane]), rows: grown[from:to], draws: draws[from:to], sampling: sampling}
+		g.whileItFits(ctx)
+		g.sliding(ctx)
+	})
+	for i, row := range grown {
 		added = append(added, row.Tokens[len(rows[i].Tokens):])
 	}
 	return added, nil
@@ -87,6 +92,7 @@ func (m *Model) nextPass(rows []Row) Pass {
 	return Pass{Rows: rows, Record: []Site{m.Output()}, LastOnly: true}
 }
 
+// A generation adds tokens to rows, in place.
 type generation struct {
 	model    *Model
 	rows     []Row
@@ -112,33 +118,16 @@ func (g *generation) whileItFits(ctx context.Context) {
 		caches[layer].capacity = m.paddedLength(longest+steps-1, 1)
 		defer caches[layer].replace(nil)
 	}
+	// Feeding a small model a short prompt token by token takes far less time than
+	// compiling the programs that would take it whole.
+	const shortPrompt = 32
+	if longest <= shortPrompt && !m.wide() {
+		b.prime(caches, longest-1)
+	}
 	for g.done < steps {
 		device.Check(ctx.Err())
 		g.extend(ctx, b.advance(caches))
 	}
-}
-
-// advance runs what the caches have not seen, and returns each row's last output, [B, D].
-func (b *batch) advance(caches []layerCache) *Tensor {
-	m := b.model
-	var x device.Value
-	defer func() { device.Free(x) }()
-	if caches[0].keysAndValues == nil {
-		x = b.embed()
-	} else {
-		newest := Filled(0, b.height, m.config.Width)
-		for i, row := range b.rows {
-			m.embedding(newest.Row(i), row.Tokens[len(row.Tokens)-1], len(row.Tokens)-1)
-		}
-		x = b.runtime.device.Floats(newest.values, b.height, 1, m.config.Width)
-	}
-	for layer := range caches {
-		narrow := layer == m.LastLayer() && x.Shape().Dim(1) > 1
-		next, _ := b.runLayer(layerStep{layer: layer, narrow: narrow}, x, &caches[layer])
-		device.Free(x)
-		x = next
-	}
-	return NewTensor(device.Read(x), b.height, m.config.Width).Slice(0, len(b.rows))
 }
 
 // sliding generates the rest. Positions are absolute, so once the window moves

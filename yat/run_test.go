@@ -65,18 +65,37 @@ func TestLensIgnoresScale(t *testing.T) {
 
 func TestCachedGenerationMatchesWholePasses(t *testing.T) {
 	for _, model := range []*yat.Model{Tiny(yat.Yat, 5), TinyGPT2()} {
-		rows := yat.Rows(Must(model.Encode("To")), Must(model.Encode("Whether 'tis nobler")))
-		rows[1].Edits = []yat.Edit{Must(model.Gain(0, 3, 5))}
-		count := model.Config().Context + 4 // Far enough for the window to slide.
-		added := Must(model.Continue(t.Context(), rows, yat.Sampling{Tokens: count}))
-		for i, row := range rows {
-			for step, token := range added[i] {
-				logits := Must(model.NextLogits(t.Context(), row)).Row(0)
-				if logits[token] < slices.Max(logits)-1e-4 || len(added[i]) != count {
-					t.Fatalf("row %d, step %d: token %d is not the likeliest", i, step, token)
+		// A short prompt fills the cache token by token, and a long one all at once.
+		for _, length := range []int{19, model.Config().Context - 4} {
+			rows := yat.Rows(Must(model.Encode("To")), Must(model.Encode(data.Soliloquy))[:length])
+			rows[1].Edits = []yat.Edit{Must(model.Gain(0, 3, 5))}
+			count := model.Config().Context + 4 // Far enough for the window to slide.
+			added := Must(model.Continue(t.Context(), rows, yat.Sampling{Tokens: count}))
+			for i, row := range rows {
+				for step, token := range added[i] {
+					logits := Must(model.NextLogits(t.Context(), row)).Row(0)
+					if logits[token] < slices.Max(logits)-1e-4 || len(added[i]) != count {
+						t.Fatalf("row %d, step %d: token %d is not the likeliest", i, step, token)
+					}
+					row.Tokens = append(row.Tokens, token)
 				}
-				row.Tokens = append(row.Tokens, token)
 			}
+		}
+	}
+}
+
+// A long generation is shared out among the cores, and a short one is not.
+func TestALongGenerationBeginsAsAShortOne(t *testing.T) {
+	runtime := Must(yat.NewRuntime(""))
+	defer runtime.Close()
+	model, rows := Tiny(yat.Yat, 9).On(runtime), make([]yat.Row, 7)
+	for i := range rows {
+		rows[i] = yat.Row{Tokens: Must(model.Encode(data.Soliloquy[:1+i])), Edits: []yat.Edit{Must(model.Gain(1, i, 20))}}
+	}
+	short := Must(model.Continue(t.Context(), rows, yat.Sampling{Tokens: 40, Temperature: 1}))
+	for i, long := range Must(model.Continue(t.Context(), rows, yat.Sampling{Tokens: 300, Temperature: 1})) {
+		if len(long) != 300 || !slices.Equal(long[:40], short[i]) {
+			t.Errorf("row %d has %d tokens, and begins %v; want %v", i, len(long), long[:40], short[i])
 		}
 	}
 }

@@ -18,6 +18,9 @@ type Runtime struct {
 	device *device.Device
 	// copies maps a weak pointer to each uploaded tensor to its *upload.
 	copies sync.Map
+
+	mu    sync.Mutex
+	lanes []*Runtime // nil until a long generation needs them
 }
 
 // NewRuntime starts a backend in full float32 precision; see [backend.Open].
@@ -63,10 +66,20 @@ func (r *Runtime) checkOpen() error {
 func (r *Runtime) Backend() *backend.Backend { return r.device.Backend }
 
 // Compilations counts the programs compiled so far.
-func (r *Runtime) Compilations() int { return r.device.Compilations() }
+func (r *Runtime) Compilations() (count int) {
+	for _, d := range r.devices() {
+		count += d.Compilations()
+	}
+	return count
+}
 
 // Close releases the backend. Later runs return an error.
 func (r *Runtime) Close() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, lane := range r.lanes {
+		lane.Close()
+	}
 	r.copies.Range(func(key, _ any) bool {
 		r.release(key)
 		return true

@@ -22,6 +22,11 @@ func (d *Device) Each(ctx context.Context, n int, work func(i int)) {
 }
 
 func each(ctx context.Context, n, limit int, work func(i int)) {
+	if n == 1 { // A goroutine would wake another core, which costs as much as a small program.
+		Check(ctx.Err())
+		work(0)
+		return
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(limit)
 	for i := range n {
