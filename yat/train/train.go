@@ -126,7 +126,7 @@ func (o Options) loop(ctx context.Context, corpus *data.Corpus, t *trainer, c *c
 		if stopping != nil {
 			panic(fmt.Errorf("training stopped at step %d (%w); %s", t.step, stopping, o.kept(c.Step)))
 		}
-		taken := t.advance(corpus, min(stretch, c.Recipe.Steps-t.step))
+		taken := t.advance(corpus, min(t.stride(), c.Recipe.Steps-t.step))
 		if !yat.NewTensor(taken, len(taken)).Finite() {
 			panic(o.diverged(t.step, c.Step))
 		}

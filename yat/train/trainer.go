@@ -35,6 +35,16 @@ type trainer struct {
 // stretch is how many steps' batches are uploaded, and losses read back, at once.
 const stretch = 10
 
+// stride is how many steps to take before the next report, checkpoint or stop:
+// a stretch, unless that would keep a CPU for more than a few seconds.
+func (t *trainer) stride() int {
+	const multiplications = 30e9
+	if t.team[0].Kind == backend.CUDA {
+		return stretch
+	}
+	return min(max(multiplications/(t.model.Size()*t.recipe.Batch*t.model.Config().Context), 1), stretch)
+}
+
 // rngWords is the size of a shard's random state.
 const rngWords = 3
 
