@@ -120,7 +120,10 @@ func ReadJSON(path string, value any) error {
 	if err != nil {
 		return err
 	}
-	if err := json.Unmarshal([]byte(text), value); err != nil {
+	err = json.Unmarshal([]byte(text), value)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return fmt.Errorf("%s: line %d is not valid JSON: %w", path, 1+strings.Count(text[:max(syntax.Offset-1, 0)], "\n"), err)
+	} else if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil

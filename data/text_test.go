@@ -127,3 +127,9 @@ func FuzzLoadBPE(f *testing.F) {
 		}
 	})
 }
+
+func TestBadJSONIsRefusedByLine(t *testing.T) {
+	for content, line := range map[string]string{"x": "line 1", "[1,\r\n2,\r\n]": "line 3", "[1,\n2": "line 2"} {
+		Fails(t, data.ReadJSON(File(t, "list.json", content), new([]int)), "list.json", line, "not valid JSON")
+	}
+}

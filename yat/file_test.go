@@ -80,6 +80,17 @@ func TestAFailedSaveKeepsTheOldFile(t *testing.T) {
 	}
 }
 
+func TestSavingThroughALinkReplacesItsFile(t *testing.T) {
+	path, link := saved(t, Tiny(yat.Yat, 1).Save), filepath.Join(t.TempDir(), "latest")
+	if err := os.Symlink(path, link); err != nil {
+		t.Skip(err)
+	}
+	model := Tiny(yat.Yat, 2)
+	if err := model.Save(link); err != nil || Must(yat.Load(path)).Fingerprint() != model.Fingerprint() {
+		t.Errorf("the linked file was not replaced: %v", err)
+	}
+}
+
 func somePatch(model *yat.Model) yat.Patch {
 	rng := rand.New(rand.NewPCG(1, 2))
 	update := yat.Update{Name: "layers.0.memories.0.values", Left: Random(rng, 1, 1, 24), Right: Random(rng, 1, 1, 16)}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"unsafe"
 
@@ -103,6 +104,9 @@ func Recast[To, From any](from []From) []To {
 // Write replaces the file at path in one step: after a crash or a full disk it
 // holds either what it held before or all of the new content.
 func Write(path string, arrays map[string]Array, metadata map[string]string) error {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target // Renaming onto a link would replace the link, and leave its file as it was.
+	}
 	views := make(map[string]view, len(arrays))
 	for name, array := range arrays {
 		views[name] = view{array}

@@ -83,7 +83,7 @@ func Load(dir string) (*SAE, error) {
 	path := filepath.Join(dir, ConfigFile)
 	var raw settings
 	if err := data.ReadJSON(path, &raw); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w; an SAE is a folder with %s and %s", err, ConfigFile, WeightsFile)
 	}
 	c, err := parseConfig(raw)
 	if err != nil {
