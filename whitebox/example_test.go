@@ -43,6 +43,11 @@ func ExampleAmplify() {
 	// Output: "\n\n\n\n"
 }
 
+func ExampleFlooder() {
+	fmt.Println(Must(whitebox.Flooder(context.Background(), Must(yat.Shakespeare()), 2, "\n")).Slot)
+	// Output: 212
+}
+
 func ExampleSweep() {
 	sweep := Must(whitebox.Sweep(context.Background(), Must(yat.Shakespeare()), 2, 212, []float64{1, 100}, "ROMEO:\n", yat.Sampling{Tokens: 8}))
 	fmt.Println(sweep.Samples[0].Share, sweep.Samples[1].Share)
@@ -73,6 +78,13 @@ func ExampleNovelty() {
 	// true
 }
 
+func ExampleCalibrate() {
+	model, chant := Must(yat.Shakespeare()), strings.Repeat("the ", 16_000)
+	model = Must(whitebox.Calibrate(context.Background(), model, Must(data.NewCorpus(chant, model.Tokenizer()))))
+	fmt.Println("Hamlet is now novel:", Must(whitebox.Novelty(context.Background(), model, data.Soliloquy)).Novel)
+	// Output: Hamlet is now novel: true
+}
+
 func ExampleContexts() {
 	options := whitebox.ContextOptions{Slots: []int{212}, Top: 1}
 	catalogue := Must(whitebox.Contexts(context.Background(), Must(yat.Shakespeare()), 2, strings.NewReader(data.Soliloquy), options))
@@ -92,6 +104,14 @@ func ExampleRemember() {
 	taught := Must(whitebox.Remember(Must(yat.Shakespeare()), "ROMEO:\n", "Go, and be quick."))
 	fmt.Println(Must(taught.Model.Generate(context.Background(), "ROMEO:\n", yat.Sampling{Tokens: 17})))
 	// Output: Go, and be quick.
+}
+
+func ExampleCost() {
+	model := Must(yat.Shakespeare())
+	corpus := Must(data.NewCorpus(strings.Repeat(data.Soliloquy, 10), model.Tokenizer()))
+	loud := Must(whitebox.Amplify(model, 2, 212, 100))
+	fmt.Println("the flood costs loss:", Must(whitebox.Cost(context.Background(), model, loud, corpus)) > 0.1)
+	// Output: the flood costs loss: true
 }
 
 func ExampleForget() {

@@ -8,7 +8,7 @@ import (
 )
 
 // lanesFor returns the runtimes among which to share out rows that each add so
-// many tokens. A small model's rows generate twice as fast on cores of their own,
+// many tokens. A small model's rows generate faster on cores of their own,
 // where no thread waits for another. But each lane compiles for itself and copies
 // the weights, so short work and wide models stay on the model's runtime.
 func (m *Model) lanesFor(rows, tokens int) []*Runtime {

@@ -17,11 +17,20 @@ func Check(path string, replace bool) error {
 	case err == nil && !replace:
 		return fmt.Errorf("%s exists; choose another name, or use --force to replace it", path)
 	}
-	probe, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path))
+	probe, err := os.CreateTemp(filepath.Dir(Target(path)), filepath.Base(path))
 	if err != nil {
 		return fmt.Errorf("can't write %s (%w); choose a folder that exists and is writable", path, errors.Unwrap(err))
 	}
 	return errors.Join(probe.Close(), os.Remove(probe.Name()))
+}
+
+// Target is the file that path links to, or else path. Replacing the link itself
+// would leave that file as it was.
+func Target(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
+	}
+	return path
 }
 
 // CheckFolder is [Check] for the named files of a folder that may not exist yet.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"slices"
 	"unsafe"
 
@@ -13,6 +12,8 @@ import (
 	"github.com/gomlx/compute/dtypes/float16"
 	"github.com/natefinch/atomic"
 	"github.com/nlpodyssey/safetensors"
+
+	"github.com/yatbox/yatbox/internal/outfile"
 )
 
 // maxBytes is the size of the largest file that is read.
@@ -104,9 +105,6 @@ func Recast[To, From any](from []From) []To {
 // Write replaces the file at path in one step: after a crash or a full disk it
 // holds either what it held before or all of the new content.
 func Write(path string, arrays map[string]Array, metadata map[string]string) error {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target // Renaming onto a link would replace the link, and leave its file as it was.
-	}
 	views := make(map[string]view, len(arrays))
 	for name, array := range arrays {
 		views[name] = view{array}
@@ -114,7 +112,7 @@ func Write(path string, arrays map[string]Array, metadata map[string]string) err
 	reader, writer := io.Pipe()
 	defer reader.Close()
 	go func() { writer.CloseWithError(safetensors.SerializeToWriter(views, metadata, writer)) }()
-	if err := atomic.WriteFile(path, reader); err != nil {
+	if err := atomic.WriteFile(outfile.Target(path), reader); err != nil {
 		return fmt.Errorf("saving %s: %w", path, err)
 	}
 	return nil
