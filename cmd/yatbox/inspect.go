@@ -6,8 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/natefinch/atomic"
-
 	"github.com/yatbox/yatbox/internal/outfile"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/plot"
@@ -102,7 +100,7 @@ func (c *traceCommand) Run(s *session) error {
 	o := whitebox.TraceOptions{Answer: c.Answer.String(), Window: int(c.Window), Seed: c.Seed}
 	trace := must(whitebox.Trace(s.ctx, c.open(s), c.Prompt.String(), c.Subject.String(), o))
 	if c.PNG != "" {
-		check(atomic.WriteFile(outfile.Target(c.PNG), bytes.NewReader(must(plot.Trace(trace).PNG()))))
+		check(outfile.Write(c.PNG, bytes.NewReader(must(plot.Trace(trace).PNG()))))
 	}
 	return s.print(trace, nil)
 }
@@ -136,7 +134,7 @@ func (c *contextsCommand) Run(s *session) error {
 	}}
 	catalogue := must(whitebox.Contexts(s.ctx, model, c.in(model), text, o))
 	if c.HTML != "" {
-		check(atomic.WriteFile(outfile.Target(c.HTML), strings.NewReader(string(plot.Page(catalogue)))))
+		check(outfile.Write(c.HTML, strings.NewReader(string(plot.Page(catalogue)))))
 		if !s.json {
 			return s.print(saved{c.HTML}, nil)
 		}

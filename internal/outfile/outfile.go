@@ -1,12 +1,15 @@
-// Package outfile checks a destination before any work is spent on it.
+// Package outfile checks a destination before any work is spent on it, and writes it.
 package outfile
 
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/natefinch/atomic"
 )
 
 // Check returns an error if path can't be written, or exists and replace is false.
@@ -17,18 +20,21 @@ func Check(path string, replace bool) error {
 	case err == nil && !replace:
 		return fmt.Errorf("%s exists; choose another name, or use --force to replace it", path)
 	}
-	probe, err := os.CreateTemp(filepath.Dir(Target(path)), filepath.Base(path))
+	probe, err := os.CreateTemp(filepath.Dir(target(path)), filepath.Base(path))
 	if err != nil {
 		return fmt.Errorf("can't write %s (%w); choose a folder that exists and is writable", path, errors.Unwrap(err))
 	}
 	return errors.Join(probe.Close(), os.Remove(probe.Name()))
 }
 
-// Target is the file that path links to, or else path. Replacing the link itself
+// Write replaces the file at path in one step.
+func Write(path string, content io.Reader) error { return atomic.WriteFile(target(path), content) }
+
+// target is the file that path links to, or else path. Replacing the link itself
 // would leave that file as it was.
-func Target(path string) string {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		return target
+func target(path string) string {
+	if linked, err := filepath.EvalSymlinks(path); err == nil {
+		return linked
 	}
 	return path
 }

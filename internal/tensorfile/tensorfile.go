@@ -10,7 +10,6 @@ import (
 
 	"github.com/gomlx/compute/dtypes/bfloat16"
 	"github.com/gomlx/compute/dtypes/float16"
-	"github.com/natefinch/atomic"
 	"github.com/nlpodyssey/safetensors"
 
 	"github.com/yatbox/yatbox/internal/outfile"
@@ -112,7 +111,7 @@ func Write(path string, arrays map[string]Array, metadata map[string]string) err
 	reader, writer := io.Pipe()
 	defer reader.Close()
 	go func() { writer.CloseWithError(safetensors.SerializeToWriter(views, metadata, writer)) }()
-	if err := atomic.WriteFile(outfile.Target(path), reader); err != nil {
+	if err := outfile.Write(path, reader); err != nil {
 		return fmt.Errorf("saving %s: %w", path, err)
 	}
 	return nil
