@@ -7,6 +7,13 @@ import (
 	"github.com/yatbox/yatbox/whitebox/rome"
 )
 
+type editCommands struct {
+	Remember rememberCommand `cmd:"" help:"Write new slots that continue a prompt as told."`
+	Forget   forgetCommand   `cmd:"" help:"Remove remembered slots."`
+	Edit     editCommand     `cmd:"" help:"Change facts with ROME or MEMIT, and save a patch."`
+	Layers   layersCommand   `cmd:"" help:"Score ROME in each layer, one fact at a time."`
+}
+
 type factFlags struct {
 	modelFlags
 	Facts      string `required:"" placeholder:"F" help:"A JSON list of CounterFact records."`

@@ -7,6 +7,10 @@ import (
 	"github.com/yatbox/yatbox/yat"
 )
 
+type runCommands struct {
+	Generate generateCommand `cmd:"" help:"Continue a prompt."`
+}
+
 type generateCommand struct {
 	modelFlags
 	Prompt      typed           `required:"" placeholder:"P" help:"The text to continue."`

@@ -11,6 +11,16 @@ import (
 	"github.com/yatbox/yatbox/whitebox/plot"
 )
 
+type lookCommands struct {
+	Read      readCommand      `cmd:"" help:"Show what slots write."`
+	Attribute attributeCommand `cmd:"" help:"Split a logit over heads and slots."`
+	Contexts  contextsCommand  `cmd:"" help:"Show what fires each slot."`
+	Peak      peakCommand      `cmd:"" help:"Measure the peak weight of each token of a text."`
+	Novelty   noveltyCommand   `cmd:"" help:"Score how unfamiliar a text is."`
+	Lens      lensCommand      `cmd:"" help:"Show the prediction after each layer."`
+	Trace     traceCommand     `cmd:"" help:"Find where a fact is kept, by causal tracing."`
+}
+
 type readCommand struct {
 	modelFlags
 	layerFlag

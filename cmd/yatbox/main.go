@@ -20,24 +20,11 @@ type commands struct {
 	Backend backend.Name `help:"auto, xla:cuda, xla:cpu or go." default:"auto" env:"YATBOX_BACKEND"`
 	JSON    bool         `help:"Print one JSON object."`
 
-	Tour      tourCommand      `cmd:"" group:"Start here" help:"Read, attribute, amplify and probe a model."`
-	Doctor    doctorCommand    `cmd:"" group:"Start here" help:"Say which backends work here, and how to get the rest."`
-	Train     trainCommand     `cmd:"" group:"Train and run" help:"Train a character model."`
-	Eval      evalCommand      `cmd:"" group:"Train and run" help:"Measure the validation loss."`
-	Generate  generateCommand  `cmd:"" group:"Train and run" help:"Continue a prompt."`
-	Calibrate calibrateCommand `cmd:"" group:"Train and run" help:"Calibrate novelty on a corpus."`
-	Read      readCommand      `cmd:"" group:"Look inside" help:"Show what slots write."`
-	Attribute attributeCommand `cmd:"" group:"Look inside" help:"Split a logit over heads and slots."`
-	Contexts  contextsCommand  `cmd:"" group:"Look inside" help:"Show what fires each slot."`
-	Peak      peakCommand      `cmd:"" group:"Look inside" help:"Measure the peak weight of each token of a text."`
-	Novelty   noveltyCommand   `cmd:"" group:"Look inside" help:"Score how unfamiliar a text is."`
-	Lens      lensCommand      `cmd:"" group:"Look inside" help:"Show the prediction after each layer."`
-	Trace     traceCommand     `cmd:"" group:"Look inside" help:"Find where a fact is kept, by causal tracing."`
-	SAE       saeCommand       `cmd:"" group:"Look inside" help:"Train a sparse autoencoder."`
-	Remember  rememberCommand  `cmd:"" group:"Edit" help:"Write new slots that continue a prompt as told."`
-	Forget    forgetCommand    `cmd:"" group:"Edit" help:"Remove remembered slots."`
-	Edit      editCommand      `cmd:"" group:"Edit" help:"Change facts with ROME or MEMIT, and save a patch."`
-	Layers    layersCommand    `cmd:"" group:"Edit" help:"Score ROME in each layer, one fact at a time."`
+	Start    startCommands `embed:"" group:"Start here"`
+	Training trainCommands `embed:"" group:"Train"`
+	Running  runCommands   `embed:"" group:"Run"`
+	Looking  lookCommands  `embed:"" group:"Look inside"`
+	Editing  editCommands  `embed:"" group:"Edit"`
 }
 
 const description = `yatbox opens the feed-forward half of a transformer.

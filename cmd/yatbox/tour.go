@@ -10,6 +10,11 @@ import (
 	"github.com/yatbox/yatbox/yat"
 )
 
+type startCommands struct {
+	Tour   tourCommand   `cmd:"" help:"Read, attribute, amplify and probe a model."`
+	Doctor doctorCommand `cmd:"" help:"Say which backends work here, and how to get the rest."`
+}
+
 type tourCommand struct {
 	modelFlags
 	Corpus string `placeholder:"F" help:"Text like the model's own. Default: a speech from Hamlet."`

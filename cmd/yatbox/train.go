@@ -15,6 +15,13 @@ import (
 	"github.com/yatbox/yatbox/yat/train"
 )
 
+type trainCommands struct {
+	Train     trainCommand     `cmd:"" help:"Train a character model."`
+	Eval      evalCommand      `cmd:"" help:"Measure the validation loss."`
+	Calibrate calibrateCommand `cmd:"" help:"Calibrate novelty on a corpus."`
+	SAE       saeCommand       `cmd:"" help:"Train a sparse autoencoder."`
+}
+
 type trainCommand struct {
 	corpusFlag
 	outFlags
