@@ -11,19 +11,19 @@ import (
 // aim returns, for each final stream [N, D], a small shift that makes its target
 // token likely.
 //
-// The final LayerNorm sees only the stream's direction, so this is a climb on a
+// The final norm sees only the stream's direction, so this is a climb on a
 // sphere: Newton steps on the target's log-odds until they reach the goal. Some
 // rare tokens can't get there at any direction, and keep the best one found.
 func aim(model *yat.Model, streams *yat.Tensor, targets []int32) (*yat.Tensor, error) {
 	const rounds = 40
 	out := readoutOf(model)
-	biases := make([]float32, model.Tokenizer().Size())
+	biases := make([]float32, model.Vocabulary())
 	for token := range biases {
 		biases[token] = float32(out.bias(int32(token)))
 	}
 	all := make([]*climb, len(targets))
 	for i, target := range targets {
-		start := vec.Centred(streams.Row(i))
+		start := out.FinalNorm.Visible(streams.Row(i))
 		all[i] = &climb{target: target, start: start, at: slices.Clone(start), odds: math.Inf(-1), stride: 0.3}
 	}
 	for some := range slices.Chunk(all, 256) {
@@ -80,7 +80,7 @@ func (c *climb) step(out readout, logits []float32) {
 			vec.AddScaled(uphill, -share, out.Unembedding.Row(rival))
 		}
 	}
-	uphill = vec.Centred(vec.Times(uphill, out.FinalNorm.Gain.Values()))
+	uphill = out.FinalNorm.Transposed(uphill)
 	radius := vec.Norm(c.start)
 	vec.AddScaled(uphill, -vec.Dot(uphill, c.at)/(radius*radius), c.at)
 	if slope := vec.Norm(uphill); slope > 0 {

@@ -2,7 +2,6 @@ package whitebox
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -35,17 +34,14 @@ type readout struct {
 func readoutOf(model *yat.Model) readout { return readout{model, model.Weights()} }
 
 func (r readout) direction(token int32) []float32 {
-	return vec.Centred(vec.Times(r.Unembedding.Row(int(token)), r.FinalNorm.Gain.Values()))
+	return r.FinalNorm.Transposed(r.Unembedding.Row(int(token)))
 }
 
 func (r readout) bias(token int32) float64 {
-	return vec.Dot(r.Unembedding.Row(int(token)), r.FinalNorm.Bias.Values())
+	return r.FinalNorm.Offset(r.Unembedding.Row(int(token)))
 }
 
-func (r readout) divisor(stream []float32) float64 {
-	centred := vec.Centred(stream)
-	return math.Sqrt(vec.Dot(centred, centred)/float64(len(stream)) + r.model.Config().NormEpsilon)
-}
+func (r readout) divisor(stream []float32) float64 { return r.FinalNorm.Divisor(stream) }
 
 // scores reads each vector through a lens, [len(vectors), V].
 func (r readout) scores(lens Lens, vectors ...[]float32) (*yat.Tensor, error) {
@@ -55,7 +51,7 @@ func (r readout) scores(lens Lens, vectors ...[]float32) (*yat.Tensor, error) {
 		// Moving the fold from the unembedding to the vectors spares a copy of the former.
 		vectors = slices.Clone(vectors)
 		for i, vector := range vectors {
-			vectors[i] = vec.Times(vec.Centred(vector), r.FinalNorm.Gain.Values())
+			vectors[i] = r.FinalNorm.Linear(vector)
 		}
 	default:
 		return nil, fmt.Errorf("unknown lens %q; use exact or raw", lens)

@@ -90,11 +90,10 @@ func newRace(out readout, stream, value []float32, activation float64) (r race, 
 		r.slope, r.bias = append(r.slope, activation*float64(score)), append(r.bias, out.bias(int32(t)))
 	}
 	r.start = vec.Convert[float64](scores.Row(0))
-	written, width := vec.Centred(value), float64(len(stream))
 	r.variance = [3]float64{
 		math.Pow(out.divisor(stream), 2),
-		2 * activation * vec.Dot(stream, written) / width,
-		activation * activation * vec.Dot(written, written) / width,
+		2 * activation * out.FinalNorm.MeanProduct(stream, value),
+		activation * activation * out.FinalNorm.MeanProduct(value, value),
 	}
 	return r, int32(vec.ArgMax(scores.Row(1))), nil
 }

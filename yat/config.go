@@ -37,6 +37,12 @@ func PostConfig() Config {
 	return Config{Layers: 3, Width: 128, Heads: 4, Context: 128, FFN: Yat, Slots: 256, NormEpsilon: 1e-6}
 }
 
+// HeadWidth is the width of one attention head.
+func (c Config) HeadWidth() int { return c.Width / c.Heads }
+
+// KVHeads is the number of heads of keys and values.
+func (c Config) KVHeads() int { return c.Heads }
+
 // WithFFN returns c with another kind of FFN, and as many slots as keep the
 // count of parameters closest to what it was.
 func (c Config) WithFFN(kind Kind) Config {

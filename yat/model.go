@@ -41,6 +41,9 @@ func assemble(config Config, tokenizer data.Tokenizer, weights Weights, source f
 // Config is the model's shape.
 func (m *Model) Config() Config { return m.config }
 
+// Vocabulary is the number of logits.
+func (m *Model) Vocabulary() int { return m.weights.Tokens.Rows() }
+
 // Tokenizer maps between the model's tokens and text.
 func (m *Model) Tokenizer() data.Tokenizer { return m.tokenizer }
 
@@ -52,6 +55,7 @@ func (m *Model) Weights() Weights { return m.weights.clone() }
 func (m *Model) WithWeights(weights Weights) (*Model, error) {
 	edited := *m
 	edited.weights = weights.clone()
+	edited.weights.FinalNorm.Epsilon = m.config.NormEpsilon
 	if m.config.Tied {
 		edited.weights.Unembedding = weights.Tokens
 	}

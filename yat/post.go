@@ -51,7 +51,7 @@ func loadPost(path string) (_ *Model, err error) {
 		return NewTensor(stored[name], shape...)
 	}
 	d, v := c.Width, chars.Size()
-	norm := func(name string) Norm { return Norm{get(name+".scale", d), get(name+".bias", d)} }
+	norm := func(name string) Norm { return Norm{Gain: get(name+".scale", d), Bias: get(name+".bias", d)} }
 	weights := Weights{Tokens: get("tok", v, d), Positions: get("pos", c.Context, d), FinalNorm: norm("lnf"), Unembedding: get("head", d, v).Transposed()}
 	for layer, scalars := range export.Scalars {
 		b := fmt.Sprintf("b%d.", layer)

@@ -47,6 +47,10 @@ func (m *Model) Window(tokens []int32) []int32 {
 // Span is how many tokens of text fit the context beside the start token.
 func (m *Model) Span() int { return m.config.Context - len(m.start) }
 
+// TextWindow is the length that ordinary text is cut into, where the whole
+// context would cost more and tell no more.
+func (m *Model) TextWindow() int { return min(128, m.config.Context) - len(m.start) }
+
 // Token returns the id of text, which must be exactly one token.
 func (m *Model) Token(text string) (int32, error) {
 	ids, err := m.tokenizer.Encode(text)

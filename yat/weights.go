@@ -6,9 +6,6 @@ import (
 	"strconv"
 )
 
-// A Norm is a LayerNorm's gain and bias, each [D].
-type Norm struct{ Gain, Bias *Tensor }
-
 // A Linear maps x to x·Weight + Bias.
 type Linear struct{ Weight, Bias *Tensor }
 
