@@ -44,7 +44,7 @@ type comparison struct {
 func (c comparison) String() string { return fmt.Sprintf("before  %s\nafter   %s", c.Before, c.After) }
 
 func (c *editCommand) Run(s *session) error {
-	c.check(c.Out)
+	check(s.claim(&c.Out, c.Force))
 	facts, o := must(rome.LoadFacts(c.Facts)), c.options(s, "fact")
 	o.Method = c.Method
 	model := c.open(s)

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/yatbox/yatbox/data"
-	"github.com/yatbox/yatbox/internal/outfile"
 	"github.com/yatbox/yatbox/whitebox/sae"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/backend"
@@ -23,24 +23,43 @@ var escapes = strings.NewReplacer(`\n`, "\n", `\t`, "\t", `\\`, `\`)
 
 func (t typed) String() string { return escapes.Replace(string(t)) }
 
-type modelFlags struct {
-	Model string   `placeholder:"M" help:"A model file, the post's model.json, or a GPT-2's folder or Hugging Face name. Default: the built-in model."`
-	Patch []string `placeholder:"P" sep:"none" help:"Apply an edit saved by the edit command."`
-	SAE   []string `placeholder:"DIR" sep:"none" help:"Splice in a sparse autoencoder; its latents follow the layer's slots."`
-	BOS   *bool    `help:"Put GPT-2's start token before each text; --bos=false leaves it out."`
+// token is one token from the command line: its text, as [typed], or its number, as in id:198.
+// The number reaches a token that is only part of a character.
+type token string
+
+// in returns the token's id in a model.
+func (t token) in(model *yat.Model) (int32, error) {
+	number, numbered := strings.CutPrefix(string(t), "id:")
+	if !numbered || number == "" {
+		return model.Token(typed(t).String())
+	}
+	id, err := strconv.ParseInt(number, 10, 32)
+	if size := model.Tokenizer().Size(); err != nil || id < 0 || int(id) >= size {
+		return 0, fmt.Errorf("there is no token %s; ids run from 0 to %d", string(t), size-1)
+	}
+	return int32(id), nil
 }
 
-// open loads the model while the backend starts.
-func (f modelFlags) open(s *session) *yat.Model {
+type modelFlags struct {
+	Model string   `placeholder:"M" help:"A model file, the post's model.json, or a Hugging Face model's name or folder. Default: the built-in model."`
+	Patch []string `placeholder:"P" sep:"none" help:"Apply an edit saved by the edit command."`
+	SAE   []string `placeholder:"DIR" sep:"none" help:"Splice in a sparse autoencoder; its latents follow the layer's slots."`
+	BOS   *bool    `help:"Put the model's start token before each text; --bos=false leaves it out."`
+}
+
+// open is [modelFlags.load] for a command that ends at its first error.
+func (f modelFlags) open(s *session) *yat.Model { return must(f.load(s)) }
+
+// load opens the model while the backend starts.
+func (f modelFlags) load(s *session) (*yat.Model, error) {
 	var starting errgroup.Group
 	starting.Go(func() (err error) { s.runtime, err = yat.NewRuntime(s.backend); return err })
 	model, err := yat.Open(s.ctx, f.Model)
-	check(cmp.Or(starting.Wait(), err))
-	for _, path := range f.Patch {
-		model = must(model.WithPatch(must(yat.LoadPatch(path))))
+	if err := cmp.Or(starting.Wait(), err); err != nil {
+		return nil, err
 	}
-	for _, dir := range f.SAE {
-		model = must(sae.Splice(model, must(sae.Load(dir))))
+	if model, err = withParts(model, f.Patch, f.SAE); err != nil {
+		return nil, err
 	}
 	if f.BOS != nil {
 		model = model.WithStartToken(*f.BOS)
@@ -48,7 +67,35 @@ func (f modelFlags) open(s *session) *yat.Model {
 	if started := s.runtime.Backend(); s.backend == backend.Auto || started.Advice != "" {
 		s.note("backend: %s", started)
 	}
-	return model.On(s.runtime)
+	return model.On(s.runtime), nil
+}
+
+// withParts applies patches and splices SAEs, each in the order given. A patch fits only
+// the model that it was made from, so one made with SAEs in place waits for them.
+func withParts(model *yat.Model, patches, saes []string) (*yat.Model, error) {
+	if len(patches) > 0 {
+		patch, err := yat.LoadPatch(patches[0])
+		if err != nil {
+			return nil, err
+		}
+		patched, err := model.WithPatch(patch)
+		if err == nil {
+			return withParts(patched, patches[1:], saes)
+		} else if len(saes) == 0 {
+			return nil, fmt.Errorf("%s: %w", patches[0], err)
+		}
+	}
+	if len(saes) == 0 {
+		return model, nil
+	}
+	loaded, err := sae.Load(saes[0])
+	if err != nil {
+		return nil, err
+	}
+	if model, err = sae.Splice(model, loaded); err != nil {
+		return nil, err
+	}
+	return withParts(model, patches, saes[1:])
 }
 
 type layerFlag struct {
@@ -87,13 +134,6 @@ func (f corpusFlag) tokenized(s *session, model *yat.Model) (*data.Corpus, error
 
 type forceFlag struct {
 	Force bool `help:"Replace that file if it exists."`
-}
-
-// check stops the command, before any work, if it is to write a file and may not.
-func (f forceFlag) check(path string) {
-	if path != "" {
-		check(outfile.Check(path, f.Force))
-	}
 }
 
 type outFlags struct {

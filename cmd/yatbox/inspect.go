@@ -106,7 +106,7 @@ type traceCommand struct {
 }
 
 func (c *traceCommand) Run(s *session) error {
-	c.check(c.PNG)
+	check(s.claim(&c.PNG, c.Force))
 	o := whitebox.TraceOptions{Answer: c.Answer.String(), Window: int(c.Window), Seed: c.Seed}
 	trace := must(whitebox.Trace(s.ctx, c.open(s), c.Prompt.String(), c.Subject.String(), o))
 	if c.PNG != "" {
@@ -126,7 +126,7 @@ type contextsCommand struct {
 }
 
 func (c *contextsCommand) Run(s *session) error {
-	c.check(c.HTML)
+	check(s.claim(&c.HTML, c.Force))
 	model, text := c.open(s), s.stdin
 	if c.Corpus == "" {
 		text = strings.NewReader(must(c.text(s)))

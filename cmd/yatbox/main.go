@@ -1,13 +1,18 @@
 // Command yatbox trains Yat transformers, and reads, attributes, edits and
-// probes the feed-forward memories of those and of GPT-2.
+// probes the feed-forward memories of those and of pretrained models.
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"os"
+	"runtime"
+	"runtime/debug"
+	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/alecthomas/kong"
 
@@ -17,8 +22,9 @@ import (
 )
 
 type commands struct {
-	Backend backend.Name `help:"auto, xla:cuda, xla:cpu or go." default:"auto" env:"YATBOX_BACKEND"`
-	JSON    bool         `help:"Print one JSON object."`
+	Backend backend.Name     `help:"auto, xla:cuda, xla:cpu or go." default:"auto" env:"YATBOX_BACKEND"`
+	JSON    bool             `help:"Print one JSON object."`
+	Version kong.VersionFlag `help:"Print the version."`
 
 	Start    startCommands `embed:"" group:"Start here"`
 	Training trainCommands `embed:"" group:"Train"`
@@ -29,34 +35,68 @@ type commands struct {
 
 const description = `yatbox opens the feed-forward half of a transformer.
 
-Layers and slots count from 0. In a prompt or token, \n is a newline, \t a tab and \\ a backslash.`
+Layers and slots count from 0. In a prompt or token, \n is a newline, \t a tab and \\ a backslash.
+A token can also be given by its number, as in id:198.`
 
-func main() { os.Exit(run(os.Args[1:], os.Stdin, os.Stdout, os.Stderr)) }
+func main() {
+	ctx := untilInterrupted(os.Stderr)
+	os.Exit(run(ctx, os.Args[1:], interruptible{ctx, os.Stdin}, os.Stdout, os.Stderr))
+}
 
-func run(args []string, stdin io.Reader, stdout, stderr io.Writer) (status int) {
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) (status int) {
+	s := &session{ctx: ctx, stdin: stdin, stdout: stdout, stderr: stderr}
+	defer s.close()
+	command, err := s.parse(args)
+	if command != nil {
+		err = execute(command, s)
+	}
+	if err == nil {
+		return 0
+	}
+	message, status := strings.ReplaceAll(data.Printable(err.Error()), "\n", " "), 1
+	if ctx.Err() != nil {
+		status = interruptedStatus
+		message = strings.NewReplacer(context.Canceled.Error(), "interrupted", context.Cause(ctx).Error(), "interrupted").Replace(message)
+	}
+	s.note("yatbox: %s", message)
+	return status
+}
+
+// parse fills in the session's flags. It returns no command if it has answered --help or --version.
+func (s *session) parse(args []string) (*kong.Context, error) {
 	if len(args) == 0 {
 		args = []string{"--help"}
 	}
+	for _, arg := range args {
+		if !utf8.ValidString(arg) {
+			return nil, fmt.Errorf("the argument %q is not valid UTF-8; set the terminal to UTF-8, or give a token by its number, as in id:232", arg)
+		}
+	}
 	var given commands
-	helped := false
-	parser := kong.Must(&given, kong.Name("yatbox"), kong.Description(description), kong.Writers(stdout, stderr),
-		kong.WithHyphenPrefixedParameters(true), kong.ConfigureHelp(kong.HelpOptions{Compact: true}), kong.Exit(func(int) { helped = true }))
+	answered := false
+	parser := kong.Must(&given, kong.Name("yatbox"), kong.Description(description), kong.Writers(s.stdout, s.stderr), kong.Vars{"version": version()},
+		kong.WithHyphenPrefixedParameters(true), kong.ConfigureHelp(kong.HelpOptions{Compact: true}), kong.Exit(func(int) { answered = true }))
 	command, err := parser.Parse(args)
-	if helped {
-		return 0
+	if answered {
+		return nil, nil
 	}
 	if err != nil {
-		err = fmt.Errorf("%w; see yatbox --help", err)
-	} else {
-		s := &session{ctx: context.Background(), backend: given.Backend, json: given.JSON, stdin: stdin, stdout: stdout, stderr: stderr}
-		defer s.close()
-		err = execute(command, s)
+		return nil, fmt.Errorf("%w; see yatbox --help", err)
 	}
-	if err != nil {
-		fmt.Fprintln(stderr, "yatbox:", strings.ReplaceAll(data.Printable(err.Error()), "\n", " "))
-		return 1
+	s.backend, s.json, s.values = given.Backend, given.JSON, slices.Clone(command.Selected().Positional)
+	for _, flag := range command.Selected().Flags {
+		s.values = append(s.values, flag.Value)
 	}
-	return 0
+	return command, nil
+}
+
+// version is the release or the commit that Go stamped on this binary.
+func version() string {
+	release := "(devel)"
+	if build, ok := debug.ReadBuildInfo(); ok {
+		release = cmp.Or(build.Main.Version, release)
+	}
+	return fmt.Sprintf("yatbox %s, %s, %s/%s", release, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }
 
 // execute runs a command, which ends at the first error given to must or check.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"os"
 	"strings"
@@ -22,7 +23,7 @@ func TestMain(m *testing.M) {
 
 func call(stdin string, args ...string) (stdout, stderr string, status int) {
 	var out, errs strings.Builder
-	status = run(args, strings.NewReader(stdin), &out, &errs)
+	status = run(context.Background(), args, strings.NewReader(stdin), &out, &errs)
 	return out.String(), errs.String(), status
 }
 
@@ -93,13 +94,14 @@ func TestErrorsAreOneLine(t *testing.T) {
 		"from 0 to 2": {"read", "--layer", "-1"},
 		"NaN":         {"generate", "--prompt", "a", "--amplify", "2:1=NaN"},
 		"SLOT=GAIN":   {"generate", "--prompt", "a", "--amplify", "2:1=3x"},
-		"--force":     {"train", "--corpus", mine, "--out", mine},
+		"--force":     {"train", "--out", mine},
 		"too short":   {"train", "--corpus", mine, "--out", mine + "2"},
 		"1 or more":   {"train", "--out", mine + "2", "--steps", "0"},
 		"truncated":   {"read", "--model", mine},
 		"tpu":         {"read", "--backend", "tpu"},
 		"is empty":    {"peak"},
 		`\x1b`:        {"peak", "no\x1b[2Jfile"},
+		"UTF-8":       {"generate", "--prompt", "\xe8"},
 		"--help":      {"fly"},
 	} {
 		stdout, stderr, status := call("", append([]string{"--backend", "go"}, args...)...)

@@ -31,7 +31,7 @@ func (r remembered) String() string {
 }
 
 func (c *rememberCommand) Run(s *session) error {
-	c.check(c.Out)
+	check(s.claim(&c.Out, c.Force, &c.Model))
 	lessons := []whitebox.Lesson{{Context: c.Prompt.String(), Continuation: c.Text.String()}}
 	if c.Lessons != "" {
 		lessons = nil
@@ -63,7 +63,7 @@ type forgotten struct {
 func (f forgotten) String() string { return fmt.Sprintf("removed %d slots", f.Slots) }
 
 func (c *forgetCommand) Run(s *session) error {
-	c.check(c.Out)
+	check(s.claim(&c.Out, c.Force, &c.Model))
 	before := c.open(s)
 	after, layer := must(whitebox.Forget(before, c.Slot...)), before.LastLayer()
 	return s.print(forgotten{before.Slots(layer) - after.Slots(layer)}, after.Save(c.Out))

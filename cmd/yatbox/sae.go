@@ -1,7 +1,6 @@
 package main
 
 import (
-	"github.com/yatbox/yatbox/internal/outfile"
 	"github.com/yatbox/yatbox/whitebox/sae"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -20,7 +19,7 @@ type saeCommand struct {
 }
 
 func (c *saeCommand) Run(s *session) error {
-	check(outfile.CheckFolder(c.Out, c.Force, sae.ConfigFile, sae.WeightsFile))
+	check(s.claimFolder(&c.Out, c.Force, sae.ConfigFile, sae.WeightsFile))
 	model := c.open(s)
 	trained := must(sae.Train(s.ctx, model, must(c.tokenized(s, model)), sae.Options{
 		Site: new(c.Site.At(c.in(model))), Latents: c.Latents.orZero(), K: c.K.orZero(), L1: c.L1,

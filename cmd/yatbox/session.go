@@ -6,14 +6,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"os"
 	"regexp"
-	"time"
 
-	"github.com/schollz/progressbar/v3"
-	"golang.org/x/term"
+	"github.com/alecthomas/kong"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/backend"
 )
@@ -26,9 +24,15 @@ type session struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
 	runtime        *yat.Runtime
+	values         []*kong.Value // The command's flags and arguments.
+	meters         []*progress.Meter
+	releases       []func()
 }
 
 func (s *session) close() {
+	for _, release := range s.releases {
+		release()
+	}
 	if s.runtime != nil {
 		s.runtime.Close()
 	}
@@ -39,6 +43,7 @@ func (s *session) print(result fmt.Stringer, err error) error {
 	if err != nil {
 		return err
 	}
+	s.clearProgress()
 	if !s.json {
 		_, err = fmt.Fprintln(s.stdout, data.Printable(result.String()))
 		return err
@@ -56,27 +61,21 @@ var obeyed = regexp.MustCompile(`[\x{7f}-\x{9f}\x{202a}-\x{202e}\x{2066}-\x{2069
 
 // note tells the user something that is not a result.
 func (s *session) note(format string, args ...any) {
+	s.clearProgress()
 	fmt.Fprintln(s.stderr, data.Printable(fmt.Sprintf(format, args...)))
 }
 
-// progress returns a function that moves a bar along. A log gets a line for each tenth.
+// progress returns a function that shows how much is done. A total of 0 is unknown.
 func (s *session) progress(what string) func(done, total int) {
-	if file, ok := s.stderr.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
-		var bar *progressbar.ProgressBar
-		return func(done, total int) {
-			if bar == nil {
-				bar = progressbar.NewOptions(total, progressbar.OptionSetWriter(file), progressbar.OptionSetDescription(what),
-					progressbar.OptionShowCount(), progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
-			}
-			_ = bar.Set(done)
-		}
-	}
-	shown := 0
-	return func(done, total int) {
-		if tenths := 10 * done / total; tenths > shown {
-			shown = tenths
-			s.note("%s: %d of %d", what, done, total)
-		}
+	meter := &progress.Meter{To: s.stderr, What: what}
+	s.meters = append(s.meters, meter)
+	return func(done, total int) { meter.Set(int64(done), int64(total)) }
+}
+
+// clearProgress frees the terminal's line for other text.
+func (s *session) clearProgress() {
+	for _, meter := range s.meters {
+		meter.Clear()
 	}
 }
 

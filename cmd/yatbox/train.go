@@ -1,11 +1,7 @@
 package main
 
 import (
-	"context"
 	"fmt"
-	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/outfile"
@@ -59,6 +55,7 @@ func (c *trainCommand) options(s *session) train.Options {
 }
 
 func (c *trainCommand) Run(s *session) error {
+	check(s.spareInputs(c.Out, &c.Out))
 	check(outfile.Check(c.Out, c.Force || c.Resume))
 	text := must(c.text(s))
 	corpus := must(data.NewCorpus(text, data.CharsOf(text)))
@@ -69,10 +66,7 @@ func (c *trainCommand) Run(s *session) error {
 		}
 		bar(p.Step, p.Steps)
 	}
-	ctx, stop := signal.NotifyContext(s.ctx, os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	context.AfterFunc(ctx, stop) // A second Ctrl-C ends the program at once.
-	result, err := train.Run(ctx, corpus, o)
+	result, err := train.Run(s.ctx, corpus, o)
 	if err == nil && c.WeightsOnly {
 		err = result.Model.WithAttachment(train.Attachment, nil).Save(c.Out)
 	}
@@ -110,7 +104,7 @@ type saved struct {
 func (s saved) String() string { return "saved " + s.Out }
 
 func (c *calibrateCommand) Run(s *session) error {
-	c.check(c.Out)
+	check(s.claim(&c.Out, c.Force, &c.Model))
 	model := c.open(s)
 	model = must(whitebox.Calibrate(s.ctx, model, must(c.tokenized(s, model))))
 	return s.print(saved{c.Out}, model.Save(c.Out))
