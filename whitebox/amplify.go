@@ -37,7 +37,8 @@ func (s Sample) String() string {
 type GainSweep struct {
 	Layer   int      `json:"layer"`
 	Slot    int      `json:"slot"`
-	Token   string   `json:"token"` // the one that the slot promotes most
+	Token   string   `json:"token"` // the one that the slot promotes most, as it fires after the prompt
+	TokenID int32    `json:"token_id"`
 	Samples []Sample `json:"samples"`
 }
 
@@ -61,14 +62,15 @@ func Sweep(ctx context.Context, model *yat.Model, layer, slot int, gains []float
 	if err != nil {
 		return nil, err
 	}
-	out := readoutOf(model)
-	memory, index := out.slot(layer, slot)
-	scores, err := out.scores(Exact, memory.Values.Row(index))
+	fired, err := model.Run(ctx, yat.Pass{Rows: yat.Rows(model.Window(tokens)), Record: []yat.Site{yat.Slots.At(layer)}})
 	if err != nil {
 		return nil, err
 	}
-	own := int32(vec.ArgMax(scores.Values()))
-	sweep := &GainSweep{Layer: layer, Slot: slot, Token: model.Tokenizer().Decode(own)}
+	own, err := readoutOf(model).promoted(layer, slot, float64(fired.Last(yat.Slots.At(layer)).Row(0)[slot]))
+	if err != nil {
+		return nil, err
+	}
+	sweep := &GainSweep{Layer: layer, Slot: slot, Token: spell(model, own), TokenID: own}
 	for i, tokens := range added {
 		sweep.Samples = append(sweep.Samples, Sample{gains[i], model.Tokenizer().Decode(tokens...), shareOf(own, tokens)})
 	}

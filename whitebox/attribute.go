@@ -3,195 +3,210 @@ package whitebox
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 )
 
-// A Source is a kind of thing that writes to the residual stream.
-type Source string
-
-// The sources of a [Part].
-const (
-	FromEmbedding Source = "embedding"
-	FromHead      Source = "head"
-	FromSlot      Source = "slot"
-	FromBias      Source = "bias"
-	FromError     Source = "error" // what an autoencoder fails to rebuild
-)
-
-// A Part is what one source adds to a logit by the direct path.
-type Part struct {
-	// Name is like embed, attn0.head2, ffn2.slot181, attn0.bias or final_norm.bias.
-	Name   string  `json:"name"`
-	Value  float64 `json:"value"`
-	Source Source  `json:"source"`
-	Layer  int     `json:"layer"`
-	Index  int     `json:"index"` // of the head or slot
-	// Activation is how strongly a slot fired.
-	Activation float64 `json:"activation,omitempty"`
+// An AttributeRequest says which logit to explain. By default it is the prediction's.
+type AttributeRequest struct {
+	Query
+	// The token is given by its text or by its id.
+	Token   string `json:"token,omitempty"`
+	TokenID *int32 `json:"token_id,omitempty"`
+	// With Versus, the difference from this token's logit is explained.
+	Versus   string `json:"versus,omitempty"`
+	VersusID *int32 `json:"versus_id,omitempty"`
+	// Weights stand in for both: the sum of each id's logit times its weight is explained.
+	Weights map[int32]float64 `json:"weights,omitempty"`
+	// Raw leaves in each part what it adds to every logit alike, as the post does.
+	// On a pretrained model that swamps what sets one token apart.
+	Raw bool `json:"raw,omitempty"`
 }
 
-func (p Part) String() string { return fmt.Sprintf("%+9.4f  %s", p.Value, p.Name) }
-
-// An Attribution splits a logit into parts that sum to it.
+// An Attribution splits a logit into parts that sum to it. Unless it is Raw, a
+// part is what its source adds to this token over the mean token, and the last
+// part, shared, is the mean token's logit. In a difference of logits that cancels.
 type Attribution struct {
 	Prompt
-	Token       string  `json:"token"`
-	Versus      string  `json:"versus,omitempty"`
-	Probability float64 `json:"probability"` // of Token
+	// Of a weighted sum, Token is the one with the largest weight.
+	Token       string            `json:"token"`
+	TokenID     int32             `json:"token_id"`
+	Versus      string            `json:"versus,omitempty"`
+	VersusID    *int32            `json:"versus_id,omitempty"`
+	Weights     map[int32]float64 `json:"weights,omitempty"`
+	Probability float64           `json:"probability"` // of Token
 	// Logit comes from the compiled forward pass. With Versus it is the difference of two.
 	Logit float64 `json:"logit"`
+	Raw   bool    `json:"raw,omitempty"`
 	Parts []Part  `json:"parts"`
 	// Error is the sum of the parts, worked out on the host, less Logit.
 	Error float64 `json:"error"`
+	// Count is the number of prompts in a [MeanAttribution], whose texts are the first one's.
+	Count int `json:"count,omitempty"`
 }
 
 // An AttributeOption changes which logit [Attribute] explains.
-type AttributeOption func(*attributeOptions)
-
-type attributeOptions struct{ token, versus *string }
+type AttributeOption func(*yat.Model, *AttributeRequest) error
 
 // Token explains the logit of this token, and not that of the model's prediction.
-func Token(text string) AttributeOption { return func(o *attributeOptions) { o.token = &text } }
+func Token(text string) AttributeOption {
+	return func(model *yat.Model, r *AttributeRequest) (err error) {
+		r.TokenID = new(int32)
+		*r.TokenID, err = model.Token(text)
+		return err
+	}
+}
 
 // Versus explains the difference from this token's logit.
-func Versus(text string) AttributeOption { return func(o *attributeOptions) { o.versus = &text } }
-
-// Attribute splits the logit of the token after prompt over the embedding, each
-// attention head, each slot of each layer, and the biases. The latents of an
-// autoencoder, its bias and its error stand in for the parts that it rebuilds.
-func Attribute(model *yat.Model, prompt string, options ...AttributeOption) (*Attribution, error) {
-	var o attributeOptions
-	for _, option := range options {
-		option(&o)
+func Versus(text string) AttributeOption {
+	return func(model *yat.Model, r *AttributeRequest) (err error) {
+		r.VersusID = new(int32)
+		*r.VersusID, err = model.Token(text)
+		return err
 	}
-	run, err := runPrompt(model, prompt)
+}
+
+// Attribute is [AttributeAt] for the token after a prompt.
+func Attribute(model *yat.Model, prompt string, options ...AttributeOption) (*Attribution, error) {
+	request := AttributeRequest{Query: Query{Prompt: prompt}}
+	for _, option := range options {
+		if err := option(model, &request); err != nil {
+			return nil, err
+		}
+	}
+	return AttributeAt(context.Background(), model, request)
+}
+
+// AttributeAt splits a logit over the embedding, each attention head, each slot of
+// each layer, and the biases. The latents of an autoencoder, its bias and its error
+// stand in for the parts that it rebuilds.
+func AttributeAt(ctx context.Context, model *yat.Model, r AttributeRequest) (*Attribution, error) {
+	token, versus, err := r.subjects(model)
 	if err != nil {
 		return nil, err
 	}
-	stream := run.at(model.Output())
-	read, err := model.Logits(context.Background(), yat.Matrix(stream))
+	run, err := r.run(ctx, model)
+	if err != nil {
+		return nil, err
+	}
+	read, err := model.Logits(ctx, yat.Matrix(run.at(model.Output())))
 	if err != nil {
 		return nil, err
 	}
 	logits := read.Row(0)
-	token := int32(vec.ArgMax(logits))
-	if o.token != nil {
-		if token, err = model.Token(*o.token); err != nil {
-			return nil, err
-		}
+	a := &Attribution{Prompt: run.prompt, TokenID: *cmp.Or(token, new(best(model, logits))), VersusID: versus, Weights: r.Weights, Raw: r.Raw}
+	a.Token, a.Probability = spell(model, a.TokenID), vec.Softmax(logits, 1)[a.TokenID]
+	weights := r.Weights
+	if len(weights) == 0 {
+		weights = map[int32]float64{a.TokenID: 1}
 	}
-	a := &Attribution{
-		Prompt: run.prompt, Token: model.Tokenizer().Decode(token),
-		Probability: vec.Softmax(logits, 1)[token], Logit: float64(logits[token]),
+	if versus != nil {
+		a.Versus = spell(model, *versus)
+		weights[*versus]--
 	}
-	out := readoutOf(model)
-	direction, bias := out.direction(token), out.bias(token)
-	if o.versus != nil {
-		other, err := model.Token(*o.versus)
-		if err != nil {
-			return nil, err
-		}
-		a.Versus, a.Logit = model.Tokenizer().Decode(other), a.Logit-float64(logits[other])
-		direction, bias = vec.Minus(direction, out.direction(other)), bias-out.bias(other)
+	for _, id := range slices.Sorted(maps.Keys(weights)) {
+		a.Logit += weights[id] * float64(logits[id])
 	}
-	vec.Scale(direction, 1/out.divisor(stream))
-
-	a.Parts = []Part{{Name: "embed", Source: FromEmbedding, Value: vec.Dot(run.at(yat.Input.At(0)), direction)}}
-	for layer, block := range out.Blocks {
-		s := splitter{layer, block, direction, run.at(yat.Slots.At(layer))}
-		a.Parts = append(a.Parts, s.attention(run.at(yat.Heads.At(layer)), model.Config().Heads)...)
-		a.Parts = s.rebuilt(yat.Residual, append(a.Parts, s.rebuilt(yat.FFNOutput, s.ffn())...))
-	}
-	a.Parts = append(a.Parts, Part{Name: "final_norm.bias", Source: FromBias, Layer: model.LastLayer(), Value: bias})
+	a.Parts = splitLogits(model, run, weights, r.Raw)
 	a.Error = total(a.Parts) - a.Logit
 	return a, nil
 }
 
-// A splitter projects what one layer writes onto a direction.
-type splitter struct {
-	layer       int
-	block       yat.Block
-	direction   []float32
-	activations []float32
-}
-
-func (s splitter) part(source Source, format string, index int, value float64) Part {
-	name := fmt.Sprintf(format, s.layer)
-	if source == FromHead || source == FromSlot {
-		name += strconv.Itoa(index)
+// subjects checks the request's tokens, and returns those that it gives.
+func (r AttributeRequest) subjects(model *yat.Model) (token, versus *int32, err error) {
+	token, tokenErr := chosen(model, r.Token, r.TokenID)
+	versus, versusErr := chosen(model, r.Versus, r.VersusID)
+	if err := cmp.Or(tokenErr, versusErr); err != nil || len(r.Weights) == 0 {
+		return token, versus, err
 	}
-	return Part{Name: name, Value: value, Source: source, Layer: s.layer, Index: index}
-}
-
-// written is what rows of weights, scaled by activations, add along the direction.
-func (s splitter) written(weights *yat.Tensor, from int, activations []float32) (sum float64) {
-	for i, activation := range activations {
-		sum += float64(activation) * vec.Dot(weights.Row(from+i), s.direction)
+	if token != nil || versus != nil {
+		return nil, nil, errors.New("there are both tokens and weights; give one of them")
 	}
-	return sum
-}
-
-func (s splitter) attention(heads []float32, count int) (parts []Part) {
-	width := len(heads) / count
-	for head := range count {
-		value := s.written(s.block.Mix.Weight, head*width, heads[head*width:][:width])
-		parts = append(parts, s.part(FromHead, "attn%d.head", head, value))
-	}
-	return append(parts, s.part(FromBias, "attn%d.bias", 0, vec.Dot(s.block.Mix.Bias.Values(), s.direction)))
-}
-
-func (s splitter) ffn() (parts []Part) {
-	for first, memory := range s.block.Reading(yat.FFNInput) {
-		parts = append(parts, s.memory("ffn%d", first, memory)...)
-	}
-	return parts
-}
-
-func (s splitter) memory(name string, first int, memory yat.Memory) (parts []Part) {
-	for i := range memory.Slots() {
-		activation := s.activations[first+i:][:1]
-		part := s.part(FromSlot, name+".slot", first+i, s.written(memory.Values, i, activation))
-		part.Activation = float64(activation[0])
-		parts = append(parts, part)
-	}
-	if memory.Bias != nil {
-		parts = append(parts, s.part(FromBias, name+".bias", 0, vec.Dot(memory.Bias.Values(), s.direction)))
-	}
-	return parts
-}
-
-// rebuilt replaces the parts that make up a site with those of its autoencoders.
-func (s splitter) rebuilt(site yat.SiteKind, parts []Part) []Part {
-	for first, memory := range s.block.Reading(site) {
-		original := total(parts)
-		parts = s.memory("sae%d", first, memory)
-		if memory.Decoder != nil {
-			decoded := s.written(memory.Decoder, 0, s.activations[first:][:memory.Slots()]) + vec.Dot(memory.Bias.Values(), s.direction)
-			parts = append(parts, s.part(FromError, "sae%d.error", 0, original-decoded))
+	ids := slices.Sorted(maps.Keys(r.Weights))
+	for _, id := range ids {
+		if weight := r.Weights[id]; math.IsNaN(weight) || math.IsInf(weight, 0) {
+			return nil, nil, fmt.Errorf("the weight of token %d is %g; it must be a number", id, weight)
 		}
 	}
-	return parts
+	heaviest := slices.MaxFunc(ids, func(a, b int32) int { return cmp.Compare(r.Weights[a], r.Weights[b]) })
+	return &heaviest, nil, checkIDs(model, ids...)
 }
 
-func total(parts []Part) (sum float64) {
-	for _, part := range parts {
-		sum += part.Value
+// splitLogits returns the parts of a weighted sum of a run's logits.
+func splitLogits(model *yat.Model, run lastToken, weights map[int32]float64, raw bool) []Part {
+	out, stream := readoutOf(model), run.at(model.Output())
+	wanted, mass := make([]float32, len(stream)), 0.0
+	for _, id := range slices.Sorted(maps.Keys(weights)) {
+		vec.AddScaled(wanted, weights[id], out.Unembedding.Row(int(id)))
+		mass += weights[id]
 	}
-	return sum
+	var shared []Part
+	if !raw && math.Abs(mass) > 1e-9 {
+		mean := out.meanToken()
+		vec.AddScaled(wanted, -mass, mean)
+		shared = []Part{{Name: "shared", Source: FromShared, Layer: model.LastLayer(), Value: mass * out.logit(stream, mean)}}
+	}
+	direction := out.FinalNorm.Transposed(wanted)
+	vec.Scale(direction, 1/out.divisor(stream))
+	parts := streamParts(model, run, direction)
+	if out.FinalNorm.Bias != nil {
+		parts = append(parts, Part{Name: "final_norm.bias", Source: FromBias, Layer: model.LastLayer(), Value: out.FinalNorm.Offset(wanted)})
+	}
+	return append(parts, shared...)
+}
+
+// MeanAttribution averages the attributions of several requests, such as a task's
+// prompts, part by part. They must have the same parts. It holds one at a time.
+func MeanAttribution(ctx context.Context, model *yat.Model, requests []AttributeRequest) (*Attribution, error) {
+	if len(requests) == 0 {
+		return nil, errors.New("there are no prompts; give one or more")
+	}
+	var mean *Attribution
+	for i, request := range requests {
+		a, err := AttributeAt(ctx, model, request)
+		if err != nil {
+			return nil, fmt.Errorf("prompt %d: %w", i, err)
+		}
+		mean = cmp.Or(mean, a)
+		if !slices.EqualFunc(mean.Parts, a.Parts, func(p, q Part) bool { return p.Name == q.Name }) {
+			return nil, fmt.Errorf("prompt %d has other parts than the first; give all the same edits and the same kind of logit", i)
+		}
+		mean.Count++
+		update := func(mean *float64, value float64) { *mean += (value - *mean) / float64(i+1) }
+		update(&mean.Logit, a.Logit)
+		update(&mean.Probability, a.Probability)
+		update(&mean.Error, a.Error)
+		for j, part := range a.Parts {
+			update(&mean.Parts[j].Value, part.Value)
+			update(&mean.Parts[j].Activation, part.Activation)
+		}
+	}
+	return mean, nil
 }
 
 // Largest returns the n parts of greatest size, of the given sources or of all.
+// The shared part is never among them.
 func (a *Attribution) Largest(n int, sources ...Source) []Part {
-	parts := slices.DeleteFunc(slices.Clone(a.Parts), func(p Part) bool { return len(sources) > 0 && !slices.Contains(sources, p.Source) })
+	parts := slices.DeleteFunc(slices.Clone(a.Parts), func(p Part) bool {
+		return p.Source == FromShared || len(sources) > 0 && !slices.Contains(sources, p.Source)
+	})
 	slices.SortStableFunc(parts, func(p, q Part) int { return cmp.Compare(math.Abs(q.Value), math.Abs(p.Value)) })
 	return parts[:min(max(n, 0), len(parts))]
+}
+
+// Shared is the value of the shared part, or 0 if there is none.
+func (a *Attribution) Shared() float64 {
+	if i := slices.IndexFunc(a.Parts, func(p Part) bool { return p.Source == FromShared }); i >= 0 {
+		return a.Parts[i].Value
+	}
+	return 0
 }
 
 // Sublayers sums the parts by what their names start with: embed, attn0, ffn0 and so on.
@@ -208,13 +223,27 @@ func (a *Attribution) Sublayers() (sums []Part) {
 
 // Subject names the logit that is explained.
 func (a *Attribution) Subject() string {
-	if a.Versus != "" {
+	switch {
+	case a.Count > 1 && (a.VersusID != nil || len(a.Weights) > 0):
+		return "mean logit difference"
+	case a.Count > 1:
+		return "mean logit"
+	case len(a.Weights) > 0:
+		return fmt.Sprintf("weighted sum of %d logits", len(a.Weights))
+	case a.VersusID != nil:
 		return fmt.Sprintf("logit of %q − logit of %q", a.Token, a.Versus)
 	}
 	return fmt.Sprintf("logit of %q", a.Token)
 }
 
 func (a *Attribution) String() string {
-	return fmt.Sprintf("after %s, %q has probability %.3f\n%s = %.4f, and its %d parts sum to that with error %.1e\n\nby sublayer\n%s\n\nlargest parts\n%s",
-		a.Prompt, a.Token, a.Probability, a.Subject(), a.Logit, len(a.Parts), a.Error, lines(a.Sublayers()), lines(a.Largest(8)))
+	text := fmt.Sprintf("after %s, %q has probability %.3f\n", a.Prompt, a.Token, a.Probability)
+	if a.Count > 1 {
+		text = fmt.Sprintf("over %d prompts, the token has mean probability %.3f\n", a.Count, a.Probability)
+	}
+	text += fmt.Sprintf("%s = %.4f, and its %d parts sum to that with error %.1e\n", a.Subject(), a.Logit, len(a.Parts), a.Error)
+	if shared := a.Shared(); shared != 0 {
+		text += fmt.Sprintf("all tokens share %.4f of it; the other parts make up the %+.4f over the mean token\n", shared, a.Logit-shared)
+	}
+	return text + fmt.Sprintf("\nby sublayer\n%s\n\nlargest parts\n%s", lines(a.Sublayers()), lines(a.Largest(8)))
 }

@@ -1,7 +1,6 @@
 package whitebox_test
 
 import (
-	"slices"
 	"strings"
 	"testing"
 
@@ -24,7 +23,14 @@ func TestGPT2PublishedValues(t *testing.T) {
 	Near(t, "Mary − John", bag.Logit, 3.3368, tolerance)
 	Near(t, "sum of the parts", sumOf(bag.Parts), 3.3368, tolerance)
 	for name, want := range map[string]float64{"attn9.head9": 1.9841, "attn10.head7": -1.3990} {
-		Near(t, name, bag.Parts[slices.IndexFunc(bag.Parts, func(p whitebox.Part) bool { return p.Name == name })].Value, want, tolerance)
+		Near(t, name, named(bag, name).Value, want, tolerance)
+	}
+
+	const eiffel = "The Eiffel Tower is located in the city of"
+	paris, banana := Must(whitebox.Attribute(model, eiffel, whitebox.Token(" Paris"))), Must(whitebox.Attribute(model, eiffel, whitebox.Token(" banana")))
+	Near(t, "head 11.8 for Paris", named(paris, "attn11.head8").Value, 0.17, 0.005)
+	if top := paris.Largest(1, whitebox.FromHead)[0]; top.Name == banana.Largest(1, whitebox.FromHead)[0].Name {
+		t.Errorf("%s leads for Paris and for banana", top.Name)
 	}
 
 	powers := "The following is a list of powers of 10: 1, 10, 100, 1000, 10000, 100000, 1000000, 10000000"

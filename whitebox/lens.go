@@ -1,6 +1,7 @@
 package whitebox
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -21,21 +22,33 @@ func (g Guess) String() string { return fmt.Sprintf("%5d  %11.3f  %s", g.Layer, 
 // Guesses is a prediction as it forms, layer by layer.
 type Guesses struct {
 	Prompt
-	Token  string  `json:"token"` // the final prediction
-	Layers []Guess `json:"layers"`
+	Token   string  `json:"token"` // the final prediction
+	TokenID int32   `json:"token_id"`
+	Layers  []Guess `json:"layers"`
 }
 
 func (g *Guesses) String() string {
 	return fmt.Sprintf("after %s the model predicts %q\nlayer  probability  likeliest\n%s", g.Prompt, g.Token, lines(g.Layers))
 }
 
-// LogitLens reads the residual stream after each layer through the final
-// LayerNorm and the unembedding, and keeps the top tokens.
+// A LensRequest is a query, and how many tokens to keep for each layer: 5 unless set.
+type LensRequest struct {
+	Query
+	Top int `json:"top,omitempty"`
+}
+
+// LogitLens is [LogitLensAt] for the token after a prompt.
 func LogitLens(model *yat.Model, prompt string, top int) (*Guesses, error) {
-	if top < 1 {
-		return nil, fmt.Errorf("top is %d; it must be 1 or more", top)
+	return LogitLensAt(context.Background(), model, LensRequest{Query{Prompt: prompt}, top})
+}
+
+// LogitLensAt reads the residual stream after each layer through the final norm
+// and the unembedding, and keeps the top tokens.
+func LogitLensAt(ctx context.Context, model *yat.Model, r LensRequest) (*Guesses, error) {
+	if r.Top < 0 {
+		return nil, fmt.Errorf("top is %d; it must be 1 or more", r.Top)
 	}
-	run, err := runPrompt(model, prompt)
+	run, err := r.run(ctx, model)
 	if err != nil {
 		return nil, err
 	}
@@ -43,15 +56,15 @@ func LogitLens(model *yat.Model, prompt string, top int) (*Guesses, error) {
 	for layer := range model.Config().Layers {
 		streams = append(streams, run.at(yat.Residual.At(layer)))
 	}
-	logits, err := model.Logits(context.Background(), yat.Matrix(streams...))
+	logits, err := model.Logits(ctx, yat.Matrix(streams...))
 	if err != nil {
 		return nil, err
 	}
-	final := vec.ArgMax(logits.Row(model.LastLayer()))
-	guesses := &Guesses{Prompt: run.prompt, Token: model.Tokenizer().Decode(int32(final))}
+	final := best(model, logits.Row(model.LastLayer()))
+	guesses := &Guesses{Prompt: run.prompt, Token: spell(model, final), TokenID: final}
 	for layer := range streams {
 		p := vec.Softmax(logits.Row(layer), 1)
-		guesses.Layers = append(guesses.Layers, Guess{layer, rank(model, vec.Convert[float32](p), top), p[final]})
+		guesses.Layers = append(guesses.Layers, Guess{layer, rank(model, vec.Convert[float32](p), cmp.Or(r.Top, 5)), p[final]})
 	}
 	return guesses, nil
 }

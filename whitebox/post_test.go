@@ -41,7 +41,7 @@ func TestPostWeightsMatchTheReference(t *testing.T) {
 	for _, want := range expected.Prompts {
 		AllNear(t, "logits", Next(model, want.Prompt), want.Logits, 1e-3)
 		Near(t, "mean peak", Must(whitebox.Peak(t.Context(), model, 2, want.Prompt)).Mean, want.MeanPeak, 1e-4)
-		got := Must(whitebox.Attribute(model, want.Prompt))
+		got := Must(whitebox.AttributeAt(t.Context(), model, whitebox.AttributeRequest{Query: whitebox.Query{Prompt: want.Prompt}, Raw: true}))
 		if got.Token != want.Token {
 			t.Errorf("%q predicts %q, want %q", want.Prompt, got.Token, want.Token)
 		}
@@ -74,11 +74,11 @@ func TestPostWeightsGiveThePostsTable(t *testing.T) {
 			t.Errorf("slot %d writes %q, want %q", slot, got, want)
 		}
 	}
-	ballot := Must(whitebox.Vote(model, "ROMEO:\nWhat", 2, whitebox.Raw))
-	if want := "\"e\", by 3.29 in all\nslot 181  k = 0.67  push = +0.43\nslot 202  k = 0.86  push = +0.42\nslot 4    k = 0.94  push = +0.41"; !strings.HasSuffix(ballot.String(), want) {
-		t.Errorf("the vote is %s", ballot)
+	votes := Must(whitebox.Vote(model, "ROMEO:\nWhat", 2, whitebox.Raw))
+	if want := "\"e\", by 3.29 in all\nslot 181  k = 0.67  push = +0.43\nslot 202  k = 0.86  push = +0.42\nslot 4    k = 0.94  push = +0.41"; !strings.HasSuffix(votes.String(), want) {
+		t.Errorf("the vote is %s", votes)
 	}
-	e := Must(whitebox.Attribute(model, "ROMEO:\nWhat", whitebox.Token("e")))
+	e := Must(whitebox.AttributeAt(t.Context(), model, whitebox.AttributeRequest{Query: whitebox.Query{Prompt: "ROMEO:\nWhat"}, Token: "e", Raw: true}))
 	Near(t, "the FFN's real share", e.Sublayers()[6].Value, 3.98, 0.005)
 
 	peak := func(text string) float64 { return Must(whitebox.Peak(t.Context(), model, 2, text)).Mean }

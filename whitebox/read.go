@@ -13,16 +13,32 @@ import (
 
 // A Slot is one entry of a memory, and what it writes.
 type Slot struct {
-	Layer  int       `json:"layer"`
-	Slot   int       `json:"slot"`
-	Writes Ranking   `json:"writes"`
-	Key    []float32 `json:"key,omitempty"`
-	Gate   []float32 `json:"gate,omitempty"` // SwiGLU's second key
-	Value  []float32 `json:"value,omitempty"`
+	Layer int `json:"layer"`
+	Slot  int `json:"slot"`
+	// Writes are the tokens that it promotes when its activation has this Sign, 1 or −1.
+	Sign   int     `json:"sign"`
+	Writes Ranking `json:"writes"`
+	// Opposite is what it promotes with the other sign, if it can fire with both, as a gated slot can.
+	Opposite Ranking   `json:"opposite,omitempty"`
+	Key      []float32 `json:"key,omitempty"`
+	Gate     []float32 `json:"gate,omitempty"` // a gated slot's second key
+	Value    []float32 `json:"value,omitempty"`
 }
 
 func (s Slot) String() string {
-	return fmt.Sprintf("layer %d slot %-4d writes %s", s.Layer, s.Slot, s.Writes)
+	text := fmt.Sprintf("layer %d slot %-4d writes %s", s.Layer, s.Slot, s.Writes)
+	if s.Opposite != nil {
+		text += fmt.Sprintf(" when %s, and %s when %s", SignName(s.Sign), s.Opposite, SignName(-s.Sign))
+	}
+	return text
+}
+
+// SignName is "positive" or "negative".
+func SignName(sign int) string {
+	if sign < 0 {
+		return "negative"
+	}
+	return "positive"
 }
 
 // A Reading is some slots seen through a lens.
@@ -53,19 +69,28 @@ type ReadOptions struct {
 // that the value promotes. That is the direct path only: what an early slot
 // does through later layers takes [Ablate] to measure.
 func Read(model *yat.Model, layer int, o ReadOptions) (*Reading, error) {
-	reading := &Reading{Lens: cmp.Or(o.Lens, Exact)}
-	if o.Top < 0 {
-		return nil, fmt.Errorf("top is %d; it must be 1 or more", o.Top)
+	return read(model, layer, o, nil)
+}
+
+// read gives the slots that are marked negative with that sign first.
+func read(model *yat.Model, layer int, o ReadOptions, negative map[int]bool) (*Reading, error) {
+	reading, top := &Reading{Lens: cmp.Or(o.Lens, Exact)}, cmp.Or(o.Top, 6)
+	if top < 0 {
+		return nil, fmt.Errorf("top is %d; it must be 1 or more", top)
 	}
 	err := eachSlot(model, layer, o, func(slot int, memory yat.Memory, index int, scores []float32) {
-		read := Slot{
-			Layer: layer, Slot: slot, Writes: rank(model, scores, cmp.Or(o.Top, 6)),
-			Key: memory.Keys.Column(index), Value: slices.Clone(memory.Values.Row(index)),
+		s := Slot{Layer: layer, Slot: slot, Sign: 1, Writes: rank(model, scores, top), Key: memory.Keys.Column(index), Value: slices.Clone(memory.Values.Row(index))}
+		if gated(memory) {
+			s.Gate = memory.Gates.Column(index)
 		}
-		if memory.Gates != nil {
-			read.Gate = memory.Gates.Column(index)
+		if gated(memory) || negative[slot] {
+			vec.Scale(scores, -1)
+			s.Opposite = rank(model, scores, top)
 		}
-		reading.Slots = append(reading.Slots, read)
+		if negative[slot] {
+			s.Sign, s.Writes, s.Opposite = -1, s.Opposite, s.Writes
+		}
+		reading.Slots = append(reading.Slots, s)
 	})
 	if err != nil {
 		return nil, err
@@ -73,11 +98,23 @@ func Read(model *yat.Model, layer int, o ReadOptions) (*Reading, error) {
 	return reading, nil
 }
 
-// Writers reads the count slots of a layer that best write a token. Slots that
-// rank it higher come first, and then those in which it has the clearer lead.
+// gated reports whether a memory's slots fire as freely with either sign.
+func gated(memory yat.Memory) bool { return memory.Gates != nil }
+
+// Writers is [WritersOf] a token that is given by its text.
 func Writers(model *yat.Model, layer int, token string, count int, o ReadOptions) (*Reading, error) {
 	id, err := model.Token(token)
 	if err != nil {
+		return nil, err
+	}
+	return WritersOf(model, layer, id, count, o)
+}
+
+// WritersOf reads the count slots of a layer that best write a token, with either
+// sign if they are gated. Slots that rank it higher come first, and then those in
+// which it has the clearer lead.
+func WritersOf(model *yat.Model, layer int, token int32, count int, o ReadOptions) (*Reading, error) {
+	if err := checkIDs(model, token); err != nil {
 		return nil, err
 	}
 	if count < 1 {
@@ -88,18 +125,22 @@ func Writers(model *yat.Model, layer int, token string, count int, o ReadOptions
 		lead        float64
 	}
 	var writers []writer
-	err = eachSlot(model, layer, o, func(slot int, _ yat.Memory, _ int, scores []float32) {
+	negative := map[int]bool{}
+	err := eachSlot(model, layer, o, func(slot int, memory yat.Memory, _ int, scores []float32) {
+		if negative[slot] = gated(memory) && scores[token] < 0; negative[slot] {
+			vec.Scale(scores, -1)
+		}
 		w, rival := writer{slot: slot}, float32(math.Inf(-1))
-		for other, score := range scores {
-			if other == int(id) {
+		for other, score := range unpadded(model, scores) {
+			if other == int(token) {
 				continue
 			}
-			if rival = max(rival, score); score >= scores[id] {
+			if rival = max(rival, score); score >= scores[token] {
 				w.place++
 			}
 		}
 		// Relative to the spread, because that is what is left when the slot is amplified.
-		w.lead = float64(scores[id]-rival) / vec.Norm(vec.Centred(scores))
+		w.lead = float64(scores[token]-rival) / vec.Norm(vec.Centred(scores))
 		writers = append(writers, w)
 	})
 	if err != nil {
@@ -110,10 +151,21 @@ func Writers(model *yat.Model, layer int, token string, count int, o ReadOptions
 	for _, w := range writers[:min(count, len(writers))] {
 		o.Slots = append(o.Slots, w.slot)
 	}
-	return Read(model, layer, o)
+	return read(model, layer, o, negative)
+}
+
+// promoted is the token that a slot promotes most at an activation.
+func (r readout) promoted(layer, slot int, activation float64) (int32, error) {
+	memory, _ := r.slot(layer, slot)
+	reading, err := read(r.model, layer, ReadOptions{Slots: []int{slot}, Top: 1}, map[int]bool{slot: gated(memory) && activation < 0})
+	if err != nil {
+		return 0, err
+	}
+	return reading.Slots[0].Writes[0].TokenID, nil
 }
 
 // eachSlot scores a few slots at a time, since all of GPT-2's would take 600 MB.
+// The scores are visit's to change.
 func eachSlot(model *yat.Model, layer int, o ReadOptions, visit func(slot int, memory yat.Memory, index int, scores []float32)) error {
 	slots, err := slotsOrAll(model, layer, o.Slots)
 	if err != nil {
@@ -132,7 +184,11 @@ func eachSlot(model *yat.Model, layer int, o ReadOptions, visit func(slot int, m
 		}
 		for i, slot := range some {
 			memory, index := out.slot(layer, slot)
-			visit(slot, memory, index, scores.Row(i))
+			if o.Lens == Raw {
+				visit(slot, memory, index, slices.Clone(scores.Row(i)))
+			} else {
+				visit(slot, memory, index, vec.Centred(scores.Row(i)))
+			}
 		}
 	}
 	return nil

@@ -3,7 +3,6 @@ package whitebox
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/gomlx/gomlx/core/graph"
 	"gonum.org/v1/gonum/blas"
@@ -17,15 +16,15 @@ import (
 type Lens string
 
 const (
-	// Exact folds in the final LayerNorm's centring and gain. Up to one positive
-	// divisor for the whole stream, a score is what the vector adds to the logit.
+	// Exact folds in the final norm. Up to one positive divisor for the whole stream,
+	// a score is what the vector adds to the token's logit over the mean token's.
 	Exact Lens = "exact"
 	// Raw is the post's lens: the bare unembedding.
 	Raw Lens = "raw"
 )
 
 // A readout is the last step of a model, as linear algebra. For the stream r,
-// the logit of token t is r·direction(t)/divisor(r) + bias(t).
+// the logit of token t is its exact score over divisor(r), plus bias(t).
 type readout struct {
 	model *yat.Model
 	yat.Weights
@@ -33,8 +32,24 @@ type readout struct {
 
 func readoutOf(model *yat.Model) readout { return readout{model, model.Weights()} }
 
-func (r readout) direction(token int32) []float32 {
-	return r.FinalNorm.Transposed(r.Unembedding.Row(int(token)))
+// meanToken is the mean row of the unembedding.
+func (r readout) meanToken() []float32 {
+	const block = 256 // One running sum of every row would lose digits.
+	rows := r.Unembedding.Rows()
+	mean, sum := make([]float32, len(r.Unembedding.Row(0))), make([]float32, len(r.Unembedding.Row(0)))
+	for from := 0; from < rows; from += block {
+		clear(sum)
+		for row := from; row < min(from+block, rows); row++ {
+			vec.AddScaled(sum, 1, r.Unembedding.Row(row))
+		}
+		vec.AddScaled(mean, 1/float64(rows), sum)
+	}
+	return mean
+}
+
+// logit is that of a token whose row of the unembedding is given.
+func (r readout) logit(stream, row []float32) float64 {
+	return vec.Dot(r.FinalNorm.Linear(stream), row)/r.divisor(stream) + r.FinalNorm.Offset(row)
 }
 
 func (r readout) bias(token int32) float64 {
@@ -43,7 +58,7 @@ func (r readout) bias(token int32) float64 {
 
 func (r readout) divisor(stream []float32) float64 { return r.FinalNorm.Divisor(stream) }
 
-// scores reads each vector through a lens, [len(vectors), V].
+// scores reads each vector through a lens, [len(vectors), V], with the mean token's score left in.
 func (r readout) scores(lens Lens, vectors ...[]float32) (*yat.Tensor, error) {
 	switch lens {
 	case Raw:
@@ -79,31 +94,3 @@ func innerProducts(model *yat.Model, a, b *yat.Tensor) (*yat.Tensor, error) {
 	}
 	return outputs[0], nil
 }
-
-// A Scored is a token with a score.
-type Scored struct {
-	Token string  `json:"token"`
-	Score float64 `json:"score"`
-}
-
-// Ranking is tokens from the highest score down.
-type Ranking []Scored
-
-func rank(model *yat.Model, scores []float32, top int) Ranking {
-	var ranking Ranking
-	for _, id := range vec.Top(scores, top) {
-		ranking = append(ranking, Scored{model.Tokenizer().Decode(int32(id)), float64(scores[id])})
-	}
-	return ranking
-}
-
-// Tokens lists the tokens without their scores.
-func (r Ranking) Tokens() []string {
-	tokens := make([]string, len(r))
-	for i, scored := range r {
-		tokens[i] = scored.Token
-	}
-	return tokens
-}
-
-func (r Ranking) String() string { return strings.Trim(fmt.Sprintf("%q", r.Tokens()), "[]") }

@@ -12,14 +12,18 @@ import (
 // A Threshold is the gain at which a slot's token becomes the model's prediction.
 type Threshold struct {
 	Prompt
-	Slot  int    `json:"slot"`
-	Token string `json:"token"`
+	Slot int `json:"slot"`
+	// Token is the one that the slot promotes most, with the sign that it fires with here.
+	Token   string `json:"token"`
+	TokenID int32  `json:"token_id"`
 	// Reached is false if no gain above 1 does it. Gain is 1 if the token leads already.
 	Reached bool    `json:"reached"`
 	Gain    float64 `json:"gain"`
 	// Below and Above are the predictions of real runs, 0.1% either side of Gain.
 	Below     string `json:"below"`
+	BelowID   int32  `json:"below_id"`
 	Above     string `json:"above"`
+	AboveID   int32  `json:"above_id"`
 	Confirmed bool   `json:"confirmed"`
 }
 
@@ -41,37 +45,42 @@ func (t *Threshold) String() string {
 // logit of token t is (aₜ + g·cₜ)/σ(g) + βₜ, and σ(g)² is a quadratic in g. So
 // two logits meet at a root of a quadratic.
 func Takeover(model *yat.Model, slot int, prompt string) (*Threshold, error) {
-	layer := model.LastLayer()
+	ctx, layer := context.Background(), model.LastLayer()
 	if err := model.CheckSlot(layer, slot); err != nil {
 		return nil, err
 	}
-	run, err := runPrompt(model, prompt)
+	run, err := Query{Prompt: prompt}.run(ctx, model)
 	if err != nil {
 		return nil, err
 	}
 	out := readoutOf(model)
 	memory, index := out.slot(layer, slot)
 	activation := float64(run.at(yat.Slots.At(layer))[slot])
-	race, token, err := newRace(out, run.at(model.Output()), memory.Values.Row(index), activation)
+	race, err := newRace(out, run.at(model.Output()), memory.Values.Row(index), activation)
 	if err != nil {
 		return nil, err
 	}
-	t := &Threshold{Prompt: run.prompt, Slot: slot, Token: model.Tokenizer().Decode(token)}
+	token, err := out.promoted(layer, slot, activation)
+	if err != nil {
+		return nil, err
+	}
+	t := &Threshold{Prompt: run.prompt, Slot: slot, Token: spell(model, token), TokenID: token}
 	extra := race.firstLead(token)
 	if t.Reached = extra < yat.MaxGain/2; !t.Reached {
 		return t, nil
 	}
 	t.Gain = 1 + extra
-	rows, err := rowsAtGains(model, layer, slot, run.tokens, 0.999*t.Gain, 1.001*t.Gain)
+	rows, err := rowsAtGains(model, layer, slot, run.Tokens, 0.999*t.Gain, 1.001*t.Gain)
 	if err != nil {
 		return nil, err
 	}
-	logits, err := model.NextLogits(context.Background(), rows...)
+	logits, err := model.NextLogits(ctx, rows...)
 	if err != nil {
 		return nil, err
 	}
-	t.Below, t.Above = rank(model, logits.Row(0), 1)[0].Token, rank(model, logits.Row(1), 1)[0].Token
-	t.Confirmed = t.Above == t.Token && (t.Below != t.Token || extra == 0)
+	t.BelowID, t.AboveID = best(model, logits.Row(0)), best(model, logits.Row(1))
+	t.Below, t.Above = spell(model, t.BelowID), spell(model, t.AboveID)
+	t.Confirmed = t.AboveID == token && (t.BelowID != token || extra == 0)
 	return t, nil
 }
 
@@ -81,21 +90,21 @@ type race struct {
 	variance           [3]float64 // the coefficients of σ(g)², from the constant up
 }
 
-func newRace(out readout, stream, value []float32, activation float64) (r race, token int32, err error) {
+func newRace(out readout, stream, value []float32, activation float64) (r race, err error) {
 	scores, err := out.scores(Exact, stream, value)
 	if err != nil {
-		return race{}, 0, err
+		return race{}, err
 	}
-	for t, score := range scores.Row(1) {
+	for t, score := range unpadded(out.model, scores.Row(1)) {
 		r.slope, r.bias = append(r.slope, activation*float64(score)), append(r.bias, out.bias(int32(t)))
 	}
-	r.start = vec.Convert[float64](scores.Row(0))
+	r.start = vec.Convert[float64](unpadded(out.model, scores.Row(0)))
 	r.variance = [3]float64{
 		math.Pow(out.divisor(stream), 2),
 		2 * activation * out.FinalNorm.MeanProduct(stream, value),
 		activation * activation * out.FinalNorm.MeanProduct(value, value),
 	}
-	return r, int32(vec.ArgMax(scores.Row(1))), nil
+	return r, nil
 }
 
 // firstLead is the least g ≥ 0 at which token leads, or +Inf. It can't lead

@@ -2,6 +2,7 @@ package whitebox
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 
@@ -9,7 +10,7 @@ import (
 	"github.com/yatbox/yatbox/yat"
 )
 
-// A Push is one slot's part in a [Ballot].
+// A Push is one slot's part in a [Votes].
 type Push struct {
 	Slot       int     `json:"slot"`
 	Activation float64 `json:"activation"`
@@ -20,25 +21,26 @@ func (p Push) String() string {
 	return fmt.Sprintf("slot %-4d k = %.2f  push = %+.2f", p.Slot, p.Activation, p.Push)
 }
 
-// A Ballot is the token that one FFN's slots favour, whatever the model predicts.
-type Ballot struct {
+// Votes are the token that one FFN's slots favour, whatever the model predicts, and each one's part in it.
+type Votes struct {
 	Prompt
-	Token  string  `json:"token"`
-	Total  float64 `json:"total"`
-	Pushes []Push  `json:"pushes"` // every slot, the strongest first
+	Token   string  `json:"token"`
+	TokenID int32   `json:"token_id"`
+	Total   float64 `json:"total"`
+	Pushes  []Push  `json:"pushes"` // every slot, the strongest first
 }
 
-func (b *Ballot) String() string {
-	return fmt.Sprintf("after %s the FFN favours %q, by %.2f in all\n%s", b.Prompt, b.Token, b.Total, lines(b.Pushes[:min(3, len(b.Pushes))]))
+func (v *Votes) String() string {
+	return fmt.Sprintf("after %s the FFN favours %q, by %.2f in all\n%s", v.Prompt, v.Token, v.Total, lines(v.Pushes[:min(3, len(v.Pushes))]))
 }
 
 // Vote is the post's form of attribution: it reads one FFN's slots through a
 // lens, and splits the top score among them. [Attribute] explains the real logit.
-func Vote(model *yat.Model, prompt string, layer int, lens Lens) (*Ballot, error) {
+func Vote(model *yat.Model, prompt string, layer int, lens Lens) (*Votes, error) {
 	if err := model.CheckLayer(layer); err != nil {
 		return nil, err
 	}
-	run, err := runPrompt(model, prompt)
+	run, err := Query{Prompt: prompt}.run(context.Background(), model)
 	if err != nil {
 		return nil, err
 	}
@@ -53,17 +55,17 @@ func Vote(model *yat.Model, prompt string, layer int, lens Lens) (*Ballot, error
 	if err != nil {
 		return nil, err
 	}
-	token := vec.ArgMax(scores.Values())
-	direction := out.direction(int32(token))
-	if lens == Raw {
-		direction = out.Unembedding.Row(token)
+	token := best(model, scores.Values())
+	direction := out.Unembedding.Row(int(token))
+	if lens != Raw {
+		direction = out.FinalNorm.Transposed(vec.Minus(direction, out.meanToken()))
 	}
-	ballot := &Ballot{Prompt: run.prompt, Token: model.Tokenizer().Decode(int32(token)), Total: float64(scores.Values()[token])}
-	for _, part := range (splitter{layer, out.Blocks[layer], direction, activations}).ffn() {
+	votes := &Votes{Prompt: run.prompt, Token: spell(model, token), TokenID: token, Total: vec.Dot(output, direction)}
+	for _, part := range (projection{run, layer, out.Blocks[layer], direction}).ffn() {
 		if part.Source == FromSlot {
-			ballot.Pushes = append(ballot.Pushes, Push{part.Index, part.Activation, part.Value})
+			votes.Pushes = append(votes.Pushes, Push{part.Index, part.Activation, part.Value})
 		}
 	}
-	slices.SortStableFunc(ballot.Pushes, func(p, q Push) int { return cmp.Compare(q.Push, p.Push) })
-	return ballot, nil
+	slices.SortStableFunc(votes.Pushes, func(p, q Push) int { return cmp.Compare(q.Push, p.Push) })
+	return votes, nil
 }

@@ -21,9 +21,10 @@ import (
 
 // A Figure is a row of panels. It carries any error from making it to [Figure.PNG].
 type Figure struct {
-	panels []*gonum.Plot
-	height vg.Length
-	err    error
+	heading string // over all the panels
+	panels  []*gonum.Plot
+	height  vg.Length
+	err     error
 }
 
 // Axes are the words and scales of a panel.
@@ -131,8 +132,13 @@ func (f *Figure) PNG() (image []byte, err error) {
 	if len(f.panels) > 1 {
 		width = 9.5 * vg.Inch
 	}
-	canvas := vgimg.NewWith(vgimg.UseWH(width, f.height), vgimg.UseDPI(105))
-	tiles := draw.Tiles{Rows: 1, Cols: len(f.panels), PadX: 16, PadLeft: 6, PadRight: 12, PadTop: 6, PadBottom: 6}
+	style := f.panels[0].Title.TextStyle
+	above := style.Height(f.heading)
+	canvas := vgimg.NewWith(vgimg.UseWH(width, f.height+above), vgimg.UseDPI(105))
+	if whole := draw.New(canvas); f.heading != "" {
+		whole.FillText(style, vg.Point{X: width / 2, Y: f.height + above}, f.heading)
+	}
+	tiles := draw.Tiles{Rows: 1, Cols: len(f.panels), PadX: 16, PadLeft: 6, PadRight: 12, PadTop: 6 + above, PadBottom: 6}
 	for i, p := range f.panels {
 		p.Draw(tiles.At(draw.New(canvas), i, 0))
 	}

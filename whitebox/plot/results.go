@@ -17,12 +17,35 @@ import (
 	"github.com/yatbox/yatbox/whitebox"
 )
 
-// Attribution shows a logit by sublayer, beside its largest single parts.
+// Attribution shows a logit by sublayer, beside its largest single parts. What all
+// tokens share is in the title, as its bar would dwarf the rest.
 func Attribution(a *whitebox.Attribution) *Figure {
-	sublayers := a.Sublayers()
-	return Row(
-		Parts(fmt.Sprintf("%s = %.2f", a.Subject(), a.Logit), sublayers),
-		Parts("its largest single parts", a.Largest(max(len(sublayers), 12))))
+	sublayers := slices.DeleteFunc(a.Sublayers(), func(p whitebox.Part) bool { return p.Source == whitebox.FromShared })
+	bySublayer, largest := Parts("by sublayer", sublayers), Parts("its largest single parts", a.Largest(max(len(sublayers), 12)))
+	f := Row(bySublayer, largest)
+	f.heading = fmt.Sprintf("After %s\n%s = %.2f", quoteEnd(a.Text, a.Dropped > 0), a.Subject(), a.Logit)
+	if a.Count > 1 {
+		f.heading = fmt.Sprintf("Over %d prompts\n%s = %.2f", a.Count, a.Subject(), a.Logit)
+	}
+	if shared := a.Shared(); shared != 0 {
+		f.heading += fmt.Sprintf(", which is %+.2f over the mean token's", a.Logit-shared)
+		for _, panel := range f.panels {
+			panel.X.Label.Text += ", over the mean token"
+		}
+	}
+	return f
+}
+
+// quoteEnd quotes as much of a text's end as fits a heading.
+func quoteEnd(text string, cut bool) string {
+	const most = 80
+	if runes := []rune(text); len(runes) > most {
+		text, cut = string(runes[len(runes)-most:]), true
+	}
+	if cut {
+		return "…" + strconv.Quote(text)
+	}
+	return strconv.Quote(text)
 }
 
 // Parts shows some parts of an attribution as bars.
