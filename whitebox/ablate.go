@@ -3,83 +3,196 @@ package whitebox
 import (
 	"context"
 	"errors"
+	"fmt"
+	"math"
+	"runtime"
 	"slices"
+	"sync"
 
-	"github.com/yatbox/yatbox/data"
+	"golang.org/x/sync/errgroup"
+
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 )
 
-// Ablate returns, for each of a layer's slots, how much the mean loss on windows
-// rises without it. Unlike [Attribute], that counts every path to the output.
-// No slots means all. The windows are as for [yat.Model.Loss], and should be few:
-// they run once for each slot, from its layer on.
-func Ablate(ctx context.Context, model *yat.Model, layer int, slots []int, windows [][]int32) ([]float64, error) {
-	slots, err := slotsOrAll(model, layer, slots)
+// An Effect is what removing a slot does to the predictions on a sample of text.
+type Effect struct {
+	// Divergence is the mean KL divergence of the prediction without the slot from
+	// the one with it, in nats. No token can lower it, so its ranking is steady.
+	Divergence float64 `json:"divergence"`
+	// LossRise is the change in mean loss, and LossError its standard error.
+	LossRise  float64 `json:"loss_rise"`
+	LossError float64 `json:"loss_error"`
+	// LossTokens is the size of the sample. It is 0 if nothing was measured.
+	LossTokens int `json:"loss_tokens"`
+}
+
+func (e Effect) String() string {
+	if e.LossTokens == 0 {
+		return "not measured"
+	}
+	// The error's first digits say how many of the rise's mean anything.
+	decimals := 0
+	if e.LossError > 0 {
+		decimals = min(max(1-int(math.Floor(math.Log10(e.LossError))), 0), 8)
+	}
+	return fmt.Sprintf("divergence %.2g nats, loss %+.*f ± %.*f, on %d tokens", e.Divergence, decimals, e.LossRise, decimals, e.LossError, e.LossTokens)
+}
+
+// An AblateRequest names slots of a layer to remove, one at a time. No slots means all.
+type AblateRequest struct {
+	Layer int   `json:"layer"`
+	Slots []int `json:"slots,omitempty"`
+	// Windows are as for [yat.Model.Loss]. They run once for each slot, from its layer on.
+	Windows [][]int32 `json:"windows"`
+	// Progress, if set, is told how many of those runs are done.
+	Progress func(done, total int) `json:"-"`
+}
+
+// Ablate returns the effect of removing each slot. Unlike [Attribute], that counts
+// every path to the output.
+func Ablate(ctx context.Context, model *yat.Model, r AblateRequest) ([]Effect, error) {
+	slots, err := slotsOrAll(model, r.Layer, r.Slots)
 	if err != nil {
 		return nil, err
 	}
-	var rows []yat.Row
-	var targets [][]int32
-	count := 0
-	for _, window := range windows {
-		if len(window) < 2 {
-			return nil, errors.New("a window needs two tokens or more")
-		}
-		rows = append(rows, yat.Row{Tokens: slices.Concat(model.Start(), window[:len(window)-1])})
-		targets, count = append(targets, window[1:]), count+len(window)-1
+	if len(r.Windows) == 0 || slices.ContainsFunc(r.Windows, func(window []int32) bool { return len(window) < 2 }) {
+		return nil, errors.New("ablation needs one window or more, each of two tokens or more")
 	}
-	recording, err := model.Run(ctx, yat.Pass{Rows: rows, Record: []yat.Site{yat.Input.At(layer)}})
+	var mu sync.Mutex
+	done := 0
+	a := ablation{readoutOf(model), r.Layer, slots, func(runs int) {
+		mu.Lock()
+		defer mu.Unlock()
+		done += runs
+		tell(r.Progress, done, len(slots)*len(r.Windows))
+	}}
+	sums := make([][]effectSum, len(r.Windows))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(min(runtime.GOMAXPROCS(0), 4))
+	for i, window := range r.Windows {
+		group.Go(func() (err error) { sums[i], err = a.window(ctx, window); return err })
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	effects := make([]Effect, len(slots))
+	for i := range effects {
+		effects[i] = effectOf(sums, i)
+	}
+	return effects, nil
+}
+
+func tell(progress func(done, total int), done, total int) {
+	if progress != nil {
+		progress(done, total)
+	}
+}
+
+// An effectSum adds up one slot's effects over one window.
+type effectSum struct {
+	tokens                    int
+	divergence, rise, squares float64
+}
+
+// effectOf takes the standard error over windows, as a window's tokens are alike.
+// With too few windows for that, it is over tokens.
+func effectOf(windows [][]effectSum, slot int) Effect {
+	const enoughWindows = 8
+	var all effectSum
+	for _, sums := range windows {
+		s := sums[slot]
+		all = effectSum{all.tokens + s.tokens, all.divergence + s.divergence, all.rise + s.rise, all.squares + s.squares}
+	}
+	tokens := float64(all.tokens)
+	mean := all.rise / tokens
+	count, scatter := tokens, max(all.squares-all.rise*mean, 0)
+	if len(windows) >= enoughWindows {
+		count, scatter = float64(len(windows)), 0
+		for _, sums := range windows {
+			miss := sums[slot].rise - mean*float64(sums[slot].tokens)
+			scatter += miss * miss
+		}
+	}
+	return Effect{all.divergence / tokens, mean, math.Sqrt(scatter*count/max(count-1, 1)) / tokens, all.tokens}
+}
+
+type ablation struct {
+	readout
+	layer int
+	slots []int
+	ran   func(runs int)
+}
+
+// window measures every slot on one window.
+func (a ablation) window(ctx context.Context, window []int32) ([]effectSum, error) {
+	row, targets := yat.Row{Tokens: slices.Concat(a.model.Start(), window[:len(window)-1])}, window[1:]
+	if err := checkIDs(a.model, window...); err != nil {
+		return nil, err
+	}
+	input, fired, output := yat.Input.At(a.layer), yat.Slots.At(a.layer), a.model.Output()
+	clean, err := a.model.Run(ctx, yat.Pass{Rows: []yat.Row{row}, Record: []yat.Site{input, fired, output}})
 	if err != nil {
 		return nil, err
 	}
-	// lossesAt runs the windows once for each slot, at one gain.
-	lossesAt := func(gain float64, slots []int) ([]float64, error) {
-		var edited []yat.Row
-		for _, slot := range slots {
-			edit, _ := model.Gain(layer, slot, gain)
-			for i, row := range rows {
-				edited = append(edited, yat.Row{Tokens: row.Tokens, Input: recording[yat.Input.At(layer)][i], Edits: []yat.Edit{edit}})
-			}
-		}
-		scores, err := model.ScoreAnswers(ctx, edited, layer, slices.Repeat(targets, len(slots)))
-		losses := make([]float64, len(slots))
-		for i, score := range scores {
-			losses[i/len(rows)] += vec.Sum(score.Loss) / float64(count)
-		}
-		return losses, err
-	}
-	clean, err := lossesAt(1, slots[:1])
+	row.Input = clean[input][0]
+	before, err := newPrediction(ctx, a.readout, clean[output][0], targets)
 	if err != nil {
 		return nil, err
 	}
-	const tokensAtOnce = 4096
-	var rises []float64
-	for some := range slices.Chunk(slots, max(tokensAtOnce/count, 1)) {
-		losses, err := lossesAt(0, some)
+	sums := slices.Repeat([]effectSum{{tokens: len(targets)}}, len(a.slots))
+	var firing []int // A slot that is silent here has no effect, and a sparse one mostly is.
+	for i, slot := range a.slots {
+		if slices.ContainsFunc(clean[fired][0].Column(slot), func(activation float32) bool { return activation != 0 }) {
+			firing = append(firing, i)
+		}
+	}
+	a.ran(len(a.slots) - len(firing))
+	const mostLogits, mostTokens = 1 << 23, 2048
+	batch := max(min(len(a.slots), min(mostLogits/a.model.Vocabulary(), mostTokens)/len(targets)), 1)
+	for some := range slices.Chunk(firing, batch) {
+		streams, err := a.without(ctx, some, row, clean)
 		if err != nil {
 			return nil, err
 		}
-		for _, loss := range losses {
-			rises = append(rises, loss-clean[0])
+		changes, err := before.compare(streams, batch)
+		if err != nil {
+			return nil, err
 		}
+		for n, i := range some {
+			sums[i] = changes[n]
+		}
+		a.ran(len(some))
 	}
-	return rises, nil
+	return sums, nil
 }
 
-// Cost is how much an edit raises the validation loss. A large model is measured
-// on the start of the split only: about 8,000 tokens for GPT-2 small.
-func Cost(ctx context.Context, before, after *yat.Model, corpus *data.Corpus) (float64, error) {
-	const multiplications = 1e12
-	windows, err := corpus.ValidationWindows(before.Span())
-	if err != nil {
-		return 0, err
+// without returns the final stream of a row without each of some of the slots.
+func (a ablation) without(ctx context.Context, some []int, row yat.Row, clean yat.Recording) (streams []*yat.Tensor, err error) {
+	output := a.model.Output()
+	if a.layer == a.model.LastLayer() && !slices.ContainsFunc(a.Blocks[a.layer].Memories, yat.Memory.Autoencoder) {
+		for _, i := range some { // Nothing reads what these slots write, so there is nothing to run.
+			memory, index := a.slot(a.layer, a.slots[i])
+			streams = append(streams, lessWritten(clean[output][0], clean[yat.Slots.At(a.layer)][0].Column(a.slots[i]), memory.Values.Row(index)))
+		}
+		return streams, ctx.Err()
 	}
-	windows = windows[:min(len(windows), 1+multiplications/(before.Size()*before.Span()))]
-	was, err := before.Loss(ctx, windows)
-	if err != nil {
-		return 0, err
+	rows := slices.Repeat([]yat.Row{row}, len(some))
+	for n, i := range some {
+		edit, err := a.model.Gain(a.layer, a.slots[i], 0)
+		if err != nil {
+			return nil, err
+		}
+		rows[n].Edits = []yat.Edit{edit}
 	}
-	is, err := after.Loss(ctx, windows)
-	return is - was, err
+	recording, err := a.model.Run(ctx, yat.Pass{Rows: rows, From: a.layer, Record: []yat.Site{output}})
+	return recording[output], err
+}
+
+func lessWritten(stream *yat.Tensor, activations, value []float32) *yat.Tensor {
+	return stream.Edited(func(values []float32) {
+		for position, activation := range activations {
+			vec.AddScaled(values[position*len(value):][:len(value)], -float64(activation), value)
+		}
+	})
 }

@@ -134,8 +134,15 @@ func TestBadRequests(t *testing.T) {
 	}
 }
 
+// withoutFinalBias returns a model that predicts a slot's top token when it is loud enough.
+func withoutFinalBias(model *yat.Model) *yat.Model {
+	weights := model.Weights()
+	weights.FinalNorm.Bias = yat.Filled(0, 16)
+	return Must(model.WithWeights(weights))
+}
+
 func TestAGatedSlotIsReadWithTheSignThatItFiresWith(t *testing.T) {
-	model := Tiny(yat.SwiGLU, 3)
+	model := withoutFinalBias(Tiny(yat.SwiGLU, 3))
 	slot := vec.ArgMax(vec.Minus(make([]float32, 24), last(model, yat.Slots.At(1))))
 	loudest := int32(vec.ArgMax(Next(Must(whitebox.Amplify(model, 1, slot, 1e5)), prompt)))
 	read := Must(whitebox.Read(model, 1, whitebox.ReadOptions{Slots: []int{slot}})).Slots[0]

@@ -96,8 +96,8 @@ func ExampleContexts() {
 func ExampleAblate() {
 	model := Must(yat.Shakespeare())
 	windows := [][]int32{Must(model.Encode("To be, or not to be"))}
-	fmt.Printf("%+.3f\n", Must(whitebox.Ablate(context.Background(), model, 2, []int{22, 212}, windows)))
-	// Output: [-0.020 -0.005]
+	fmt.Println(Must(whitebox.Ablate(context.Background(), model, whitebox.AblateRequest{Layer: 2, Slots: []int{22}, Windows: windows}))[0])
+	// Output: divergence 0.0061 nats, loss -0.020 ± 0.011, on 18 tokens
 }
 
 func ExampleRemember() {

@@ -82,15 +82,19 @@ func innerProducts(model *yat.Model, a, b *yat.Tensor) (*yat.Tensor, error) {
 		blas32.Gemm(blas.NoTrans, blas.Trans, 1, vec.Matrix(a.Values(), a.Rows()), vec.Matrix(b.Values(), b.Rows()), 0, vec.Matrix(product, a.Rows()))
 		return yat.NewTensor(product, a.Rows(), b.Rows()), nil
 	}
-	runtime, err := model.Runtime()
-	if err != nil {
-		return nil, err
-	}
-	outputs, err := runtime.Compute("whitebox inner products", func(in []*graph.Node) []*graph.Node {
+	outputs, err := compute(model, "inner products", func(in []*graph.Node) []*graph.Node {
 		return []*graph.Node{graph.Einsum("id,jd->ij", in[0], in[1])}
 	}, a, b)
 	if err != nil {
 		return nil, err
 	}
 	return outputs[0], nil
+}
+
+func compute(model *yat.Model, name string, build func([]*graph.Node) []*graph.Node, inputs ...*yat.Tensor) ([]*yat.Tensor, error) {
+	runtime, err := model.Runtime()
+	if err != nil {
+		return nil, err
+	}
+	return runtime.Compute("whitebox "+name, build, inputs...)
 }

@@ -5,79 +5,128 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/yat"
 )
 
-// A tally is the running statistics of one slot.
+// A tally is the running statistics of one slot. Its fields are exported to be saved.
 type tally struct {
-	contexts []Context // the strongest first
+	Positive, Negative []excerpt // the strongest first
+	// Counts holds the tokens by size of activation, but for bin 0, which is the rest.
 	// The largest activation isn't known ahead, so bins merge in pairs as it grows.
-	counts   [256]int
-	binWidth float32
+	Counts   [256]uint32
+	BinWidth float32
+	Effect   Effect
 }
 
-func size(activation float32) float32 { return max(activation, -activation) }
+// An excerpt is a [Context] before its tokens are spelt.
+type excerpt struct {
+	Tokens       []int32
+	Activations  []float32
+	At, Position int
+}
+
+func (e excerpt) size() float32 { return size(e.Activations[e.At]) }
+
+func size(activation float32) float32 {
+	return math.Float32frombits(math.Float32bits(activation) &^ (1 << 31))
+}
+
+// A keeping says how many excerpts to keep, and how many tokens around their peak.
+type keeping struct{ Top, Before, After int }
 
 // add takes in a window that starts at an offset of the corpus.
-func (t *tally) add(model *yat.Model, window []int32, activations []float32, offset, top int) {
-	at := 0
+func (t *tally) add(window []int32, activations []float32, offset int, gated bool, keep keeping) {
+	high, low := 0, 0
 	for i, activation := range activations {
-		if size(activation) > size(activations[at]) {
-			at = i
+		if !(size(activation) < math.MaxFloat32/2) {
+			return
+		} else if activation > activations[high] {
+			high = i
+		} else if activation < activations[low] {
+			low = i
 		}
 	}
-	peak := size(activations[at])
-	if peak == 0 || peak > math.MaxFloat32/2 || peak != peak {
-		t.counts[0] += len(window)
+	peak := max(activations[high], -activations[low])
+	if peak == 0 {
 		return
 	}
 	t.widenTo(peak)
+	perBin := 1 / t.BinWidth // exact, as the width is a power of two
 	for _, activation := range activations {
-		t.counts[int(size(activation)/t.binWidth)]++
+		t.Counts[uint8(size(activation)*perBin)]++
 	}
-	place := sort.Search(len(t.contexts), func(i int) bool { return size(t.contexts[i].Peak()) < peak })
-	if place == top {
-		return
+	if activations[high] > 0 {
+		t.Positive = keep.offer(t.Positive, window, activations, high, offset)
 	}
-	before, after := 12, 3
-	if _, chars := model.Tokenizer().(*data.Chars); chars {
-		before, after = 36, 8
+	// An ungated slot's dip below zero is of no interest once it has fired harder.
+	if activations[low] < 0 && (gated || strongest(t.Positive) < -activations[low] || strongest(t.Positive) < strongest(t.Negative)) {
+		t.Negative = keep.offer(t.Negative, window, activations, low, offset)
 	}
-	from, to := max(at-before, 0), min(at+after+1, len(window))
-	context := Context{model.Pieces(window[from:to]), slices.Clone(activations[from:to]), at - from, offset + at}
-	t.contexts = slices.Insert(t.contexts, place, context)
-	t.contexts = t.contexts[:min(len(t.contexts), top)]
+}
+
+func strongest(excerpts []excerpt) float32 {
+	if len(excerpts) == 0 {
+		return 0
+	}
+	return excerpts[0].size()
+}
+
+func (k keeping) offer(kept []excerpt, window []int32, activations []float32, at, offset int) []excerpt {
+	if len(kept) == k.Top && kept[k.Top-1].size() >= size(activations[at]) {
+		return kept
+	}
+	place := sort.Search(len(kept), func(i int) bool { return kept[i].size() < size(activations[at]) })
+	from, to := max(at-k.Before, 0), min(at+k.After+1, len(window))
+	return slices.Insert(kept[:min(len(kept), k.Top-1)], place, excerpt{slices.Clone(window[from:to]), slices.Clone(activations[from:to]), at - from, offset + at})
 }
 
 func (t *tally) widenTo(peak float32) {
-	for t.binWidth = max(t.binWidth, 0x1p-40); peak >= t.binWidth*float32(len(t.counts)); t.binWidth *= 2 {
-		merged := mergeBins(t.counts[:], 2)
-		clear(t.counts[copy(t.counts[:], merged):])
+	if t.BinWidth == 0 {
+		_, exponent := math.Frexp(float64(max(peak, 0x1p-40)))
+		t.BinWidth = float32(math.Ldexp(1, exponent)) / float32(len(t.Counts))
+	}
+	for ; peak >= t.BinWidth*float32(len(t.Counts)); t.BinWidth *= 2 {
+		half := len(t.Counts) / 2
+		for bin := range half {
+			t.Counts[bin] = t.Counts[2*bin] + t.Counts[2*bin+1]
+		}
+		clear(t.Counts[half:])
 	}
 }
 
-func mergeBins(counts []int, by int) []int {
-	merged := make([]int, (len(counts)+by-1)/by)
-	for bin, count := range counts {
-		merged[bin/by] += count
+// card is all of a slot's card but what it writes, after so many tokens.
+func (t *tally) card(model *yat.Model, slot Slot, tokens int, gated bool) Card {
+	card := Card{Slot: slot, Effect: t.Effect, Histogram: []int{tokens}}
+	own, opposite := t.Positive, t.Negative
+	if card.Sign = 1; strongest(opposite) > strongest(own) {
+		card.Sign, own, opposite = -1, opposite, own
 	}
-	return merged
-}
-
-func (t *tally) card(slot Slot, tokens int, lossRise float64) Card {
-	card := Card{Slot: slot, Contexts: t.contexts, LossRise: lossRise, Histogram: []int{tokens}}
-	if len(t.contexts) == 0 {
-		card.Contexts = []Context{}
+	if card.Contexts = contextsOf(model, own); len(own) == 0 {
 		return card
 	}
-	const merge = 8
-	last := int(size(t.contexts[0].Peak()) / t.binWidth)
-	first := max((last+5)/10, 1)
-	for _, count := range t.counts[first:] {
-		card.FiringRate += float64(count) / float64(tokens)
+	if gated || card.Sign < 0 {
+		card.OppositeContexts = contextsOf(model, opposite)
 	}
-	card.Threshold = float64(first) * float64(t.binWidth)
-	card.Histogram, card.BinWidth = mergeBins(t.counts[:last+1], merge), merge*float64(t.binWidth)
+	const merge = 8
+	last := min(int(strongest(own)/t.BinWidth), len(t.Counts)-1)
+	first := max((last+5)/10, 1)
+	card.Threshold, card.BinWidth = float64(first)*float64(t.BinWidth), merge*float64(t.BinWidth)
+	card.Histogram = append(card.Histogram, make([]int, last/merge)...)
+	for bin := 1; bin <= last; bin++ {
+		count := int(t.Counts[bin])
+		card.Histogram[0] -= count
+		card.Histogram[bin/merge] += count
+		if bin >= first {
+			card.FiringRate += float64(count) / float64(tokens)
+		}
+	}
 	return card
+}
+
+func contextsOf(model *yat.Model, excerpts []excerpt) []Context {
+	contexts := make([]Context, len(excerpts))
+	for i, e := range excerpts {
+		contexts[i] = Context{model.Pieces(e.Tokens), slices.Clone(e.Tokens), slices.Clone(e.Activations), e.At, e.Position}
+	}
+	return contexts
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/yatbox/yatbox/internal/outfile"
 	"github.com/yatbox/yatbox/whitebox"
@@ -135,13 +134,7 @@ func (c *contextsCommand) Run(s *session) error {
 		defer file.Close()
 		text = file
 	}
-	told := time.Now()
-	o := whitebox.ContextOptions{Slots: c.Slot, Top: int(c.Top), Progress: func(tokens int) {
-		if time.Since(told) > 5*time.Second {
-			told = time.Now()
-			s.note("read %d tokens", tokens)
-		}
-	}}
+	o := whitebox.ContextOptions{Slots: c.Slot, Top: int(c.Top), Ablating: s.progress("removing slots")}
 	catalogue := must(whitebox.Contexts(s.ctx, model, c.in(model), text, o))
 	if c.HTML != "" {
 		check(outfile.Write(c.HTML, strings.NewReader(string(plot.Page(catalogue)))))

@@ -95,7 +95,14 @@ type cardView struct {
 	whitebox.Card
 	Percent float64
 	Bars    []int // heights in pixels, by the log of the count
-	Lines   []contextView
+	Sides   []sideView
+}
+
+// A sideView is one sign of a slot: where it fires so, and what it then writes.
+type sideView struct {
+	Sign   string // empty if the slot has only one
+	Writes whitebox.Ranking
+	Lines  []contextView
 }
 
 type contextView struct {
@@ -109,9 +116,17 @@ func viewOf(card whitebox.Card) cardView {
 	for _, count := range card.Histogram {
 		view.Bars = append(view.Bars, int(tallest*math.Log1p(float64(count))/math.Log1p(float64(slices.Max(card.Histogram)))))
 	}
-	for _, context := range card.Contexts {
-		full := math.Abs(float64(card.Contexts[0].Peak()))
-		view.Lines = append(view.Lines, contextView{context.Peak(), tints(context.Tokens, vec.Convert[float64](context.Activations), full, "↵")})
+	linesOf := func(contexts []whitebox.Context) (lines []contextView) {
+		for _, context := range contexts {
+			full := math.Abs(float64(slices.Concat(card.Contexts, contexts)[0].Peak()))
+			lines = append(lines, contextView{context.Peak(), tints(context.Tokens, vec.Convert[float64](context.Activations), full, "↵")})
+		}
+		return lines
+	}
+	view.Sides = []sideView{{"", card.Writes, linesOf(card.Contexts)}}
+	if card.Opposite != nil {
+		view.Sides[0].Sign = whitebox.SignName(card.Sign)
+		view.Sides = append(view.Sides, sideView{whitebox.SignName(-card.Sign), card.Opposite, linesOf(card.OppositeContexts)})
 	}
 	return view
 }

@@ -1,0 +1,83 @@
+package whitebox
+
+import (
+	"context"
+	"errors"
+
+	"github.com/gomlx/gomlx/core/graph"
+
+	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/yat"
+)
+
+// A prediction is a model's output on one window, to compare other runs with.
+type prediction struct {
+	readout
+	targets       []int32
+	normed        [][]float32 // the final norm's output before its bias, at each target
+	probabilities *yat.Tensor // [T, V]
+}
+
+// newPrediction reads the last positions of a final stream, one for each target.
+func newPrediction(ctx context.Context, out readout, stream *yat.Tensor, targets []int32) (*prediction, error) {
+	stream = stream.Slice(stream.Rows()-len(targets), stream.Rows())
+	logits, err := out.model.Logits(ctx, stream)
+	if err != nil {
+		return nil, err
+	}
+	probabilities, err := compute(out.model, "softmax", func(in []*graph.Node) []*graph.Node { return []*graph.Node{graph.Softmax(in[0])} }, logits)
+	if err != nil {
+		return nil, err
+	}
+	p := &prediction{readout: out, targets: targets, probabilities: probabilities[0]}
+	for position := range targets {
+		normed := out.FinalNorm.Linear(stream.Row(position))
+		vec.Scale(normed, 1/out.divisor(stream.Row(position)))
+		p.normed = append(p.normed, normed)
+	}
+	return p, nil
+}
+
+// compare returns how each of some other final streams changes the prediction. They
+// are padded to a batch, so that one program serves.
+//
+// It works from the change δ in the logits, and never subtracts two logits or two
+// losses: one neuron of a large model moves them by less than their rounding.
+func (p *prediction) compare(streams []*yat.Tensor, batch int) ([]effectSum, error) {
+	length, width := len(p.targets), len(p.normed[0])
+	moved := yat.Filled(0, batch*length, width) // how the final norm's output moves
+	for n, stream := range streams {
+		for position, normed := range p.normed {
+			x, into := stream.Row(stream.Rows()-length+position), moved.Row(n*length+position)
+			vec.AddScaled(into, 1/p.divisor(x), p.FinalNorm.Linear(x))
+			vec.AddScaled(into, -1, normed)
+		}
+	}
+	outputs, err := compute(p.model, "divergence", divergence, moved, p.Unembedding, p.probabilities)
+	if err != nil {
+		return nil, err
+	}
+	if !outputs[0].Finite() {
+		return nil, errors.New("the model's output is not finite without one of the slots; a weight is too large")
+	}
+	sums := make([]effectSum, len(streams))
+	for n := range sums {
+		for position, target := range p.targets {
+			kl, mean := float64(outputs[0].Row(n)[position]), float64(outputs[1].Row(n)[position])
+			rise := kl + mean - vec.Dot(moved.Row(n*length+position), p.Unembedding.Row(int(target)))
+			sums[n] = effectSum{length, sums[n].divergence + max(kl, 0), sums[n].rise + rise, sums[n].squares + rise*rise}
+		}
+	}
+	return sums, nil
+}
+
+// divergence returns KL = log Σ p·exp(δ − μ), and μ = Σ p·δ, each [N, T].
+func divergence(in []*graph.Node) []*graph.Node {
+	const highest = 80 // exp overflows soon after, and such a token's p has underflowed.
+	moved, unembedding, p := in[0], in[1], graph.InsertAxes(in[2], 0)
+	delta := graph.Reshape(graph.Einsum("nd,vd->nv", moved, unembedding), -1, p.Shape().Dim(1), p.Shape().Dim(2))
+	mean := graph.ReduceSum(graph.Mul(p, delta), -1)
+	delta = graph.MinScalar(graph.Sub(delta, graph.InsertAxes(mean, -1)), highest)
+	// Σ p·(δ − μ) is 0, and taking it off leaves terms that can't cancel.
+	return []*graph.Node{graph.Log1p(graph.ReduceSum(graph.Mul(p, graph.Sub(graph.Expm1(delta), delta)), -1)), mean}
+}

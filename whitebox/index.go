@@ -1,0 +1,252 @@
+package whitebox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+
+	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/yat"
+)
+
+// IndexOptions say what an [Index] keeps. The zero value is 8 contexts for every slot of every layer.
+type IndexOptions struct {
+	Layers []int
+	Slots  []int // in each of the layers
+	Top    int
+	// LossTokens is about how many tokens [Index.Measure] removes each slot on.
+	LossTokens int
+}
+
+// An Index tallies what fires each slot as a text streams through a model, in memory
+// that does not grow with the text. It is safe for concurrent use, so its cards can
+// be read while it is being built.
+type Index struct {
+	model    *yat.Model
+	scanning sync.Mutex
+	mu       sync.RWMutex
+	state    indexState
+}
+
+// indexState is what is saved.
+type indexState struct {
+	Keep       keeping
+	LossTokens int
+	Tallies    map[int]map[int]*tally // by layer, then slot
+	Sample     [][]int32              // a uniform sample of the windows
+	Tokens     int
+	Digest     uint64 // of the tokens so far
+	Complete   bool
+}
+
+const (
+	mostContexts      = 100
+	defaultLossTokens = 4096
+	mostLossTokens    = 1 << 20
+)
+
+// NewIndex returns an empty index.
+func NewIndex(model *yat.Model, o IndexOptions) (*Index, error) {
+	keep := keeping{Top: cmp.Or(o.Top, 8), Before: 12, After: 3}
+	if keep.Top < 1 || keep.Top > mostContexts {
+		return nil, fmt.Errorf("top is %d; it must be from 1 to %d", keep.Top, mostContexts)
+	}
+	if o.LossTokens < 0 || o.LossTokens > mostLossTokens {
+		return nil, fmt.Errorf("the sample for the loss is %d tokens; it must be from 1 to %d", o.LossTokens, mostLossTokens)
+	}
+	if _, characters := model.Tokenizer().(*data.Chars); characters {
+		keep.Before, keep.After = 36, 8
+	}
+	if len(o.Layers) == 0 {
+		o.Layers = vec.Range(model.Config().Layers)
+	}
+	x := &Index{model: model, state: indexState{Keep: keep, LossTokens: o.LossTokens, Tallies: map[int]map[int]*tally{}}}
+	for _, layer := range o.Layers {
+		slots, err := slotsOrAll(model, layer, o.Slots)
+		if err != nil {
+			return nil, err
+		}
+		x.state.Tallies[layer] = map[int]*tally{}
+		for _, slot := range slots {
+			x.state.Tallies[layer][slot] = &tally{}
+		}
+	}
+	return x, nil
+}
+
+// Tokens is how many have been read.
+func (x *Index) Tokens() int {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return x.state.Tokens
+}
+
+// Complete reports whether a scan has reached the end of the text.
+func (x *Index) Complete() bool {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return x.state.Complete
+}
+
+// Layers lists the layers in the index.
+func (x *Index) Layers() []int { return slices.Sorted(maps.Keys(x.state.Tallies)) }
+
+var errOtherText = errors.New("the index was begun on another text; start a new index")
+
+// Scan reads a text from its start. It passes over what the index holds already,
+// so a scan that was stopped, or saved and loaded, goes on where it was.
+//
+// Between small batches, with no lock held, progress is told how many tokens have been
+// read. The total is 0 unless text is an [io.Seeker]. Progress may be nil.
+func (x *Index) Scan(ctx context.Context, text io.Reader, progress func(done, total int)) error {
+	x.scanning.Lock()
+	defer x.scanning.Unlock()
+	encode, length, layers, width := x.model.Tokenizer().Encode, x.model.TextWindow(), x.Layers(), 0
+	total, err := countTokens(ctx, text, encode)
+	if err != nil {
+		return err
+	}
+	for _, layer := range layers {
+		width += x.model.Slots(layer)
+	}
+	var passed indexState
+	for windows, err := range batches(text, encode, length, windowsAtOnce(length, width)) {
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return err
+		}
+		for ; len(windows) > 0 && passed.Tokens < x.state.Tokens; windows = windows[1:] {
+			passed.count(windows[0])
+		}
+		if len(windows) == 0 {
+			continue
+		}
+		if passed.Digest != x.state.Digest || x.state.Complete {
+			return errOtherText
+		}
+		recording, err := recordSlots(ctx, x.model, windows, layers...)
+		if err != nil {
+			return err
+		}
+		x.add(windows, recording)
+		passed.Tokens, passed.Digest = x.state.Tokens, x.state.Digest
+		tell(progress, passed.Tokens, total)
+	}
+	if passed.Digest != x.state.Digest {
+		return errOtherText
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.state.Complete = true
+	return nil
+}
+
+// count takes a window into the number of tokens and their FNV digest.
+func (s *indexState) count(window []int32) {
+	for _, token := range window {
+		s.Digest = (s.Digest ^ uint64(token+1)) * 0x100000001b3
+	}
+	s.Tokens += len(window)
+}
+
+func (x *Index) add(windows [][]int32, recording yat.Recording) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	s, out, length := &x.state, readoutOf(x.model), x.model.TextWindow()
+	var layers sync.WaitGroup
+	for layer, tallies := range s.Tallies {
+		layers.Go(func() {
+			column := make([]float32, length)
+			for _, slot := range slices.Sorted(maps.Keys(tallies)) { // in order, for the cache's sake
+				t, width := tallies[slot], x.model.Slots(layer)
+				memory, _ := out.slot(layer, slot)
+				for i, window := range windows {
+					fired := recording[yat.Slots.At(layer)][i].Values()
+					for position := range window {
+						column[position] = fired[position*width+slot]
+					}
+					t.add(window, column[:len(window)], s.Tokens+i*length, gated(memory), s.Keep)
+				}
+			}
+		})
+	}
+	layers.Wait()
+	room := max((cmp.Or(s.LossTokens, defaultLossTokens)+length/2)/length, 1)
+	for _, window := range windows {
+		s.offer(window, s.Tokens/length, room)
+		s.count(window)
+	}
+}
+
+// offer is a step of reservoir sampling. The draw depends on the window's number
+// alone, so a resumed scan keeps the same sample.
+func (s *indexState) offer(window []int32, number, room int) {
+	if len(window) < 2 {
+		return
+	}
+	if len(s.Sample) < room {
+		s.Sample = append(s.Sample, slices.Clone(window))
+	} else if i := rand.New(rand.NewPCG(uint64(number), 0)).IntN(number + 1); i < room {
+		s.Sample[i] = slices.Clone(window)
+	}
+}
+
+// held checks that some slots are in the index. No slots means all that are.
+func (x *Index) held(layer int, slots []int) ([]int, error) {
+	if _, err := slotsOrAll(x.model, layer, slots); err != nil {
+		return nil, err
+	}
+	tallies := x.state.Tallies[layer]
+	if tallies == nil || slices.ContainsFunc(slots, func(slot int) bool { return tallies[slot] == nil }) {
+		return nil, fmt.Errorf("the index lacks those slots of layer %d; name them in its options", layer)
+	}
+	if len(slots) == 0 {
+		return slices.Sorted(maps.Keys(tallies)), nil
+	}
+	return slots, nil
+}
+
+// Tallies is [Index.Cards] without what the slots write, which is most of its cost.
+func (x *Index) Tallies(layer int, slots ...int) ([]Card, error) {
+	slots, err := x.held(layer, slots)
+	if err != nil {
+		return nil, err
+	}
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	out, cards := readoutOf(x.model), make([]Card, len(slots))
+	for i, slot := range slots {
+		memory, _ := out.slot(layer, slot)
+		cards[i] = x.state.Tallies[layer][slot].card(x.model, Slot{Layer: layer, Slot: slot}, x.state.Tokens, gated(memory))
+	}
+	return cards, nil
+}
+
+// Cards returns the cards of some slots of a layer, or of all, from the text so far.
+// A card has an effect only after [Index.Measure].
+func (x *Index) Cards(layer int, slots ...int) ([]Card, error) {
+	cards, err := x.Tallies(layer, slots...)
+	if err != nil {
+		return nil, err
+	}
+	var o ReadOptions
+	negative := map[int]bool{}
+	for _, card := range cards {
+		o.Slots, negative[card.Slot.Slot] = append(o.Slots, card.Slot.Slot), card.Sign < 0
+	}
+	reading, err := read(x.model, layer, o, negative)
+	if err != nil {
+		return nil, err
+	}
+	for i, slot := range reading.Slots {
+		slot.Key, slot.Gate, slot.Value = nil, nil, nil
+		cards[i].Slot = slot
+	}
+	return cards, nil
+}

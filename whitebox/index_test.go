@@ -1,0 +1,132 @@
+package whitebox_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/yatbox/yatbox/data"
+	. "github.com/yatbox/yatbox/internal/testenv"
+	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/yat"
+)
+
+func TestEffectsMatchTwoModelsLogits(t *testing.T) {
+	eachModel(t, func(t *testing.T, model *yat.Model, slot int) {
+		window := Must(model.Tokenizer().Encode(prompt + " to be"))
+		logits := func(model *yat.Model) *yat.Tensor {
+			run := Must(model.Run(t.Context(), yat.Pass{Rows: yat.Rows(slices.Concat(model.Start(), window)), Record: []yat.Site{model.Output()}}))
+			return Must(model.Logits(t.Context(), run[model.Output()][0])).Slice(len(model.Start()), len(model.Start())+len(window))
+		}
+		for layer, slot := range []int{2, slot} {
+			with, without := logits(model), logits(Must(whitebox.Amplify(model, layer, slot, 0)))
+			var divergences, rises []float64
+			for position, target := range window[1:] {
+				p, q := vec.Softmax(with.Row(position), 1), vec.Softmax(without.Row(position), 1)
+				divergences, rises = append(divergences, stat.KullbackLeibler(p, q)), append(rises, math.Log(p[target]/q[target]))
+			}
+			got := Must(whitebox.Ablate(t.Context(), model, whitebox.AblateRequest{Layer: layer, Slots: []int{0, slot}, Windows: [][]int32{window}}))[1]
+			AllNear(t, fmt.Sprint("layer ", layer), []float64{got.Divergence, got.LossRise, got.LossError},
+				[]float64{stat.Mean(divergences, nil), stat.Mean(rises, nil), stat.StdErr(stat.StdDev(rises, nil), float64(len(rises)))}, 1e-5)
+		}
+	})
+}
+
+func TestTwoSamplesAgreeOnWhatMatters(t *testing.T) {
+	model, text := Must(yat.Shakespeare()), Must(data.ReadFile(Reference(t, "tinyshakespeare.txt")))
+	var samples [2]*whitebox.Catalogue
+	var leaders []int
+	for i := range samples {
+		var spread strings.Builder // Every 128th window, so that the two share none.
+		for from := 64 * 128 * i; from+128 < len(text); from += 128 * 128 {
+			spread.WriteString(text[from:][:128])
+		}
+		samples[i] = Must(whitebox.Contexts(t.Context(), model, 2, strings.NewReader(spread.String()), whitebox.ContextOptions{}))
+		for _, card := range samples[i].Ranked()[:10] {
+			leaders = append(leaders, card.Slot.Slot)
+		}
+	}
+	slices.Sort(leaders)
+	shared, within := 20-len(slices.Compact(leaders)), 0.0
+	for slot, a := range samples[0].Cards {
+		if b := samples[1].Cards[slot]; math.Abs(a.LossRise-b.LossRise) < 2*math.Hypot(a.LossError, b.LossError) {
+			within += 1.0 / 256
+		}
+	}
+	t.Logf("samples of %d tokens share %d of their top ten; %.1f%% of the losses agree within two standard errors", samples[0].LossTokens, shared, 100*within)
+	if Near(t, "losses within two errors", within, 0.95, 0.04); shared < 7 {
+		t.Error("too few are shared")
+	}
+}
+
+func TestEachSignHasItsContextsAndItsTokens(t *testing.T) {
+	model := withoutFinalBias(Tiny(yat.SwiGLU, 1))
+	cards := Must(whitebox.Contexts(t.Context(), model, 1, strings.NewReader(data.Soliloquy), whitebox.ContextOptions{Top: 2})).Cards
+	for _, sign := range []int{1, -1} {
+		card := cards[slices.IndexFunc(cards, func(card whitebox.Card) bool { return card.Sign == sign })]
+		loud := Must(whitebox.Amplify(model, 1, card.Slot.Slot, 1e5))
+		for _, side := range []struct {
+			contexts []whitebox.Context
+			writes   whitebox.Ranking
+		}{{card.Contexts, card.Writes}, {card.OppositeContexts, card.Opposite}} {
+			for _, c := range side.contexts[:2] {
+				if written := vec.ArgMax(Next(loud, data.Soliloquy[c.Position/32*32:c.Position+1])); int32(written) != side.writes[0].TokenID {
+					t.Errorf("at %s the amplified slot writes token %d, and its card says %v", c, written, side.writes[0])
+				}
+			}
+		}
+	}
+}
+
+func TestAnIndexResumesFromItsFile(t *testing.T) {
+	model, text := Tiny(yat.SwiGLU, 1), data.RandomText(data.CharsOf(data.Soliloquy), 9000, 1)
+	options := whitebox.IndexOptions{Top: 3, LossTokens: 128}
+	whole, stopped := Must(whitebox.NewIndex(model, options)), Must(whitebox.NewIndex(model, options))
+	ctx, stop := context.WithCancel(t.Context())
+	var file bytes.Buffer
+	err := stopped.Scan(ctx, strings.NewReader(text), func(done, total int) {
+		if card := Must(stopped.Cards(0, 5))[0]; total != 9000 || card.Contexts[0].Position >= done || card.LossTokens != 0 {
+			t.Errorf("after %d of %d tokens: %s", done, total, card)
+		}
+		stop()
+	})
+	if !errors.Is(err, context.Canceled) || stopped.Complete() || stopped.Save(&file) != nil {
+		t.Fatal(err)
+	}
+	resumed := Must(whitebox.LoadIndex(bytes.NewReader(file.Bytes()), model))
+	Fails(t, resumed.Scan(t.Context(), strings.NewReader("a"+text), nil), "another text")
+	Fails(t, resumed.Scan(t.Context(), strings.NewReader("a"), nil), "another text")
+	for _, index := range []*whitebox.Index{whole, resumed} {
+		if err := index.Scan(t.Context(), io.MultiReader(strings.NewReader(text)), nil); err != nil || !index.Complete() || index.Tokens() != 9000 {
+			t.Fatal(err, index.Tokens())
+		}
+		Must(index.Measure(t.Context(), 0, []int{5}, nil))
+	}
+	for layer := range 2 {
+		if got, want := Must(resumed.Cards(layer)), Must(whole.Cards(layer)); !reflect.DeepEqual(got, want) {
+			t.Errorf("resumed: %s\nat one go: %s", got[5], want[5])
+		}
+	}
+	Fails(t, Err(whitebox.LoadIndex(bytes.NewReader(file.Bytes()), Tiny(yat.SwiGLU, 2))), "another model")
+	Fails(t, Err(whitebox.LoadIndex(bytes.NewReader(file.Bytes()[:file.Len()-3]), model)), "damaged")
+}
+
+func TestContextsReportsBothPhases(t *testing.T) {
+	var reading, ablating [2]int
+	Must(whitebox.Contexts(t.Context(), Tiny(yat.ReLU, 1), 0, strings.NewReader(data.Soliloquy[:64]), whitebox.ContextOptions{
+		Reading: func(done, total int) { reading = [2]int{done, total} }, Ablating: func(done, total int) { ablating = [2]int{done, total} },
+	}))
+	if reading != [2]int{64, 64} || ablating != [2]int{2 * 24, 2 * 24} {
+		t.Errorf("progress ends at %v and %v", reading, ablating)
+	}
+}

@@ -1,0 +1,106 @@
+package whitebox
+
+import (
+	"context"
+	"errors"
+	"io"
+	"iter"
+	"slices"
+
+	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/yat"
+)
+
+// An encoder turns one piece of a text into tokens.
+type encoder func(piece string) ([]int32, error)
+
+// pieces yields the tokens of a text, a bounded number at a time.
+func pieces(text io.Reader, encode encoder) iter.Seq2[[]int32, error] {
+	return func(yield func([]int32, error) bool) {
+		read := 0
+		for piece, err := range data.Stream(text) {
+			var tokens []int32
+			if err == nil {
+				tokens, err = encode(piece)
+			}
+			if unknown, ok := errors.AsType[*data.UnknownCharError](err); ok {
+				unknown.Position += read
+			}
+			if read += len(tokens); !yield(tokens, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// countTokens reads a text once ahead of the model, if it can be read again, so that
+// a fault at its end is refused before the work. Otherwise the count is 0.
+func countTokens(ctx context.Context, text io.Reader, encode encoder) (count int, err error) {
+	seeker, ok := text.(io.Seeker)
+	if !ok {
+		return 0, nil
+	}
+	start, err := seeker.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return 0, nil // a pipe
+	}
+	for tokens, err := range pieces(text, encode) {
+		if err != nil {
+			return 0, err
+		}
+		if count += len(tokens); ctx.Err() != nil {
+			return 0, ctx.Err()
+		}
+	}
+	_, err = seeker.Seek(start, io.SeekStart)
+	return count, err
+}
+
+// batches cuts a text into windows of a length, of which the last may be shorter,
+// and yields so many of them at a time.
+func batches(text io.Reader, encode encoder, length, count int) iter.Seq2[[][]int32, error] {
+	return func(yield func([][]int32, error) bool) {
+		cut := func(tokens []int32) [][]int32 { return slices.Collect(slices.Chunk(tokens, length)) }
+		var pending []int32
+		for tokens, err := range pieces(text, encode) {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for pending = append(pending, tokens...); len(pending) >= length*count; pending = pending[length*count:] {
+				if !yield(cut(pending[:length*count]), nil) {
+					return
+				}
+			}
+		}
+		if len(pending) > 0 {
+			yield(cut(pending), nil)
+		}
+	}
+}
+
+// windowsAtOnce is enough windows to keep a backend busy, and few enough that so
+// many activations for each of their tokens stay small.
+func windowsAtOnce(length, activations int) int {
+	const mostActivations, mostTokens = 1 << 24, 4096
+	return max(min(mostActivations/activations, mostTokens)/length, 1)
+}
+
+// recordSlots runs windows of text, and returns the slots of some layers at each of
+// their tokens, without the start token.
+func recordSlots(ctx context.Context, model *yat.Model, windows [][]int32, layers ...int) (yat.Recording, error) {
+	var pass yat.Pass
+	for _, window := range windows {
+		pass.Rows = append(pass.Rows, yat.Row{Tokens: slices.Concat(model.Start(), window)})
+	}
+	for _, layer := range layers {
+		pass.Record = append(pass.Record, yat.Slots.At(layer))
+	}
+	recording, err := model.Run(ctx, pass)
+	for _, rows := range recording {
+		for i, row := range rows {
+			rows[i] = row.Slice(len(model.Start()), row.Rows())
+		}
+	}
+	return recording, err
+}
