@@ -1,34 +1,103 @@
 package data
 
 import (
+	"cmp"
+	"crypto/sha256"
 	"fmt"
+	"math"
 	"math/bits"
 	"math/rand/v2"
+
+	"github.com/yatbox/yatbox/internal/tensorfile"
 )
 
-// A Corpus is a tokenized text: the first 90% trains and the rest validates.
+// A Corpus is a tokenized text, of which nine tenths train and one validates.
 type Corpus struct {
 	Tokenizer         Tokenizer
 	Train, Validation []int32
+	Source            Source
+
+	text string
 }
 
-// NewCorpus tokenizes and splits text. Pass [CharsOf] the text for a new
+// A Source identifies a corpus, and is what a model file records of it.
+type Source struct {
+	// Name is for messages, such as the path that the text was read from. It may be empty.
+	Name   string `json:"name,omitempty"`
+	SHA256 string `json:"sha256"` // of the text
+	Split  Split  `json:"split"`
+}
+
+// IsShakespeare reports whether the text is tinyshakespeare.
+func (s Source) IsShakespeare() bool { return s.SHA256 == tinyShakespeare.sha256 }
+
+// NewCorpus tokenizes text and holds a tenth of it out, as [Spread] says.
+// tinyshakespeare has the post's split, [Tail]. Pass [CharsOf] the text for a new
 // model, and the model's own tokenizer for an existing one.
 func NewCorpus(text string, tokenizer Tokenizer) (*Corpus, error) {
-	ids, err := tokenizer.Encode(text)
+	return newCorpus(text, tokenizer, sourceOf(text))
+}
+
+func sourceOf(text string) Source {
+	source := Source{SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte(text))), Split: Spread}
+	if source.IsShakespeare() || heldOutBlocks(countCharacters(text)) < 2 {
+		source.Split = Tail
+	}
+	return source
+}
+
+// WithSplit returns the corpus split another way. One that [NewCorpus] did not make stays as it is.
+func (c *Corpus) WithSplit(split Split) (*Corpus, error) {
+	if c.text == "" || c.Source.Split == split {
+		return c, nil
+	}
+	return newCorpus(c.text, c.Tokenizer, Source{c.Source.Name, c.Source.SHA256, split})
+}
+
+func newCorpus(text string, tokenizer Tokenizer, source Source) (_ *Corpus, err error) {
+	c := &Corpus{Tokenizer: tokenizer, Source: source, text: text}
+	switch source.Split {
+	case Tail:
+		var ids []int32
+		ids, err = tokenizer.Encode(text)
+		cut := int(int64(len(ids)) * 9 / 10)
+		c.Train, c.Validation = ids[:cut:cut], ids[cut:]
+	case Spread:
+		train, heldOut := spread(text)
+		if c.Train, err = tokenizer.Encode(train); err == nil {
+			c.Validation, err = tokenizer.Encode(heldOut)
+		}
+		if err != nil {
+			_, whole := tokenizer.Encode(text) // Its error has a position in the text that the user knows.
+			err = cmp.Or(whole, err)
+		}
+	default:
+		err = fmt.Errorf("unknown split %q; use %s or %s", source.Split, Spread, Tail)
+	}
 	if err != nil {
 		return nil, err
 	}
-	cut := int(int64(len(ids)) * 9 / 10)
-	return &Corpus{tokenizer, ids[:cut:cut], ids[cut:]}, nil
+	return c, nil
+}
+
+// Fingerprint is a SHA-256 of the training tokens.
+func (c *Corpus) Fingerprint() string {
+	return fmt.Sprintf("%x", sha256.Sum256(tensorfile.Recast[byte](c.Train)))
+}
+
+// BitsPerByte converts a mean loss in nats per token on [Corpus.ValidationWindows]
+// of a length to a measure that does not depend on the tokenizer.
+func (c *Corpus) BitsPerByte(loss float64, length int) float64 {
+	targets := c.Validation[1 : 1+(len(c.Validation)-1)/length*length]
+	return loss / math.Ln2 * float64(len(targets)) / float64(len(c.Tokenizer.Decode(targets...)))
 }
 
 // ValidationWindows returns [Windows] of the validation split, or an error if
 // it is too short for one.
 func (c *Corpus) ValidationWindows(length int) ([][]int32, error) {
-	if len(c.Validation) <= length {
-		return nil, fmt.Errorf("the corpus is too short: it has %d tokens, and one validation window needs %d in all; use a longer text",
-			len(c.Train)+len(c.Validation), 10*length+1)
+	if min(len(c.Train), len(c.Validation)) <= length {
+		return nil, fmt.Errorf("the corpus is too short: it has %d tokens, and one validation window needs about %d in all; use a longer text",
+			len(c.Train)+len(c.Validation), max(10*length, len(c.Train)+len(c.Validation))+1)
 	}
 	return Windows(c.Validation, length), nil
 }

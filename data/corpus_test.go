@@ -1,10 +1,12 @@
 package data_test
 
 import (
+	"math"
 	"slices"
 	"strings"
 	"testing"
 
+	"golang.org/x/text/unicode/norm"
 	"pgregory.net/rapid"
 
 	"github.com/yatbox/yatbox/data"
@@ -49,4 +51,42 @@ func TestBatchesCoverTheTextWithoutRepeats(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestALicenceIsNotAllThatIsHeldOut(t *testing.T) {
+	text := strings.Repeat(data.Soliloquy, 250) + strings.Repeat("PROVIDED 'AS-IS' 1.E.8 #\n", 760)
+	corpus := Must(data.NewCorpus(text, data.CharsOf(text)))
+	heldOut := corpus.Tokenizer.Decode(corpus.Validation...)
+	Near(t, "the share held out", float64(len(heldOut))/float64(len(text)), 0.1, 0.005)
+	Near(t, "the licence's share of it", 25*float64(strings.Count(heldOut, "#"))/float64(len(heldOut)), 25*760/float64(len(text)), 0.05)
+	for line := range strings.Lines(heldOut) {
+		if !strings.Contains("\n"+text, "\n"+line) {
+			t.Errorf("a cut made the line %q", line)
+		}
+	}
+}
+
+func TestASplitLosesNothingWhateverTheFormOfAccents(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		unit := strings.Join(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "é", "\n", "한", "🙂", " "}), 1, 90).Draw(t, "unit"), "")
+		text := strings.Repeat(unit, rapid.IntRange(1, 200).Draw(t, "times"))
+		chars := data.CharsOf(text)
+		composed, decomposed := Must(data.NewCorpus(text, chars)), Must(data.NewCorpus(norm.NFD.String(text), chars))
+		if !slices.Equal(composed.Validation, decomposed.Validation) {
+			t.Fatal("the two forms are split differently")
+		}
+		parts, whole := slices.Concat(composed.Train, composed.Validation), Must(chars.Encode(text))
+		if !slices.Equal(slices.Sorted(slices.Values(parts)), slices.Sorted(slices.Values(whole))) {
+			t.Fatal("the parts are not the text")
+		}
+	})
+}
+
+func TestAnUnknownCharacterIsPlacedInTheWholeText(t *testing.T) {
+	Fails(t, Err(data.NewCorpus(strings.Repeat("a", 9000)+"é", data.CharsOf("a"))), "position 9000")
+}
+
+func TestBitsPerByte(t *testing.T) {
+	corpus := Must(data.NewCorpus(strings.Repeat("é", 5000), data.CharsOf("é")))
+	Near(t, "three bits for each two-byte token", corpus.BitsPerByte(3*math.Ln2, 32), 1.5, 1e-12)
 }

@@ -30,6 +30,10 @@ func (m *Model) Loss(ctx context.Context, windows [][]int32, edits ...Edit) (flo
 
 // ValidationLoss is [Model.Loss] over every non-overlapping window of the validation split.
 func (m *Model) ValidationLoss(ctx context.Context, corpus *data.Corpus, edits ...Edit) (float64, error) {
+	corpus, err := AsTrained(m, corpus)
+	if err != nil {
+		return 0, err
+	}
 	windows, err := corpus.ValidationWindows(m.Span())
 	if err != nil {
 		return 0, err

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
+	"path/filepath"
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/outfile"
@@ -31,7 +33,7 @@ type trainCommand struct {
 }
 
 func (c *trainCommand) options(s *session) train.Options {
-	o := train.Options{Steps: c.Steps.orZero(), Seed: c.Seed, Backend: s.backend, Out: c.Out, Force: c.Force, Resume: c.Resume}
+	o := train.Options{Steps: c.Steps.orZero(), Seed: c.Seed, Backend: s.backend, Out: c.Out, Force: c.Force, Resume: c.Resume, WeightsOnly: c.WeightsOnly}
 	config, recipe := yat.PostConfig(), train.Fast()
 	if c.Preset == "large" {
 		config, recipe = train.Large()
@@ -55,10 +57,19 @@ func (c *trainCommand) options(s *session) train.Options {
 }
 
 func (c *trainCommand) Run(s *session) error {
-	check(s.spareInputs(c.Out, &c.Out))
-	check(outfile.Check(c.Out, c.Force || c.Resume))
-	text := must(c.text(s))
-	corpus := must(data.NewCorpus(text, data.CharsOf(text)))
+	// Run checks Out too, but only once the corpus has been read.
+	if err := cmp.Or(s.spareInputs(c.Out, &c.Out), outfile.Check(c.Out, c.Force || c.Resume)); err != nil {
+		return err
+	}
+	text, err := c.text(s)
+	if err != nil {
+		return err
+	}
+	corpus, err := data.NewCorpus(text, data.CharsOf(text))
+	if err != nil {
+		return err
+	}
+	corpus.Source.Name = filepath.Base(c.Corpus)
 	o, bar := c.options(s), s.progress("step")
 	o.Progress = func(p train.Progress) {
 		if len(p.Losses) == 0 {
@@ -66,11 +77,7 @@ func (c *trainCommand) Run(s *session) error {
 		}
 		bar(p.Step, p.Steps)
 	}
-	result, err := train.Run(s.ctx, corpus, o)
-	if err == nil && c.WeightsOnly {
-		err = result.Model.WithAttachment(train.Attachment, nil).Save(c.Out)
-	}
-	return s.print(result, err)
+	return s.print(train.Run(s.ctx, corpus, o))
 }
 
 type evalCommand struct {

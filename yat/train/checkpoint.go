@@ -2,14 +2,12 @@ package train
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/yatbox/yatbox/data"
-	"github.com/yatbox/yatbox/internal/tensorfile"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -26,68 +24,103 @@ type checkpoint struct {
 
 	model   *yat.Model
 	moments map[string]*yat.Tensor // nil before the first step
+	saved   bool                   // whether a file holds this state
 }
 
 func momentName(group, moment int) string { return fmt.Sprintf("group%d.moment%d", group, moment) }
 
-func (c checkpoint) moment(group, moment int, shape []int) *yat.Tensor {
+func (c checkpoint) moment(group, moment int, shape []int) (*yat.Tensor, error) {
 	if c.moments == nil {
-		return yat.Filled(0, shape...)
+		return yat.Filled(0, shape...), nil
 	}
 	saved := c.moments[momentName(group, moment)]
 	if saved == nil || !slices.Equal(saved.Shape(), shape) {
-		panic(errors.New("the checkpoint's optimizer state does not fit its model; train again from the start"))
+		return nil, errors.New("the checkpoint's optimizer state does not fit its model; train again from the start")
 	}
-	return saved
+	return saved, nil
 }
 
-func fingerprint(corpus *data.Corpus) string {
-	return fmt.Sprintf("%x", sha256.Sum256(tensorfile.Recast[byte](corpus.Train)))
-}
-
-func (c checkpoint) save(path string) error {
+// attached is the model with its training state.
+func (c checkpoint) attached() (*yat.Model, error) {
 	encoded, err := json.Marshal(c)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return c.model.WithAttachment(Attachment, &yat.Attachment{JSON: encoded, Tensors: c.moments, UntilEdit: true}).Save(path)
+	return c.model.WithAttachment(Attachment, &yat.Attachment{JSON: encoded, Tensors: c.moments, UntilEdit: true}), nil
 }
 
-func loadCheckpoint(path string) (checkpoint, error) {
-	model, err := yat.Load(path)
+func checkpointIn(model *yat.Model) (c checkpoint, ok bool) {
+	state, ok := model.Attachment(Attachment)
+	c = checkpoint{model: model, moments: state.Tensors}
+	return c, ok && json.Unmarshal(state.JSON, &c) == nil && c.Step >= 0
+}
+
+// Finished reports whether a model is anything but the checkpoint of a run that stopped early.
+func Finished(model *yat.Model) bool {
+	c, ok := checkpointIn(model)
+	return !ok || c.Step >= c.Recipe.Steps
+}
+
+// withSource records the corpus in the model.
+func withSource(model *yat.Model, corpus *data.Corpus) (*yat.Model, error) {
+	encoded, err := json.Marshal(corpus.Source)
+	if err != nil {
+		return nil, err
+	}
+	return model.WithAttachment(yat.CorpusAttachment, &yat.Attachment{JSON: encoded}), nil
+}
+
+// Checkpoint returns the model and the recipe that a run with this Out would resume from.
+func Checkpoint(out string) (*yat.Model, Recipe, error) {
+	c, err := loadCheckpoint(out)
+	return c.model, c.Recipe, err
+}
+
+func loadCheckpoint(out string) (checkpoint, error) {
+	model, err := yat.Load(latest(out))
 	if err != nil {
 		return checkpoint{}, fmt.Errorf("can't resume: %w", err)
 	}
-	state, ok := model.Attachment(Attachment)
-	c := checkpoint{model: model, moments: state.Tensors}
-	if !ok || json.Unmarshal(state.JSON, &c) != nil || c.Step < 0 {
-		return checkpoint{}, fmt.Errorf("can't resume: %s holds no training state; train again from the start", path)
+	for _, block := range model.Weights().Blocks {
+		if len(block.Memories) > 1 {
+			return checkpoint{}, fmt.Errorf("can't resume: %s has slots that were added after training; forget its memories first", out)
+		}
+	}
+	c, ok := checkpointIn(model)
+	if !ok {
+		return checkpoint{}, fmt.Errorf("can't resume: %s holds no training state; train again from the start", out)
 	}
 	return c, nil
 }
 
-// resumed is the checkpoint in Out, once it is known to be of the run that o asks for.
-func (o Options) resumed(corpus *data.Corpus) (checkpoint, error) {
+// resumed is the checkpoint in Out, once it is known to be of the run that o asks
+// for, and the corpus as that run split it.
+func (o Options) resumed(corpus *data.Corpus) (checkpoint, *data.Corpus, error) {
 	c, err := loadCheckpoint(o.Out)
+	if err == nil {
+		corpus, err = yat.AsTrained(c.model, corpus)
+	}
 	if err != nil {
-		return checkpoint{}, err
+		return c, nil, err
 	}
 	c.Recipe.Steps = cmp.Or(o.Steps, o.Recipe.Steps, c.Recipe.Steps)
 	o.Recipe.Steps = c.Recipe.Steps
-	differs := func(what string) (checkpoint, error) {
-		return checkpoint{}, fmt.Errorf("can't resume: %s was trained with another %s; give the same one, or start a new file", o.Out, what)
+	differs := func(what string) error {
+		return fmt.Errorf("can't resume: %s was trained with another %s; give the same one, or start a new file", o.Out, what)
 	}
 	switch {
-	case c.Corpus != fingerprint(corpus):
-		return differs("corpus")
+	case c.Corpus != corpus.Fingerprint():
+		err = differs("corpus")
 	case o.Seed != 0 && o.Seed != c.Seed:
-		return differs("seed")
+		err = differs("seed")
 	case o.Config != yat.Config{} && o.Config != c.model.Config():
-		return differs("architecture")
+		err = differs("architecture")
 	case o.Recipe != Recipe{Steps: c.Recipe.Steps} && o.Recipe != c.Recipe:
-		return differs("recipe")
+		err = differs("recipe")
 	case c.Step > c.Recipe.Steps:
-		return checkpoint{}, fmt.Errorf("can't resume: %s is already at step %d; ask for at least that many", o.Out, c.Step)
+		err = fmt.Errorf("can't resume: %s is already at step %d; ask for at least that many", o.Out, c.Step)
+	default:
+		c.model, err = withSource(c.model, corpus)
 	}
-	return c, nil
+	return c, corpus, cmp.Or(err, c.Recipe.validate())
 }

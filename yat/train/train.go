@@ -8,9 +8,7 @@ import (
 	"time"
 
 	"github.com/yatbox/yatbox/data"
-	"github.com/yatbox/yatbox/internal/device"
 	"github.com/yatbox/yatbox/internal/novelty"
-	"github.com/yatbox/yatbox/internal/outfile"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/backend"
 )
@@ -27,6 +25,8 @@ type Options struct {
 
 	// Out is the model file. It is also the checkpoint, and is replaced in one
 	// step every CheckpointEvery, when training ends, and when it is cancelled.
+	// What Out already holds is replaced only by a finished model: until then the
+	// checkpoints go to Out + ".partial". A second run with the same Out is refused.
 	Out string
 	// CheckpointEvery is 5 seconds unless set.
 	CheckpointEvery time.Duration
@@ -36,6 +36,8 @@ type Options struct {
 	// On the same backend, the weights are those of a run that never stopped.
 	// With more Steps than before, the rates follow the longer schedule from here on.
 	Resume bool
+	// WeightsOnly leaves the optimizer's state out of the finished file, which can't then be resumed.
+	WeightsOnly bool
 
 	// Progress, if set, is called before the first step and then every few steps.
 	Progress func(Progress)
@@ -65,113 +67,144 @@ func (r *Result) String() string {
 
 // Run trains a model on corpus. It checks its options, the corpus and Out before
 // the first step. If the loss stops being finite, Out keeps the last checkpoint.
-func Run(ctx context.Context, corpus *data.Corpus, o Options) (_ *Result, err error) {
-	defer device.Catch(&err)
+func Run(ctx context.Context, corpus *data.Corpus, o Options) (*Result, error) {
 	began := time.Now()
-	c := device.Must(o.begin(corpus))
-	t := newTrainer(o.Backend, c)
-	defer t.close()
-
-	losses := o.loop(ctx, corpus, t, &c)
-	o.keep(t, &c) // The weights are safe even if measuring them is interrupted.
-	result := &Result{Losses: losses, Steps: c.Step, Backend: t.team[0].Kind}
-	if c.model, result.ValLoss, err = measure(ctx, c.model, corpus, result.Backend); err != nil {
-		return nil, fmt.Errorf("validation stopped (%w); %s", err, o.kept(c.Step))
+	out, err := o.claim()
+	if err != nil {
+		return nil, err
 	}
-	o.save(c)
-	result.Model, result.Seconds = c.model, time.Since(began).Seconds()
+	defer out.release()
+	r := &run{Options: o, out: out}
+	if o.Resume {
+		r.kept, r.corpus, err = o.resumed(corpus)
+	} else {
+		r.corpus = corpus
+		r.kept, err = o.fresh(corpus)
+	}
+	if err != nil {
+		return nil, err
+	}
+	r.out.spare(o.Resume, r.kept)
+	r.kept.saved = o.Resume && r.out.checkpoints == latest(o.Out)
+
+	result, err := r.train(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.measure(ctx, result); err != nil {
+		return nil, fmt.Errorf("validation stopped (%w); %s", err, r.out.holds(r.kept))
+	}
+	if err := r.finish(result.Model); err != nil {
+		return nil, err
+	}
+	result.Seconds = time.Since(began).Seconds()
 	return result, nil
 }
 
-func (o Options) begin(corpus *data.Corpus) (c checkpoint, err error) {
-	if o.Resume {
-		c, err = o.resumed(corpus)
-	} else {
-		c, err = o.fresh(corpus)
-	}
-	if err != nil {
-		return c, err
-	}
-	if o.Out != "" {
-		err = outfile.Check(o.Out, o.Force || o.Resume)
-	}
-	return c, cmp.Or(err, c.Recipe.validate())
+// A run is one call of [Run].
+type run struct {
+	Options
+	corpus *data.Corpus
+	out    output
+	kept   checkpoint // the last state that was read back from the devices
 }
 
-func (o Options) fresh(corpus *data.Corpus) (checkpoint, error) {
+func (o Options) fresh(corpus *data.Corpus) (c checkpoint, err error) {
 	config := cmp.Or(o.Config, yat.PostConfig())
-	c := checkpoint{Recipe: cmp.Or(o.Recipe, Fast()), Seed: o.Seed, Corpus: fingerprint(corpus)}
+	c = checkpoint{Recipe: cmp.Or(o.Recipe, Fast()), Seed: o.Seed, Corpus: corpus.Fingerprint()}
 	c.Recipe.Steps = cmp.Or(o.Steps, c.Recipe.Steps)
-	_, err := corpus.ValidationWindows(max(config.Context, 1))
-	if err == nil {
-		c.model, err = c.Recipe.Start.Model(config, corpus.Tokenizer, o.Seed)
+	_, tooShort := corpus.ValidationWindows(max(config.Context, 1))
+	if err := cmp.Or(tooShort, c.Recipe.validate()); err != nil {
+		return c, err
 	}
+	if c.model, err = c.Recipe.Start.Model(config, corpus.Tokenizer, o.Seed); err != nil {
+		return c, err
+	}
+	c.model, err = withSource(c.model, corpus)
 	return c, err
 }
 
-func (o Options) loop(ctx context.Context, corpus *data.Corpus, t *trainer, c *checkpoint) (losses []float32) {
-	saved := time.Now()
+// train takes the steps that remain. Its last checkpoint keeps the weights safe while they are measured.
+func (r *run) train(ctx context.Context) (*Result, error) {
+	t, err := newTrainer(r.Backend, r.kept)
+	if err != nil {
+		return nil, err
+	}
+	defer t.close()
+	progress, saved := Progress{Backend: t.team[0].Backend, Steps: r.kept.Recipe.Steps}, time.Now()
 	for {
-		if o.Progress != nil {
-			o.Progress(Progress{t.team[0].Backend, t.step, c.Recipe.Steps, losses})
+		if progress.Step = t.step; r.Progress != nil {
+			r.Progress(progress)
 		}
-		if t.step == c.Recipe.Steps {
-			return losses
-		}
-		stopping := ctx.Err()
-		if o.Out != "" && len(losses) > 0 && (stopping != nil || time.Since(saved) >= cmp.Or(o.CheckpointEvery, 5*time.Second)) {
-			o.keep(t, c)
+		done, stopping := t.step == progress.Steps, ctx.Err()
+		due := stopping != nil || time.Since(saved) >= cmp.Or(r.CheckpointEvery, 5*time.Second)
+		if done || due && r.Out != "" && len(progress.Losses) > 0 {
+			if err := r.keep(t); err != nil {
+				return nil, err
+			}
 			saved = time.Now()
 		}
+		if done {
+			return &Result{Losses: progress.Losses, Steps: t.step, Backend: progress.Backend.Kind}, nil
+		}
 		if stopping != nil {
-			panic(fmt.Errorf("training stopped at step %d (%w); %s", t.step, stopping, o.kept(c.Step)))
+			return nil, fmt.Errorf("training stopped at step %d (%w); %s", t.step, stopping, r.out.holds(r.kept))
 		}
-		taken := t.advance(corpus, min(t.stride(), c.Recipe.Steps-t.step))
-		if !yat.NewTensor(taken, len(taken)).Finite() {
-			panic(o.diverged(t.step, c.Step))
+		losses, err := t.advance(r.corpus, min(t.stride(), progress.Steps-t.step))
+		if err != nil {
+			return nil, err
 		}
-		losses = append(losses, taken...)
+		if !yat.NewTensor(losses, len(losses)).Finite() {
+			return nil, r.diverged(t.step)
+		}
+		progress.Losses = append(progress.Losses, losses...)
 	}
 }
 
 // keep makes the trainer's state the checkpoint, unless it has overflowed.
-func (o Options) keep(t *trainer, c *checkpoint) {
-	model, moments := t.download()
+func (r *run) keep(t *trainer) error {
+	model, moments, err := t.download()
+	if err != nil {
+		return err
+	}
 	for _, moment := range moments {
 		if !moment.Finite() {
-			panic(o.diverged(t.step, c.Step))
+			return r.diverged(t.step)
 		}
 	}
-	c.model, c.moments, c.Step = model.WithAttachment(novelty.Attachment, nil), moments, t.step
-	o.save(*c)
+	r.kept.model, r.kept.moments, r.kept.Step, r.kept.saved = model.WithAttachment(novelty.Attachment, nil), moments, t.step, true
+	return r.out.checkpoint(r.kept)
 }
 
-func (o Options) diverged(step, kept int) error {
-	return fmt.Errorf("training turned NaN by step %d, so lower the rates; %s", step, o.kept(kept))
+func (r *run) diverged(step int) error {
+	return fmt.Errorf("training turned NaN by step %d, so lower the rates; %s", step, r.out.holds(r.kept))
 }
 
-func (o Options) save(c checkpoint) {
-	if o.Out != "" {
-		device.Check(c.save(o.Out))
+// measure validates and calibrates the model in full precision.
+func (r *run) measure(ctx context.Context, result *Result) error {
+	runtime, err := yat.NewRuntime(result.Backend)
+	if err != nil {
+		return err
 	}
-}
-
-func (o Options) kept(step int) string {
-	if o.Out == "" || step == 0 {
-		return "nothing was saved"
-	}
-	return fmt.Sprintf("%s holds step %d, and can be resumed", o.Out, step)
-}
-
-// measure validates and calibrates a model in full precision.
-func measure(ctx context.Context, model *yat.Model, corpus *data.Corpus, name backend.Name) (_ *yat.Model, loss float64, err error) {
-	defer device.Catch(&err)
-	runtime := device.Must(yat.NewRuntime(name))
 	defer runtime.Close()
-	model = model.On(runtime)
-	loss = device.Must(model.ValidationLoss(ctx, corpus))
-	if calibrated, err := novelty.Calibrate(ctx, model, corpus); !errors.Is(err, novelty.ErrTooLittleText) {
-		model = device.Must(calibrated, err)
+	model := r.kept.model.On(runtime)
+	if result.ValLoss, err = model.ValidationLoss(ctx, r.corpus); err != nil {
+		return err
 	}
-	return model.On(nil), loss, nil
+	if calibrated, err := novelty.Calibrate(ctx, model, r.corpus); err == nil {
+		model = calibrated
+	} else if !errors.Is(err, novelty.ErrTooLittleText) {
+		return err
+	}
+	result.Model = model.On(nil)
+	return nil
+}
+
+func (r *run) finish(model *yat.Model) (err error) {
+	if r.kept.model = model; !r.WeightsOnly {
+		if model, err = r.kept.attached(); err != nil {
+			return err
+		}
+	}
+	return r.out.finish(model)
 }

@@ -58,7 +58,8 @@ func shardsOf(batch, context int) int {
 	return batch / rows
 }
 
-func newTrainer(name backend.Name, from checkpoint) *trainer {
+func newTrainer(name backend.Name, from checkpoint) (_ *trainer, err error) {
+	defer device.Catch(&err)
 	t := &trainer{recipe: from.Recipe, seed: from.Seed, model: from.model, step: from.Step}
 	t.shards = shardsOf(t.recipe.Batch, t.model.Config().Context)
 	t.team = device.OpenTeam(name, t.shards)
@@ -76,7 +77,12 @@ func newTrainer(name backend.Name, from checkpoint) *trainer {
 		d := t.team[group.owner]
 		state := []device.Value{d.Floats(weights, group.shape...)}
 		for moment := range group.moments() {
-			state = append(state, d.Floats(from.moment(g, moment, group.shape).Values(), group.shape...))
+			saved, err := from.moment(g, moment, group.shape)
+			if err != nil {
+				t.close()
+				return nil, err
+			}
+			state = append(state, d.Floats(saved.Values(), group.shape...))
 		}
 		t.state = append(t.state, state)
 	}
@@ -86,7 +92,7 @@ func newTrainer(name backend.Name, from checkpoint) *trainer {
 			t.indices[member] = append(t.indices[member], d.Ints([]int32{int32(i)}))
 		}
 	}
-	return t
+	return t, nil
 }
 
 func (t *trainer) close() {
@@ -98,7 +104,8 @@ func (t *trainer) close() {
 type feed struct{ tokens, seeds, schedule device.Value }
 
 // advance takes up to a stretch of steps, and returns their losses.
-func (t *trainer) advance(corpus *data.Corpus, steps int) []float32 {
+func (t *trainer) advance(corpus *data.Corpus, steps int) (_ []float32, err error) {
+	defer device.Catch(&err)
 	length := t.model.Config().Context
 	var tokens, seeds []int32
 	var schedule []float32
@@ -128,7 +135,7 @@ func (t *trainer) advance(corpus *data.Corpus, steps int) []float32 {
 	for i, loss := range pending {
 		losses[i/t.shards] += device.Read(loss)[0]
 	}
-	return losses
+	return losses, nil
 }
 
 // takeStep takes step i of a stretch, and returns each shard's share of the loss.
@@ -224,7 +231,8 @@ func dropout(share float64, seed *Node) func(yat.Site, *Node) *Node {
 }
 
 // download returns the model as it now stands, and the optimizer's moments.
-func (t *trainer) download() (*yat.Model, map[string]*yat.Tensor) {
+func (t *trainer) download() (_ *yat.Model, _ map[string]*yat.Tensor, err error) {
+	defer device.Catch(&err)
 	parameters, moments := t.model.Parameters(), map[string]*yat.Tensor{}
 	for g, group := range t.groups {
 		weights := device.Read(t.state[g][0])
@@ -235,5 +243,6 @@ func (t *trainer) download() (*yat.Model, map[string]*yat.Tensor) {
 			moments[momentName(g, moment)] = yat.NewTensor(device.Read(value), group.shape...)
 		}
 	}
-	return device.Must(t.model.WithParameters(parameters...)), moments
+	model, err := t.model.WithParameters(parameters...)
+	return model, moments, err
 }
