@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -17,26 +18,27 @@ func TestDownload(t *testing.T) {
 	defer server.Close()
 	cache := t.TempDir()
 	t.Setenv("YATBOX_CACHE", cache)
-	file := download{"book.txt", server.URL, fmt.Sprintf("%x", sha256.Sum256([]byte(content)))}
+	file := published{"book.txt", server.URL, fmt.Sprintf("%x", sha256.Sum256([]byte(content))), int64(len(content))}
 
 	for name, handler := range map[string]http.HandlerFunc{
-		"corrupt": func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "the wrong file") },
-		"missing": http.NotFound,
-		"cut short": func(w http.ResponseWriter, _ *http.Request) {
-			w.Header().Set("Content-Length", "14")
-			fmt.Fprint(w, content[:5])
-		},
+		"corrupt":  func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "the wrong file") },
+		"missing":  http.NotFound,
+		"too long": func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, content, content) },
 	} {
 		serve = handler
 		if _, err := file.fetch(t.Context()); err == nil || !strings.Contains(err.Error(), "save "+server.URL) {
 			t.Errorf("%s: the error is %v; want the manual remedy", name, err)
 		}
-		if left, _ := os.ReadDir(cache); len(left) > 0 {
+		if left, _ := filepath.Glob(filepath.Join(cache, "book*")); len(left) > 0 {
 			t.Errorf("%s: %v was cached", name, left)
 		}
 	}
 
-	serve = func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, content) }
+	serve = func(w http.ResponseWriter, _ *http.Request) { // Cut short once.
+		serve = func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, content) }
+		w.Header().Set("Content-Length", "14")
+		fmt.Fprint(w, content[:5])
+	}
 	path, err := file.fetch(t.Context())
 	if err != nil {
 		t.Fatal(err)
