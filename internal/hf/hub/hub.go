@@ -1,0 +1,132 @@
+// Package hub fetches files from Hugging Face into the cache that Python's
+// huggingface_hub uses, and obeys the same environment variables.
+package hub
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/yatbox/yatbox/internal/download"
+)
+
+// fullNames are the models that are older than owners, and still go by one word.
+var fullNames = map[string]string{
+	"gpt2":        "openai-community/gpt2",
+	"gpt2-medium": "openai-community/gpt2-medium",
+	"gpt2-large":  "openai-community/gpt2-large",
+	"gpt2-xl":     "openai-community/gpt2-xl",
+	"distilgpt2":  "distilbert/distilgpt2",
+}
+
+var (
+	ownedName = regexp.MustCompile(`^\w[\w.-]*/\w[\w.-]*$`)
+	plainName = regexp.MustCompile(`^\w[\w.-]*$`)
+	checksum  = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
+)
+
+// ValidName reports whether name has the form owner/model, or is a short name such as gpt2.
+func ValidName(name string) bool { return ownedName.MatchString(name) || fullNames[name] != "" }
+
+// Fetch returns the folder that holds the files of the named model. It uses the
+// network only for files that are not cached, and takes them all from one commit:
+// the cached one, or else the main branch's.
+func Fetch(ctx context.Context, name string, files ...string) (string, error) {
+	return fetch(ctx, name, files, false)
+}
+
+// FetchOptional is [Fetch] for files that a model may lack. Those are just not in the folder.
+func FetchOptional(ctx context.Context, name string, files ...string) (string, error) {
+	return fetch(ctx, name, files, true)
+}
+
+var (
+	errAbsent  = errors.New("the model has no such file")
+	errOffline = errors.New("HF_HUB_OFFLINE is set")
+)
+
+func fetch(ctx context.Context, name string, files []string, optional bool) (string, error) {
+	if !ValidName(name) {
+		return "", fmt.Errorf("%q is not a Hugging Face name; give one such as openai-community/gpt2", name)
+	}
+	r := cachedRepo(name)
+	for _, file := range files {
+		switch err := r.fetch(ctx, file); {
+		case err == nil, optional && errors.Is(err, errAbsent):
+		case optional && r.hasWeights() && (errors.Is(err, errOffline) || errors.Is(err, download.ErrUnreachable)):
+			// Whatever cached the weights did without this file, and nobody can be asked about it.
+		case ctx.Err() != nil:
+			return "", fmt.Errorf("downloading %s: %w; run the same again to go on", name, ctx.Err())
+		default:
+			return "", fmt.Errorf("%s is not a file or folder here, and its %s can't be downloaded from Hugging Face (%w); %s", name, file, err, remedy(err))
+		}
+	}
+	return r.snapshot(), nil
+}
+
+func remedy(err error) string {
+	const manual = "put config.json, the tokenizer's files and the .safetensors files in a folder and give that"
+	status, refused := errors.AsType[*download.StatusError](err)
+	switch {
+	case refused && status.Header.Get("X-Error-Code") == "GatedRepo":
+		return "accept its terms on its page, and set HF_TOKEN to a token of that account"
+	case refused && (status.Code == http.StatusUnauthorized || status.Code == http.StatusForbidden):
+		return "check the name, and for a private model set HF_TOKEN to a valid token"
+	case refused && status.Code == http.StatusNotFound, errors.Is(err, errAbsent):
+		return "check the name, or " + manual
+	}
+	return "try again online, or " + manual
+}
+
+func (r *repo) fetch(ctx context.Context, name string) error {
+	switch {
+	case !filepath.IsLocal(name): // A shard's name comes from a downloaded index.
+		return errAbsent
+	case r.has("snapshots", name):
+		return nil
+	case r.has(".no_exist", name):
+		return errAbsent
+	case isSet("HF_HUB_OFFLINE"):
+		return errOffline
+	}
+	path := &url.URL{Path: strings.Join([]string{"", r.name, "resolve", cmp.Or(r.commit, "main"), name}, "/")}
+	address, web := endpoint()+path.EscapedPath(), client()
+	answer, err := web.Head(ctx, address)
+	if status, ok := errors.AsType[*download.StatusError](err); ok && status.Code == http.StatusNotFound {
+		// A mirror may give no code. If the commit is known, so is the model, and it is the file that is missing.
+		if code := status.Header.Get("X-Error-Code"); code == "EntryNotFound" || code == "" && r.commit != "" {
+			if r.pin(status.Header) == nil {
+				r.noteAbsent(name)
+			}
+			return errAbsent
+		}
+	}
+	if err != nil {
+		return err
+	}
+	// A large file's answer is a redirect to a CDN, whose own ETag is not the content's hash.
+	etag := strings.Trim(strings.TrimPrefix(cmp.Or(answer.Header.Get("X-Linked-Etag"), answer.Header.Get("ETag")), "W/"), `"`)
+	if !plainName.MatchString(etag) {
+		return errNotAHub
+	}
+	if err := r.pin(answer.Header); err != nil {
+		return err
+	}
+	file := download.File{Name: name, URL: address, Checksum: checksum.FindString(etag), Lock: r.lock(etag)}
+	if file.Size, err = strconv.ParseInt(answer.Header.Get("X-Linked-Size"), 10, 64); err != nil && answer.StatusCode == http.StatusOK {
+		file.Size = max(answer.ContentLength, 0)
+	}
+	if err := web.Save(ctx, file, r.blob(etag)); err != nil {
+		return err
+	}
+	return r.link(name, etag)
+}
+
+var errNotAHub = errors.New("the answer names no commit or checksum, so it may be a proxy's, or HF_ENDPOINT is wrong")

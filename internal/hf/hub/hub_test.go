@@ -1,0 +1,163 @@
+package hub
+
+import (
+	"crypto/sha1"
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+)
+
+var (
+	commit = strings.Repeat("c", 40)
+	files  = map[string]string{"config.json": "{}", "model.safetensors": "the weights"}
+)
+
+// A standIn answers as the Hub does: a small file by a redirect within the host, and a
+// large one by a redirect to a CDN with an ETag of its own.
+type standIn struct {
+	*httptest.Server
+	requests atomic.Int32
+	corrupt  atomic.Bool
+	cache    string
+}
+
+func newStandIn(t *testing.T) *standIn {
+	s := &standIn{}
+	cdn := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != "" {
+			t.Error("the CDN was sent the token")
+		}
+		content := files[path.Base(r.URL.Path)]
+		if s.corrupt.Load() {
+			content = strings.ToUpper(content)
+		}
+		w.Header().Set("ETag", `"`+strings.Repeat("e", 64)+`"`)
+		http.ServeContent(w, r, "", time.Time{}, strings.NewReader(content))
+	}))
+	s.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		s.requests.Add(1)
+		name, header := path.Base(r.URL.Path), w.Header()
+		content, exists := files[name]
+		header.Set("X-Repo-Commit", commit)
+		switch {
+		case strings.HasPrefix(r.URL.Path, "/acme/gated/") && r.Header.Get("Authorization") != "Bearer let-me-in":
+			header.Set("X-Error-Code", "GatedRepo")
+			header.Set("X-Error-Message", "Access to model acme/gated is restricted.")
+			w.WriteHeader(http.StatusUnauthorized)
+		case !exists:
+			header.Set("X-Error-Code", "EntryNotFound")
+			w.WriteHeader(http.StatusNotFound)
+		case path.Ext(name) == ".safetensors":
+			header.Set("X-Linked-Size", fmt.Sprint(len(content)))
+			header.Set("X-Linked-Etag", fmt.Sprintf(`"%x"`, sha256.Sum256([]byte(content))))
+			http.Redirect(w, r, cdn.URL+"/"+name, http.StatusFound)
+		case !strings.HasPrefix(r.URL.Path, "/api/"):
+			http.Redirect(w, r, "/api/resolve-cache/"+name, http.StatusTemporaryRedirect)
+		default:
+			header.Set("ETag", fmt.Sprintf(`W/"%x"`, sha1.Sum(fmt.Appendf(nil, "blob %d\x00%s", len(content), content))))
+			http.ServeContent(w, r, "", time.Time{}, strings.NewReader(content))
+		}
+	}))
+	t.Cleanup(cdn.Close)
+	t.Cleanup(s.Close)
+	for _, variable := range os.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "HF_") || strings.HasPrefix(name, "HUGGING") {
+			t.Setenv(name, "")
+		}
+	}
+	user := t.TempDir()
+	t.Setenv("HOME", user)
+	t.Setenv("HF_HOME", "~/hf")
+	t.Setenv("HF_ENDPOINT", s.URL+"/")
+	s.cache = filepath.Join(user, "hf", "hub")
+	return s
+}
+
+func fetchAll(t *testing.T, name string) (dir string, err error) {
+	if _, err := FetchOptional(t.Context(), name, "tokenizer_config.json", "config.json"); err != nil {
+		return "", err
+	}
+	return Fetch(t.Context(), name, "config.json", "model.safetensors")
+}
+
+func wantModel(t *testing.T, name string) (dir string) {
+	t.Helper()
+	dir, err := fetchAll(t, name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for file, want := range files {
+		if got, _ := os.ReadFile(filepath.Join(dir, file)); string(got) != want {
+			t.Errorf("%s holds %q", file, got)
+		}
+	}
+	return dir
+}
+
+func wantFailure(t *testing.T, name string, words ...string) {
+	t.Helper()
+	_, err := fetchAll(t, name)
+	for _, word := range words {
+		if err == nil || !strings.Contains(err.Error(), word) {
+			t.Errorf("the error is %v; want %q", err, word)
+		}
+	}
+}
+
+func TestACachedModelNeedsNoNetwork(t *testing.T) {
+	s := newStandIn(t)
+	dir := wantModel(t, "gpt2")
+	if want := filepath.Join(s.cache, "models--gpt2", "snapshots", commit); dir != want {
+		t.Errorf("the model is in %s, want %s", dir, want)
+	}
+	s.requests.Store(0)
+	if wantModel(t, "gpt2") != dir || wantModel(t, "openai-community/gpt2") != dir || s.requests.Load() > 0 {
+		t.Errorf("%d more requests", s.requests.Load())
+	}
+	if _, err := Fetch(t.Context(), "gpt2", "tokenizer_config.json"); err == nil {
+		t.Error("a file that is needed may be absent")
+	}
+
+	// Another program may have cached it without asking for the same optional files.
+	if err := os.Remove(filepath.Join(s.cache, "models--gpt2", ".no_exist", commit, "tokenizer_config.json")); err != nil {
+		t.Fatal(err)
+	}
+	s.Close()
+	wantModel(t, "gpt2")
+	wantFailure(t, "acme/other", "no connection", "in a folder")
+}
+
+func TestNothingBadIsCached(t *testing.T) {
+	s := newStandIn(t)
+	s.corrupt.Store(true)
+	wantFailure(t, "acme/tiny", "model.safetensors", "corrupt", "in a folder")
+	if blobs, _ := os.ReadDir(filepath.Join(s.cache, "models--acme--tiny", "blobs")); len(blobs) != 1 {
+		t.Errorf("the blobs are %v; want only the config's", blobs)
+	}
+	s.corrupt.Store(false)
+	t.Setenv("HF_HUB_OFFLINE", "1")
+	wantFailure(t, "acme/tiny", "HF_HUB_OFFLINE")
+	t.Setenv("HF_HUB_OFFLINE", "")
+	wantModel(t, "acme/tiny")
+	if _, err := Fetch(t.Context(), "acme/tiny", "../config.json"); err == nil {
+		t.Error("a file was saved outside the snapshot")
+	}
+}
+
+func TestAGatedModelSaysWhatToDo(t *testing.T) {
+	newStandIn(t)
+	wantFailure(t, "acme/gated", "Access to model acme/gated is restricted.", "accept its terms", "HF_TOKEN")
+	t.Setenv("HF_TOKEN", " let-me-in\n")
+	t.Setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
+	wantFailure(t, "acme/gated", "restricted")
+	t.Setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "")
+	wantModel(t, "acme/gated")
+}
