@@ -1,91 +1,135 @@
 package data
 
 import (
-	"encoding/json"
+	"bytes"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
-	"io/fs"
-	"path/filepath"
 	"strings"
+
+	"github.com/yatbox/yatbox/internal/outfile"
 )
 
-// LoadBPE reads GPT-2's tokenizer from a folder that transformers saved: from
-// tokenizer.json, or where there is none from vocab.json and merges.txt.
-func LoadBPE(dir string) (*BPE, error) {
-	var file tokenizerFile
-	err := ReadJSON(filepath.Join(dir, "tokenizer.json"), &file)
-	if errors.Is(err, fs.ErrNotExist) {
-		err = file.readPair(dir)
-	}
-	if err != nil {
-		return nil, err
-	}
-	bpe, err := file.tokenizer()
-	if err != nil {
-		return nil, fmt.Errorf("the tokenizer in %s is not GPT-2's kind: %w", dir, err)
-	}
-	return bpe, nil
+// bpeSpec is the part of Hugging Face's tokenizer.json that turns text into ids and back.
+type bpeSpec struct {
+	Version      string        `json:"version"`
+	AddedTokens  []addedToken  `json:"added_tokens,omitempty"`
+	Normalizer   *normalizer   `json:"normalizer"`
+	PreTokenizer *preTokenizer `json:"pre_tokenizer"`
+	Decoder      *preTokenizer `json:"decoder"` // ByteLevel has the same fields in both roles.
+	Model        bpeModel      `json:"model"`
 }
 
-type tokenizerFile struct {
-	AddedTokens  []struct{ Content string } `json:"added_tokens"`
-	Normalizer   any                        `json:"normalizer"`
-	PreTokenizer struct {
-		Type           string `json:"type"`
-		AddPrefixSpace bool   `json:"add_prefix_space"`
-	} `json:"pre_tokenizer"`
-	Model struct {
-		Vocab  map[string]int `json:"vocab"`
-		Merges []merge        `json:"merges"`
-	} `json:"model"`
+type bpeModel struct {
+	Type         string     `json:"type,omitzero"`
+	Dropout      float64    `json:"dropout,omitzero"`
+	Unknown      string     `json:"unk_token,omitzero"`
+	FuseUnknown  bool       `json:"fuse_unk,omitzero"`
+	Prefix       string     `json:"continuing_subword_prefix,omitzero"`
+	Suffix       string     `json:"end_of_word_suffix,omitzero"`
+	ByteFallback bool       `json:"byte_fallback,omitzero"`
+	IgnoreMerges bool       `json:"ignore_merges,omitzero"`
+	Vocab        vocabulary `json:"vocab"`
+	Merges       []merge    `json:"merges"`
 }
 
-// A merge is saved as "a b" or as ["a", "b"].
-type merge string
+type vocabulary map[string]int32
 
-func (m *merge) UnmarshalJSON(encoded []byte) error {
-	if encoded[0] != '[' {
-		return json.Unmarshal(encoded, (*string)(m))
+// UnmarshalJSONFrom skips the list that a Unigram model has here, so that the model is refused by its type.
+func (v *vocabulary) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	if decoder.PeekKind() == '[' {
+		return decoder.SkipValue()
 	}
-	var pair []string
-	err := json.Unmarshal(encoded, &pair)
-	*m = merge(strings.Join(pair, " "))
+	*v = make(vocabulary, len(decoder.UnreadBuffer())/64) // about an entry for each 64 bytes of a file
+	return json.UnmarshalDecode(decoder, (*map[string]int32)(v))
+}
+
+// A merge is saved as ["a", "b"], or in older files as "a b".
+type merge [2]string
+
+func parseMerge(line string) merge {
+	left, right, _ := strings.Cut(line, " ")
+	return merge{left, right}
+}
+
+func (m *merge) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	if decoder.PeekKind() != '"' {
+		return json.UnmarshalDecode(decoder, (*[2]string)(m))
+	}
+	line, err := decoder.ReadToken()
+	if err == nil {
+		*m = parseMerge(line.String())
+	}
 	return err
 }
 
-func (f *tokenizerFile) readPair(dir string) error {
-	if err := ReadJSON(filepath.Join(dir, "vocab.json"), &f.Model.Vocab); err != nil {
-		return fmt.Errorf("there is no tokenizer.json, and %w", err)
+// gpt2Spec is GPT-2's pipeline, with no added tokens, over tokens in the order of their ids.
+func gpt2Spec(tokens []string, merges []merge) bpeSpec {
+	vocab := make(vocabulary, len(tokens))
+	for id, token := range tokens {
+		vocab[token] = int32(id)
 	}
-	text, err := ReadFile(filepath.Join(dir, "merges.txt"))
-	for line := range strings.SplitSeq(text, "\n") {
-		if line != "" && !strings.HasPrefix(line, "#version") {
-			f.Model.Merges = append(f.Model.Merges, merge(line))
-		}
+	return bpeSpec{
+		Version: "1.0", PreTokenizer: byteLevel(true), Decoder: byteLevel(true),
+		Model: bpeModel{Type: "BPE", Vocab: vocab, Merges: merges},
 	}
-	f.PreTokenizer.Type = "ByteLevel"
-	return err
 }
 
-func (f *tokenizerFile) tokenizer() (*BPE, error) {
-	if f.Normalizer != nil || f.PreTokenizer.Type != "ByteLevel" || f.PreTokenizer.AddPrefixSpace {
-		return nil, errors.New("it needs a ByteLevel pre_tokenizer, no add_prefix_space and no normalizer")
+func unsupported(setting string) error {
+	return fmt.Errorf("%s is not supported; use a model with a byte-level BPE, as GPT-2, Llama 3, SmolLM2, Qwen and Pythia have", setting)
+}
+
+func (s *bpeSpec) checkSupported() error {
+	switch model := s.Model; {
+	case model.Type != "BPE" && model.Type != "":
+		return unsupported(fmt.Sprintf("the tokenizer model %q", model.Type))
+	case model.ByteFallback:
+		return unsupported("byte_fallback, which SentencePiece tokenizers such as Llama 2's use,")
+	case model.Dropout != 0:
+		return fmt.Errorf("dropout %g would make tokens random; set it to null", model.Dropout)
+	case model.Prefix != "":
+		return unsupported("continuing_subword_prefix")
+	case model.Suffix != "":
+		return unsupported("end_of_word_suffix")
+	case s.Decoder != nil && s.Decoder.Type != "ByteLevel":
+		return unsupported(fmt.Sprintf("the decoder %q", s.Decoder.Type))
 	}
-	for _, added := range f.AddedTokens {
-		if added.Content != EndOfText {
-			return nil, fmt.Errorf("the added token %q is not supported", added.Content)
-		}
+	return nil
+}
+
+// tokens lists the vocabulary and the added tokens by id. Hugging Face's library renumbers an
+// added token that leaves a gap or disagrees with the vocabulary, so such a file is refused.
+func (s *bpeSpec) tokens() ([]string, error) {
+	vocab := s.Model.Vocab
+	if len(vocab) == 0 {
+		return nil, errors.New("the vocabulary is empty")
 	}
-	tokens := make([]string, len(f.Model.Vocab))
-	for token, id := range f.Model.Vocab {
-		if id < 0 || id >= len(tokens) {
-			return nil, fmt.Errorf("token %q has id %d, outside 0 to %d", token, id, len(tokens)-1)
+	tokens := make([]string, len(vocab), len(vocab)+len(s.AddedTokens))
+	for token, id := range vocab {
+		if id < 0 || int(id) >= len(tokens) || tokens[id] != "" {
+			return nil, fmt.Errorf("the token %q has id %d; the vocabulary must use each id from 0 to %d once", token, id, len(tokens)-1)
 		}
 		tokens[id] = token
 	}
-	merges := make([]string, len(f.Model.Merges))
-	for i, m := range f.Model.Merges {
-		merges[i] = string(m)
+	for _, added := range s.AddedTokens {
+		id, known := vocab[added.Content]
+		if !known {
+			id, tokens = int32(len(tokens)), append(tokens, added.Content)
+		}
+		if added.Content == "" || added.ID != id {
+			return nil, fmt.Errorf("the added token %q has id %d, and its place is %d; save the tokenizer again with transformers", added.Content, added.ID, id)
+		}
 	}
-	return NewBPE(tokens, merges)
+	return tokens, nil
+}
+
+// Save writes a tokenizer.json from which Hugging Face's library, and [LoadTokenizer], give the same ids.
+// That file has no place for the start and end tokens.
+func (b *BPE) Save(path string) error {
+	encoded, err := json.Marshal(&b.spec, json.Deterministic(true))
+	if err != nil {
+		return err
+	}
+	return outfile.Write(path, bytes.NewReader(encoded))
 }

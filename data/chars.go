@@ -70,19 +70,24 @@ func (c *Chars) Encode(text string) ([]int32, error) {
 	return ids, nil
 }
 
-var errNotUTF8 = errors.New("the text is not valid UTF-8; convert it first")
-
 // Decode joins the characters with the given ids.
 func (c *Chars) Decode(ids ...int32) string {
 	var text strings.Builder
 	for _, id := range ids {
-		text.WriteRune(c.runes[id])
+		if id < 0 || int(id) >= len(c.runes) {
+			text.WriteString(unusedToken(id))
+		} else {
+			text.WriteRune(c.runes[id])
+		}
 	}
 	return text.String()
 }
 
 // Size is the number of characters.
 func (c *Chars) Size() int { return len(c.runes) }
+
+// Special is empty: a character model has no start or end token.
+func (c *Chars) Special() Special { return Special{} }
 
 // Alphabet lists the characters in the order of their ids.
 func (c *Chars) Alphabet() string { return string(c.runes) }
@@ -101,8 +106,8 @@ func DropUnknown(tokenizer Tokenizer, text string) string {
 	}, norm.NFC.String(text))
 }
 
-// Lookup returns each character of text with its id, which is -1 if it has none.
-func (c *Chars) Lookup(text string) (ids []int32, chars []string) {
+// lookup returns each character of text with its id, which is -1 if it has none.
+func (c *Chars) lookup(text string) (ids []int32, chars []string) {
 	chars = strings.Split(norm.NFC.String(text), "")
 	ids = make([]int32, len(chars))
 	for i, char := range chars {

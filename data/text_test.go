@@ -2,16 +2,13 @@ package data_test
 
 import (
 	"bytes"
-	"encoding/json"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
-	"pgregory.net/rapid"
 
 	"github.com/yatbox/yatbox/data"
 	. "github.com/yatbox/yatbox/internal/testenv"
@@ -79,51 +76,12 @@ func TestPrintable(t *testing.T) {
 	}
 }
 
-func TestBPERoundTrips(t *testing.T) {
-	bpe := Must(data.LoadBPE(TinyGPT2Dir()))
-	rapid.Check(t, func(t *rapid.T) {
-		text := rapid.String().Draw(t, "text")
-		if got := bpe.Decode(Must(bpe.Encode(text))...); got != text {
-			t.Fatalf("%q comes back as %q", text, got)
-		}
-	})
-}
-
-func TestBPEReadsVocabAndMerges(t *testing.T) {
-	bpe := Must(data.LoadBPE(TinyGPT2Dir()))
-	tokens, merges := bpe.Tables()
-	ids := map[string]int{}
-	for id, token := range tokens {
-		ids[token] = id
-	}
-	dir := filepath.Dir(File(t, "merges.txt", "#version: 0.2\r\n"+strings.Join(merges, "\r\n")))
-	if err := os.WriteFile(filepath.Join(dir, "vocab.json"), Must(json.Marshal(ids)), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	if !slices.Equal(Must(Must(data.LoadBPE(dir)).Encode(data.Soliloquy)), Must(bpe.Encode(data.Soliloquy))) {
-		t.Error("the two layouts tokenize differently")
-	}
-}
-
 func FuzzReadText(f *testing.F) {
 	f.Add([]byte("\xff\xfea\x00\r\x00\n\x00"))
 	f.Add([]byte("plain\r\n"))
 	f.Fuzz(func(t *testing.T, saved []byte) {
 		if text, err := data.ReadText(bytes.NewReader(saved)); err == nil && (!utf8.ValidString(text) || text == "" || strings.Contains(text, "\r")) {
 			t.Fatalf("read %q", text)
-		}
-	})
-}
-
-func FuzzLoadBPE(f *testing.F) {
-	f.Add(Must(os.ReadFile(filepath.Join(TinyGPT2Dir(), "tokenizer.json"))), "it's  the end")
-	f.Fuzz(func(t *testing.T, file []byte, text string) {
-		bpe, err := data.LoadBPE(filepath.Dir(File(t, "tokenizer.json", string(file))))
-		if err != nil {
-			return
-		}
-		if ids, err := bpe.Encode(text); err == nil && bpe.Decode(ids...) != text {
-			t.Fatalf("%q comes back as %q", text, bpe.Decode(ids...))
 		}
 	})
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/novelty"
@@ -127,13 +126,9 @@ func Novelty(ctx context.Context, model *yat.Model, text string) (*NoveltyReport
 // encode fills in the report's tokens. A character that the model lacks is marked
 // novel, and the model is shown a space, or failing that its first token, instead.
 func (r *NoveltyReport) encode(model *yat.Model, text string) (tokens []int32, err error) {
-	var pieces []string
-	if chars, ok := model.Tokenizer().(*data.Chars); ok && utf8.ValidString(text) {
-		tokens, pieces = chars.Lookup(text)
-	} else if tokens, err = encodeText(model, text); err != nil {
+	tokens, pieces, err := data.Lookup(model.Tokenizer(), text)
+	if err != nil {
 		return nil, err
-	} else {
-		pieces = model.Pieces(tokens)
 	}
 	if len(tokens) < 2 {
 		return nil, errors.New("the text is too short to judge; give at least two tokens")

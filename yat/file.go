@@ -18,25 +18,12 @@ const headerKey = "yatbox"
 
 // modelHeader is everything in a model file but its tensors; see docs/formats.md.
 type modelHeader struct {
-	Version     int                   `json:"version"`
-	Config      Config                `json:"config"`
-	Tokenizer   tokenizerHeader       `json:"tokenizer"`
-	Memories    [][]Memory            `json:"memories"`
-	Attachments map[string]Attachment `json:"attachments,omitempty"`
-}
-
-type tokenizerHeader struct {
-	Characters   string   `json:"characters,omitempty"`
-	Tokens       []string `json:"tokens,omitempty"`
-	Merges       []string `json:"merges,omitempty"`
-	NoStartToken bool     `json:"no_start_token,omitempty"`
-}
-
-func (h tokenizerHeader) tokenizer() (data.Tokenizer, error) {
-	if h.Tokens != nil {
-		return data.NewBPE(h.Tokens, h.Merges)
-	}
-	return data.NewChars(h.Characters)
+	Version      int                   `json:"version"`
+	Config       Config                `json:"config"`
+	Tokenizer    json.RawMessage       `json:"tokenizer"`
+	NoStartToken bool                  `json:"no_start_token,omitempty"`
+	Memories     [][]Memory            `json:"memories"`
+	Attachments  map[string]Attachment `json:"attachments,omitempty"`
 }
 
 func attachmentPrefix(name string) string { return "attachments/" + name + "/" }
@@ -44,16 +31,12 @@ func attachmentPrefix(name string) string { return "attachments/" + name + "/" }
 // Save writes the model to one safetensors file, replacing any that is there.
 // If it fails or is killed, the old file is left whole.
 func (m *Model) Save(path string) error {
-	header := modelHeader{Version: FormatVersion, Config: m.config, Attachments: m.attachments}
-	switch tokenizer := m.tokenizer.(type) {
-	case *data.Chars:
-		header.Tokenizer.Characters = tokenizer.Alphabet()
-	case *data.BPE:
-		header.Tokenizer.Tokens, header.Tokenizer.Merges = tokenizer.Tables()
-		header.Tokenizer.NoStartToken = m.start == nil
-	default:
-		return fmt.Errorf("a model with a tokenizer of type %T can't be saved", tokenizer)
+	tokenizer, err := data.MarshalTokenizer(m.tokenizer)
+	if err != nil {
+		return err
 	}
+	header := modelHeader{Version: FormatVersion, Config: m.config, Tokenizer: tokenizer, Attachments: m.attachments}
+	header.NoStartToken = len(m.start) < len(m.tokenizer.Special().Start)
 	for _, block := range m.weights.Blocks {
 		header.Memories = append(header.Memories, block.Memories)
 	}
@@ -123,7 +106,7 @@ func fromFile(file *tensorfile.File) (*Model, error) {
 	if err := readHeader(file, headerKey, "model", &header); err != nil {
 		return nil, err
 	}
-	tokenizer, err := header.Tokenizer.tokenizer()
+	tokenizer, err := data.UnmarshalTokenizer(header.Tokenizer)
 	if err != nil {
 		return nil, err
 	}
@@ -156,5 +139,11 @@ func fromFile(file *tensorfile.File) (*Model, error) {
 		}
 		m = m.WithAttachment(name, &attachment)
 	}
-	return m.WithStartToken(!header.Tokenizer.NoStartToken), nil
+	var inTokenizer struct {
+		NoStartToken bool `json:"no_start_token"`
+	}
+	if err := json.Unmarshal(header.Tokenizer, &inTokenizer); err != nil {
+		return nil, err
+	}
+	return m.WithStartToken(!header.NoStartToken && !inTokenizer.NoStartToken), nil
 }

@@ -93,11 +93,11 @@ func loadGPT2(dir string) (*Model, error) {
 	}
 	var (
 		file      *tensorfile.File
-		tokenizer *data.BPE
+		tokenizer data.Tokenizer
 		reading   errgroup.Group
 	)
 	reading.Go(func() (err error) { file, err = tensorfile.Read(filepath.Join(dir, "model.safetensors")); return err })
-	reading.Go(func() (err error) { tokenizer, err = data.LoadBPE(dir); return err })
+	reading.Go(func() (err error) { tokenizer, err = data.LoadTokenizer(dir); return err })
 	if err := reading.Wait(); err != nil {
 		return nil, err
 	}

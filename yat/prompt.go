@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-
-	"github.com/yatbox/yatbox/data"
 )
 
 // WithStartToken returns the model with its start token put before every text,
@@ -13,8 +11,8 @@ import (
 func (m *Model) WithStartToken(on bool) *Model {
 	edited := *m
 	edited.start = nil
-	if bpe, ok := m.tokenizer.(*data.BPE); ok && on {
-		edited.start = []int32{bpe.StartToken()}
+	if on {
+		edited.start = m.tokenizer.Special().Start
 	}
 	return &edited
 }

@@ -60,7 +60,7 @@ func normalised(facts []Fact) ([]Fact, error) {
 
 // Spaced returns an answer as it follows a prompt for this model.
 func Spaced(model *yat.Model, answer string) string {
-	if _, bpe := model.Tokenizer().(*data.BPE); bpe && !strings.HasPrefix(answer, " ") {
+	if !data.IsCharacterLevel(model.Tokenizer()) && !strings.HasPrefix(answer, " ") {
 		return " " + answer
 	}
 	return answer
