@@ -20,7 +20,7 @@ type fields = map[string]any
 var tasks = map[string]func(ctx context.Context, args []string) fields{
 	"start": start, "check": check, "step": step, "sweep": sweep, "product": product, "remember": remember, "trace": trace,
 	"activations": activations, "sae": fitSAE, "training-memory": trainingMemory, "analysis-memory": analysisMemory,
-	"encode": encode, "logits": logits, "latents": latents,
+	"encode": encode, "learn": learn, "logits": logits, "latents": latents,
 }
 
 func main() {

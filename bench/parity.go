@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"os"
+	"strconv"
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/device"
@@ -16,14 +17,28 @@ func texts() (all []string) {
 	return all
 }
 
-// encode MODEL tokenizes a JSON list of texts from standard input.
-func encode(ctx context.Context, args []string) fields {
-	tokenizer := must(yat.Open(ctx, args[0])).Tokenizer()
-	var ids [][]int32
+// encode FOLDER tokenizes a JSON list of texts from standard input, after a trip through a model file's header.
+func encode(_ context.Context, args []string) fields {
+	return encoded(must(data.UnmarshalTokenizer(must(data.MarshalTokenizer(must(data.LoadTokenizer(args[0])))))))
+}
+
+// learn CORPUS SIZE OUT learns a tokenizer, saves it, and tokenizes such texts.
+func learn(ctx context.Context, args []string) fields {
+	bpe := must(data.LearnBPE(ctx, must(data.ReadFile(args[0])), must(strconv.Atoi(args[1]))))
+	device.Check(bpe.Save(args[2]))
+	return encoded(bpe)
+}
+
+func encoded(tokenizer data.Tokenizer) fields {
+	var (
+		ids     [][]int32
+		decoded []string
+	)
 	for _, text := range texts() {
-		ids = append(ids, append([]int32{}, must(tokenizer.Encode(text))...))
+		tokens := must(tokenizer.Encode(text))
+		ids, decoded = append(ids, tokens), append(decoded, tokenizer.Decode(tokens...))
 	}
-	return fields{"ids": ids}
+	return fields{"ids": ids, "decoded": decoded, "size": tokenizer.Size(), "special": tokenizer.Special()}
 }
 
 // logits MODEL gives the logits after each such text.

@@ -1,44 +1,15 @@
 """yatbox against the Python libraries whose files and results it shares."""
 
 import json
-import random
 
 import numpy as np
 import pytest
 from common import Weights
 from programs import BUILT_IN, ROOT, task, yatbox
+from texts import varied_texts
 from tokenizers import Tokenizer
 
 GPT2 = "openai-community/gpt2"
-
-
-def varied_texts(count):
-    rng = random.Random(0)
-    prose = (ROOT / "whitebox" / "rome" / "ordinary.txt").read_text()
-    code = (ROOT / "yat" / "forward.go").read_text() + (ROOT / "bench" / "run.py").read_text()
-
-    def excerpt(text):
-        start = rng.randrange(len(text))
-        return text[start : start + rng.randrange(40)]
-
-    def characters(low, high):
-        return "".join(chr(rng.randint(low, high)) for _ in range(rng.randint(1, 5)))
-
-    makers = [
-        lambda: excerpt(prose),
-        lambda: excerpt(code),
-        lambda: " " * rng.randint(1, 40),
-        lambda: "".join(rng.choices(" \t\n\r\v\f\x1c\x1f\x85\xa0\u2003\u2028\u200b\u3000\ufeff", k=3)),
-        lambda: rng.choice(["'s", "'t", "'re", "'ve", "'m", "'ll", "'d", "'S", "'LL", "’s", "''", "don't", "y'all'd"]),
-        lambda: rng.choice(["👩‍👩‍👧", "🇯🇵", "👍🏽", "❤️", "e\u0301", "<|endoftext|>", "<|endoftext", "½²Ⅷ٣", "\ufffd"]),
-        lambda: str(rng.random() * 10 ** rng.randrange(12)),
-        *(
-            lambda low=low, high=high: characters(low, high)
-            for low, high in [(0, 0x24F), (0x370, 0x6FF), (0x900, 0xE7F), (0x3040, 0x30FF), (0x4E00, 0x9FFF)]
-        ),
-        lambda: characters(0xAC00, 0xD7A3) + characters(0x1F300, 0x1FAFF),
-    ]
-    return ["".join(rng.choice(makers)() for _ in range(rng.randint(1, 7))) for _ in range(count)]
 
 
 def test_python_reads_a_model_file():
@@ -47,13 +18,6 @@ def test_python_reads_a_model_file():
     assert len(weights.alphabet) == 65
     np.testing.assert_array_equal(weights.tensors["layers.2.memories.0.keys"][:, 5], np.float32(slot["key"]))
     np.testing.assert_array_equal(weights.tensors["layers.2.memories.0.values"][5], np.float32(slot["value"]))
-
-
-def test_token_ids_equal_hugging_faces():
-    texts = varied_texts(10_000)
-    wanted = Tokenizer.from_pretrained(GPT2).encode_batch(texts)
-    got = task("encode", GPT2, given=texts)["ids"]
-    assert [text for text, ids, want in zip(texts, got, wanted, strict=True) if ids != want.ids] == []
 
 
 @pytest.mark.parametrize("backend", ["xla:cpu", "go"])
