@@ -1,0 +1,179 @@
+// Package prototype finds the real input that lies nearest to each key of a Yat
+// model, and keeps what it finds in the model's file.
+package prototype
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	. "github.com/gomlx/gomlx/core/graph"
+
+	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/ops"
+	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/yat"
+)
+
+// Near is the largest distance at which an input stands for a key. Between
+// vectors of one length it is a cosine of 0.85.
+const Near = 0.3
+
+// DefaultTokens is how much text is searched, unless a [Request] says.
+const DefaultTokens = 1 << 17
+
+// A Request says where to look for the inputs nearest to a model's keys.
+type Request struct {
+	Corpus *data.Corpus
+	// HeldOut searches the validation text, and not the training text.
+	HeldOut bool
+	// Tokens is the most to search, in windows spread evenly through the text. It is 131,072 unless set.
+	Tokens int
+	// Progress, if set, is told how many windows are done.
+	Progress func(done, total int)
+}
+
+func (r Request) windows(length int) ([][]int32, error) {
+	if r.Corpus == nil || r.Tokens < 0 {
+		return nil, errors.New("prototypes need a corpus, and a positive number of tokens to search")
+	}
+	all, err := r.Corpus.ValidationWindows(length)
+	if err != nil {
+		return nil, err
+	}
+	if !r.HeldOut {
+		all = data.Windows(r.Corpus.Train, length)
+	}
+	if r.Tokens == 0 {
+		r.Tokens = DefaultTokens
+	}
+	windows := make([][]int32, min(max(r.Tokens/length, 1), len(all)))
+	for i := range windows {
+		windows[i] = all[i*len(all)/len(windows)]
+	}
+	return windows, nil
+}
+
+// Find searches a corpus for the input nearest to every key of the model's own FFNs.
+// Its memory does not grow with the text.
+func Find(ctx context.Context, model *yat.Model, request Request) (*Set, error) {
+	if kind := model.Config().FFN; kind != yat.Yat {
+		return nil, fmt.Errorf("a %s key is a direction and not a point, so it has no prototype; use a Yat model, or see a slot's strongest contexts", kind)
+	}
+	length := model.TextWindow()
+	windows, err := request.windows(length)
+	if err != nil {
+		return nil, err
+	}
+	searches, sites := make([]*search, model.Config().Layers), []yat.Site{}
+	for layer, block := range model.Weights().Blocks {
+		searches[layer], sites = newSearch(block.Memories[0]), append(sites, yat.FFNInput.At(layer))
+	}
+	const mostTokens, mostDistances = 4096, 1 << 22
+	done, start := 0, model.Start()
+	for group := range slices.Chunk(windows, max(min(mostTokens, mostDistances/model.Config().Slots)/length, 1)) {
+		pass := yat.Pass{Record: sites}
+		for _, window := range group {
+			pass.Rows = append(pass.Rows, yat.Row{Tokens: slices.Concat(start, window[:length])})
+		}
+		recording, err := model.Run(ctx, pass)
+		if err != nil {
+			return nil, err
+		}
+		for layer, search := range searches {
+			var inputs []float32
+			for _, row := range recording[sites[layer]] {
+				inputs = append(inputs, row.Slice(len(start), row.Rows()).Values()...)
+			}
+			if err := search.add(model, yat.NewTensor(inputs, len(group)*length, model.Config().Width)); err != nil {
+				return nil, err
+			}
+		}
+		if done += len(group); request.Progress != nil {
+			request.Progress(done, len(windows))
+		}
+	}
+	set := &Set{Tokens: len(windows) * length}
+	for layer, search := range searches {
+		set.Layers = append(set.Layers, search.result(layer, model.Tokenizer(), windows))
+	}
+	return set, nil
+}
+
+// A search is what one layer's keys have met so far.
+type search struct {
+	memory  yat.Memory
+	inputs  int
+	nearest []float32 // for each key, the least distance,
+	at      []int     // and the number of the input that had it
+	// Sums over every input and key, with k the real weight and b the distance-blind one.
+	distance, k, b, kk, bb, kb float64
+}
+
+func newSearch(memory yat.Memory) *search {
+	return &search{memory: memory, nearest: slices.Repeat([]float32{math.MaxFloat32}, memory.Slots()), at: make([]int, memory.Slots())}
+}
+
+func (s *search) add(model *yat.Model, inputs *yat.Tensor) error {
+	runtime, err := model.Runtime()
+	if err != nil {
+		return err
+	}
+	out, err := runtime.Compute("prototypes", compare, inputs, s.memory.Keys, s.memory.Offset, s.memory.Epsilon)
+	if err != nil {
+		return err
+	}
+	for slot, distance := range out[0].Values() {
+		if distance < s.nearest[slot] {
+			s.nearest[slot], s.at[slot] = distance, s.inputs+int(out[1].Values()[slot])
+		}
+	}
+	for i, sum := range []*float64{&s.distance, &s.k, &s.b, &s.kk, &s.bb, &s.kb} {
+		*sum += vec.Sum(out[2+i].Values())
+	}
+	s.inputs += inputs.Rows()
+	return nil
+}
+
+// compare gives, for each key, its least distance from inputs [N, D], the input that has it, and a search's sums.
+func compare(in []*Node) []*Node {
+	x, keys, offset, epsilon := in[0], in[1], Softplus(in[2]), Softplus(in[3])
+	dot, own := ops.Product(x, keys), ReduceAndKeep(Square(x), ReduceSum, 1)
+	squared := MaxScalar(Sub(Add(own, ReduceAndKeep(Square(keys), ReduceSum, 0)), MulScalar(dot, 2)), 0)
+	distance := Div(squared, MaxScalar(own, 1e-20))
+	k, b := yat.Kernel(x, keys, offset, epsilon), Div(Square(Add(dot, offset)), Add(own, epsilon))
+	out := []*Node{ReduceMin(distance, 0), ConvertDType(ArgMin(distance, 0), x.DType())}
+	for _, term := range []*Node{distance, k, b, Square(k), Square(b), Mul(k, b)} {
+		out = append(out, ReduceSum(term, 0))
+	}
+	return out
+}
+
+func (s *search) result(layer int, tokenizer data.Tokenizer, windows [][]int32) Layer {
+	pairs, length := float64(s.inputs*len(s.at)), len(windows[0])-1
+	result := Layer{Layer: layer, Nearest: float64(slices.Sorted(slices.Values(s.nearest))[len(s.at)/2]), Typical: s.distance / pairs}
+	if spread := (s.kk - s.k*s.k/pairs) * (s.bb - s.b*s.b/pairs); spread > 0 {
+		result.Correlation = (s.kb - s.k*s.b/pairs) / math.Sqrt(spread)
+	}
+	for slot, at := range s.at {
+		found := Prototype{Layer: layer, Slot: slot, Distance: float64(s.nearest[slot])}
+		if found.Distance <= Near {
+			found.Text = excerpt(tokenizer, windows[at/length], at%length)
+		}
+		result.Slots = append(result.Slots, found)
+	}
+	return result
+}
+
+func excerpt(tokenizer data.Tokenizer, window []int32, position int) *Excerpt {
+	const before, after = 40, 12 // characters
+	chars := func(ids []int32) []rune { return []rune(strings.ToValidUTF8(tokenizer.Decode(ids...), "\uFFFD")) }
+	head, tail := chars(window[max(position-before, 0):position]), chars(window[position+1:min(position+1+after, len(window))])
+	return &Excerpt{
+		Before: string(head[max(len(head)-before, 0):]), Token: string(chars(window[position : position+1])), TokenID: window[position],
+		After: string(tail[:min(after, len(tail))]),
+	}
+}

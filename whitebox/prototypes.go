@@ -1,0 +1,125 @@
+package whitebox
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/yatbox/yatbox/internal/prototype"
+	"github.com/yatbox/yatbox/yat"
+)
+
+type (
+	// Prototypes reads each of a Yat model's keys as the real text whose input lies nearest to it.
+	// Layers has each layer's [Locality], and At(layer, slot) returns one [Prototype].
+	Prototypes = prototype.Set
+	// A Prototype is a slot's Distance from its nearest input, ‖x − w‖² / ‖x‖², and that
+	// input's Text. Text is nil if the input is too far to stand for the key.
+	Prototype = prototype.Prototype
+	// An Excerpt is a Token with the text Before and After it.
+	Excerpt = prototype.Excerpt
+	// A Locality is how near a layer's keys lie to real inputs: the median slot's Nearest
+	// input, the Typical input, and the Correlation of the kernel with a distance-blind one.
+	Locality = prototype.Layer
+	// A PrototypeRequest names the Corpus to search: its training text, or with HeldOut its
+	// validation text, up to a number of Tokens.
+	PrototypeRequest = prototype.Request
+)
+
+// ErrNoPrototypes says that a model's file holds no prototypes for its keys.
+var ErrNoPrototypes = prototype.ErrNone
+
+// FindPrototypes searches a corpus for the input nearest to each key of a Yat model.
+func FindPrototypes(ctx context.Context, model *yat.Model, r PrototypeRequest) (*Prototypes, error) {
+	return prototype.Find(ctx, model, r)
+}
+
+// StoredPrototypes returns the prototypes in a model's file, or [ErrNoPrototypes].
+// Recipe prototype stores them as training ends.
+func StoredPrototypes(model *yat.Model) (*Prototypes, error) { return prototype.Of(model) }
+
+// WithPrototypes returns the model with prototypes to be saved in its file. They quote the corpus.
+func WithPrototypes(model *yat.Model, prototypes *Prototypes) (*yat.Model, error) {
+	return prototype.With(model, prototypes)
+}
+
+// An ExampleRequest says which prediction to explain by example.
+type ExampleRequest struct {
+	AttributeRequest
+	// Top is the number of slots, 5 unless set.
+	Top int `json:"top,omitempty"`
+	// Prototypes are the model's stored ones unless set.
+	Prototypes *Prototypes `json:"-"`
+}
+
+// An Exemplar is a slot's part of a logit, with the text that its key stands for.
+type Exemplar struct {
+	Part
+	// Prototype is nil for a slot that was added to the model.
+	Prototype *Prototype `json:"prototype"`
+}
+
+func (e Exemplar) String() string {
+	if e.Prototype == nil {
+		return fmt.Sprintf("%-24s  added after training", e.Part)
+	}
+	return fmt.Sprintf("%-24s  %s", e.Part, e.Prototype)
+}
+
+// An Explanation is the slots that did most to a logit, and the text that each stands for.
+type Explanation struct {
+	Prompt
+	Token       string     `json:"token"`
+	TokenID     int32      `json:"token_id"`
+	Versus      string     `json:"versus,omitempty"`
+	Probability float64    `json:"probability"`
+	Slots       []Exemplar `json:"slots"`
+	// Shown is what these slots add over the mean token, and Total what every part does, attention included.
+	Shown float64 `json:"shown"`
+	Total float64 `json:"total"`
+}
+
+func (e *Explanation) String() string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "after %s, %q has probability %.3f", e.Prompt, e.Token, e.Probability)
+	if e.Versus != "" {
+		fmt.Fprintf(&text, "; against %q", e.Versus)
+	}
+	fmt.Fprintf(&text, "\n%s\nthese slots add %+.2f, and all parts %+.2f", lines(e.Slots), e.Shown, e.Total)
+	if !slices.ContainsFunc(e.Slots, func(s Exemplar) bool { return s.Prototype == nil || s.Prototype.Text != nil }) {
+		text.WriteString("\nno text stands for these keys; `yatbox train --recipe prototype` trains ones that can be read")
+	}
+	return text.String()
+}
+
+// ExplainByExample finds the slots with the largest parts in a logit, as [AttributeAt]
+// does, and gives the text that each one's key stands for.
+func ExplainByExample(ctx context.Context, model *yat.Model, r ExampleRequest) (_ *Explanation, err error) {
+	if r.Top < 0 {
+		return nil, fmt.Errorf("top is %d; it must be 1 or more", r.Top)
+	}
+	if r.Prototypes == nil {
+		if r.Prototypes, err = prototype.Of(model); err != nil {
+			return nil, err
+		}
+	}
+	a, err := AttributeAt(ctx, model, r.AttributeRequest)
+	if err != nil {
+		return nil, err
+	}
+	e := &Explanation{Prompt: a.Prompt, Token: a.Token, TokenID: a.TokenID, Versus: a.Versus, Probability: a.Probability}
+	for _, part := range a.Parts {
+		if part.Source != FromShared {
+			e.Total += part.Value
+		}
+	}
+	slots := slices.DeleteFunc(a.Parts, func(p Part) bool { return p.Source != FromSlot })
+	slices.SortStableFunc(slots, func(a, b Part) int { return cmp.Compare(math.Abs(b.Value), math.Abs(a.Value)) })
+	for _, part := range slots[:min(cmp.Or(r.Top, 5), len(slots))] {
+		e.Slots, e.Shown = append(e.Slots, Exemplar{part, r.Prototypes.At(part.Layer, part.Index)}), e.Shown+part.Value
+	}
+	return e, nil
+}
