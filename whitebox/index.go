@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -41,6 +42,7 @@ type indexState struct {
 	LossTokens int
 	Tallies    map[int]map[int]*tally // by layer, then slot
 	Sample     [][]int32              // a uniform sample of the windows
+	Offered    int                    // windows, to the sample
 	Tokens     int
 	Digest     uint64 // of the tokens so far
 	Complete   bool
@@ -61,7 +63,7 @@ func NewIndex(model *yat.Model, o IndexOptions) (*Index, error) {
 	if o.LossTokens < 0 || o.LossTokens > mostLossTokens {
 		return nil, fmt.Errorf("the sample for the loss is %d tokens; it must be from 1 to %d", o.LossTokens, mostLossTokens)
 	}
-	if _, characters := model.Tokenizer().(*data.Chars); characters {
+	if data.IsCharacterLevel(model.Tokenizer()) {
 		keep.Before, keep.After = 36, 8
 	}
 	if len(o.Layers) == 0 {
@@ -108,12 +110,12 @@ var errOtherText = errors.New("the index was begun on another text; start a new 
 func (x *Index) Scan(ctx context.Context, text io.Reader, progress func(done, total int)) error {
 	x.scanning.Lock()
 	defer x.scanning.Unlock()
-	encode, length, layers, width := x.model.Tokenizer().Encode, x.model.TextWindow(), x.Layers(), 0
+	encode, length, width := x.model.Tokenizer().Encode, x.model.TextWindow(), 0
 	total, err := countTokens(ctx, text, encode)
 	if err != nil {
 		return err
 	}
-	for _, layer := range layers {
+	for _, layer := range x.Layers() {
 		width += x.model.Slots(layer)
 	}
 	var passed indexState
@@ -130,11 +132,9 @@ func (x *Index) Scan(ctx context.Context, text io.Reader, progress func(done, to
 		if passed.Digest != x.state.Digest || x.state.Complete {
 			return errOtherText
 		}
-		recording, err := recordSlots(ctx, x.model, windows, layers...)
-		if err != nil {
+		if err := x.add(ctx, windows); err != nil {
 			return err
 		}
-		x.add(windows, recording)
 		passed.Tokens, passed.Digest = x.state.Tokens, x.state.Digest
 		tell(progress, passed.Tokens, total)
 	}
@@ -155,23 +155,38 @@ func (s *indexState) count(window []int32) {
 	s.Tokens += len(window)
 }
 
-func (x *Index) add(windows [][]int32, recording yat.Recording) {
+// Add takes in a few windows of [yat.Model.TextWindow] tokens or fewer, for a text that comes as tokens.
+func (x *Index) Add(ctx context.Context, windows ...[]int32) error {
+	x.scanning.Lock()
+	defer x.scanning.Unlock()
+	if length := x.model.TextWindow(); slices.ContainsFunc(windows, func(window []int32) bool { return len(window) < 1 || len(window) > length }) {
+		return fmt.Errorf("a window must have from 1 to %d tokens", length)
+	}
+	return x.add(ctx, windows)
+}
+
+func (x *Index) add(ctx context.Context, windows [][]int32) error {
+	recording, err := recordSlots(ctx, x.model, windows, x.Layers()...)
+	if err != nil {
+		return err
+	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	s, out, length := &x.state, readoutOf(x.model), x.model.TextWindow()
 	var layers sync.WaitGroup
 	for layer, tallies := range s.Tallies {
 		layers.Go(func() {
-			column := make([]float32, length)
+			column, width, fired := make([]float32, length), x.model.Slots(layer), recording[yat.Slots.At(layer)]
 			for _, slot := range slices.Sorted(maps.Keys(tallies)) { // in order, for the cache's sake
-				t, width := tallies[slot], x.model.Slots(layer)
+				t, offset := tallies[slot], s.Tokens
 				memory, _ := out.slot(layer, slot)
 				for i, window := range windows {
-					fired := recording[yat.Slots.At(layer)][i].Values()
+					values := fired[i].Values()
 					for position := range window {
-						column[position] = fired[position*width+slot]
+						column[position] = values[position*width+slot]
 					}
-					t.add(window, column[:len(window)], s.Tokens+i*length, gated(memory), s.Keep)
+					t.add(window, column[:len(window)], offset, gated(memory), s.Keep)
+					offset += len(window)
 				}
 			}
 		})
@@ -179,20 +194,21 @@ func (x *Index) add(windows [][]int32, recording yat.Recording) {
 	layers.Wait()
 	room := max((cmp.Or(s.LossTokens, defaultLossTokens)+length/2)/length, 1)
 	for _, window := range windows {
-		s.offer(window, s.Tokens/length, room)
+		s.offer(window, room)
 		s.count(window)
 	}
+	return nil
 }
 
 // offer is a step of reservoir sampling. The draw depends on the window's number
 // alone, so a resumed scan keeps the same sample.
-func (s *indexState) offer(window []int32, number, room int) {
+func (s *indexState) offer(window []int32, room int) {
 	if len(window) < 2 {
 		return
 	}
-	if len(s.Sample) < room {
+	if s.Offered++; len(s.Sample) < room {
 		s.Sample = append(s.Sample, slices.Clone(window))
-	} else if i := rand.New(rand.NewPCG(uint64(number), 0)).IntN(number + 1); i < room {
+	} else if i := rand.New(rand.NewPCG(uint64(s.Offered), 0)).IntN(s.Offered); i < room {
 		s.Sample[i] = slices.Clone(window)
 	}
 }
@@ -210,6 +226,27 @@ func (x *Index) held(layer int, slots []int) ([]int, error) {
 		return slices.Sorted(maps.Keys(tallies)), nil
 	}
 	return slots, nil
+}
+
+// Excerpts yields every context of a layer with its slot, quickly enough to search them all.
+// They have ids but no Tokens, and must not be changed. The loop must not call the index.
+func (x *Index) Excerpts(layer int) iter.Seq2[int, Context] {
+	return func(yield func(int, Context) bool) {
+		x.mu.RLock()
+		defer x.mu.RUnlock()
+		out, tallies := readoutOf(x.model), x.state.Tallies[layer]
+		for _, slot := range slices.Sorted(maps.Keys(tallies)) {
+			memory, _ := out.slot(layer, slot)
+			_, own, opposite := tallies[slot].sides(gated(memory))
+			for _, side := range [][]excerpt{own, opposite} {
+				for _, e := range side {
+					if !yield(slot, Context{nil, e.Tokens, e.Activations, e.At, e.Position}) {
+						return
+					}
+				}
+			}
+		}
+	}
 }
 
 // Tallies is [Index.Cards] without what the slots write, which is most of its cost.

@@ -130,3 +130,22 @@ func TestContextsReportsBothPhases(t *testing.T) {
 		t.Errorf("progress ends at %v and %v", reading, ablating)
 	}
 }
+
+func TestAnIndexTakesWindowsOfTokens(t *testing.T) {
+	model := Tiny(yat.SwiGLU, 1)
+	index, tokens := Must(whitebox.NewIndex(model, whitebox.IndexOptions{})), Must(model.Encode(prompt))
+	if err := index.Add(t.Context(), tokens[:4], tokens[4:]); err != nil {
+		t.Fatal(err)
+	}
+	count := 0
+	for slot, c := range index.Excerpts(1) {
+		if count++; c.TokenIDs[c.At] != tokens[c.Position] {
+			t.Errorf("slot %d: %+v", slot, c)
+		}
+	}
+	for _, card := range Must(index.Tallies(1)) {
+		count -= len(card.Contexts) + len(card.OppositeContexts)
+	}
+	Near(t, "excerpts that are on no card", float64(count), 0, 0)
+	Fails(t, index.Add(t.Context(), make([]int32, 33)), "from 1 to 32")
+}

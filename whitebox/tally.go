@@ -94,19 +94,25 @@ func (t *tally) widenTo(peak float32) {
 	}
 }
 
+// sides returns the sign of the strongest activation, and the excerpts of that sign and of the other.
+func (t *tally) sides(gated bool) (sign int, own, opposite []excerpt) {
+	switch {
+	case strongest(t.Negative) > strongest(t.Positive):
+		return -1, t.Negative, t.Positive
+	case gated:
+		return 1, t.Positive, t.Negative
+	}
+	return 1, t.Positive, nil
+}
+
 // card is all of a slot's card but what it writes, after so many tokens.
 func (t *tally) card(model *yat.Model, slot Slot, tokens int, gated bool) Card {
 	card := Card{Slot: slot, Effect: t.Effect, Histogram: []int{tokens}}
-	own, opposite := t.Positive, t.Negative
-	if card.Sign = 1; strongest(opposite) > strongest(own) {
-		card.Sign, own, opposite = -1, opposite, own
-	}
-	if card.Contexts = contextsOf(model, own); len(own) == 0 {
+	sign, own, opposite := t.sides(gated)
+	if card.Sign, card.Contexts = sign, contextsOf(model, own); len(own) == 0 {
 		return card
 	}
-	if gated || card.Sign < 0 {
-		card.OppositeContexts = contextsOf(model, opposite)
-	}
+	card.OppositeContexts = contextsOf(model, opposite)
 	const merge = 8
 	last := min(int(strongest(own)/t.BinWidth), len(t.Counts)-1)
 	first := max((last+5)/10, 1)
