@@ -127,18 +127,18 @@ func ExampleLogitLens() {
 	// Output: "e" ends at 0.58
 }
 
-func ExamplePatch() {
+func ExampleIntervene() {
 	model := Must(yat.Shakespeare())
-	patched := Must(whitebox.Patch(context.Background(), model, whitebox.Patching{
+	outcomes := Must(whitebox.Intervene(context.Background(), model, whitebox.Intervention{
 		Source: yat.Row{Tokens: Must(model.Encode("my lor"))}, Targets: yat.Rows(Must(model.Encode("my fir"))),
-		Patches: [][]whitebox.Spot{{{Site: yat.Residual.At(1), Position: 5}}}, Answer: Must(model.Encode("d")),
+		Restore: [][]whitebox.Spot{{{Site: yat.Residual.At(1), Position: 5}}}, Answer: Must(model.Encode("d")),
 	}))
-	fmt.Println("the patch brings back the d:", patched.Patches[0] > 2*patched.Unpatched)
+	fmt.Println("the patch brings back the d:", outcomes.Restored[0] > 2*outcomes.Target)
 	// Output: the patch brings back the d: true
 }
 
 func ExampleTrace() {
-	trace := Must(whitebox.Trace(context.Background(), Must(yat.Shakespeare()), "my lor", "lo", whitebox.TraceOptions{}))
+	trace := Must(whitebox.Trace(context.Background(), Must(yat.Shakespeare()), "my lor", "lor", whitebox.TraceOptions{}))
 	fmt.Printf("%q is hurt by the noise: %t\n", trace.Answer, trace.Corrupted < trace.Clean)
 	// Output: "d" is hurt by the noise: true
 }

@@ -210,7 +210,11 @@ func TestPeakCoversAllTheText(t *testing.T) {
 			t.Errorf("it covers %q", seen.String())
 		}
 		tokens := Must(whitebox.Peak(t.Context(), model, 1, prompt)).Tokens
-		Near(t, "peak", tokens[len(tokens)-1].Peak/float64(slices.Max(last(model, yat.Slots.At(1)))), 1, 1e-3)
+		strongest := slices.Max(last(model, yat.Slots.At(1)))
+		if model.Weights().Blocks[1].Memories[0].Gates != nil {
+			strongest = max(strongest, -slices.Min(last(model, yat.Slots.At(1))))
+		}
+		Near(t, "peak", tokens[len(tokens)-1].Peak/float64(strongest), 1, 1e-3)
 	})
 }
 

@@ -1,10 +1,10 @@
 package whitebox
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
@@ -34,38 +34,53 @@ type NovelWindow struct {
 
 // A NovelToken is the judgement of one token. A text's first has score 0.
 type NovelToken struct {
-	Token string `json:"token"`
+	Token   string `json:"token"`
+	TokenID int32  `json:"token_id"` // −1 for a character that the model lacks
 	Judgement
 }
 
-// A NoveltyReport says how unlike the calibration text a text is.
-type NoveltyReport struct {
+// A Verdict says how unlike the calibration text a text is.
+type Verdict struct {
 	// Novel is true if half or more of the windows are.
-	Novel   bool          `json:"novel"`
-	Windows []NovelWindow `json:"windows"`
-	Tokens  []NovelToken  `json:"tokens"`
+	Novel        bool        `json:"novel"`
+	WindowCount  int         `json:"window_count"`
+	FlaggedCount int         `json:"flagged_count"`
+	Highest      NovelWindow `json:"highest"`
 	// Unknown lists the characters that the model lacks.
 	Unknown string `json:"unknown,omitempty"`
 }
 
 // Flagged is the share of the windows that are novel.
-func (r *NoveltyReport) Flagged() float64 {
-	familiar := slices.DeleteFunc(slices.Clone(r.Windows), func(w NovelWindow) bool { return w.Novel })
-	return float64(len(r.Windows)-len(familiar)) / float64(len(r.Windows))
-}
+func (v Verdict) Flagged() float64 { return float64(v.FlaggedCount) / float64(v.WindowCount) }
 
-func (r *NoveltyReport) String() string {
-	verdict := "familiar"
-	if r.Novel {
-		verdict = "novel"
+func (v Verdict) String() string {
+	word := "familiar"
+	if v.Novel {
+		word = "novel"
 	}
-	top := slices.MaxFunc(r.Windows, func(a, b NovelWindow) int { return cmp.Compare(a.Score, b.Score) })
 	text := fmt.Sprintf("%s: %.0f%% of %d windows are flagged; the highest score is %.2f, at tokens %d to %d",
-		verdict, 100*r.Flagged(), len(r.Windows), top.Score, top.Start, top.End)
-	if r.Unknown != "" {
-		text += fmt.Sprintf("\ncharacters that the model lacks: %.40q", r.Unknown)
+		word, 100*v.Flagged(), v.WindowCount, v.Highest.Score, v.Highest.Start, v.Highest.End)
+	if v.Unknown != "" {
+		text += fmt.Sprintf("\ncharacters that the model lacks: %.40q", v.Unknown)
 	}
 	return text
+}
+
+func (v *Verdict) add(window NovelWindow) {
+	if v.WindowCount++; v.WindowCount == 1 || window.Score > v.Highest.Score {
+		v.Highest = window
+	}
+	if window.Novel {
+		v.FlaggedCount++
+	}
+	v.Novel = v.Flagged() >= 0.5
+}
+
+// A NoveltyReport is a verdict with the judgement of every window and token.
+type NoveltyReport struct {
+	Verdict
+	Windows []NovelWindow `json:"windows"`
+	Tokens  []NovelToken  `json:"tokens"`
 }
 
 // Calibrate returns the model calibrated so that [Novelty] flags 5% of text like
@@ -74,75 +89,151 @@ func Calibrate(ctx context.Context, model *yat.Model, corpus *data.Corpus) (*yat
 	return novelty.Calibrate(ctx, model, corpus)
 }
 
-// Novelty scores each window and each token of a text, from the model's loss and
-// from how unusual its slots' activity is; see docs/method.md. Windows follow each
-// other, and the last reaches back so as to be full. The model must be calibrated.
-func Novelty(ctx context.Context, model *yat.Model, text string) (*NoveltyReport, error) {
-	calibration, err := novelty.Of(model)
-	if err != nil {
+// Novelty is [StreamNovelty] for a text that is small enough to keep every token of.
+func Novelty(ctx context.Context, model *yat.Model, text string) (report *NoveltyReport, err error) {
+	report = &NoveltyReport{}
+	request := NoveltyRequest{Text: strings.NewReader(text), Windows: appendTo(&report.Windows), Tokens: appendTo(&report.Tokens)}
+	if report.Verdict, err = StreamNovelty(ctx, model, request); err != nil {
 		return nil, err
 	}
-	report := &NoveltyReport{}
-	tokens, err := report.encode(model, text)
-	if err != nil {
-		return nil, err
-	}
-	length := min(model.Span(), len(tokens)-1)
-	var windows [][]int32
-	for end := length; end-length < len(tokens)-1; end += length {
-		start := min(end, len(tokens)-1) - length
-		windows = append(windows, tokens[start:start+length+1])
-		report.Windows = append(report.Windows, NovelWindow{Start: start, End: start + length + 1})
-	}
-	judge := func(scale *novelty.Scale, sample novelty.Sample) Judgement {
-		score := scale.Score(sample)
-		return Judgement{score, score > scale.Threshold}
-	}
-	unknown := func(t NovelToken) bool { return t.Score == UnknownScore }
-	next, judged := 0, 0
-	for scanned, err := range model.Scan(ctx, windows, novelty.Sites(model)) {
-		if err != nil {
-			return nil, err
-		}
-		window := &report.Windows[next]
-		for sample, total := range novelty.Samples(model, scanned) {
-			if at := window.Start + total.Length; at > judged && !unknown(report.Tokens[at]) {
-				report.Tokens[at].Judgement, judged = judge(calibration.Tokens(), sample), at
-			}
-			if total.Length == length {
-				mean := total.Mean()
-				window.Judgement, window.Loss = judge(calibration.Windows(length), mean), mean.Loss
-			}
-		}
-		if slices.ContainsFunc(report.Tokens[window.Start:window.End], unknown) {
-			window.Judgement = Judgement{max(window.Score, UnknownScore), true}
-		}
-		next++
-	}
-	report.Novel = report.Flagged() >= 0.5
 	return report, nil
 }
 
-// encode fills in the report's tokens. A character that the model lacks is marked
-// novel, and the model is shown a space, or failing that its first token, instead.
-func (r *NoveltyReport) encode(model *yat.Model, text string) (tokens []int32, err error) {
-	tokens, pieces, err := data.Lookup(model.Tokenizer(), text)
+// A NoveltyRequest is a text of any size, and where its results go.
+type NoveltyRequest struct {
+	Text io.Reader
+	// Windows and Tokens, if set, are given all of those in order, a few at a time. An error ends the work.
+	Windows func([]NovelWindow) error
+	Tokens  func([]NovelToken) error
+	// Progress, if set, is told how many tokens have been read. The total is 0 unless Text is an [io.Seeker].
+	Progress func(done, total int)
+}
+
+// StreamNovelty scores each window and each token of a text, from the model's loss and
+// from how unusual its slots' activity is; see docs/reading.md. Windows follow each
+// other, and the last reaches back so as to be full. The model must be calibrated.
+func StreamNovelty(ctx context.Context, model *yat.Model, r NoveltyRequest) (Verdict, error) {
+	calibration, err := novelty.Of(model)
 	if err != nil {
-		return nil, err
+		return Verdict{}, err
 	}
-	if len(tokens) < 2 {
-		return nil, errors.New("the text is too short to judge; give at least two tokens")
+	j := &noveltyJudge{NoveltyRequest: r, model: model, calibration: calibration, lacking: map[int32]bool{}}
+	total, err := countTokens(ctx, r.Text, j.encode)
+	if err != nil {
+		return Verdict{}, err
 	}
-	space, _ := model.Token(" ")
-	r.Tokens = make([]NovelToken, len(tokens))
-	for i, piece := range pieces {
-		r.Tokens[i].Token = piece
-		if tokens[i] < 0 {
-			tokens[i], r.Tokens[i].Judgement = space, Judgement{UnknownScore, true}
-			if !strings.Contains(r.Unknown, piece) {
-				r.Unknown += piece
+	length := min(calibration.Longest(), model.Span())
+	for chunks, err := range batches(r.Text, j.encode, length, windowsAtOnce(length, model.Config().Layers*model.Slots(0))) {
+		if err != nil {
+			return Verdict{}, err
+		}
+		drop := max(j.judged-length-1-j.offset, 0) // The last window may reach back this far.
+		j.held, j.offset = slices.Concat(j.held[drop:], slices.Concat(chunks...)), j.offset+drop
+		var starts []int
+		for start := max(j.judged-1, 0); start+length < j.offset+len(j.held); start += length {
+			starts = append(starts, start)
+		}
+		if err := j.judge(ctx, length, starts...); err != nil {
+			return Verdict{}, err
+		}
+		tell(r.Progress, j.offset+len(j.held), total)
+	}
+	end := j.offset + len(j.held)
+	if end < 2 {
+		return Verdict{}, errors.New("the text is too short to judge; give at least two tokens")
+	}
+	if length = min(length, end-1); j.judged < end {
+		err = j.judge(ctx, length, end-length-1)
+	}
+	return j.verdict, err
+}
+
+// A noveltyJudge is part of the way through a text.
+type noveltyJudge struct {
+	NoveltyRequest
+	model       *yat.Model
+	calibration novelty.Calibration
+	verdict     Verdict
+	lacking     map[int32]bool
+	// held is the text's tokens from offset on. A character c that the model lacks is −1−c.
+	held           []int32
+	offset, judged int
+}
+
+func (j *noveltyJudge) encode(piece string) ([]int32, error) {
+	ids, err := j.model.Tokenizer().Encode(piece)
+	if _, lacks := errors.AsType[*data.UnknownCharError](err); !lacks {
+		return ids, err
+	}
+	ids, chars, err := data.Lookup(j.model.Tokenizer(), piece)
+	for i, id := range ids {
+		if id < 0 {
+			ids[i] = -1 - []rune(chars[i])[0]
+		}
+	}
+	return ids, err
+}
+
+func isUnknown(id int32) bool { return id < 0 }
+
+// judge scores windows that each make so many predictions. For a character that
+// it lacks, the model is shown a space, or failing that its first token.
+func (j *noveltyJudge) judge(ctx context.Context, length int, starts ...int) error {
+	space, _ := j.model.Token(" ")
+	shown := make([][]int32, len(starts))
+	for i, start := range starts {
+		shown[i] = slices.Clone(j.held[start-j.offset:][:length+1])
+		for position, id := range shown[i] {
+			if isUnknown(id) {
+				shown[i][position] = space
 			}
 		}
 	}
-	return tokens, nil
+	var windows []NovelWindow
+	var tokens []NovelToken
+	for scanned, err := range j.model.Scan(ctx, shown, novelty.Sites(j.model)) {
+		if err != nil {
+			return err
+		}
+		window := NovelWindow{Start: starts[len(windows)], End: starts[len(windows)] + length + 1}
+		if j.judged == 0 {
+			tokens = append(tokens, j.next(Judgement{}))
+		}
+		for sample, total := range novelty.Samples(j.model, scanned) {
+			if window.Start+total.Length == j.judged {
+				tokens = append(tokens, j.next(judgement(j.calibration.Tokens(), sample)))
+			}
+			if total.Length == length {
+				mean := total.Mean()
+				window.Judgement, window.Loss = judgement(j.calibration.Windows(length), mean), mean.Loss
+			}
+		}
+		if slices.ContainsFunc(j.held[window.Start-j.offset:window.End-j.offset], isUnknown) {
+			window.Judgement = Judgement{max(window.Score, UnknownScore), true}
+		}
+		j.verdict.add(window)
+		windows = append(windows, window)
+	}
+	if err := give(j.Tokens, tokens); err != nil {
+		return err
+	}
+	return give(j.Windows, windows)
+}
+
+// next gives the next token its judgement.
+func (j *noveltyJudge) next(judgement Judgement) NovelToken {
+	id := j.held[j.judged-j.offset]
+	if j.judged++; !isUnknown(id) {
+		return NovelToken{spell(j.model, id), id, judgement}
+	}
+	char := string(-1 - id)
+	if !j.lacking[id] {
+		j.lacking[id], j.verdict.Unknown = true, j.verdict.Unknown+char
+	}
+	return NovelToken{char, -1, Judgement{UnknownScore, true}}
+}
+
+func judgement(scale *novelty.Scale, sample novelty.Sample) Judgement {
+	score := scale.Score(sample)
+	return Judgement{score, score > scale.Threshold}
 }

@@ -2,58 +2,104 @@ package whitebox
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
+	"io"
+	"strings"
 
-	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 )
 
 // A TokenPeak is the slot that one token fires most strongly.
 type TokenPeak struct {
-	Token string  `json:"token"`
-	Peak  float64 `json:"peak"`
-	Slot  int     `json:"slot"`
+	Token   string  `json:"token"`
+	TokenID int32   `json:"token_id"`
+	Peak    float64 `json:"peak"`
+	Slot    int     `json:"slot"`
+}
+
+// A MeanPeak is the mean peak weight of a text's Count tokens.
+type MeanPeak struct {
+	Layer int     `json:"layer"`
+	Mean  float64 `json:"mean"`
+	Count int     `json:"token_count"`
+}
+
+func (p MeanPeak) String() string {
+	return fmt.Sprintf("mean peak weight %.4f over %d tokens, in layer %d", p.Mean, p.Count, p.Layer)
 }
 
 // Peaks is the peak weight of every token of a text.
 type Peaks struct {
-	Layer  int         `json:"layer"`
-	Mean   float64     `json:"mean"`
+	MeanPeak
 	Tokens []TokenPeak `json:"tokens"`
 }
 
-func (p *Peaks) String() string {
-	return fmt.Sprintf("mean peak weight %.4f over %d tokens, in layer %d", p.Mean, len(p.Tokens), p.Layer)
-}
-
-// Peak returns the largest activation among a layer's slots at each token: the
-// post's measure of how familiar a text is. [Novelty] is a better one. Text
-// longer than the context is read in consecutive windows.
-func Peak(ctx context.Context, model *yat.Model, layer int, text string) (*Peaks, error) {
-	tokens, err := encodeText(model, text)
-	if err != nil {
-		return nil, err
-	}
-	peaks := &Peaks{Layer: layer, Tokens: make([]TokenPeak, 0, len(tokens))}
-	err = model.Stream(ctx, yat.Slots.At(layer), slices.Chunk(tokens, model.Span()), func(window []int32, slots *yat.Tensor) {
-		for position, token := range model.Pieces(window) {
-			slot := vec.ArgMax(slots.Row(position))
-			peak := float64(slots.Row(position)[slot])
-			peaks.Tokens = append(peaks.Tokens, TokenPeak{token, peak, slot})
-			peaks.Mean += peak / float64(len(tokens))
-		}
-	})
+// Peak is [StreamPeaks] for a text that is small enough to keep every token of.
+func Peak(ctx context.Context, model *yat.Model, layer int, text string) (peaks *Peaks, err error) {
+	peaks = &Peaks{}
+	peaks.MeanPeak, err = StreamPeaks(ctx, model, PeakRequest{Layer: layer, Text: strings.NewReader(text), Tokens: appendTo(&peaks.Tokens)})
 	if err != nil {
 		return nil, err
 	}
 	return peaks, nil
 }
 
-func encodeText(model *yat.Model, text string) ([]int32, error) {
-	if text == "" {
-		return nil, errors.New("the text is empty; give at least one character")
+// A PeakRequest is a text of any size, and where its results go.
+type PeakRequest struct {
+	Layer int
+	Text  io.Reader
+	// Tokens, if set, is given all the tokens in order, a few at a time. Its error ends the work.
+	Tokens func([]TokenPeak) error
+	// Progress, if set, is told how many tokens have been read. The total is 0 unless Text is an [io.Seeker].
+	Progress func(done, total int)
+}
+
+// StreamPeaks finds the largest activation among a layer's slots at each token: the
+// post's measure of how familiar a text is. [Novelty] is a better one. In a gated
+// FFN it is the largest size. The text is read window by window, and none is kept.
+func StreamPeaks(ctx context.Context, model *yat.Model, r PeakRequest) (MeanPeak, error) {
+	if err := model.CheckLayer(r.Layer); err != nil {
+		return MeanPeak{}, err
 	}
-	return model.Tokenizer().Encode(text)
+	encode, length := model.Tokenizer().Encode, model.TextWindow()
+	total, err := countTokens(ctx, r.Text, encode)
+	if err != nil {
+		return MeanPeak{}, err
+	}
+	sum, count, signed := 0.0, 0, gated(model.Weights().Blocks[r.Layer].Memories[0])
+	for windows, err := range batches(r.Text, encode, length, windowsAtOnce(length, model.Slots(r.Layer))) {
+		if err != nil {
+			return MeanPeak{}, err
+		}
+		recording, err := recordSlots(ctx, model, windows, r.Layer)
+		if err != nil {
+			return MeanPeak{}, err
+		}
+		var peaks []TokenPeak
+		for i, fired := range recording[yat.Slots.At(r.Layer)] {
+			for position, id := range windows[i] {
+				slot, peak := peakOf(fired.Row(position), signed)
+				peaks, sum = append(peaks, TokenPeak{spell(model, id), id, peak, slot}), sum+peak
+			}
+		}
+		if err := give(r.Tokens, peaks); err != nil {
+			return MeanPeak{}, err
+		}
+		count += len(peaks)
+		tell(r.Progress, count, total)
+	}
+	return MeanPeak{r.Layer, sum / float64(count), count}, nil
+}
+
+func peakOf(activations []float32, signed bool) (slot int, peak float64) {
+	highest := activations[0]
+	for u, activation := range activations {
+		if signed {
+			activation = size(activation)
+		}
+		if activation > highest {
+			slot, highest = u, activation
+		}
+	}
+	return slot, float64(highest)
 }

@@ -104,3 +104,18 @@ func recordSlots(ctx context.Context, model *yat.Model, windows [][]int32, layer
 	}
 	return recording, err
 }
+
+// give passes results to a receiver, if there is one.
+func give[T any](receive func([]T) error, results []T) error {
+	if receive == nil || len(results) == 0 {
+		return nil
+	}
+	return receive(results)
+}
+
+func appendTo[T any](all *[]T) func([]T) error {
+	return func(more []T) error {
+		*all = append(*all, more...)
+		return nil
+	}
+}

@@ -19,25 +19,43 @@ import (
 type TraceOptions struct {
 	// Answer is the text whose probability is traced, of any number of tokens.
 	// Empty means the model's prediction.
-	Answer string
+	Answer string `json:"answer,omitempty"`
+	// Occurrence chooses, from 1, where the prompt has the subject more than once.
+	Occurrence int `json:"occurrence,omitempty"`
 	// Runs is the number of noisy runs; 10 unless set.
-	Runs int
+	Runs int `json:"runs,omitempty"`
 	// Noise is in standard deviations of the token embeddings; 3 unless set.
-	Noise float64
+	Noise float64 `json:"noise,omitempty"`
 	// Window is how many layers' MLPs, or attention, are restored together; 1 unless set.
-	Window int
-	Seed   uint64
+	Window int    `json:"window,omitempty"`
+	Seed   uint64 `json:"seed,omitempty"`
+	// Progress, if set, is told how many states have been restored.
+	Progress func(done, total int) `json:"-"`
+}
+
+// A TraceRequest is a query, and the part of it to drown in noise.
+type TraceRequest struct {
+	Query
+	// Subject is whole words of the prompt; see [FindSubject].
+	Subject string `json:"subject,omitempty"`
+	// Without it, the subject is given as in a [CausalTrace].
+	SubjectStart int `json:"subject_start,omitempty"`
+	SubjectEnd   int `json:"subject_end,omitempty"`
+	TraceOptions
 }
 
 // A CausalTrace says where a model keeps what it knows about a subject. Each grid
 // is indexed by position and then layer, and holds the answer's probability when
 // that one state is restored to a run whose subject is drowned in noise.
 type CausalTrace struct {
-	Tokens []string `json:"tokens"`
+	// Tokens leave out the start token.
+	Tokens   []string `json:"tokens"`
+	TokenIDs []int32  `json:"token_ids"`
 	// The subject is the tokens from SubjectStart up to SubjectEnd.
 	SubjectStart int         `json:"subject_start"`
 	SubjectEnd   int         `json:"subject_end"`
 	Answer       string      `json:"answer"`
+	AnswerIDs    []int32     `json:"answer_ids"`
 	Clean        float64     `json:"clean"`
 	Corrupted    float64     `json:"corrupted"`
 	Residual     [][]float64 `json:"residual"`
@@ -45,82 +63,87 @@ type CausalTrace struct {
 	Attention    [][]float64 `json:"attention"`
 }
 
-// Trace runs causal tracing for a subject that appears in prompt.
+// Trace is [TraceAt] for the text after a prompt.
 func Trace(ctx context.Context, model *yat.Model, prompt, subject string, o TraceOptions) (*CausalTrace, error) {
+	return TraceAt(ctx, model, TraceRequest{Query: Query{Prompt: prompt}, Subject: subject, TraceOptions: o})
+}
+
+// TraceAt runs causal tracing.
+func TraceAt(ctx context.Context, model *yat.Model, r TraceRequest) (*CausalTrace, error) {
 	const mostRuns = 1000
-	if o.Runs < 0 || o.Runs > mostRuns || o.Window < 0 || !(o.Noise >= 0) {
+	if r.Runs < 0 || r.Runs > mostRuns || r.Window < 0 || !(r.Noise >= 0) {
 		return nil, fmt.Errorf("runs must be from 1 to %d, and the window and the noise must be positive", mostRuns)
 	}
-	tokens, err := model.Encode(prompt)
+	row, seen, err := r.row(model)
 	if err != nil {
 		return nil, err
 	}
-	start := len(model.Start())
-	trace := &CausalTrace{Tokens: model.Pieces(tokens[start:])}
-	if trace.SubjectStart, trace.SubjectEnd, err = findSubject(model, trace.Tokens, subject); err != nil {
+	tokens, start := row.Tokens, startOf(model, row.Tokens)
+	trace := &CausalTrace{Tokens: model.Pieces(tokens[start:]), TokenIDs: tokens[start:]}
+	if trace.AnswerIDs, err = answerTo(ctx, model, row, r.Answer); err != nil {
 		return nil, err
 	}
-	answer, err := answerTo(ctx, model, tokens, o.Answer)
-	if err != nil {
+	row.Tokens = slices.Concat(tokens, trace.AnswerIDs[:len(trace.AnswerIDs)-1])
+	if length := len(row.Tokens) + seen.Dropped; length > model.Config().Context {
+		return nil, fmt.Errorf("the prompt and the answer take %d tokens, and the context holds %d; shorten them", length, model.Config().Context)
+	}
+	if trace.SubjectStart, trace.SubjectEnd, err = r.subjectIn(trace.Tokens); err != nil {
 		return nil, err
 	}
-	p := Patching{Source: yat.Row{Tokens: slices.Concat(tokens, answer[:len(answer)-1])}, Answer: answer}
-	p.Targets = o.noisy(model, p.Source.Tokens, start+trace.SubjectStart, start+trace.SubjectEnd)
+	p := Intervention{Source: row, Targets: r.noisy(model, row, start+trace.SubjectStart, start+trace.SubjectEnd), Answer: trace.AnswerIDs, Progress: r.Progress}
 	layers := model.Config().Layers
 	for _, kind := range []yat.SiteKind{yat.Residual, yat.FFNOutput, yat.AttentionOutput} {
 		for position := start; position < len(tokens); position++ {
 			for layer := range layers {
-				p.Patches = append(p.Patches, o.spots(kind, layer, layers, position))
+				p.Restore = append(p.Restore, r.spots(kind, layer, layers, position))
 			}
 		}
 	}
-	patched, err := Patch(ctx, model, p)
+	outcomes, err := Intervene(ctx, model, p)
 	if err != nil {
 		return nil, err
 	}
-	rows, n := slices.Collect(slices.Chunk(patched.Patches, layers)), len(trace.Tokens)
+	rows, n := slices.Collect(slices.Chunk(outcomes.Restored, layers)), len(trace.Tokens)
 	trace.Residual, trace.MLP, trace.Attention = rows[:n], rows[n:2*n], rows[2*n:]
-	trace.Answer, trace.Clean, trace.Corrupted = model.Tokenizer().Decode(answer...), patched.Source, patched.Unpatched
+	trace.Answer, trace.Clean, trace.Corrupted = spell(model, p.Answer...), outcomes.Source, outcomes.Target
 	return trace, nil
 }
 
-func answerTo(ctx context.Context, model *yat.Model, tokens []int32, given string) ([]int32, error) {
+func answerTo(ctx context.Context, model *yat.Model, row yat.Row, given string) ([]int32, error) {
 	if given != "" {
 		return model.Tokenizer().Encode(given)
 	}
-	logits, err := model.NextLogits(ctx, yat.Row{Tokens: tokens})
+	logits, err := model.NextLogits(ctx, row)
 	if err != nil {
 		return nil, err
 	}
-	return []int32{int32(vec.ArgMax(logits.Row(0)))}, nil
+	return []int32{best(model, logits.Row(0))}, nil
 }
 
-// findSubject returns the range of the pieces that the subject's first appearance touches.
-func findSubject(model *yat.Model, pieces []string, subject string) (from, to int, err error) {
-	ids, err := model.Tokenizer().Encode(subject)
-	if err != nil {
-		return 0, 0, err
+// subjectIn returns the range of the pieces that the subject touches.
+func (r TraceRequest) subjectIn(pieces []string) (from, to int, err error) {
+	if r.Subject == "" && r.SubjectEnd != 0 {
+		if r.SubjectStart < 0 || r.SubjectStart >= r.SubjectEnd || r.SubjectEnd > len(pieces) {
+			return 0, 0, fmt.Errorf("the subject is tokens %d up to %d; give one or more, from 0 up to %d", r.SubjectStart, r.SubjectEnd, len(pieces))
+		}
+		return r.SubjectStart, r.SubjectEnd, nil
 	}
-	prompt, spelt := strings.Join(pieces, ""), model.Tokenizer().Decode(ids...)
-	at := strings.Index(prompt, spelt)
-	if at < 0 || subject == "" {
-		return 0, 0, fmt.Errorf("the subject %q is not in the prompt %q; spell it as it is there", subject, prompt)
-	}
-	for offset := 0; offset < at+len(spelt); to++ {
-		if offset += len(pieces[to]); offset <= at {
+	first, end, err := FindSubject(strings.Join(pieces, ""), r.Subject, r.Occurrence)
+	for offset := 0; offset < end; to++ {
+		if offset += len(pieces[to]); offset <= first {
 			from++
 		}
 	}
-	return from, to, nil
+	return from, to, err
 }
 
-func (o TraceOptions) noisy(model *yat.Model, tokens []int32, from, to int) []yat.Row {
+func (o TraceOptions) noisy(model *yat.Model, clean yat.Row, from, to int) []yat.Row {
 	embeddings := model.Weights().Tokens.Values()
 	spread := math.Sqrt(vec.Dot(embeddings, embeddings)/float64(len(embeddings)) - math.Pow(vec.Mean(embeddings), 2))
 	rng := rand.New(rand.NewPCG(o.Seed, 0))
 	rows := make([]yat.Row, cmp.Or(o.Runs, 10))
 	for i := range rows {
-		rows[i].Tokens = tokens
+		rows[i] = yat.Row{Tokens: clean.Tokens, Edits: slices.Clone(clean.Edits)}
 		for position := from; position < to; position++ {
 			noise := vec.Normal(rng, model.Config().Width, cmp.Or(o.Noise, 3)*spread)
 			rows[i].Edits = append(rows[i].Edits, yat.Edit{Site: yat.Input.At(0), Position: position, Shift: noise})
@@ -130,7 +153,7 @@ func (o TraceOptions) noisy(model *yat.Model, tokens []int32, from, to int) []ya
 }
 
 func (o TraceOptions) spots(kind yat.SiteKind, layer, layers, position int) (spots []Spot) {
-	window := max(o.Window, 1)
+	window := min(max(o.Window, 1), 2*layers) // Any wider covers every layer too.
 	if kind == yat.Residual {
 		window = 1
 	}

@@ -2,6 +2,7 @@ package whitebox_test
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -12,20 +13,27 @@ import (
 	"github.com/yatbox/yatbox/yat"
 )
 
-// Patch skips layers, rows and whole patches. Running each from the tokens must give the same.
-func TestPatchMatchesPlainRuns(t *testing.T) {
+// Intervene skips layers, rows and whole sets. Running each from the tokens must give the same.
+func TestInterveneMatchesPlainRuns(t *testing.T) {
+	between := yat.Edit{Site: yat.Input.At(1), Position: yat.Everywhere, Scale: yat.Filled(1, 16).Edited(func(v []float32) { v[0] = -4 }).Values()}
+	t.Run("plain", func(t *testing.T) { checkIntervention(t, nil, nil) })
+	t.Run("the source is edited between layers", func(t *testing.T) { checkIntervention(t, []yat.Edit{between}, nil) })
+	t.Run("a target is edited between layers", func(t *testing.T) { checkIntervention(t, nil, []yat.Edit{between}) })
+}
+
+func checkIntervention(t *testing.T, source, target []yat.Edit) {
 	model := Tiny(yat.GELU, 4)
-	p := whitebox.Patching{Source: yat.Row{Tokens: Must(model.Encode("To bean"))}, Answer: Must(model.Encode("nd"))}
+	p := whitebox.Intervention{Source: yat.Row{Tokens: Must(model.Encode("To bean")), Edits: source}, Answer: Must(model.Encode("nd"))}
 	noise := yat.Edit{Site: yat.Input.At(0), Position: 3, Shift: yat.Filled(1, 16).Edited(func(v []float32) { v[0] = -4 }).Values()}
-	p.Targets = []yat.Row{{Tokens: Must(model.Encode("To dian"))}, {Tokens: p.Source.Tokens, Edits: []yat.Edit{noise, Must(model.Gain(1, 2, 9))}}}
+	p.Targets = []yat.Row{{Tokens: Must(model.Encode("To dian")), Edits: target}, {Tokens: p.Source.Tokens, Edits: []yat.Edit{noise, Must(model.Gain(1, 2, 9))}}}
 	for _, kind := range []yat.SiteKind{yat.Input, yat.AttentionOutput, yat.Slots, yat.Residual} {
 		for position := range 7 {
-			p.Patches = append(p.Patches, []whitebox.Spot{{kind.At(0), position}}, []whitebox.Spot{{kind.At(1), position}},
+			p.Restore = append(p.Restore, []whitebox.Spot{{kind.At(0), position}}, []whitebox.Spot{{kind.At(1), position}},
 				[]whitebox.Spot{{kind.At(0), position}, {kind.At(1), 6}})
 		}
 	}
-	got := Must(whitebox.Patch(t.Context(), model, p))
-	for i, spots := range p.Patches {
+	got := Must(whitebox.Intervene(t.Context(), model, p))
+	for i, spots := range p.Restore {
 		want := 0.0
 		for _, target := range p.Targets {
 			target.Edits = slices.Clone(target.Edits)
@@ -37,7 +45,7 @@ func TestPatchMatchesPlainRuns(t *testing.T) {
 			logits := Must(model.Logits(t.Context(), output))
 			want += vec.Softmax(logits.Row(5), 1)[p.Answer[0]] * vec.Softmax(logits.Row(6), 1)[p.Answer[1]] / 2
 		}
-		Near(t, fmt.Sprint(spots), got.Patches[i]/want, 1, 1e-4)
+		Near(t, fmt.Sprint(spots), got.Restored[i]/want, 1, 1e-4)
 	}
 }
 
@@ -48,4 +56,22 @@ func TestTraceCorners(t *testing.T) {
 	}
 	Near(t, "restoring the final state", trace.Residual[len(trace.Tokens)-1][1], trace.Clean, 1e-5)
 	Near(t, "restoring before the subject", trace.MLP[0][0], trace.Corrupted, 1e-6)
+}
+
+func TestTraceTakesWholeWords(t *testing.T) {
+	model, done, total := Tiny(yat.Yat, 1), 0, 0
+	trace := func(prompt string, o whitebox.TraceOptions) (*whitebox.CausalTrace, error) {
+		o.Runs, o.Progress = 1, func(d, t int) { done, total = d, t }
+		return whitebox.Trace(t.Context(), model, prompt, "be", o)
+	}
+	if got := Must(trace("bear be", whitebox.TraceOptions{})); got.SubjectStart != 5 || got.SubjectEnd != 7 || done != total || total == 0 {
+		t.Errorf("the subject is %d to %d; progress ends at %d of %d", got.SubjectStart, got.SubjectEnd, done, total)
+	}
+	Fails(t, Err(trace("bear", whitebox.TraceOptions{})), "whole word")
+	Fails(t, Err(trace("be be", whitebox.TraceOptions{})), "occurrence")
+	Fails(t, Err(trace("be"+strings.Repeat(" ", 31), whitebox.TraceOptions{})), "33 tokens", "holds 32")
+	second := Must(trace("be be", whitebox.TraceOptions{Occurrence: 2, Window: math.MaxInt}))
+	request := whitebox.TraceRequest{Query: whitebox.Query{Prompt: "be bear", Position: new(4)}, SubjectStart: 3, SubjectEnd: 5}
+	request.Runs, request.Window = 1, 4
+	AllNear(t, "every layer at once", slices.Concat(second.MLP...), slices.Concat(Must(whitebox.TraceAt(t.Context(), model, request)).MLP...), 1e-6)
 }

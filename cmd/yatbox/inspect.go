@@ -2,12 +2,14 @@ package main
 
 import (
 	"bytes"
-	"os"
-	"strings"
+	"cmp"
+	"errors"
+	"fmt"
 
 	"github.com/yatbox/yatbox/internal/outfile"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/plot"
+	"github.com/yatbox/yatbox/yat"
 )
 
 type lookCommands struct {
@@ -24,123 +26,116 @@ type readCommand struct {
 	modelFlags
 	layerFlag
 	Slot   []int         `placeholder:"U" help:"Default: all. With --json, these come with their keys and values."`
-	Writes *typed        `placeholder:"T" help:"Find the five slots that best write this token."`
-	Lens   whitebox.Lens `default:"exact" help:"exact folds in the final LayerNorm; raw is the post's."`
+	Writes *token        `placeholder:"T" help:"Find the five slots that best write this token: its text, or id:N."`
+	Lens   whitebox.Lens `default:"exact" help:"exact folds in the final norm, and measures against the mean token; raw is the post's."`
 	Top    count         `default:"6" help:"How many tokens to show for a slot."`
 }
 
 func (c *readCommand) Run(s *session) error {
-	model := c.open(s)
-	o := whitebox.ReadOptions{Slots: c.Slot, Lens: c.Lens, Top: int(c.Top)}
-	if c.Writes != nil {
-		return s.print(whitebox.Writers(model, c.in(model), c.Writes.String(), 5, o))
+	model, err := c.load(s)
+	if err != nil {
+		return err
 	}
-	reading := must(whitebox.Read(model, c.in(model), o))
-	if len(c.Slot) == 0 {
+	o := whitebox.ReadOptions{Slots: c.Slot, Lens: c.Lens, Top: int(c.Top)}
+	if id, err := optional(c.Writes, model); err != nil {
+		return err
+	} else if id != nil {
+		return s.print(whitebox.WritersOf(model, c.in(model), *id, 5, o))
+	}
+	reading, err := whitebox.Read(model, c.in(model), o)
+	if err == nil && len(c.Slot) == 0 {
 		for i := range reading.Slots {
 			slot := &reading.Slots[i]
 			slot.Key, slot.Gate, slot.Value = nil, nil, nil
 		}
 	}
-	return s.print(reading, nil)
+	return s.print(reading, err)
+}
+
+// optional returns the id of a token flag, or nil if it was not given.
+func optional(t *token, model *yat.Model) (*int32, error) {
+	if t == nil {
+		return nil, nil
+	}
+	id, err := t.in(model)
+	return &id, err
+}
+
+type queryFlags struct {
+	Prompt   typed `required:"" placeholder:"P" help:"The text before the prediction."`
+	Position *int  `placeholder:"N" help:"Ask about the prediction after this token, from 0 with the start token. Default: the last."`
+}
+
+func (f queryFlags) query() whitebox.Query {
+	return whitebox.Query{Prompt: f.Prompt.String(), Position: f.Position}
 }
 
 type attributeCommand struct {
 	modelFlags
-	Prompt typed  `required:"" placeholder:"P" help:"The text before the token."`
-	Token  *typed `placeholder:"T" help:"Default: the model's prediction."`
-	Versus *typed `placeholder:"T" help:"Explain the difference from this token's logit."`
+	queryFlags
+	Token  *token `placeholder:"T" help:"Its text, or id:N. Default: the model's prediction."`
+	Versus *token `placeholder:"T" help:"Explain the difference from this token's logit."`
+	Raw    bool   `help:"Leave in each part what it adds to all tokens alike, as the post does."`
 }
 
 func (c *attributeCommand) Run(s *session) error {
-	var options []whitebox.AttributeOption
-	if c.Token != nil {
-		options = append(options, whitebox.Token(c.Token.String()))
+	model, err := c.load(s)
+	if err != nil {
+		return err
 	}
-	if c.Versus != nil {
-		options = append(options, whitebox.Versus(c.Versus.String()))
+	token, tokenErr := optional(c.Token, model)
+	versus, versusErr := optional(c.Versus, model)
+	if err := cmp.Or(tokenErr, versusErr); err != nil {
+		return err
 	}
-	return s.print(whitebox.Attribute(c.open(s), c.Prompt.String(), options...))
-}
-
-type peakCommand struct {
-	modelFlags
-	layerFlag
-	File string `arg:"" optional:"" help:"Default: standard input."`
-}
-
-func (c *peakCommand) Run(s *session) error {
-	model := c.open(s)
-	return s.print(whitebox.Peak(s.ctx, model, c.in(model), must(s.text(c.File))))
-}
-
-type noveltyCommand struct {
-	modelFlags
-	File string `arg:"" optional:"" help:"Default: standard input."`
-}
-
-func (c *noveltyCommand) Run(s *session) error {
-	return s.print(whitebox.Novelty(s.ctx, c.open(s), must(s.text(c.File))))
+	return s.print(whitebox.AttributeAt(s.ctx, model, whitebox.AttributeRequest{Query: c.query(), TokenID: token, VersusID: versus, Raw: c.Raw}))
 }
 
 type lensCommand struct {
 	modelFlags
-	Prompt typed `required:"" placeholder:"P" help:"The text before the prediction."`
-	Top    count `default:"5" help:"How many tokens to show for a layer."`
+	queryFlags
+	Top count `default:"5" help:"How many tokens to show for a layer."`
 }
 
 func (c *lensCommand) Run(s *session) error {
-	return s.print(whitebox.LogitLens(c.open(s), c.Prompt.String(), int(c.Top)))
+	model, err := c.load(s)
+	if err != nil {
+		return err
+	}
+	return s.print(whitebox.LogitLensAt(s.ctx, model, whitebox.LensRequest{Query: c.query(), Top: int(c.Top)}))
 }
 
 type traceCommand struct {
 	modelFlags
-	Prompt  typed  `required:"" placeholder:"P" help:"A statement without its last word."`
-	Subject typed  `required:"" placeholder:"S" help:"The part of the prompt to drown in noise."`
-	Answer  typed  `placeholder:"A" help:"With GPT-2's leading space. Default: the model's prediction."`
-	Window  count  `default:"1" help:"How many layers' MLPs or attention to restore at once."`
-	Seed    uint64 `placeholder:"S" help:"Fixes the noise."`
-	PNG     string `placeholder:"FILE" help:"Also save the heat maps."`
+	Prompt     typed  `required:"" placeholder:"P" help:"A statement without its last word."`
+	Subject    typed  `required:"" placeholder:"S" help:"Whole words of the prompt, to drown in noise."`
+	Occurrence *count `placeholder:"N" help:"Which one, from 1, if the prompt has the subject more than once."`
+	Answer     typed  `placeholder:"A" help:"With its leading space, if it has one. Default: the model's prediction."`
+	Window     count  `default:"1" help:"How many layers' MLPs or attention to restore at once."`
+	Seed       uint64 `placeholder:"S" help:"Fixes the noise."`
+	PNG        string `placeholder:"FILE" help:"Also save the heat maps."`
 	forceFlag
 }
 
 func (c *traceCommand) Run(s *session) error {
-	check(s.claim(&c.PNG, c.Force))
-	o := whitebox.TraceOptions{Answer: c.Answer.String(), Window: int(c.Window), Seed: c.Seed}
-	trace := must(whitebox.Trace(s.ctx, c.open(s), c.Prompt.String(), c.Subject.String(), o))
-	if c.PNG != "" {
-		check(outfile.Write(c.PNG, bytes.NewReader(must(plot.Trace(trace).PNG()))))
+	if err := s.claim(&c.PNG, c.Force); err != nil {
+		return err
 	}
-	return s.print(trace, nil)
-}
-
-type contextsCommand struct {
-	modelFlags
-	layerFlag
-	corpusFlag
-	Slot []int  `placeholder:"U" help:"Default: all."`
-	Top  count  `default:"8" help:"How many contexts to keep for a slot."`
-	HTML string `placeholder:"FILE" help:"Save a page in which to browse and search the slots."`
-	forceFlag
-}
-
-func (c *contextsCommand) Run(s *session) error {
-	check(s.claim(&c.HTML, c.Force))
-	model, text := c.open(s), s.stdin
-	if c.Corpus == "" {
-		text = strings.NewReader(must(c.text(s)))
-	} else if c.Corpus != "-" {
-		file := must(os.Open(c.Corpus))
-		defer file.Close()
-		text = file
+	model, err := c.load(s)
+	if err != nil {
+		return err
 	}
-	o := whitebox.ContextOptions{Slots: c.Slot, Top: int(c.Top), Ablating: s.progress("removing slots")}
-	catalogue := must(whitebox.Contexts(s.ctx, model, c.in(model), text, o))
-	if c.HTML != "" {
-		check(outfile.Write(c.HTML, strings.NewReader(string(plot.Page(catalogue)))))
-		if !s.json {
-			return s.print(saved{c.HTML}, nil)
-		}
+	o := whitebox.TraceOptions{Answer: c.Answer.String(), Occurrence: c.Occurrence.orZero(), Window: int(c.Window), Seed: c.Seed, Progress: s.progress("restoring states")}
+	trace, err := whitebox.Trace(s.ctx, model, c.Prompt.String(), c.Subject.String(), o)
+	if _, ambiguous := errors.AsType[*whitebox.AmbiguousSubjectError](err); ambiguous {
+		return fmt.Errorf("%w with --occurrence", err)
 	}
-	return s.print(catalogue, nil)
+	if err != nil || c.PNG == "" {
+		return s.print(trace, err)
+	}
+	image, err := plot.Trace(trace).PNG()
+	if err != nil {
+		return err
+	}
+	return s.print(trace, outfile.Write(c.PNG, bytes.NewReader(image)))
 }

@@ -1,9 +1,7 @@
 package main
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"regexp"
@@ -48,12 +46,11 @@ func (s *session) print(result fmt.Stringer, err error) error {
 		_, err = fmt.Fprintln(s.stdout, data.Printable(result.String()))
 		return err
 	}
-	encoded, err := json.Marshal(result)
+	encoded, err := marshal(result)
 	if err != nil {
 		return err
 	}
-	// JSON leaves DEL, the C1 controls and direction overrides as they are.
-	_, err = fmt.Fprintf(s.stdout, "%s\n", obeyed.ReplaceAllFunc(encoded, func(char []byte) []byte { return fmt.Appendf(nil, `\u%04x`, bytes.Runes(char)[0]) }))
+	_, err = fmt.Fprintf(s.stdout, "%s\n", encoded)
 	return err
 }
 

@@ -29,6 +29,9 @@ func (c Calibration) Windows(length int) *Scale {
 	return slices.MinFunc(c[1:], func(a, b *Scale) int { return cmp.Compare(gap(a), gap(b)) })
 }
 
+// Longest is the length of the windows that the calibration was made on.
+func (c Calibration) Longest() int { return max(c[len(c)-1].Length, 1) }
+
 // Sites are what a scan must record for [Samples].
 func Sites(model *yat.Model) (sites []yat.Site) {
 	for layer := range model.Config().Layers {
@@ -77,9 +80,9 @@ func (t *Total) Mean() Sample {
 // Calibrate returns the model calibrated on validation windows of corpus. It
 // takes only even-numbered ones, which leaves the odd ones to check it with.
 func Calibrate(ctx context.Context, model *yat.Model, corpus *data.Corpus) (*yat.Model, error) {
-	all := data.Windows(corpus.Validation, model.Span())
+	all := data.Windows(corpus.Validation, model.TextWindow())
 	if len(all) < 2*fewestWindows {
-		return nil, fmt.Errorf("%w: the corpus needs %d tokens or more", ErrTooLittleText, 10*(2*fewestWindows*model.Span()+1))
+		return nil, fmt.Errorf("%w: the corpus needs %d tokens or more", ErrTooLittleText, 10*(2*fewestWindows*model.TextWindow()+1))
 	}
 	var windows [][]int32
 	for i := 0; i < len(all); i += 2 * (1 + (len(all)-1)/(2*mostWindows)) {
@@ -91,10 +94,10 @@ func Calibrate(ctx context.Context, model *yat.Model, corpus *data.Corpus) (*yat
 			return nil, err
 		}
 		for token, total := range Samples(model, window) {
-			if (total.Length+seen)%max(model.Span()/tokensPerWindow, 1) == 0 {
+			if (total.Length+seen)%max(model.TextWindow()/tokensPerWindow, 1) == 0 {
 				samples[0] = append(samples[0], Sample{token.Loss, slices.Clone(token.Slots)})
 			}
-			if total.Length == model.Span() || bits.OnesCount(uint(total.Length)) == 1 {
+			if total.Length == model.TextWindow() || bits.OnesCount(uint(total.Length)) == 1 {
 				samples[total.Length] = append(samples[total.Length], total.Mean())
 			}
 		}

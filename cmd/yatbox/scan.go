@@ -1,0 +1,113 @@
+package main
+
+import (
+	"cmp"
+	"io"
+	"strings"
+
+	"github.com/yatbox/yatbox/internal/outfile"
+	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/whitebox/plot"
+)
+
+type peakCommand struct {
+	modelFlags
+	layerFlag
+	File string `arg:"" optional:"" help:"Default: standard input."`
+}
+
+func (c *peakCommand) Run(s *session) error {
+	model, err := c.load(s)
+	if err != nil {
+		return err
+	}
+	text, err := s.rereadable(c.File)
+	if err != nil {
+		return err
+	}
+	request := whitebox.PeakRequest{Layer: c.in(model), Text: text, Progress: s.progress("reading tokens")}
+	if !s.json {
+		return s.print(whitebox.StreamPeaks(s.ctx, model, request))
+	}
+	tokens := &jsonList[whitebox.TokenPeak]{to: s.stdout, opening: `{"tokens":[`}
+	request.Tokens = tokens.add
+	mean, err := whitebox.StreamPeaks(s.ctx, model, request)
+	if err != nil {
+		return err
+	}
+	return s.endObject(mean)
+}
+
+type noveltyCommand struct {
+	modelFlags
+	File string `arg:"" optional:"" help:"Default: standard input."`
+}
+
+func (c *noveltyCommand) Run(s *session) error {
+	model, err := c.load(s)
+	if err != nil {
+		return err
+	}
+	text, err := s.rereadable(c.File)
+	if err != nil {
+		return err
+	}
+	request := whitebox.NoveltyRequest{Text: text, Progress: s.progress("reading tokens")}
+	if !s.json {
+		return s.print(whitebox.StreamNovelty(s.ctx, model, request))
+	}
+	later, err := s.scratch() // The two lists grow together, so one waits on disk.
+	if err != nil {
+		return err
+	}
+	request.Tokens = (&jsonList[whitebox.NovelToken]{to: s.stdout, opening: `{"tokens":[`}).add
+	request.Windows = (&jsonList[whitebox.NovelWindow]{to: later, opening: `],"windows":[`}).add
+	verdict, err := whitebox.StreamNovelty(s.ctx, model, request)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(replay(s.stdout, later), s.endObject(verdict))
+}
+
+type contextsCommand struct {
+	modelFlags
+	layerFlag
+	corpusFlag
+	Slot       []int  `placeholder:"U" help:"Default: all."`
+	Top        count  `default:"8" help:"How many contexts to keep for a slot."`
+	LossTokens *count `placeholder:"N" help:"Remove each slot on this many tokens. Default: 4096, and on a large model fewer for all but the 32 that matter most."`
+	HTML       string `placeholder:"FILE" help:"Save a page in which to browse and search the slots."`
+	forceFlag
+}
+
+func (c *contextsCommand) Run(s *session) error {
+	if err := s.claim(&c.HTML, c.Force); err != nil {
+		return err
+	}
+	model, err := c.load(s)
+	if err != nil {
+		return err
+	}
+	text, err := c.stream(s)
+	if err != nil {
+		return err
+	}
+	catalogue, err := whitebox.Contexts(s.ctx, model, c.in(model), text, whitebox.ContextOptions{
+		Slots: c.Slot, Top: int(c.Top), LossTokens: c.LossTokens.orZero(), Reading: s.progress("reading tokens"), Ablating: s.progress("removing slots"),
+	})
+	if err != nil || c.HTML == "" {
+		return s.print(catalogue, err)
+	}
+	if err = outfile.Write(c.HTML, strings.NewReader(string(plot.Page(catalogue)))); s.json {
+		return s.print(catalogue, err)
+	}
+	return s.print(saved{c.HTML}, err)
+}
+
+func (c *contextsCommand) stream(s *session) (io.Reader, error) {
+	if c.Corpus != "" {
+		return s.rereadable(c.Corpus)
+	}
+	text, err := c.text(s)
+	return strings.NewReader(text), err
+}
