@@ -54,7 +54,6 @@ parity: build bin/yatbox-bench .tools/peers.installed ## check results against t
 gpu: .tools/cuda.installed build bin/yatbox-bench .tools/peers.installed ## run the reference tests and the benchmark on CUDA
 	bin/yatbox doctor --backend xla:cuda
 	YATBOX_BACKEND=xla:cuda YATBOX_GPT2=1 $(GO_TEST) -p 1 ./...
-	.tools/venv/bin/uv pip install --quiet --python $(PEERS) --requirement tools/requirements-xla-cuda.txt
 	$(PEERS) -u bench/run.py --backend xla:cuda step sweep attribute
 
 race: xla ## run concurrent analyses under the race detector

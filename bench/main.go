@@ -12,13 +12,13 @@ import (
 	"time"
 
 	"github.com/yatbox/yatbox/data"
-	"github.com/yatbox/yatbox/internal/device"
 )
 
 type fields = map[string]any
 
 var tasks = map[string]func(ctx context.Context, args []string) fields{
-	"start": start, "check": check, "step": step, "sweep": sweep, "product": product, "remember": remember, "trace": trace,
+	"start": start, "check": firstSteps, "step": step, "sweep": sweep, "product": product, "remember": remember,
+	"size": size, "bandwidth": bandwidth, "generate": generate, "record": record, "trace": trace,
 	"activations": activations, "sae": fitSAE, "training-memory": trainingMemory, "analysis-memory": analysisMemory,
 	"encode": encode, "learn": learn, "logits": logits, "latents": latents,
 }
@@ -28,10 +28,26 @@ func main() {
 	if len(os.Args) < 2 || tasks[os.Args[1]] == nil {
 		log.Fatal("usage: bench TASK [ARGUMENT...], with a task from ", slices.Sorted(maps.Keys(tasks)))
 	}
-	device.Check(json.NewEncoder(os.Stdout).Encode(tasks[os.Args[1]](context.Background(), os.Args[2:])))
+	check(json.NewEncoder(os.Stdout).Encode(tasks[os.Args[1]](context.Background(), os.Args[2:])))
 }
 
-func must[T any](value T, err error) T { return device.Must(value, err) }
+// check ends the program on an error: a benchmark has nothing to save.
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+// given reads JSON from standard input.
+func given[T any]() (value T) {
+	check(json.NewDecoder(os.Stdin).Decode(&value))
+	return value
+}
 
 func corpusOf(path string) *data.Corpus {
 	text := must(data.ReadFile(path))

@@ -2,20 +2,12 @@ package main
 
 import (
 	"context"
-	"encoding/json"
-	"os"
 	"strconv"
 
 	"github.com/yatbox/yatbox/data"
-	"github.com/yatbox/yatbox/internal/device"
 	"github.com/yatbox/yatbox/whitebox/sae"
 	"github.com/yatbox/yatbox/yat"
 )
-
-func texts() (all []string) {
-	device.Check(json.NewDecoder(os.Stdin).Decode(&all))
-	return all
-}
 
 // encode FOLDER tokenizes a JSON list of texts from standard input, after a trip through a model file's header.
 func encode(_ context.Context, args []string) fields {
@@ -25,7 +17,7 @@ func encode(_ context.Context, args []string) fields {
 // learn CORPUS SIZE OUT learns a tokenizer, saves it, and tokenizes such texts.
 func learn(ctx context.Context, args []string) fields {
 	bpe := must(data.LearnBPE(ctx, must(data.ReadFile(args[0])), must(strconv.Atoi(args[1]))))
-	device.Check(bpe.Save(args[2]))
+	check(bpe.Save(args[2]))
 	return encoded(bpe)
 }
 
@@ -34,7 +26,7 @@ func encoded(tokenizer data.Tokenizer) fields {
 		ids     [][]int32
 		decoded []string
 	)
-	for _, text := range texts() {
+	for _, text := range given[[]string]() {
 		tokens := must(tokenizer.Encode(text))
 		ids, decoded = append(ids, tokens), append(decoded, tokenizer.Decode(tokens...))
 	}
@@ -45,7 +37,7 @@ func encoded(tokenizer data.Tokenizer) fields {
 func logits(ctx context.Context, args []string) fields {
 	model := must(yat.Open(ctx, args[0]))
 	var rows []yat.Row
-	for _, text := range texts() {
+	for _, text := range given[[]string]() {
 		rows = append(rows, yat.Row{Tokens: must(model.Encode(text))})
 	}
 	return fields{"logits": must(model.NextLogits(ctx, rows...)).Values()}

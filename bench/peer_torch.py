@@ -13,6 +13,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+# On CUDA yatbox trains in TF32, as JAX does by default.
+torch.backends.cuda.matmul.fp32_precision = "tf32"
 
 
 class Transformer:

@@ -15,13 +15,15 @@ BUILT_IN = ROOT / "yat" / "shakespeare.safetensors"
 Result = dict[str, Any]
 
 
-def run(*command: object, backend: str = "auto", given: object = None) -> Result:
+def run(
+    *command: object, backend: str = "auto", given: object = None, variables: dict[str, str] | None = None
+) -> Result:
     """Return the JSON object that a program prints last, with its wall time and peak memory."""
     with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
         stdin.write(json.dumps(given).encode())
         stdin.seek(0)
         began = time.perf_counter()
-        environment = os.environ | {"YATBOX_BACKEND": backend}
+        environment = os.environ | {"YATBOX_BACKEND": backend} | (variables or {})
         process = subprocess.Popen(list(map(str, command)), stdin=stdin, stdout=stdout, stderr=stderr, env=environment)
         _, process.returncode, usage = os.wait4(process.pid, 0)
         wall = time.perf_counter() - began
@@ -41,5 +43,7 @@ def task(*arguments: object, backend: str = "auto", given: object = None) -> Res
     return run(ROOT / "bin" / "yatbox-bench", *arguments, backend=backend, given=given)
 
 
-def peer(name: str, *arguments: object) -> Result:
-    return run(sys.executable, ROOT / "bench" / f"peer_{name}.py", *arguments)
+def peer(name: str, *arguments: object, given: object = None) -> Result:
+    # JAX's CUDA plugin pins other NVIDIA libraries than PyTorch does, so only JAX sees those that `make gpu` installs.
+    variables = {"PYTHONPATH": str(ROOT / "lib" / "go-xla")} if name == "flax" else {}
+    return run(sys.executable, ROOT / "bench" / f"peer_{name}.py", *arguments, given=given, variables=variables)

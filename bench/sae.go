@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/yatbox/yatbox/internal/device"
 	"github.com/yatbox/yatbox/internal/tensorfile"
 	"github.com/yatbox/yatbox/whitebox/sae"
 	"github.com/yatbox/yatbox/yat"
@@ -23,10 +22,10 @@ func activations(ctx context.Context, args []string) fields {
 			windows[i] = windows[i][:length]
 		}
 		file := must(os.Create(filepath.Join(args[2], name)))
-		device.Check(model.Stream(ctx, yat.FFNOutput.At(model.LastLayer()), slices.Values(windows), func(_ []int32, vectors *yat.Tensor) {
+		check(model.Stream(ctx, yat.FFNOutput.At(model.LastLayer()), slices.Values(windows), func(_ []int32, vectors *yat.Tensor) {
 			must(file.Write(tensorfile.Recast[byte](vectors.Values())))
 		}))
-		device.Check(file.Close())
+		check(file.Close())
 	}
 	return fields{}
 }
@@ -41,6 +40,6 @@ func fitSAE(ctx context.Context, args []string) fields {
 	}
 	s := sae.SAE{Site: yat.FFNOutput.At(2)}
 	took := seconds(func() { s.Memory = must(sae.Fit(ctx, must(yat.DefaultRuntime()), width, source, sae.Options{})) })
-	device.Check(s.Save(args[1]))
+	check(s.Save(args[1]))
 	return fields{"seconds": took}
 }

@@ -29,7 +29,10 @@ SCRIPTS = [(0, 0x24F), (0x370, 0x6FF), (0x900, 0xE7F), (0x3040, 0x30FF), (0x4E00
 
 def varied_texts(count: int) -> list[str]:
     rng = random.Random(0)
-    prose, code = PROSE.read_text(), (ROOT / "data" / "merge.go").read_text() + (ROOT / "bench" / "run.py").read_text()
+    prose, code = (
+        PROSE.read_text(),
+        (ROOT / "data" / "merge.go").read_text() + (ROOT / "bench" / "harness.py").read_text(),
+    )
 
     def excerpt(text: str) -> str:
         start = rng.randrange(len(text))

@@ -10,7 +10,6 @@ import (
 	"github.com/gomlx/gomlx/core/graph"
 
 	"github.com/yatbox/yatbox/data"
-	"github.com/yatbox/yatbox/internal/device"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/train"
@@ -18,16 +17,16 @@ import (
 
 // start CORPUS OUT saves the default recipe's starting weights, and returns the recipe.
 func start(_ context.Context, args []string) fields {
-	device.Check(must(train.Fast().Start.Model(yat.PostConfig(), corpusOf(args[0]).Tokenizer, 0)).Save(args[1]))
+	check(must(train.Fast().Start.Model(yat.PostConfig(), corpusOf(args[0]).Tokenizer, 0)).Save(args[1]))
 	return fields{"recipe": train.Fast()}
 }
 
-// check CORPUS OUT saves the post recipe's starting weights, and returns its first batches and losses.
-func check(ctx context.Context, args []string) fields {
+// firstSteps CORPUS OUT saves the post recipe's starting weights, and returns its first batches and losses.
+func firstSteps(ctx context.Context, args []string) fields {
 	const steps = 5
 	corpus, recipe := corpusOf(args[0]), train.Post()
 	model := must(recipe.Start.Model(yat.PostConfig(), corpus.Tokenizer, 0))
-	device.Check(model.Save(args[1]))
+	check(model.Save(args[1]))
 	var batches [][][]int32
 	for step := range steps {
 		batches = append(batches, corpus.Batch(0, step, recipe.Batch, model.Span()))
@@ -49,7 +48,7 @@ func watch(ctx context.Context, corpus *data.Corpus, recipe train.Recipe, progre
 		}
 	}})
 	if !errors.Is(err, context.Canceled) {
-		device.Check(err)
+		check(err)
 	}
 }
 
@@ -102,12 +101,4 @@ func remember(ctx context.Context, args []string) fields {
 	result := warm(func() { must(whitebox.RememberAll(ctx, must(yat.Shakespeare()), lessons)) })
 	result["steps"] = 50 * secondsPerStep(ctx, corpus, train.Fast(), 50)
 	return result
-}
-
-// trace PROMPT SUBJECT times a full causal trace of GPT-2, compilation included.
-func trace(ctx context.Context, args []string) fields {
-	model := must(yat.Open(ctx, "gpt2"))
-	var result *whitebox.CausalTrace
-	took := seconds(func() { result = must(whitebox.Trace(ctx, model, args[0], args[1], whitebox.TraceOptions{})) })
-	return fields{"seconds": took, "clean": result.Clean}
 }

@@ -1,0 +1,76 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"math"
+	"runtime"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/yat"
+)
+
+// size MODEL counts the weights, and those that each generated token reads.
+func size(ctx context.Context, args []string) fields {
+	model := must(yat.Open(ctx, args[0]))
+	weights, read := model.Weights(), model.Size()
+	if weights.Positions != nil {
+		read -= len(weights.Positions.Values())
+	}
+	if !model.Config().Tied {
+		read -= len(weights.Tokens.Values())
+	}
+	return fields{"weights": model.Size(), "read": read}
+}
+
+// bandwidth measures the best rate at which all cores read far more memory than their caches hold.
+func bandwidth(context.Context, []string) fields {
+	memory, best := bytes.Repeat([]byte{1}, 1<<30), math.Inf(1)
+	for range 8 {
+		best = min(best, seconds(func() {
+			var cores sync.WaitGroup
+			for share := range slices.Chunk(memory, len(memory)/runtime.GOMAXPROCS(0)+1) {
+				cores.Go(func() { _ = bytes.IndexByte(share, 0) })
+			}
+			cores.Wait()
+		}))
+	}
+	return fields{"bytes_per_second": float64(len(memory)) / best}
+}
+
+// generate MODEL PROMPT COUNT times greedy generation of one row.
+func generate(ctx context.Context, args []string) fields {
+	model, sampling := must(yat.Open(ctx, args[0])), yat.Sampling{Tokens: must(strconv.Atoi(args[2]))}
+	var text string
+	result := warm(func() { text = must(model.Generate(ctx, args[1], sampling)) })
+	result["text"] = text
+	return result
+}
+
+// record MODEL times a pass over rows of ids from standard input that records every MLP's activations.
+// It returns those of each layer at the last token of the last row.
+func record(ctx context.Context, args []string) fields {
+	model, pass := must(yat.Open(ctx, args[0])), yat.Pass{Rows: yat.Rows(given[[][]int32]()...)}
+	for layer := range model.Config().Layers {
+		pass.Record = append(pass.Record, yat.Slots.At(layer))
+	}
+	var recording yat.Recording
+	result := warm(func() { recording = must(model.Run(ctx, pass)) })
+	var last [][]float32
+	for _, site := range pass.Record {
+		last = append(last, recording.Last(site).Row(len(pass.Rows)-1))
+	}
+	result["last"] = last
+	return result
+}
+
+// trace PROMPT SUBJECT times a full causal trace of GPT-2, compilation included.
+func trace(ctx context.Context, args []string) fields {
+	model := must(yat.Open(ctx, "gpt2"))
+	var result *whitebox.CausalTrace
+	took := seconds(func() { result = must(whitebox.Trace(ctx, model, args[0], args[1], whitebox.TraceOptions{})) })
+	return fields{"seconds": took, "clean": result.Clean}
+}
