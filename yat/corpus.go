@@ -18,12 +18,11 @@ func TrainedOn(model *Model) (source data.Source, ok bool) {
 	return source, ok && json.Unmarshal(attachment.JSON, &source) == nil
 }
 
-// DefaultText is the text to measure a model on when none is given: tinyshakespeare,
-// unless yatbox trained the model on something else. Then the error asks for that.
+// DefaultText is the text to use when none is given: tinyshakespeare, unless yatbox
+// trained the model, which may be nil, on something else. Then the error asks for that.
 func DefaultText(ctx context.Context, model *Model) (string, error) {
-	source, recorded := TrainedOn(model)
-	alphabet, fingerprint := cluesTo(model)
-	if recorded && !source.IsShakespeare() || !recorded && alphabet != "" && !suggestShakespeare(alphabet, fingerprint) {
+	if model != nil && !suitsShakespeare(model) {
+		source, _ := TrainedOn(model)
 		return "", fmt.Errorf("the model was trained on %s, not on tinyshakespeare; give its text with --corpus", cmp.Or(source.Name, "a text of its own"))
 	}
 	text, err := data.Shakespeare(ctx)
@@ -80,8 +79,12 @@ const (
 	shakespeareFingerprint = "06f76e39c9e06c76dcbd747e5c74fda882600c526ff4c3a15d335c1dec4a626c"
 )
 
-func suggestShakespeare(alphabet, fingerprint string) bool {
-	return alphabet == shakespeareAlphabet && (fingerprint == "" || fingerprint == shakespeareFingerprint)
+func suitsShakespeare(model *Model) bool {
+	if source, recorded := TrainedOn(model); recorded {
+		return source.IsShakespeare()
+	}
+	alphabet, fingerprint := cluesTo(model)
+	return alphabet == "" || alphabet == shakespeareAlphabet && (fingerprint == "" || fingerprint == shakespeareFingerprint)
 }
 
 // usesEveryToken holds of the text that a character model's vocabulary was made from.

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/outfile"
 )
 
@@ -64,6 +65,10 @@ func (s *session) spareInputs(path string, except ...*string) error {
 			}
 		case *[]string:
 			paths = *field
+		}
+		if value.Name == "corpus" {
+			inFolders, _ := data.ListFiles(paths...) // Reading the corpus reports what is wrong with it.
+			paths = slices.Concat(paths, inFolders)
 		}
 		for _, given := range paths {
 			for _, file := range filesOf(given) {

@@ -110,26 +110,26 @@ func (f layerFlag) in(model *yat.Model) int {
 }
 
 type corpusFlag struct {
-	Corpus string `placeholder:"F" help:"A text file. Default: tinyshakespeare, downloaded once."`
+	Corpus []string `placeholder:"F" sep:"none" help:"A text file, a folder, or a pattern such as 'src/**/*.go'; repeat it for more. Default: tinyshakespeare, downloaded once."`
 }
 
-func (f corpusFlag) text(s *session) (string, error) {
-	if f.Corpus != "" {
-		return s.text(f.Corpus)
+// text reads the corpus. The default depends on the model, which is nil for one yet to be trained.
+func (f corpusFlag) text(s *session, model *yat.Model) (string, error) {
+	switch {
+	case len(f.Corpus) == 0:
+		return yat.DefaultText(s.ctx, model)
+	case len(f.Corpus) == 1 && f.Corpus[0] == "-":
+		return s.text("-")
 	}
-	text, err := data.Shakespeare(s.ctx)
-	if err != nil {
-		return "", fmt.Errorf("%w, or give a text file with --corpus", err)
-	}
-	return text, nil
+	return data.ReadFiles(f.Corpus...)
 }
 
 func (f corpusFlag) tokenized(s *session, model *yat.Model) (*data.Corpus, error) {
-	text, err := f.text(s)
+	text, err := f.text(s, model)
 	if err != nil {
 		return nil, err
 	}
-	return data.NewCorpus(text, model.Tokenizer())
+	return yat.CorpusFor(model, text)
 }
 
 type forceFlag struct {

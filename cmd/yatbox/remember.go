@@ -42,7 +42,7 @@ func (c *rememberCommand) Run(s *session) error {
 	model := c.open(s)
 	result := remembered{Remembered: must(whitebox.RememberAll(s.ctx, model, lessons))}
 	corpus, err := c.tokenized(s, model)
-	if err != nil && c.Corpus == "" {
+	if err != nil && len(c.Corpus) == 0 {
 		s.note("the cost in validation loss was not measured; give the model's text with --corpus")
 	} else {
 		result.Cost = new(must(whitebox.Cost(s.ctx, model, result.Model, must(corpus, err))))

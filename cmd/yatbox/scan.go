@@ -3,11 +3,13 @@ package main
 import (
 	"cmp"
 	"io"
+	"os"
 	"strings"
 
 	"github.com/yatbox/yatbox/internal/outfile"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/plot"
+	"github.com/yatbox/yatbox/yat"
 )
 
 type peakCommand struct {
@@ -88,7 +90,7 @@ func (c *contextsCommand) Run(s *session) error {
 	if err != nil {
 		return err
 	}
-	text, err := c.stream(s)
+	text, err := c.stream(s, model)
 	if err != nil {
 		return err
 	}
@@ -104,10 +106,12 @@ func (c *contextsCommand) Run(s *session) error {
 	return s.print(saved{c.HTML}, err)
 }
 
-func (c *contextsCommand) stream(s *session) (io.Reader, error) {
-	if c.Corpus != "" {
-		return s.rereadable(c.Corpus)
+func (c *contextsCommand) stream(s *session, model *yat.Model) (io.Reader, error) {
+	if len(c.Corpus) == 1 {
+		if info, err := os.Stat(c.Corpus[0]); c.Corpus[0] == "-" || err == nil && !info.IsDir() {
+			return s.rereadable(c.Corpus[0])
+		}
 	}
-	text, err := c.text(s)
+	text, err := c.text(s, model)
 	return strings.NewReader(text), err
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
+	"strings"
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/outfile"
@@ -61,7 +62,7 @@ func (c *trainCommand) Run(s *session) error {
 	if err := cmp.Or(s.spareInputs(c.Out, &c.Out), outfile.Check(c.Out, c.Force || c.Resume)); err != nil {
 		return err
 	}
-	text, err := c.text(s)
+	text, err := c.text(s, nil)
 	if err != nil {
 		return err
 	}
@@ -69,7 +70,7 @@ func (c *trainCommand) Run(s *session) error {
 	if err != nil {
 		return err
 	}
-	corpus.Source.Name = filepath.Base(c.Corpus)
+	corpus.Source.Name = c.name()
 	o, bar := c.options(s), s.progress("step")
 	o.Progress = func(p train.Progress) {
 		if len(p.Losses) == 0 {
@@ -78,6 +79,17 @@ func (c *trainCommand) Run(s *session) error {
 		bar(p.Step, p.Steps)
 	}
 	return s.print(train.Run(s.ctx, corpus, o))
+}
+
+// name is how the model's file refers to its corpus. Whole paths would say too much of the machine.
+func (c *trainCommand) name() string {
+	var names []string
+	for _, path := range c.Corpus {
+		if name := filepath.Base(path); name != "-" && name != "." {
+			names = append(names, name)
+		}
+	}
+	return strings.Join(names, ", ")
 }
 
 type evalCommand struct {
