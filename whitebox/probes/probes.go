@@ -13,7 +13,6 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/yatbox/yatbox/data"
-	"github.com/yatbox/yatbox/internal/device"
 	"github.com/yatbox/yatbox/internal/linear"
 	"github.com/yatbox/yatbox/internal/novelty"
 	"github.com/yatbox/yatbox/internal/vec"
@@ -43,20 +42,33 @@ const windowsOfAKind = 128
 // Table scores every kind of text. The held-out text is the odd-numbered
 // validation windows, which neither training nor calibration has seen.
 func Table(ctx context.Context, model *yat.Model, corpus *data.Corpus) (rows []Row, err error) {
-	defer device.Catch(&err)
-	var heldOut [][]int32
-	for i, window := range device.Must(corpus.ValidationWindows(model.Span())) {
-		if i%2 == 1 {
-			heldOut = append(heldOut, window)
-		}
+	all, err := corpus.ValidationWindows(model.TextWindow())
+	if err != nil {
+		return nil, err
 	}
-	j := judge{model: model, calibration: device.Must(novelty.Of(model))}
-	j.fit(ctx, corpus)
-	familiar := j.signals(ctx, heldOut)
-	for _, kind := range append([]kind{{HeldOut, heldOut}}, kinds(ctx, model, heldOut)...) {
-		s := familiar
-		if kind.name != HeldOut {
-			s = j.signals(ctx, kind.windows)
+	var heldOut [][]int32
+	for i := 1; i < len(all); i += 2 {
+		heldOut = append(heldOut, all[i])
+	}
+	j := judge{model: model}
+	if j.calibration, err = novelty.Of(model); err != nil {
+		return nil, err
+	}
+	unfamiliar, err := kinds(ctx, model, heldOut)
+	if err != nil {
+		return nil, err
+	}
+	if err := j.fit(ctx, corpus); err != nil {
+		return nil, err
+	}
+	var familiar signals
+	for _, kind := range append([]kind{{HeldOut, heldOut}}, unfamiliar...) {
+		s, err := j.signals(ctx, kind.windows)
+		if err != nil {
+			return nil, err
+		}
+		if kind.name == HeldOut {
+			familiar = s
 		}
 		rows = append(rows, Row{
 			kind.name, auroc(familiar.peak, s.peak), auroc(familiar.loss, s.loss),
@@ -71,8 +83,11 @@ type kind struct {
 	windows [][]int32
 }
 
-func kinds(ctx context.Context, model *yat.Model, heldOut [][]int32) []kind {
-	tokenizer, length, rng := model.Tokenizer(), model.Span(), rand.New(rand.NewPCG(0, 0))
+func kinds(ctx context.Context, model *yat.Model, heldOut [][]int32) ([]kind, error) {
+	source, sourceErr := data.GoFile(ctx, "net/http/server.go")
+	opticks, opticksErr := data.Opticks(ctx)
+	failure := cmp.Or(sourceErr, opticksErr)
+	tokenizer, length, rng := model.Tokenizer(), model.TextWindow(), rand.New(rand.NewPCG(0, 0))
 	spread := func(windows [][]int32) (some [][]int32) {
 		count := min(len(windows), windowsOfAKind)
 		for i := range count {
@@ -81,7 +96,9 @@ func kinds(ctx context.Context, model *yat.Model, heldOut [][]int32) []kind {
 		return some
 	}
 	cut := func(text string) [][]int32 {
-		return spread(data.Windows(device.Must(tokenizer.Encode(data.DropUnknown(tokenizer, text))), length))
+		tokens, err := tokenizer.Encode(data.DropUnknown(tokenizer, text))
+		failure = cmp.Or(failure, err)
+		return spread(data.Windows(tokens, length))
 	}
 	run := func(unit string) [][]int32 { return cut(strings.Repeat(unit, length+1)) }
 	var repeated [][]int32
@@ -93,7 +110,7 @@ func kinds(ctx context.Context, model *yat.Model, heldOut [][]int32) []kind {
 		rng.Shuffle(len(window), func(a, b int) { window[a], window[b] = window[b], window[a] })
 		slices.Reverse(reversed[i])
 	}
-	return []kind{
+	all := []kind{
 		{"random characters", cut(data.RandomText(tokenizer, windowsOfAKind*length+1, 0))},
 		{"one repeated character", spread(repeated)},
 		{"shuffled", shuffled},
@@ -101,9 +118,10 @@ func kinds(ctx context.Context, model *yat.Model, heldOut [][]int32) []kind {
 		{`"the " repeated`, run("the ")},
 		{"spaces", run(" ")},
 		{"newlines", run("\n")},
-		{GoSource, cut(device.Must(data.GoFile(ctx, "net/http/server.go")))},
-		{Opticks, cut(device.Must(data.Opticks(ctx)))},
+		{GoSource, cut(source)},
+		{Opticks, cut(opticks)},
 	}
+	return all, failure
 }
 
 type judge struct {
@@ -114,9 +132,11 @@ type judge struct {
 }
 
 // each visits every window's sample, and its mean peak weight in the last layer.
-func (j *judge) each(ctx context.Context, windows [][]int32, visit func(sample novelty.Sample, peak float64)) {
+func (j *judge) each(ctx context.Context, windows [][]int32, visit func(sample novelty.Sample, peak float64)) error {
 	for window, err := range j.model.Scan(ctx, windows, novelty.Sites(j.model)) {
-		device.Check(err)
+		if err != nil {
+			return err
+		}
 		peak := 0.0
 		for _, total := range novelty.Samples(j.model, window) {
 			peak += float64(slices.Max(window.Sites[j.model.LastLayer()].Row(total.Length - 1)))
@@ -125,12 +145,16 @@ func (j *judge) each(ctx context.Context, windows [][]int32, visit func(sample n
 			}
 		}
 	}
+	return nil
 }
 
-func (j *judge) fit(ctx context.Context, corpus *data.Corpus) {
+func (j *judge) fit(ctx context.Context, corpus *data.Corpus) error {
 	const windows, ridge = 1024, 0.01
 	var rows [][]float32
-	j.each(ctx, corpus.Batch(0, 0, windows, j.model.Span()), func(sample novelty.Sample, _ float64) { rows = append(rows, sample.Slots) })
+	err := j.each(ctx, corpus.Batch(0, 0, windows, j.model.TextWindow()), func(sample novelty.Sample, _ float64) { rows = append(rows, sample.Slots) })
+	if err != nil {
+		return err
+	}
 	samples, width := linear.Dense(yat.Matrix(rows...)), len(rows[0])
 	var covariance mat.SymDense
 	stat.CovarianceMatrix(&covariance, samples, nil)
@@ -141,8 +165,9 @@ func (j *judge) fit(ctx context.Context, corpus *data.Corpus) {
 		covariance.SetSym(u, u, covariance.At(u, u)+floor)
 	}
 	if !j.covariance.Factorize(&covariance) {
-		panic(linear.ErrSingular)
+		return linear.ErrSingular
 	}
+	return nil
 }
 
 type signals struct {
@@ -150,9 +175,9 @@ type signals struct {
 	flagged                          float64
 }
 
-func (j *judge) signals(ctx context.Context, windows [][]int32) (s signals) {
-	scale := j.calibration.Windows(j.model.Span())
-	j.each(ctx, windows, func(sample novelty.Sample, peak float64) {
+func (j *judge) signals(ctx context.Context, windows [][]int32) (s signals, err error) {
+	scale := j.calibration.Windows(j.model.TextWindow())
+	err = j.each(ctx, windows, func(sample novelty.Sample, peak float64) {
 		score := scale.Score(sample)
 		distance := stat.Mahalanobis(mat.NewVecDense(len(sample.Slots), vec.Convert[float64](sample.Slots)), j.mean, &j.covariance)
 		s.peak, s.loss, s.mahalanobis, s.novelty = append(s.peak, -peak), append(s.loss, sample.Loss), append(s.mahalanobis, distance), append(s.novelty, score)
@@ -160,7 +185,7 @@ func (j *judge) signals(ctx context.Context, windows [][]int32) (s signals) {
 			s.flagged += 1 / float64(len(windows))
 		}
 	})
-	return s
+	return s, err
 }
 
 // auroc is the chance that a novel window scores above a familiar one; ties count half.
