@@ -49,6 +49,23 @@ func (c Card) String() string {
 	return fmt.Sprintf("%s\nfires on %.2f%% of tokens; without it: %s\n%s\n", c.Slot, 100*c.FiringRate, c.Effect, lines(slices.Concat(c.Contexts, c.OppositeContexts)))
 }
 
+// Purity is the share of the card's contexts that peak on its commonest token.
+func (c Card) Purity() float64 {
+	counts, most := map[int32]int{}, 0
+	for _, context := range c.Contexts {
+		counts[context.TokenIDs[context.At]]++
+		most = max(most, counts[context.TokenIDs[context.At]])
+	}
+	return float64(most) / float64(max(len(c.Contexts), 1))
+}
+
+// Brief returns the card with at most so many contexts of each sign.
+func (c Card) Brief(contexts int) Card {
+	first := func(all []Context) []Context { return all[:min(max(contexts, 0), len(all))] }
+	c.Contexts, c.OppositeContexts = first(c.Contexts), first(c.OppositeContexts)
+	return c
+}
+
 // A Catalogue is the cards of a layer's slots on one corpus.
 type Catalogue struct {
 	Layer  int `json:"layer"`

@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"gonum.org/v1/gonum/stat"
@@ -42,7 +43,7 @@ func TestEffectsMatchTwoModelsLogits(t *testing.T) {
 	})
 }
 
-func TestTwoSamplesAgreeOnWhatMatters(t *testing.T) {
+func TestTwoSamplesOfRealTextAgreeOnWhatMatters(t *testing.T) {
 	model, text := Must(yat.Shakespeare()), Must(data.ReadFile(Reference(t, "tinyshakespeare.txt")))
 	var samples [2]*whitebox.Catalogue
 	var leaders []int
@@ -148,4 +149,23 @@ func TestAnIndexTakesWindowsOfTokens(t *testing.T) {
 	}
 	Near(t, "excerpts that are on no card", float64(count), 0, 0)
 	Fails(t, index.Add(t.Context(), make([]int32, 33)), "from 1 to 32")
+}
+
+func TestConcurrentUseOfAnIndex(t *testing.T) {
+	model := Tiny(yat.Yat, 1)
+	index := Must(whitebox.NewIndex(model, whitebox.IndexOptions{LossTokens: 64}))
+	var group sync.WaitGroup
+	for range 4 {
+		group.Go(func() {
+			if err := index.Add(t.Context(), Must(model.Encode(prompt))); err != nil {
+				t.Error(err)
+			}
+			Must(index.Measure(t.Context(), 1, []int{2}, nil))
+			if card := Must(index.Cards(1, 2))[0]; card.LossTokens == 0 || index.Save(io.Discard) != nil {
+				t.Errorf("%s", card)
+			}
+		})
+	}
+	group.Wait()
+	Near(t, "tokens", float64(index.Tokens()), float64(4*len(prompt)), 0)
 }

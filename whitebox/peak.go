@@ -34,6 +34,15 @@ type Peaks struct {
 	Tokens []TokenPeak `json:"tokens"`
 }
 
+// Weights lists the tokens' peaks.
+func (p *Peaks) Weights() []float64 {
+	weights := make([]float64, len(p.Tokens))
+	for i, token := range p.Tokens {
+		weights[i] = token.Peak
+	}
+	return weights
+}
+
 // Peak is [StreamPeaks] for a text that is small enough to keep every token of.
 func Peak(ctx context.Context, model *yat.Model, layer int, text string) (peaks *Peaks, err error) {
 	peaks = &Peaks{}

@@ -2,6 +2,7 @@ package whitebox
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -19,16 +20,21 @@ type Slot struct {
 	Sign   int     `json:"sign"`
 	Writes Ranking `json:"writes"`
 	// Opposite is what it promotes with the other sign, if it can fire with both, as a gated slot can.
-	Opposite Ranking   `json:"opposite,omitempty"`
-	Key      []float32 `json:"key,omitempty"`
-	Gate     []float32 `json:"gate,omitempty"` // a gated slot's second key
-	Value    []float32 `json:"value,omitempty"`
+	Opposite Ranking `json:"opposite,omitempty"`
+	// Prototype is the text that the key stands for, if the model's file has prototypes.
+	Prototype *Prototype `json:"prototype,omitempty"`
+	Key       []float32  `json:"key,omitempty"`
+	Gate      []float32  `json:"gate,omitempty"` // a gated slot's second key
+	Value     []float32  `json:"value,omitempty"`
 }
 
 func (s Slot) String() string {
 	text := fmt.Sprintf("layer %d slot %-4d writes %s", s.Layer, s.Slot, s.Writes)
 	if s.Opposite != nil {
 		text += fmt.Sprintf(" when %s, and %s when %s", SignName(s.Sign), s.Opposite, SignName(-s.Sign))
+	}
+	if s.Prototype != nil {
+		text += fmt.Sprintf("\n%18s %s", "its key:", s.Prototype)
 	}
 	return text
 }
@@ -78,9 +84,13 @@ func read(model *yat.Model, layer int, o ReadOptions, negative map[int]bool) (*R
 	if top < 0 {
 		return nil, fmt.Errorf("top is %d; it must be 1 or more", top)
 	}
-	err := eachSlot(model, layer, o, func(slot int, memory yat.Memory, index int, scores []float32) {
+	prototypes, err := StoredPrototypes(model)
+	if err != nil && !errors.Is(err, ErrNoPrototypes) {
+		return nil, err
+	}
+	err = eachSlot(model, layer, o, func(slot int, memory yat.Memory, index int, scores []float32) {
 		s := Slot{Layer: layer, Slot: slot, Sign: 1, Writes: rank(model, scores, top), Key: memory.Keys.Column(index), Value: slices.Clone(memory.Values.Row(index))}
-		if gated(memory) {
+		if s.Prototype = prototypes.At(layer, slot); gated(memory) {
 			s.Gate = memory.Gates.Column(index)
 		}
 		if gated(memory) || negative[slot] {
