@@ -21,10 +21,16 @@ import (
 
 // A Figure is a row of panels. It carries any error from making it to [Figure.PNG].
 type Figure struct {
-	heading string // over all the panels
+	legend  []legendEntry // under all the panels
+	heading string        // over all the panels
 	panels  []*gonum.Plot
 	height  vg.Length
 	err     error
+}
+
+type legendEntry struct {
+	name string
+	ink  color.Color
 }
 
 // Axes are the words and scales of a panel.
@@ -113,7 +119,10 @@ func Row(figures ...*Figure) *Figure {
 	row := &Figure{}
 	for _, f := range figures {
 		row.panels, row.height = append(row.panels, f.panels...), max(row.height, f.height)
-		row.ok(f.err)
+		if row.ok(f.err); len(f.legend) > len(row.legend) {
+			row.legend = f.legend
+		}
+		row.heading = cmp.Or(row.heading, f.heading)
 	}
 	return row
 }
@@ -133,14 +142,20 @@ func (f *Figure) PNG() (image []byte, err error) {
 		width = 9.5 * vg.Inch
 	}
 	style := f.panels[0].Title.TextStyle
-	above := style.Height(f.heading)
-	canvas := vgimg.NewWith(vgimg.UseWH(width, f.height+above), vgimg.UseDPI(105))
-	if whole := draw.New(canvas); f.heading != "" {
-		whole.FillText(style, vg.Point{X: width / 2, Y: f.height + above}, f.heading)
+	above, below := style.Height(f.heading), vg.Length(16*min(len(f.legend), 1))
+	height := f.height + above + below
+	canvas := vgimg.NewWith(vgimg.UseWH(width, height), vgimg.UseDPI(105))
+	whole := draw.New(canvas)
+	whole.FillText(style, vg.Point{X: width / 2, Y: height - 2}, f.heading)
+	style.Font = sans(10)
+	for i, entry := range f.legend {
+		spacing := min(80, width/vg.Length(len(f.legend)))
+		style.Color = entry.ink
+		whole.FillText(style, vg.Point{X: width/2 + spacing*(vg.Length(i)-vg.Length(len(f.legend)-1)/2), Y: below}, "● "+entry.name)
 	}
-	tiles := draw.Tiles{Rows: 1, Cols: len(f.panels), PadX: 16, PadLeft: 6, PadRight: 12, PadTop: 6 + above, PadBottom: 6}
+	tiles := draw.Tiles{Rows: 1, Cols: len(f.panels), PadX: 16, PadLeft: 6, PadRight: 12, PadTop: 6 + above, PadBottom: 6 + below}
 	for i, p := range f.panels {
-		p.Draw(tiles.At(draw.New(canvas), i, 0))
+		p.Draw(tiles.At(whole, i, 0))
 	}
 	var encoded bytes.Buffer
 	_, err = vgimg.PngCanvas{Canvas: canvas}.WriteTo(&encoded)

@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/stat"
 	"gonum.org/v1/plot/plotter"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
@@ -120,7 +121,9 @@ func Trace(t *whitebox.CausalTrace) *Figure {
 		rows = append(rows, t.Label(position))
 	}
 	for layer := range t.Residual[0] {
-		layers = append(layers, strconv.Itoa(layer))
+		if layers = append(layers, ""); layer%(1+len(t.Residual[0])/13) == 0 { // More would overlap.
+			layers[layer] = strconv.Itoa(layer)
+		}
 	}
 	panel := func(title string, probabilities [][]float64) *Figure {
 		grid := Grid{Rows: rows, Columns: layers, Limit: math.Abs(t.Clean - t.Corrupted)}
@@ -134,7 +137,29 @@ func Trace(t *whitebox.CausalTrace) *Figure {
 	return Row(panel("residual stream", t.Residual), panel("MLP", t.MLP), panel("attention", t.Attention))
 }
 
-// Directions draws two-dimensional vectors as spokes, within ±1.5.
+// Purities is the purity of each card that has a full set of contexts, from the lowest up,
+// against the percentage of them. A slot that hardly fires would look pure by luck.
+func Purities(name string, cards []whitebox.Card) (s Series) {
+	full := 0
+	for _, card := range cards {
+		full = max(full, len(card.Contexts))
+	}
+	for _, card := range cards {
+		if len(card.Contexts) == full {
+			s.Y = append(s.Y, card.Purity())
+		}
+	}
+	slices.Sort(s.Y)
+	for i := range s.Y {
+		s.X = append(s.X, 100*float64(i+1)/float64(len(s.Y)))
+	}
+	mean, spread := stat.MeanStdDev(s.Y, nil)
+	s.Name = fmt.Sprintf("%d %s, mean %.2f ± %.2f", len(s.Y), name, mean, stat.StdErr(spread, float64(len(s.Y))))
+	return s
+}
+
+// Directions draws two-dimensional vectors as spokes, within ±1.5. Each is a feature,
+// numbered from 1 in the legend.
 func Directions(title string, vectors [][]float32) *Figure {
 	f, p := newFigure(Axes{Title: title})
 	for i, vector := range vectors {
@@ -149,6 +174,7 @@ func Directions(title string, vectors [][]float32) *Figure {
 		spoke.Color, spoke.Width, tips.XYs = ink(i), 2, tips.XYs[1:]
 		tips.GlyphStyle = draw.GlyphStyle{Color: ink(i), Radius: 3.5, Shape: draw.CircleGlyph{}}
 		p.Add(spoke, tips)
+		f.legend = append(f.legend, legendEntry{fmt.Sprint("feature ", i+1), ink(i)})
 	}
 	p.X.Min, p.X.Max, p.Y.Min, p.Y.Max = -1.5, 1.5, -1.5, 1.5
 	p.HideAxes()
