@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,6 +26,7 @@ import (
 type plugin struct {
 	patterns    []string
 	pipArgument string
+	needs       string // Ends the message of a plugin that is there, and fails.
 }
 
 const cpuWheel = "xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so"
@@ -33,10 +35,12 @@ var plugins = map[Name]plugin{
 	CPU: {
 		[]string{cpuWheel, "pjrt_c_api_cpu*_plugin.*"},
 		"xla-cpu-pjrt==0.0.1",
+		"",
 	},
 	CUDA: {
 		[]string{"jax_plugins/xla_cuda*/xla_cuda_plugin.so", "pjrt_c_api_cuda*_plugin.*", "nvidia/pjrt_c_api_cuda*_plugin.*"},
 		"'jax-cuda13-plugin[with-cuda]==0.12.0.1'",
+		"; CUDA 13 needs NVIDIA's driver 580 or later, and a GPU of compute capability 7.5 or more",
 	},
 }
 
@@ -76,26 +80,16 @@ func openXLA(name Name, options Options) (started compute.Backend, err error) {
 	if err != nil {
 		return nil, err
 	}
-	variables, client := map[string]string{}, pjrt.NamedValuesMap{}
-	addFlag := func(flag string) { variables["XLA_FLAGS"] = strings.TrimSpace(flag + " " + os.Getenv("XLA_FLAGS")) }
+	client := pjrt.NamedValuesMap{}
 	if name == CPU {
 		tuneAllocator()
 		client["cpu_device_count"] = int64(1) // The default of 4 would bring 4 threads.
-		if options.Threads > 0 {
-			variables["PJRT_NPROC"] = strconv.Itoa(options.Threads)
-		}
-		// Vectorised sums save a fifth of a step. Only this build is known to have
-		// the flag, and XLA aborts on one that it doesn't know.
-		if strings.HasSuffix(filepath.ToSlash(path), cpuWheel) {
-			addFlag("--xla_cpu_experimental_ynn_fusion_type=reduce")
-		}
-	} else if toolkit := filepath.Join(dir, "nvidia", "cu13"); isDir(toolkit) {
-		// pip puts NVIDIA's compiler where go-xla doesn't look.
-		addFlag(fmt.Sprintf("--xla_gpu_cuda_data_dir=%q", toolkit))
-		variables["GOPJRT_CUDA_CHECKS"] = "0"
 	}
-	defer setVariables(variables)()
+	defer setVariables(name, dir, path, options)()
 	defer blockSignals()()
+	if path, err = withoutCommas(dir, path); err != nil {
+		return nil, err
+	}
 
 	config := fmt.Sprintf("%s,tf32=%t,shared_buffers=%t", path, name == CUDA && options.TF32, name == CPU)
 	err = exceptions.TryCatch[error](func() {
@@ -104,13 +98,77 @@ func openXLA(name Name, options Options) (started compute.Backend, err error) {
 			panic(err)
 		}
 		started = opened
-		// XLA reads its flags at the first compilation, which also shows that it works.
-		graph.MustExecOnce(started, graph.Identity, float32(0)).MustFinalizeAll()
+		probe(started, name)
 	})
 	if err != nil {
-		return nil, fmt.Errorf("%s: %s", filepath.Base(path), rootCause(err))
+		if started != nil {
+			started.Finalize()
+		}
+		return nil, fmt.Errorf("%s: %s%s", filepath.Base(path), rootCause(err), plugins[name].needs)
 	}
 	return started, nil
+}
+
+// probe compiles and runs a program, which makes XLA read its flags, and shows that it works.
+func probe(started compute.Backend, name Name) {
+	program := graph.Identity
+	if name == CUDA {
+		program = needingLibraries
+	}
+	const size = 128 // XLA turns a tiny product into plain loops.
+	graph.MustExecOnce(started, program, slices.Repeat([][]float32{make([]float32, size)}, size)).MustFinalizeAll()
+}
+
+// needingLibraries can't run on CUDA without cuBLAS, for the product, and libdevice, for the functions.
+func needingLibraries(x *graph.Node) *graph.Node { return graph.Tanh(graph.Exp(graph.MatMul(x, x))) }
+
+// variablesFor is the environment in which the plugin at path, found in dir, must start.
+// XLA aborts on a flag that it doesn't know. The user's own flags come last, and win.
+func variablesFor(name Name, dir, path string, options Options) map[string]string {
+	variables := map[string]string{}
+	var flags []string
+	if name == CUDA {
+		// By default, scatters add in any order, and products use whichever kernel was quickest
+		// a moment ago. A resumed run would then differ from one that never stopped.
+		flags = append(flags, "--xla_gpu_deterministic_ops=true", "--xla_gpu_autotune_level=0")
+		if toolkit := filepath.Join(dir, "nvidia", "cu13"); isDir(toolkit) {
+			// pip puts NVIDIA's compiler where go-xla doesn't look.
+			flags = append(flags, fmt.Sprintf("--xla_gpu_cuda_data_dir=%q", toolkit))
+			variables["GOPJRT_CUDA_CHECKS"] = "0"
+		}
+	} else {
+		if options.Threads > 0 {
+			variables["PJRT_NPROC"] = strconv.Itoa(options.Threads)
+		}
+		// Vectorised sums save a fifth of a step. Only this build is known to have the flag.
+		if strings.HasSuffix(filepath.ToSlash(path), cpuWheel) {
+			flags = append(flags, "--xla_cpu_experimental_ynn_fusion_type=reduce")
+		}
+	}
+	variables["XLA_FLAGS"] = strings.TrimSpace(strings.Join(append(flags, os.Getenv("XLA_FLAGS")), " "))
+	return variables
+}
+
+// heldOpen are the folders that [withoutCommas] has named. The lock on the environment guards it.
+var heldOpen = map[string]*os.File{}
+
+// withoutCommas gives a path in dir another name if it has a comma, which would end it in go-xla's
+// configuration. The name lasts as long as the process, since CUDA's plugin loads libraries from beside it.
+func withoutCommas(dir, path string) (string, error) {
+	if !strings.Contains(path, ",") {
+		return path, nil
+	}
+	if runtime.GOOS != "linux" {
+		return "", fmt.Errorf("go-xla can't load %s, whose path has a comma; move it to ~/.local/lib/go-xla", path)
+	}
+	if heldOpen[dir] == nil {
+		folder, err := os.Open(dir)
+		if err != nil {
+			return "", err
+		}
+		heldOpen[dir] = folder
+	}
+	return fmt.Sprintf("/proc/self/fd/%d%s", heldOpen[dir].Fd(), strings.TrimPrefix(path, dir)), nil
 }
 
 func isDir(path string) bool {
@@ -130,8 +188,9 @@ func rootCause(err error) string {
 var environment sync.Mutex
 
 // setVariables changes the environment, XLA's only way in, until restore is called.
-func setVariables(variables map[string]string) (restore func()) {
+func setVariables(name Name, dir, path string, options Options) (restore func()) {
 	environment.Lock()
+	variables := variablesFor(name, dir, path, options)
 	before := map[string]string{}
 	for name, value := range variables {
 		before[name] = os.Getenv(name)

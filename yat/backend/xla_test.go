@@ -1,0 +1,51 @@
+//go:build cgo && linux
+
+package backend
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/gomlx/gomlx/core/graph"
+)
+
+func TestCUDAIsDeterministicUnlessTheUserSaysOtherwise(t *testing.T) {
+	t.Setenv("XLA_FLAGS", "--xla_gpu_autotune_level=4")
+	const want = "--xla_gpu_deterministic_ops=true --xla_gpu_autotune_level=0 --xla_gpu_autotune_level=4"
+	flags := variablesFor(CUDA, t.TempDir(), "plugin.so", Options{})["XLA_FLAGS"]
+	if flags != want {
+		t.Errorf("the flags are %s", flags)
+	}
+}
+
+// A process loads a plugin once, so this test starts another. That one is also given
+// CUDA's flags and probe: all builds of XLA parse the same flags, and abort on any other.
+func TestAPluginsPathMayHoldAComma(t *testing.T) {
+	if strings.Contains(os.Getenv("PJRT_PLUGIN_LIBRARY_PATH"), "a,b") {
+		started, err := Open(CPU, Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer started.Finalize()
+		if got := graph.MustExecOnce(started.Backend, needingLibraries, [][]float32{{0}}).Value().([][]float32)[0][0]; got < 0.7615 || got > 0.7617 {
+			t.Errorf("tanh(1) = %v", got)
+		}
+		return
+	}
+	dir, _, err := plugins[CPU].find()
+	if err != nil || os.Getenv("YATBOX_BACKEND") != string(CPU) {
+		t.Skip("this test is for YATBOX_BACKEND=xla:cpu")
+	}
+	link := filepath.Join(t.TempDir(), "a,b")
+	if err := os.Symlink(dir, link); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("PJRT_PLUGIN_LIBRARY_PATH", link)
+	t.Setenv("XLA_FLAGS", variablesFor(CUDA, t.TempDir(), "plugin.so", Options{})["XLA_FLAGS"])
+	if output, err := exec.CommandContext(t.Context(), os.Args[0], "-test.run", t.Name()).CombinedOutput(); err != nil {
+		t.Errorf("%v: %s", err, output)
+	}
+}
