@@ -69,9 +69,24 @@ func LiveLoss() func(train.Progress) {
 	}
 }
 
+// Progress returns a function that keeps one line up to date with how much is done. A total of 0 is unknown.
+func Progress(what string) func(done, total int) {
+	id, shown := gonbui.UniqueId(), time.Time{}
+	return func(done, total int) {
+		if done != total && time.Since(shown) < time.Second {
+			return
+		}
+		if shown = time.Now(); total > 0 {
+			show(id, fmt.Sprintf("%s: %d of %d", what, done, total))
+		} else {
+			show(id, fmt.Sprintf("%s: %d so far", what, done))
+		}
+	}
+}
+
 // Path returns where a notebook keeps a file of its own: in the folder models beside it.
 func Path(name string) string {
-	Check(os.MkdirAll("models", 0o755))
+	Check(os.MkdirAll("models", 0o777))
 	return filepath.Join("models", name)
 }
 
