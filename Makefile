@@ -27,9 +27,17 @@ setup: prerequisites xla .tools/lab.installed .tools/bin/gonb ## install what th
 build: xla ## make bin/yatbox, which finds lib/go-xla from any folder
 	go build -o bin/yatbox ./cmd/yatbox
 
-test: xla ## run the tests on XLA and on the Go backend
-	@if [ -e lib/go-xla/.installed ]; then set -x; YATBOX_BACKEND=xla:cpu $(GO_TEST) ./...; fi
+# Nearly all of XLA's time on a tiny model goes on optimising it. So only the tests against a
+# reference or a real model get the optimiser, as users do. Only the pinned plugin has these flags.
+OPTIMISED := 'Reference|GPT2|Real'
+UNOPTIMISED := $(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),--xla_backend_optimization_level=0 \
+	--xla_llvm_disable_expensive_passes=true --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1)
+
+test: xla ## run every test on the Go backend and on XLA
 	YATBOX_BACKEND=go $(GO_TEST) ./...
+	@if [ -e lib/go-xla/.installed ]; then set -ex; export YATBOX_BACKEND=xla:cpu; \
+		XLA_FLAGS='$(UNOPTIMISED)' $(GO_TEST) -skip $(OPTIMISED) ./...; \
+		$(GO_TEST) -run $(OPTIMISED) ./...; fi
 
 notebooks: setup ## run the notebooks without a browser; SAVE=1 keeps the outputs
 	$(VENV) tools/execute.py $(if $(SAVE),--save) $(NOTEBOOKS)
@@ -56,8 +64,9 @@ gpu: .tools/cuda.installed build bin/yatbox-bench .tools/peers.installed ## run 
 	YATBOX_BACKEND=xla:cuda YATBOX_GPT2=1 $(GO_TEST) -p 1 ./...
 	$(PEERS) -u bench/run.py --backend xla:cuda step sweep attribute
 
-race: xla ## run concurrent analyses under the race detector
-	$(GO_TEST) -race -run Concurrent ./whitebox
+race: ## run the tests of concurrent use under the race detector
+	YATBOX_BACKEND=$${YATBOX_BACKEND:-go} $(GO_TEST) -race -run Concurrent \
+		$$(go list -f '{{.Dir}}' ./... | while read -r dir; do grep -qs '^func Test.*Concurrent' "$$dir"/*_test.go && echo ".$${dir#"$$PWD"}"; done)
 
 fuzz: ## fuzz each file reader for FUZZ_TIME
 	set -e; for target in yat:FuzzLoad yat:FuzzLoadPatch whitebox/sae:FuzzLoad data:FuzzLoadBPE data:FuzzReadText; do \

@@ -116,7 +116,7 @@ func TestRetryAfterIsObeyedUntilInterrupted(t *testing.T) {
 	}
 }
 
-func TestALaterRunGoesOnFromTheDraft(t *testing.T) {
+func TestConcurrentRunsGoOnFromOneDraft(t *testing.T) {
 	for draft, want := range map[string][]string{content[:7]: {"bytes=7-"}, "damaged": {"bytes=7-", ""}, content: nil} {
 		file, path, ranges := serve(t, whole)
 		if err := os.WriteFile(path+".incomplete", []byte(draft), 0o600); err != nil {
