@@ -2,17 +2,19 @@
 package tensorfile
 
 import (
+	"bytes"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"slices"
 	"unsafe"
 
-	"github.com/gomlx/compute/dtypes/bfloat16"
-	"github.com/gomlx/compute/dtypes/float16"
 	"github.com/nlpodyssey/safetensors"
 
+	"github.com/yatbox/yatbox/internal/memory"
 	"github.com/yatbox/yatbox/internal/outfile"
+	"github.com/yatbox/yatbox/internal/vec"
 )
 
 // maxBytes is the size of the largest file that is read.
@@ -24,74 +26,65 @@ type Array struct {
 	Values []float32
 }
 
-// A File is a parsed safetensors file.
+// A File is the content of a safetensors file.
 type File struct {
 	Metadata map[string]string
-	tensors  safetensors.SafeTensors
+	arrays   map[string]Array
 }
 
-// Read parses the file at path.
+// Read reads the whole file at path.
 func Read(path string) (*File, error) {
 	if info, err := os.Stat(path); err == nil && info.Size() > maxBytes {
 		return nil, fmt.Errorf("%s is larger than the limit of 16 GiB", path)
 	}
-	content, err := os.ReadFile(path)
+	reader, err := Open(path)
 	if err != nil {
 		return nil, err
 	}
-	file, err := Parse(content)
+	defer reader.Close()
+	file, err := reader.all()
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return file, nil
 }
 
-// Parse checks that the header accounts for exactly the bytes of content, which
-// the File goes on to share. Nothing is allocated on the header's word.
+// Parse is [Read] for a file that is in memory.
 func Parse(content []byte) (*File, error) {
-	_, header, err := safetensors.ReadMetadata(content)
+	reader, err := newReader(bytes.NewReader(content), int64(len(content)))
 	if err != nil {
-		return nil, fmt.Errorf("truncated, or not a safetensors file (%w); restore it or make it again", err)
+		return nil, err
 	}
-	tensors, err := safetensors.Deserialize(content)
-	return &File{header.Metadata(), tensors}, err
+	return reader.all()
+}
+
+func (r *Reader) all() (*File, error) {
+	file := &File{r.metadata, map[string]Array{}}
+	for name, entry := range r.entries {
+		if err := entry.readable(name); err != nil {
+			return nil, err
+		}
+		file.arrays[name] = Array{entry.Shape, memory.Floats(vec.Size(entry.Shape))}
+		if err := r.ReadAt(name, file.arrays[name].Values, 0); err != nil {
+			return nil, err
+		}
+	}
+	return file, nil
 }
 
 // Names lists the tensors, sorted.
-func (f *File) Names() []string { return slices.Sorted(slices.Values(f.tensors.Names())) }
+func (f *File) Names() []string { return slices.Sorted(maps.Keys(f.arrays)) }
+
+// Has reports whether there is such a tensor.
+func (f *File) Has(name string) bool { return f.arrays[name].Values != nil }
 
 // Array returns the named tensor. Half precision is widened.
 func (f *File) Array(name string) (Array, error) {
-	stored, ok := f.tensors.Tensor(name)
+	array, ok := f.arrays[name]
 	if !ok {
 		return Array{}, fmt.Errorf("tensor %q is missing", name)
 	}
-	var array Array
-	for _, size := range stored.Shape() {
-		if size == 0 {
-			return Array{}, fmt.Errorf("tensor %q is empty", name)
-		}
-		array.Shape = append(array.Shape, int(size))
-	}
-	switch stored.DType() {
-	case safetensors.F32:
-		array.Values = Recast[float32](stored.Data())
-	case safetensors.F16:
-		array.Values = widen(Recast[float16.Float16](stored.Data()))
-	case safetensors.BF16:
-		array.Values = widen(Recast[bfloat16.BFloat16](stored.Data()))
-	default:
-		return Array{}, fmt.Errorf("tensor %q is %s; only F32, F16 and BF16 can be read", name, stored.DType())
-	}
 	return array, nil
-}
-
-func widen[Half interface{ Float32() float32 }](halves []Half) []float32 {
-	values := make([]float32, len(halves))
-	for i, half := range halves {
-		values[i] = half.Float32()
-	}
-	return values
 }
 
 // Recast views a slice of numbers as another kind, without copying. The format

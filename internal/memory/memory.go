@@ -1,0 +1,27 @@
+// Package memory knows how much memory this machine has, and allocates large arrays.
+package memory
+
+import (
+	"fmt"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+)
+
+// Check returns an error if something of so many bytes can't fit in this machine, or its container.
+func Check(what string, bytes int) error {
+	limit, err := memlimit.ApplyFallback(memlimit.FromCgroup, memlimit.FromSystem)()
+	if err == nil && uint64(bytes) > limit {
+		return fmt.Errorf("%s needs %.1f GiB of memory, and this machine has %.1f GiB", what, float64(bytes)/(1<<30), float64(limit)/(1<<30))
+	}
+	return nil
+}
+
+// Floats returns n zeros. Many get huge pages, which are far quicker to fault in and to read through.
+func Floats(n int) []float32 {
+	const hugePage = 2 << 20 / 4
+	values := make([]float32, n)
+	if n >= hugePage/2 {
+		preferHugePages(values)
+	}
+	return values
+}
