@@ -7,7 +7,6 @@ package device
 
 import (
 	"runtime"
-	"strconv"
 	"sync"
 	"sync/atomic"
 
@@ -32,12 +31,9 @@ type Func = func(inputs []*graph.Node) []*graph.Node
 type Device struct {
 	*backend.Backend
 	mu       sync.Mutex
-	programs map[string]func() *graph.Graph
+	programs map[programKey]func() (*graph.Graph, error)
 	compiled atomic.Int64
 }
-
-// maxPrograms bounds the memory of a process that keeps meeting new shapes.
-const maxPrograms = 512
 
 // Open starts the named backend.
 func Open(name backend.Name, options backend.Options) (*Device, error) {
@@ -45,53 +41,20 @@ func Open(name backend.Name, options backend.Options) (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Device{Backend: started, programs: map[string]func() *graph.Graph{}}, nil
+	return &Device{Backend: started, programs: map[programKey]func() (*graph.Graph, error){}}, nil
 }
 
 // Compilations counts the programs compiled so far.
 func (d *Device) Compilations() int { return int(d.compiled.Load()) }
 
-// program returns the program for name and the input shapes, building it on first use.
-func (d *Device) program(name string, build Func, inputs []shapes.Shape) *graph.Graph {
-	key := []byte(name)
-	for _, shape := range inputs {
-		key = append(key, ';', byte(shape.DType))
-		for _, size := range shape.Dimensions {
-			key = strconv.AppendInt(append(key, ','), int64(size), 10)
-		}
-	}
-	d.mu.Lock()
-	program, ok := d.programs[string(key)]
-	if !ok {
-		if len(d.programs) == maxPrograms {
-			clear(d.programs)
-		}
-		program = sync.OnceValue(func() *graph.Graph { return d.compile(build, inputs) })
-		d.programs[string(key)] = program
-	}
-	d.mu.Unlock()
-	return program()
-}
-
-func (d *Device) compile(build Func, inputs []shapes.Shape) *graph.Graph {
-	g := graph.NewGraph(d.Backend.Backend, "yatbox")
-	nodes := make([]*graph.Node, len(inputs))
-	for i, shape := range inputs {
-		nodes[i] = graph.Parameter(g, "input"+strconv.Itoa(i), shape)
-	}
-	Check(g.Compile(build(nodes)...))
-	d.compiled.Add(1)
-	return g
-}
-
 // Call runs build, compiled once for each name and set of input shapes. So name
 // must tell apart everything else that build depends on. The caller frees the outputs.
 func (d *Device) Call(name string, build Func, inputs ...Value) []Value {
-	buffers, given := make([]compute.Buffer, len(inputs)), make([]shapes.Shape, len(inputs))
+	buffers, given := make([]compute.Buffer, len(inputs)), make([]Array, len(inputs))
 	for i, input := range inputs {
-		buffers[i], given[i] = Must(input.Buffer(d.Backend.Backend, 0)), input.Shape()
+		buffers[i], given[i] = Must(input.Buffer(d.Backend.Backend, 0)), Array{shape: input.Shape()}
 	}
-	outputs := d.program(name, build, given).RunWithBuffers(buffers, make([]bool, len(inputs)), 0)
+	outputs := Must(d.compiledFor(name, build, given)).RunWithBuffers(buffers, make([]bool, len(inputs)), 0)
 	runtime.KeepAlive(inputs)
 	return outputs
 }

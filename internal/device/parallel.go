@@ -1,6 +1,7 @@
 package device
 
 import (
+	"cmp"
 	"context"
 	"runtime"
 	"slices"
@@ -11,33 +12,32 @@ import (
 )
 
 // Each calls work(0) to work(n-1), several at once on a CPU, where small
-// programs do better side by side than each spread over every core. It panics
-// with the first error, or that of ctx, once all have stopped.
-func (d *Device) Each(ctx context.Context, n int, work func(i int)) {
+// programs do better side by side than each spread over every core. It returns
+// the first error or panic, or the error of ctx, once all have stopped.
+func (d *Device) Each(ctx context.Context, n int, work func(i int) error) error {
 	limit := min(runtime.GOMAXPROCS(0), 8)
 	if d.Kind == backend.CUDA {
 		limit = 1
 	}
-	each(ctx, n, limit, work)
+	return each(ctx, n, limit, work)
 }
 
-func each(ctx context.Context, n, limit int, work func(i int)) {
-	if n == 1 { // A goroutine would wake another core, which costs as much as a small program.
-		Check(ctx.Err())
-		work(0)
-		return
-	}
+func each(ctx context.Context, n, limit int, work func(i int) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(limit)
-	for i := range n {
-		group.Go(func() (err error) {
-			defer Catch(&err)
-			Check(ctx.Err())
-			work(i)
-			return nil
-		})
+	one := func(i int) error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		return guard(func() error { return work(i) })
 	}
-	Check(group.Wait())
+	if n == 1 { // A goroutine would wake another core, which costs as much as a small program.
+		return cmp.Or(one(0), group.Wait())
+	}
+	for i := range n {
+		group.Go(func() error { return one(i) })
+	}
+	return group.Wait()
 }
 
 // A Team is the devices that train one model: a GPU, or several backends that
@@ -46,29 +46,40 @@ func each(ctx context.Context, n, limit int, work func(i int)) {
 type Team []*Device
 
 // OpenTeam starts at most the given number of devices, with TF32 allowed.
-func OpenTeam(name backend.Name, most int) Team {
+func OpenTeam(name backend.Name, most int) (Team, error) {
 	const mostClients = 4 // Each XLA client compiles for itself, which takes 250 MB.
 	cores := runtime.GOMAXPROCS(0)
 	size := min(most, cores, mostClients)
 	options := backend.Options{TF32: true, Threads: cores / size}
-	team := Team{Must(Open(name, options))}
-	switch team[0].Kind {
-	case backend.CPU:
-		for len(team) < size {
-			team = append(team, Must(Open(backend.CPU, options)))
-		}
-	case backend.Go:
-		// It splits a sum by how many cores are idle at the time, so only calls that
-		// keep to one core can be repeated exactly. They can share one backend.
-		team.Close()
-		team = slices.Repeat(Team{Must(Open(backend.Go, backend.Options{Threads: 1}))}, min(most, cores))
+	first, err := Open(name, options)
+	if err != nil {
+		return nil, err
 	}
-	return team
+	team := Team{first}
+	for first.Kind == backend.CPU && len(team) < size {
+		member, err := Open(backend.CPU, options)
+		if err != nil {
+			team.Close()
+			return nil, err
+		}
+		team = append(team, member)
+	}
+	if first.Kind != backend.Go {
+		return team, nil
+	}
+	// The Go backend splits a sum by how many cores are idle at the time, so only calls
+	// that keep to one core can be repeated exactly. They can share one backend.
+	team.Close()
+	shared, err := Open(backend.Go, backend.Options{Threads: 1})
+	if err != nil {
+		return nil, err
+	}
+	return slices.Repeat(Team{shared}, min(most, cores)), nil
 }
 
 // Each calls work for every member at once, and waits for all.
 func (t Team) Each(work func(member int, d *Device)) {
-	each(context.Background(), len(t), len(t), func(member int) { work(member, t[member]) })
+	Check(each(context.Background(), len(t), len(t), func(member int) error { work(member, t[member]); return nil }))
 }
 
 // Close releases every member.

@@ -62,7 +62,7 @@ func newTrainer(name backend.Name, from checkpoint) (_ *trainer, err error) {
 	defer device.Catch(&err)
 	t := &trainer{recipe: from.Recipe, seed: from.Seed, model: from.model, step: from.Step}
 	t.shards = shardsOf(t.recipe.Batch, t.model.Config().Context)
-	t.team = device.OpenTeam(name, t.shards)
+	t.team = device.Must(device.OpenTeam(name, t.shards))
 	if t.team[0].Kind == backend.CUDA {
 		t.shards = 1
 	}
