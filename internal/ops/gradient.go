@@ -3,7 +3,7 @@ package ops
 import . "github.com/gomlx/gomlx/core/graph"
 
 // A backward maps the gradient at an operation's output to those at its inputs.
-type backward func(slope *Node) []*Node
+type backward func(gradient *Node) []*Node
 
 // withGradient applies an operation that brings its own gradient.
 //
@@ -11,14 +11,14 @@ type backward func(slope *Node) []*Node
 // out every input's gradient, and a hook on each input hands its own over.
 // The automatic gradient in between is left unused, and is never compiled.
 func withGradient(operation func(inputs []*Node) (*Node, backward), inputs ...*Node) *Node {
-	var slopes []*Node
+	var gradients []*Node
 	hooked := make([]*Node, len(inputs))
 	for i, input := range inputs {
-		hooked[i] = IdentityWithCustomGradient(input, func(_, _ *Node) *Node { return slopes[i] })
+		hooked[i] = IdentityWithCustomGradient(input, func(_, _ *Node) *Node { return gradients[i] })
 	}
 	output, back := operation(hooked)
-	return IdentityWithCustomGradient(output, func(_, slope *Node) *Node {
-		slopes = back(slope)
-		return slope
+	return IdentityWithCustomGradient(output, func(_, gradient *Node) *Node {
+		gradients = back(gradient)
+		return gradient
 	})
 }

@@ -29,35 +29,25 @@ func Sum(total, term *Node) *Node {
 	return Add(total, term)
 }
 
-// GELU is the tanh form. The Go backend's fused one has a wrong gradient in compute v0.1.47.
-func GELU(x *Node) *Node {
+// NormalCDF is Φ(x), so that GELU is x·Φ(x).
+func NormalCDF(x *Node) *Node { return MulScalar(OnePlus(Erf(MulScalar(x, 1/math.Sqrt2))), 0.5) }
+
+// TanhNormalCDF is GPT-2's approximation of [NormalCDF]. The Go backend's fused
+// GELU of this form has a wrong gradient in compute v0.1.47.
+func TanhNormalCDF(x *Node) *Node {
 	inner := Mul(x, AddScalar(MulScalar(Square(x), 0.044715), 1))
-	return Mul(MulScalar(x, 0.5), OnePlus(Tanh(MulScalar(inner, math.Sqrt(2/math.Pi)))))
+	return MulScalar(OnePlus(Tanh(MulScalar(inner, math.Sqrt(2/math.Pi)))), 0.5)
 }
 
-// Largest marks the k largest entries along the last axis, and any that tie with them.
-func Largest(x *Node, k int) *Node {
-	x = StopGradient(x)
-	g := x.Graph()
-	if g.Backend().Capabilities().Operations[compute.OpTypeFusedTopK] {
-		top, _ := TopK(x, k, -1)
-		return GreaterOrEqual(x, ReduceAndKeep(top, ReduceMin, -1))
+// PickInRows narrows h [B or 1, T, ...] to one int32 index [B, 1] in each row, [B, 1, ...].
+func PickInRows(h, indices *Node) *Node {
+	switch {
+	case h.Shape().Dim(1) == 1:
+		return h
+	case h.Shape().Dim(0) == 1:
+		return InsertAxes(Gather(Squeeze(h, 0), indices), 1)
 	}
-	// XLA's TopK sorts every row in full. Stepping down from the maximum is far quicker.
-	state := []*Node{Const(g, int32(1)), ReduceAndKeep(x, ReduceMax, -1), x}
-	parameters := func(g *Graph) (rank, least, x *Node) {
-		return Parameter(g, "rank", state[0].Shape()), Parameter(g, "least", state[1].Shape()), Parameter(g, "x", state[2].Shape())
-	}
-	more := NewClosure(g, func(g *Graph) []*Node {
-		rank, _, _ := parameters(g)
-		return []*Node{LessThan(rank, Const(g, int32(k)))}
-	})
-	next := NewClosure(g, func(g *Graph) []*Node {
-		rank, least, x := parameters(g)
-		below := Where(LessThan(x, least), x, Infinity(g, x.DType(), -1))
-		return []*Node{OnePlus(rank), ReduceAndKeep(below, ReduceMax, -1), x}
-	})
-	return GreaterOrEqual(x, StopGradient(While(more, next, state...)[1]))
+	return InsertAxes(Gather(h, Concatenate([]*Node{IotaLike(indices, 0), indices}, 1)), 1)
 }
 
 // CrossEntropy is the loss in nats of each int32 target [...] under logits [..., V].

@@ -1,0 +1,72 @@
+package nn
+
+import (
+	"github.com/gomlx/compute/dtypes"
+	"github.com/gomlx/compute/shapes"
+	. "github.com/gomlx/gomlx/core/graph"
+
+	"github.com/yatbox/yatbox/internal/ops"
+)
+
+// A Stretch is attention's keys and values, each [B, G, S, E], at int32 positions [B or 1, S].
+type Stretch = ops.Stretch
+
+// Sight says what attention looks from and at. The zero value is plain causal
+// attention over rows that start at position 0.
+type Sight struct {
+	// Positions is the int32 position of each token of the stream, [B, T].
+	Positions *Node
+	// Last, if set, is an int32 index into each row, [B, 1]. Only that token asks,
+	// so from the pattern on T is 1.
+	Last *Node
+	// Recall, if set, takes the stream's own keys and values and returns all that
+	// can be attended to.
+	Recall func(own Stretch) []Stretch
+	// ShowPattern has the [Pattern] visited, which takes a slower form of attention.
+	ShowPattern bool
+}
+
+// attend returns each head's mixture of values, [B, T, H, E].
+func (f *Forward) attend(q, k, v *Node) *Node {
+	positions := f.Positions
+	if positions == nil {
+		positions = Iota(k.Graph(), shapes.Make(dtypes.Int32, 1, k.Shape().Dim(1)), 1)
+	}
+	seen := []Stretch{{Keys: Transpose(k, 1, 2), Values: Transpose(v, 1, 2), Positions: positions}}
+	if f.Recall != nil {
+		seen = f.Recall(seen[0])
+	}
+	asking := f.queried(positions)
+	if len(seen) == 1 && !f.ShowPattern && !f.Frozen {
+		return ops.Attention(q, asking, seen[0])
+	}
+	pattern := f.freeze(ops.Pattern(q, asking, seen)) // [B, H, T, S]
+	if f.ShowPattern {
+		pattern = Transpose(f.visitHeads(Pattern, Transpose(pattern, 1, 2)), 1, 2)
+	}
+	return ops.Mixture(pattern, seen)
+}
+
+// queried narrows h [B, T, ...] to the tokens that ask.
+func (s Sight) queried(h *Node) *Node {
+	if s.Last == nil {
+		return h
+	}
+	return ops.PickInRows(h, s.Last)
+}
+
+func (f *Forward) byHead(qkv *Node) (q, k, v *Node) {
+	part := func(from, heads int) *Node {
+		part := SliceAxis(qkv, -1, AxisRange(from*f.HeadWidth(), (from+heads)*f.HeadWidth()))
+		return Reshape(part, qkv.Shape().Dim(0), qkv.Shape().Dim(1), heads, f.HeadWidth())
+	}
+	return part(0, f.Heads), part(f.Heads, f.KVHeads()), part(f.Heads+f.KVHeads(), f.KVHeads())
+}
+
+func sideBySide(heads *Node) *Node {
+	return Reshape(heads, heads.Shape().Dim(0), heads.Shape().Dim(1), -1)
+}
+
+func (f *Forward) visitHeads(kind SiteKind, heads *Node) *Node {
+	return ReshapeWithShape(f.Visit(kind, sideBySide(heads), 0), heads.Shape())
+}

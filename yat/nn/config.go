@@ -1,0 +1,111 @@
+package nn
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/yatbox/yatbox/internal/bounds"
+	"github.com/yatbox/yatbox/internal/vec"
+)
+
+// Config is the shape of a transformer. The fields from Tied on say how it differs
+// from the post's, so their zero values are the post's.
+type Config struct {
+	Layers  int `json:"layers"`
+	Width   int `json:"width"`
+	Heads   int `json:"heads"`
+	Context int `json:"context"` // the most tokens that one run sees
+	// FFN and Slots describe each layer's own memory.
+	FFN         Kind    `json:"ffn"`
+	Slots       int     `json:"slots"`
+	NormEpsilon float64 `json:"norm_epsilon"`
+
+	// Tied says that the token embedding is also the unembedding.
+	Tied bool `json:"tied,omitzero"`
+	// Vocabulary is the number of embeddings, where that is not the tokenizer's size.
+	Vocabulary int `json:"vocabulary,omitzero"`
+	// RMSNorm takes the place of LayerNorm: it neither centres nor has a bias.
+	RMSNorm bool `json:"rms_norm,omitzero"`
+	// Rotary takes the place of learned positions.
+	Rotary Rotary `json:"rotary,omitzero"`
+	// Groups is the number of heads of keys and values, where heads share them.
+	Groups int `json:"groups,omitzero"`
+	// HeadSize is the width of a head, where that is not Width/Heads.
+	HeadSize int `json:"head_size,omitzero"`
+	// HeadNorms normalises each head's queries and keys.
+	HeadNorms bool `json:"head_norms,omitzero"`
+	// Parallel has the FFN read the layer's input, beside attention and not after it.
+	Parallel  bool `json:"parallel,omitzero"`
+	NoQKVBias bool `json:"no_qkv_bias,omitzero"`
+	NoMixBias bool `json:"no_mix_bias,omitzero"`
+	NoFFNBias bool `json:"no_ffn_bias,omitzero"`
+}
+
+// Limits on a model's dimensions.
+const (
+	MaxLayers     = 128
+	MaxWidth      = 8192
+	MaxContext    = 1 << 20
+	MaxSlots      = 1 << 18 // in one memory
+	MaxMemories   = 256     // in one layer
+	MaxVocabulary = 1 << 18
+	MaxParameters = 16_000_000_000
+)
+
+// HeadWidth is the width of one attention head.
+func (c Config) HeadWidth() int { return cmp.Or(c.HeadSize, c.Width/c.Heads) }
+
+// KVHeads is the number of heads of keys and values.
+func (c Config) KVHeads() int { return cmp.Or(c.Groups, c.Heads) }
+
+// WithFFN returns c with another kind of FFN, and as many slots as keep the
+// count of parameters closest to what it was.
+func (c Config) WithFFN(kind Kind) Config {
+	size := func(kind Kind, slots int) int {
+		return sizeOf((&Store{Kind: kind, Unbiased: c.NoFFNBias}).fields(c.Width, slots))
+	}
+	fixed := size(kind, 0)
+	c.FFN, c.Slots = kind, int(math.Round(float64(size(c.FFN, c.Slots)-fixed)/float64(size(kind, 1)-fixed)))
+	return c
+}
+
+// Size is the number of parameters, with a tokenizer of so many tokens.
+func (c Config) Size(tokens int) int {
+	return sizeOf(Blank(c).Fields(cmp.Or(c.Vocabulary, tokens)))
+}
+
+func sizeOf(fields []Field) (size int) {
+	for _, field := range fields {
+		size += vec.Size(field.Shape)
+	}
+	return size
+}
+
+// Check returns an error if no model has this shape and a tokenizer of so many tokens.
+func (c Config) Check(tokens int) error {
+	if c.FFN != ExactGELU && !slices.Contains(FFNKinds(), c.FFN) {
+		return fmt.Errorf("unknown FFN kind %q; use one of %v", c.FFN, FFNKinds())
+	}
+	err := cmp.Or(
+		bounds.Check("the number of layers", c.Layers, 1, MaxLayers),
+		bounds.Check("the width", c.Width, 2, MaxWidth),
+		bounds.Check("the number of heads", c.Heads, 1, c.Width),
+		bounds.Check("the number of heads of keys and values", c.KVHeads(), 1, c.Heads),
+		bounds.Check("the width of a head", c.HeadSize, 0, MaxWidth),
+		bounds.Check("the context", c.Context, 1, MaxContext),
+		bounds.Check("the number of slots", c.Slots, 1, MaxSlots),
+		bounds.Check("the size of the vocabulary", cmp.Or(c.Vocabulary, tokens), max(tokens, 2), MaxVocabulary))
+	switch {
+	case err != nil:
+		return err
+	case c.HeadSize == 0 && c.Width%c.Heads != 0:
+		return fmt.Errorf("%d heads don't divide the width %d", c.Heads, c.Width)
+	case c.Heads%c.KVHeads() != 0:
+		return fmt.Errorf("%d heads of keys and values don't divide the %d heads", c.KVHeads(), c.Heads)
+	case !(c.NormEpsilon > 0 && c.NormEpsilon < 1):
+		return fmt.Errorf("the norm's epsilon is %g; it must lie between 0 and 1", c.NormEpsilon)
+	}
+	return cmp.Or(c.Rotary.check(c.HeadWidth()), bounds.Check("the number of parameters", c.Size(tokens), 1, MaxParameters))
+}

@@ -1,0 +1,81 @@
+package nn
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/yatbox/yatbox/internal/bounds"
+)
+
+// A SiteKind is a place inside a layer, with one vector per position.
+type SiteKind string
+
+// The sites of a layer.
+const (
+	Input           SiteKind = "input"            // the residual stream entering the layer
+	Queries         SiteKind = "queries"          // head by head, after any norm and rotation
+	Keys            SiteKind = "keys"             // attention's, likewise
+	Values          SiteKind = "values"           // attention's, head by head
+	Pattern         SiteKind = "pattern"          // each head's attention to each position
+	Heads           SiteKind = "heads"            // the attention heads side by side, before they are mixed
+	AttentionOutput SiteKind = "attention_output" // what attention adds to the stream
+	Middle          SiteKind = "middle"           // the stream with that added
+	FFNInput        SiteKind = "ffn_input"        // the normalised stream, which is compared with the keys
+	Preactivation   SiteKind = "preactivation"    // each slot's score before its nonlinearity; a gated slot's gate
+	Slots           SiteKind = "slots"            // how strongly each slot fires, straight through the layer's memories
+	FFNOutput       SiteKind = "ffn_output"       // what the FFN adds to the stream
+	Residual        SiteKind = "residual"         // the stream leaving the layer
+)
+
+// SiteKinds lists the sites of a layer, in the order in which they are computed.
+func SiteKinds() [13]SiteKind {
+	return [...]SiteKind{Input, Queries, Keys, Values, Pattern, Heads, AttentionOutput, Middle, FFNInput, Preactivation, Slots, FFNOutput, Residual}
+}
+
+// Order is the kind's index in [SiteKinds], or −1.
+func (k SiteKind) Order() int {
+	kinds := SiteKinds()
+	return slices.Index(kinds[:], k)
+}
+
+// A Site is a place in a model that a run can record or edit.
+type Site struct {
+	Layer int      `json:"layer"`
+	Kind  SiteKind `json:"kind"`
+}
+
+// At returns the site of this kind in a layer.
+func (k SiteKind) At(layer int) Site { return Site{layer, k} }
+
+// Axes says how a site's vector is laid out: Units heads, slots or dimensions, of Each entries.
+type Axes struct {
+	Unit        string
+	Units, Each int
+}
+
+// Width is the length of the vector.
+func (a Axes) Width() int { return a.Units * a.Each }
+
+// Axes returns the layout of a site, which must exist, in a row of the given length.
+func (w *Weights) Axes(site Site, length int) Axes {
+	switch c := w.Config; site.Kind {
+	case Queries, Heads:
+		return Axes{"head", c.Heads, c.HeadWidth()}
+	case Keys, Values:
+		return Axes{"head", c.KVHeads(), c.HeadWidth()}
+	case Pattern:
+		return Axes{"head", c.Heads, length}
+	case Preactivation, Slots:
+		return Axes{"slot", w.Blocks[site.Layer].Slots(), 1}
+	default:
+		return Axes{"dimension", c.Width, 1}
+	}
+}
+
+// CheckSite returns an error, with the valid range, if there is no such site.
+func (w *Weights) CheckSite(site Site) error {
+	if site.Kind.Order() < 0 {
+		return fmt.Errorf("unknown site %q; use one of %v", site.Kind, SiteKinds())
+	}
+	return bounds.Check("the layer", site.Layer, 0, len(w.Blocks)-1)
+}

@@ -1,0 +1,125 @@
+package nn
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	. "github.com/gomlx/gomlx/core/graph"
+	"github.com/gomlx/gomlx/ml/layers/activation"
+
+	"github.com/yatbox/yatbox/internal/bounds"
+	"github.com/yatbox/yatbox/internal/ops"
+)
+
+// A Kind says how a memory compares its input x with its keys.
+type Kind string
+
+// The kinds of memory. With s = x·Keys + KeyBias:
+const (
+	Yat       Kind = "yat"        // [Kernel] of x and each key
+	ReLU      Kind = "relu"       // max(s, 0)
+	GELU      Kind = "gelu"       // GPT-2's tanh form of GELU(s)
+	ExactGELU Kind = "exact_gelu" // s·Φ(s)
+	SwiGLU    Kind = "swiglu"     // SiLU(x·Gates) ⊙ s, which has either sign
+	Sparse    Kind = "topk"       // TopK: max(s, 0) for the K largest of s and their ties, else 0
+	JumpReLU  Kind = "jumprelu"   // max(s, 0) where s exceeds Threshold, else 0
+	Nearest   Kind = "nearest"    // 1 for the key nearest in angle to x − Centre, if the cosine exceeds Threshold
+)
+
+// FFNKinds lists the kinds that a transformer can be trained with.
+func FFNKinds() []Kind { return []Kind{Yat, ReLU, GELU, SwiGLU} }
+
+// A Store is a set of slots, each a key and a value. Its output is
+// Activate(x)·Values + Bias, and only [Forward.Activate] differs between kinds.
+type Store struct {
+	Kind Kind `json:"kind"`
+	// K is how many slots of a Sparse store fire at once.
+	K int `json:"k,omitzero"`
+	// Unbiased says that KeyBias and Bias are nil, as they always are for Yat and Nearest.
+	Unbiased bool `json:"unbiased,omitzero"`
+
+	Keys   *Tensor `json:"-"` // [D, U], a key in each column
+	Values *Tensor `json:"-"` // [U, D], a value in each row
+
+	KeyBias *Tensor `json:"-"` // [U]
+	Bias    *Tensor `json:"-"` // [D]
+	// Offset and Epsilon are the Yat kernel's b and ε before the softplus; see [Unsoftplus].
+	Offset    *Tensor `json:"-"` // scalar
+	Epsilon   *Tensor `json:"-"` // scalar
+	Gates     *Tensor `json:"-"` // [D, U]; SwiGLU's second key
+	Threshold *Tensor `json:"-"` // [U]; JumpReLU and Nearest
+	Centre    *Tensor `json:"-"` // [D]; Nearest
+}
+
+// Slots is the number of slots.
+func (s Store) Slots() int { return s.Values.Rows() }
+
+// Activate returns how strongly x [..., D] fires each slot, [..., U]. First is the
+// number of the store's first slot in its layer.
+func (f *Forward) Activate(s Store, x *Node, first int) *Node {
+	visit := func(h *Node) *Node { return f.Visit(Preactivation, h, first) }
+	switch s.Kind {
+	case Yat:
+		score, distance := kernelParts(x, f.Nodes[s.Keys], Softplus(f.Nodes[s.Offset]), Softplus(f.Nodes[s.Epsilon]))
+		if score = visit(score); f.Frozen {
+			return Mul(score, StopGradient(Div(score, distance)))
+		}
+		return Div(Square(score), distance)
+	case Nearest:
+		return f.nearest(s, x, visit)
+	case SwiGLU:
+		gate := visit(f.Linear(Linear{Weight: s.Gates}, x))
+		product := Mul(Mul(gate, f.freeze(Sigmoid(gate))), f.Linear(Linear{s.Keys, s.KeyBias}, x))
+		if f.Frozen { // Each factor gets half the gradient.
+			return MulScalar(Add(product, StopGradient(product)), 0.5)
+		}
+		return product
+	}
+	score := visit(f.Linear(Linear{s.Keys, s.KeyBias}, x))
+	switch s.Kind {
+	case GELU:
+		return Mul(score, f.freeze(ops.TanhNormalCDF(score)))
+	case ExactGELU:
+		return Mul(score, f.freeze(ops.NormalCDF(score)))
+	case Sparse:
+		return Where(ops.Largest(score, s.K), activation.Relu(score), ZerosLike(score))
+	case JumpReLU:
+		return Where(GreaterThan(score, f.along(s.Threshold, score)), activation.Relu(score), ZerosLike(score))
+	default:
+		return activation.Relu(score)
+	}
+}
+
+func (s *Store) fields(width, slots int) []Field {
+	all := []Field{field("keys", KeyMatrix, &s.Keys, width, slots), field("values", ValueMatrix, &s.Values, slots, width)}
+	switch {
+	case s.Kind == Yat:
+		all = append(all, field("offset", KernelOffset, &s.Offset), field("epsilon", KernelEpsilon, &s.Epsilon))
+	case s.Kind == Nearest:
+		all = append(all, field("centre", Bias, &s.Centre, width))
+	case !s.Unbiased:
+		all = append(all, field("key_bias", Bias, &s.KeyBias, slots), field("bias", Bias, &s.Bias, width))
+	}
+	switch s.Kind {
+	case SwiGLU:
+		all = append(all, field("gates", GateMatrix, &s.Gates, width, slots))
+	case JumpReLU, Nearest:
+		all = append(all, field("threshold", Bias, &s.Threshold, slots))
+	}
+	return all
+}
+
+func (s Store) check() error {
+	switch {
+	case !slices.Contains(append(FFNKinds(), ExactGELU, Sparse, JumpReLU, Nearest), s.Kind):
+		return fmt.Errorf("unknown kind of memory %q", s.Kind)
+	case s.Values == nil || len(s.Values.shape) != 2:
+		return errors.New("a memory's values must be a matrix")
+	case s.Kind == Sparse:
+		if err := bounds.Check("k", s.K, 1, s.Slots()); err != nil {
+			return err
+		}
+	}
+	return bounds.Check("the number of slots", s.Slots(), 1, MaxSlots)
+}
