@@ -1,0 +1,77 @@
+package engine
+
+import (
+	"cmp"
+	"runtime"
+
+	"github.com/gomlx/gomlx/core/graph"
+
+	"github.com/yatbox/yatbox/internal/device"
+	"github.com/yatbox/yatbox/yat/nn"
+)
+
+// A call gathers the inputs of a program, in the order in which its Build takes them.
+type call struct {
+	runtime *Runtime
+	inputs  []device.Array
+	owned   []device.Array
+	tensors []*nn.Tensor // kept alive, since their arrays go when they do
+	err     error
+}
+
+func (c *call) weights(tensors ...*nn.Tensor) {
+	for _, t := range tensors {
+		array, err := c.runtime.resident(t)
+		c.inputs, c.tensors, c.err = append(c.inputs, array), append(c.tensors, t), cmp.Or(c.err, err)
+	}
+}
+
+// borrow adds arrays that outlive the call.
+func (c *call) borrow(arrays ...device.Array) { c.inputs = append(c.inputs, arrays...) }
+
+// own adds arrays that are released with the call.
+func (c *call) own(arrays ...device.Array) {
+	c.borrow(arrays...)
+	c.owned = append(c.owned, arrays...)
+}
+
+// run runs a program on the inputs and then on more, which it borrows. The caller releases the outputs.
+func (c *call) run(program device.Program, more ...device.Array) ([]device.Array, error) {
+	if c.err != nil {
+		return nil, c.err
+	}
+	defer runtime.KeepAlive(c.tensors)
+	return c.runtime.Device.Run(program, append(c.inputs, more...)...)
+}
+
+func (c *call) release() { device.Release(c.owned...) }
+
+// download brings the outputs of a program that did not fail to the host, and releases them.
+func download(arrays []device.Array, err error) ([]*nn.Tensor, error) {
+	defer device.Release(arrays...)
+	tensors := make([]*nn.Tensor, len(arrays))
+	for i := 0; i < len(arrays) && err == nil; i++ {
+		tensors[i], err = tensorOf(arrays[i])
+	}
+	return tensors, err
+}
+
+func tensorOf(array device.Array) (*nn.Tensor, error) {
+	values, err := array.Floats()
+	if err != nil {
+		return nil, err
+	}
+	return nn.NewTensor(values, array.Shape()...), nil
+}
+
+// A queue hands out a program's inputs in order.
+type queue []*graph.Node
+
+func (q *queue) next() (node *graph.Node) {
+	node, *q = (*q)[0], (*q)[1:]
+	return node
+}
+
+func (q *queue) stretch() nn.Stretch {
+	return nn.Stretch{Keys: q.next(), Values: q.next(), Positions: q.next()}
+}

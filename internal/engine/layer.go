@@ -1,0 +1,170 @@
+package engine
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/gomlx/gomlx/core/autodiff"
+	. "github.com/gomlx/gomlx/core/graph"
+
+	"github.com/yatbox/yatbox/internal/ops"
+	"github.com/yatbox/yatbox/yat/nn"
+)
+
+// A siteSet has a bit for each of [nn.SiteKinds].
+type siteSet uint16
+
+func setOf(kind nn.SiteKind) siteSet { return 1 << kind.Order() }
+
+func (s siteSet) has(kind nn.SiteKind) bool { return s&setOf(kind) != 0 }
+
+func (s siteSet) kinds() []nn.SiteKind {
+	all := nn.SiteKinds()
+	return slices.DeleteFunc(all[:], func(kind nn.SiteKind) bool { return !s.has(kind) })
+}
+
+func sitesIn(layer int, sites []nn.Site) (set siteSet) {
+	for _, site := range sites {
+		if site.Layer == layer {
+			set |= setOf(site.Kind)
+		}
+	}
+	return set
+}
+
+// A layerProgram is one layer with its edits. Weights are inputs, so it serves every layer.
+//
+// Its inputs are the weights, a scale and a shift for each edited site, the
+// positions and their turns, each row's last index, any past and any recent
+// stretch, and the stream. Its outputs are the stream, the tapped sites, and the
+// recent stretch with the new token in it.
+type layerProgram struct {
+	nn.Layout
+	edited, tapped siteSet
+	tapLast        bool // taps give only each row's last position
+	narrow         bool // after the keys and values, only that position is computed
+	past, recent   bool
+}
+
+// A builtLayer is a layer's graph.
+type builtLayer struct {
+	input, output, last *Node
+	sites               map[nn.SiteKind]map[int]*Node // by first slot
+	recent              []*Node
+}
+
+// site returns a site memory by memory.
+func (l *builtLayer) site(kind nn.SiteKind) (parts []*Node) {
+	for _, first := range slices.Sorted(maps.Keys(l.sites[kind])) {
+		parts = append(parts, l.sites[kind][first])
+	}
+	return parts
+}
+
+func (p layerProgram) Build(inputs []*Node) []*Node {
+	l, _ := p.forward(inputs, false)
+	outputs := []*Node{l.output}
+	for _, kind := range p.tapped.kinds() {
+		h := Concatenate(l.site(kind), -1)
+		if p.tapLast {
+			h = ops.PickInRows(h, l.last)
+		}
+		outputs = append(outputs, h)
+	}
+	return append(outputs, l.recent...)
+}
+
+func (p layerProgram) forward(inputs []*Node, frozen bool) (*builtLayer, queue) {
+	block, f, rest := p.Bind(inputs)
+	in, l := queue(rest), &builtLayer{sites: map[nn.SiteKind]map[int]*Node{}}
+	edits := map[nn.SiteKind][2]*Node{}
+	for _, kind := range p.edited.kinds() {
+		edits[kind] = [2]*Node{in.next(), in.next()}
+	}
+	f.Visit = func(kind nn.SiteKind, h *Node, first int) *Node {
+		if edit, ok := edits[kind]; ok {
+			part := AxisRange(first, first+h.Shape().Dim(-1))
+			h = Add(Mul(h, SliceAxis(edit[0], -1, part)), SliceAxis(edit[1], -1, part))
+		}
+		if p.tapped.has(kind) { // A node of its own, so that its gradient counts no other use of h.
+			h = IdentityWithCustomGradient(h, func(_, gradient *Node) *Node { return gradient })
+		}
+		if l.sites[kind] == nil {
+			l.sites[kind] = map[int]*Node{}
+		}
+		l.sites[kind][first] = h
+		return h
+	}
+	f.Frozen, f.ShowPattern, f.Positions = frozen, (p.edited | p.tapped).has(nn.Pattern), in.next()
+	if p.Rotary.Width > 0 {
+		f.Turns = in.next()
+	}
+	if l.last = in.next(); p.narrow {
+		f.Last = l.last
+	}
+	f.Recall = p.recall(&in, l)
+	l.input = in.next()
+	l.output = f.Block(block, l.input)
+	return l, in
+}
+
+// recall puts the past before a layer's own keys and values. In a generation those
+// go into a free place of the recent stretch, which the input after it marks with a 1.
+func (p layerProgram) recall(in *queue, l *builtLayer) func(nn.Stretch) []nn.Stretch {
+	var past []nn.Stretch
+	if p.past {
+		past = append(past, in.stretch())
+	}
+	if !p.recent {
+		return func(own nn.Stretch) []nn.Stretch { return append(past, own) }
+	}
+	recent, place := in.stretch(), in.next()
+	return func(own nn.Stretch) []nn.Stretch {
+		recent.Keys, recent.Values = Add(recent.Keys, Mul(own.Keys, place)), Add(recent.Values, Mul(own.Values, place))
+		l.recent = []*Node{recent.Keys, recent.Values}
+		return append(past, recent)
+	}
+}
+
+// A backwardProgram runs a layer again, and takes a gradient at one of its sites,
+// which is its last input, back to the tapped sites and then to the layer's input.
+type backwardProgram struct {
+	layerProgram
+	from           nn.SiteKind
+	frozen, onward bool
+}
+
+func (p backwardProgram) Build(inputs []*Node) (outputs []*Node) {
+	l, in := p.forward(inputs, p.frozen)
+	var wanted []*Node
+	for _, kind := range p.tapped.kinds() {
+		wanted = append(wanted, l.site(kind)...)
+	}
+	if p.onward {
+		wanted = append(wanted, l.input)
+	}
+	gradients := autodiff.Gradient(ReduceAllSum(Mul(Concatenate(l.site(p.from), -1), in.next())), wanted...)
+	for _, kind := range p.tapped.kinds() {
+		count := len(l.sites[kind])
+		outputs, gradients = append(outputs, Concatenate(gradients[:count], -1)), gradients[count:]
+	}
+	return append(outputs, gradients...)
+}
+
+// layerCall begins the call of a layer: its weights, and its edits.
+func (b *batch) layerCall(layer int, narrow bool) (layerProgram, *call) {
+	block, c := &b.Blocks[layer], &call{runtime: b.Runtime}
+	p := layerProgram{Layout: block.Layout(b.Config), narrow: narrow, past: b.past > 0}
+	c.weights(nn.Tensors(block.Fields(b.Config))...)
+	for _, row := range b.rows {
+		for _, edit := range row.Edits {
+			if edit.Site.Layer == layer {
+				p.edited |= setOf(edit.Site.Kind)
+			}
+		}
+	}
+	for _, kind := range p.edited.kinds() {
+		c.own(b.packEdits(kind.At(layer), narrow && kind.Order() >= nn.Pattern.Order())...)
+	}
+	return p, c
+}

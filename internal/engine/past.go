@@ -1,0 +1,89 @@
+package engine
+
+import (
+	"math"
+	"slices"
+
+	"github.com/yatbox/yatbox/internal/device"
+	"github.com/yatbox/yatbox/internal/memory"
+	"github.com/yatbox/yatbox/yat/nn"
+)
+
+// never is the position of an empty place, which no query has reached.
+const never = math.MaxInt32
+
+// A shelf is one layer's keys and values on the host, each [B, G, S, E].
+type shelf struct {
+	shape         []int
+	keysAndValues [2][]float32
+}
+
+func (b *batch) newShelf(places int) shelf {
+	size := b.height * b.Config.KVHeads() * places * b.Config.HeadWidth()
+	return shelf{[]int{b.height, b.Config.KVHeads(), places, b.Config.HeadWidth()}, [2][]float32{memory.Floats(size), memory.Floats(size)}}
+}
+
+// put lays a layer of a row's past in its first places.
+func (s shelf) put(row int, past *nn.Past, layer int) {
+	groups, places, width := s.shape[1], s.shape[2], s.shape[3]
+	for i, recorded := range []*nn.Tensor{past.Keys[layer], past.Values[layer]} {
+		for position := range past.Length {
+			for g := range groups {
+				copy(s.keysAndValues[i][((row*groups+g)*places+position)*width:], recorded.Row(position)[g*width:][:width])
+			}
+		}
+	}
+}
+
+// lay copies the first count places of other into s, from a place on.
+func (s shelf) lay(from int, other shelf, count int) {
+	width := s.shape[3]
+	for i, values := range other.keysAndValues {
+		for head := range s.shape[0] * s.shape[1] {
+			copy(s.keysAndValues[i][(head*s.shape[2]+from)*width:], values[head*other.shape[2]*width:][:count*width])
+		}
+	}
+}
+
+func (s shelf) share(d *device.Device) []device.Array {
+	return []device.Array{d.Share(s.keysAndValues[0], s.shape...), d.Share(s.keysAndValues[1], s.shape...)}
+}
+
+// A ledger is the position of the token in each place of a shelf, [B, S].
+type ledger [][]int32
+
+func (b *batch) newLedger(places int) ledger {
+	l := make(ledger, b.height)
+	for i := range l {
+		l[i] = slices.Repeat([]int32{never}, places)
+	}
+	return l
+}
+
+// count enters a row's first tokens, in order.
+func (l ledger) count(row, tokens int) {
+	for position := range tokens {
+		l[row][position] = int32(position)
+	}
+}
+
+func (l ledger) upload(d *device.Device) device.Array {
+	return device.Upload(d, slices.Concat(l...), len(l), len(l[0]))
+}
+
+// frameCall is [batch.layerCall] with all but the stream.
+func (b *batch) frameCall(layer int, narrow bool) (layerProgram, *call) {
+	p, c := b.layerCall(layer, narrow)
+	c.borrow(b.frame...)
+	if p.past {
+		past, positions := b.newShelf(b.past), b.newLedger(b.past)
+		for i, row := range b.rows {
+			if row.First() > 0 {
+				past.put(i, row.Past, layer)
+				positions.count(i, row.First())
+			}
+		}
+		c.own(append(past.share(b.Device), positions.upload(b.Device))...)
+	}
+	return p, c
+}
