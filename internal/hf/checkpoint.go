@@ -1,0 +1,126 @@
+package hf
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/tensorfile"
+	"github.com/yatbox/yatbox/yat/nn"
+)
+
+const weightsFile, indexFile = "model.safetensors", "model.safetensors.index.json"
+
+// shards lists the files of a folder's weights.
+func shards(dir string) ([]string, error) {
+	if exists(dir, weightsFile) {
+		return []string{weightsFile}, nil
+	}
+	var index struct {
+		Files map[string]string `json:"weight_map"`
+	}
+	if err := data.ReadJSON(filepath.Join(dir, indexFile), &index); errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("there is no %s, and weights in a pickle such as pytorch_model.bin can't be read; load the model in transformers and call save_pretrained", weightsFile)
+	} else if err != nil {
+		return nil, err
+	}
+	files := slices.Compact(slices.Sorted(maps.Values(index.Files)))
+	if i := slices.IndexFunc(files, func(file string) bool { return !filepath.IsLocal(file) }); i >= 0 {
+		return nil, fmt.Errorf("%s names the file %q, which is outside the model's folder", indexFile, files[i])
+	}
+	return files, nil
+}
+
+// A checkpoint finds a tensor by its name, less the architecture's base.
+type checkpoint map[string]stored
+
+type stored struct {
+	*tensorfile.Reader
+	name string
+}
+
+func (c checkpoint) shape(name string) ([]int, error) {
+	if c[name].Reader == nil {
+		return nil, fmt.Errorf("tensor %q is missing; the checkpoint must be a whole causal language model", name)
+	}
+	return c[name].Shape(c[name].name)
+}
+
+// read returns the weights in a folder.
+func (a architecture) read(ctx context.Context, dir string, config nn.Config) (*nn.Weights, error) {
+	files, err := shards(dir)
+	if err != nil {
+		return nil, err
+	}
+	c := checkpoint{}
+	for _, file := range files {
+		reader, err := tensorfile.Open(filepath.Join(dir, file))
+		if err != nil {
+			return nil, err
+		}
+		defer reader.Close()
+		for _, name := range reader.Names() {
+			c[strings.TrimPrefix(name, a.base)] = stored{reader, name}
+		}
+	}
+	// As in transformers, a tied model may store either table, and is not tied if it stores two that differ.
+	tensors, tied := a.tensors(config), config.Tied
+	if _, stored := c[tensors["tokens"].names[0]]; tied && !stored {
+		tensors["tokens"] = tensors["unembedding"]
+	} else if _, both := c[tensors["unembedding"].names[0]]; both {
+		config.Tied = false
+	}
+	weights := nn.Blank(config)
+	if err := a.fill(ctx, c, tensors, weights.Fields(config.Vocabulary)); err != nil {
+		return nil, err
+	}
+	weights.Config.Tied = config.Tied || tied && slices.Equal(weights.Tokens.Values(), weights.Unembedding.Values())
+	return weights, nil
+}
+
+// buffers are what older versions of transformers saved beside the weights.
+var buffers = regexp.MustCompile(`\.(attn|attention)\.(masked_)?bias$|\.inv_freq$`)
+
+// fill checks that the checkpoint has exactly the fields' tensors, and then reads them.
+func (a architecture) fill(ctx context.Context, c checkpoint, tensors map[string]source, fields []nn.Field) error {
+	sources, unused := make([]source, len(fields)), maps.Clone(c)
+	for i, field := range fields {
+		sources[i] = tensors[field.Local]
+		sources[i].names = slices.Clone(sources[i].names)
+		for j := range sources[i].names {
+			if field.Layer >= 0 {
+				sources[i].names[j] = fmt.Sprintf(a.layer, field.Layer) + sources[i].names[j]
+			}
+			delete(unused, sources[i].names[j])
+		}
+		if _, err := sources[i].rows(c, field.Shape); err != nil {
+			return err
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(unused)) {
+		if !buffers.MatchString(name) {
+			return fmt.Errorf("tensor %q has no place in the model that config.json describes; the two don't belong together", unused[name].name)
+		}
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i, field := range fields {
+		group.Go(func() (err error) {
+			if err = ctx.Err(); err == nil {
+				*field.Tensor, err = sources[i].read(c, field.Shape)
+			}
+			return err
+		})
+	}
+	return group.Wait()
+}
