@@ -1,0 +1,52 @@
+package hf
+
+import (
+	"slices"
+
+	"github.com/yatbox/yatbox/yat/nn"
+)
+
+var llama = architecture{base: "model.", layer: "layers.%d.", config: llamaConfig, tensors: llamaTensors}
+
+func llamaConfig(s *settings) nn.Config {
+	s.unset("mlp_bias", "rope_interleaved", "use_sliding_window")
+	if slices.ContainsFunc(setting(s, "layer_types", []string(nil)), func(kind string) bool { return kind != "full_attention" }) {
+		s.refuse("layer_types", "use a model with full attention in every layer")
+	}
+	if name := setting(s, "hidden_act", "silu"); name != "silu" && name != "swish" {
+		s.refuse("hidden_act", "use a model with silu")
+	}
+	biased := setting(s, "attention_bias", false)
+	c := nn.Config{
+		Layers: setting(s, "num_hidden_layers", 32), Width: setting(s, "hidden_size", 4096), Context: setting(s, "max_position_embeddings", 2048),
+		Heads: max(setting(s, "num_attention_heads", 32), 1), Groups: setting(s, "num_key_value_heads", 0), HeadSize: setting(s, "head_dim", 0),
+		FFN: nn.SwiGLU, Slots: setting(s, "intermediate_size", 11008),
+		RMSNorm: true, NormEpsilon: setting(s, "rms_norm_eps", 1e-6),
+		Tied: setting(s, "tie_word_embeddings", false), Vocabulary: setting(s, "vocab_size", 32000),
+		NoQKVBias: !biased, NoMixBias: !biased, NoFFNBias: true,
+	}
+	c.Rotary = s.rotary(c.HeadWidth(), setting(s, "rope_theta", 10000.0), setting(s, "partial_rotary_factor", 1.0))
+	if c.Rotary.Width != c.HeadWidth() {
+		s.refuse("partial_rotary_factor", "use a model that turns the whole of each head")
+	}
+	return c
+}
+
+func llamaTensors(nn.Config) map[string]source {
+	return map[string]source{
+		"tokens":              plain("embed_tokens.weight"),
+		"attention_norm.gain": plain("input_layernorm.weight"),
+		"qkv.weight":          transposed("self_attn.q_proj.weight", "self_attn.k_proj.weight", "self_attn.v_proj.weight"),
+		"qkv.bias":            plain("self_attn.q_proj.bias", "self_attn.k_proj.bias", "self_attn.v_proj.bias"),
+		"query_norm.gain":     plain("self_attn.q_norm.weight"),
+		"key_norm.gain":       plain("self_attn.k_norm.weight"),
+		"mix.weight":          transposed("self_attn.o_proj.weight"),
+		"mix.bias":            plain("self_attn.o_proj.bias"),
+		"ffn_norm.gain":       plain("post_attention_layernorm.weight"),
+		"memories.0.gates":    transposed("mlp.gate_proj.weight"),
+		"memories.0.keys":     transposed("mlp.up_proj.weight"),
+		"memories.0.values":   transposed("mlp.down_proj.weight"),
+		"final_norm.gain":     plain("norm.weight"),
+		"unembedding":         plain("lm_head.weight"),
+	}
+}
