@@ -14,9 +14,9 @@ import (
 	"testing"
 
 	"github.com/yatbox/yatbox/data"
-	"github.com/yatbox/yatbox/internal/device"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // Reference returns the path of a file in $YATBOX_REFERENCE. Without that folder
@@ -39,7 +39,12 @@ func need(t testing.TB, variable, what string) {
 }
 
 // Must returns value. An error panics, which fails the test and shows where.
-func Must[T any](value T, err error) T { return device.Must(value, err) }
+func Must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
 
 // Post returns the post's own model.
 func Post(t testing.TB) *yat.Model {
@@ -63,14 +68,23 @@ func GPT2(t testing.TB) *yat.Model {
 	return Must(gpt2())
 }
 
-// TinyGPT2Dir is a GPT-2 of 2 layers and width 16 with random weights, as transformers saved it.
-func TinyGPT2Dir() string {
+// Families are the architectures of pretrained models, as transformers names them.
+var Families = []string{"gpt2", "llama", "qwen2", "qwen3", "gpt_neox"}
+
+// TinyDir is a family's checkpoint of 2 layers and width 16 with random weights, as transformers saved it.
+func TinyDir(family string) string {
 	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "testdata", "tiny-gpt2")
+	return filepath.Join(filepath.Dir(file), "testdata", "tiny-"+family)
 }
 
+// TinyOf opens [TinyDir].
+func TinyOf(family string) *yat.Model { return Must(yat.Open(context.Background(), TinyDir(family))) }
+
+// TinyGPT2Dir is [TinyDir] of GPT-2.
+func TinyGPT2Dir() string { return TinyDir("gpt2") }
+
 // TinyGPT2 opens [TinyGPT2Dir].
-func TinyGPT2() *yat.Model { return Must(yat.Open(context.Background(), TinyGPT2Dir())) }
+func TinyGPT2() *yat.Model { return TinyOf("gpt2") }
 
 // TinyConfig is small enough to compile and train in a moment.
 func TinyConfig(kind yat.Kind) yat.Config {
@@ -81,9 +95,9 @@ func TinyConfig(kind yat.Kind) yat.Config {
 // random, gains and biases too, so that leaving one out shows.
 func Tiny(kind yat.Kind, seed uint64) *yat.Model {
 	rng := rand.New(rand.NewPCG(seed, 0))
-	return Must(yat.New(TinyConfig(kind), data.CharsOf(data.Soliloquy), func(name string, shape []int) (*yat.Tensor, error) {
+	return Must(yat.New(TinyConfig(kind), data.CharsOf(data.Soliloquy), func(p yat.Parameter, shape []int) (*yat.Tensor, error) {
 		return Random(rng, 0.3, shape...).Edited(func(values []float32) {
-			if strings.HasSuffix(name, "gain") {
+			if p.Role == nn.Gain {
 				vec.AddScaled(values, 1, yat.Filled(1, shape...).Values())
 			}
 		}), nil
@@ -143,6 +157,8 @@ func Err[T any](_ T, err error) error { return err }
 func File(t testing.TB, name, content string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), name)
-	device.Check(os.WriteFile(path, []byte(content), 0o600))
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
 	return path
 }

@@ -1,0 +1,198 @@
+package yat_test
+
+import (
+	"context"
+	"encoding/json"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/yatbox/yatbox/data"
+	. "github.com/yatbox/yatbox/internal/testenv"
+	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
+)
+
+func allSites(layer int) (sites []yat.Site) {
+	for _, kind := range nn.SiteKinds() {
+		sites = append(sites, kind.At(layer))
+	}
+	return sites
+}
+
+func record(model *yat.Model, row yat.Row, sites ...yat.Site) yat.Recording {
+	return Must(model.Run(context.Background(), yat.Pass{Rows: []yat.Row{row}, Record: sites}))
+}
+
+func TestSitesFollowFromEachOther(t *testing.T) {
+	for _, family := range []string{"qwen3", "llama", "gpt_neox"} {
+		model := TinyOf(family)
+		tokens, c := Must(model.Encode("The town met")), model.Config()
+		run, last, width := record(model, yat.Row{Tokens: tokens}, allSites(1)...), len(tokens)-1, c.HeadWidth()
+		at := func(kind yat.SiteKind, position int) []float32 { return run[kind.At(1)][0].Row(position) }
+		var pattern []float64
+		heads := make([]float32, c.Heads*width)
+		for head := range c.Heads {
+			shared, scores := head/(c.Heads/c.KVHeads())*width, make([]float32, len(tokens))
+			for position := range tokens {
+				scores[position] = float32(vec.Dot(at(yat.Queries, last)[head*width:][:width], at(yat.Keys, position)[shared:][:width]))
+			}
+			for position, share := range vec.Softmax(scores, math.Sqrt(float64(width))) {
+				pattern = append(pattern, share)
+				vec.AddScaled(heads[head*width:][:width], share, at(yat.Values, position)[shared:][:width])
+			}
+		}
+		AllNear(t, "pattern", at(yat.Pattern, last), pattern, 1e-5)
+		AllNear(t, "heads", at(yat.Heads, last), heads, 1e-5)
+		AllNear(t, "middle", vec.Minus(at(yat.Middle, last), at(yat.Input, last)), at(yat.AttentionOutput, last), 1e-5)
+		AllNear(t, "residual", vec.Minus(at(yat.Residual, last), at(yat.Middle, last)), at(yat.FFNOutput, last), 1e-5)
+		if c.FFN == yat.ExactGELU {
+			s := float64(at(yat.Preactivation, last)[5])
+			Near(t, "slot", float64(at(yat.Slots, last)[5]), s*math.Erfc(-s/math.Sqrt2)/2, 1e-5)
+		}
+		narrow := Must(model.Run(t.Context(), yat.Pass{Rows: yat.Rows(tokens), Record: allSites(1), LastOnly: true}))
+		for site := range run {
+			AllNear(t, "only the last "+string(site.Kind), narrow[site][0].Values(), at(site.Kind, last), 1e-5)
+		}
+	}
+}
+
+func TestAnEditCanNameHeads(t *testing.T) {
+	model := TinyOf("llama")
+	tokens := Must(model.Encode("The town met"))
+	mask := slices.Concat(slices.Repeat([]float32{1}, 16), make([]float32, 8), slices.Repeat([]float32{1}, 8))
+	logits := Must(model.NextLogits(t.Context(),
+		yat.Row{Tokens: tokens, Edits: []yat.Edit{{Site: yat.Heads.At(1), Position: yat.Everywhere, Scale: mask}}},
+		yat.Row{Tokens: tokens, Edits: []yat.Edit{Must(model.HeadGain(1, 2, 0))}},
+		yat.Row{Tokens: tokens, Edits: []yat.Edit{{Site: yat.Pattern.At(1), Position: len(tokens) - 1, Only: []int{2}, Scale: []float32{0}}}},
+		yat.Row{Tokens: tokens}))
+	AllNear(t, "a named head", logits.Row(1), logits.Row(0), 1e-5)
+	AllNear(t, "its pattern", logits.Row(2), logits.Row(0), 1e-5)
+	if vec.Norm(vec.Minus(logits.Row(3), logits.Row(0))) < 0.1 {
+		t.Error("the head does nothing")
+	}
+	Fails(t, Err(model.HeadGain(1, 4, 0)), "head is 4", "from 0 to 3")
+	Fails(t, Err(model.NextLogits(t.Context(), yat.Row{Tokens: tokens, Edits: []yat.Edit{{Site: yat.Keys.At(0), Only: []int{2}}}})), "head is 2", "from 0 to 1")
+}
+
+func TestGradientsMatchFiniteDifferences(t *testing.T) {
+	for _, model := range []*yat.Model{Tiny(yat.Yat, 7), TinyOf("qwen3"), TinyOf("gpt_neox")} {
+		const position, step = 3, 0.01
+		rng, tokens := rand.New(rand.NewPCG(7, 7)), Must(model.Encode("To be, or"))
+		weights, sites := Random(rng, 0.3, 1, model.Vocabulary()), allSites(0)
+		got := Must(yat.Gradients(t.Context(), model, yat.Backward{
+			Pass: yat.Pass{Rows: yat.Rows(tokens), Record: sites}, Places: []yat.Place{{Position: len(tokens) - 1}},
+			Metric: func(*yat.Tensor) *yat.Tensor { return weights },
+		}))
+		var rows []yat.Row
+		var slopes []float64
+		for _, site := range sites {
+			direction := Random(rng, 1, model.Axes(site, len(tokens)).Width())
+			if site.Kind == yat.Pattern { // Attention to the future would make padding count.
+				direction = direction.Edited(func(d []float32) {
+					for head := range slices.Chunk(d, len(tokens)) {
+						clear(head[position+1:])
+					}
+				})
+			}
+			slopes = append(slopes, vec.Dot(got.Gradients[site][0].Row(position), direction.Values()))
+			for _, by := range []float64{step, -step} {
+				shift := direction.Edited(func(d []float32) { vec.Scale(d, by) }).Values()
+				rows = append(rows, yat.Row{Tokens: tokens, Edits: []yat.Edit{{Site: site, Position: position, Shift: shift}}})
+			}
+		}
+		logits := Must(model.NextLogits(t.Context(), rows...))
+		for i, site := range sites {
+			want := vec.Dot(vec.Minus(logits.Row(2*i), logits.Row(2*i+1)), weights.Values()) / (2 * step)
+			Near(t, string(site.Kind), slopes[i], want, 2e-3+0.01*math.Abs(want))
+		}
+	}
+}
+
+// Llama has no biases, so its linear copy is linear in the embeddings, and relevance is conserved.
+func TestRelevanceSumsToTheMetric(t *testing.T) {
+	model := TinyOf("llama")
+	tokens, sites := Must(model.Encode("To be, or")), []yat.Site{yat.Input.At(0), yat.Middle.At(1)}
+	var logit float64
+	got := Must(yat.Gradients(t.Context(), model, yat.Backward{
+		Pass: yat.Pass{Rows: yat.Rows(tokens), Record: sites}, Places: []yat.Place{{Position: len(tokens) - 1}}, Relevance: true,
+		Metric: func(logits *yat.Tensor) *yat.Tensor {
+			logit = float64(logits.Row(0)[9])
+			return yat.Filled(0, logits.Shape()...).Edited(func(g []float32) { g[9] = 1 })
+		},
+	}))
+	for _, site := range sites {
+		Near(t, string(site.Kind), vec.Dot(got.Values[site][0].Values(), got.Gradients[site][0].Values()), logit, 1e-4)
+	}
+}
+
+func TestAPastStandsInForTheFirstTokens(t *testing.T) {
+	for _, model := range []*yat.Model{TinyGPT2(), TinyOf("llama")} {
+		tokens, site := Must(model.Encode("To be, or not to be")), yat.Slots.At(0)
+		row := yat.Row{Tokens: tokens, Edits: []yat.Edit{{Site: yat.FFNOutput.At(0), Position: 5, Shift: yat.Filled(0.5, 16).Values()}}}
+		kept := record(model, row, model.Config().PastSites(0)...)
+		rows := []yat.Row{row, row, row}
+		rows[1].Past, rows[2].Past = kept.Past(0, 2), kept.Past(0, 5)
+		last := len(tokens) - 1
+		got := Must(yat.Gradients(t.Context(), model, yat.Backward{
+			Pass: yat.Pass{Rows: rows, Record: []yat.Site{site, model.Output()}}, At: model.Output(),
+			Places: []yat.Place{{Row: 0, Position: last}, {Row: 1, Position: last}, {Row: 2, Position: last}},
+			Metric: func(stream *yat.Tensor) *yat.Tensor { return stream },
+		}))
+		for i, row := range rows {
+			AllNear(t, "output", got.Values[model.Output()][i].Values(), got.Values[model.Output()][0].Slice(row.First(), len(tokens)).Values(), 1e-4)
+			AllNear(t, "gradient", got.Gradients[site][i].Values(), got.Gradients[site][0].Slice(row.First(), len(tokens)).Values(), 1e-3)
+		}
+		Fails(t, Err(model.NextLogits(t.Context(), yat.Row{Tokens: tokens, Past: &yat.Past{Length: 2}})), "past lacks")
+	}
+}
+
+// A long row runs in pieces, and a long generation settles its cache and outgrows it. The training graph does neither.
+func TestLongRowsMatchOneWholePass(t *testing.T) {
+	model := Must(yat.Open(t.Context(), variant(t, "llama", `"max_position_embeddings": 4096`, nil)))
+	tokens := Must(model.Encode(strings.Repeat(data.Soliloquy, 4)))[:1100]
+	whole := func(tokens []int32) *yat.Tensor { return wholePass(model, tokens) }
+	AllNear(t, "logits", Must(model.NextLogits(t.Context(), yat.Row{Tokens: tokens})).Row(0), whole(tokens).Row(len(tokens)-1), 1e-3)
+
+	prompts := yat.Rows(tokens[:230], tokens[:7])
+	for i, added := range Must(model.Continue(t.Context(), prompts, yat.Sampling{Tokens: 100, Endless: true})) {
+		prompt := prompts[i].Tokens
+		logits := whole(slices.Concat(prompt, added, tokens)[:len(tokens)])
+		for step, token := range added {
+			if row := logits.Row(len(prompt) - 1 + step); row[token] < slices.Max(row)-1e-3 {
+				t.Fatalf("row %d, step %d: token %d is not the likeliest", i, step, token)
+			}
+		}
+	}
+}
+
+func TestWriteStreamsWhatGenerateReturns(t *testing.T) {
+	model, sampling := TinyGPT2(), yat.Sampling{Tokens: 50, Temperature: 3, Endless: true}
+	row, want := yat.Row{Tokens: Must(model.Encode("Hi"))}, Must(model.Generate(t.Context(), "Hi", sampling))
+	var pieces []string
+	for piece, err := range model.Write(t.Context(), row, sampling) {
+		pieces = append(pieces, Must(piece, err))
+	}
+	characters := 0
+	for _, piece := range pieces {
+		characters += utf8.RuneCountInString(piece)
+	}
+	if strings.Join(pieces, "") != want || len(pieces) < 25 || characters != utf8.RuneCountInString(want) {
+		t.Errorf("%q, want %q", pieces, want)
+	}
+	sampling.Tokens = yat.MaxGenerated
+	for range model.Write(t.Context(), row, sampling) {
+		break // It would take hours to go on.
+	}
+}
+
+func TestATensorMarshalsAsItsValues(t *testing.T) {
+	tensors := []*yat.Tensor{yat.Filled(2), yat.NewTensor([]float32{1, 2, 3, 4.5}, 2, 1, 2)}
+	if got := string(Must(json.Marshal(tensors))); got != "[2,[[[1,2]],[[3,4.5]]]]" {
+		t.Error(got)
+	}
+}
