@@ -1,19 +1,11 @@
-// Package yat defines a transformer whose feed-forward networks (FFNs) are
-// key-value memories, and runs it through GoMLX.
+// Package yat opens, runs and saves transformers whose feed-forward networks (FFNs)
+// are key-value memories: its own, with the Yat kernel, and pretrained ones.
 //
 // A [Model] is an immutable value with its weights in host memory: an edit
 // returns a new model that shares what did not change. A [Runtime] owns the
 // backend and the compiled programs, and there is a default one. To use the Yat
 // layer in a GoMLX model of your own, see [FFN] and [Kernel].
 //
-// Comments give shapes with these axes:
-//
-//	B  rows of a batch
-//	T  positions in a row
-//	D  the width of the residual stream
-//	H  attention heads, each of width D/H
-//	U  slots of a memory
-//	V  tokens in the vocabulary
-//
+// The maths is in package [nn], which also lists the axes of shapes such as [B, T, D].
 // Layers, slots and positions count from 0.
 package yat

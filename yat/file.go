@@ -7,11 +7,13 @@ import (
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/bounds"
 	"github.com/yatbox/yatbox/internal/tensorfile"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// FormatVersion is the version of the model and patch files that this code writes.
-const FormatVersion = 1
+// FormatVersion is the version of the files that this code writes. It reads every earlier one.
+const FormatVersion = 2
 
 // headerKey is the entry of the safetensors metadata that holds a modelHeader.
 const headerKey = "yatbox"
@@ -21,9 +23,19 @@ type modelHeader struct {
 	Version      int                   `json:"version"`
 	Config       Config                `json:"config"`
 	Tokenizer    json.RawMessage       `json:"tokenizer"`
-	NoStartToken bool                  `json:"no_start_token,omitempty"`
+	NoStartToken bool                  `json:"no_start_token,omitzero"`
 	Memories     [][]Memory            `json:"memories"`
 	Attachments  map[string]Attachment `json:"attachments,omitempty"`
+}
+
+// migrate brings a header of version 1, which kept one setting with the tokenizer, up to date.
+func (h *modelHeader) migrate() error {
+	if h.Version > 1 {
+		return nil
+	}
+	return json.Unmarshal(h.Tokenizer, &struct {
+		NoStartToken *bool `json:"no_start_token"`
+	}{&h.NoStartToken})
 }
 
 func attachmentPrefix(name string) string { return "attachments/" + name + "/" }
@@ -35,27 +47,29 @@ func (m *Model) Save(path string) error {
 	if err != nil {
 		return err
 	}
-	header := modelHeader{Version: FormatVersion, Config: m.config, Tokenizer: tokenizer, Attachments: m.attachments}
-	header.NoStartToken = len(m.start) < len(m.tokenizer.Special().Start)
+	header := modelHeader{
+		Version: FormatVersion, Config: m.config, Tokenizer: tokenizer, Attachments: m.attachments,
+		NoStartToken: len(m.start) < len(m.tokenizer.Special().Start),
+	}
 	for _, block := range m.weights.Blocks {
 		header.Memories = append(header.Memories, block.Memories)
 	}
 	tensors := m.Parameters()
 	for name, attachment := range m.attachments {
 		for key, tensor := range attachment.Tensors {
-			tensors = append(tensors, NamedTensor{attachmentPrefix(name) + key, tensor})
+			tensors = append(tensors, Parameter{Name: attachmentPrefix(name) + key, Tensor: tensor})
 		}
 	}
 	return writeFile(path, headerKey, header, tensors)
 }
 
-func writeFile(path, key string, header any, tensors []NamedTensor) error {
+func writeFile(path, key string, header any, tensors []Parameter) error {
 	arrays := map[string]tensorfile.Array{}
 	for _, tensor := range tensors {
 		if !tensor.Finite() {
 			return fmt.Errorf("%s was not saved: tensor %q is not finite", path, tensor.Name)
 		}
-		arrays[tensor.Name] = tensor.array()
+		arrays[tensor.Name] = tensorfile.Array{Shape: tensor.Shape(), Values: tensor.Values()}
 	}
 	encoded, err := json.Marshal(header)
 	if err != nil {
@@ -84,8 +98,8 @@ func readHeader(file *tensorfile.File, key, what string, header any) error {
 		return fmt.Errorf("not a yatbox %s file", what)
 	}
 	var stamp struct{ Version int }
-	if err := json.Unmarshal([]byte(encoded), &stamp); err == nil && stamp.Version != FormatVersion {
-		return fmt.Errorf("the file has format version %d, and this yatbox reads version %d; upgrade yatbox", stamp.Version, FormatVersion)
+	if err := json.Unmarshal([]byte(encoded), &stamp); err == nil && (stamp.Version < 1 || stamp.Version > FormatVersion) {
+		return fmt.Errorf("the file has format version %d, and this yatbox reads versions 1 to %d; upgrade yatbox", stamp.Version, FormatVersion)
 	}
 	if err := json.Unmarshal([]byte(encoded), header); err != nil {
 		return fmt.Errorf("the header is damaged: %w", err)
@@ -94,11 +108,14 @@ func readHeader(file *tensorfile.File, key, what string, header any) error {
 }
 
 func readFinite(file *tensorfile.File, name string) (*Tensor, error) {
-	tensor, err := readTensor(file, name)
-	if err == nil && !tensor.Finite() {
-		return nil, fmt.Errorf("tensor %q is not finite; the file is damaged", name)
+	array, err := file.Array(name)
+	if err != nil {
+		return nil, err
 	}
-	return tensor, err
+	if tensor := NewTensor(array.Values, array.Shape...); tensor.Finite() {
+		return tensor, nil
+	}
+	return nil, fmt.Errorf("tensor %q is not finite; the file is damaged", name)
 }
 
 func fromFile(file *tensorfile.File) (*Model, error) {
@@ -110,21 +127,24 @@ func fromFile(file *tensorfile.File) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(header.Config.validate(tokenizer.Size()), checkRange("the number of layers", len(header.Memories), 1, MaxLayers)); err != nil {
+	layers := header.Config.Layers
+	if err := cmp.Or(header.migrate(), header.Config.Check(tokenizer.Size()), bounds.Check("the number of layers with memories", len(header.Memories), layers, layers)); err != nil {
 		return nil, err
 	}
-	var weights Weights
+	weights := nn.Blank(header.Config)
 	for layer, memories := range header.Memories {
-		if err := checkRange("the number of memories", len(memories), 1, MaxMemories); err != nil {
+		if err := bounds.Check("the number of memories", len(memories), 1, nn.MaxMemories); err != nil {
 			return nil, err
 		}
 		for i := range memories {
 			// Only an autoencoder that keeps its error has this tensor.
-			memories[i].Decoder, _ = readTensor(file, fmt.Sprintf("layers.%d.memories.%d.decoder", layer, i))
+			if name := fmt.Sprintf("layers.%d.memories.%d.decoder", layer, i); file.Has(name) {
+				memories[i].Decoder = new(Tensor)
+			}
 		}
-		weights.Blocks = append(weights.Blocks, Block{Memories: memories})
+		weights.Blocks[layer].Memories = memories
 	}
-	m, err := assemble(header.Config, tokenizer, weights, func(name string, _ []int) (*Tensor, error) { return readFinite(file, name) })
+	m, err := assemble(weights, tokenizer, func(p Parameter, _ []int) (*Tensor, error) { return readFinite(file, p.Name) })
 	if err != nil {
 		return nil, err
 	}

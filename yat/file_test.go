@@ -62,7 +62,7 @@ func TestDamagedFiles(t *testing.T) {
 	}
 	huge := `{"x":{"dtype":"F32","shape":[1000000,1000000],"data_offsets":[0,4000000000000]}}`
 	Fails(t, load(string(binary.LittleEndian.AppendUint64(nil, uint64(len(huge))))+huge), "truncated")
-	Fails(t, load(strings.Replace(good, `version\":1`, `version\":7`, 1)), "version 7", "upgrade")
+	Fails(t, load(strings.Replace(good, `version\":2`, `version\":7`, 1)), "version 7", "upgrade")
 	Fails(t, load(strings.Replace(good, `slots\":24`, `slots\":99`, 1)), "shape")
 	Fails(t, load(good[:len(good)-4]+"\xff\xff\xff\x7f"), "not finite")
 	Fails(t, Err(yat.Load(filepath.Join(TinyGPT2Dir(), "model.safetensors"))), "not a yatbox model")
@@ -73,7 +73,7 @@ func TestDamagedFiles(t *testing.T) {
 func TestAFailedSaveKeepsTheOldFile(t *testing.T) {
 	model := Tiny(yat.Yat, 1)
 	path := saved(t, model.Save)
-	broken := Must(model.WithParameters(yat.NamedTensor{Name: "final_norm.bias", Tensor: yat.Filled(float32(math.NaN()), 16)}))
+	broken := Must(model.WithParameters(yat.Parameter{Name: "final_norm.bias", Tensor: yat.Filled(float32(math.NaN()), 16)}))
 	Fails(t, broken.Save(path), "not finite")
 	if Must(yat.Load(path)).Fingerprint() != model.Fingerprint() {
 		t.Error("the file changed")

@@ -5,25 +5,30 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"math"
 	"math/rand/v2"
 	"slices"
+	"unicode/utf8"
 
-	"github.com/yatbox/yatbox/internal/device"
+	"github.com/yatbox/yatbox/internal/bounds"
+	"github.com/yatbox/yatbox/internal/engine"
 	"github.com/yatbox/yatbox/internal/vec"
 )
 
 // Sampling says how text is generated.
 type Sampling struct {
-	// Tokens is how many tokens to add.
-	Tokens int
+	// Tokens is the most tokens to add.
+	Tokens int `json:"tokens"`
 	// Temperature divides the logits. Zero takes the likeliest token.
-	Temperature float64
+	Temperature float64 `json:"temperature"`
 	// Seed fixes the random draws.
-	Seed uint64
+	Seed uint64 `json:"seed"`
 	// Paired gives every row the same draws, so that rows differ only where
 	// their prompts or edits make them.
-	Paired bool
+	Paired bool `json:"paired,omitzero"`
+	// Endless goes on past the model's end tokens. Otherwise a row stops before the first.
+	Endless bool `json:"endless,omitzero"`
 }
 
 // MaxGenerated is the most tokens that one call adds to a row.
@@ -44,107 +49,127 @@ func (m *Model) Generate(ctx context.Context, prompt string, sampling Sampling) 
 	return m.tokenizer.Decode(added[0]...), nil
 }
 
+// Write is [Model.Generate] for a row, yielding the text as it is made. A character
+// that spans tokens comes whole. Breaking out of the loop stops the work.
+func (m *Model) Write(ctx context.Context, row Row, sampling Sampling) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		sampling.Paired = true
+		pending, wanted := "", true
+		g, err := m.newGeneration([]Row{row}, sampling)
+		if err == nil {
+			err = g.run(ctx, func(_ int, token int32) bool {
+				pending += m.tokenizer.Decode(token)
+				if whole := wholeCharacters(pending); whole > 0 {
+					wanted, pending = yield(pending[:whole], nil), pending[whole:]
+				}
+				return wanted
+			})
+		}
+		if wanted && (err != nil || pending != "") {
+			yield(pending, err)
+		}
+	}
+}
+
+// wholeCharacters is the length of text without a character that has only begun.
+func wholeCharacters(text string) int {
+	for i := len(text) - 1; i >= max(len(text)-utf8.UTFMax, 0); i-- {
+		if utf8.RuneStart(text[i]) && !utf8.FullRuneInString(text[i:]) {
+			return i
+		}
+	}
+	return len(text)
+}
+
 // Continue generates for many encoded prompts as one batch, and returns the new
 // tokens of each. Rows may be of any length. Their edits must apply [Everywhere].
-func (m *Model) Continue(ctx context.Context, rows []Row, sampling Sampling) (added [][]int32, err error) {
-	defer device.Catch(&err)
-	device.Check(m.checkGeneration(rows, sampling))
-	grown, draws := slices.Clone(rows), make([]*rand.Rand, len(rows))
-	for i := range rows {
-		stream := uint64(i)
-		if sampling.Paired {
-			stream = math.MaxUint64
-		}
-		grown[i].Tokens, draws[i] = slices.Clone(rows[i].Tokens), rand.New(rand.NewPCG(sampling.Seed, stream))
+func (m *Model) Continue(ctx context.Context, rows []Row, sampling Sampling) ([][]int32, error) {
+	all, err := m.newGeneration(rows, sampling)
+	if err != nil {
+		return nil, err
 	}
-	lanes := m.lanesFor(len(rows), sampling.Tokens)
-	count := min(len(lanes), len(rows))
-	lanes[0].device.Each(ctx, count, func(lane int) {
-		from, to := lane*len(rows)/count, (lane+1)*len(rows)/count
-		g := generation{model: m.On(lanes[lane]), rows: grown[from:to], draws: draws[from:to], sampling: sampling}
-		g.whileItFits(ctx)
-		g.sliding(ctx)
+	lanes, err := all.engine.Lanes(len(rows), sampling.Tokens)
+	if err != nil {
+		return nil, err
+	}
+	added, count := make([][]int32, len(rows)), min(len(lanes), len(rows))
+	err = lanes[0].Device.Each(ctx, count, func(lane int) error {
+		from, to, g := lane*len(rows)/count, (lane+1)*len(rows)/count, all
+		g.engine.Runtime, g.rows, g.draws = lanes[lane], all.rows[from:to], all.draws[from:to]
+		return g.run(ctx, func(row int, token int32) bool {
+			added[from+row] = append(added[from+row], token)
+			return true
+		})
 	})
-	for i, row := range grown {
-		added = append(added, row.Tokens[len(rows[i].Tokens):])
+	if err != nil {
+		return nil, err
 	}
 	return added, nil
 }
 
-func (m *Model) checkGeneration(rows []Row, sampling Sampling) error {
-	if !(sampling.Temperature >= 0) || math.IsInf(sampling.Temperature, 0) {
-		return fmt.Errorf("the temperature is %g; it must be 0 or a positive number", sampling.Temperature)
-	}
-	for _, row := range rows {
-		if row.Input != nil || slices.ContainsFunc(row.Edits, func(e Edit) bool { return e.Position != Everywhere }) {
-			return errors.New("generation takes no recorded input, and only edits that apply everywhere")
-		}
-	}
-	return cmp.Or(checkRange("the number of tokens", sampling.Tokens, 1, MaxGenerated), m.checkPass(m.nextPass(rows)))
-}
-
-// nextPass is the pass that predicts the token after each row.
-func (m *Model) nextPass(rows []Row) Pass {
-	rows = slices.Clone(rows)
-	for i := range rows {
-		rows[i].Tokens = m.Window(rows[i].Tokens)
-	}
-	return Pass{Rows: rows, Record: []Site{m.Output()}, LastOnly: true}
-}
-
-// A generation adds tokens to rows, in place.
+// A generation adds tokens to its rows.
 type generation struct {
 	model    *Model
-	rows     []Row
+	engine   engine.Model
 	sampling Sampling
+	rows     []Row
 	draws    []*rand.Rand
-	done     int
 }
 
-// whileItFits generates with a key-value cache until a row fills the context.
-func (g *generation) whileItFits(ctx context.Context) {
-	m, longest := g.model, 0
-	for _, row := range g.rows {
-		longest = max(longest, len(row.Tokens))
+func (m *Model) newGeneration(rows []Row, sampling Sampling) (g generation, err error) {
+	if !(sampling.Temperature >= 0) || math.IsInf(sampling.Temperature, 0) {
+		return g, fmt.Errorf("the temperature is %g; it must be 0 or a positive number", sampling.Temperature)
 	}
-	steps := min(g.sampling.Tokens, m.config.Context-longest+1)
-	if steps < 2 {
-		return
+	g = generation{model: m, sampling: sampling}
+	for i, row := range rows {
+		fixed := func(e Edit) bool { return e.Position != Everywhere || e.Site.Kind == Pattern }
+		if row.Input != nil || row.Past != nil || slices.ContainsFunc(row.Edits, fixed) {
+			return g, errors.New("generation takes no recorded input or past, and only edits that apply everywhere, to any site but the pattern")
+		}
+		stream := uint64(i)
+		if sampling.Paired {
+			stream = math.MaxUint64
+		}
+		row.Tokens = slices.Clone(row.Tokens)
+		g.rows, g.draws = append(g.rows, row), append(g.draws, rand.New(rand.NewPCG(sampling.Seed, stream)))
 	}
-	r := device.Must(m.Runtime())
-	b := &batch{model: m, runtime: r, rows: g.rows, height: padded(len(g.rows), 3), length: m.paddedLength(longest, 1)}
-	caches := make([]layerCache, m.config.Layers)
-	for layer := range caches {
-		caches[layer].capacity = m.paddedLength(longest+steps-1, 1)
-		defer caches[layer].replace(nil)
-	}
-	// Feeding a small model a short prompt token by token takes far less time than
-	// compiling the programs that would take it whole.
-	const shortPrompt = 32
-	if longest <= shortPrompt && !m.wide() {
-		b.prime(caches, longest-1)
-	}
-	for g.done < steps {
-		device.Check(ctx.Err())
-		g.extend(ctx, b.advance(caches))
-	}
+	g.engine, err = m.engine()
+	return g, cmp.Or(err, bounds.Check("the number of tokens", sampling.Tokens, 1, MaxGenerated), m.weights.CheckPass(m.nextPass(rows)))
 }
 
-// sliding generates the rest. Positions are absolute, so once the window moves
-// no cached key is right, and each token costs a whole pass.
-func (g *generation) sliding(ctx context.Context) {
-	for g.done < g.sampling.Tokens {
-		recording := device.Must(g.model.Run(ctx, g.model.nextPass(g.rows)))
-		g.extend(ctx, recording.Last(g.model.Output()))
+// run gives emit each new token, until every row has ended or emit returns false.
+//
+// It uses a key-value cache until a row fills the context. Once the window moves no
+// cached key is right, and each token costs a whole pass.
+func (g generation) run(ctx context.Context, emit func(row int, token int32) bool) (err error) {
+	longest := len(slices.MaxFunc(g.rows, func(a, b Row) int { return len(a.Tokens) - len(b.Tokens) }).Tokens)
+	cached := min(g.sampling.Tokens, g.model.config.Context-longest+1)
+	newest, ended := make([]int32, len(g.rows)), make([]bool, len(g.rows))
+	var decoder *engine.Decoder
+	for step := 0; step < g.sampling.Tokens && slices.Contains(ended, false); step++ {
+		var logits *Tensor
+		switch {
+		case step >= cached || cached == 1:
+			logits, err = g.model.On(&Runtime{g.engine.Runtime}).NextLogits(ctx, g.rows...)
+		case step == 0:
+			decoder, logits, err = g.engine.Decode(ctx, g.rows, cached-1)
+			defer decoder.Close()
+		default:
+			logits, err = decoder.Next(ctx, newest)
+		}
+		if err != nil {
+			return err
+		}
+		for i := range g.rows {
+			newest[i] = sample(logits.Row(i), g.sampling.Temperature, g.draws[i])
+			g.rows[i].Tokens = append(g.rows[i].Tokens, newest[i])
+			ended[i] = ended[i] || !g.sampling.Endless && slices.Contains(g.model.tokenizer.Special().End, newest[i])
+			if !ended[i] && !emit(i, newest[i]) {
+				return nil
+			}
+		}
 	}
-}
-
-func (g *generation) extend(ctx context.Context, outputs *Tensor) {
-	logits := device.Must(g.model.Logits(ctx, outputs))
-	for i := range g.rows {
-		g.rows[i].Tokens = append(g.rows[i].Tokens, sample(logits.Row(i), g.sampling.Temperature, g.draws[i]))
-	}
-	g.done++
+	return nil
 }
 
 func sample(logits []float32, temperature float64, draws *rand.Rand) int32 {

@@ -52,7 +52,7 @@ type Scanned struct {
 // sites asked for. It holds only a few windows at a time.
 func (m *Model) Scan(ctx context.Context, windows [][]int32, sites []Site, edits ...Edit) iter.Seq2[Scanned, error] {
 	return func(yield func(Scanned, error) bool) {
-		for group := range m.grouped(slices.Values(windows)) {
+		for group := range m.grouped(slices.Values(windows), sites...) {
 			scanned, err := m.scanGroup(ctx, group, sites, edits)
 			if err != nil {
 				yield(Scanned{}, err)

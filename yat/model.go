@@ -1,11 +1,13 @@
 package yat
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
-	"slices"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/bounds"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // A Model is a transformer with its tokenizer. It never changes, and is safe
@@ -13,29 +15,38 @@ import (
 type Model struct {
 	config      Config
 	tokenizer   data.Tokenizer
-	weights     Weights
+	weights     *Weights
 	start       []int32 // put before every prompt
 	attachments map[string]Attachment
 	runtime     *Runtime // nil means the default
 }
 
-// New returns a model whose tensors come from initial, which is given each
-// tensor's name and shape as docs/formats.md lists them.
-func New(config Config, tokenizer data.Tokenizer, initial func(name string, shape []int) (*Tensor, error)) (*Model, error) {
-	if err := config.validate(tokenizer.Size()); err != nil {
-		return nil, err
-	}
-	return assemble(config, tokenizer, emptyWeights(config), initial)
+// PostConfig is the architecture of the post: 3 layers of width 128 with 256 Yat slots each.
+func PostConfig() Config {
+	return Config{Layers: 3, Width: 128, Heads: 4, Context: 128, FFN: Yat, Slots: 256, NormEpsilon: 1e-6}
 }
 
-func assemble(config Config, tokenizer data.Tokenizer, weights Weights, source func(string, []int) (*Tensor, error)) (_ *Model, err error) {
-	for _, weight := range weights.list(config, tokenizer.Size()) {
-		if *weight.field, err = source(weight.name, weight.shape); err != nil {
+// New returns a model whose tensors come from initial, which is given each
+// parameter, still without its tensor, and its shape.
+func New(config Config, tokenizer data.Tokenizer, initial func(p Parameter, shape []int) (*Tensor, error)) (*Model, error) {
+	if err := config.Check(tokenizer.Size()); err != nil {
+		return nil, err
+	}
+	return assemble(nn.Blank(config), tokenizer, initial)
+}
+
+func assemble(weights *Weights, tokenizer data.Tokenizer, source func(Parameter, []int) (*Tensor, error)) (_ *Model, err error) {
+	for _, field := range weights.Fields(cmp.Or(weights.Config.Vocabulary, tokenizer.Size())) {
+		if *field.Tensor, err = source(parameterOf(field), field.Shape); err != nil {
 			return nil, err
 		}
 	}
-	m := &Model{config: config, tokenizer: tokenizer}
-	return m.WithStartToken(true).WithWeights(weights)
+	return modelOf(weights, tokenizer)
+}
+
+func modelOf(weights *Weights, tokenizer data.Tokenizer) (*Model, error) {
+	m := &Model{config: weights.Config, tokenizer: tokenizer}
+	return m.WithStartToken(true).WithWeights(*weights)
 }
 
 // Config is the model's shape.
@@ -49,17 +60,14 @@ func (m *Model) Tokenizer() data.Tokenizer { return m.tokenizer }
 
 // Weights returns a copy of the structure that holds the model's tensors. To
 // edit the model, set its fields and pass it to [Model.WithWeights].
-func (m *Model) Weights() Weights { return m.weights.clone() }
+func (m *Model) Weights() Weights { return *m.weights.Clone() }
 
 // WithWeights returns the model with other weights, after checking their shapes.
 func (m *Model) WithWeights(weights Weights) (*Model, error) {
 	edited := *m
-	edited.weights = weights.clone()
-	edited.weights.FinalNorm.Epsilon = m.config.NormEpsilon
-	if m.config.Tied {
-		edited.weights.Unembedding = weights.Tokens
-	}
-	if err := edited.weights.validate(m.config, m.tokenizer.Size()); err != nil {
+	weights.Config = m.config
+	edited.weights = weights.Clone()
+	if err := edited.weights.Check(m.tokenizer.Size()); err != nil {
 		return nil, err
 	}
 	edited.attachments = maps.Clone(m.attachments)
@@ -77,31 +85,35 @@ func (m *Model) WithMemory(layer int, memory Memory) (*Model, error) {
 	return m.WithWeights(weights)
 }
 
-// A NamedTensor is one of a model's tensors, with its name in the model file.
-type NamedTensor struct {
-	Name string
+// A Parameter is one of a model's tensors.
+type Parameter struct {
+	Name  string // as in the model file; see docs/formats.md
+	Layer int    // −1 outside the layers
+	Role  nn.Role
 	*Tensor
 }
 
+func parameterOf(f nn.Field) Parameter { return Parameter{f.Name(), f.Layer, f.Role, *f.Tensor} }
+
 // Parameters lists the model's tensors, always in the same order.
-func (m *Model) Parameters() []NamedTensor {
-	var all []NamedTensor
-	for _, weight := range m.weights.list(m.config, m.tokenizer.Size()) {
-		all = append(all, NamedTensor{weight.name, *weight.field})
+func (m *Model) Parameters() (all []Parameter) {
+	for _, field := range m.weights.Fields(m.Vocabulary()) {
+		all = append(all, parameterOf(field))
 	}
 	return all
 }
 
 // WithParameters returns the model with the named tensors replaced.
-func (m *Model) WithParameters(replacements ...NamedTensor) (*Model, error) {
-	weights := m.Weights()
-	list := weights.list(m.config, m.tokenizer.Size())
+func (m *Model) WithParameters(replacements ...Parameter) (*Model, error) {
+	weights, places := m.Weights(), map[string]**Tensor{}
+	for _, field := range weights.Fields(m.Vocabulary()) {
+		places[field.Name()] = field.Tensor
+	}
 	for _, replacement := range replacements {
-		i := slices.IndexFunc(list, func(w weight) bool { return w.name == replacement.Name })
-		if i < 0 {
+		if places[replacement.Name] == nil {
 			return nil, fmt.Errorf("the model has no tensor %q", replacement.Name)
 		}
-		*list[i].field = replacement.Tensor
+		*places[replacement.Name] = replacement.Tensor
 	}
 	return m.WithWeights(weights)
 }
@@ -110,7 +122,7 @@ func (m *Model) WithParameters(replacements ...NamedTensor) (*Model, error) {
 func (m *Model) Size() int {
 	size := 0
 	for _, parameter := range m.Parameters() {
-		size += len(parameter.values)
+		size += len(parameter.Values())
 	}
 	return size
 }
@@ -119,20 +131,14 @@ func (m *Model) Size() int {
 func (m *Model) String() string {
 	c := m.config
 	return fmt.Sprintf("%d layers of width %d, %d heads, %d %s slots a layer, context %d, %d tokens, %d parameters",
-		c.Layers, c.Width, c.Heads, c.Slots, c.FFN, c.Context, m.tokenizer.Size(), m.Size())
+		c.Layers, c.Width, c.Heads, c.Slots, c.FFN, c.Context, m.Vocabulary(), m.Size())
 }
 
 // LastLayer is the index of the last layer.
 func (m *Model) LastLayer() int { return m.config.Layers - 1 }
 
 // Slots is the number of slots in all the memories of a layer, which must exist.
-func (m *Model) Slots(layer int) int {
-	count := 0
-	for _, memory := range m.weights.Blocks[layer].Memories {
-		count += memory.Slots()
-	}
-	return count
-}
+func (m *Model) Slots(layer int) int { return m.weights.Blocks[layer].Slots() }
 
 // Locate returns which of a layer's memories holds a slot, and the slot's index in it.
 func (m *Model) Locate(layer, slot int) (memory, index int, err error) {
@@ -146,12 +152,14 @@ func (m *Model) Locate(layer, slot int) (memory, index int, err error) {
 }
 
 // CheckLayer returns an error, with the valid range, if m has no such layer.
-func (m *Model) CheckLayer(layer int) error { return checkRange("the layer", layer, 0, m.LastLayer()) }
+func (m *Model) CheckLayer(layer int) error {
+	return bounds.Check("the layer", layer, 0, m.LastLayer())
+}
 
 // CheckSlot returns an error, with the valid range, if m has no such slot.
 func (m *Model) CheckSlot(layer, slot int) error {
 	if err := m.CheckLayer(layer); err != nil {
 		return err
 	}
-	return checkRange("the slot", slot, 0, m.Slots(layer)-1)
+	return bounds.Check("the slot", slot, 0, m.Slots(layer)-1)
 }

@@ -1,16 +1,17 @@
 package yat
 
 import (
-	"cmp"
 	"context"
 	_ "embed"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 
-	"github.com/yatbox/yatbox/internal/hub"
+	"github.com/yatbox/yatbox/internal/hf"
+	"github.com/yatbox/yatbox/internal/hf/hub"
 	"github.com/yatbox/yatbox/internal/tensorfile"
 )
 
@@ -31,37 +32,46 @@ var shakespeare = sync.OnceValues(func() (*Model, error) {
 // tinyshakespeare with the default recipe. `make model` trains it again.
 func Shakespeare() (*Model, error) { return shakespeare() }
 
-var shortNames = map[string]string{
-	"gpt2":        "openai-community/gpt2",
-	"gpt2-medium": "openai-community/gpt2-medium",
-	"gpt2-large":  "openai-community/gpt2-large",
-	"gpt2-xl":     "openai-community/gpt2-xl",
-	"distilgpt2":  "distilbert/distilgpt2",
-}
-
-// Open returns the model that source names: a model file, the post's model.json,
-// a folder with a GPT-2 as transformers saves it, or a GPT-2 on Hugging Face,
-// such as "openai-community/gpt2". An empty source is [Shakespeare].
+// Open returns the model that source names: a model file, the post's model.json, a
+// folder that transformers saved, or a name on Hugging Face, such as "gpt2" or
+// "HuggingFaceTB/SmolLM2-135M"; see docs/models.md. An empty source is [Shakespeare].
 func Open(ctx context.Context, source string) (*Model, error) {
 	if source == "" {
 		return Shakespeare()
 	}
-	info, err := os.Stat(source)
-	switch name := cmp.Or(shortNames[source], source); {
+	switch info, err := os.Stat(source); {
 	case err == nil && info.IsDir():
-		return loadGPT2(source)
+		return openPretrained(ctx, source, func(context.Context, string) (string, error) { return source, nil })
 	case err == nil && filepath.Ext(source) == ".json":
 		return loadPost(source)
 	case err == nil:
 		return Load(source)
-	case hub.ValidName(name) && !looksLocal(name):
-		return downloadGPT2(ctx, name)
+	case hub.ValidName(source) && !looksLocal(source):
+		return openPretrained(ctx, source, hf.Download)
+	default:
+		return nil, fmt.Errorf("%w; give a model file, a folder, or a Hugging Face name such as openai-community/gpt2", err)
 	}
-	return nil, fmt.Errorf("%w; give a model file, a folder, or a Hugging Face name such as openai-community/gpt2", err)
+}
+
+func openPretrained(ctx context.Context, source string, find func(context.Context, string) (dir string, err error)) (m *Model, err error) {
+	defer func() {
+		if err != nil && !strings.Contains(err.Error(), source) {
+			err = fmt.Errorf("%s: %w", source, err)
+		}
+	}()
+	dir, err := find(ctx, source)
+	if err != nil {
+		return nil, err
+	}
+	weights, tokenizer, err := hf.Load(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	return modelOf(weights, tokenizer)
 }
 
 // looksLocal keeps a mistyped path from being sent to Hugging Face.
 func looksLocal(name string) bool {
 	_, err := os.Stat(filepath.Dir(name))
-	return err == nil || slices.Contains([]string{".safetensors", ".json", ".yat"}, filepath.Ext(name))
+	return err == nil && filepath.Dir(name) != "." || slices.Contains([]string{".safetensors", ".json", ".yat"}, filepath.Ext(name))
 }

@@ -31,8 +31,8 @@ type Update struct {
 func (m *Model) Fingerprint() string {
 	digest := sha256.New()
 	for _, parameter := range m.Parameters() {
-		fmt.Fprint(digest, parameter.Name, parameter.shape)
-		digest.Write(tensorfile.Recast[byte](parameter.values))
+		fmt.Fprint(digest, parameter.Name, parameter.Shape())
+		digest.Write(tensorfile.Recast[byte](parameter.Values()))
 	}
 	return hex.EncodeToString(digest.Sum(nil))
 }
@@ -49,13 +49,13 @@ func (m *Model) WithPatch(patch Patch) (*Model, error) {
 func (m *Model) WithUpdates(updates ...Update) (*Model, error) {
 	parameters := m.Parameters()
 	for _, u := range updates {
-		i := slices.IndexFunc(parameters, func(p NamedTensor) bool { return p.Name == u.Name })
-		if i < 0 || len(u.Left.shape) != 2 || len(u.Right.shape) != 2 || u.Left.Rows() != u.Right.Rows() ||
-			!slices.Equal(parameters[i].shape, []int{u.Left.shape[1], u.Right.shape[1]}) {
+		i := slices.IndexFunc(parameters, func(p Parameter) bool { return p.Name == u.Name })
+		if i < 0 || len(u.Left.Shape()) != 2 || len(u.Right.Shape()) != 2 || u.Left.Rows() != u.Right.Rows() ||
+			!slices.Equal(parameters[i].Shape(), []int{u.Left.Shape()[1], u.Right.Shape()[1]}) {
 			return nil, fmt.Errorf("the update of %q fits no matrix of the model", u.Name)
 		}
 		updated := parameters[i].Edited(func(values []float32) {
-			blas32.Gemm(blas.Trans, blas.NoTrans, 1, u.Left.general(), u.Right.general(), 1, NewTensor(values, parameters[i].shape...).general())
+			blas32.Gemm(blas.Trans, blas.NoTrans, 1, general(u.Left), general(u.Right), 1, vec.Matrix(values, parameters[i].Rows()))
 		})
 		if !updated.Finite() {
 			return nil, fmt.Errorf("the update of %q is not finite", u.Name)
@@ -65,8 +65,8 @@ func (m *Model) WithUpdates(updates ...Update) (*Model, error) {
 	return m.WithParameters(parameters...)
 }
 
-func (t *Tensor) general() blas32.General {
-	return vec.Matrix(t.values, t.Rows())
+func general(t *Tensor) blas32.General {
+	return vec.Matrix(t.Values(), t.Rows())
 }
 
 const patchKey = "yatbox-patch"
@@ -79,11 +79,11 @@ type patchHeader struct {
 
 // Save writes the patch as [Model.Save] writes a model.
 func (p Patch) Save(path string) error {
-	header := patchHeader{Version: FormatVersion, Base: p.Base}
-	var tensors []NamedTensor
+	header := patchHeader{Version: 1, Base: p.Base}
+	var tensors []Parameter
 	for i, update := range p.Updates {
 		header.Updates = append(header.Updates, update.Name)
-		tensors = append(tensors, NamedTensor{fmt.Sprint(i, ".left"), update.Left}, NamedTensor{fmt.Sprint(i, ".right"), update.Right})
+		tensors = append(tensors, Parameter{Name: fmt.Sprint(i, ".left"), Tensor: update.Left}, Parameter{Name: fmt.Sprint(i, ".right"), Tensor: update.Right})
 	}
 	return writeFile(path, patchKey, header, tensors)
 }

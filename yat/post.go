@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
-	"github.com/yatbox/yatbox/internal/device"
+	"github.com/yatbox/yatbox/internal/bounds"
 	"github.com/yatbox/yatbox/internal/tensorfile"
 	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // postExport is the model.json that was published with the post.
@@ -32,63 +34,84 @@ type postExport struct {
 }
 
 // loadPost reads the post's model.json and the weights.bin beside it.
-func loadPost(path string) (_ *Model, err error) {
-	defer device.Catch(&err)
+func loadPost(path string) (*Model, error) {
 	var export postExport
 	if err := data.ReadJSON(path, &export); err != nil || export.Tensors == nil {
 		return nil, fmt.Errorf("%s is not the post's model.json; for a Hugging Face model, name its folder", path)
 	}
-	chars := device.Must(data.NewChars(strings.Join(export.Itos, "")))
+	chars, err := data.NewChars(strings.Join(export.Itos, ""))
+	if err != nil {
+		return nil, err
+	}
 	c := PostConfig()
 	c.Layers, c.Width, c.Heads, c.Context, c.Slots = export.Layers, export.Width, export.Heads, export.Context, export.Slots
-	device.Check(cmp.Or(c.validate(chars.Size()), checkRange("the number of ffnScalars", len(export.Scalars), c.Layers, c.Layers)))
+	stored, err := export.read(filepath.Join(filepath.Dir(path), "weights.bin"))
+	if err := cmp.Or(err, c.Check(chars.Size()), bounds.Check("the number of ffnScalars", len(export.Scalars), c.Layers, c.Layers)); err != nil {
+		return nil, err
+	}
+	weights := nn.Blank(c)
+	for _, field := range weights.Fields(chars.Size()) {
+		switch field.Role {
+		case nn.KernelOffset:
+			*field.Tensor = Unsoftplus(export.Scalars[field.Layer].B)
+		case nn.KernelEpsilon:
+			*field.Tensor = Unsoftplus(export.Scalars[field.Layer].Eps)
+		default:
+			if *field.Tensor, err = postTensor(stored, field); err != nil {
+				return nil, fmt.Errorf("%s: %w", path, err)
+			}
+		}
+	}
+	return modelOf(weights, chars)
+}
 
-	stored := export.read(filepath.Join(filepath.Dir(path), "weights.bin"))
-	get := func(name string, shape ...int) *Tensor {
-		if len(stored[name]) != vec.Size(shape) {
-			panic(fmt.Errorf("%s: tensor %q is missing, or does not have shape %v", path, name, shape))
+// postNames lists the post's tensors that lie side by side in each of ours.
+var postNames = map[string]string{
+	"tokens": "tok", "positions": "pos", "final_norm.gain": "lnf.scale", "final_norm.bias": "lnf.bias", "unembedding": "head",
+	"attention_norm.gain": "ln1.scale", "attention_norm.bias": "ln1.bias", "ffn_norm.gain": "ln2.scale", "ffn_norm.bias": "ln2.bias",
+	"qkv.weight": "attn.q_k attn.k_k attn.v_k", "qkv.bias": "attn.q_b attn.k_b attn.v_b", "mix.weight": "attn.o_k", "mix.bias": "attn.o_b",
+	"memories.0.keys": "ffn.W", "memories.0.values": "ffn.Vv",
+}
+
+func postTensor(stored map[string][]float32, field nn.Field) (*Tensor, error) {
+	names := strings.Fields(postNames[field.Local])
+	var values []float32
+	for _, name := range names {
+		if field.Layer >= 0 {
+			name = fmt.Sprintf("b%d.%s", field.Layer, name)
 		}
-		return NewTensor(stored[name], shape...)
-	}
-	d, v := c.Width, chars.Size()
-	norm := func(name string) Norm { return Norm{Gain: get(name+".scale", d), Bias: get(name+".bias", d)} }
-	weights := Weights{Tokens: get("tok", v, d), Positions: get("pos", c.Context, d), FinalNorm: norm("lnf"), Unembedding: get("head", d, v).Transposed()}
-	for layer, scalars := range export.Scalars {
-		b := fmt.Sprintf("b%d.", layer)
-		var columns, biases []float32
-		for _, part := range []string{"attn.q", "attn.k", "attn.v"} {
-			columns = append(columns, get(b+part+"_k", d, d).Transposed().values...)
-			biases = append(biases, get(b+part+"_b", d).values...)
+		part := stored[name]
+		if len(part)*len(names) != vec.Size(field.Shape) {
+			return nil, fmt.Errorf("tensor %q is missing, or has the wrong size", name)
 		}
-		weights.Blocks = append(weights.Blocks, Block{
-			AttentionNorm: norm(b + "ln1"),
-			QKV:           Linear{NewTensor(columns, 3*d, d).Transposed(), NewTensor(biases, 3*d)},
-			Mix:           Linear{get(b+"attn.o_k", d, d), get(b+"attn.o_b", d)},
-			FFNNorm:       norm(b + "ln2"),
-			Memories: []Memory{{
-				Kind: Yat, Reads: FFNInput,
-				Keys: get(b+"ffn.W", c.Slots, d).Transposed(), Values: get(b+"ffn.Vv", d, c.Slots).Transposed(),
-				Offset: Unsoftplus(scalars.B), Epsilon: Unsoftplus(scalars.Eps),
-			}},
-		})
+		if field.Role == nn.QKVMatrix {
+			part = NewTensor(part, field.Shape[0], field.Shape[0]).Transposed().Values()
+		}
+		values = append(values, part...)
 	}
-	return (&Model{config: c, tokenizer: chars}).WithWeights(weights)
+	if slices.Contains([]nn.Role{nn.QKVMatrix, nn.KeyMatrix, nn.ValueMatrix, nn.UnembeddingTable}, field.Role) {
+		return NewTensor(values, field.Shape[1], field.Shape[0]).Transposed(), nil
+	}
+	return NewTensor(values, field.Shape...), nil
 }
 
 // read cuts weights.bin into the listed tensors.
-func (e postExport) read(path string) map[string][]float32 {
-	rest := tensorfile.Recast[float32](device.Must(os.ReadFile(path)))
+func (e postExport) read(path string) (map[string][]float32, error) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
 	mismatch := fmt.Errorf("%s is truncated, or does not belong to its model.json; download both again", path)
-	stored := map[string][]float32{}
+	stored, rest := map[string][]float32{}, tensorfile.Recast[float32](content)
 	for _, tensor := range e.Tensors {
 		size := vec.Size(tensor.Shape)
 		if size < 0 || size > len(rest) {
-			panic(mismatch)
+			return nil, mismatch
 		}
 		stored[tensor.Path], rest = rest[:size:size], rest[size:]
 	}
 	if len(rest) > 0 {
-		panic(mismatch)
+		return nil, mismatch
 	}
-	return stored
+	return stored, nil
 }

@@ -7,7 +7,7 @@ import (
 )
 
 // WithStartToken returns the model with its start token put before every text,
-// or not. It is on by default. Character models have no such token.
+// or not. It is on by default. Some models, such as character models and Qwen, have none.
 func (m *Model) WithStartToken(on bool) *Model {
 	edited := *m
 	edited.start = nil
@@ -30,6 +30,9 @@ func (m *Model) Encode(prompt string) ([]int32, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(ids) == 0 {
+		return nil, fmt.Errorf("the model has no token for any of %.40q; give other text", prompt)
+	}
 	return slices.Concat(m.start, ids), nil
 }
 
@@ -39,11 +42,17 @@ func (m *Model) Window(tokens []int32) []int32 {
 	if len(tokens) <= m.config.Context {
 		return tokens
 	}
-	return slices.Concat(m.start, tokens[len(tokens)-m.Span():])
+	return slices.Concat(m.start, tokens[len(tokens)-m.config.Context+len(m.start):])
 }
 
-// Span is how many tokens of text fit the context beside the start token.
-func (m *Model) Span() int { return m.config.Context - len(m.start) }
+// Span is how many tokens of a long text are read at once, beside the start token.
+// That fills the context, but with rotary positions, whose contexts are vast, it stops at 1,024.
+func (m *Model) Span() int {
+	if m.weights.Positions == nil {
+		return min(m.config.Context, 1024) - len(m.start)
+	}
+	return m.config.Context - len(m.start)
+}
 
 // TextWindow is the length that ordinary text is cut into, where the whole
 // context would cost more and tell no more.

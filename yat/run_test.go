@@ -19,7 +19,7 @@ import (
 )
 
 func TestPaddingChangesNothing(t *testing.T) {
-	for _, model := range []*yat.Model{Tiny(yat.Yat, 1), TinyGPT2()} {
+	for _, model := range []*yat.Model{Tiny(yat.Yat, 1), TinyGPT2(), TinyOf("qwen3")} {
 		rows := yat.Rows(Must(model.Encode(data.Soliloquy)), Must(model.Encode("Hi")), Must(model.Encode("To be, or not")))
 		AllNear(t, "logits in a batch", Must(model.NextLogits(t.Context(), rows...)).Row(1), Next(model, "Hi"), 1e-5)
 	}
@@ -64,13 +64,13 @@ func TestLensIgnoresScale(t *testing.T) {
 }
 
 func TestCachedGenerationMatchesWholePasses(t *testing.T) {
-	for _, model := range []*yat.Model{Tiny(yat.Yat, 5), TinyGPT2()} {
+	for _, model := range []*yat.Model{Tiny(yat.Yat, 5), TinyGPT2(), TinyOf("llama")} {
 		// A short prompt fills the cache token by token, and a long one all at once.
 		for _, length := range []int{19, model.Config().Context - 4} {
 			rows := yat.Rows(Must(model.Encode("To")), Must(model.Encode(data.Soliloquy))[:length])
 			rows[1].Edits = []yat.Edit{Must(model.Gain(0, 3, 5))}
 			count := model.Config().Context + 4 // Far enough for the window to slide.
-			added := Must(model.Continue(t.Context(), rows, yat.Sampling{Tokens: count}))
+			added := Must(model.Continue(t.Context(), rows, yat.Sampling{Tokens: count, Endless: true}))
 			for i, row := range rows {
 				for step, token := range added[i] {
 					logits := Must(model.NextLogits(t.Context(), row)).Row(0)
@@ -109,27 +109,6 @@ func TestSamplingFollowsTheSoftmax(t *testing.T) {
 		shares[added[0]] += 1.0 / draws
 	}
 	AllNear(t, "shares", shares, vec.Softmax(Next(model, "To"), 0.7), 0.025)
-}
-
-func TestShiftGradientsMatchFiniteDifferences(t *testing.T) {
-	model, rng := Tiny(yat.GELU, 7), rand.New(rand.NewPCG(7, 7))
-	tokens, weights := Must(model.Encode("To be, or")), Random(rng, 1, 1, model.Tokenizer().Size())
-	for _, site := range []yat.Site{yat.Heads.At(0), yat.FFNOutput.At(0), yat.Residual.At(0)} {
-		shifted := func(shift []float32) yat.Row {
-			return yat.Row{Tokens: tokens, Edits: []yat.Edit{{Site: site, Position: 3, Shift: shift}}}
-		}
-		got := Must(model.ShiftGradients(t.Context(), []yat.Row{shifted(nil)}, 0, []yat.Place{{Position: len(tokens) - 1}},
-			func(*yat.Tensor) *yat.Tensor { return weights }))
-		want := make([]float64, 16)
-		for d := range want {
-			for _, step := range []float32{0.02, -0.02} {
-				shift := make([]float32, 16)
-				shift[d] = step
-				want[d] += vec.Dot(Must(model.NextLogits(t.Context(), shifted(shift))).Row(0), weights.Row(0)) / float64(2*step)
-			}
-		}
-		AllNear(t, string(site.Kind), got[0][0], want, 2e-3)
-	}
 }
 
 func TestBadRequests(t *testing.T) {

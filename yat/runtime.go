@@ -1,27 +1,19 @@
 package yat
 
 import (
-	"errors"
-	"runtime"
 	"sync"
-	"weak"
 
 	"github.com/gomlx/gomlx/core/graph"
 
 	"github.com/yatbox/yatbox/internal/device"
+	"github.com/yatbox/yatbox/internal/engine"
 	"github.com/yatbox/yatbox/yat/backend"
 )
 
-// A Runtime owns a backend, its copies of models' weights, and the programs
-// compiled for it. It is safe for concurrent use.
-type Runtime struct {
-	device *device.Device
-	// copies maps a weak pointer to each uploaded tensor to its *upload.
-	copies sync.Map
-
-	mu    sync.Mutex
-	lanes []*Runtime // nil until a long generation needs them
-}
+// A Runtime owns a backend and the programs compiled for it. On a CPU it reads
+// models' weights where they are, and on a GPU it keeps copies. It is safe for
+// concurrent use.
+type Runtime struct{ engine *engine.Runtime }
 
 // NewRuntime starts a backend in full float32 precision; see [backend.Open].
 func NewRuntime(name backend.Name) (*Runtime, error) {
@@ -29,7 +21,7 @@ func NewRuntime(name backend.Name) (*Runtime, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Runtime{device: started}, nil
+	return &Runtime{engine.NewRuntime(started)}, nil
 }
 
 var defaultRuntime = sync.OnceValues(func() (*Runtime, error) { return NewRuntime("") })
@@ -47,95 +39,35 @@ func (m *Model) On(r *Runtime) *Model {
 
 // Runtime returns the runtime that m runs on.
 func (m *Model) Runtime() (*Runtime, error) {
-	if m.runtime == nil {
+	switch {
+	case m.runtime == nil:
 		return DefaultRuntime()
+	case m.runtime.Backend().IsFinalized():
+		return nil, engine.ErrClosed
 	}
-	return m.runtime, m.runtime.checkOpen()
+	return m.runtime, nil
 }
 
-var errClosed = errors.New("the runtime is closed; start another with NewRuntime")
-
-func (r *Runtime) checkOpen() error {
-	if r.device.IsFinalized() {
-		return errClosed
+func (m *Model) engine() (engine.Model, error) {
+	r, err := m.Runtime()
+	if err != nil {
+		return engine.Model{}, err
 	}
-	return nil
+	return engine.Model{Weights: m.weights, Runtime: r.engine}, nil
 }
 
 // Backend says which backend started.
-func (r *Runtime) Backend() *backend.Backend { return r.device.Backend }
+func (r *Runtime) Backend() *backend.Backend { return r.engine.Device.Backend }
 
 // Compilations counts the programs compiled so far.
-func (r *Runtime) Compilations() (count int) {
-	for _, d := range r.devices() {
-		count += d.Compilations()
-	}
-	return count
-}
+func (r *Runtime) Compilations() int { return r.engine.Compilations() }
 
 // Close releases the backend. Later runs return an error.
-func (r *Runtime) Close() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, lane := range r.lanes {
-		lane.Close()
-	}
-	r.copies.Range(func(key, _ any) bool {
-		r.release(key)
-		return true
-	})
-	r.device.Finalize()
-}
+func (r *Runtime) Close() { r.engine.Close() }
 
-// Compute runs a GoMLX graph function with float32 outputs. It is compiled once
-// for each name and set of input shapes, so a name stands for one function.
-// An input stays on the device for as long as it is reachable.
-func (r *Runtime) Compute(name string, build func(inputs []*graph.Node) []*graph.Node, inputs ...*Tensor) (outputs []*Tensor, err error) {
-	defer device.Catch(&err)
-	device.Check(r.checkOpen())
-	values := r.device.Call("compute "+name, build, r.resident(inputs...)...)
-	defer device.Free(values...)
-	runtime.KeepAlive(inputs)
-	for _, value := range values {
-		outputs = append(outputs, download(value))
-	}
-	return outputs, nil
-}
-
-type upload struct {
-	once  sync.Once
-	value device.Value
-	err   error
-}
-
-// resident returns the device's copies of tensors. Each is made once, and is
-// freed when its tensor is collected: keep the tensors alive while using them.
-func (r *Runtime) resident(tensors ...*Tensor) []device.Value {
-	values := make([]device.Value, len(tensors))
-	for i, t := range tensors {
-		key := any(weak.Make(t))
-		entry, _ := r.copies.LoadOrStore(key, new(upload))
-		copied := entry.(*upload)
-		copied.once.Do(func() {
-			defer device.Catch(&copied.err)
-			runtime.AddCleanup(t, r.release, key)
-			copied.value = r.upload(t)
-		})
-		values[i] = device.Must(copied.value, copied.err)
-	}
-	return values
-}
-
-func (r *Runtime) release(key any) {
-	if entry, ok := r.copies.LoadAndDelete(key); ok {
-		copied := entry.(*upload)
-		copied.once.Do(func() { copied.err = errClosed })
-		device.Free(copied.value)
-	}
-}
-
-func (r *Runtime) upload(t *Tensor) device.Value { return r.device.Floats(t.values, t.shape...) }
-
-func download(value device.Value) *Tensor {
-	return NewTensor(device.Read(value), value.Shape().Dimensions...)
+// Compute runs a GoMLX graph function with float32 outputs. It is compiled once for
+// each key and set of input shapes, so a key, such as a name, stands for one function
+// and must be comparable. An input stays on the device for as long as it is reachable.
+func (r *Runtime) Compute(key any, build func(inputs []*graph.Node) []*graph.Node, inputs ...*Tensor) ([]*Tensor, error) {
+	return r.engine.Compute(key, build, inputs...)
 }

@@ -13,7 +13,7 @@ func (m *Model) Stream(ctx context.Context, site Site, windows iter.Seq[[]int32]
 	if err := m.CheckSite(site); err != nil {
 		return err
 	}
-	for group := range m.grouped(windows) {
+	for group := range m.grouped(windows, site) {
 		recording, err := m.runText(ctx, group, []Site{site}, nil)
 		if err != nil {
 			return err
@@ -27,9 +27,18 @@ func (m *Model) Stream(ctx context.Context, site Site, windows iter.Seq[[]int32]
 
 // grouped gathers enough windows to keep the backend busy, and few enough for
 // their recordings to stay small.
-func (m *Model) grouped(windows iter.Seq[[]int32]) iter.Seq[[][]int32] {
-	const mostActivations, leastTokens = 1 << 20, 2048
-	limit := max(mostActivations/m.Slots(m.LastLayer()), leastTokens)
+func (m *Model) grouped(windows iter.Seq[[]int32], sites ...Site) iter.Seq[[][]int32] {
+	const cached, most = 1 << 21, 1 << 25 // recorded numbers
+	width := m.config.Width
+	for _, site := range sites {
+		if m.CheckSite(site) == nil { // Otherwise the run says what is wrong.
+			width += m.Axes(site, m.Span()).Width()
+		}
+	}
+	limit := cached / width
+	if e, err := m.engine(); err == nil {
+		limit = min(max(limit, 2*e.BatchTokens()), most/width)
+	}
 	return func(yield func([][]int32) bool) {
 		var group [][]int32
 		tokens := 0

@@ -127,18 +127,19 @@ func gradients(ctx context.Context, model *yat.Model, searches []*search, site y
 			rows = append(rows, row)
 		}
 	}
-	byRow := device.Must(model.ShiftGradients(ctx, rows, site.Layer, places, func(logits *yat.Tensor) *yat.Tensor {
+	pass := yat.Pass{Rows: rows, From: site.Layer, Record: []yat.Site{site}}
+	byRow := device.Must(yat.Gradients(ctx, model, yat.Backward{Pass: pass, Places: places, Metric: func(logits *yat.Tensor) *yat.Tensor {
 		var slopes [][]float32
 		for _, s := range searches {
 			slopes = append(slopes, s.slopes(logits.Slice(len(slopes), logits.Rows()))...)
 		}
 		return yat.Matrix(slopes...)
-	}))
+	}})).Gradients[site]
 	var sums [][]float32
 	for own := range slices.Chunk(byRow, len(prefixes)+1) {
 		sum := make([]float32, model.Config().Width)
-		for _, edits := range own {
-			vec.AddScaled(sum, 1, edits[0])
+		for i, gradient := range own {
+			vec.AddScaled(sum, 1, gradient.Row(searches[len(sums)].subjects[i]))
 		}
 		sums = append(sums, sum)
 	}

@@ -24,7 +24,7 @@ type group struct {
 	owner    int     // the member of the team that updates it
 }
 
-func groupsOf(parameters []yat.NamedTensor, recipe Recipe) []*group {
+func groupsOf(parameters []yat.Parameter, recipe Recipe) []*group {
 	muonRates := map[string]float64{
 		"qkv.weight": recipe.AttentionRate, "mix.weight": recipe.AttentionRate,
 		"keys": recipe.KeyRate, "gates": recipe.KeyRate,
@@ -75,7 +75,7 @@ func (g *group) moments() int {
 }
 
 // spans yields each member with its range in the group's flattened array.
-func (g *group) spans(parameters []yat.NamedTensor) iter.Seq2[int, [2]int] {
+func (g *group) spans(parameters []yat.Parameter) iter.Seq2[int, [2]int] {
 	return func(yield func(int, [2]int) bool) {
 		from := 0
 		for _, i := range g.members {

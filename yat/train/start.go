@@ -36,8 +36,8 @@ func (s Start) Model(config yat.Config, tokenizer data.Tokenizer, seed uint64) (
 		"qkv.weight": s.QKV * unit, "mix.weight": s.Mix * unit,
 		"keys": s.Keys, "gates": s.Keys, "values": s.Values,
 	}
-	return yat.New(config, tokenizer, func(name string, shape []int) (*yat.Tensor, error) {
-		role := roleOf(name)
+	return yat.New(config, tokenizer, func(p yat.Parameter, shape []int) (*yat.Tensor, error) {
+		role := roleOf(p.Name)
 		switch {
 		case role == "offset":
 			return yat.Unsoftplus(0.5), nil

@@ -138,7 +138,7 @@ func TestGradientsMatchFiniteDifferences(t *testing.T) {
 			vec.Scale(direction, 1/vec.Norm(direction))
 			lossAt := func(step float64) float64 {
 				moved := parameter.Edited(func(values []float32) { vec.AddScaled(values, step, direction) })
-				return Must(Must(model.WithParameters(yat.NamedTensor{Name: parameter.Name, Tensor: moved})).Loss(t.Context(), [][]int32{window}))
+				return Must(Must(model.WithParameters(yat.Parameter{Name: parameter.Name, Tensor: moved})).Loss(t.Context(), [][]int32{window}))
 			}
 			Near(t, parameter.Name, vec.Dot(gradients[i].Values(), direction), (lossAt(0.01)-lossAt(-0.01))/0.02, 1e-4)
 		}
