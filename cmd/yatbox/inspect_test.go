@@ -76,3 +76,10 @@ func TestContextsKeepsItsCorpus(t *testing.T) {
 		t.Error("the page was written over its corpus")
 	}
 }
+
+func TestContextsOfAYatModelHavePrototypes(t *testing.T) {
+	result := object(t, "slots", "contexts", "--corpus", "-", "--slot", "212")
+	if card := result["slots"].([]any)[0].(map[string]any); card["prototype"] == nil || result["tokens"] != float64(len(data.Soliloquy)) {
+		t.Errorf("%.300v", result)
+	}
+}

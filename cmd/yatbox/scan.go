@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/outfile"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/plot"
@@ -94,6 +95,12 @@ func (c *contextsCommand) Run(s *session) error {
 	if err != nil {
 		return err
 	}
+	if _, err := whitebox.NewIndex(model, whitebox.IndexOptions{Layers: []int{c.in(model)}, Slots: c.Slot, Top: int(c.Top), LossTokens: c.LossTokens.orZero()}); err != nil {
+		return err // before the search for prototypes
+	}
+	if model, err = withPrototypesFrom(s, model, text); err != nil {
+		return err
+	}
 	catalogue, err := whitebox.Contexts(s.ctx, model, c.in(model), text, whitebox.ContextOptions{
 		Slots: c.Slot, Top: int(c.Top), LossTokens: c.LossTokens.orZero(), Reading: s.progress("reading tokens"), Ablating: s.progress("removing slots"),
 	})
@@ -106,7 +113,7 @@ func (c *contextsCommand) Run(s *session) error {
 	return s.print(saved{c.HTML}, err)
 }
 
-func (c *contextsCommand) stream(s *session, model *yat.Model) (io.Reader, error) {
+func (c *contextsCommand) stream(s *session, model *yat.Model) (io.ReadSeeker, error) {
 	if len(c.Corpus) == 1 {
 		if info, err := os.Stat(c.Corpus[0]); c.Corpus[0] == "-" || err == nil && !info.IsDir() {
 			return s.rereadable(c.Corpus[0])
@@ -114,4 +121,28 @@ func (c *contextsCommand) stream(s *session, model *yat.Model) (io.Reader, error
 	}
 	text, err := c.text(s, model)
 	return strings.NewReader(text), err
+}
+
+// withPrototypesFrom gives a Yat model that has no prototypes those of a text's first
+// megabyte, if that fills a window.
+func withPrototypesFrom(s *session, model *yat.Model, text io.ReadSeeker) (*yat.Model, error) {
+	if _, err := whitebox.StoredPrototypes(model); err == nil || model.Config().FFN != yat.Yat {
+		return model, nil
+	}
+	var start string
+	var err error
+	for start, err = range data.Stream(text) {
+		break
+	}
+	tokens, encodeErr := model.Tokenizer().Encode(start)
+	_, seekErr := text.Seek(0, io.SeekStart)
+	if err := cmp.Or(err, encodeErr, seekErr); err != nil || len(tokens) <= model.TextWindow() {
+		return model, err
+	}
+	corpus := &data.Corpus{Tokenizer: model.Tokenizer(), Train: tokens, Validation: tokens}
+	prototypes, err := whitebox.FindPrototypes(s.ctx, model, whitebox.PrototypeRequest{Corpus: corpus, Progress: s.progress("finding prototypes")})
+	if err != nil {
+		return nil, err
+	}
+	return whitebox.WithPrototypes(model, prototypes)
 }

@@ -10,7 +10,7 @@ import (
 
 // rereadable opens a file, or standard input if there is none, so that it can be checked
 // and counted before the work. What comes through a pipe is kept on disk for that.
-func (s *session) rereadable(path string) (io.Reader, error) {
+func (s *session) rereadable(path string) (io.ReadSeeker, error) {
 	text := s.stdin
 	if path != "" && path != "-" {
 		file, err := os.Open(path)
@@ -20,6 +20,8 @@ func (s *session) rereadable(path string) (io.Reader, error) {
 		s.releases = append(s.releases, func() { file.Close() })
 		if info, err := file.Stat(); err != nil || info.Mode().IsRegular() {
 			return file, err
+		} else if info.IsDir() {
+			return nil, fmt.Errorf("%s is a folder; give a text file", path)
 		}
 		text = file
 	}
