@@ -1,0 +1,124 @@
+package whitebox
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/yatbox/yatbox/internal/bounds"
+	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/yat"
+)
+
+// An AttentionRequest asks where heads look, up to the query's position.
+type AttentionRequest struct {
+	Query
+	// Nil means every layer, or every head.
+	Layer *int `json:"layer,omitempty"`
+	Head  *int `json:"head,omitempty"`
+}
+
+// AttentionPatterns are the patterns of some heads on a prompt, by layer and then by head.
+type AttentionPatterns struct {
+	Prompt
+	Tokens []PromptToken `json:"tokens"` // the start token included
+	Heads  []HeadPattern `json:"heads"`
+}
+
+// A PromptToken is one token of a prompt.
+type PromptToken struct {
+	Token   string `json:"token"`
+	TokenID int32  `json:"token_id"`
+}
+
+// A HeadPattern is where one head looks.
+type HeadPattern struct {
+	Layer int `json:"layer"`
+	Head  int `json:"head"`
+	// Pattern[i][j] is the weight that token i gives token j. Each row sums to 1, and is 0 past i.
+	Pattern [][]float32 `json:"pattern"`
+}
+
+// maxAttentionWeights is 128 MiB of float32, and several times that as JSON.
+const maxAttentionWeights = 1 << 25
+
+// Attention returns attention patterns, as the forward pass computes them.
+func Attention(ctx context.Context, model *yat.Model, r AttentionRequest) (*AttentionPatterns, error) {
+	config := model.Config()
+	layers, err := oneOrAll("the layer", r.Layer, config.Layers)
+	if err != nil {
+		return nil, err
+	}
+	heads, err := oneOrAll("the head", r.Head, config.Heads)
+	if err != nil {
+		return nil, err
+	}
+	row, prompt, err := r.row(model)
+	if err != nil {
+		return nil, err
+	}
+	length := len(row.Tokens)
+	if weights := len(layers) * config.Heads * length * length; weights > maxAttentionWeights {
+		return nil, fmt.Errorf("the patterns of %d tokens are %d million weights, past the limit of %d million; ask for one layer, or shorten the prompt",
+			length, weights/1e6, maxAttentionWeights/1_000_000)
+	}
+	pass := yat.Pass{Rows: []yat.Row{row}}
+	for _, layer := range layers {
+		pass.Record = append(pass.Record, yat.Pattern.At(layer))
+	}
+	recording, err := model.Run(ctx, pass)
+	if err != nil {
+		return nil, err
+	}
+	a := &AttentionPatterns{Prompt: prompt}
+	for _, id := range row.Tokens {
+		a.Tokens = append(a.Tokens, PromptToken{spell(model, id), id})
+	}
+	for _, site := range pass.Record {
+		weights := recording[site][0].Values() // [T, H, T]
+		for _, head := range heads {
+			pattern := make([][]float32, length)
+			for i := range pattern {
+				pattern[i] = weights[(i*config.Heads+head)*length:][:length:length]
+			}
+			a.Heads = append(a.Heads, HeadPattern{site.Layer, head, pattern})
+		}
+	}
+	return a, nil
+}
+
+func oneOrAll(what string, one *int, count int) ([]int, error) {
+	if one != nil {
+		return []int{*one}, bounds.Check(what, *one, 0, count-1)
+	}
+	return vec.Range(count), nil
+}
+
+// String lists where each head looks from the last token or, for one head, from every token.
+func (a *AttentionPatterns) String() string {
+	var text strings.Builder
+	if len(a.Heads) == 1 {
+		head := a.Heads[0]
+		fmt.Fprintf(&text, "in %s, where head %d.%d looks from each token (weight, position, token)", a.Prompt, head.Layer, head.Head)
+		for i, weights := range head.Pattern {
+			fmt.Fprintf(&text, "\n%4d %-16q %s", i, a.Tokens[i].Token, a.strongest(weights[:i+1]))
+		}
+		return text.String()
+	}
+	last := len(a.Tokens) - 1
+	fmt.Fprintf(&text, "in %s, where each head looks from %q (weight, position, token)", a.Prompt, a.Tokens[last].Token)
+	for _, head := range a.Heads {
+		fmt.Fprintf(&text, "\nhead %-6s %s", fmt.Sprintf("%d.%d", head.Layer, head.Head), a.strongest(head.Pattern[last]))
+	}
+	return text.String()
+}
+
+func (a *AttentionPatterns) strongest(weights []float32) string {
+	var text strings.Builder
+	for _, at := range vec.Top(weights, 3) {
+		if weights[at] >= 0.005 {
+			fmt.Fprintf(&text, "%.2f %3d %-17q ", weights[at], at, a.Tokens[at].Token)
+		}
+	}
+	return strings.TrimSpace(text.String())
+}
