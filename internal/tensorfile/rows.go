@@ -1,0 +1,89 @@
+package tensorfile
+
+import (
+	"bufio"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"io"
+	"math"
+	"os"
+	"slices"
+	"strings"
+)
+
+// A TokenWriter streams a safetensors file of two tensors with a row for each token: float32
+// "activations" and int32 "tokens". Its memory does not grow with their number.
+type TokenWriter struct {
+	file     *os.File
+	values   *bufio.Writer
+	tokens   *os.File // They wait here, since each tensor must lie in one piece.
+	rowShape []int
+	metadata map[string]string
+	room     int // for the header, which is written last
+	rows     int64
+	bytes    int64 // of the activations
+}
+
+// NewTokenWriter starts such a file in an empty one. Call Close when done, and Finish before that to complete it.
+func NewTokenWriter(file *os.File, rowShape []int, metadata map[string]string) (*TokenWriter, error) {
+	w := &TokenWriter{file: file, values: bufio.NewWriterSize(file, 1<<20), rowShape: rowShape, metadata: metadata}
+	longest, err := w.header(math.MaxInt64/8, math.MaxInt64/2)
+	if err != nil {
+		return nil, err
+	}
+	const alignment = 64
+	w.room = (8+len(longest))/alignment*alignment + alignment
+	if _, err := file.Seek(int64(w.room), io.SeekStart); err != nil {
+		return nil, err
+	}
+	w.tokens, err = os.CreateTemp("", "yatbox")
+	return w, err
+}
+
+func (w *TokenWriter) header(rows, bytes int64) ([]byte, error) {
+	type entry struct {
+		Type    string   `json:"dtype"`
+		Shape   []int64  `json:"shape"`
+		Offsets [2]int64 `json:"data_offsets"`
+	}
+	shape := []int64{rows}
+	for _, size := range w.rowShape {
+		shape = append(shape, int64(size))
+	}
+	return json.Marshal(map[string]any{
+		"__metadata__": w.metadata,
+		"activations":  entry{"F32", shape, [2]int64{0, bytes}},
+		"tokens":       entry{"I32", shape[:1], [2]int64{bytes, bytes + 4*rows}},
+	})
+}
+
+// Add appends tokens and their rows.
+func (w *TokenWriter) Add(tokens []int32, rows []float32) error {
+	w.rows, w.bytes = w.rows+int64(len(tokens)), w.bytes+4*int64(len(rows))
+	if _, err := w.values.Write(Recast[byte](rows)); err != nil {
+		return err
+	}
+	_, err := w.tokens.Write(Recast[byte](tokens))
+	return err
+}
+
+// Finish writes the tokens and the header, and returns the size of the file.
+func (w *TokenWriter) Finish() (size int64, err error) {
+	header, err := w.header(w.rows, w.bytes)
+	if err != nil {
+		return 0, err
+	}
+	if _, err := io.Copy(w.values, io.NewSectionReader(w.tokens, 0, 4*w.rows)); err != nil {
+		return 0, err
+	}
+	if err := w.values.Flush(); err != nil {
+		return 0, err
+	}
+	length := binary.LittleEndian.AppendUint64(nil, uint64(w.room-8))
+	_, err = w.file.WriteAt(slices.Concat(length, header, []byte(strings.Repeat(" ", w.room-8-len(header)))), 0)
+	return int64(w.room) + w.bytes + 4*w.rows, err
+}
+
+// Close removes the writer's scratch file.
+func (w *TokenWriter) Close() error { return errors.Join(w.tokens.Close(), os.Remove(w.tokens.Name())) }

@@ -1,0 +1,63 @@
+package whitebox_test
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/nlpodyssey/safetensors"
+
+	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/tensorfile"
+	. "github.com/yatbox/yatbox/internal/testenv"
+	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/yat"
+)
+
+func TestRecordHasARowForEachToken(t *testing.T) {
+	const window = 15
+	model, out := TinyGPT2(), filepath.Join(t.TempDir(), "recording")
+	tokens := Must(model.Tokenizer().Encode(data.Soliloquy))
+	rest := len(tokens) % window
+	for site, rowShape := range map[yat.Site][]int{yat.Slots.At(1): {64}, yat.Pattern.At(0): {2, 1 + window}} {
+		recorded := Must(whitebox.Record(t.Context(), model, whitebox.RecordRequest{Text: strings.NewReader(data.Soliloquy), Site: site, Window: window, Out: out}))
+		file := Must(safetensors.Deserialize(Must(os.ReadFile(out))))
+		ids, _ := file.Tensor("tokens")
+		activations, _ := file.Tensor("activations")
+		if !slices.Equal(tensorfile.Recast[int32](ids.Data()), tokens) || !slices.Equal(recorded.Shape, append([]int{len(tokens)}, rowShape...)) || rest == 0 {
+			t.Fatalf("%s has shape %d for %d tokens", site.Kind, recorded.Shape, len(tokens))
+		}
+		// The last token ends a short window, which runs after the start token.
+		row := slices.Concat(model.Start(), tokens[len(tokens)-rest:])
+		want := Must(model.Run(t.Context(), yat.Pass{Rows: yat.Rows(row), Record: []yat.Site{site}}))[site][0].Slice(rest, rest+1).Values()
+		if site.Kind == yat.Pattern {
+			zeros := make([]float32, window-rest)
+			want = slices.Concat(want[:len(row)], zeros, want[len(row):], zeros)
+		}
+		got := tensorfile.Recast[float32](activations.Data())
+		AllNear(t, string(site.Kind), got[len(got)-len(want):], want, 1e-4)
+	}
+}
+
+func TestAFailedRecordingLosesNothing(t *testing.T) {
+	model, out := Tiny(yat.Yat, 1), File(t, "recording", "old")
+	record := func(ctx context.Context, text string, site yat.Site, window int) error {
+		return Err(whitebox.Record(ctx, model, whitebox.RecordRequest{Text: strings.NewReader(text), Site: site, Window: window, Out: out}))
+	}
+	Fails(t, record(t.Context(), "To be é", yat.Slots.At(0), 0), "'é'", "position 6")
+	Fails(t, record(t.Context(), "", yat.Slots.At(0), 0), "empty")
+	Fails(t, record(t.Context(), "To be", yat.Slots.At(2), 0), "0 to 1")
+	Fails(t, record(t.Context(), "To be", yat.Slots.At(0), 33), "1 to 32")
+
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	long := strings.NewReader(strings.Repeat("To be ", 2000))
+	_, err := whitebox.Record(ctx, model, whitebox.RecordRequest{Text: long, Site: yat.Slots.At(0), Out: out, Progress: func(int, int) { cancel() }})
+	if files := Must(os.ReadDir(filepath.Dir(out))); !errors.Is(err, context.Canceled) || len(files) != 1 || string(Must(os.ReadFile(out))) != "old" {
+		t.Errorf("an interrupted recording returns %v, and leaves %v", err, files)
+	}
+}
