@@ -20,6 +20,8 @@ type lookCommands struct {
 	Novelty   noveltyCommand   `cmd:"" help:"Score how unfamiliar a text is."`
 	Lens      lensCommand      `cmd:"" help:"Show the prediction after each layer."`
 	Trace     traceCommand     `cmd:"" help:"Find where a fact is kept, by causal tracing."`
+	Attention attentionCommand `cmd:"" help:"Show where attention heads look."`
+	Record    recordCommand    `cmd:"" help:"Save the activations on a text, for Python."`
 }
 
 type readCommand struct {

@@ -1,0 +1,32 @@
+package main
+
+import (
+	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/yat"
+)
+
+type recordCommand struct {
+	modelFlags
+	File string       `arg:"" optional:"" help:"Default: standard input."`
+	Site yat.SiteKind `required:"" enum:"input,queries,keys,values,pattern,heads,attention_output,middle,ffn_input,preactivation,slots,ffn_output,residual" placeholder:"KIND" help:"One of ${enum}."`
+	layerFlag
+	Window *count `placeholder:"N" help:"How many tokens of text run at once. Default: 128, or the context if that is shorter, less the start token."`
+	outFlags
+}
+
+func (c *recordCommand) Run(s *session) error {
+	if err := s.claim(&c.Out, c.Force); err != nil {
+		return err
+	}
+	text, err := s.rereadable(c.File)
+	if err != nil {
+		return err
+	}
+	model, err := c.load(s)
+	if err != nil {
+		return err
+	}
+	return s.print(whitebox.Record(s.ctx, model, whitebox.RecordRequest{
+		Text: text, Site: c.Site.At(c.in(model)), Window: c.Window.orZero(), Out: c.Out, Progress: s.progress("recording tokens"),
+	}))
+}
