@@ -1,0 +1,159 @@
+"""Run GoNB behind a relay that makes Stop work as it does in other kernels.
+
+GoNB runs every queued cell whatever became of the one before, and ignores Stop while a cell compiles.
+The relay hands it one cell at a time, so that it can drop the rest. Usage: relay.py gonb --kernel FILE ...
+"""
+
+import json
+import signal
+import socket
+import sys
+import tempfile
+from collections import deque
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+import zmq
+from jupyter_client.session import DELIM, Session
+
+Frames = list[bytes]
+SIGNATURE, HEADER, CONTENT = 1, 2, 5  # Places in a message, after its delimiter.
+
+
+def part(message: Frames, place: int) -> dict[str, Any]:
+    found: dict[str, Any] = json.loads(message[message.index(DELIM) + place])
+    return found
+
+
+class Channel:
+    """One of the kernel's sockets, with GoNB's own behind it."""
+
+    def __init__(self, context: zmq.Context[Any], poller: zmq.Poller, ip: str, port: int) -> None:
+        self.context, self.poller, self.ip = context, poller, ip
+        self.front = context.socket(zmq.ROUTER)
+        self.front.router_handover = 1  # A client may connect again under its old name.
+        self.front.bind(f"tcp://{ip}:{port}")
+        poller.register(self.front, zmq.POLLIN)
+        with socket.create_server((ip, 0)) as free:
+            self.inner_port = free.getsockname()[1]
+        self.backs: dict[bytes, zmq.Socket[bytes]] = {}
+
+    def forward(self, request: Frames) -> None:
+        # Each client keeps its name, by which GoNB also reaches it on the sockets that are not relayed.
+        client, *message = request
+        if client not in self.backs:
+            back = self.backs[client] = self.context.socket(zmq.DEALER)
+            back.identity = client
+            back.connect(f"tcp://{self.ip}:{self.inner_port}")
+            self.poller.register(back, zmq.POLLIN)
+        self.backs[client].send_multipart(message)
+
+    def requests(self, ready: dict[Any, int]) -> list[Frames]:
+        return [self.front.recv_multipart()] if self.front in ready else []
+
+    def replies(self, ready: dict[Any, int]) -> list[Frames]:
+        return [[client, *back.recv_multipart()] for client, back in self.backs.items() if back in ready]
+
+
+class Cells:
+    """The requests to run a cell: the one that GoNB has, and those that wait."""
+
+    def __init__(self, shell: Channel, session: Session) -> None:
+        self.shell, self.session = shell, session
+        self.running: Frames | None = None
+        self.waiting: deque[Frames] = deque()
+        self.to_skip = 0
+        self.skipping = self.stopping = False
+
+    def stop(self) -> None:
+        self.stopping, self.to_skip = self.running is not None and not self.skipping, len(self.waiting)
+
+    def advance(self) -> None:
+        if self.running is None and self.waiting:
+            self.running, self.skipping = self.waiting.popleft(), self.to_skip > 0
+            if self.skipping:
+                # A client waits for the kernel to go busy and idle, so GoNB runs an empty cell.
+                self.to_skip -= 1
+                empty = {"code": "", "silent": True, "store_history": False}
+                self.running = self.with_content(self.running, part(self.running, CONTENT) | empty)
+            self.shell.forward(self.running)
+
+    def finish(self, reply: Frames) -> Frames:
+        request, self.running, self.stopping = self.running, None, False
+        if self.skipping:
+            return self.with_content(reply, {"status": "aborted"})
+        if request and part(reply, CONTENT)["status"] == "error" and part(request, CONTENT).get("stop_on_error", True):
+            self.to_skip = len(self.waiting)
+        return reply
+
+    def with_content(self, message: Frames, content: dict[str, Any]) -> Frames:
+        at, changed = message.index(DELIM), list(message)
+        signed = slice(at + HEADER, at + CONTENT + 1)
+        if self.session.sign(message[signed]) != message[at + SIGNATURE]:
+            return message  # What was not signed with the kernel's key must not come to be.
+        changed[at + CONTENT] = json.dumps(content).encode()
+        changed[at + SIGNATURE] = self.session.sign(changed[signed])
+        return changed
+
+
+def interrupt(gonb: psutil.Process) -> None:
+    """End a compilation, or else the cell, to which GoNB passes only the first of these signals."""
+    with suppress(psutil.NoSuchProcess):
+        gonb.send_signal(signal.SIGINT)
+        for child in gonb.children():
+            if child.name() in ("go", "goimports"):
+                for process in [child, *child.children(recursive=True)]:
+                    process.terminate()
+
+
+def relay(gonb: psutil.Popen, poller: zmq.Poller, control: Channel, cells: Cells) -> None:
+    shell = cells.shell
+    while (ready := dict(poller.poll(20 if cells.stopping else 200))) or gonb.poll() is None:
+        for request in shell.requests(ready):
+            if part(request, HEADER)["msg_type"] == "execute_request":
+                cells.waiting.append(request)
+            else:
+                shell.forward(request)
+        for request in control.requests(ready):
+            if part(request, HEADER)["msg_type"] == "interrupt_request":
+                cells.stop()
+            control.forward(request)
+        for reply in shell.replies(ready):
+            ended = part(reply, HEADER)["msg_type"] == "execute_reply"
+            shell.front.send_multipart(cells.finish(reply) if ended else reply)
+        for reply in control.replies(ready):
+            control.front.send_multipart(reply)
+        if cells.stopping and not ready:
+            interrupt(gonb)
+        cells.advance()
+
+
+def main() -> None:
+    command = sys.argv[1:]
+    at = command.index("--kernel") + 1
+    given = Path(command[at])
+    connection = json.loads(given.read_text())
+    context, poller = zmq.Context(), zmq.Poller()
+    shell, control = (
+        Channel(context, poller, connection["ip"], connection[key]) for key in ("shell_port", "control_port")
+    )
+    session = Session(key=connection["key"].encode(), signature_scheme=connection["signature_scheme"])
+    with tempfile.TemporaryDirectory() as folder:
+        inner = Path(folder) / given.name  # GoNB reads the kernel's id from the name.
+        inner.write_text(json.dumps(connection | {"shell_port": shell.inner_port, "control_port": control.inner_port}))
+        command[at] = str(inner)
+        gonb = psutil.Popen(command)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda received, _: gonb.send_signal(received))
+        try:
+            relay(gonb, poller, control, Cells(shell, session))
+        finally:
+            if gonb.poll() is None:
+                gonb.terminate()
+            context.destroy(linger=100)
+
+
+if __name__ == "__main__":
+    main()

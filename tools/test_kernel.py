@@ -1,0 +1,114 @@
+"""The notebooks' kernel, driven by Jupyter's own client."""
+
+import os
+import re
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import KernelManager
+
+ROOT = Path(__file__).resolve().parent.parent
+PATIENCE = 300
+
+
+@pytest.fixture(scope="module")
+def stalled():
+    """A proxy that takes connections and never answers."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.setblocking(False)
+        yield server
+
+
+@pytest.fixture(scope="module")
+def kernel(tmp_path_factory, stalled):
+    folder = tmp_path_factory.mktemp("kernel")
+    environment = os.environ | {"JUPYTER_DATA_DIR": str(folder), "YATBOX_BACKEND": "go"}
+    subprocess.run([sys.executable, ROOT / "tools" / "kernel.py"], env=environment, check=True)
+    proxy = f"http://127.0.0.1:{stalled.getsockname()[1]}"
+    environment |= {"HTTPS_PROXY": proxy, "HTTP_PROXY": proxy, "NO_PROXY": "", "no_proxy": ""}
+    for name in ("GOSUMDB", "GONOSUMDB", "GOFLAGS"):
+        environment.pop(name, None)
+    specs = KernelSpecManager(kernel_dirs=[str(folder / "kernels")])
+    manager = KernelManager(kernel_name="gonb", kernel_spec_manager=specs)
+    manager.start_kernel(env=environment, cwd=folder)
+    client = manager.client()
+    client.start_channels()
+    client.wait_for_ready(PATIENCE)
+    yield manager, client, folder
+    client.stop_channels()
+    manager.shutdown_kernel()
+
+
+def run(client, code):
+    printed = []
+    reply = client.execute_interactive(
+        code, timeout=PATIENCE, output_hook=lambda message: printed.append(message["content"].get("text", ""))
+    )
+    assert reply["content"]["status"] == "ok", (reply["content"], printed)
+    return "".join(printed)
+
+
+def statuses(client, count):
+    return [client.get_shell_msg(timeout=PATIENCE)["content"]["status"] for _ in range(count)]
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def leaving(name, then=""):
+    return f'%%\nos.WriteFile("{name}", nil, 0o666)\n{then}'
+
+
+def test_the_readmes_example_runs_in_a_cell_with_the_network_stalled(kernel, stalled):
+    code, printed = re.search(r"```go\n(.*?)```.*?```text\n(.*?)```", (ROOT / "README.md").read_text(), re.S).groups()
+    assert run(kernel[1], code) == printed
+    # A name that no import provides sends goimports looking.
+    kernel[1].execute("%%\nfmt.Println(whitebox.Attribute, nowhere.Name)")
+    assert statuses(kernel[1], 1) == ["error"]
+    with pytest.raises(BlockingIOError):
+        stalled.accept()
+    run(kernel[1], "%reset")
+
+
+def test_stop_ends_run_all(kernel):
+    manager, client, folder = kernel
+    for code in [leaving("first", "time.Sleep(time.Hour)"), leaving("second"), "!touch third"]:
+        client.execute(code)
+    wait_for((folder / "first").exists)
+    manager.interrupt_kernel()
+    assert statuses(client, 3) == ["error", "aborted", "aborted"]
+    assert not (folder / "second").exists() and not (folder / "third").exists()
+    assert run(client, '%%\nfmt.Print("again")') == "again"
+
+
+def test_stop_ends_a_cell_that_is_compiling(kernel):
+    manager, client, folder = kernel
+    client.execute(leaving("compiled", "time.Sleep(time.Hour)"))
+
+    def building():
+        try:
+            return any("build" in child.cmdline() for child in psutil.Process(manager.provisioner.pid).children(True))
+        except psutil.NoSuchProcess:
+            return False
+
+    wait_for(building)
+    manager.interrupt_kernel()
+    assert statuses(client, 1) == ["error"]
+
+
+def test_a_failed_cell_ends_run_all(kernel):
+    _, client, folder = kernel
+    for code in ["%%\nos.Exit(1)", leaving("after")]:
+        client.execute(code)
+    assert statuses(client, 2) == ["error", "aborted"]
+    assert not (folder / "after").exists()
