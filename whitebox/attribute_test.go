@@ -70,8 +70,8 @@ func TestPartsSumUnderAnyEditAtAnyPosition(t *testing.T) {
 	eachModel(t, func(t *testing.T, model *yat.Model, slot int) {
 		tokens, shift := Must(model.Encode(prompt)), vec.Normal(rand.New(rand.NewPCG(2, 2)), 16, 1)
 		edits := []yat.Edit{Must(model.Gain(1, slot, -2))}
-		for _, site := range []yat.Site{yat.AttentionOutput.At(0), yat.FFNOutput.At(0), yat.Residual.At(0), yat.Input.At(1), yat.Heads.At(1)} {
-			edits = append(edits, yat.Edit{Site: site, Position: 2, Shift: shift[:len(last(model, site))]})
+		for _, site := range []yat.Site{yat.AttentionOutput.At(0), yat.Middle.At(0), yat.FFNOutput.At(0), yat.Residual.At(0), yat.Input.At(1), yat.Heads.At(1)} {
+			edits = append(edits, yat.Edit{Site: site, Position: 2, Shift: slices.Repeat(shift, 4)[:len(last(model, site))]})
 		}
 		later := yat.Edit{Site: yat.Residual.At(0), Position: 3, Shift: shift}
 		query := whitebox.Query{Tokens: tokens, Position: new(2), Edits: append(edits, later)}
@@ -102,6 +102,28 @@ func TestAttributeASplicedYatMemory(t *testing.T) {
 		Kind: yat.Yat, Reads: yat.FFNOutput, Keys: Random(rng, 0.3, 16, 5), Values: decoder, Decoder: decoder, Offset: yat.Filled(0), Epsilon: yat.Filled(0),
 	}))
 	Near(t, "sum", sumOf(Must(whitebox.Attribute(model, prompt)).Parts), float64(slices.Max(Next(model, prompt))), 1e-4)
+}
+
+func TestPartsSumThroughStandardisedAutoencoders(t *testing.T) {
+	rng, model := rand.New(rand.NewPCG(4, 4)), TinyOf("llama") // Its norm, unlike a LayerNorm, sees the mean.
+	for i, site := range []yat.Site{yat.FFNOutput.At(0), yat.Residual.At(0), yat.Residual.At(0), yat.FFNOutput.At(1)} {
+		memory := yat.Memory{Kind: yat.ReLU, Reads: site.Kind, Standardised: true, Keys: Random(rng, 0.3, 16, 5), Values: Random(rng, 0.3, 5, 16), KeyBias: yat.Filled(1, 5), Bias: Random(rng, 0.3, 16)}
+		if i < 3 {
+			memory.Decoder = Random(rng, 0.3, 5, 16)
+		}
+		model = Must(model.WithMemory(site.Layer, memory))
+	}
+	Near(t, "sum", sumOf(Must(whitebox.Attribute(model, prompt)).Parts), float64(slices.Max(Next(model, prompt))), 1e-4)
+}
+
+func TestPaddingIsNeverListed(t *testing.T) {
+	model := TinyOf("gpt_neox")
+	size := model.Tokenizer().Size()
+	slot := Must(whitebox.Read(model, 1, whitebox.ReadOptions{Slots: []int{0}, Top: model.Vocabulary()})).Slots[0]
+	guess := Must(whitebox.LogitLens(model, prompt, model.Vocabulary())).Layers[0]
+	if size == model.Vocabulary() || len(slot.Writes) != size || len(guess.Top) != size {
+		t.Errorf("of %d tokens and %d logits, read lists %d and the lens %d", size, model.Vocabulary(), len(slot.Writes), len(guess.Top))
+	}
 }
 
 func TestMeanAttribution(t *testing.T) {

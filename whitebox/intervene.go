@@ -123,12 +123,13 @@ func newExperiment(ctx context.Context, model *yat.Model, p Intervention) (e *ex
 	return e, err
 }
 
-var afterAttention = []yat.SiteKind{yat.Heads, yat.AttentionOutput, yat.FFNInput, yat.Slots, yat.FFNOutput, yat.Residual}
+// seenLater are the sites whose vectors later positions attend to.
+var seenLater = []yat.SiteKind{yat.Input, yat.Keys, yat.Values}
 
 // matters reports whether restoring a spot could change the answer's probability.
 func (e *experiment) matters(spot Spot) bool {
 	read := spot.Position >= len(e.Source.Tokens)-len(e.Answer)
-	if spot.Layer == e.model.LastLayer() && slices.Contains(afterAttention, spot.Kind) && !read {
+	if spot.Layer == e.model.LastLayer() && !slices.Contains(seenLater, spot.Kind) && !read {
 		return false // No attention is left to carry it to where the answer is read.
 	}
 	runs := e.recording[spot.Site]

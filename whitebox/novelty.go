@@ -201,7 +201,11 @@ func (j *noveltyJudge) judge(ctx context.Context, length int, starts ...int) err
 		}
 		for sample, total := range novelty.Samples(j.model, scanned) {
 			if window.Start+total.Length == j.judged {
-				tokens = append(tokens, j.next(judgement(j.calibration.Tokens(), sample)))
+				var own Judgement
+				if j.Tokens != nil {
+					own = judgement(j.calibration.Tokens(), sample)
+				}
+				tokens = append(tokens, j.next(own))
 			}
 			if total.Length == length {
 				mean := total.Mean()

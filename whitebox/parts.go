@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 
+	"gonum.org/v1/gonum/stat"
+
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -19,6 +21,7 @@ const (
 	FromSlot      Source = "slot"
 	FromBias      Source = "bias"
 	FromError     Source = "error"  // what an autoencoder fails to rebuild
+	FromMean      Source = "mean"   // what a standardised autoencoder takes off its input, and puts back
 	FromEdit      Source = "edit"   // what an edit writes straight to the stream
 	FromShared    Source = "shared" // the mean of all logits, which softmax ignores
 )
@@ -44,9 +47,6 @@ func total(parts []Part) (sum float64) {
 	return sum
 }
 
-// streamSites are those that are the residual stream, or a term of it.
-var streamSites = []yat.SiteKind{yat.Input, yat.AttentionOutput, yat.FFNOutput, yat.Residual}
-
 // streamParts projects everything that a run wrote to its final stream onto a direction.
 func streamParts(model *yat.Model, run lastToken, direction []float32) []Part {
 	parts := []Part{{Name: "embed", Source: FromEmbedding, Value: vec.Dot(run.at(yat.Input.At(0)), direction)}}
@@ -70,6 +70,7 @@ func (p projection) block(stream []Part, heads int) []Part {
 		stream = p.edited(yat.Input, "input", stream)
 	}
 	stream = append(stream, p.edited(yat.AttentionOutput, "attn", p.attention(heads))...)
+	stream = p.edited(yat.Middle, "middle", stream)
 	stream = append(stream, p.edited(yat.FFNOutput, "ffn", p.rebuilt(yat.FFNOutput, p.ffn()))...)
 	return p.edited(yat.Residual, "residual", p.rebuilt(yat.Residual, stream))
 }
@@ -102,19 +103,73 @@ func (p projection) memory(sublayer string, first int, memory yat.Memory) []Part
 
 // rebuilt replaces the parts that make up a site with those of its autoencoders.
 func (p projection) rebuilt(kind yat.SiteKind, parts []Part) []Part {
+	var read []float32
 	for first, memory := range p.weights.Reading(kind) {
-		original := total(parts)
-		if parts = p.memory("sae", first, memory); memory.Decoder == nil {
-			continue
+		if read == nil {
+			read = p.before(kind)
 		}
-		latents := p.run.at(yat.Slots.At(p.layer))[first:][:memory.Slots()]
-		missed := original - p.written(memory.Decoder, 0, latents) - total(p.bias("sae", memory.Bias))
-		if p.run.edited(yat.Slots.At(p.layer)) { // The error is that of the latents before the edit, which no site holds.
-			missed = p.unexplained(kind, parts)
+		original, latents := total(parts), p.run.at(yat.Slots.At(p.layer))[first:][:memory.Slots()]
+		scale, shift := restoring(memory, read)
+		scaled := p
+		scaled.direction = make([]float32, len(read))
+		vec.AddScaled(scaled.direction, scale, p.direction)
+		parts = scaled.memory("sae", first, memory)
+		if memory.Standardised {
+			parts = append(parts, p.part("sae", FromMean, 0, shift*vec.Sum(p.direction)))
 		}
-		parts = append(parts, p.part("sae", FromError, 0, missed))
+		decode := func(values *yat.Tensor) []float32 {
+			output := slices.Repeat([]float32{float32(shift)}, len(read))
+			vec.AddScaled(output, scale, outputOf(values, memory.Bias, latents))
+			return output
+		}
+		next := decode(memory.Values)
+		if memory.Decoder != nil {
+			decoded := decode(memory.Decoder)
+			missed := original - vec.Dot(decoded, p.direction)
+			if p.run.edited(yat.Slots.At(p.layer)) {
+				missed = p.unexplained(kind, parts) // It is the error of the latents before the edit, which no site holds.
+			}
+			parts = append(parts, p.part("sae", FromError, 0, missed))
+			vec.AddScaled(next, 1, vec.Minus(read, decoded))
+		}
+		read = next
 	}
 	return parts
+}
+
+// restoring is the scale and the shift that take an autoencoder's output back to the units of what it read.
+func restoring(memory yat.Memory, read []float32) (scale, shift float64) {
+	if !memory.Standardised {
+		return 1, 0
+	}
+	shift, scale = stat.MeanStdDev(vec.Convert[float64](read), nil)
+	return scale, shift
+}
+
+// before is the vector that the first autoencoder at a site reads.
+func (p projection) before(kind yat.SiteKind) []float32 {
+	sum := make([]float32, len(p.direction))
+	if kind == yat.Residual {
+		vec.AddScaled(sum, 1, p.run.at(yat.Middle.At(p.layer)))
+		vec.AddScaled(sum, 1, p.run.at(yat.FFNOutput.At(p.layer)))
+		return sum
+	}
+	for first, memory := range p.weights.Reading(yat.FFNInput) {
+		vec.AddScaled(sum, 1, outputOf(memory.Values, memory.Bias, p.run.at(yat.Slots.At(p.layer))[first:]))
+	}
+	return sum
+}
+
+// outputOf is the sum of some values, each times its activation, and a bias that may be nil.
+func outputOf(values, bias *yat.Tensor, activations []float32) []float32 {
+	output := make([]float32, len(values.Row(0)))
+	if bias != nil {
+		copy(output, bias.Values())
+	}
+	for i := range values.Rows() {
+		vec.AddScaled(output, float64(activations[i]), values.Row(i))
+	}
+	return output
 }
 
 // edited adds, to the parts that make up a site, whatever its edits changed.

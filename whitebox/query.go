@@ -107,16 +107,14 @@ func (q Query) run(ctx context.Context, model *yat.Model) (run lastToken, err er
 	// Recording every position of a short prompt is cheaper than compiling a second, narrowed layer.
 	const shortPrompt = 128
 	pass := yat.Pass{Rows: []yat.Row{run.Row}, LastOnly: len(run.Tokens) > shortPrompt}
-	for layer := range model.Config().Layers {
-		for _, kind := range []yat.SiteKind{yat.Input, yat.Heads, yat.Slots, yat.Residual} {
-			pass.Record = append(pass.Record, kind.At(layer))
+	for layer, block := range model.Weights().Blocks {
+		kinds := []yat.SiteKind{yat.Input, yat.Heads, yat.Slots, yat.Residual}
+		edited := slices.ContainsFunc(run.Edits, func(edit yat.Edit) bool { return edit.Site.Layer == layer })
+		if edited || slices.ContainsFunc(block.Memories, yat.Memory.Autoencoder) { // Attribution must see what these change.
+			kinds = append(kinds, yat.AttentionOutput, yat.Middle, yat.FFNOutput)
 		}
-	}
-	for _, edit := range run.Edits {
-		for _, kind := range streamSites { // From these, attribution learns what an edit wrote.
-			if site := kind.At(edit.Site.Layer); !slices.Contains(pass.Record, site) {
-				pass.Record = append(pass.Record, site)
-			}
+		for _, kind := range kinds {
+			pass.Record = append(pass.Record, kind.At(layer))
 		}
 	}
 	if run.recording, err = model.Run(ctx, pass); err != nil {

@@ -47,8 +47,7 @@ func Steer(ctx context.Context, model *yat.Model, r SteerRequest) (*Steering, er
 	}
 	var rows []yat.Row
 	for _, level := range r.Levels {
-		edit := yat.Edit{Site: yat.Slots.At(r.Layer), Position: yat.Everywhere, Shift: make([]float32, model.Slots(r.Layer))}
-		edit.Shift[r.Slot] = float32(level)
+		edit := yat.Edit{Site: yat.Slots.At(r.Layer), Position: yat.Everywhere, Shift: []float32{float32(level)}, Only: []int{r.Slot}}
 		rows = append(rows, yat.Row{Tokens: tokens, Edits: []yat.Edit{edit}})
 	}
 	r.Sampling.Paired = true

@@ -26,7 +26,7 @@ func checkIntervention(t *testing.T, source, target []yat.Edit) {
 	p := whitebox.Intervention{Source: yat.Row{Tokens: Must(model.Encode("To bean")), Edits: source}, Answer: Must(model.Encode("nd"))}
 	noise := yat.Edit{Site: yat.Input.At(0), Position: 3, Shift: yat.Filled(1, 16).Edited(func(v []float32) { v[0] = -4 }).Values()}
 	p.Targets = []yat.Row{{Tokens: Must(model.Encode("To dian")), Edits: target}, {Tokens: p.Source.Tokens, Edits: []yat.Edit{noise, Must(model.Gain(1, 2, 9))}}}
-	for _, kind := range []yat.SiteKind{yat.Input, yat.AttentionOutput, yat.Slots, yat.Residual} {
+	for _, kind := range []yat.SiteKind{yat.Input, yat.Values, yat.AttentionOutput, yat.Slots, yat.Residual} {
 		for position := range 7 {
 			p.Restore = append(p.Restore, []whitebox.Spot{{kind.At(0), position}}, []whitebox.Spot{{kind.At(1), position}},
 				[]whitebox.Spot{{kind.At(0), position}, {kind.At(1), 6}})

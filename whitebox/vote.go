@@ -47,9 +47,7 @@ func Vote(model *yat.Model, prompt string, layer int, lens Lens) (*Votes, error)
 	out, activations := readoutOf(model), run.at(yat.Slots.At(layer))
 	output := make([]float32, model.Config().Width)
 	for first, memory := range out.Blocks[layer].Reading(yat.FFNInput) {
-		for i := range memory.Slots() {
-			vec.AddScaled(output, float64(activations[first+i]), memory.Values.Row(i))
-		}
+		vec.AddScaled(output, 1, outputOf(memory.Values, nil, activations[first:]))
 	}
 	scores, err := out.scores(lens, output)
 	if err != nil {

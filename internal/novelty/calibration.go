@@ -50,8 +50,9 @@ func Samples(model *yat.Model, window yat.Scanned) iter.Seq2[Sample, *Total] {
 		for position, loss := range window.Loss {
 			token.Loss = float64(loss)
 			for layer, slots := range window.Sites {
+				into := token.Slots[layer*own:][:own]
 				for u, activation := range slots.Row(position)[:own] {
-					token.Slots[layer*own+u] = float32(math.Sqrt(float64(max(activation, -activation))))
+					into[u] = float32(math.Sqrt(math.Abs(float64(activation))))
 				}
 			}
 			total.Length++
