@@ -52,6 +52,9 @@ func (b Block) Slots() (count int) {
 	return count
 }
 
+// standardEpsilon is added to the deviation that an autoencoder divides by.
+const standardEpsilon = 1e-5
+
 // standardised returns what an autoencoder reads of h, and the way back from its output.
 func (f *Forward) standardised(m Memory, h *Node) (x *Node, restore func(*Node) *Node) {
 	if !m.Standardised {
@@ -59,7 +62,7 @@ func (f *Forward) standardised(m Memory, h *Node) (x *Node, restore func(*Node) 
 	}
 	x = centred(h)
 	deviation := f.freeze(Sqrt(DivScalar(ReduceAndKeep(Square(x), ReduceSum, -1), x.Shape().Dim(-1)-1)))
-	return Div(x, AddScalar(deviation, 1e-5)), func(output *Node) *Node {
+	return Div(x, AddScalar(deviation, standardEpsilon)), func(output *Node) *Node {
 		return Add(Mul(output, deviation), ReduceAndKeep(h, ReduceMean, -1))
 	}
 }
