@@ -1,0 +1,104 @@
+package circuit
+
+import (
+	"context"
+	"slices"
+
+	"github.com/yatbox/yatbox/yat"
+)
+
+// A trial runs a suite's clean prompts with nodes held at their means.
+//
+// When all but a few are held, an FFN adds a constant for each position, and what
+// those few add to it. So those runs use a slim model, whose FFNs have only the
+// slots that may be kept, and one slot for each position's constant.
+type trial struct {
+	*suite
+	means taskMeans
+	past  *yat.Past
+	steps *counter
+	slim  *yat.Model
+	kept  [][]int // for each layer, the slot that each of slim's first slots is
+}
+
+func newTrial(s *suite, means taskMeans, past *yat.Past, keepable []Node, steps *counter) (*trial, error) {
+	config, most := s.model.Config(), 0
+	t := &trial{suite: s, means: means, past: past, steps: steps, kept: make([][]int, config.Layers)}
+	for _, n := range keepable {
+		if n.Slot < config.Slots && !slices.Contains(t.kept[n.Layer], n.Slot) {
+			t.kept[n.Layer] = append(t.kept[n.Layer], n.Slot)
+			most = max(most, len(t.kept[n.Layer]))
+		}
+	}
+	padded := make([][]int, config.Layers)
+	for layer, kept := range t.kept {
+		padded[layer] = append(slices.Clone(kept), make([]int, most+means.length-len(kept))...)
+	}
+	slim, err := s.model.Subset(padded)
+	if err != nil {
+		return nil, err
+	}
+	weights := slim.Weights()
+	for layer, block := range s.model.Weights().Blocks {
+		held := rowsOf(means.table[yat.Slots.At(layer)], 0, config.Slots)
+		constants, err := product(s.model, held, block.Memories[0].Values, 0, config.Width)
+		if err != nil {
+			return nil, err
+		}
+		ffn := &weights.Blocks[layer].Memories[0]
+		ffn.Values = yat.Matrix(append(rowsOf(ffn.Values, 0, config.Width)[:most], constants...)...)
+	}
+	t.slim, err = slim.WithWeights(weights)
+	return t, err
+}
+
+// run measures each example with the edits for its length.
+func (t *trial) run(ctx context.Context, model *yat.Model, editsOf func(row yat.Row) []yat.Edit) ([]float64, error) {
+	rows, edits := cleanRows(t.examples, t.past), map[int][]yat.Edit{}
+	for i, row := range rows {
+		if _, made := edits[len(row.Tokens)]; !made {
+			edits[len(row.Tokens)] = editsOf(row)
+		}
+		rows[i].Edits = edits[len(row.Tokens)]
+	}
+	defer t.steps.add(len(rows))
+	return differences(ctx, model, yat.Pass{Rows: rows}, t.examples)
+}
+
+// without holds the given nodes.
+func (t *trial) without(ctx context.Context, nodes []Node) ([]float64, error) {
+	held := selectionOf(nodes)
+	return t.run(ctx, t.model, func(row yat.Row) []yat.Edit {
+		return held.replaced(t.means.frame, row, func(site yat.Site, position int) []float32 {
+			return t.means.at(site, len(row.Tokens), position)
+		})
+	})
+}
+
+// only holds all but the given nodes.
+func (t *trial) only(ctx context.Context, nodes []Node) ([]float64, error) {
+	free, own, slim := selectionOf(nodes), t.model.Config().Slots, t.slim.Config().Slots
+	return t.run(ctx, t.slim, func(row yat.Row) (edits []yat.Edit) {
+		for layer, kept := range t.kept {
+			for position := row.First(); position < len(row.Tokens); position++ {
+				site, at := yat.Slots.At(layer), t.means.of(len(row.Tokens), position)
+				mean := t.means.table[site].Row(at)
+				// Slots that were added to the layer follow its own, and are all there.
+				scale, shift := make([]float32, t.slim.Slots(layer)), append(make([]float32, slim), mean[own:]...)
+				shift[slim-t.means.length+at] = 1
+				for _, slot := range free[site][at] {
+					if t.means.in(len(row.Tokens), at) != position {
+						break // This position lies before the frame.
+					} else if slot < own {
+						index := slices.Index(kept, slot)
+						scale[index], shift[index] = 1, -mean[slot] // The constant has its mean.
+					} else {
+						scale[slot-own+slim], shift[slot-own+slim] = 1, 0
+					}
+				}
+				edits = append(edits, yat.Edit{Site: site, Position: position, Scale: scale, Shift: shift})
+			}
+		}
+		return edits
+	})
+}
