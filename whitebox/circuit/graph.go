@@ -1,0 +1,278 @@
+package circuit
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+
+	"github.com/yatbox/yatbox/internal/bounds"
+	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/yat"
+)
+
+// Limits on a graph. Its work grows with the nodes, and with the square of the tokens.
+const (
+	MaxGraphTokens = 128 // the start token included
+	MaxGraphNodes  = 500
+)
+
+// A GraphRequest says what to explain. By default it is the logit of the prediction,
+// over the mean token's.
+type GraphRequest struct {
+	Prompt string `json:"prompt"`
+	// The token is given by its text or by its id.
+	Token   string `json:"token,omitempty"`
+	TokenID *int32 `json:"token_id,omitempty"`
+	// With Versus, the difference from this token's logit is explained.
+	Versus   string `json:"versus,omitempty"`
+	VersusID *int32 `json:"versus_id,omitempty"`
+	// With Slot, its activation is explained and no logit. Its position is the last if nil or −1.
+	Slot *Unit `json:"slot,omitempty"`
+	// Nodes is how many slots the graph has at most, beside its target; 150 unless set.
+	Nodes int `json:"nodes,omitempty"`
+	// Method chooses the nodes. Edges are always those of the linear copy.
+	Method Method `json:"method,omitempty"`
+	// Means are the baseline; [OrdinaryMeans] if nil. Pass them to spare that work.
+	Means Means `json:"-"`
+}
+
+// A Kind says what a [GraphNode] is.
+type Kind string
+
+// The kinds of node.
+const (
+	EmbeddingNode Kind = "embedding"
+	SlotNode      Kind = "slot"
+	LogitNode     Kind = "logit"
+)
+
+// A GraphNode is an input token, a slot at a position, or the logit. An embedding's
+// layer is −1, and the logit's follows the last.
+type GraphNode struct {
+	ID   string `json:"id"`
+	Kind Kind   `json:"kind"`
+	Node
+	// Token is the one at the position, or the logit's own.
+	Token
+	// Activation is the sum of the edges into the node and of Remainder. An embedding has none.
+	Activation float64 `json:"activation"`
+	Mean       float64 `json:"mean"`
+	// Remainder is what comes from all else: other slots, small edges, an
+	// autoencoder's error, and Constant, which is the biases and the start token.
+	Remainder float64 `json:"remainder"`
+	Constant  float64 `json:"constant"`
+	// Writes is the tokens that the slot's departure from its mean promotes directly.
+	Writes whitebox.Ranking `json:"writes,omitempty"`
+}
+
+// An Edge is a source's direct effect on a target in the linear copy: through the
+// stream and attention, and through no other slot.
+type Edge struct {
+	Source string  `json:"source"`
+	Target string  `json:"target"`
+	Weight float64 `json:"weight"`
+	// Direct is the part that passes through no head.
+	Direct float64 `json:"direct"`
+	// Heads are the three that carry most of the rest. A path counts for its last head.
+	Heads []Carrier `json:"heads,omitempty"`
+}
+
+// A Carrier is a head, and the part of an edge that it delivers.
+type Carrier struct {
+	Layer  int     `json:"layer"`
+	Head   int     `json:"head"`
+	Weight float64 `json:"weight"`
+}
+
+// An AttributionGraph explains a logit or a slot for one prompt.
+type AttributionGraph struct {
+	Prompt string  `json:"prompt"`
+	Tokens []Token `json:"tokens"`
+	*Answer
+	Method Method `json:"method"`
+	// Nodes has the target, then slots by the size of their scores, then the embeddings.
+	Nodes []GraphNode `json:"nodes"`
+	Edges []Edge      `json:"edges"`
+	// Error is the most by which a node's edges and remainder miss its real activation,
+	// as a share of that activation, or of 1 if that is more.
+	Error float64 `json:"error"`
+	// Explained is the share of the target that the edges trace back to input tokens,
+	// when each node splits its own share by the sizes of its inputs. The rest ends
+	// in remainders; their constant parts don't count.
+	Explained float64 `json:"explained"`
+	Check     Check   `json:"check"`
+}
+
+// An Answer is the logit that a graph explains. A slot's graph has none.
+type Answer struct {
+	Token
+	Versus      string  `json:"versus,omitempty"`
+	VersusID    *int32  `json:"versus_id,omitempty"`
+	Probability float64 `json:"probability"`
+}
+
+// Graph finds the slots with the most effect on a target, by every path, and the
+// edges between them. Then it really runs the model without the best.
+func Graph(ctx context.Context, model *yat.Model, r GraphRequest) (*AttributionGraph, error) {
+	method, err := r.Method.checked()
+	nodes := cmp.Or(r.Nodes, 150)
+	if err := cmp.Or(err, bounds.Check("the number of nodes", nodes, 1, MaxGraphNodes)); err != nil {
+		return nil, err
+	}
+	run, err := r.newRun(model)
+	if err != nil {
+		return nil, err
+	}
+	if r.Means != nil {
+		if err := r.Means.check(model); err != nil {
+			return nil, err
+		}
+	}
+	if err := run.backward(ctx, method); err != nil {
+		return nil, err
+	}
+	if run.means = r.Means; r.Means == nil {
+		if run.means, err = OrdinaryMeans(ctx, model); err != nil {
+			return nil, err
+		}
+	}
+	g := &AttributionGraph{Prompt: r.Prompt, Tokens: tokensOf(model, run.tokens), Answer: run.answer, Method: method}
+	g.addNodes(run, nodes)
+	if err := g.addWrites(run); err != nil {
+		return nil, err
+	}
+	if err := g.addEdges(ctx, run); err != nil {
+		return nil, err
+	}
+	_, g.Explained = g.flow()
+	g.Check, err = run.check(ctx, g.Slots())
+	return g, err
+}
+
+func (g *AttributionGraph) addNodes(run *promptRun, count int) {
+	add := func(kind Kind, n Node, token Token) *GraphNode {
+		node := GraphNode{Kind: kind, Node: n, Token: token}
+		node.ID = node.id(node.feature())
+		if kind == SlotNode {
+			node.Activation, node.Mean = run.activation(n), float64(run.means[n.Layer][n.Slot])
+		}
+		g.Nodes = append(g.Nodes, node)
+		return &g.Nodes[len(g.Nodes)-1]
+	}
+	if run.answer == nil {
+		add(SlotNode, run.target, g.Tokens[run.target.Position])
+	} else {
+		add(LogitNode, run.target, run.answer.Token).Activation = run.logit
+	}
+	g.Nodes[0].Score = g.Nodes[0].Activation - g.Nodes[0].Mean
+
+	top := ranking{size: count}
+	for layer := range run.layers() {
+		site := yat.Slots.At(layer)
+		for position := run.start; position < len(run.tokens); position++ {
+			fired, gradient := run.Values[site][0].Row(position), run.Gradients[site][0].Row(position)
+			for slot, mean := range run.means[layer] {
+				// A silent slot has no edges, whatever its silence does.
+				n := Node{layer, slot, position, float64((fired[slot] - mean) * gradient[slot])}
+				if n.Score != 0 && fired[slot] != 0 && !run.isTarget(n) {
+					top.offer(n)
+				}
+			}
+		}
+	}
+	for _, n := range top.best() {
+		add(SlotNode, n, g.Tokens[n.Position])
+	}
+	site := yat.Input.At(0)
+	for position := run.start; position < len(run.tokens); position++ {
+		score := vec.Dot(run.Values[site][0].Row(position), run.Gradients[site][0].Row(position))
+		add(EmbeddingNode, Node{Layer: -1, Position: position, Score: score}, g.Tokens[position])
+	}
+}
+
+// addWrites reads every slot's value through the exact lens, in one product.
+func (g *AttributionGraph) addWrites(run *promptRun) error {
+	var read []*GraphNode
+	var values [][]float32
+	for i := range g.Nodes {
+		if n := &g.Nodes[i]; n.Kind == SlotNode {
+			memory, index := run.memoryOf(n.Node)
+			value := run.FinalNorm.Linear(run.Blocks[n.Layer].Memories[memory].Values.Row(index))
+			vec.Scale(value, math.Copysign(1, n.Activation-n.Mean))
+			read, values = append(read, n), append(values, value)
+		}
+	}
+	scores, err := innerProducts(run.model, values, run.Unembedding)
+	if err != nil {
+		return err
+	}
+	tokenizer := run.model.Tokenizer()
+	for i, n := range read {
+		shared := vec.Dot(values[i], run.meanToken())
+		for _, id := range vec.Top(scores[i][:min(len(scores[i]), tokenizer.Size())], 5) {
+			n.Writes = append(n.Writes, whitebox.Scored{Token: tokenizer.Decode(int32(id)), TokenID: int32(id), Score: float64(scores[i][id]) - shared})
+		}
+	}
+	return nil
+}
+
+// addEdges keeps the edges that are 1% of all that enters their target, and the one
+// that is most of that from each source. The others go to the remainders.
+func (g *AttributionGraph) addEdges(ctx context.Context, run *promptRun) error {
+	const leastShare = 0.01
+	edges, err := carry(ctx, run, g.Nodes)
+	if err != nil {
+		return err
+	}
+	shares, best := make([][]float64, len(edges)), make([]float64, len(g.Nodes))
+	for target, into := range edges {
+		total := math.SmallestNonzeroFloat64
+		for _, edge := range into {
+			total += math.Abs(edge.Weight)
+		}
+		for source, edge := range into {
+			shares[target] = append(shares[target], math.Abs(edge.Weight)/total)
+			best[source] = max(best[source], shares[target][source])
+		}
+	}
+	g.Edges = []Edge{}
+	for target, into := range edges {
+		n, first, sum := &g.Nodes[target], len(g.Edges), 0.0
+		for source, edge := range into {
+			if edge.Weight == 0 || shares[target][source] < min(leastShare, best[source]) {
+				n.Remainder += edge.Weight
+				continue
+			}
+			edge.Source, edge.Target = g.Nodes[source].ID, n.ID
+			g.Edges, sum = append(g.Edges, edge), sum+edge.Weight
+		}
+		slices.SortStableFunc(g.Edges[first:], func(a, b Edge) int { return cmp.Compare(math.Abs(b.Weight), math.Abs(a.Weight)) })
+		g.Error = max(g.Error, math.Abs(sum+n.Remainder-n.Activation)/max(math.Abs(n.Activation), 1))
+	}
+	return nil
+}
+
+// Slots returns the graph's slots but for its target, by the size of their scores.
+func (g *AttributionGraph) Slots() (nodes []Node) {
+	for _, n := range g.Nodes[1:] {
+		if n.Kind == SlotNode {
+			nodes = append(nodes, n.Node)
+		}
+	}
+	return nodes
+}
+
+// Into returns the edges that end at a node, the largest first.
+func (g *AttributionGraph) Into(id string) []Edge {
+	return slices.DeleteFunc(slices.Clone(g.Edges), func(e Edge) bool { return e.Target != id })
+}
+
+// Node returns the node with an id, or nil.
+func (g *AttributionGraph) Node(id string) *GraphNode {
+	if i := slices.IndexFunc(g.Nodes, func(n GraphNode) bool { return n.ID == id }); i >= 0 {
+		return &g.Nodes[i]
+	}
+	return nil
+}

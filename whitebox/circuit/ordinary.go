@@ -1,0 +1,73 @@
+package circuit
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/yat"
+)
+
+//go:embed ordinary.txt
+var ordinary string
+
+// Means is each slot's mean activation on some text, by layer.
+type Means [][]float32
+
+// OrdinaryMeans is [MeansOn] a built-in passage of 220 English words.
+func OrdinaryMeans(ctx context.Context, model *yat.Model) (Means, error) {
+	if _, err := model.Tokenizer().Encode(ordinary); err == nil {
+		return MeansOn(ctx, model, ordinary)
+	}
+	// A model that lacks some of those letters writes its own passage.
+	own, err := model.Generate(ctx, model.Tokenizer().Decode(0), yat.Sampling{Tokens: 512, Temperature: 1, Endless: true})
+	if err != nil {
+		return nil, err
+	}
+	return MeansOn(ctx, model, own)
+}
+
+// MeansOn measures each slot's mean on a text, the start token left out.
+func MeansOn(ctx context.Context, model *yat.Model, text string) (Means, error) {
+	tokens, err := model.Tokenizer().Encode(text)
+	if err != nil {
+		return nil, err
+	}
+	if len(tokens) == 0 {
+		return nil, errors.New("the text for the means is empty; give a few hundred words")
+	}
+	start, means := model.Start(), make(Means, model.Config().Layers)
+	for layer := range means {
+		means[layer] = make([]float32, model.Slots(layer))
+	}
+	for some := range slices.Chunk(tokens, 4*model.TextWindow()) {
+		pass := yat.Pass{Record: everyLayer(len(means), yat.Slots)}
+		for window := range slices.Chunk(some, model.TextWindow()) {
+			pass.Rows = append(pass.Rows, yat.Row{Tokens: slices.Concat(start, window)})
+		}
+		recording, err := model.Run(ctx, pass)
+		if err != nil {
+			return nil, err
+		}
+		for site, rows := range recording {
+			for _, row := range rows {
+				for position := len(start); position < row.Rows(); position++ {
+					vec.AddScaled(means[site.Layer], 1/float64(len(tokens)), row.Row(position))
+				}
+			}
+		}
+	}
+	return means, nil
+}
+
+func (m Means) check(model *yat.Model) error {
+	for layer := range model.Config().Layers {
+		if len(m) != model.Config().Layers || len(m[layer]) != model.Slots(layer) {
+			return fmt.Errorf("the means don't fit the slots of layer %d; measure them on this model", layer)
+		}
+	}
+	return nil
+}

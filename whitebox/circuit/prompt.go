@@ -1,0 +1,161 @@
+package circuit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/yatbox/yatbox/internal/bounds"
+	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/yat"
+)
+
+// A promptRun is the prompt of a graph, run forward and back from its target.
+type promptRun struct {
+	model *yat.Model
+	yat.Weights
+	*yat.Derivatives
+	means  Means
+	tokens []int32 // up to the target's position
+	start  int     // how many go before the text
+	target Node
+	// For a logit. The answer's id is −1 until the prediction is known.
+	answer    *Answer
+	logit     float64
+	meanToken func() []float32
+}
+
+func (r GraphRequest) newRun(model *yat.Model) (*promptRun, error) {
+	tokens, err := model.Encode(r.Prompt)
+	if err != nil {
+		return nil, err
+	}
+	run := &promptRun{model: model, Weights: model.Weights(), tokens: tokens, start: len(model.Start())}
+	run.meanToken = sync.OnceValue(func() []float32 { return meanRow(run.Unembedding) })
+	if most := min(MaxGraphTokens, model.Config().Context) - run.start; len(tokens) == run.start || len(tokens)-run.start > most {
+		return nil, fmt.Errorf("the prompt is %d tokens; a graph takes from 1 to %d", len(tokens)-run.start, most)
+	}
+	token, tokenErr := chosenToken(model, r.Token, r.TokenID)
+	versus, versusErr := chosenToken(model, r.Versus, r.VersusID)
+	if err := cmp.Or(tokenErr, versusErr); err != nil {
+		return nil, err
+	}
+	run.target = Node{Layer: model.Config().Layers, Position: len(tokens) - 1}
+	if r.Slot == nil {
+		run.answer = &Answer{Token: Token{TokenID: *cmp.Or(token, new(int32(-1)))}, VersusID: versus}
+		return run, nil
+	}
+	if token != nil || versus != nil {
+		return nil, errors.New("there are both a slot and a token to explain; give one of them")
+	}
+	run.target.Layer, run.target.Slot = r.Slot.Layer, r.Slot.Slot
+	if at := r.Slot.Position; at != nil && *at != -1 {
+		run.target.Position = *at
+	}
+	if err := cmp.Or(model.CheckSlot(r.Slot.Layer, r.Slot.Slot), bounds.Check("the slot's position", run.target.Position, run.start, len(tokens)-1)); err != nil {
+		return nil, err
+	}
+	run.tokens = tokens[:run.target.Position+1]
+	return run, nil
+}
+
+func chosenToken(model *yat.Model, text string, id *int32) (*int32, error) {
+	switch {
+	case id != nil && text != "":
+		return nil, fmt.Errorf("a token is given both as %q and by the id %d; give one of them", text, *id)
+	case id != nil:
+		return id, bounds.Check("a token's id", int(*id), 0, model.Tokenizer().Size()-1)
+	case text != "":
+		token, err := model.Token(text)
+		return &token, err
+	}
+	return nil, nil
+}
+
+func meanRow(matrix *yat.Tensor) []float32 {
+	const block = 256 // One running sum of every row would lose digits.
+	mean, sum := make([]float32, matrix.Shape()[1]), make([]float32, matrix.Shape()[1])
+	for rows := range slices.Chunk(rowsOf(matrix, 0, len(mean)), block) {
+		clear(sum)
+		for _, row := range rows {
+			vec.AddScaled(sum, 1, row)
+		}
+		vec.AddScaled(mean, 1/float64(matrix.Rows()), sum)
+	}
+	return mean
+}
+
+// layers is how many the target can depend on.
+func (r *promptRun) layers() int { return min(r.target.Layer+1, len(r.Blocks)) }
+
+func (r *promptRun) isTarget(n Node) bool {
+	return n.Layer == r.target.Layer && n.Slot == r.target.Slot && n.Position == r.target.Position
+}
+
+func (r *promptRun) at(site yat.Site, position int) []float32 { return r.Values[site][0].Row(position) }
+
+func (r *promptRun) activation(n Node) float64 {
+	return float64(r.at(yat.Slots.At(n.Layer), n.Position)[n.Slot])
+}
+
+// memoryOf locates a node, which exists, among its layer's memories.
+func (r *promptRun) memoryOf(n Node) (memory, index int) {
+	memory, index, _ = r.model.Locate(n.Layer, n.Slot)
+	return memory, index
+}
+
+func (r *promptRun) backward(ctx context.Context, method Method) (err error) {
+	back := yat.Backward{
+		Pass:   yat.Pass{Rows: yat.Rows(r.tokens), Record: everyLayer(r.layers(), yat.Input, yat.Pattern, yat.Middle, yat.FFNInput, yat.Slots)},
+		Places: []yat.Place{{Position: r.target.Position}}, Metric: r.logitSlope, Relevance: method == Relevance,
+	}
+	if r.answer != nil {
+		back.Record = append(back.Record, r.model.Output())
+	} else {
+		back.At = yat.Slots.At(r.target.Layer)
+		back.Metric = func(slots *yat.Tensor) *yat.Tensor {
+			slope := yat.Filled(0, slots.Shape()...)
+			slope.Row(0)[r.target.Slot] = 1
+			return slope
+		}
+	}
+	if r.Derivatives, err = yat.Gradients(ctx, r.model, back); err != nil {
+		return err
+	}
+	if a := r.answer; a != nil && a.VersusID != nil && *a.VersusID == a.TokenID {
+		return fmt.Errorf("%q is both the token and what it is set against; change one of them", a.Versus)
+	}
+	if r.answer == nil && r.activation(r.target) == 0 {
+		return fmt.Errorf("slot %s does not fire, so nothing feeds it; try another position or prompt", r.target.Name())
+	}
+	return nil
+}
+
+// logitSlope is the metric of a logit. It is also where the answer is read.
+func (r *promptRun) logitSlope(read *yat.Tensor) *yat.Tensor {
+	a, logits, tokenizer := r.answer, read.Row(0), r.model.Tokenizer()
+	if a.TokenID < 0 {
+		a.TokenID = int32(vec.ArgMax(logits[:min(len(logits), tokenizer.Size())]))
+	}
+	a.Token.Token, a.Probability = tokenizer.Decode(a.TokenID), vec.Softmax(logits, 1)[a.TokenID]
+	slope, against := yat.Filled(-1/float32(len(logits)), read.Shape()...), vec.Mean(logits)
+	if a.VersusID != nil {
+		clear(slope.Row(0))
+		a.Versus, against, slope.Row(0)[*a.VersusID] = tokenizer.Decode(*a.VersusID), float64(logits[*a.VersusID]), -1
+	}
+	slope.Row(0)[a.TokenID]++
+	r.logit = float64(logits[a.TokenID]) - against
+	return slope
+}
+
+// readout is the direction in which the logit reads the final norm's output.
+func (r *promptRun) readout() []float32 {
+	token := r.Unembedding.Row(int(r.answer.TokenID))
+	if versus := r.answer.VersusID; versus != nil {
+		return vec.Minus(token, r.Unembedding.Row(int(*versus)))
+	}
+	return vec.Minus(token, r.meanToken())
+}
