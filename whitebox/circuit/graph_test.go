@@ -1,0 +1,210 @@
+package circuit
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/yatbox/yatbox/data"
+	. "github.com/yatbox/yatbox/internal/testenv"
+	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/yat"
+)
+
+const prompt = "To be,"
+
+func briefMeans(t *testing.T, model *yat.Model) Means {
+	return Must(MeansOn(t.Context(), model, "to suffer"))
+}
+
+func checkSums(t *testing.T, model *yat.Model, g *AttributionGraph) {
+	t.Helper()
+	for _, n := range g.Nodes {
+		sum := n.Remainder
+		for _, edge := range g.Into(n.ID) {
+			sum += edge.Weight
+		}
+		if n.Kind == SlotNode {
+			fired := recorded(t, model, g.Prompt, yat.Slots.At(n.Layer)).Row(n.Position)[n.Slot]
+			Near(t, "what enters "+n.ID, sum, float64(fired), 2e-4*max(1, math.Abs(sum)))
+		}
+	}
+	if !(g.Error < 2e-4 && g.Explained > 0 && g.Explained < 1+1e-9) {
+		t.Errorf("the error is %g, and the share explained %g", g.Error, g.Explained)
+	}
+}
+
+func TestEdgesAndRemainderSumToTheActivation(t *testing.T) {
+	eachModel(t, func(t *testing.T, model *yat.Model) {
+		r := GraphRequest{Prompt: prompt, Nodes: 60, Means: briefMeans(t, model)}
+		g := Must(Graph(t.Context(), model, r))
+		checkSums(t, model, g)
+		logits := Next(model, prompt)
+		Near(t, "the logit", g.Nodes[0].Activation, float64(logits[g.TokenID])-vec.Mean(logits), 1e-4)
+
+		top := slices.MaxFunc(g.Slots(), func(a, b Node) int { return (a.Layer-b.Layer)*1000 + a.Slot - b.Slot })
+		r.Slot, r.Method = new(top.Unit()), Gradient
+		checkSums(t, model, Must(Graph(t.Context(), model, r)))
+	})
+}
+
+// With every slot in the graph, a source's edges times their targets' relevance must
+// give its own. Edges are carried up on the host, and relevance comes down by autodiff.
+func TestEdgesChainToRelevance(t *testing.T) {
+	eachModel(t, func(t *testing.T, model *yat.Model) {
+		if strings.HasSuffix(t.Name(), "crowded") {
+			return // Relevance also passes through an autoencoder's error, which is no node.
+		}
+		run := Must(GraphRequest{Prompt: "To b", Versus: "a"}.newRun(model))
+		if run.means = briefMeans(t, model); run.backward(t.Context(), Relevance) != nil {
+			t.Fatal("no backward pass")
+		}
+		g := &AttributionGraph{Tokens: tokensOf(model, run.tokens)}
+		g.addNodes(run, 1<<20)
+		edges := Must(carry(t.Context(), run, g.Nodes))
+		relevance := func(n GraphNode) float64 { return n.Score / (n.Activation - n.Mean) }
+		for source, n := range g.Nodes[1:] {
+			sum, want := 0.0, n.Score
+			for target, into := range edges {
+				if into != nil {
+					sum += into[1+source].Weight * relevance(g.Nodes[target])
+				}
+			}
+			if n.Kind == SlotNode {
+				want = n.Activation * relevance(n)
+			}
+			Near(t, "the effect of "+n.ID, sum, want, 2e-4*max(1, math.Abs(want)))
+		}
+	})
+}
+
+func TestEdgesNameTheirHeads(t *testing.T) {
+	eachModel(t, func(t *testing.T, model *yat.Model) {
+		weights, width := model.Weights(), model.Config().HeadWidth()*model.Config().Width
+		for layer := range weights.Blocks { // Only heads 0.0 and 1.1 write anything.
+			mix := &weights.Blocks[layer].Mix.Weight
+			*mix = (*mix).Edited(func(values []float32) { clear(values[:min(layer, 2)*width]); clear(values[min(layer+1, 2)*width:]) })
+		}
+		model = Must(model.WithWeights(weights))
+		g := Must(Graph(t.Context(), model, GraphRequest{Prompt: prompt, Nodes: 40, Means: briefMeans(t, model)}))
+		direct, standardised := map[string]float64{}, strings.HasSuffix(t.Name(), "crowded")
+		for _, part := range Must(whitebox.Attribute(model, prompt)).Parts {
+			direct[fmt.Sprint(part.Source, part.Layer, part.Index)] = part.Value
+		}
+		for _, edge := range g.Edges {
+			sum := edge.Direct
+			for _, c := range edge.Heads {
+				if sum += c.Weight; c.Head != c.Layer {
+					t.Errorf("%v passes through a head that writes nothing", edge)
+				}
+			}
+			Near(t, fmt.Sprint("the parts of ", edge), sum, edge.Weight, 1e-4)
+			if n := g.Node(edge.Source); !standardised && edge.Target == g.Nodes[0].ID && n.Position == len(g.Tokens)-1 {
+				Near(t, fmt.Sprint("the direct part of ", edge), edge.Direct, direct[fmt.Sprint(whitebox.Source(n.Kind), max(n.Layer, 0), n.Slot)], 1e-4)
+			}
+		}
+	})
+}
+
+func TestTheCheckReallyHoldsNodes(t *testing.T) {
+	model := TinyGPT2()
+	means := briefMeans(t, model)
+	g := Must(Graph(t.Context(), model, GraphRequest{Prompt: prompt, Token: "a", Versus: "b", Means: means}))
+	row := yat.Row{Tokens: Must(model.Encode(prompt))}
+	for _, n := range g.Slots() {
+		if n.Score > 0 && len(row.Edits) < 20 {
+			row.Edits = append(row.Edits, yat.Edit{Site: yat.Slots.At(n.Layer), Position: n.Position, Only: []int{n.Slot}, Scale: []float32{0}, Shift: means[n.Layer]})
+		}
+	}
+	Near(t, "after", g.Check.After/vec.Softmax(Must(model.NextLogits(t.Context(), row)).Row(0), 1)[g.TokenID], 1, 1e-4)
+	Near(t, "before", g.Check.Before/vec.Softmax(Next(model, prompt), 1)[Must(model.Token("a"))], 1, 1e-4)
+
+	whole := Must(Graph(t.Context(), model, GraphRequest{Prompt: "To", Nodes: MaxGraphNodes, Means: means}))
+	Near(t, "with every slot kept", whole.Check.Kept/whole.Check.Before, 1, 1e-4)
+	if whole.Explained < 0.7 || Must(Graph(t.Context(), model, GraphRequest{Prompt: "To", Nodes: 1, Means: means})).Explained >= whole.Explained {
+		t.Errorf("every slot explains %g, or one explains as much", whole.Explained)
+	}
+}
+
+func TestARememberedAnswerComesFromItsSlot(t *testing.T) {
+	taught := Must(whitebox.Remember(Tiny(yat.Yat, 1), prompt, "k"))
+	g := Must(Graph(t.Context(), taught.Model, GraphRequest{Prompt: prompt}))
+	checkSums(t, taught.Model, g)
+	if top := g.Nodes[1]; g.Token.Token != "k" || top.Slot != taught.First || top.Writes[0].Token != "k" || len(g.Into(top.ID)) == 0 {
+		t.Errorf("the top node of %q is %v", g.Token.Token, top)
+	}
+}
+
+func TestMeansLeaveOutTheStartToken(t *testing.T) {
+	model := TinyGPT2()
+	text := data.Soliloquy[:200]
+	tokens, want := Must(model.Tokenizer().Encode(text)), make([]float32, model.Slots(1))
+	err := model.Stream(t.Context(), yat.Slots.At(1), slices.Chunk(tokens, model.TextWindow()), func(window []int32, vectors *yat.Tensor) {
+		for position := range window {
+			vec.AddScaled(want, 1/float64(len(tokens)), vectors.Row(position))
+		}
+	})
+	AllNear(t, "the means", Must(MeansOn(t.Context(), model, text))[1], Must(want, err), 1e-5)
+}
+
+func TestBadGraphsAreRefused(t *testing.T) {
+	model := Tiny(yat.ReLU, 1)
+	silent := slices.Index(recorded(t, model, prompt, yat.Slots.At(1)).Row(5), 0)
+	for words, r := range map[string]GraphRequest{
+		"empty":                {},
+		"from 1 to 32":         {Prompt: strings.Repeat("a", 33)},
+		"from 1 to 500":        {Prompt: prompt, Nodes: 501},
+		"2 tokens":             {Prompt: prompt, Token: "be"},
+		"set against":          {Prompt: prompt, Token: "b", Versus: "b"},
+		"a token's id":         {Prompt: prompt, VersusID: new(int32(-1))},
+		"a slot and a token":   {Prompt: prompt, Token: "b", Slot: &Unit{}},
+		"from 0 to 5":          {Prompt: prompt, Slot: &Unit{Position: new(6)}},
+		"from 0 to 23":         {Prompt: prompt, Slot: &Unit{Slot: 24}},
+		"does not fire":        {Prompt: prompt, Slot: &Unit{Layer: 1, Slot: silent}},
+		"measure them on this": {Prompt: prompt, Means: Means{{1}}},
+	} {
+		Fails(t, Err(Graph(t.Context(), model, r)), words)
+	}
+}
+
+func TestTheGraphFileIsNeuronpedias(t *testing.T) {
+	model := TinyGPT2()
+	g := Must(Graph(t.Context(), model, GraphRequest{Prompt: prompt, Nodes: 20, Means: briefMeans(t, model)}))
+	var file struct {
+		Metadata, QParams map[string]any
+		Nodes             []map[string]any
+		Links             []fileLink
+	}
+	Must(0, json.Unmarshal(Must(g.Neuronpedia("tiny")), &file))
+	if m := file.Metadata; m["scan"] != "tiny" || m["prompt"] != prompt || m["slug"] == nil || len(m["prompt_tokens"].([]any)) != len(g.Tokens) || file.QParams == nil {
+		t.Errorf("the metadata is %v", m)
+	}
+	entering, kinds, influence := map[string]float64{}, map[any]int{}, 0.0
+	for _, link := range file.Links {
+		entering[link.Target] += link.Weight
+		entering[link.Source] += 0
+	}
+	for _, n := range file.Nodes {
+		id := n["node_id"].(string)
+		sum, linked := entering[id]
+		if !linked || !regexp.MustCompile(`^(E|\d+)_\d+_\d+$`).MatchString(id) || id != fmt.Sprintf("%v_%.0f_%v", n["layer"], n["feature"], n["ctx_idx"]) ||
+			n["jsNodeId"] == "" || n["clerp"] == "" || n["influence"].(float64) < influence {
+			t.Errorf("%v is malformed, unlinked, there twice or out of order", n)
+		}
+		if activation, ok := n["activation"].(float64); ok {
+			Near(t, "the links into "+id, sum, activation, 1e-3)
+		}
+		delete(entering, id)
+		influence = n["influence"].(float64)
+		kinds[n["feature_type"]]++
+	}
+	want := map[any]int{"logit": 1, "cross layer transcoder": 20, "mlp reconstruction error": 21, "embedding": len(g.Tokens) - 1}
+	if fmt.Sprint(kinds) != fmt.Sprint(want) || len(entering) > 0 || influence != 1 {
+		t.Errorf("there are %v, links to %v, and influence ends at %g", kinds, entering, influence)
+	}
+}
