@@ -25,6 +25,7 @@ type Figure struct {
 	heading string        // over all the panels
 	panels  []*gonum.Plot
 	height  vg.Length
+	width   vg.Length // 0 suits the number of panels
 	err     error
 }
 
@@ -141,6 +142,7 @@ func (f *Figure) PNG() (image []byte, err error) {
 	if len(f.panels) > 1 {
 		width = 9.5 * vg.Inch
 	}
+	width = cmp.Or(f.width, width)
 	style := f.panels[0].Title.TextStyle
 	above, below := style.Height(f.heading), vg.Length(16*min(len(f.legend), 1))
 	height := f.height + above + below

@@ -1,0 +1,32 @@
+package plot_test
+
+import (
+	"testing"
+
+	. "github.com/yatbox/yatbox/internal/testenv"
+	"github.com/yatbox/yatbox/whitebox/circuit"
+	"github.com/yatbox/yatbox/whitebox/plot"
+	"github.com/yatbox/yatbox/yat"
+)
+
+func TestCircuitFiguresPutInkWhereTheDataIs(t *testing.T) {
+	patching := &circuit.Patching{Over: circuit.Heads, Effects: []circuit.Effect{{Effect: 1}, {Index: 1}, {Layer: 1}, {Layer: 1, Index: 1, Effect: -1}}}
+	_, helping := inked(plot.Patching(patching), blue)
+	if _, harming := inked(plot.Patching(patching), orange); helping.Empty() || helping.Max.X > harming.Min.X+2 || helping.Max.Y > harming.Min.Y+2 {
+		t.Errorf("head 0.0 is at %v, and head 1.1 at %v", helping, harming)
+	}
+
+	found := &circuit.Circuit{Method: circuit.Relevance, Curve: []circuit.Point{{Size: 1, Completeness: 1}, {Size: 9, Faithfulness: 1}}}
+	if best, _ := inked(plot.Circuit(found), blue); best < 500 {
+		t.Errorf("the curves have %d pixels", best)
+	}
+
+	g := Must(circuit.Graph(t.Context(), Tiny(yat.GELU, 1), circuit.GraphRequest{Prompt: "To be", Nodes: 12}))
+	for i := range g.Nodes {
+		g.Nodes[i].Score = 1
+	}
+	few, _ := inked(plot.Graph(g, 3), blue)
+	if many, _ := inked(plot.Graph(g, 99), blue); few == 0 || many < 3*few {
+		t.Errorf("3 slots have %d pixels, and 12 have %d", few, many)
+	}
+}

@@ -1,0 +1,170 @@
+package plot
+
+import (
+	"cmp"
+	"fmt"
+	"image/color"
+	"math"
+	"slices"
+	"strconv"
+
+	gonum "gonum.org/v1/plot"
+	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
+
+	"github.com/yatbox/yatbox/whitebox/circuit"
+)
+
+// Graph draws a graph's target and so many of its top slots, by position and layer,
+// with the two largest edges into each.
+func Graph(g *circuit.AttributionGraph, slots int) *Figure {
+	const key = "blue adds and orange takes away; a slot shows what it writes, and a large edge between positions its head"
+	f, p := newFigure(Axes{Title: fmt.Sprintf("%s = %.2f", g.Subject(), g.Nodes[0].Activation), X: key, Y: "layer"})
+	d := newDrawing(g, g.Nodes[:1+min(max(slots, 0), len(g.Slots()))])
+	p.Add(d)
+	p.X.Tick.Marker, p.Y.Tick.Marker = gonum.ConstantTicks(d.columns), gonum.ConstantTicks(d.rows)
+	p.X.Min, p.X.Max, p.Y.Min, p.Y.Max = 0, d.width, -0.3, d.height
+	p.X.Label.TextStyle.Font = sans(8.5)
+	if len(d.columns) > 8 {
+		p.X.Tick.Label.Rotation, p.X.Tick.Label.XAlign, p.X.Tick.Label.YAlign = math.Pi/4, draw.XRight, draw.YCenter
+	}
+	f.height, f.width = vg.Length(130+26*d.height), 9.5*vg.Inch
+	return f
+}
+
+// A drawing is a graph laid out in cells that each fit a label.
+type drawing struct {
+	nodes         []circuit.GraphNode
+	edges         []circuit.Edge
+	places        map[string][2]float64
+	positions     map[string]int
+	columns, rows []gonum.Tick
+	width, height float64
+}
+
+func newDrawing(g *circuit.AttributionGraph, shown []circuit.GraphNode) *drawing {
+	d := &drawing{nodes: slices.Clone(shown), places: map[string][2]float64{}, positions: map[string]int{}}
+	for _, n := range shown {
+		into := slices.DeleteFunc(g.Into(n.ID), func(e circuit.Edge) bool {
+			source := g.Node(e.Source)
+			return source.Kind == circuit.SlotNode && !slices.ContainsFunc(shown, func(n circuit.GraphNode) bool { return n.ID == source.ID })
+		})
+		count := 2
+		if n.ID == shown[0].ID {
+			count = 8
+		}
+		total := 0.0
+		for _, edge := range g.Into(n.ID) {
+			total += math.Abs(edge.Weight)
+		}
+		for _, edge := range into[:min(count, len(into))] {
+			if source := g.Node(edge.Source); source.Kind == circuit.EmbeddingNode && !slices.ContainsFunc(d.nodes, func(n circuit.GraphNode) bool { return n.ID == source.ID }) {
+				d.nodes = append(d.nodes, *source)
+			}
+			edge.Weight /= total
+			d.edges = append(d.edges, edge)
+		}
+	}
+	d.layOut(g)
+	return d
+}
+
+// layOut leaves out the layers with no node, and narrows the positions with no slot.
+func (d *drawing) layOut(g *circuit.AttributionGraph) {
+	const mostAbreast, narrow, mostTokens = 4, 0.3, 20
+	cells, abreast, tall := map[[2]int][]string{}, map[int]int{}, map[int]int{}
+	var layers []int
+	for _, n := range d.nodes {
+		cell := [2]int{n.Position, n.Layer}
+		cells[cell], d.positions[n.ID], layers = append(cells[cell], n.ID), n.Position, append(layers, n.Layer)
+		tall[n.Layer] = max(tall[n.Layer], (len(cells[cell])+mostAbreast-1)/mostAbreast)
+		if abreast[n.Position] = max(abreast[n.Position], 0); n.Kind != circuit.EmbeddingNode {
+			abreast[n.Position] = max(abreast[n.Position], min(len(cells[cell]), mostAbreast))
+		}
+	}
+	centres, bottoms := map[int]float64{}, map[int]float64{}
+	for position, token := range g.Tokens {
+		if count, used := abreast[position]; used || len(g.Tokens) <= mostTokens {
+			width := max(float64(count), narrow)
+			centres[position], d.width = d.width+width/2, d.width+width
+			d.columns = append(d.columns, gonum.Tick{Value: centres[position], Label: strconv.Quote(token.Token)})
+		}
+	}
+	slices.Sort(layers)
+	for _, layer := range slices.Compact(layers) {
+		label := strconv.Itoa(layer)
+		if layer < 0 {
+			label = "input"
+		} else if g.Answer != nil && layer == g.Nodes[0].Layer {
+			label = "logit"
+		}
+		d.rows = append(d.rows, gonum.Tick{Value: d.height, Label: label})
+		bottoms[layer], d.height = d.height, d.height+float64(tall[layer])
+	}
+	for cell, ids := range cells {
+		for i, id := range ids {
+			row := i / mostAbreast
+			count := min(len(ids)-row*mostAbreast, mostAbreast)
+			d.places[id] = [2]float64{centres[cell[0]] + float64(i%mostAbreast) - float64(count-1)/2, bottoms[cell[1]] + float64(row)}
+		}
+	}
+}
+
+func signed(value float64, opacity uint8) color.NRGBA {
+	c := blue
+	if value < 0 {
+		c = orange
+	}
+	c.A = opacity
+	return c
+}
+
+// Plot draws the edges, and then the nodes and words over them.
+func (d *drawing) Plot(c draw.Canvas, p *gonum.Plot) {
+	x, y := p.Transforms(&c)
+	at := func(id string) vg.Point { return vg.Point{X: x(d.places[id][0]), Y: y(d.places[id][1])} }
+	style := p.X.Tick.Label
+	style.Font, style.Rotation, style.XAlign, style.YAlign = sans(7.5), 0, draw.XCenter, draw.YBottom
+	var taken []vg.Rectangle
+	write := func(point vg.Point, text string, optional bool) {
+		box := style.Rectangle(text).Add(point)
+		if optional && slices.ContainsFunc(taken, func(r vg.Rectangle) bool {
+			return r.Min.X < box.Max.X && box.Min.X < r.Max.X && r.Min.Y < box.Max.Y && box.Min.Y < r.Max.Y
+		}) {
+			return
+		}
+		taken = append(taken, box)
+		c.SetColor(color.NRGBA{0xff, 0xff, 0xff, 0xd0})
+		c.Fill(box.Path())
+		c.FillText(style, point, text)
+	}
+	for _, edge := range d.edges {
+		line := draw.LineStyle{Color: signed(edge.Weight, 0x60), Width: vg.Length(0.3 + 2.5*math.Sqrt(math.Abs(edge.Weight)))}
+		c.StrokeLines(line, []vg.Point{at(edge.Source), at(edge.Target)})
+	}
+	largest := math.SmallestNonzeroFloat64
+	for _, n := range d.nodes[1:] {
+		if n.Kind == circuit.SlotNode {
+			largest = max(largest, math.Abs(n.Score))
+		}
+	}
+	for _, n := range d.nodes {
+		glyph, label := draw.GlyphStyle{Color: grey, Radius: 3.5, Shape: draw.BoxGlyph{}}, ""
+		switch n.Kind {
+		case circuit.SlotNode:
+			glyph = draw.GlyphStyle{Color: signed(n.Score, 0xff), Radius: vg.Length(1.5 + 4*math.Sqrt(min(math.Abs(n.Score)/largest, 1))), Shape: draw.CircleGlyph{}}
+			label = fmt.Sprintf("%d:%d %.10q", n.Layer, n.Slot, n.Writes[0].Token)
+		case circuit.LogitNode:
+			label = strconv.Quote(n.Token.Token)
+		}
+		if c.DrawGlyph(glyph, at(n.ID)); label != "" {
+			write(at(n.ID).Add(vg.Point{Y: glyph.Radius + 1}), label, false)
+		}
+	}
+	style.Color, style.YAlign = grey, draw.YCenter
+	crossing := slices.DeleteFunc(slices.Clone(d.edges), func(e circuit.Edge) bool { return len(e.Heads) == 0 || d.positions[e.Source] == d.positions[e.Target] })
+	slices.SortStableFunc(crossing, func(a, b circuit.Edge) int { return cmp.Compare(math.Abs(b.Weight), math.Abs(a.Weight)) })
+	for _, edge := range crossing[:min(12, len(crossing))] {
+		write(at(edge.Source).Add(at(edge.Target)).Scale(0.5), fmt.Sprintf("%d.%d", edge.Heads[0].Layer, edge.Heads[0].Head), true)
+	}
+}
