@@ -74,13 +74,19 @@ func (f queryFlags) query() whitebox.Query {
 
 type attributeCommand struct {
 	modelFlags
-	queryFlags
-	Token  *token `placeholder:"T" help:"Its text, or id:N. Default: the model's prediction."`
-	Versus *token `placeholder:"T" help:"Explain the difference from this token's logit."`
-	Raw    bool   `help:"Leave in each part what it adds to all tokens alike, as the post does."`
+	Prompt   typed  `required:"" xor:"subject" placeholder:"P" help:"The text before the prediction."`
+	Task     string `required:"" xor:"subject,position,token,versus,raw" placeholder:"F" help:"Or average the logit difference over a task; see intervene."`
+	Pairs    *count `placeholder:"N" help:"The most pairs of the task to run. Default: 20."`
+	Position *int   `xor:"position" placeholder:"N" help:"Ask about the prediction after this token, from 0 with the start token. Default: the last."`
+	Token    *token `xor:"token" placeholder:"T" help:"Its text, or id:N. Default: the model's prediction."`
+	Versus   *token `xor:"versus" placeholder:"T" help:"Explain the difference from this token's logit."`
+	Raw      bool   `xor:"raw" help:"Leave in each part what it adds to all tokens alike, as the post does."`
 }
 
 func (c *attributeCommand) Run(s *session) error {
+	if c.Task != "" {
+		return c.overTask(s)
+	}
 	model, err := c.load(s)
 	if err != nil {
 		return err
@@ -90,7 +96,7 @@ func (c *attributeCommand) Run(s *session) error {
 	if err := cmp.Or(tokenErr, versusErr); err != nil {
 		return err
 	}
-	return s.print(whitebox.AttributeAt(s.ctx, model, whitebox.AttributeRequest{Query: c.query(), TokenID: token, VersusID: versus, Raw: c.Raw}))
+	return s.print(whitebox.AttributeAt(s.ctx, model, whitebox.AttributeRequest{Query: queryFlags{c.Prompt, c.Position}.query(), TokenID: token, VersusID: versus, Raw: c.Raw}))
 }
 
 type lensCommand struct {
