@@ -78,8 +78,8 @@ func OpenTeam(name backend.Name, most int) (Team, error) {
 }
 
 // Each calls work for every member at once, and waits for all.
-func (t Team) Each(work func(member int, d *Device)) {
-	Check(each(context.Background(), len(t), len(t), func(member int) error { work(member, t[member]); return nil }))
+func (t Team) Each(work func(member int, d *Device) error) error {
+	return each(context.Background(), len(t), len(t), func(member int) error { return work(member, t[member]) })
 }
 
 // Close releases every member.
@@ -89,16 +89,26 @@ func (t Team) Close() {
 	}
 }
 
-// Local returns values as inputs for d, with copies of the float32 ones that
+// Local returns arrays as inputs for d, with copies of the float32 ones that
 // another member of its team holds. Release frees the copies.
-func (d *Device) Local(values ...Value) (local []Value, release func()) {
-	var copies []Value
-	for _, value := range values {
-		if Must(value.Backend()) != d.Backend.Backend {
-			value = d.Floats(Must(buffer(value).Data()).([]float32), value.Shape().Dimensions...)
-			copies = append(copies, value)
+func (d *Device) Local(arrays ...Array) (local []Array, release func()) {
+	var copies []Array
+	for _, a := range arrays {
+		if a.err == nil && a.buffer.Backend() != d.Backend.Backend {
+			a = d.copyOf(a)
+			copies = append(copies, a)
 		}
-		local = append(local, value)
+		local = append(local, a)
 	}
-	return local, func() { Free(copies...) }
+	return local, func() { Release(copies...) }
+}
+
+// copyOf reads in place, as a team of several is on a CPU.
+func (d *Device) copyOf(a Array) Array {
+	values, err := a.buffer.Data()
+	if err != nil {
+		return Array{err: err}
+	}
+	defer runtime.KeepAlive(a)
+	return Upload(d, values.([]float32), a.Shape()...)
 }

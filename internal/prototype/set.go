@@ -48,7 +48,7 @@ type Layer struct {
 	Typical float64 `json:"typical"`
 	// Correlation is between the kernel's weights and those it would give with ‖x‖² for ‖x − w‖².
 	Correlation float64     `json:"correlation"`
-	Slots       []Prototype `json:"slots"`
+	Slots       []Prototype `json:"slots,omitempty"`
 }
 
 // NearShare is the share of the slots that have a prototype.

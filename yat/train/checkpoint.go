@@ -70,10 +70,10 @@ func withSource(model *yat.Model, corpus *data.Corpus) (*yat.Model, error) {
 	return model.WithAttachment(yat.CorpusAttachment, &yat.Attachment{JSON: encoded}), nil
 }
 
-// Checkpoint returns the model and the recipe that a run with this Out would resume from.
-func Checkpoint(out string) (*yat.Model, Recipe, error) {
+// Checkpoint returns the model that a run with this Out would resume from.
+func Checkpoint(out string) (*yat.Model, error) {
 	c, err := loadCheckpoint(out)
-	return c.model, c.Recipe, err
+	return c.model, err
 }
 
 func loadCheckpoint(out string) (checkpoint, error) {
@@ -122,5 +122,5 @@ func (o Options) resumed(corpus *data.Corpus) (checkpoint, *data.Corpus, error) 
 	default:
 		c.model, err = withSource(c.model, corpus)
 	}
-	return c, corpus, cmp.Or(err, c.Recipe.validate())
+	return c, corpus, cmp.Or(err, c.Recipe.validate(c.model.Config()))
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/yatbox/yatbox/internal/ops"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // A group is parameters that are optimized alike, kept on the device as one
@@ -21,32 +22,33 @@ type group struct {
 	shape    []int
 	muonRate float64 // zero for Adam
 	parts    int     // how many matrices lie side by side in each; Muon does better on them singly
+	pulled   bool    // whether these are keys that [Recipe.Pull] moves
 	owner    int     // the member of the team that updates it
 }
 
 func groupsOf(parameters []yat.Parameter, recipe Recipe) []*group {
-	muonRates := map[string]float64{
-		"qkv.weight": recipe.AttentionRate, "mix.weight": recipe.AttentionRate,
-		"keys": recipe.KeyRate, "gates": recipe.KeyRate,
+	muonRates := map[nn.Role]float64{
+		nn.QKVMatrix: recipe.AttentionRate, nn.MixMatrix: recipe.AttentionRate,
+		nn.KeyMatrix: recipe.KeyRate, nn.GateMatrix: recipe.KeyRate, nn.ValueMatrix: recipe.ValueRate,
 	}
 	adam := &group{shape: []int{0}}
-	groups, byRole := []*group{adam}, map[string]*group{}
-	for i, parameter := range parameters {
-		role := roleOf(parameter.Name)
-		if muonRates[role] == 0 {
+	groups, byRole := []*group{adam}, map[nn.Role]*group{}
+	for i, p := range parameters {
+		if muonRates[p.Role] == 0 {
 			adam.members = append(adam.members, i)
-			adam.shape[0] += len(parameter.Values())
+			adam.shape[0] += len(p.Values())
 			continue
 		}
-		if byRole[role] == nil {
-			byRole[role] = &group{shape: append([]int{0}, parameter.Shape()...), muonRate: muonRates[role], parts: 1}
-			if role == "qkv.weight" {
-				byRole[role].parts = 3
+		g := byRole[p.Role]
+		if g == nil {
+			g = &group{shape: append([]int{0}, p.Shape()...), muonRate: muonRates[p.Role], parts: 1, pulled: p.Role == nn.KeyMatrix && recipe.Pull != 0}
+			if p.Role == nn.QKVMatrix && g.shape[2] == 3*g.shape[1] { // Shared heads of keys and values make unequal parts.
+				g.parts = 3
 			}
-			groups = append(groups, byRole[role])
+			groups, byRole[p.Role] = append(groups, g), g
 		}
-		byRole[role].members = append(byRole[role].members, i)
-		byRole[role].shape[0]++
+		g.members = append(g.members, i)
+		g.shape[0]++
 	}
 	return groups
 }

@@ -2,6 +2,7 @@
 package train
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/yatbox/yatbox/yat"
@@ -21,11 +22,16 @@ type Recipe struct {
 	Beta1    float64 `json:"beta1"`
 	Beta2    float64 `json:"beta2"`
 	// AttentionRate and KeyRate are Muon's, for attention's matrices and the FFN's
-	// keys. Zero leaves those to Adam. The values are always Adam's: Muon trains them
-	// a little faster, but blurs them so that no slot writes one token clearly.
+	// keys. Zero leaves those to Adam.
 	AttentionRate float64 `json:"attention_rate"`
 	KeyRate       float64 `json:"key_rate"`
 	Momentum      float64 `json:"momentum"`
+	// ValueRate is Muon's for the FFN's values. [Fast] leaves them to Adam: Muon trains them
+	// a little faster, but blurs them so that no slot writes one token clearly.
+	ValueRate float64 `json:"value_rate,omitempty"`
+	// Pull moves each Yat key, after every step, this share of the way to the inputs that
+	// it answered to most, and gives it their length. It follows the rates' schedule.
+	Pull float64 `json:"pull,omitempty"`
 
 	WeightDecay float64 `json:"weight_decay"`
 	Dropout     float64 `json:"dropout"`
@@ -52,6 +58,16 @@ func Fast() Recipe {
 	}
 }
 
+// Prototype trains a Yat model whose keys lie among real inputs, so that each can be
+// read as a piece of the training text. The model is saved with those pieces.
+func Prototype() Recipe {
+	recipe := Fast()
+	recipe.Steps, recipe.Pull = 800, 0.05
+	// Keys are as long as inputs, and so weights are hundreds of times those of Fast.
+	recipe.KeyRate, recipe.ValueRate, recipe.Start.Keys, recipe.Start.Epsilon = 0.6, 0.002, 1, 0.2
+	return recipe
+}
+
 // Large is a preset for GPUs, at the size of nanoGPT's Shakespeare model.
 func Large() (yat.Config, Recipe) {
 	config := yat.PostConfig()
@@ -70,17 +86,24 @@ func (r Recipe) rateAt(step int) float64 {
 	return min(rising, falling, 1)
 }
 
-func (r Recipe) validate() error {
-	const maxSteps, maxBatch = 10_000_000, 4096
+const maxSteps, maxBatch = 10_000_000, 4096
+
+func (r Recipe) validate(config yat.Config) error {
+	if r.Pull != 0 && config.FFN != yat.Yat {
+		return fmt.Errorf("only Yat keys can be prototypes, since a %s key is a direction and not a point; use recipe fast", config.FFN)
+	}
+	if r.Pull != 0 && r.KeyRate == 0 {
+		return errors.New("keys that are pulled need a rate of their own; set KeyRate")
+	}
 	if r.Steps < 1 || r.Steps > maxSteps {
 		return fmt.Errorf("the number of steps is %d; it must be from 1 to %d", r.Steps, maxSteps)
 	}
 	if r.Batch < 1 || r.Batch > maxBatch {
 		return fmt.Errorf("the batch is %d; it must be from 1 to %d", r.Batch, maxBatch)
 	}
-	for _, share := range []float64{r.Beta1, r.Beta2, r.Momentum, r.Dropout} {
+	for _, share := range []float64{r.Beta1, r.Beta2, r.Momentum, r.Dropout, r.Pull} {
 		if !(share >= 0 && share < 1) {
-			return fmt.Errorf("the betas, momentum and dropout must be at least 0 and below 1, and one is %g", share)
+			return fmt.Errorf("the betas, momentum, dropout and pull must be at least 0 and below 1, and one is %g", share)
 		}
 	}
 	return nil

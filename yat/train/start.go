@@ -1,18 +1,18 @@
 package train
 
 import (
+	"cmp"
 	"math"
 	"math/rand/v2"
-	"regexp"
-	"strings"
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // Start is the spread of the random weights that training starts from. Biases
-// start at 0, gains at 1, and the kernel at b = 0.5 and ε = 1.
+// start at 0, gains at 1, and the kernel's b at 0.5.
 type Start struct {
 	// Tokens, QKV, Mix and Unembedding are standard deviations in units of 1/√width.
 	Tokens      float64 `json:"tokens"`
@@ -25,37 +25,33 @@ type Start struct {
 	// Waves is the amplitude of sines and cosines in half of each position's
 	// embedding. With zero, positions start as noise of 1/√width.
 	Waves float64 `json:"waves"`
+	// Epsilon is the kernel's ε, 1 unless set.
+	Epsilon float64 `json:"epsilon,omitempty"`
 }
 
 // Model returns an untrained model.
 func (s Start) Model(config yat.Config, tokenizer data.Tokenizer, seed uint64) (*yat.Model, error) {
 	rng := rand.New(rand.NewPCG(seed, math.MaxUint64))
 	unit := 1 / math.Sqrt(float64(config.Width))
-	spread := map[string]float64{
-		"tokens": s.Tokens * unit, "positions": unit, "unembedding": s.Unembedding * unit,
-		"qkv.weight": s.QKV * unit, "mix.weight": s.Mix * unit,
-		"keys": s.Keys, "gates": s.Keys, "values": s.Values,
+	spread := map[nn.Role]float64{
+		nn.TokenTable: s.Tokens * unit, nn.PositionTable: unit, nn.UnembeddingTable: s.Unembedding * unit,
+		nn.QKVMatrix: s.QKV * unit, nn.MixMatrix: s.Mix * unit,
+		nn.KeyMatrix: s.Keys, nn.GateMatrix: s.Keys, nn.ValueMatrix: s.Values,
 	}
 	return yat.New(config, tokenizer, func(p yat.Parameter, shape []int) (*yat.Tensor, error) {
-		role := roleOf(p.Name)
 		switch {
-		case role == "offset":
+		case p.Role == nn.KernelOffset:
 			return yat.Unsoftplus(0.5), nil
-		case role == "epsilon":
-			return yat.Unsoftplus(1), nil
-		case role == "positions" && s.Waves != 0:
+		case p.Role == nn.KernelEpsilon:
+			return yat.Unsoftplus(cmp.Or(s.Epsilon, 1)), nil
+		case p.Role == nn.PositionTable && s.Waves != 0:
 			return waves(config.Context, config.Width, s.Waves), nil
-		case strings.HasSuffix(role, "gain"):
+		case p.Role == nn.Gain:
 			return yat.Filled(1, shape...), nil
 		}
-		return yat.NewTensor(vec.Normal(rng, vec.Size(shape), spread[role]), shape...), nil
+		return yat.NewTensor(vec.Normal(rng, vec.Size(shape), spread[p.Role]), shape...), nil
 	})
 }
-
-var place = regexp.MustCompile(`^layers\.\d+\.(memories\.\d+\.)?`)
-
-// roleOf is a tensor's name without its layer and memory.
-func roleOf(name string) string { return place.ReplaceAllString(name, "") }
 
 // waves lets attention tell near from far at once, which noise has to learn first.
 func waves(context, width int, amplitude float64) *yat.Tensor {

@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/memory"
 	"github.com/yatbox/yatbox/internal/novelty"
+	"github.com/yatbox/yatbox/internal/prototype"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/backend"
 )
@@ -17,6 +19,7 @@ import (
 // the [Fast] recipe, and saves nothing.
 type Options struct {
 	Config yat.Config
+	// Recipe is Fast().For(Config) unless set.
 	Recipe Recipe
 	// Steps, if set, takes the place of the recipe's.
 	Steps   int
@@ -49,20 +52,43 @@ type Progress struct {
 	Step, Steps int
 	// Losses is the training loss of each step that this run has taken.
 	Losses []float32
+	// Model is as the run found it.
+	Model *yat.Model
+	// Remaining is how long the other steps should take. It is 0 until a second's worth has been timed.
+	Remaining time.Duration
+}
+
+// A pace times steps. It leaves out the first few, which wait for the compiler.
+type pace struct {
+	from  int
+	began time.Time
+}
+
+func (p *pace) remaining(step, steps int) time.Duration {
+	if p.began.IsZero() {
+		p.from, p.began = step, time.Now()
+	}
+	elapsed := time.Since(p.began)
+	if elapsed < time.Second {
+		return 0
+	}
+	return elapsed / time.Duration(max(step-p.from, 1)) * time.Duration(steps-step)
 }
 
 // A Result is a trained model, calibrated for novelty if the corpus was long enough.
 type Result struct {
-	Model   *yat.Model   `json:"-"`
-	Losses  []float32    `json:"-"`
-	ValLoss float64      `json:"val_loss"`
-	Steps   int          `json:"steps"`
-	Seconds float64      `json:"seconds"`
-	Backend backend.Name `json:"backend"`
+	Model   *yat.Model `json:"-"`
+	Losses  []float32  `json:"-"`
+	ValLoss float64    `json:"val_loss"`
+	// BitsPerByte is the same loss in a measure that does not depend on the tokenizer.
+	BitsPerByte float64      `json:"bits_per_byte"`
+	Steps       int          `json:"steps"`
+	Seconds     float64      `json:"seconds"`
+	Backend     backend.Name `json:"backend"`
 }
 
 func (r *Result) String() string {
-	return fmt.Sprintf("validation loss %.4f after %d steps, in %.1f s on %s", r.ValLoss, r.Steps, r.Seconds, r.Backend)
+	return fmt.Sprintf("validation loss %.4f (%.3f bits per byte) after %d steps, in %.1f s on %s", r.ValLoss, r.BitsPerByte, r.Steps, r.Seconds, r.Backend)
 }
 
 // Run trains a model on corpus. It checks its options, the corpus and Out before
@@ -110,12 +136,18 @@ type run struct {
 }
 
 func (o Options) fresh(corpus *data.Corpus) (c checkpoint, err error) {
-	config := cmp.Or(o.Config, yat.PostConfig())
-	c = checkpoint{Recipe: cmp.Or(o.Recipe, Fast()), Seed: o.Seed, Corpus: corpus.Fingerprint()}
-	c.Recipe.Steps = cmp.Or(o.Steps, c.Recipe.Steps)
-	_, tooShort := corpus.ValidationWindows(max(config.Context, 1))
-	if err := cmp.Or(tooShort, c.Recipe.validate()); err != nil {
+	config, vocabulary := cmp.Or(o.Config, yat.PostConfig()), corpus.Tokenizer.Size()
+	if err := config.Check(vocabulary); err != nil {
 		return c, err
+	}
+	c = checkpoint{Recipe: cmp.Or(o.Recipe, Fast().For(config)), Seed: o.Seed, Corpus: corpus.Fingerprint()}
+	c.Recipe.Steps = cmp.Or(o.Steps, c.Recipe.Steps)
+	_, tooShort := corpus.ValidationWindows(config.Context)
+	if err := cmp.Or(c.Recipe.validate(config), tooShort); err != nil {
+		return c, err
+	}
+	if err := memory.Check("training at this size", memoryFor(config, vocabulary, c.Recipe)); err != nil {
+		return c, fmt.Errorf("%w; choose a smaller width or context, or fewer layers or slots", err)
 	}
 	if c.model, err = c.Recipe.Start.Model(config, corpus.Tokenizer, o.Seed); err != nil {
 		return c, err
@@ -131,7 +163,8 @@ func (r *run) train(ctx context.Context) (*Result, error) {
 		return nil, err
 	}
 	defer t.close()
-	progress, saved := Progress{Backend: t.team[0].Backend, Steps: r.kept.Recipe.Steps}, time.Now()
+	progress, saved := Progress{Backend: t.team[0].Backend, Steps: r.kept.Recipe.Steps, Model: r.kept.model}, time.Now()
+	var timed pace
 	for {
 		if progress.Step = t.step; r.Progress != nil {
 			r.Progress(progress)
@@ -157,7 +190,7 @@ func (r *run) train(ctx context.Context) (*Result, error) {
 		if !yat.NewTensor(losses, len(losses)).Finite() {
 			return nil, r.diverged(t.step)
 		}
-		progress.Losses = append(progress.Losses, losses...)
+		progress.Losses, progress.Remaining = append(progress.Losses, losses...), timed.remaining(t.step, progress.Steps)
 	}
 }
 
@@ -172,7 +205,8 @@ func (r *run) keep(t *trainer) error {
 			return r.diverged(t.step)
 		}
 	}
-	r.kept.model, r.kept.moments, r.kept.Step, r.kept.saved = model.WithAttachment(novelty.Attachment, nil), moments, t.step, true
+	model = model.WithAttachment(novelty.Attachment, nil).WithAttachment(prototype.Attachment, nil)
+	r.kept.model, r.kept.moments, r.kept.Step, r.kept.saved = model, moments, t.step, true
 	return r.out.checkpoint(r.kept)
 }
 
@@ -180,7 +214,7 @@ func (r *run) diverged(step int) error {
 	return fmt.Errorf("training turned NaN by step %d, so lower the rates; %s", step, r.out.holds(r.kept))
 }
 
-// measure validates and calibrates the model in full precision.
+// measure validates and calibrates the model in full precision, and finds its prototypes if it has any.
 func (r *run) measure(ctx context.Context, result *Result) error {
 	runtime, err := yat.NewRuntime(result.Backend)
 	if err != nil {
@@ -191,10 +225,20 @@ func (r *run) measure(ctx context.Context, result *Result) error {
 	if result.ValLoss, err = model.ValidationLoss(ctx, r.corpus); err != nil {
 		return err
 	}
+	result.BitsPerByte = r.corpus.BitsPerByte(result.ValLoss, model.Span())
 	if calibrated, err := novelty.Calibrate(ctx, model, r.corpus); err == nil {
 		model = calibrated
 	} else if !errors.Is(err, novelty.ErrTooLittleText) {
 		return err
+	}
+	if r.kept.Recipe.Pull != 0 {
+		found, err := prototype.Find(ctx, model, prototype.Request{Corpus: r.corpus})
+		if err != nil {
+			return err
+		}
+		if model, err = prototype.With(model, found); err != nil {
+			return err
+		}
 	}
 	result.Model = model.On(nil)
 	return nil

@@ -64,16 +64,18 @@ func TestEveryKindLearns(t *testing.T) {
 }
 
 func TestResumeIsExact(t *testing.T) {
-	recipe := train.Fast()
-	recipe.Dropout = 0.1
-	want := Must(train.Run(t.Context(), speech, tiny(t, recipe, 20))).Model.Fingerprint()
+	var o train.Options
+	for _, recipe := range []train.Recipe{train.Prototype(), train.Fast()} {
+		recipe.Dropout = 0.1
+		want := Must(train.Run(t.Context(), speech, tiny(t, recipe, 20))).Model.Fingerprint()
 
-	o := tiny(t, recipe, 20)
-	ctx := cancelAt(t, &o, 10)
-	Fails(t, Err(train.Run(ctx, speech, o)), "holds step 10")
-	resumed := Must(train.Run(t.Context(), speech, train.Options{Out: o.Out, Resume: true}))
-	if resumed.Model.Fingerprint() != want || len(resumed.Losses) != 10 {
-		t.Error("10 steps and 10 more differ from 20")
+		o = tiny(t, recipe, 20)
+		ctx := cancelAt(t, &o, 10)
+		Fails(t, Err(train.Run(ctx, speech, o)), "holds step 10")
+		resumed := Must(train.Run(t.Context(), speech, train.Options{Out: o.Out, Resume: true}))
+		if resumed.Model.Fingerprint() != want || len(resumed.Losses) != 10 {
+			t.Errorf("with a pull of %g, 10 steps and 10 more differ from 20", recipe.Pull)
+		}
 	}
 
 	Fails(t, Err(train.Run(t.Context(), corpusOf(strings.Repeat(data.Soliloquy, 31)), train.Options{Out: o.Out, Resume: true})), "another corpus")

@@ -1,0 +1,48 @@
+package train
+
+import (
+	"math"
+
+	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
+)
+
+// WithWidth returns a config at another width, with slots in proportion and heads of about the size that they had.
+func WithWidth(config yat.Config, width int) yat.Config {
+	scaled := func(n int) int { return max(n*min(width, nn.MaxWidth)/config.Width, 1) }
+	config.Slots, config.Heads = scaled(config.Slots), scaled(config.Heads)
+	for config.Width = width; width%config.Heads != 0; {
+		config.Heads--
+	}
+	return config
+}
+
+// For returns a recipe that was tuned on the post's architecture, as [Fast] and
+// [Prototype] were, with the rates, the start and the batch that suit another size.
+// It aims to keep the tokens in a step, and what a step does to the stream, as they were.
+func (r Recipe) For(config yat.Config) Recipe {
+	tuned := yat.PostConfig()
+	tuned = tuned.WithFFN(config.FFN)
+	root := func(is, was int) float64 { return math.Sqrt(float64(max(is, 1)) / float64(was)) }
+	wider, deeper, moreSlots := root(config.Width, tuned.Width), root(config.Layers, tuned.Layers), root(config.Slots, tuned.Slots)
+
+	r.Batch = min(max(r.Batch*tuned.Context/max(config.Context, 1), 1), maxBatch)
+	r.AdamRate /= wider * math.Sqrt(moreSlots)
+	r.AttentionRate /= deeper
+	r.ValueRate /= wider * moreSlots * deeper
+	if r.Pull == 0 {
+		r.Start.Keys /= wider // Free keys keep their length,
+	} else {
+		r.KeyRate *= root(max(config.Width, config.Slots), tuned.Slots) // and pulled ones grow with the inputs.
+	}
+	return r
+}
+
+// memoryFor estimates the bytes that training takes on a CPU.
+func memoryFor(config yat.Config, vocabulary int, recipe Recipe) int {
+	const programs, copies, shardsAtOnce = 500 << 20, 14, 2 // copies of the weights, in moments, updates and checkpoints
+	shards := shardsOf(recipe.Batch, config.Context)
+	perToken := config.Layers*(20*config.Width+6*config.Slots+3*config.Heads*config.Context) + 4*vocabulary
+	activations := float64(min(shards, shardsAtOnce)*recipe.Batch/shards*config.Context) * float64(perToken)
+	return int(min(programs+4*(float64(config.Size(vocabulary)*(shards+copies))+activations), 1<<62))
+}
