@@ -2,11 +2,13 @@ package data
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"math"
 	"math/bits"
 	"math/rand/v2"
+	"strings"
 
 	"github.com/yatbox/yatbox/internal/tensorfile"
 )
@@ -36,6 +38,21 @@ func (s Source) IsShakespeare() bool { return s.SHA256 == tinyShakespeare.sha256
 // model, and the model's own tokenizer for an existing one.
 func NewCorpus(text string, tokenizer Tokenizer) (*Corpus, error) {
 	return newCorpus(text, tokenizer, sourceOf(text))
+}
+
+// LearnCorpus is [NewCorpus] with a vocabulary of size tokens from [LearnBPE], which sees only the text that trains.
+func LearnCorpus(ctx context.Context, text string, size int) (*Corpus, error) {
+	source, train := sourceOf(text), ""
+	if source.Split == Spread {
+		train, _ = spread(text)
+	} else {
+		train = strings.ToValidUTF8(text[:int64(len(text))*9/10], "")
+	}
+	tokenizer, err := LearnBPE(ctx, train, size)
+	if err != nil {
+		return nil, err
+	}
+	return newCorpus(text, tokenizer, source)
 }
 
 func sourceOf(text string) Source {

@@ -3,11 +3,13 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/yatbox/yatbox/data"
 	. "github.com/yatbox/yatbox/internal/testenv"
+	"github.com/yatbox/yatbox/yat"
 )
 
 // trainingFails checks that a command is refused in one line, before any step.
@@ -37,5 +39,64 @@ func TestTrainingKeepsItsCorpusAndAsksForIt(t *testing.T) {
 	object(t, "val_loss", "train", "--corpus", "play", "--out", "m", "--steps", "1", "--backend", "go")
 	for _, command := range []string{"eval", "contexts", "calibrate --out c", "sae --out s"} {
 		trainingFails(t, command+" --model m", "trained on play", "--corpus")
+	}
+}
+
+func TestAWordModelOfAnySize(t *testing.T) {
+	inFolderWithPlay(t)
+	train := "train --corpus play --out m --backend go --recipe prototype --vocabulary 300 --layers 1 --width 24 --heads 3 --slots 10 --context 8 --steps "
+	first := object(t, "bits_per_byte", strings.Fields(train+"2 --tokenizer-out tokenizer.json")...)
+	// Flags may be repeated or left out.
+	object(t, "val_loss", strings.Fields(train+"3 --resume")...)
+	trained := object(t, "val_loss", strings.Fields("train --corpus play --out m --backend go --resume --steps 20")...)
+	if trained["bits_per_byte"].(float64) >= first["bits_per_byte"].(float64) {
+		t.Errorf("from %v to %v", first, trained)
+	}
+	trainingFails(t, "train --corpus play --out m --resume --width 48", "another architecture")
+	trainingFails(t, "train --corpus play --out m --resume --vocabulary 301", "another vocabulary")
+
+	model := Must(yat.Load("m"))
+	if c := model.Config(); c.Layers != 1 || c.Width != 24 || c.Heads != 3 || c.Slots != 10 || c.Context != 8 || model.Vocabulary() != 300 {
+		t.Errorf("trained %s", model)
+	}
+	const text = "To be, or naïve 日本"
+	if ids := Must(model.Encode(text)); !slices.Equal(ids, Must(Must(data.LoadTokenizer(".")).Encode(text))) {
+		t.Error("tokenizer.json is not the model's")
+	}
+	on := func(args string) []string { return strings.Fields(args + " --model m --backend go") }
+	Near(t, "eval", object(t, "", on("eval --corpus play")...)["bits_per_byte"].(float64), trained["bits_per_byte"].(float64), 1e-6)
+	object(t, "token token_id slots", on("explain --prompt 日本")...)
+	object(t, "layers slots", on("prototypes")...)
+	object(t, "layers slots", on("prototypes --corpus play --held-out --slot 3 --out m2")...)
+	trainingFails(t, "prototypes --model m --slot 10", "0 to 9")
+}
+
+func TestBadSizesAreRefusedBeforeTraining(t *testing.T) {
+	inFolderWithPlay(t)
+	for flags, cause := range map[string]string{
+		"--heads 5":                     "don't divide",
+		"--layers 0":                    "--layers",
+		"--width 9223372036854775807":   "width",
+		"--context 5000":                "too short",
+		"--width 8192 --layers 16":      "GiB of memory",
+		"--vocabulary 100":              "256",
+		"--vocabulary 50000":            "fill",
+		"--recipe prototype --ffn gelu": "only Yat keys",
+		"--tokenizer-out t.json":        "--vocabulary",
+	} {
+		trainingFails(t, "train --corpus play --out m "+flags, cause)
+	}
+	if err := os.WriteFile("play/cover.png", []byte("\x89PNG"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	trainingFails(t, "train --corpus play --out m", "cover.png", "not valid UTF-8")
+}
+
+func TestFarKeysShowNoPrototype(t *testing.T) {
+	corpus := File(t, "hamlet.txt", strings.Repeat(data.Soliloquy, 3))
+	for _, args := range [][]string{{"prototypes"}, {"explain", "--prompt", "To b"}} {
+		if stdout, stderr, _ := call("", append(args, "--corpus", corpus, "--backend", "go")...); !strings.Contains(stdout, "far from every input") || strings.Contains(stdout, "⟦") {
+			t.Errorf("%s on the default model: %s%s", args[0], stdout, stderr)
+		}
 	}
 }
