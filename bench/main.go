@@ -21,6 +21,7 @@ var tasks = map[string]func(ctx context.Context, args []string) fields{
 	"size": size, "bandwidth": bandwidth, "generate": generate, "record": record, "trace": trace,
 	"activations": activations, "sae": fitSAE, "training-memory": trainingMemory, "analysis-memory": analysisMemory,
 	"encode": encode, "learn": learn, "logits": logits, "latents": latents,
+	"graph": explain, "circuit": findCircuit,
 }
 
 func main() {
