@@ -7,9 +7,8 @@ import (
 	"fmt"
 	"hash/crc32"
 
-	"github.com/natefinch/atomic"
-
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/outfile"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/train"
 )
@@ -29,8 +28,11 @@ func Twin(kind yat.Kind, recipe train.Recipe, seed uint64) *train.Result {
 		result.Model = Must(yat.Load(name + ".safetensors"))
 		return result
 	}
-	result = Must(train.Run(context.Background(), Corpus(), train.Options{Config: yat.PostConfig().WithFFN(kind), Recipe: recipe, Seed: seed}))
+	steps := Progress(fmt.Sprintf("training %s, seed %d", kind, seed))
+	result = Must(train.Run(context.Background(), Corpus(), train.Options{
+		Config: yat.PostConfig().WithFFN(kind), Recipe: recipe, Seed: seed, Progress: func(p train.Progress) { steps(p.Step, p.Steps) },
+	}))
 	Check(result.Model.Save(name + ".safetensors"))
-	Check(atomic.WriteFile(name+".json", bytes.NewReader(Must(json.Marshal(result)))))
+	Check(outfile.Write(name+".json", bytes.NewReader(Must(json.Marshal(result)))))
 	return result
 }
