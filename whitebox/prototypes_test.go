@@ -116,3 +116,19 @@ func TestTheLastLayerIsTheMoreDirect(t *testing.T) {
 		t.Errorf("%s; %s", first, last)
 	}
 }
+
+func TestTheBuiltInPrototypesAreRealText(t *testing.T) {
+	model, corpus := Must(yat.Open(t.Context(), "prototypes")), Shakespeare(t)
+	text := corpus.Tokenizer.Decode(corpus.Train...)
+	for _, layer := range Must(whitebox.StoredPrototypes(model)).Layers {
+		for _, slot := range layer.Slots {
+			if e := slot.Text; e != nil && !strings.Contains(text, e.Before+e.Token+e.After) {
+				t.Errorf("slot %d %s, which is not in the training text", slot.Slot, slot)
+			}
+		}
+	}
+	heldOut := Must(whitebox.FindPrototypes(t.Context(), model, whitebox.PrototypeRequest{Corpus: corpus, HeldOut: true, Tokens: 16384})).Layers[2]
+	if heldOut.Nearest > 0.2 || heldOut.Correlation > 0.7 || heldOut.Typical < 1.5 {
+		t.Error(heldOut)
+	}
+}

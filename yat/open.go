@@ -20,13 +20,15 @@ import (
 //go:embed shakespeare.safetensors
 var builtIn string
 
-var shakespeare = sync.OnceValues(func() (*Model, error) {
-	file, err := tensorfile.Parse([]byte(builtIn))
+var shakespeare = sync.OnceValues(func() (*Model, error) { return fromEmbedded(builtIn) })
+
+func fromEmbedded(content string) (*Model, error) {
+	file, err := tensorfile.Parse([]byte(content))
 	if err != nil {
 		return nil, err
 	}
 	return fromFile(file)
-})
+}
 
 // Shakespeare returns the built-in model: the post's architecture, trained on
 // tinyshakespeare with the default recipe. `make model` trains it again.
@@ -34,7 +36,8 @@ func Shakespeare() (*Model, error) { return shakespeare() }
 
 // Open returns the model that source names: a model file, the post's model.json, a
 // folder that transformers saved, or a name on Hugging Face, such as "gpt2" or
-// "HuggingFaceTB/SmolLM2-135M"; see docs/models.md. An empty source is [Shakespeare].
+// "HuggingFaceTB/SmolLM2-135M"; see docs/models.md. An empty source is [Shakespeare],
+// and "prototypes" is [Prototypes].
 func Open(ctx context.Context, source string) (*Model, error) {
 	if source == "" {
 		return Shakespeare()
@@ -46,6 +49,8 @@ func Open(ctx context.Context, source string) (*Model, error) {
 		return loadPost(source)
 	case err == nil:
 		return Load(source)
+	case source == "prototypes":
+		return Prototypes()
 	case hub.ValidName(source) && !looksLocal(source):
 		return openPretrained(ctx, source, hf.Download)
 	default:

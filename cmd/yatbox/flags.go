@@ -41,7 +41,7 @@ func (t token) in(model *yat.Model) (int32, error) {
 }
 
 type modelFlags struct {
-	Model string   `placeholder:"M" help:"A model file, the post's model.json, or a Hugging Face model's name or folder. Default: the built-in model."`
+	Model string   `placeholder:"M" help:"A model file, the post's model.json, or a Hugging Face model's name or folder. Default: the built-in model; prototypes names the second."`
 	Patch []string `placeholder:"P" sep:"none" help:"Apply an edit saved by the edit command."`
 	SAE   []string `placeholder:"DIR" sep:"none" help:"Splice in a sparse autoencoder; its latents follow the layer's slots."`
 	BOS   *bool    `help:"Put the model's start token before each text; --bos=false leaves it out."`
