@@ -78,7 +78,7 @@ func (c *carrier) findReaders(ctx context.Context) (err error) {
 		r := &reader{node: i, position: n.Position, attended: n.Layer + 1}
 		c.readers[i], c.edges[i] = r, make([]Edge, len(c.nodes))
 		if n.Kind == LogitNode {
-			r.Affine = c.FinalNorm.Through(nn.Affine{Direction: c.readout()}, c.at(c.model.Output(), n.Position))
+			r.Affine = c.FinalNorm.Through(nn.Affine{Direction: c.readout()}, c.final)
 			continue
 		}
 		block, stream := c.Blocks[n.Layer], c.Config.FFNStream()

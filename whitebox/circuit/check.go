@@ -85,10 +85,7 @@ func (r *promptRun) holdingAllBut(nodes []Node) (edits []yat.Edit) {
 
 // measure returns the answer's probability after each row, or the target slot's activation.
 func (r *promptRun) measure(ctx context.Context, rows []yat.Row) (measured []float64, err error) {
-	site := r.model.Output()
-	if r.answer == nil {
-		site = yat.Slots.At(r.target.Layer)
-	}
+	site := r.targetSite()
 	recording, err := r.model.Run(ctx, yat.Pass{Rows: rows, Record: []yat.Site{site}})
 	if err != nil {
 		return nil, err

@@ -27,39 +27,33 @@ func differences(ctx context.Context, model *yat.Model, pass yat.Pass, examples 
 func differencesIn(model *yat.Model, recording yat.Recording, examples []example) []float64 {
 	weights, measured := model.Weights(), make([]float64, len(examples))
 	for i, output := range recording[model.Output()] {
-		measured[i] = examples[i].difference(weights, lastRow(output))
+		measured[i], _ = examples[i].difference(weights, lastRow(output))
 	}
 	return measured
 }
 
 func lastRow(t *yat.Tensor) []float32 { return t.Row(t.Rows() - 1) }
 
-// difference reads the logit difference from the final stream. The rest of the
+// difference reads the logit difference from the final stream, and returns the
+// direction in the final norm's output along which it grows. The rest of the
 // vocabulary cancels, so it is never computed.
-func (e example) difference(w yat.Weights, stream []float32) float64 {
-	normed, divisor := w.FinalNorm.Linear(stream), w.FinalNorm.Divisor(stream)
-	total := func(tokens []int32) float64 {
+func (e example) difference(w yat.Weights, stream []float32) (difference float64, direction []float32) {
+	normed, divisor, direction := w.FinalNorm.Linear(stream), w.FinalNorm.Divisor(stream), make([]float32, len(stream))
+	add := func(sign float64, tokens []int32) {
 		logits := make([]float64, len(tokens))
 		for i, token := range tokens {
 			row := w.Unembedding.Row(int(token))
 			logits[i] = vec.Dot(normed, row)/divisor + w.FinalNorm.Offset(row)
 		}
-		return floats.LogSumExp(logits)
-	}
-	return total(e.answer) - total(e.wrong)
-}
-
-// slope writes the gradient of the logit difference at the logits.
-func (e example) slope(into, logits []float32) {
-	for sign, tokens := range map[float64][]int32{1: e.answer, -1: e.wrong} {
-		chosen := make([]float32, len(tokens))
+		total := floats.LogSumExp(logits)
 		for i, token := range tokens {
-			chosen[i] = logits[token]
+			vec.AddScaled(direction, sign*math.Exp(logits[i]-total), w.Unembedding.Row(int(token)))
 		}
-		for i, share := range vec.Softmax(chosen, 1) {
-			into[tokens[i]] = float32(sign * share)
-		}
+		difference += sign * total
 	}
+	add(1, e.answer)
+	add(-1, e.wrong)
+	return difference, direction
 }
 
 // A Baseline is how the untouched model does a task.

@@ -24,6 +24,7 @@ type promptRun struct {
 	target Node
 	// For a logit. The answer's id is −1 until the prediction is known.
 	answer    *Answer
+	final     []float32 // the stream that it is read from
 	logit     float64
 	meanToken func() []float32
 }
@@ -110,23 +111,22 @@ func (r *promptRun) memoryOf(n Node) (memory, index int) {
 func (r *promptRun) backward(ctx context.Context, method Method) (err error) {
 	back := yat.Backward{
 		Pass:   yat.Pass{Rows: yat.Rows(r.tokens), Record: everyLayer(r.layers(), yat.Input, yat.Pattern, yat.Middle, yat.FFNInput, yat.Slots)},
-		Places: []yat.Place{{Position: r.target.Position}}, Metric: r.logitSlope, Relevance: method == Relevance,
+		Places: []yat.Place{{Position: r.target.Position}}, At: r.targetSite(), Relevance: method == Relevance,
 	}
-	if r.answer != nil {
-		back.Record = append(back.Record, r.model.Output())
-	} else {
-		back.At = yat.Slots.At(r.target.Layer)
-		back.Metric = func(slots *yat.Tensor) *yat.Tensor {
-			slope := yat.Filled(0, slots.Shape()...)
-			slope.Row(0)[r.target.Slot] = 1
-			return slope
+	var answerErr error
+	back.Metric = func(read *yat.Tensor) *yat.Tensor {
+		if r.answer == nil {
+			gradient := yat.Filled(0, read.Shape()...)
+			gradient.Row(0)[r.target.Slot] = 1
+			return gradient
 		}
+		if answerErr = r.readAnswer(ctx, read); answerErr != nil {
+			return nil
+		}
+		return yat.Matrix(r.FinalNorm.Gradient(r.readout(), r.final, back.Relevance))
 	}
 	if r.Derivatives, err = yat.Gradients(ctx, r.model, back); err != nil {
-		return err
-	}
-	if a := r.answer; a != nil && a.VersusID != nil && *a.VersusID == a.TokenID {
-		return fmt.Errorf("%q is both the token and what it is set against; change one of them", a.Versus)
+		return cmp.Or(answerErr, err)
 	}
 	if r.answer == nil && r.activation(r.target) == 0 {
 		return fmt.Errorf("slot %s does not fire, so nothing feeds it; try another position or prompt", r.target.Name())
@@ -134,21 +134,32 @@ func (r *promptRun) backward(ctx context.Context, method Method) (err error) {
 	return nil
 }
 
-// logitSlope is the metric of a logit. It is also where the answer is read.
-func (r *promptRun) logitSlope(read *yat.Tensor) *yat.Tensor {
+func (r *promptRun) targetSite() yat.Site {
+	if r.answer == nil {
+		return yat.Slots.At(r.target.Layer)
+	}
+	return r.model.Output()
+}
+
+// readAnswer completes the answer from the final stream.
+func (r *promptRun) readAnswer(ctx context.Context, stream *yat.Tensor) error {
+	read, err := r.model.Logits(ctx, stream)
+	if err != nil {
+		return err
+	}
 	a, logits, tokenizer := r.answer, read.Row(0), r.model.Tokenizer()
 	if a.TokenID < 0 {
 		a.TokenID = int32(vec.ArgMax(logits[:min(len(logits), tokenizer.Size())]))
 	}
 	a.Token.Token, a.Probability = tokenizer.Decode(a.TokenID), vec.Softmax(logits, 1)[a.TokenID]
-	slope, against := yat.Filled(-1/float32(len(logits)), read.Shape()...), vec.Mean(logits)
+	against := vec.Mean(logits)
 	if a.VersusID != nil {
-		clear(slope.Row(0))
-		a.Versus, against, slope.Row(0)[*a.VersusID] = tokenizer.Decode(*a.VersusID), float64(logits[*a.VersusID]), -1
+		if a.Versus, against = tokenizer.Decode(*a.VersusID), float64(logits[*a.VersusID]); *a.VersusID == a.TokenID {
+			return fmt.Errorf("%q is both the token and what it is set against; change one of them", a.Versus)
+		}
 	}
-	slope.Row(0)[a.TokenID]++
-	r.logit = float64(logits[a.TokenID]) - against
-	return slope
+	r.final, r.logit = stream.Row(0), float64(logits[a.TokenID])-against
+	return nil
 }
 
 // readout is the direction in which the logit reads the final norm's output.

@@ -47,7 +47,7 @@ func (s *suite) score(ctx context.Context, method Method, past *yat.Past, steps 
 		if err != nil {
 			return nil, err
 		}
-		clean, err := yat.Gradients(ctx, s.model, backward(examples, yat.Pass{Rows: rows, Record: record}, method))
+		clean, err := yat.Gradients(ctx, s.model, s.backward(examples, yat.Pass{Rows: rows, Record: record}, method))
 		if err != nil {
 			return nil, err
 		}
@@ -75,17 +75,18 @@ func (s *suite) score(ctx context.Context, method Method, past *yat.Past, steps 
 }
 
 // backward asks for the gradient of each example's logit difference.
-func backward(examples []example, pass yat.Pass, method Method) yat.Backward {
-	back := yat.Backward{Pass: pass, Relevance: method == Relevance}
+func (s *suite) backward(examples []example, pass yat.Pass, method Method) yat.Backward {
+	back, weights := yat.Backward{Pass: pass, At: s.model.Output(), Relevance: method == Relevance}, s.model.Weights()
 	for i, e := range examples {
 		back.Places = append(back.Places, yat.Place{Row: i, Position: len(e.clean) - 1})
 	}
-	back.Metric = func(logits *yat.Tensor) *yat.Tensor {
-		slopes := yat.Filled(0, logits.Shape()...)
+	back.Metric = func(streams *yat.Tensor) *yat.Tensor {
+		gradients := make([][]float32, len(examples))
 		for i, e := range examples {
-			e.slope(slopes.Row(i), logits.Row(i))
+			_, direction := e.difference(weights, streams.Row(i))
+			gradients[i] = weights.FinalNorm.Gradient(direction, streams.Row(i), back.Relevance)
 		}
-		return slopes
+		return yat.Matrix(gradients...)
 	}
 	return back
 }

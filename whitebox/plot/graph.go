@@ -18,7 +18,7 @@ import (
 // Graph draws a graph's target and so many of its top slots, by position and layer,
 // with the two largest edges into each.
 func Graph(g *circuit.AttributionGraph, slots int) *Figure {
-	const key = "blue adds and orange takes away; a slot shows what it writes, and a large edge between positions its head"
+	const key = "blue strengthens and orange weakens; a slot shows what it writes, and a large edge between positions its head"
 	f, p := newFigure(Axes{Title: fmt.Sprintf("%s = %.2f", g.Subject(), g.Nodes[0].Activation), X: key, Y: "layer"})
 	d := newDrawing(g, g.Nodes[:1+min(max(slots, 0), len(g.Slots()))])
 	p.Add(d)
@@ -61,7 +61,7 @@ func newDrawing(g *circuit.AttributionGraph, shown []circuit.GraphNode) *drawing
 			if source := g.Node(edge.Source); source.Kind == circuit.EmbeddingNode && !slices.ContainsFunc(d.nodes, func(n circuit.GraphNode) bool { return n.ID == source.ID }) {
 				d.nodes = append(d.nodes, *source)
 			}
-			edge.Weight /= total
+			edge.Weight /= math.Copysign(total, n.Activation) // A gated slot may fire below zero.
 			d.edges = append(d.edges, edge)
 		}
 	}

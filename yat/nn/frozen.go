@@ -37,6 +37,15 @@ func (n Norm) Through(a Affine, x []float32) Affine {
 	return Affine{direction, a.Offset + n.Offset(a.Direction)}
 }
 
+// Gradient is that of norm(x)·direction at x. Unless it is frozen, the divisor moves too.
+func (n Norm) Gradient(direction, x []float32, frozen bool) []float32 {
+	gradient := n.Through(Affine{Direction: direction}, x).Direction
+	if divisor := n.Divisor(x); !frozen {
+		vec.AddScaled(gradient, -vec.Dot(gradient, x)/(divisor*divisor*float64(len(x))), n.Visible(x))
+	}
+	return gradient
+}
+
 // Frozen returns a slot's activation as a function of what the memory reads, in the
 // copy that is linear at x, where the slot fires as given.
 func (m Memory) Frozen(slot int, x []float32, activation float64) Affine {
