@@ -174,6 +174,9 @@ func (t *CausalTrace) Label(position int) string {
 func (t *CausalTrace) String() string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "%q has probability %.3f, and %.3f with noise on the subject (*)", t.Answer, t.Clean, t.Corrupted)
+	if t.Corrupted >= t.Clean {
+		text.WriteString("\nthe noise does not lower it, so these grids locate nothing; try a fact that the model knows")
+	}
 	for i, grid := range [][][]float64{t.Residual, t.MLP, t.Attention} {
 		fmt.Fprintf(&text, "\n\nrestoring %s, from layer 0 on", []string{"the residual stream", "an MLP", "attention"}[i])
 		for position, row := range grid {
