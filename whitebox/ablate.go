@@ -25,6 +25,8 @@ type Effect struct {
 	LossError float64 `json:"loss_error"`
 	// LossTokens is the size of the sample. It is 0 if nothing was measured.
 	LossTokens int `json:"loss_tokens"`
+	// Estimated says that the slot was not removed, and the figures come from gradients.
+	Estimated bool `json:"estimated,omitempty"`
 }
 
 func (e Effect) String() string {
@@ -36,7 +38,11 @@ func (e Effect) String() string {
 	if e.LossError > 0 {
 		decimals = min(max(1-int(math.Floor(math.Log10(e.LossError))), 0), 8)
 	}
-	return fmt.Sprintf("divergence %.2g nats, loss %+.*f ± %.*f, on %d tokens", e.Divergence, decimals, e.LossRise, decimals, e.LossError, e.LossTokens)
+	how := "on"
+	if e.Estimated {
+		how = "estimated on"
+	}
+	return fmt.Sprintf("divergence %.2g nats, loss %+.*f ± %.*f, %s %d tokens", e.Divergence, decimals, e.LossRise, decimals, e.LossError, how, e.LossTokens)
 }
 
 // An AblateRequest names slots of a layer to remove, one at a time. No slots means all.
@@ -114,7 +120,7 @@ func effectOf(windows [][]effectSum, slot int) Effect {
 			scatter += miss * miss
 		}
 	}
-	return Effect{all.divergence / tokens, mean, math.Sqrt(scatter*count/max(count-1, 1)) / tokens, all.tokens}
+	return Effect{all.divergence / tokens, mean, math.Sqrt(scatter*count/max(count-1, 1)) / tokens, all.tokens, false}
 }
 
 type ablation struct {

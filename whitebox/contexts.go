@@ -70,17 +70,14 @@ func (c Card) Brief(contexts int) Card {
 type Catalogue struct {
 	Layer  int `json:"layer"`
 	Tokens int `json:"tokens"`
-	// LossTokens is the size of the smallest sample that an effect was measured on.
+	// LossTokens is the size of the random sample that the effects were measured on.
 	LossTokens int    `json:"loss_tokens"`
 	Cards      []Card `json:"slots"`
 }
 
 // Ranked returns the cards from the slot that matters most down, by divergence.
-// Slots that were left with a smaller sample come after those that were not.
 func (c *Catalogue) Ranked() []Card {
-	return slices.SortedStableFunc(slices.Values(c.Cards), func(a, b Card) int {
-		return cmp.Or(b.LossTokens-a.LossTokens, cmp.Compare(b.Divergence, a.Divergence))
-	})
+	return slices.SortedStableFunc(slices.Values(c.Cards), func(a, b Card) int { return cmp.Compare(b.Divergence, a.Divergence) })
 }
 
 func (c *Catalogue) String() string {
@@ -115,6 +112,5 @@ func Contexts(ctx context.Context, model *yat.Model, layer int, text io.Reader, 
 	if err != nil {
 		return nil, err
 	}
-	smallest := slices.MinFunc(effects, func(a, b Effect) int { return a.LossTokens - b.LossTokens })
-	return &Catalogue{layer, index.Tokens(), smallest.LossTokens, cards}, nil
+	return &Catalogue{layer, index.Tokens(), effects[0].LossTokens, cards}, nil
 }

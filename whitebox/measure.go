@@ -14,7 +14,7 @@ import (
 // the text so far. It returns their effects, which later cards carry too. Progress may be nil.
 //
 // The sample is 4,096 tokens unless the options set it. Where that would take too long
-// for so many slots, each is first measured on a part, and only the leaders on the whole.
+// for so many slots, their effects are estimated from gradients, and only the leaders are removed.
 func (x *Index) Measure(ctx context.Context, layer int, slots []int, progress func(done, total int)) ([]Effect, error) {
 	slots, err := x.held(layer, slots)
 	if err != nil {
@@ -26,11 +26,11 @@ func (x *Index) Measure(ctx context.Context, layer int, slots []int, progress fu
 	if len(sample) == 0 {
 		return nil, errors.New("the text is too short; give at least two tokens")
 	}
-	first := len(sample)
-	if x.state.LossTokens == 0 && len(slots) > leaders {
-		first = min(first, affordableWindows(x.model, layer, len(slots)))
+	measure := Ablate
+	if x.state.LossTokens == 0 && len(slots) > 2*leaders && !affordable(x.model, layer, len(slots)*len(sample)) {
+		measure = ablateLeaders
 	}
-	effects, err := ablateLeaders(ctx, x.model, AblateRequest{layer, slots, sample, progress}, first)
+	effects, err := measure(ctx, x.model, AblateRequest{layer, slots, sample, progress})
 	if err != nil {
 		return nil, err
 	}
@@ -42,25 +42,23 @@ func (x *Index) Measure(ctx context.Context, layer int, slots []int, progress fu
 	return effects, nil
 }
 
-// leaders is how many slots are always measured on the whole sample.
-const leaders = 32
+// leaders is how many slots are always removed in earnest.
+const leaders = 16
 
-// ablateLeaders measures every slot on the first few windows, and the leaders on all.
-func ablateLeaders(ctx context.Context, model *yat.Model, r AblateRequest, first int) ([]Effect, error) {
-	if first == len(r.Windows) {
-		return Ablate(ctx, model, r)
+// ablateLeaders estimates every slot's effect, and measures those of the leaders.
+func ablateLeaders(ctx context.Context, model *yat.Model, r AblateRequest) ([]Effect, error) {
+	const estimating = 6 // about what a window's estimate costs, in removals
+	windows := len(r.Windows)
+	after := func(before, each int) func(done, total int) {
+		return func(done, _ int) { tell(r.Progress, before+each*done, (estimating+leaders)*windows) }
 	}
-	screened := first * len(r.Slots)
-	after := func(runs int) func(done, total int) {
-		return func(done, _ int) { tell(r.Progress, runs+done, screened+leaders*len(r.Windows)) }
-	}
-	effects, err := Ablate(ctx, model, AblateRequest{r.Layer, r.Slots, r.Windows[:first], after(0)})
+	effects, err := estimate(ctx, model, AblateRequest{r.Layer, r.Slots, r.Windows, after(0, estimating)})
 	if err != nil {
 		return nil, err
 	}
 	order := vec.Range(len(effects))
 	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(effects[b].Divergence, effects[a].Divergence) })
-	again := AblateRequest{Layer: r.Layer, Windows: r.Windows, Progress: after(screened)}
+	again := AblateRequest{Layer: r.Layer, Windows: r.Windows, Progress: after(estimating*windows, 1)}
 	for _, i := range order[:leaders] {
 		again.Slots = append(again.Slots, r.Slots[i])
 	}
@@ -74,11 +72,10 @@ func ablateLeaders(ctx context.Context, model *yat.Model, r AblateRequest, first
 	return effects, nil
 }
 
-// affordableWindows is how many windows each of so many slots can be removed on, for
-// all to take a few seconds on a character model and a few minutes on a GPT-2 layer.
-func affordableWindows(model *yat.Model, layer, slots int) int {
-	const multiplications = 1e12
+// affordable reports whether so many windows can run from a layer on in about a minute of a CPU.
+func affordable(model *yat.Model, layer, windows int) bool {
+	const multiplications = 2e12
 	c := model.Config()
 	perToken := c.Width * ((c.Layers-layer)*(4*c.Width+2*model.Slots(layer)) + model.Vocabulary())
-	return max(multiplications/(perToken*model.TextWindow()*slots), 1)
+	return perToken*model.TextWindow()*windows <= multiplications
 }

@@ -1,27 +1,36 @@
 package whitebox
 
 import (
+	"cmp"
 	"slices"
 	"testing"
 
+	"gonum.org/v1/gonum/stat"
+
 	"github.com/yatbox/yatbox/data"
 	. "github.com/yatbox/yatbox/internal/testenv"
+	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/yat"
 )
 
-func TestTheLeadersAreMeasuredOnTheWholeSample(t *testing.T) {
-	model, done, total := TinyGPT2(), 0, 0
-	request := AblateRequest{Layer: 1, Windows: slices.Collect(slices.Chunk(Must(model.Tokenizer().Encode(data.Soliloquy))[:64], 16))}
-	request.Slots, request.Progress = Must(slotsOrAll(model, 1, nil)), func(d, t int) { done, total = d, t }
-	ranked := func(windows int) []Card {
-		var catalogue Catalogue
-		for slot, effect := range Must(ablateLeaders(t.Context(), model, request, windows)) {
-			catalogue.Cards = append(catalogue.Cards, Card{Slot: Slot{Slot: slot}, Effect: effect})
+func TestEstimatesFollowRemoval(t *testing.T) {
+	model, done, total := Must(yat.Shakespeare()), 0, 0
+	request := AblateRequest{Layer: 1, Slots: vec.Range(48), Windows: slices.Collect(slices.Chunk(Must(model.Encode(data.Soliloquy[:512])), 64))}
+	exact := Must(Ablate(t.Context(), model, request))
+	request.Progress = func(d, t int) { done, total = d, t }
+	var ratios, rises, estimates []float64
+	most := slices.MaxFunc(exact, func(a, b Effect) int { return cmp.Compare(a.Divergence, b.Divergence) })
+	for slot, effect := range Must(ablateLeaders(t.Context(), model, request)) {
+		if want := exact[slot]; !effect.Estimated {
+			Near(t, "a leader's divergence", effect.Divergence/want.Divergence, 1, 1e-3)
+		} else if ratios, rises, estimates = append(ratios, effect.Divergence/want.Divergence), append(rises, want.LossRise), append(estimates, effect.LossRise); want == most {
+			t.Errorf("slot %d matters most, and was only estimated", slot)
 		}
-		return catalogue.Ranked()
 	}
-	whole, screened := ranked(4), ranked(1)
-	if screened[0].Slot.Slot != whole[0].Slot.Slot || screened[leaders-1].LossTokens != 60 || screened[leaders].LossTokens != 15 || done != total {
-		t.Errorf("screening gives %s first, and not %s; progress ends at %d of %d", screened[0], whole[0], done, total)
+	t.Logf("estimated divergences are %.2f ± %.2f times the real ones; the losses correlate at %.3f", stat.Mean(ratios, nil), stat.StdDev(ratios, nil), stat.Correlation(rises, estimates, nil))
+	Near(t, "mean ratio of divergences", stat.Mean(ratios, nil), 1, 0.25)
+	Near(t, "correlation of losses", stat.Correlation(rises, estimates, nil), 1, 0.05)
+	if len(ratios) != 48-leaders || done != total {
+		t.Errorf("%d were estimated; progress ends at %d of %d", len(ratios), done, total)
 	}
-	Near(t, "divergence", screened[0].Divergence/whole[0].Divergence, 1, 1e-3)
 }

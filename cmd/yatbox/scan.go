@@ -78,7 +78,7 @@ type contextsCommand struct {
 	corpusFlag
 	Slot       []int  `placeholder:"U" help:"Default: all."`
 	Top        count  `default:"8" help:"How many contexts to keep for a slot."`
-	LossTokens *count `placeholder:"N" help:"Remove each slot on this many tokens. Default: 4096, and on a large model fewer for all but the 32 that matter most."`
+	LossTokens *count `placeholder:"N" help:"Remove each slot on this many tokens. Default: 4096; on a large model, all but the 16 that matter most are then estimated."`
 	HTML       string `placeholder:"FILE" help:"Save a page in which to browse and search the slots."`
 	forceFlag
 }
