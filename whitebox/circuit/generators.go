@@ -28,7 +28,7 @@ func shuffled(rng *rand.Rand, list string) []string {
 }
 
 // IOI is indirect object identification (Wang et al. 2022): after "Once Anna and
-// Paul reached the farm, Paul passed the rope to" comes " Anna". In the corrupt
+// Paul went to the farm, Paul gave the rope to" comes " Anna". In the corrupt
 // prompt the other one is the giver.
 func IOI() Task {
 	return generate("ioi", func(rng *rand.Rand) Pair {
@@ -37,7 +37,7 @@ func IOI() Task {
 		thing := shuffled(rng, "rope map key letter ticket basket camera bottle")[0]
 		first := rng.IntN(2)
 		givenBy := func(giver string) string {
-			return fmt.Sprintf("Once %s and %s reached the %s, %s passed the %s to", names[first], names[1-first], place, giver, thing)
+			return fmt.Sprintf("Once %s and %s went to the %s, %s gave the %s to", names[first], names[1-first], place, giver, thing)
 		}
 		return Pair{Clean: givenBy(names[1]), Corrupt: givenBy(names[0]), Answer: Tokens{" " + names[0]}, Wrong: Tokens{" " + names[1]}}
 	})
