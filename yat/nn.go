@@ -34,6 +34,7 @@ const (
 	Sparse    = nn.Sparse
 	JumpReLU  = nn.JumpReLU
 	Nearest   = nn.Nearest
+	Local     = nn.Local
 )
 
 // The sites of a layer, in the order in which they are computed; see [nn.SiteKind].

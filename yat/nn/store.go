@@ -25,6 +25,7 @@ const (
 	Sparse    Kind = "topk"       // TopK: max(s, 0) for the K largest of s and their ties, else 0
 	JumpReLU  Kind = "jumprelu"   // max(s, 0) where s exceeds Threshold, else 0
 	Nearest   Kind = "nearest"    // 1 for the key nearest in angle to x − Centre, if the cosine exceeds Threshold
+	Local     Kind = "local"      // as Yat where the squared distance to the key is under Threshold, else 0
 )
 
 // FFNKinds lists the kinds that a transformer can be trained with.
@@ -36,7 +37,7 @@ type Store struct {
 	Kind Kind `json:"kind"`
 	// K is how many slots of a Sparse store fire at once.
 	K int `json:"k,omitzero"`
-	// Unbiased says that KeyBias and Bias are nil, as they always are for Yat and Nearest.
+	// Unbiased says that KeyBias and Bias are nil, as they always are for Yat, Local and Nearest.
 	Unbiased bool `json:"unbiased,omitzero"`
 
 	Keys   *Tensor `json:"-"` // [D, U], a key in each column
@@ -48,7 +49,7 @@ type Store struct {
 	Offset    *Tensor `json:"-"` // scalar
 	Epsilon   *Tensor `json:"-"` // scalar
 	Gates     *Tensor `json:"-"` // [D, U]; SwiGLU's second key
-	Threshold *Tensor `json:"-"` // [U]; JumpReLU and Nearest
+	Threshold *Tensor `json:"-"` // [U]; JumpReLU, Nearest and Local
 	Centre    *Tensor `json:"-"` // [D]; Nearest
 }
 
@@ -61,11 +62,9 @@ func (f *Forward) Activate(s Store, x *Node, first int) *Node {
 	visit := func(h *Node) *Node { return f.Visit(Preactivation, h, first) }
 	switch s.Kind {
 	case Yat:
-		score, distance := kernelParts(x, f.Nodes[s.Keys], Softplus(f.Nodes[s.Offset]), Softplus(f.Nodes[s.Epsilon]))
-		if score = visit(score); f.Frozen {
-			return Mul(score, StopGradient(Div(score, distance)))
-		}
-		return Div(Square(score), distance)
+		return f.yat(s, x, visit)
+	case Local:
+		return Mul(f.yat(s, x, visit), f.withinReach(s, x))
 	case Nearest:
 		return f.nearest(s, x, visit)
 	case SwiGLU:
@@ -91,10 +90,18 @@ func (f *Forward) Activate(s Store, x *Node, first int) *Node {
 	}
 }
 
+func (f *Forward) yat(s Store, x *Node, visit func(*Node) *Node) *Node {
+	score, distance := kernelParts(x, f.Nodes[s.Keys], Softplus(f.Nodes[s.Offset]), Softplus(f.Nodes[s.Epsilon]))
+	if score = visit(score); f.Frozen {
+		return Mul(score, StopGradient(Div(score, distance)))
+	}
+	return Div(Square(score), distance)
+}
+
 func (s *Store) fields(width, slots int) []Field {
 	all := []Field{field("keys", KeyMatrix, &s.Keys, width, slots), field("values", ValueMatrix, &s.Values, slots, width)}
 	switch {
-	case s.Kind == Yat:
+	case s.Kind == Yat || s.Kind == Local:
 		all = append(all, field("offset", KernelOffset, &s.Offset), field("epsilon", KernelEpsilon, &s.Epsilon))
 	case s.Kind == Nearest:
 		all = append(all, field("centre", Bias, &s.Centre, width))
@@ -104,7 +111,7 @@ func (s *Store) fields(width, slots int) []Field {
 	switch s.Kind {
 	case SwiGLU:
 		all = append(all, field("gates", GateMatrix, &s.Gates, width, slots))
-	case JumpReLU, Nearest:
+	case JumpReLU, Nearest, Local:
 		all = append(all, field("threshold", Bias, &s.Threshold, slots))
 	}
 	return all
@@ -112,7 +119,7 @@ func (s *Store) fields(width, slots int) []Field {
 
 func (s Store) check() error {
 	switch {
-	case !slices.Contains(append(FFNKinds(), ExactGELU, Sparse, JumpReLU, Nearest), s.Kind):
+	case !slices.Contains(append(FFNKinds(), ExactGELU, Sparse, JumpReLU, Nearest, Local), s.Kind):
 		return fmt.Errorf("unknown kind of memory %q", s.Kind)
 	case s.Values == nil || len(s.Values.shape) != 2:
 		return errors.New("a memory's values must be a matrix")
