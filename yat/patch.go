@@ -1,7 +1,6 @@
 package yat
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -14,11 +13,16 @@ import (
 	"github.com/yatbox/yatbox/internal/vec"
 )
 
-// A Patch is an edit kept as low-rank updates, so that it saves in kilobytes.
+// A Patch is an edit kept apart from its model, so that it saves in kilobytes.
 type Patch struct {
-	// Base is the [Model.Fingerprint] of the only model that the patch applies to.
+	// Base is the [Model.Fingerprint] of the model that the patch was made from.
+	// Autoencoders spliced into a model don't keep a patch from applying.
 	Base    string
 	Updates []Update
+	// Written, if set, replaces the base's memories. As it then holds them all, the
+	// patch also applies to the base without its memories, whose fingerprint is Untaught.
+	Written  *Written
+	Untaught string
 }
 
 // An Update adds Leftᵀ·Right to the named matrix.
@@ -37,12 +41,48 @@ func (m *Model) Fingerprint() string {
 	return hex.EncodeToString(digest.Sum(nil))
 }
 
+// NewPatch returns the patch that adds updates to base and gives it the written memories.
+func NewPatch(base *Model, updates []Update, written Written) (Patch, error) {
+	unspliced, err := base.without(Memory.Autoencoder)
+	if err != nil {
+		return Patch{}, err
+	}
+	patch := Patch{Base: unspliced.Fingerprint(), Updates: updates, Written: &written}
+	if len(base.Written().Memories) > 0 {
+		untaught, err := base.without(added)
+		if err != nil {
+			return Patch{}, err
+		}
+		patch.Untaught = untaught.Fingerprint()
+	}
+	return patch, nil
+}
+
+func added(memory Memory) bool { return memory.Written || memory.Autoencoder() }
+
+func (m *Model) without(unwanted func(Memory) bool) (*Model, error) {
+	return m.WithWeights(m.weightsWithout(unwanted))
+}
+
 // WithPatch returns the patched model, if m is the patch's base.
 func (m *Model) WithPatch(patch Patch) (*Model, error) {
-	if own := m.Fingerprint(); own != patch.Base {
+	unspliced, err := m.without(Memory.Autoencoder)
+	if err != nil {
+		return nil, err
+	}
+	if own := unspliced.Fingerprint(); own != patch.Base && own != patch.Untaught && m.Fingerprint() != patch.Base {
 		return nil, fmt.Errorf("the patch was made for another model (%.12q, and this one is %.12q); apply it to the model it was made from", patch.Base, own)
 	}
-	return m.WithUpdates(patch.Updates...)
+	patched := m
+	if len(patch.Updates) > 0 {
+		if patched, err = m.WithUpdates(patch.Updates...); err != nil {
+			return nil, err
+		}
+	}
+	if patch.Written == nil {
+		return patched, nil
+	}
+	return patched.WithWritten(*patch.Written)
 }
 
 // WithUpdates returns the model with the updates added in order.
@@ -67,45 +107,4 @@ func (m *Model) WithUpdates(updates ...Update) (*Model, error) {
 
 func general(t *Tensor) blas32.General {
 	return vec.Matrix(t.Values(), t.Rows())
-}
-
-const patchKey = "yatbox-patch"
-
-type patchHeader struct {
-	Version int      `json:"version"`
-	Base    string   `json:"base"`
-	Updates []string `json:"updates"`
-}
-
-// Save writes the patch as [Model.Save] writes a model.
-func (p Patch) Save(path string) error {
-	header := patchHeader{Version: 1, Base: p.Base}
-	var tensors []Parameter
-	for i, update := range p.Updates {
-		header.Updates = append(header.Updates, update.Name)
-		tensors = append(tensors, Parameter{Name: fmt.Sprint(i, ".left"), Tensor: update.Left}, Parameter{Name: fmt.Sprint(i, ".right"), Tensor: update.Right})
-	}
-	return writeFile(path, patchKey, header, tensors)
-}
-
-// LoadPatch reads a file written by [Patch.Save].
-func LoadPatch(path string) (Patch, error) {
-	file, err := tensorfile.Read(path)
-	if err != nil {
-		return Patch{}, err
-	}
-	var header patchHeader
-	if err := readHeader(file, patchKey, "patch", &header); err != nil {
-		return Patch{}, fmt.Errorf("%s: %w", path, err)
-	}
-	patch := Patch{Base: header.Base}
-	for i, name := range header.Updates {
-		left, leftErr := readFinite(file, fmt.Sprint(i, ".left"))
-		right, rightErr := readFinite(file, fmt.Sprint(i, ".right"))
-		if err := cmp.Or(leftErr, rightErr); err != nil {
-			return Patch{}, fmt.Errorf("%s: %w", path, err)
-		}
-		patch.Updates = append(patch.Updates, Update{name, left, right})
-	}
-	return patch, nil
 }
