@@ -1,6 +1,7 @@
 package whitebox
 
 import (
+	"context"
 	"math"
 	"slices"
 
@@ -8,48 +9,43 @@ import (
 	"github.com/yatbox/yatbox/yat"
 )
 
-// aim returns, for each final stream [N, D], a small shift that makes its target
-// token likely.
+// aimedTogether bounds the logits that are held at once.
+const aimedTogether = 256
+
+// aim returns, for each final stream, a small shift that makes its target token likely.
 //
 // The final norm sees only the stream's direction, so this is a climb on a
 // sphere: Newton steps on the target's log-odds until they reach the goal. Some
 // rare tokens can't get there at any direction, and keep the best one found.
-func aim(model *yat.Model, streams *yat.Tensor, targets []int32) (*yat.Tensor, error) {
+func aim(ctx context.Context, model *yat.Model, streams [][]float32, targets []int32) ([][]float32, error) {
 	const rounds = 40
-	out := readoutOf(model)
-	biases := make([]float32, model.Vocabulary())
-	for token := range biases {
-		biases[token] = float32(out.bias(int32(token)))
+	weights := model.Weights()
+	all := make([]*climb, len(streams))
+	for i, stream := range streams {
+		start := weights.FinalNorm.Visible(stream)
+		all[i] = &climb{target: targets[i], start: start, at: slices.Clone(start), odds: math.Inf(-1), stride: 0.3}
 	}
-	all := make([]*climb, len(targets))
-	for i, target := range targets {
-		start := out.FinalNorm.Visible(streams.Row(i))
-		all[i] = &climb{target: target, start: start, at: slices.Clone(start), odds: math.Inf(-1), stride: 0.3}
-	}
-	for some := range slices.Chunk(all, 256) {
-		active := slices.Clone(some)
-		for round := 0; round < rounds && len(active) > 0; round++ {
-			positions := make([][]float32, len(active))
-			for i, c := range active {
-				positions[i] = c.at
-			}
-			scores, err := out.scores(Exact, positions...)
-			if err != nil {
-				return nil, err
-			}
-			for i, c := range active {
-				logits := slices.Clone(biases)
-				vec.AddScaled(logits, 1/out.divisor(c.at), scores.Row(i))
-				c.step(out, logits)
-			}
-			active = slices.DeleteFunc(active, func(c *climb) bool { return c.odds >= c.goal })
+	active := slices.Clone(all)
+	for round := 0; round < rounds && len(active) > 0; round++ {
+		// Small batches are padded alike, since each height would cost a compilation.
+		positions := make([][]float32, min(len(all), max(len(active), 16)))
+		for i := range positions {
+			positions[i] = active[min(i, len(active)-1)].at
 		}
+		logits, err := model.Logits(ctx, yat.Matrix(positions...))
+		if err != nil {
+			return nil, err
+		}
+		for i, c := range active {
+			c.step(weights, slices.Clone(logits.Row(i)))
+		}
+		active = slices.DeleteFunc(active, func(c *climb) bool { return c.odds >= c.goal })
 	}
 	shifts := make([][]float32, len(all))
 	for i, c := range all {
 		shifts[i] = vec.Minus(c.best, c.start)
 	}
-	return yat.Matrix(shifts...), nil
+	return shifts, nil
 }
 
 type climb struct {
@@ -59,7 +55,7 @@ type climb struct {
 	stride          float64 // the longest step, as a share of the radius
 }
 
-func (c *climb) step(out readout, logits []float32) {
+func (c *climb) step(out yat.Weights, logits []float32) {
 	own := float64(logits[c.target])
 	logits[c.target] = float32(math.Inf(-1))
 	rivals := vec.Softmax(logits, 1)
@@ -85,7 +81,7 @@ func (c *climb) step(out readout, logits []float32) {
 	vec.AddScaled(uphill, -vec.Dot(uphill, c.at)/(radius*radius), c.at)
 	if slope := vec.Norm(uphill); slope > 0 {
 		const overshoot = 0.2 // The log-odds are concave, so exact steps would never arrive.
-		length := min((c.goal+overshoot-odds)*out.divisor(c.at)/slope, c.stride*radius)
+		length := min((c.goal+overshoot-odds)*out.FinalNorm.Divisor(c.at)/slope, c.stride*radius)
 		vec.AddScaled(c.at, length/slope, uphill)
 		vec.Scale(c.at, radius/vec.Norm(c.at))
 	}

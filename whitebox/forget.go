@@ -1,6 +1,7 @@
 package whitebox
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -8,44 +9,115 @@ import (
 	"github.com/yatbox/yatbox/yat"
 )
 
-// Forget returns the model without the given remembered slots of its last layer,
-// or with none given, without any. Later slots move down. With all of them gone,
-// the model gives exactly the logits that it gave before.
+// A Forgetting chooses memories by name or by slot. The zero value chooses all.
+type Forgetting struct {
+	Names []string `json:"names,omitempty"`
+	// Slots are of the last layer, and each takes all of the memories that use it.
+	// A slot from a file of version 1 goes alone, since nothing says what it belongs to.
+	Slots    []int  `json:"slots,omitempty"`
+	Progress Stages `json:"-"`
+}
+
+// Forgotten is a model without some memories.
+type Forgotten struct {
+	Model    *yat.Model `json:"-"`
+	Memories []Memory   `json:"memories"` // as they were
+	Slots    int        `json:"slots"`    // how many fewer the model has
+	Checked
+}
+
+func (f *Forgotten) String() string {
+	names := make([]string, len(f.Memories))
+	for i, memory := range f.Memories {
+		names[i] = memory.Name
+	}
+	text := fmt.Sprintf("forgot %s; removed %d slots", someOf(names), f.Slots)
+	if f.Total == 0 {
+		return text
+	}
+	return text + "; " + f.Checked.String()
+}
+
+// Forget is [ForgetAll] for the memories that use the given slots, or with none given, for all.
 func Forget(model *yat.Model, slots ...int) (*yat.Model, error) {
-	layer, weights := model.LastLayer(), model.Weights()
-	block := &weights.Blocks[layer]
-	for _, slot := range slots {
-		which, _, err := model.Locate(layer, slot)
-		if err != nil {
-			return nil, err
+	forgotten, err := ForgetAll(context.Background(), model, Forgetting{Slots: slots})
+	if err != nil {
+		return nil, err
+	}
+	return forgotten.Model, nil
+}
+
+// ForgetAll removes memories whole, and solves for and checks those that remain.
+// Later slots move down. With every memory gone, the model is what it was before.
+func ForgetAll(ctx context.Context, model *yat.Model, f Forgetting) (*Forgotten, error) {
+	l, err := ledgerOf(model)
+	if err != nil {
+		return nil, err
+	}
+	if err := f.check(model, l.listed); err != nil {
+		return nil, err
+	}
+	result, change := &Forgotten{}, revision{progress: f.Progress, subjects: map[string]bool{}}
+	others, entries := l.others, l.entries
+	l.others, l.entries = nil, nil
+	for i, memory := range l.listed {
+		whole := len(f.Names)+len(f.Slots) == 0 || slices.Contains(f.Names, memory.Name)
+		chosen := func(slot int) bool {
+			return whole || memory.Layer == model.LastLayer() && slices.Contains(f.Slots, slot)
 		}
-		if !block.Memories[which].Written {
-			return nil, fmt.Errorf("slot %d was trained, not remembered; amplify it by 0 to silence it", slot)
+		gone := slices.ContainsFunc(memory.Slots, chosen)
+		if gone {
+			result.Memories, change.subjects[memory.Subject] = append(result.Memories, memory), true
+		}
+		if i < len(others) {
+			l.keepSlots(others[i], func(index int) bool { return !chosen(memory.Slots[index]) })
+		} else if !gone {
+			l.entries = append(l.entries, entries[i-len(others)])
 		}
 	}
-	if !slices.ContainsFunc(block.Memories, func(m yat.Memory) bool { return m.Written }) {
-		return nil, errors.New("the model has no remembered slots to forget")
+	if result.Model, result.Checked, err = l.solve(ctx, model, change); err != nil {
+		return nil, err
 	}
-	var remaining []yat.Memory
-	first := 0
-	for _, memory := range block.Memories {
-		size := memory.Slots()
-		if memory.Written {
-			var keys, values [][]float32
-			for i := range size {
-				if len(slots) > 0 && !slices.Contains(slots, first+i) {
-					keys, values = append(keys, memory.Keys.Column(i)), append(values, memory.Values.Row(i))
-				}
-			}
-			if keys != nil {
-				memory.Keys, memory.Values = yat.Matrix(keys...).Transposed(), yat.Matrix(values...)
-				remaining = append(remaining, memory)
-			}
-		} else {
-			remaining = append(remaining, memory)
+	for layer := range model.Config().Layers {
+		result.Slots += model.Slots(layer) - result.Model.Slots(layer)
+	}
+	return result, nil
+}
+
+func (f Forgetting) check(model *yat.Model, memories []Memory) error {
+	for _, slot := range f.Slots {
+		if err := model.CheckSlot(model.LastLayer(), slot); err != nil {
+			return err
 		}
-		first += size
+		if !slices.ContainsFunc(memories, func(m Memory) bool { return m.Layer == model.LastLayer() && slices.Contains(m.Slots, slot) }) {
+			return fmt.Errorf("slot %d was trained, not remembered; amplify it by 0 to silence it", slot)
+		}
 	}
-	block.Memories = remaining
-	return model.WithWeights(weights)
+	if len(memories) == 0 {
+		return errors.New("the model has no remembered slots to forget")
+	}
+	names := make([]string, len(memories))
+	for i, memory := range memories {
+		names[i] = memory.Name
+	}
+	for _, name := range f.Names {
+		if !slices.Contains(names, name) {
+			return fmt.Errorf("no memory is named %q; the model has %s", name, someOf(names))
+		}
+	}
+	return nil
+}
+
+// keepSlots keeps part of a Yat memory that has no records.
+func (l *ledger) keepSlots(placed yat.Placed, wanted func(index int) bool) {
+	var keys, values [][]float32
+	for i := range placed.Slots() {
+		if wanted(i) {
+			keys, values = append(keys, placed.Keys.Column(i)), append(values, placed.Values.Row(i))
+		}
+	}
+	if keys != nil {
+		placed.Keys, placed.Values = yat.Matrix(keys...).Transposed(), yat.Matrix(values...)
+		l.others = append(l.others, placed)
+	}
 }

@@ -6,156 +6,226 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
-	"gonum.org/v1/gonum/mat"
-
-	"github.com/yatbox/yatbox/internal/linear"
-	"github.com/yatbox/yatbox/internal/tensorfile"
-	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 )
 
-// A Lesson is a context and how the model should continue it.
-type Lesson struct {
-	Context      string `json:"context"`
-	Continuation string `json:"continuation"`
+// Limits on what is taught.
+const (
+	MaxRemembered = 8192    // tokens of text in one call
+	MaxTextSlots  = 1 << 15 // tokens of text in one model
+)
+
+// A Teaching is what [Teach] is asked to write.
+type Teaching struct {
+	Lessons []Lesson `json:"lessons"`
+	// Layer is where facts go. Nil means where the model's other facts are, or else
+	// a third of the way up. Texts always go in the last layer.
+	Layer    *int   `json:"layer,omitempty"`
+	Progress Stages `json:"-"`
 }
 
-// MaxRemembered is the most tokens that one call writes. Solving for them
-// together takes memory in proportion to its square.
-const MaxRemembered = 8192
+// Stages is told how far each stage of a long job has got. It may be nil.
+type Stages func(stage string, done, total int)
 
-// Remembered is a model with new slots in its last layer.
+// Of returns the progress function of one stage.
+func (s Stages) Of(stage string) func(done, total int) {
+	return func(done, total int) {
+		if s != nil {
+			s(stage, done, total)
+		}
+	}
+}
+
+// Remembered is a model with new memories.
 type Remembered struct {
 	Model *yat.Model `json:"-"`
-	Layer int        `json:"layer"`
-	First int        `json:"first"` // the number of the first new slot
-	Slots int        `json:"slots"`
+	// Memories has one for each lesson, with its text as it was written.
+	Memories []Memory `json:"memories"`
+	// Layer, First and Slots sum up the slots of the lessons: their layer, the lowest, and how many.
+	Layer int `json:"layer"`
+	First int `json:"first"`
+	Slots int `json:"slots"`
 	// Held says for each lesson whether, in a run of the new model, every token
 	// of its continuation was the likeliest.
 	Held []bool `json:"held"`
+	// Replaced names the older memories that had a lesson's name or context.
+	Replaced []string `json:"replaced,omitempty"`
+	Checked
+}
+
+// Checked is the result of running every memory of a model, old and new.
+type Checked struct {
+	Total     int      `json:"total"`
+	Failed    []string `json:"failed"`              // the names of those that don't hold
+	Unchecked []string `json:"unchecked,omitempty"` // and of those that have no text to run
+}
+
+func (c Checked) String() string {
+	text := fmt.Sprintf("%d of %d memories hold", c.Total-len(c.Failed)-len(c.Unchecked), c.Total)
+	if len(c.Failed) > 0 {
+		text += "; these do not: " + someOf(c.Failed)
+	}
+	if len(c.Unchecked) > 0 {
+		text += "; these have no text to check: " + someOf(c.Unchecked)
+	}
+	return text
 }
 
 // HeldShare is the share of the lessons that held.
 func (r *Remembered) HeldShare() float64 { return shareOf(true, r.Held) }
 
 func (r *Remembered) String() string {
-	return fmt.Sprintf("wrote slots %d to %d of layer %d; %.0f of %d memories held",
-		r.First, r.First+r.Slots-1, r.Layer, r.HeldShare()*float64(len(r.Held)), len(r.Held))
+	const mostShown = 5
+	var text strings.Builder
+	for _, memory := range r.Memories[:min(len(r.Memories), mostShown)] {
+		fmt.Fprintln(&text, "wrote", memory)
+	}
+	if more := len(r.Memories) - mostShown; more > 0 {
+		fmt.Fprintf(&text, "and %d more, making %d slots\n", more, r.Slots)
+	}
+	if len(r.Replaced) > 0 {
+		fmt.Fprintln(&text, "replaced", someOf(r.Replaced))
+	}
+	return text.String() + r.Checked.String()
 }
 
-// Remember is [RememberAll] for one lesson.
+// Remember is [Teach] for one text.
 func Remember(model *yat.Model, prompt, continuation string) (*Remembered, error) {
-	return RememberAll(context.Background(), model, []Lesson{{prompt, continuation}})
+	return RememberAll(context.Background(), model, []Lesson{{Context: prompt, Continuation: continuation}})
 }
 
-// RememberAll appends a Yat slot for each token of each continuation, with no
-// gradient step. A slot's key is the last FFN's input just before its token. The
-// kernel is so sharp there that the slot fires for that very text, at that
-// position, and hardly anywhere else. The values solve the kernel's Gram system.
+// RememberAll is [Teach] with its defaults.
 func RememberAll(ctx context.Context, model *yat.Model, lessons []Lesson) (*Remembered, error) {
-	steps, err := stepsOf(model, lessons)
-	if err != nil {
-		return nil, err
-	}
-	layer := model.LastLayer()
-	keySite := yat.FFNInput.At(layer)
-	recording, err := model.Run(ctx, yat.Pass{Rows: steps.rows, Record: []yat.Site{keySite, model.Output()}, LastOnly: true})
-	if err != nil {
-		return nil, err
-	}
-	shifts, err := aim(model, recording.Last(model.Output()), steps.targets)
-	if err != nil {
-		return nil, err
-	}
-	memory, err := interpolate(recording.Last(keySite), shifts)
-	if err != nil {
-		return nil, err
-	}
-	r := &Remembered{Layer: layer, First: model.Slots(layer), Slots: memory.Slots()}
-	if r.Model, err = model.WithMemory(layer, memory); err != nil {
-		return nil, err
-	}
-	logits, err := r.Model.NextLogits(ctx, steps.rows...)
-	if err != nil {
-		return nil, err
-	}
-	for _, own := range steps.ofLesson {
-		r.Held = append(r.Held, !slices.ContainsFunc(own, func(i int) bool { return vec.ArgMax(logits.Row(i)) != int(steps.targets[i]) }))
-	}
-	return r, nil
+	return Teach(ctx, model, Teaching{Lessons: lessons})
 }
 
-// steps are the distinct predictions that some lessons ask for.
-type steps struct {
-	rows     []yat.Row // what the model sees before each
-	targets  []int32
-	ofLesson [][]int
+// Teach writes each lesson as a named memory in new slots, and leaves the model's
+// own weights as they are. It then checks every memory of the model.
+//
+// A text gets a slot for each token, with no gradient step, and those fire on that
+// very text alone. The facts about a subject share one slot, which fires on the
+// subject in any sentence, and whose value takes a few gradient steps. A long run
+// of facts that is stopped goes on from where it was when it is started again.
+func Teach(ctx context.Context, model *yat.Model, t Teaching) (*Remembered, error) {
+	l, err := ledgerOf(model)
+	if err != nil {
+		return nil, err
+	}
+	lessons, err := writtenLessons(model, t.Lessons)
+	if err != nil {
+		return nil, err
+	}
+	change := revision{layer: t.Layer, progress: t.Progress, subjects: map[string]bool{}}
+	r := &Remembered{Replaced: l.admit(lessons, change.subjects)}
+	if r.Model, r.Checked, err = l.solve(ctx, model, change); err != nil {
+		return nil, err
+	}
+	return r, r.describe(lessons)
 }
 
-func stepsOf(model *yat.Model, lessons []Lesson) (steps, error) {
-	if len(lessons) == 0 {
-		return steps{}, errors.New("there is nothing to remember")
+// Reteach solves for a model's memories again and checks them. Call it after
+// changing the weights under them, which moves the states that their keys match.
+func Reteach(ctx context.Context, model *yat.Model, progress Stages) (*Remembered, error) {
+	l, err := ledgerOf(model)
+	if err != nil {
+		return nil, err
 	}
-	s := steps{ofLesson: make([][]int, len(lessons))}
-	type asked struct{ step, lesson int }
-	seen := map[string]asked{}
+	r := &Remembered{}
+	r.Model, r.Checked, err = l.solve(ctx, model, revision{moved: true, progress: progress})
+	return r, err
+}
+
+// writtenLessons refuses lessons that contradict each other.
+func writtenLessons(model *yat.Model, given []Lesson) (lessons []Lesson, err error) {
+	if len(given) == 0 {
+		return nil, errors.New("there is nothing to remember")
+	}
+	byPrompt, byName, tokens := map[string]Lesson{}, map[string]Lesson{}, 0
+	for _, lesson := range given {
+		if lesson, err = lesson.written(model); err != nil {
+			return nil, err
+		}
+		if other, seen := byPrompt[lesson.prompt()]; seen && other.Continuation != lesson.Continuation {
+			return nil, contradiction(other, lesson)
+		}
+		if other, seen := byName[lesson.Name]; seen && lesson.Name != "" && other != lesson {
+			return nil, fmt.Errorf("two lessons are named %q; rename one", lesson.Name)
+		}
+		continuation, err := model.Tokenizer().Encode(lesson.Continuation)
+		if err != nil {
+			return nil, lesson.refused(err)
+		}
+		if lesson.Subject == "" {
+			if tokens += len(continuation); tokens > MaxRemembered {
+				return nil, fmt.Errorf("the memories come to more than %d tokens; write them in several goes", MaxRemembered)
+			}
+		}
+		byPrompt[lesson.prompt()], byName[lesson.Name], lessons = lesson, lesson, append(lessons, lesson)
+	}
+	return lessons, nil
+}
+
+func contradiction(a, b Lesson) error {
+	named := func(l Lesson) string {
+		return strings.TrimSpace(fmt.Sprintf("%s %.60q after %.60q", l.Name, l.Continuation, l.prompt()))
+	}
+	return fmt.Errorf("two memories continue the same text differently: %s, and %s; keep one", named(a), named(b))
+}
+
+// admit adds an entry for each distinct lesson, in place of any with its name or
+// its prompt. It marks the subjects whose facts change.
+func (l *ledger) admit(lessons []Lesson, subjects map[string]bool) (replaced []string) {
+	taken, prompts := map[string]bool{}, map[string]bool{}
+	for _, lesson := range lessons {
+		taken[lesson.Name], prompts[lesson.prompt()], subjects[lesson.Subject] = true, true, true
+	}
+	inherited := map[string]string{}
+	l.entries = slices.DeleteFunc(l.entries, func(e entry) bool {
+		gone := taken[e.Name] || prompts[e.prompt()]
+		if gone {
+			replaced, subjects[e.Subject] = append(replaced, e.Name), true
+		}
+		if gone && !taken[e.Name] {
+			inherited[e.prompt()] = e.Name
+		}
+		return gone
+	})
+	for _, memory := range l.listed {
+		taken[memory.Name] = true
+	}
+	for _, lesson := range lessons {
+		if !prompts[lesson.prompt()] {
+			continue
+		}
+		if lesson.Name = cmp.Or(lesson.Name, inherited[lesson.prompt()]); lesson.Name == "" {
+			lesson.Name = nameFor(lesson, taken)
+		}
+		taken[lesson.Name], prompts[lesson.prompt()], l.entries = true, false, append(l.entries, entry{Lesson: lesson})
+	}
+	return replaced
+}
+
+func (r *Remembered) describe(lessons []Lesson) error {
+	list, err := Memories(r.Model)
+	if err != nil {
+		return err
+	}
+	byPrompt, slots := map[string]Memory{}, map[[2]int]bool{}
+	for _, memory := range list.Memories {
+		byPrompt[memory.Context] = memory
+	}
 	for i, lesson := range lessons {
-		tokens, contextErr := model.Encode(lesson.Context)
-		continuation, continuationErr := encodeText(model, lesson.Continuation)
-		if err := cmp.Or(contextErr, continuationErr); err != nil {
-			return steps{}, fmt.Errorf("can't remember %.60q after %.60q: %w", lesson.Continuation, lesson.Context, err)
+		memory := byPrompt[lesson.prompt()]
+		r.Memories, r.Held = append(r.Memories, memory), append(r.Held, !slices.Contains(r.Failed, memory.Name))
+		if lowest := slices.Min(memory.Slots); i == 0 || memory.Layer == r.Layer && lowest < r.First {
+			r.Layer, r.First = memory.Layer, lowest
 		}
-		for _, target := range continuation {
-			window := model.Window(tokens)
-			key := string(tensorfile.Recast[byte](window))
-			earlier, repeated := seen[key]
-			if !repeated {
-				earlier = asked{len(s.rows), i}
-				seen[key], s.rows, s.targets = earlier, append(s.rows, yat.Row{Tokens: window}), append(s.targets, target)
-			}
-			if other := lessons[earlier.lesson]; s.targets[earlier.step] != target {
-				return steps{}, fmt.Errorf("two memories continue the same text differently: %q after %q, and %q after %q; keep one",
-					other.Continuation, other.Context, lesson.Continuation, lesson.Context)
-			}
-			if len(s.rows) > MaxRemembered {
-				return steps{}, fmt.Errorf("the memories come to more than %d tokens; write them in several goes", MaxRemembered)
-			}
-			s.ofLesson[i], tokens = append(s.ofLesson[i], earlier.step), append(tokens, target)
+		for _, slot := range memory.Slots {
+			slots[[2]int{memory.Layer, slot}] = true
 		}
 	}
-	return s, nil
-}
-
-// interpolate returns the Yat memory with the given keys [N, D] whose output at
-// each key is that row of shifts: the representer theorem, run backwards.
-func interpolate(keys, shifts *yat.Tensor) (yat.Memory, error) {
-	// A smaller ε leaks less to other inputs. This one, relative to the keys'
-	// squared length, is still a thousand times float32's error in a distance.
-	const sharpness, offset, ridge = 3e-4, 0.5, 1e-6
-	n := keys.Rows()
-	epsilon := sharpness * vec.Dot(keys.Values(), keys.Values()) / float64(n)
-
-	wide := linear.Dense(keys)
-	var gram mat.SymDense
-	gram.SymOuterK(1, wide)
-	norms := make([]float64, n)
-	for i := range n {
-		norms[i] = gram.At(i, i)
-	}
-	for i := range n {
-		for j := i; j < n; j++ {
-			dot := gram.At(i, j)
-			gram.SetSym(i, j, (dot+offset)*(dot+offset)/(max(norms[i]+norms[j]-2*dot, 0)+epsilon))
-		}
-		gram.SetSym(i, i, gram.At(i, i)*(1+ridge))
-	}
-	values, err := linear.Solve(&gram, shifts)
-	if err != nil {
-		return yat.Memory{}, fmt.Errorf("the model can't tell these contexts apart: %w", err)
-	}
-	return yat.Memory{
-		Kind: yat.Yat, Reads: yat.FFNInput, Written: true, Keys: keys.Transposed(), Values: values,
-		Offset: yat.Unsoftplus(offset), Epsilon: yat.Unsoftplus(epsilon),
-	}, nil
+	r.Slots = len(slots)
+	return nil
 }

@@ -1,7 +1,6 @@
 package whitebox
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 
@@ -45,13 +44,6 @@ func unpadded(model *yat.Model, scores []float32) []float32 {
 
 func best(model *yat.Model, scores []float32) int32 {
 	return int32(vec.ArgMax(unpadded(model, scores)))
-}
-
-func encodeText(model *yat.Model, text string) ([]int32, error) {
-	if text == "" {
-		return nil, errors.New("the text is empty; give at least one character")
-	}
-	return model.Tokenizer().Encode(text)
 }
 
 func spell(model *yat.Model, ids ...int32) string { return model.Tokenizer().Decode(ids...) }

@@ -1,0 +1,79 @@
+package whitebox
+
+import (
+	"context"
+	"slices"
+
+	"github.com/yatbox/yatbox/internal/subject"
+	"github.com/yatbox/yatbox/yat"
+)
+
+// A revision is what has changed since a ledger's slots were last solved.
+type revision struct {
+	subjects map[string]bool // whose facts were added to, replaced or forgotten
+	moved    bool            // the weights under the slots
+	layer    *int
+	progress Stages
+}
+
+// solve writes the ledger's entries into the model and checks them all. Facts come
+// first, because they change the states that texts are keyed on. Whatever can be
+// refused is refused before the model runs.
+func (l *ledger) solve(ctx context.Context, model *yat.Model, change revision) (*yat.Model, Checked, error) {
+	texts, err := l.planTexts(model)
+	if err != nil {
+		return nil, Checked{}, err
+	}
+	facts, err := l.planFacts(model, change)
+	if err != nil {
+		return nil, Checked{}, err
+	}
+	l.facts, l.texts = nil, nil
+	if model, err = l.into(model); err != nil {
+		return nil, Checked{}, err
+	}
+	if l.facts, err = facts.write(ctx, model, change); err != nil {
+		return nil, Checked{}, err
+	}
+	finish := func() (_ *yat.Model, _ Checked, err error) {
+		l.texts = nil
+		if model, err = l.into(model); err != nil {
+			return nil, Checked{}, err
+		}
+		if l.texts, err = texts.write(ctx, model, change.progress.Of("remembering")); err != nil {
+			return nil, Checked{}, err
+		}
+		taught, err := l.into(model)
+		if err != nil {
+			return nil, Checked{}, err
+		}
+		checked, err := l.check(ctx, taught, slices.Concat(texts.cues, facts.cues), slices.Concat(texts.names, facts.names), change.progress.Of("checking"))
+		return taught, checked, err
+	}
+	taught, checked, err := finish()
+	if failing := facts.failing(checked.Failed, change); err == nil && len(failing) > 0 {
+		if l.facts, err = facts.repair(ctx, model, failing, change.progress.Of("repairing")); err == nil {
+			taught, checked, err = finish()
+		}
+	}
+	if err == nil {
+		facts.journal.Finish()
+	}
+	return taught, checked, err
+}
+
+// check runs cues, each of which belongs to the named memory.
+func (l *ledger) check(ctx context.Context, model *yat.Model, cues []subject.Cue, names []string, progress func(done, total int)) (Checked, error) {
+	checked := Checked{Total: len(l.others) + len(l.entries), Failed: []string{}}
+	for i := range l.others {
+		checked.Unchecked = append(checked.Unchecked, unnamed(i))
+	}
+	outcomes, err := subject.Ask(ctx, model, cues, progress)
+	for i, outcome := range outcomes {
+		if !outcome.Top {
+			checked.Failed = append(checked.Failed, names[i])
+		}
+	}
+	checked.Failed = slices.Compact(checked.Failed)
+	return checked, err
+}

@@ -1,0 +1,125 @@
+package whitebox
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+
+	"github.com/yatbox/yatbox/internal/subject"
+	"github.com/yatbox/yatbox/internal/tensorfile"
+	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/yat"
+)
+
+// A textPlan gives a slot to each distinct prediction that the texts ask for.
+type textPlan struct {
+	cues    []subject.Cue
+	names   []string // of each cue's memory
+	slots   []int    // for each token of the cues' answers
+	targets []int32  // of each slot
+}
+
+func (l *ledger) planTexts(model *yat.Model) (p textPlan, err error) {
+	type asked struct{ slot, entry int }
+	seen := map[[sha256.Size]byte]asked{}
+	for i := range l.entries {
+		e := &l.entries[i]
+		if e.isFact() {
+			continue
+		}
+		tokens, err := model.Encode(e.Context)
+		if err != nil {
+			return p, e.refused(err)
+		}
+		continuation, err := model.Tokenizer().Encode(e.Continuation)
+		if err != nil {
+			return p, e.refused(err)
+		}
+		e.Slots = nil
+		for step, target := range continuation {
+			window := model.Window(tokens)
+			key := sha256.Sum256(tensorfile.Recast[byte](window))
+			earlier, repeated := seen[key]
+			if !repeated {
+				earlier = asked{len(p.targets), i}
+				seen[key], p.targets = earlier, append(p.targets, target)
+			}
+			if p.targets[earlier.slot] != target {
+				return p, contradiction(l.entries[earlier.entry].Lesson, e.Lesson)
+			}
+			// One row serves a text for as long as its window does not slide.
+			if step == 0 || len(window) < len(tokens) {
+				p.cues, p.names = append(p.cues, subject.Cue{}), append(p.names, e.Name)
+			}
+			cue := &p.cues[len(p.cues)-1]
+			cue.Tokens, cue.Answer = window, append(cue.Answer, target)
+			p.slots, e.Slots, tokens = append(p.slots, earlier.slot), append(e.Slots, earlier.slot), append(tokens, target)
+		}
+		if len(p.targets) > MaxTextSlots {
+			return p, fmt.Errorf("the model's texts would come to more than %d tokens; forget some", MaxTextSlots)
+		}
+	}
+	return p, nil
+}
+
+// write keys each slot on the last FFN's input just before its token.
+func (p textPlan) write(ctx context.Context, model *yat.Model, progress func(done, total int)) (*yat.Placed, error) {
+	if len(p.cues) == 0 {
+		return nil, nil
+	}
+	keySite := yat.FFNInput.At(model.LastLayer())
+	var keys, shifts [][]float32
+	next := 0
+	for some := range subject.Batches(p.cues) {
+		pass := yat.Pass{Record: []yat.Site{keySite, model.Output()}, LastOnly: subject.Single(some)}
+		for _, cue := range some {
+			pass.Rows = append(pass.Rows, yat.Row{Tokens: cue.Tokens})
+		}
+		recording, err := model.Run(ctx, pass)
+		if err != nil {
+			return nil, err
+		}
+		var streams [][]float32
+		for i, cue := range some {
+			inputs, outputs := recording[keySite][i], recording[model.Output()][i]
+			for position := inputs.Rows() - len(cue.Answer); position < inputs.Rows(); position++ {
+				if p.slots[next] == len(keys) {
+					keys, streams = append(keys, slices.Clone(inputs.Row(position))), append(streams, outputs.Row(position))
+				}
+				next++
+			}
+		}
+		for part := range slices.Chunk(streams, aimedTogether) {
+			aimed, err := aim(ctx, model, part, p.targets[len(shifts):])
+			if err != nil {
+				return nil, err
+			}
+			shifts = append(shifts, aimed...)
+			progress(len(shifts), len(p.targets))
+		}
+	}
+	return &yat.Placed{Layer: model.LastLayer(), Memory: localMemory(keys, shifts)}, nil
+}
+
+// localMemory returns the memory whose output at each key is that key's shift: the
+// representer theorem, run backwards. No slot reaches another's key, so the Gram
+// matrix is diagonal.
+func localMemory(keys, shifts [][]float32) yat.Memory {
+	// Both are relative to a key's squared length. ε is a thousand times float32's error
+	// in a distance. Texts that differ 120 tokens back lie 10⁻⁶ apart or more, and two
+	// runs of one text about 10⁻¹², so the reach tells them apart.
+	const sharpness, reach, offset = 3e-4, 1e-8, 0.5
+	matrix := yat.Matrix(keys...)
+	epsilon := sharpness * vec.Dot(matrix.Values(), matrix.Values()) / float64(len(keys))
+	thresholds := make([]float32, len(keys))
+	for i, key := range keys {
+		square := vec.Dot(key, key)
+		thresholds[i] = float32(reach * square)
+		vec.Scale(shifts[i], epsilon/((square+offset)*(square+offset)))
+	}
+	return yat.Memory{
+		Kind: yat.Local, Reads: yat.FFNInput, Keys: matrix.Transposed(), Values: yat.Matrix(shifts...),
+		Offset: yat.Unsoftplus(offset), Epsilon: yat.Unsoftplus(epsilon), Threshold: yat.NewTensor(thresholds, len(keys)),
+	}
+}

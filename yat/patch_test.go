@@ -1,0 +1,95 @@
+package yat_test
+
+import (
+	"math/rand/v2"
+	"os"
+	"strings"
+	"testing"
+
+	. "github.com/yatbox/yatbox/internal/testenv"
+	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/whitebox/sae"
+	"github.com/yatbox/yatbox/yat"
+)
+
+// Patches name their models by these, so they must never change.
+func TestFingerprintsOfVersion1(t *testing.T) {
+	check := func(model *yat.Model, want string) {
+		if got := model.Fingerprint(); got != want {
+			t.Errorf("the fingerprint is %s, want %s", got, want)
+		}
+	}
+	check(TinyGPT2(), "8b93e6641e0139bbe7197b8c3e4f32833c77a07553b55ac7c748daf96f6405e1")
+	check(Must(yat.Load("testdata/v1-model.safetensors")), "151724ff6aa4fd63310fa1e69cfc1d23172ce64d44a639c39b0bbc13ab640b33")
+	t.Run("GPT-2", func(t *testing.T) { check(GPT2(t), "418d145a77c64d5f52b160c5b6b0bba70c63d85fd8e5969bd1752ce1d88d8fd4") })
+}
+
+// The file holds a ROME edit of the version 1 model, a text and a fact, and must never be written again.
+func TestVersion2PatchStillOpens(t *testing.T) {
+	base, patch := Must(yat.Load("testdata/v1-model.safetensors")), Must(yat.LoadPatch("testdata/v2-patch.safetensors"))
+	patched := Must(base.WithPatch(patch))
+	AllNear(t, "logits", Next(patched, "To be")[:4], []float64{0.028794, 1.807531, 0.628801, -0.474765}, 1e-3)
+	if got := Must(patched.Generate(t.Context(), "To die", yat.Sampling{Tokens: 3})); got != "rub" {
+		t.Errorf("its text gives %q", got)
+	}
+	if got := Must(whitebox.Memories(patched)).Memories; len(got) != 3 || got[1].Name != "text" || got[2].Subject != "To be" {
+		t.Errorf("its memories are %v", got)
+	}
+	later := strings.Replace(string(Must(patch.Bytes())), `version\":2`, `version\":3`, 1)
+	Fails(t, Err(yat.LoadPatch(File(t, "p", later))), "version 3", "upgrade")
+}
+
+func spliced(model *yat.Model) *yat.Model {
+	rng, memory := rand.New(rand.NewPCG(1, 1)), yat.Memory{Kind: yat.ReLU}
+	memory.Keys, memory.Values, memory.KeyBias, memory.Bias = Random(rng, 1, 16, 8), Random(rng, 1, 8, 16), yat.Filled(9, 8), yat.Filled(0, 16)
+	return Must(sae.Splice(model, &sae.SAE{Site: yat.Residual.At(1), Memory: memory}))
+}
+
+func TestPatchesApplyWithOrWithoutAnAutoencoder(t *testing.T) {
+	plain := Tiny(yat.Yat, 1)
+	for _, from := range []*yat.Model{plain, spliced(plain)} {
+		edited := Must(whitebox.Remember(Must(whitebox.Amplify(from, 0, 3, 5)), "To be", "k")).Model
+		patch := Must(yat.LoadPatch(saved(t, Must(yat.Diff(from, edited)).Save)))
+		if len(patch.Updates) != 1 || patch.Updates[0].Left.Rows() != 1 {
+			t.Errorf("one amplified slot gives the updates %v", patch.Updates)
+		}
+		for _, onto := range []*yat.Model{plain, spliced(plain)} {
+			AllNear(t, "patched", Next(Must(onto.WithPatch(patch)), "To be"), Next(edited, "To be"), 0.05)
+			AllNear(t, "elsewhere", Next(Must(onto.WithPatch(patch)), "To"), Next(edited, "To"), 1e-4)
+		}
+	}
+	loud := Must(whitebox.Amplify(spliced(plain), 1, 24, 3))
+	patch := Must(yat.Diff(spliced(plain), loud))
+	AllNear(t, "an amplified latent", Next(Must(spliced(plain).WithPatch(patch)), "To"), Next(loud, "To"), 1e-4)
+	Fails(t, Err(plain.WithPatch(patch)), "another model")
+}
+
+func TestAPatchNeverErasesOtherMemories(t *testing.T) {
+	teach := func(model *yat.Model, prompt string) (*yat.Model, yat.Patch) {
+		taught := Must(whitebox.Remember(model, prompt, "k")).Model
+		return taught, Must(yat.Diff(model, taught))
+	}
+	base := Tiny(yat.Yat, 1)
+	one, _ := teach(base, "To")
+	both, second := teach(one, "be")
+	for _, onto := range []*yat.Model{base, one} {
+		if got := Must(onto.WithPatch(second)); got.Fingerprint() != both.Fingerprint() || len(Must(whitebox.Memories(got)).Memories) != 2 {
+			t.Error("the second patch does not give both memories")
+		}
+	}
+	_, unrelated := teach(base, "or")
+	Fails(t, Err(one.WithPatch(unrelated)), "another model")
+	if size := Must(os.Stat(saved(t, second.Save))).Size(); size > 2000 {
+		t.Errorf("two slots take %d bytes", size)
+	}
+}
+
+func TestTrainingStateWaitsWhileThereAreMemories(t *testing.T) {
+	state := yat.Attachment{JSON: []byte("7"), Tensors: map[string]*yat.Tensor{"moment": yat.Filled(3, 2)}, UntilEdit: true}
+	taught := Must(yat.Load(saved(t, Must(whitebox.Remember(Tiny(yat.Yat, 1).WithAttachment("training", &state), "To", "k")).Model.Save)))
+	_, meanwhile := taught.Attachment("training")
+	_, edited := Must(whitebox.Forget(Must(whitebox.Amplify(taught, 0, 1, 2)))).Attachment("training")
+	if back, ok := Must(whitebox.Forget(taught)).Attachment("training"); meanwhile || edited || !ok || back.Tensors["moment"].Values()[1] != 3 {
+		t.Errorf("the state is there while taught: %v, after an edit: %v, after forgetting: %v", meanwhile, edited, ok)
+	}
+}
