@@ -3,29 +3,28 @@ package rome
 import (
 	"context"
 	_ "embed"
-	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
-	"gonum.org/v1/gonum/stat"
-
 	"github.com/yatbox/yatbox/data"
-	"github.com/yatbox/yatbox/internal/device"
-	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/yat"
 )
 
-// Scores are CounterFact's measures, in percent, as means over facts. An answer
-// wins a prompt if it has the lower mean loss per token. A measure that no fact
-// has prompts for is nil.
+// Scores are in percent, as means over facts. Of two answers, the one with the lower
+// mean loss per token wins a prompt; with no true answer, the new one wins if it is
+// the greedy one. A measure that no fact has prompts for is nil.
 type Scores struct {
 	Efficacy      float64  `json:"efficacy"`      // the new answer wins the fact's own prompt
 	Paraphrase    *float64 `json:"paraphrase"`    // the new answer wins the paraphrases
 	Neighbourhood *float64 `json:"neighbourhood"` // the true answer wins the neighbours
-	Score         float64  `json:"score"`         // the harmonic mean of those
+	Score         float64  `json:"score"`         // the harmonic mean of those, as in CounterFact
 	// Top is how often greedy decoding gives the new answer. Efficacy can be 100 while this is 0.
-	Top float64 `json:"top"`
+	Top           float64  `json:"top"`
+	ParaphraseTop *float64 `json:"paraphrase_top"`
+	// Spill is how often it does so when the subject is put in a prompt of another
+	// relation: that of another fact or, failing that, a few built-in ones.
+	Spill float64 `json:"spill"`
 	// Loss is in nats per token on ordinary text.
 	Loss float64 `json:"loss"`
 }
@@ -37,8 +36,24 @@ func (s Scores) String() string {
 		}
 		return fmt.Sprintf("%5.1f", *value)
 	}
-	return fmt.Sprintf("efficacy %5.1f  paraphrase %s  neighbourhood %s  score %5.1f  top %5.1f  loss %.4f",
-		s.Efficacy, optional(s.Paraphrase), optional(s.Neighbourhood), s.Score, s.Top, s.Loss)
+	return fmt.Sprintf("efficacy %5.1f  paraphrase %s  neighbourhood %s  score %5.1f  top %5.1f  paraphrase top %s  spill %5.1f  loss %.4f",
+		s.Efficacy, optional(s.Paraphrase), optional(s.Neighbourhood), s.Score, s.Top, optional(s.ParaphraseTop), s.Spill, s.Loss)
+}
+
+func (e exam) scores(marks []mark, loss float64) Scores {
+	passed, top := func(m mark) bool { return m.passed }, func(m mark) bool { return m.top }
+	s := Scores{
+		Efficacy: *e.share(marks, own, passed), Paraphrase: e.share(marks, paraphrase, passed), Neighbourhood: e.share(marks, neighbour, passed),
+		Top: *e.share(marks, own, top), ParaphraseTop: e.share(marks, paraphrase, top), Spill: *e.share(marks, otherRelation, top), Loss: loss,
+	}
+	var count, inverses float64
+	for _, measure := range []*float64{&s.Efficacy, s.Paraphrase, s.Neighbourhood} {
+		if measure != nil {
+			count, inverses = count+1, inverses + 1 / *measure
+		}
+	}
+	s.Score = count / inverses
+	return s
 }
 
 //go:embed ordinary.txt
@@ -48,154 +63,102 @@ var ordinary string
 // written for the purpose by a language model.
 func Ordinary() string { return ordinary }
 
+func ordinaryLoss(ctx context.Context, model *yat.Model) (float64, error) {
+	tokens, err := model.Tokenizer().Encode(data.DropUnknown(model.Tokenizer(), ordinary))
+	if err != nil {
+		return 0, err
+	}
+	return model.Loss(ctx, data.Windows(tokens, model.TextWindow()))
+}
+
 // Evaluate scores a model on facts, before or after an edit.
-func Evaluate(ctx context.Context, model *yat.Model, facts []Fact) (_ Scores, err error) {
-	defer device.Catch(&err)
-	var t totals
-	t.add(ctx, model, device.Must(normalised(facts)))
-	return t.scores(ordinaryLoss(ctx, model)), nil
+func Evaluate(ctx context.Context, model *yat.Model, facts []Fact) (Scores, error) {
+	e, err := normalExam(model, facts)
+	if err != nil {
+		return Scores{}, err
+	}
+	scores, _, err := e.grade(ctx, model, func(int, int) {})
+	return scores, err
 }
 
-// EvaluateSingly makes each ROME edit alone on the unedited model, and scores it
-// on its own fact, as the paper does. Loss is a mean over the first three edits.
-func EvaluateSingly(ctx context.Context, model *yat.Model, facts []Fact, o Options) (_ Scores, err error) {
-	defer device.Catch(&err)
-	if o = device.Must(o.resolved(model)); o.Method != ROME {
-		return Scores{}, errors.New("only ROME edits are scored singly; score MEMIT with Edit and Evaluate")
+func normalExam(model *yat.Model, facts []Fact) (exam, error) {
+	facts, err := normalised(facts)
+	if err != nil {
+		return nil, err
 	}
-	facts = device.Must(normalised(facts))
-	var t totals
-	var losses []float64
-	requests := requestsOf(model, facts)
-	for i, update := range o.rankOneUpdates(ctx, model, requests, o.covariances(ctx, model, model.Fingerprint())[o.Layers[0]]) {
-		edited := device.Must(model.WithUpdates(update))
-		t.add(ctx, edited, facts[i:i+1])
-		if i < 3 {
-			losses = append(losses, ordinaryLoss(ctx, edited))
-		}
-	}
-	return t.scores(stat.Mean(losses, nil)), nil
+	return examOf(model, facts)
 }
 
-// LayerScores are the scores of ROME in one layer.
-type LayerScores struct {
-	Layer int `json:"layer"`
-	Scores
+func (e exam) grade(ctx context.Context, model *yat.Model, progress func(done, total int)) (Scores, []mark, error) {
+	marks, err := e.sit(ctx, model, progress)
+	if err != nil {
+		return Scores{}, nil, err
+	}
+	loss, err := ordinaryLoss(ctx, model)
+	return e.scores(marks, loss), marks, err
 }
 
-func (l LayerScores) String() string { return fmt.Sprintf("layer %2d  %s", l.Layer, l.Scores) }
-
-// SweepLayers is [EvaluateSingly] in each of o.Layers, or in every layer. Edit
-// where the score is highest, and with MEMIT in the layers around it.
-func SweepLayers(ctx context.Context, model *yat.Model, facts []Fact, o Options) (sweep []LayerScores, err error) {
-	layers := o.Layers
-	if len(layers) == 0 {
-		layers = vec.Range(model.Config().Layers)
-	}
-	for _, layer := range layers {
-		if err := model.CheckLayer(layer); err != nil {
-			return nil, err
-		}
-	}
-	progress := o.Progress
-	for i, layer := range layers {
-		o.Layers, o.Progress = []int{layer}, nil
-		scores, err := EvaluateSingly(ctx, model, facts, o)
-		if err != nil {
-			return nil, err
-		}
-		if sweep = append(sweep, LayerScores{layer, scores}); progress != nil {
-			progress(i+1, len(layers))
-		}
-	}
-	return sweep, nil
+// A Comparison is the scores before and after an edit, and the prompts that went wrong.
+type Comparison struct {
+	Before Scores `json:"before"`
+	After  Scores `json:"after"`
+	// Failed are the facts whose own prompts don't give the new answer.
+	Failed []Case `json:"failed"`
+	// Damaged are the neighbours that kept their true answer before, and now don't.
+	Damaged []Case `json:"damaged"`
+	// Spilled are the prompts of other relations that have come to give the new answer.
+	Spilled []Case `json:"spilled"`
 }
 
-func ordinaryLoss(ctx context.Context, model *yat.Model) float64 {
-	tokens := device.Must(model.Tokenizer().Encode(data.DropUnknown(model.Tokenizer(), ordinary)))
-	return device.Must(model.Loss(ctx, data.Windows(tokens, min(windowTokens, model.Config().Context)-len(model.Start()))))
+// A Case is a prompt, and the fact that it was asked about.
+type Case struct {
+	Fact   int    `json:"fact"`
+	Prompt string `json:"prompt"`
+	New    string `json:"target_new"`
 }
 
-// totals hold each fact's share of successes on each measure.
-type totals struct{ efficacy, paraphrase, neighbourhood, top []float64 }
-
-func (t *totals) add(ctx context.Context, model *yat.Model, facts []Fact) {
-	const factsAtOnce = 50
-	for some := range slices.Chunk(facts, factsAtOnce) {
-		var questions []question
-		for _, fact := range some {
-			if strings.TrimSpace(fact.True) == "" {
-				panic(fmt.Errorf("%q has no true answer to compare the new one with", fact.Text()))
-			}
-			for _, prompt := range slices.Concat([]string{fact.Text()}, fact.Paraphrases, fact.Neighbours) {
-				questions = append(questions, question{prompt, fact.New}, question{prompt, fact.True})
-			}
+func (c Comparison) String() string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "before  %s\nafter   %s", c.Before, c.After)
+	list := func(what string, cases []Case) {
+		const most = 5
+		for _, one := range cases[:min(len(cases), most)] {
+			fmt.Fprintf(&text, "\n%s %q, with fact %d's %q", what, one.Prompt, one.Fact, one.New)
 		}
-		answers := ask(ctx, model, questions)
-		// wins takes the next prompts, and adds the share that the new or the true answer wins.
-		wins := func(shares *[]float64, prompts int, fresh bool) {
-			won := 0
-			for pair := range slices.Chunk(answers[:2*prompts], 2) {
-				if fresh && pair[0].loss < pair[1].loss || !fresh && pair[1].loss < pair[0].loss {
-					won++
-				}
-			}
-			if answers = answers[2*prompts:]; prompts > 0 {
-				*shares = append(*shares, float64(won)/float64(prompts))
-			}
-		}
-		for _, fact := range some {
-			t.top = append(t.top, answers[0].top)
-			wins(&t.efficacy, 1, true)
-			wins(&t.paraphrase, len(fact.Paraphrases), true)
-			wins(&t.neighbourhood, len(fact.Neighbours), false)
+		if len(cases) > most {
+			fmt.Fprintf(&text, "\n%s %d more, which the JSON lists", what, len(cases)-most)
 		}
 	}
+	list("failed: ", c.Failed)
+	list("damaged:", c.Damaged)
+	list("spilled:", c.Spilled)
+	return text.String()
 }
 
-func (t *totals) scores(loss float64) Scores {
-	var inverses []float64
-	percent := func(shares []float64) *float64 {
-		if shares == nil {
-			return nil
-		}
-		mean := 100 * stat.Mean(shares, nil)
-		inverses = append(inverses, 1/mean)
-		return &mean
+// Compare scores a model before and after an edit, on the same prompts.
+func Compare(ctx context.Context, before, after *yat.Model, facts []Fact, progress whitebox.Stages) (*Comparison, error) {
+	e, err := normalExam(before, facts)
+	if err != nil {
+		return nil, err
 	}
-	s := Scores{Efficacy: *percent(t.efficacy), Paraphrase: percent(t.paraphrase), Neighbourhood: percent(t.neighbourhood)}
-	s.Score, s.Top, s.Loss = 1/stat.Mean(inverses, nil), 100*stat.Mean(t.top, nil), loss
-	return s
-}
-
-type question struct{ prompt, answer string }
-
-// An outcome is an answer's mean loss per token, and 1 if it is the greedy answer.
-type outcome struct{ loss, top float64 }
-
-// ask runs each distinct row once: two one-token answers to a prompt share theirs.
-func ask(ctx context.Context, model *yat.Model, questions []question) []outcome {
-	pass := yat.Pass{Record: []yat.Site{model.Output()}}
-	rowOf, seen := make([]int, len(questions)), map[string]int{}
-	targets := make([][]int32, len(questions))
-	for i, q := range questions {
-		row, answer := posed(model, q.prompt, q.answer)
-		key := fmt.Sprint(row.Tokens)
-		if _, ok := seen[key]; !ok {
-			seen[key], pass.Rows = len(pass.Rows), append(pass.Rows, yat.Row{Tokens: model.Window(row.Tokens)})
-		}
-		rowOf[i], targets[i] = seen[key], answer
+	c := &Comparison{Failed: []Case{}, Damaged: []Case{}, Spilled: []Case{}}
+	var was, is []mark
+	if c.Before, was, err = e.grade(ctx, before, progress.Of("scoring before")); err != nil {
+		return nil, err
 	}
-	recorded := device.Must(model.Run(ctx, pass))[model.Output()]
-	outputs := make([]*yat.Tensor, len(questions))
-	for i, row := range rowOf {
-		outputs[i] = recorded[row]
+	if c.After, is, err = e.grade(ctx, after, progress.Of("scoring after")); err != nil {
+		return nil, err
 	}
-	outcomes := make([]outcome, len(questions))
-	for i, score := range device.Must(model.Score(ctx, outputs, targets)) {
-		if outcomes[i].loss = vec.Mean(score.Loss); slices.Equal(score.Top, targets[i]) {
-			outcomes[i].top = 1
+	for i, q := range e {
+		one, worse := Case{q.fact, q.prompt, facts[q.fact].New}, was[i].passed && !is[i].passed
+		switch {
+		case q.kind == own && !is[i].top:
+			c.Failed = append(c.Failed, one)
+		case q.kind == neighbour && worse:
+			c.Damaged = append(c.Damaged, one)
+		case q.kind == otherRelation && worse:
+			c.Spilled = append(c.Spilled, one)
 		}
 	}
-	return outcomes
+	return c, nil
 }

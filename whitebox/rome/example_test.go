@@ -3,16 +3,25 @@ package rome_test
 import (
 	"context"
 	"fmt"
+	"log"
 
-	. "github.com/yatbox/yatbox/internal/testenv"
 	"github.com/yatbox/yatbox/whitebox/rome"
+	"github.com/yatbox/yatbox/yat"
 )
 
 func ExampleEdit() {
-	model := TinyGPT2() // For real use: yat.Open(ctx, "openai-community/gpt2")
-	facts := []rome.Fact{{Prompt: "{} lies in", Subject: "Rome", True: "Italy", New: "France"}}
-	edited := Must(rome.Edit(context.Background(), model, facts, rome.Options{}))
-	update := edited.Patch.Updates[0]
-	fmt.Println("rank", update.Left.Rows(), "in", update.Name)
-	// Output: rank 1 in layers.0.memories.0.values
+	ctx := context.Background()
+	model, err := yat.Open(ctx, "") // The built-in model knows no facts; for real use, open "gpt2".
+	if err != nil {
+		log.Fatal(err)
+	}
+	facts := []rome.Fact{{Prompt: "{} s", Subject: "Romeo", New: "w"}}
+	edited, err := rome.Edit(ctx, model, facts, rome.Options{Method: rome.Slots})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(edited.Taught)
+	// Output:
+	// wrote romeo: "Romeo s" → "w", in layer 1, slot 256
+	// 1 of 1 memories hold
 }

@@ -1,45 +1,53 @@
-// Package rome edits facts in a model's FFNs with ROME and MEMIT (Meng et al.,
-// 2022 and 2023), on a CPU or a GPU, and scores the edits as CounterFact does.
+// Package rome changes the facts that a model holds, with ROME and MEMIT (Meng et
+// al., 2022 and 2023) or with a slot for each subject, and scores the edits.
 package rome
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/yatbox/yatbox/data"
-	"github.com/yatbox/yatbox/internal/device"
+	"github.com/yatbox/yatbox/internal/factfile"
+	"github.com/yatbox/yatbox/internal/subject"
+	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/yat"
 )
 
 // A Fact is a statement to change, with prompts that test the change.
 type Fact struct {
-	// Prompt has {} where the Subject goes, as in "{} is located in".
-	Prompt  string
-	Subject string
-	// True and New are the answers before and after, of any number of tokens.
-	// For GPT-2 a space is put before each, unless it has one.
-	True, New string
+	// Prompt has {} wherever the Subject goes, as in "{} is located in", or spells it out once.
+	Prompt  string `json:"prompt"`
+	Subject string `json:"subject"`
+	// True and New are the answers before and after, of any number of tokens, and
+	// get a space as [whitebox.Spaced] says. True may be empty.
+	True string `json:"ground_truth,omitempty"`
+	New  string `json:"target_new"`
 	// Paraphrases should get the new answer. Neighbours are about other subjects,
 	// and should keep the true one.
-	Paraphrases, Neighbours []string
+	Paraphrases []string `json:"paraphrase_prompts,omitempty"`
+	Neighbours  []string `json:"neighborhood_prompts,omitempty"`
+	// NeighbourAnswers gives each neighbour a true answer of its own, unless it is empty.
+	NeighbourAnswers []string `json:"neighborhood_answers,omitempty"`
+	// Name is what the [Slots] method calls the fact's memory. Empty means a name made from the subject.
+	Name string `json:"name,omitempty"`
 }
 
 // Text is the prompt with its subject.
-func (f Fact) Text() string { return strings.Replace(f.Prompt, "{}", f.Subject, 1) }
+func (f Fact) Text() string { return subject.Fill(f.Prompt, f.Subject) }
 
-// normalised accepts a prompt that spells its subject out.
-func (f Fact) normalised() (Fact, error) {
-	if !strings.Contains(f.Prompt, "{}") && f.Subject != "" {
-		f.Prompt = strings.Replace(f.Prompt, f.Subject, "{}", 1)
+// MaxFacts is the most facts that one call takes.
+const MaxFacts = 10_000
+
+func (f Fact) normalised() (_ Fact, err error) {
+	if f.Prompt, err = whitebox.Template(f.Prompt, f.Subject); err != nil {
+		return f, err
 	}
-	switch {
-	case strings.TrimSpace(f.Subject) == "" || !strings.Contains(f.Prompt, "{}"):
-		return f, fmt.Errorf("the subject %q is not in the prompt %q; write {} where it goes", f.Subject, f.Prompt)
-	case strings.TrimSpace(f.New) == "":
+	switch fresh := strings.TrimSpace(f.New); fresh {
+	case "":
 		return f, fmt.Errorf("%q has no new answer", f.Text())
+	case strings.TrimSpace(f.True):
+		return f, fmt.Errorf("the new answer to %q is its true one, %q; change it, or leave the true one out", f.Text(), fresh)
 	}
 	return f, nil
 }
@@ -58,46 +66,54 @@ func normalised(facts []Fact) ([]Fact, error) {
 	return facts, nil
 }
 
-// Spaced returns an answer as it follows a prompt for this model.
-func Spaced(model *yat.Model, answer string) string {
-	if !data.IsCharacterLevel(model.Tokenizer()) && !strings.HasPrefix(answer, " ") {
-		return " " + answer
-	}
-	return answer
-}
-
-// LoadFacts reads a JSON list of records in CounterFact's format.
+// LoadFacts reads a JSON list, one object or JSON Lines, in the fields of
+// CounterFact, zsRE or KnowEdit.
 func LoadFacts(path string) ([]Fact, error) {
-	type answer struct{ Str string }
-	var records []struct {
-		Rewrite struct {
-			Prompt, Subject string
-			True            answer `json:"target_true"`
-			New             answer `json:"target_new"`
-		} `json:"requested_rewrite"`
-		Paraphrases []string `json:"paraphrase_prompts"`
-		Neighbours  []string `json:"neighborhood_prompts"`
-	}
-	if err := data.ReadJSON(path, &records); err != nil {
-		if _, wrongShape := errors.AsType[*json.UnmarshalTypeError](err); wrongShape {
-			return nil, fmt.Errorf("%s is not a JSON list of CounterFact records; see docs/formats.md", path)
-		}
+	records, err := factfile.Read(path)
+	if err != nil {
 		return nil, err
 	}
 	facts := make([]Fact, len(records))
 	for i, r := range records {
-		facts[i] = Fact{r.Rewrite.Prompt, r.Rewrite.Subject, r.Rewrite.True.Str, r.Rewrite.New.Str, r.Paraphrases, r.Neighbours}
-	}
-	facts, err := normalised(facts)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		fact := Fact{r.Prompt, r.Subject, r.True, r.New, r.Paraphrases, r.Neighbours, r.NeighbourAnswers, r.Name}
+		if facts[i], err = fact.normalised(); err != nil {
+			return nil, fmt.Errorf("%s: fact %d, at line %d: %w", path, i, r.Line, err)
+		}
 	}
 	return facts, nil
 }
 
-// posed returns the row that asks a prompt and is fed all of the answer but its end.
-func posed(model *yat.Model, prompt, answer string) (yat.Row, []int32) {
-	tokens := device.Must(model.Encode(prompt))
-	wanted := device.Must(model.Tokenizer().Encode(Spaced(model, answer)))
-	return yat.Row{Tokens: slices.Concat(tokens, wanted[:len(wanted)-1])}, wanted
+// cue poses the fact's new answer after a prefix.
+func (f Fact) cue(model *yat.Model, prefix string) (subject.Cue, error) {
+	return subject.Pose(model, prefix+f.Prompt, f.Subject, whitebox.Spaced(model, f.Text(), f.New))
+}
+
+// editable returns the facts normalised, or the reason why the model can't be given them.
+func editable(model *yat.Model, facts []Fact) ([]Fact, error) {
+	if len(facts) > MaxFacts {
+		return nil, fmt.Errorf("there are %d facts; the limit is %d", len(facts), MaxFacts)
+	}
+	facts, err := normalised(facts)
+	if err != nil {
+		return nil, err
+	}
+	for i, fact := range facts {
+		if _, err := fact.cue(model, ""); err != nil {
+			return nil, fmt.Errorf("fact %d, %.60q: %w", i, fact.Text(), err)
+		}
+	}
+	_, err = examOf(model, facts)
+	return facts, err
+}
+
+func checkConflicts(facts []Fact) error {
+	first := map[string]int{}
+	for i, fact := range facts {
+		if j, seen := first[fact.Text()]; !seen {
+			first[fact.Text()] = i
+		} else if strings.TrimSpace(facts[j].New) != strings.TrimSpace(fact.New) {
+			return fmt.Errorf("facts %d and %d answer %q differently, with %q and %q; keep one", j, i, fact.Text(), facts[j].New, fact.New)
+		}
+	}
+	return nil
 }

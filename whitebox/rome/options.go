@@ -2,13 +2,15 @@ package rome
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/yat"
 )
 
-// A Method is a way of writing facts into weights.
+// A Method is a way of writing facts into a model.
 type Method string
 
 const (
@@ -16,13 +18,16 @@ const (
 	ROME Method = "rome"
 	// MEMIT writes all the facts at once, spread over several layers.
 	MEMIT Method = "memit"
+	// Slots changes no weight. It gives each subject a slot, and makes each fact a
+	// memory that can be listed and forgotten; see [whitebox.Teach].
+	Slots Method = "slots"
 )
 
 // Options adjust an edit. The zero value is ROME, with settings that suit GPT-2 small.
 type Options struct {
 	Method Method
-	// Layers are edited in rising order; ROME takes one. The defaults are layer 2
-	// of 12 for ROME and 1 to 3 for MEMIT, in proportion for other depths.
+	// Layers are edited in rising order; only MEMIT takes several. Of 12, the defaults
+	// are 2 for ROME, 1 to 3 for MEMIT and 4 for slots, in proportion for other depths.
 	// [SweepLayers] finds better ones.
 	Layers []int
 	// Attention edits attention's output matrix and not the FFN's values, as a control.
@@ -30,8 +35,8 @@ type Options struct {
 	// Text is where the keys' covariance is measured. Empty means text that the
 	// model samples itself.
 	Text string
-	// Progress, if set, is told how many of the facts have been worked on.
-	Progress func(done, total int)
+	// Progress, if set, is told how far each stage has got.
+	Progress whitebox.Stages
 }
 
 // The settings of the search for a value, and of the update.
@@ -51,19 +56,21 @@ var prefixes = []string{"", "The following is well known. ", "I read this yester
 
 func (o Options) resolved(model *yat.Model) (Options, error) {
 	o.Method = cmp.Or(o.Method, ROME)
-	if o.Method != ROME && o.Method != MEMIT {
-		return o, fmt.Errorf("unknown method %q; use rome or memit", o.Method)
+	middle := model.Config().Layers / 6
+	defaults := map[Method][]int{
+		ROME: {middle}, MEMIT: {max(middle-1, 0), middle, min(middle+1, model.LastLayer())}, Slots: {whitebox.FactLayer(model)},
 	}
 	if len(o.Layers) == 0 {
-		middle := model.Config().Layers / 6
-		o.Layers = []int{middle}
-		if o.Method == MEMIT {
-			o.Layers = []int{max(middle-1, 0), middle, min(middle+1, model.LastLayer())}
-		}
+		o.Layers = defaults[o.Method]
 	}
 	o.Layers = slices.Compact(slices.Sorted(slices.Values(o.Layers)))
-	if o.Method == ROME && len(o.Layers) > 1 {
-		return o, fmt.Errorf("ROME edits one layer, not %v; give one, or use memit", o.Layers)
+	switch {
+	case defaults[o.Method] == nil:
+		return o, fmt.Errorf("unknown method %q; use slots, rome or memit", o.Method)
+	case o.Method != MEMIT && len(o.Layers) > 1:
+		return o, fmt.Errorf("the method %s edits one layer, not %v; give one, or use memit", o.Method, o.Layers)
+	case o.Method == Slots && (o.Attention || o.Text != ""):
+		return o, errors.New("slots edit no matrix and need no covariance; leave those options out, or use rome or memit")
 	}
 	return o, cmp.Or(model.CheckLayer(o.Layers[0]), model.CheckLayer(o.Layers[len(o.Layers)-1]))
 }
@@ -77,7 +84,7 @@ type matrix struct {
 
 func (o Options) matrixIn(model *yat.Model, layer int) matrix {
 	if o.Attention {
-		return matrix{fmt.Sprintf("layers.%d.mix.weight", layer), yat.Heads.At(layer), yat.AttentionOutput.At(layer), model.Config().Width}
+		return matrix{fmt.Sprintf("layers.%d.mix.weight", layer), yat.Heads.At(layer), yat.AttentionOutput.At(layer), model.Config().Heads * model.Config().HeadWidth()}
 	}
 	return matrix{fmt.Sprintf("layers.%d.memories.0.values", layer), yat.Slots.At(layer), yat.FFNOutput.At(layer), model.Config().Slots}
 }

@@ -2,6 +2,7 @@ package rome_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/yatbox/yatbox/data"
 	. "github.com/yatbox/yatbox/internal/testenv"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox"
@@ -48,13 +50,16 @@ func TestEditsRaiseTheNewAnswerAndSaveAsPatches(t *testing.T) {
 		"rome":                 {1, rome.Options{}},
 		"twenty in turn":       {20, rome.Options{}},
 		"memit":                {3, rome.Options{Method: rome.MEMIT, Layers: []int{0}}},
+		"slots":                {3, rome.Options{Method: rome.Slots}},
 		"attention":            {1, rome.Options{Attention: true}},
 		"ten-token covariance": {1, rome.Options{Text: "The town council met on Tuesday"}},
 	} {
 		facts := someFacts(c.facts)
 		edited, newest := Must(rome.Edit(t.Context(), model, facts, c.options)), facts[len(facts)-1]
-		if name := edited.Patch.Updates[0].Name; strings.Contains(name, "mix") != c.options.Attention {
-			t.Errorf("the edit is in %s", name)
+		for _, update := range edited.Patch.Updates {
+			if strings.Contains(update.Name, "mix") != c.options.Attention || c.options.Method == rome.Slots {
+				t.Errorf("%s: the edit is in %s", name, update.Name)
+			}
 		}
 		if was, is := answerLoss(model, newest), answerLoss(edited.Model, newest); !c.options.Attention && !(is < was) {
 			t.Errorf("%s: the new answer's loss went from %.3f to %.3f", name, was, is)
@@ -68,35 +73,154 @@ func TestEditsRaiseTheNewAnswerAndSaveAsPatches(t *testing.T) {
 	AllNear(t, "the original", Next(model, "Town A lies in"), before, 0)
 }
 
-func TestScoresFollowTheirDefinitions(t *testing.T) {
-	// Remembered slots fix which answer wins each prompt.
-	model := Must(whitebox.RememberAll(t.Context(), Must(yat.Shakespeare()), []whitebox.Lesson{
-		{Context: "A is", Continuation: "new"}, {Context: "p", Continuation: "new"}, {Context: "q", Continuation: "old"},
-		{Context: "B is", Continuation: "old"}, {Context: "r", Continuation: "old"},
-	})).Model
-	scores := Must(rome.Evaluate(t.Context(), model, []rome.Fact{
-		{Prompt: "{} is", Subject: "A", True: "old", New: "new", Paraphrases: []string{"p", "q", "r", "B is"}, Neighbours: []string{"q"}},
-		{Prompt: "B is", Subject: "B", True: "old", New: "new", Neighbours: []string{"p", "r"}},
-	}))
-	AllNear(t, "scores", []float64{scores.Efficacy, *scores.Paraphrase, *scores.Neighbourhood, scores.Score, scores.Top},
-		[]float64{50, 25, 75, 3 / (1/50. + 1/25. + 1/75.), 50}, 1e-9)
+func TestMEMITSpreadsOneGoalOverItsLayers(t *testing.T) {
+	model, facts := Must(yat.Shakespeare()), []rome.Fact{{Prompt: "{}:\nI a", Subject: "ROMEO", New: "r"}}
+	edit := func(layers ...int) *rome.Edited {
+		return Must(rome.Edit(t.Context(), model, facts, rome.Options{Method: rome.MEMIT, Layers: layers, Text: data.Soliloquy}))
+	}
+	pass, site := yat.Pass{Rows: yat.Rows(Must(model.Encode("ROMEO"))), Record: []yat.Site{yat.Residual.At(1)}}, yat.Residual.At(1)
+	move := func(updates ...yat.Update) []float32 {
+		after := Must(Must(model.WithUpdates(updates...)).Run(t.Context(), pass))
+		return vec.Minus(after.Last(site).Row(0), Must(model.Run(t.Context(), pass)).Last(site).Row(0))
+	}
+	one, two := edit(1).Patch.Updates, edit(0, 1).Patch.Updates
+	if len(two) != 2 || !strings.HasPrefix(two[0].Name, "layers.0.") || !strings.HasPrefix(two[1].Name, "layers.1.") {
+		t.Fatalf("the updates are %v", two)
+	}
+	// An update's right factor is what its layer was asked to make up, over λ + kᵀC⁻¹k.
+	asked := func(layer int, base *yat.Model, u yat.Update) []float32 {
+		key := make([]float32, 256)
+		for _, prefix := range []string{"", "The following is well known. ", "I read this yesterday. "} {
+			slots := yat.Slots.At(layer)
+			vec.AddScaled(key, 1./3, Must(base.Run(t.Context(), yat.Pass{Rows: yat.Rows(Must(model.Encode(prefix + "ROMEO"))), Record: []yat.Site{slots}})).Last(slots).Row(0))
+		}
+		shift := slices.Clone(u.Right.Row(0))
+		vec.Scale(shift, 500+vec.Dot(key, u.Left.Row(0)))
+		return shift
+	}
+	goal, half := asked(1, model, one[0]), asked(0, model, two[0])
+	vec.Scale(half, 2)
+	AllNear(t, "twice the first layer's share", half, goal, 1e-3*vec.Norm(goal))
+	rest := asked(1, Must(model.WithUpdates(two[0])), two[1])
+	first := move(two[0])
+	if miss := vec.Norm(vec.Minus(rest, vec.Minus(goal, first))); miss > 0.5*vec.Norm(first) {
+		t.Errorf("the second layer's share is %g from what the first, which moved the stream by %g, left", miss, vec.Norm(first))
+	}
 }
 
-func TestBadFacts(t *testing.T) {
+func TestAnEditKeepsMemories(t *testing.T) {
+	taught := Must(whitebox.Remember(Must(yat.Shakespeare()), "Bill was born in", " Ulan Bator")).Model
+	for _, o := range []rome.Options{{Text: data.Soliloquy}, {Method: rome.MEMIT, Text: data.Soliloquy}, {Method: rome.Slots}} {
+		edited := Must(rome.Edit(t.Context(), taught, []rome.Fact{{Prompt: "{} s", Subject: "Will", New: "w"}}, o))
+		for _, base := range []*yat.Model{taught, Must(yat.Shakespeare())} {
+			if got := Must(Must(base.WithPatch(edited.Patch)).Generate(t.Context(), "Bill was born in", yat.Sampling{Tokens: 11})); got != " Ulan Bator" {
+				t.Errorf("after %q the memory gives %q", o.Method, got)
+			}
+		}
+	}
+}
+
+func TestFactsAboutOneSubjectShareAnUpdate(t *testing.T) {
+	model := Must(yat.Shakespeare())
+	facts := []rome.Fact{{Prompt: "{} s", Subject: "Messi", New: "w"}, {Prompt: "{} t", Subject: "Messi", New: "r"}}
+	edited := Must(rome.Edit(t.Context(), model, facts, rome.Options{Text: data.Soliloquy}))
+	if c := Must(rome.Compare(t.Context(), model, edited.Model, facts, nil)); len(edited.Patch.Updates) != 1 || c.Before.Top != 0 || c.After.Top != 100 {
+		t.Errorf("%d updates give\n%s", len(edited.Patch.Updates), c)
+	}
+}
+
+func TestScoresFollowTheirDefinitions(t *testing.T) {
+	// Remembered slots fix which answer wins each prompt.
+	answering := func(answers map[string]string) *yat.Model {
+		var lessons []whitebox.Lesson
+		for prompt, answer := range answers {
+			lessons = append(lessons, whitebox.Lesson{Context: prompt, Continuation: answer})
+		}
+		return Must(whitebox.RememberAll(t.Context(), Must(yat.Shakespeare()), lessons)).Model
+	}
+	before := answering(map[string]string{"A is": "old", "B has": "cold", "q": "old", "p": "cold", "s": "sun"})
+	after := answering(map[string]string{"A is": "new", "B has": "cold", "q": "old", "r": "old", "p": "new", "s": "hot", "A has": "new", "t": "sun"})
+	c := Must(rome.Compare(t.Context(), before, after, []rome.Fact{
+		{Prompt: "{} is", Subject: "A", True: "old", New: "new", Paraphrases: []string{"p", "q", "r", "q"}, Neighbours: []string{"q"}},
+		{Prompt: "B has", Subject: "B", True: "cold", New: "hot", Neighbours: []string{"s", "t"}, NeighbourAnswers: []string{"sun", "sun"}},
+	}, nil))
+	s := c.After
+	AllNear(t, "scores", []float64{s.Efficacy, *s.Paraphrase, *s.Neighbourhood, s.Score, s.Top, *s.ParaphraseTop, s.Spill},
+		[]float64{50, 25, 75, 3 / (1/50. + 1/25. + 1/75.), 50, 25, 50}, 1e-9)
+	if got := fmt.Sprint(c.Failed, c.Damaged, c.Spilled); got != "[{1 B has hot}] [{1 s hot}] [{0 A has new}]" {
+		t.Errorf("failed, damaged and spilled are %s", got)
+	}
+}
+
+func TestSubjectsAreWholeWords(t *testing.T) {
+	for prompt, want := range map[string]string{
+		"Indiana is far from India, whose capital is": "Indiana is far from {}, whose capital is",
+		"{} is large. The capital of {} is":           "{} is large. The capital of {} is",
+	} {
+		fact := Must(rome.LoadFacts(File(t, "f.json", fmt.Sprintf(`{"prompt": %q, "subject": "India", "target_new": "Oslo"}`, prompt))))[0]
+		if fact.Prompt != want || strings.Contains(fact.Text(), "{") {
+			t.Errorf("%q is read as %q, and filled as %q", prompt, fact.Prompt, fact.Text())
+		}
+	}
+}
+
+func TestBadFactsAreRefusedBeforeAnyWork(t *testing.T) {
+	closed := Must(yat.NewRuntime("go"))
+	closed.Close()
 	edit := func(o rome.Options, facts ...rome.Fact) error {
-		return Err(rome.Edit(t.Context(), TinyGPT2(), facts, o))
+		return Err(rome.Edit(t.Context(), TinyGPT2().On(closed), facts, o))
 	}
 	good := someFacts(1)[0]
-	rival := good
-	rival.New = "bread"
-	Fails(t, edit(rome.Options{}, rome.Fact{Prompt: "It lies in", Subject: "Paris", New: "a"}), `"Paris"`, "not in the prompt")
-	Fails(t, edit(rome.Options{}, good, rival), "a bowl", "bread")
-	Fails(t, edit(rome.Options{}), "no facts")
+	changed := func(prompt, answer string) rome.Fact {
+		return rome.Fact{Prompt: prompt, Subject: good.Subject, True: good.True, New: answer}
+	}
+	for _, o := range []rome.Options{{}, {Method: rome.MEMIT}, {Method: rome.Slots}} {
+		Fails(t, edit(o, changed("It lies in", "a")), `"Town A"`, "not in the prompt")
+		Fails(t, edit(o, changed("Town Alpha lies in", "a")), "part of a word")
+		Fails(t, edit(o, changed("Town A is Town A", "a")), "2 times", "{}")
+		Fails(t, edit(o, good, changed("Town A lies in", "bread")), "facts 0 and 1", "a bowl", "bread")
+		Fails(t, edit(o, changed("{} lies in", " the")), "its true one")
+		Fails(t, edit(o, good, changed("{} "+strings.Repeat("is far, ", 200), "a")), "fact 1", "Town A is far", "context")
+		Fails(t, edit(o, someFacts(rome.MaxFacts+1)...), "10000")
+		Fails(t, edit(o), "no facts")
+	}
 	Fails(t, edit(rome.Options{Layers: []int{2}}, good), "from 0 to 1")
 	Fails(t, edit(rome.Options{Layers: []int{0, 1}}, good), "one layer")
+	Fails(t, edit(rome.Options{Method: rome.Slots, Attention: true}, good), "no matrix")
 	Fails(t, edit(rome.Options{Method: "lora"}, good), "rome or memit")
-	Fails(t, Err(rome.LoadFacts(File(t, "f.json", `{"a": 1}`))), "f.json", "CounterFact")
-	Fails(t, Err(rome.LoadFacts(File(t, "f.json", `[{}]`))), "fact 0")
+	Fails(t, Err(rome.SweepLayers(t.Context(), TinyGPT2().On(closed), []rome.Fact{good}, rome.Options{Layers: []int{0, 2}})), "from 0 to 1")
+	Fails(t, Err(rome.LoadFacts(File(t, "f.json", `{"prompt": "a", "target_new": "b"}`))), "f.json", "fact 0", "subject")
+}
+
+func TestAStoppedEditGoesOn(t *testing.T) {
+	for method, count := range map[rome.Method]int{rome.ROME: 3, rome.MEMIT: 40, rome.Slots: 140} {
+		var facts []rome.Fact
+		for i := range count {
+			facts = append(facts, rome.Fact{Prompt: "{} is", Subject: fmt.Sprint(i), New: "a"})
+		}
+		edit := func(ctx context.Context, progress whitebox.Stages) (*rome.Edited, error) {
+			return rome.Edit(ctx, TinyGPT2(), facts, rome.Options{Method: method, Progress: progress})
+		}
+		t.Setenv("YATBOX_CACHE", t.TempDir())
+		want := Must(edit(t.Context(), nil)).Model.Fingerprint()
+		ctx, stop := context.WithCancel(t.Context())
+		_, err := edit(ctx, func(string, int, int) { stop() })
+		parts := func() []string {
+			return Must(filepath.Glob(filepath.Join(os.Getenv("YATBOX_CACHE"), "unfinished", "*", "*")))
+		}
+		if stop(); !errors.Is(err, context.Canceled) || len(parts()) != 1 {
+			t.Fatalf("%s stopped with %v, and kept %q", method, err, parts())
+		}
+		kept := Must(os.Stat(parts()[0]))
+		resumed := Must(edit(t.Context(), func(string, int, int) {
+			if now := parts(); now != nil && !os.SameFile(kept, Must(os.Stat(now[0]))) {
+				t.Errorf("%s did its first part again", method)
+			}
+		}))
+		if resumed.Model.Fingerprint() != want || parts() != nil {
+			t.Errorf("%s resumed to another model, or left %q", method, parts())
+		}
+	}
 }
 
 // The settings were chosen on records 0 to 99 of the sample. This takes several minutes.

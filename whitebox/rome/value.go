@@ -4,168 +4,148 @@ import (
 	"context"
 	"math"
 	"slices"
-	"strings"
-
-	"gonum.org/v1/gonum/floats"
 
 	"github.com/yatbox/yatbox/data"
-	"github.com/yatbox/yatbox/internal/device"
+	"github.com/yatbox/yatbox/internal/subject"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 )
 
-// A request is a fact as rows: the prompt after each prefix, and then the essence prompt.
+// A request is all the facts about one subject. They have one key, so they must share one shift.
 type request struct {
-	rows     []yat.Row
-	subjects []int // the position of the subject's last token in each row
-	answer   []int32
+	cues    []subject.Cue // each fact after each prefix
+	essence subject.Cue
 }
 
-func requestOf(model *yat.Model, fact Fact) (r request) {
-	before, _, _ := strings.Cut(fact.Prompt, "{}")
-	upTo := func(text string) int { return len(device.Must(model.Encode(text))) - 1 }
-	for _, prefix := range prefixes {
-		prefix = data.DropUnknown(model.Tokenizer(), prefix)
-		row, answer := posed(model, prefix+fact.Text(), fact.New)
-		r.rows, r.answer = append(r.rows, row), answer
-		r.subjects = append(r.subjects, min(upTo(prefix+before+fact.Subject), len(row.Tokens)-len(answer)))
-	}
-	essence := device.Must(model.Encode(fact.Subject + data.DropUnknown(model.Tokenizer(), " is a")))
-	r.rows, r.subjects = append(r.rows, yat.Row{Tokens: essence}), append(r.subjects, upTo(fact.Subject))
-	return r
-}
-
-// atSubjects returns a site at each request's subject, averaged over the prefixes.
-func atSubjects(ctx context.Context, model *yat.Model, requests []request, sites ...yat.Site) map[yat.Site][][]float32 {
-	pass := yat.Pass{Record: sites, LastOnly: true}
-	for _, r := range requests {
-		for i := range prefixes {
-			pass.Rows = append(pass.Rows, yat.Row{Tokens: r.rows[i].Tokens[:r.subjects[i]+1]})
+// requestsOf takes facts that are [editable]. A prefix that does not fit the context is left out.
+func requestsOf(model *yat.Model, facts []Fact) (requests []request) {
+	indices := map[string]int{}
+	for _, fact := range facts {
+		if _, seen := indices[fact.Subject]; !seen {
+			indices[fact.Subject], requests = len(requests), append(requests, request{})
 		}
-	}
-	means := map[yat.Site][][]float32{}
-	for site, rows := range device.Must(model.Run(ctx, pass)) {
-		for own := range slices.Chunk(rows, len(prefixes)) {
-			mean := make([]float32, len(own[0].Values()))
-			for _, row := range own {
-				vec.AddScaled(mean, 1/float64(len(own)), row.Values())
+		r := &requests[indices[fact.Subject]]
+		for _, prefix := range prefixes {
+			if cue, err := fact.cue(model, data.DropUnknown(model.Tokenizer(), prefix)); err == nil {
+				r.cues = append(r.cues, cue)
 			}
-			means[site] = append(means[site], mean)
 		}
+		r.essence = subject.Within(model, "{} is a", fact.Subject, r.cues[0].UpToSubject())
 	}
-	return means
+	return requests
 }
 
-// A search looks, by Adam, for the shift at a subject that brings out its new answer.
+// atSubjects returns sites at each request's subject, averaged over its cues.
+func atSubjects(ctx context.Context, model *yat.Model, requests []request, sites ...yat.Site) (map[yat.Site][][]float32, error) {
+	const together = 256
+	means := map[yat.Site][][]float32{}
+	for some := range slices.Chunk(requests, together) {
+		var cues []subject.Cue
+		for _, r := range some {
+			cues = append(cues, r.cues...)
+		}
+		recording, err := subject.Read(ctx, model, cues, sites...)
+		if err != nil {
+			return nil, err
+		}
+		for site, rows := range recording {
+			for _, r := range some {
+				mean := make([]float32, len(rows[0].Values()))
+				for _, row := range rows[:len(r.cues)] {
+					vec.AddScaled(mean, 1/float64(len(r.cues)), row.Values())
+				}
+				means[site], rows = append(means[site], mean), rows[len(r.cues):]
+			}
+		}
+	}
+	return means, nil
+}
+
+// A search looks, by Adam, for the shift at a subject that brings out its new answers.
 type search struct {
-	request
+	probes              []subject.Probe // the cues, and then the essence prompt
 	shift, mean, square []float32
 	norm                float64   // of the site at the subject, before any shift
-	essence             []float64 // the unshifted prediction after the essence prompt
-	done                bool
+	essence             []float32 // the unshifted prediction after the essence prompt
+	loss                float64   // of the answers, at the last trial
 }
 
-// findShifts returns the shift of a site for each request. The searches are
-// independent, and run together only to fill a batch.
-func findShifts(ctx context.Context, model *yat.Model, requests []request, site yat.Site, clamp float64, progress func(done, total int)) (shifts [][]float32) {
-	const together = 16
-	for some := range slices.Chunk(requests, together) {
-		searches := startSearches(ctx, model, some, site)
-		active := slices.Clone(searches)
-		for step := 1; step <= searchSteps && len(active) > 0; step++ {
-			for i, gradient := range gradients(ctx, model, active, site) {
-				if !active[i].done {
-					active[i].update(gradient, step, clamp)
-				}
+// searchedTogether fills the backend's batches.
+const searchedTogether = 32
+
+// findShifts returns the shift of a site for each request, a row each.
+func findShifts(ctx context.Context, model *yat.Model, requests []request, site yat.Site, clamp float64) (*yat.Tensor, error) {
+	prober := subject.NewProber(model, site)
+	active, err := startSearches(ctx, model, prober, requests, site)
+	if err != nil {
+		return nil, err
+	}
+	var shifts [][]float32
+	for _, s := range active {
+		shifts = append(shifts, s.shift)
+	}
+	for step := 1; step <= searchSteps && len(active) > 0; step++ {
+		trials := make([]subject.Trial, len(active))
+		for i, s := range active {
+			s.loss, trials[i] = 0, subject.Trial{Shift: s.shift, Probes: s.probes, Loss: s.differentiate}
+		}
+		gradients, err := prober.Gradients(ctx, trials)
+		if err != nil {
+			return nil, err
+		}
+		going := active[:0]
+		for i, s := range active {
+			if s.loss >= enoughLoss {
+				s.update(gradients[i], step, clamp)
+				going = append(going, s)
 			}
-			active = slices.DeleteFunc(active, func(s *search) bool { return s.done })
 		}
-		for _, s := range searches {
-			shifts = append(shifts, s.shift)
-		}
-		if progress != nil {
-			progress(len(shifts), len(requests))
-		}
+		active = going
 	}
-	return shifts
+	return yat.Matrix(shifts...), nil
 }
 
-// startSearches records what enters the site's layer, so that no step runs the layers before it.
-func startSearches(ctx context.Context, model *yat.Model, requests []request, site yat.Site) (searches []*search) {
-	input := yat.Input.At(site.Layer)
-	pass := yat.Pass{Record: []yat.Site{input, site}}
+func startSearches(ctx context.Context, model *yat.Model, prober *subject.Prober, requests []request, site yat.Site) (searches []*search, err error) {
+	var cues, bare []subject.Cue
 	for _, r := range requests {
-		pass.Rows = append(pass.Rows, r.rows...)
+		cues, bare = append(append(cues, r.cues...), r.essence), append(bare, r.cues[0])
 	}
-	recording, next := device.Must(model.Run(ctx, pass)), 0
+	probes, err := prober.Prepare(ctx, cues)
+	if err != nil {
+		return nil, err
+	}
+	unshifted, err := subject.Read(ctx, model, bare, site)
+	if err != nil {
+		return nil, err
+	}
 	zero := func() []float32 { return make([]float32, model.Config().Width) }
-	for _, r := range requests {
-		s := &search{request: r, shift: zero(), mean: zero(), square: zero(), norm: vec.Norm(recording[site][next].Row(r.subjects[0]))}
-		s.rows = slices.Clone(r.rows)
-		for i := range s.rows {
-			s.rows[i].Input = recording[input][next]
-			s.rows[i].Edits = []yat.Edit{{Site: site, Position: r.subjects[i], Shift: s.shift}}
-			next++
-		}
-		searches = append(searches, s)
+	for i, r := range requests {
+		searches = append(searches, &search{probes: probes[:len(r.cues)+1], shift: zero(), mean: zero(), square: zero(), norm: vec.Norm(unshifted[site][i].Values())})
+		probes = probes[len(r.cues)+1:]
 	}
-	return searches
+	return searches, nil
 }
 
-func gradients(ctx context.Context, model *yat.Model, searches []*search, site yat.Site) [][]float32 {
-	var rows []yat.Row
-	var places []yat.Place
-	for _, s := range searches {
-		for i, row := range s.rows {
-			read := len(s.answer)
-			if i == len(prefixes) {
-				read = 1
-			}
-			for position := len(row.Tokens) - read; position < len(row.Tokens); position++ {
-				places = append(places, yat.Place{Row: len(rows), Position: position})
-			}
-			rows = append(rows, row)
+// differentiate is the [subject.Trial] loss: the answers' mean cross-entropy, and
+// the essence prompt's divergence from what it was.
+func (s *search) differentiate(probe int, logits [][]float32) {
+	for _, row := range logits {
+		subject.Softmax(row)
+	}
+	cues := len(s.probes) - 1
+	for i, target := range s.probes[probe].Answer {
+		weight := 1 / float64(cues*len(logits))
+		s.loss -= weight * math.Log(float64(logits[i][target]))
+		logits[i][target]--
+		vec.Scale(logits[i], weight)
+	}
+	if probe == cues {
+		if s.essence == nil {
+			s.essence = slices.Clone(logits[0])
 		}
+		vec.AddScaled(logits[0], -1, s.essence)
+		vec.Scale(logits[0], essenceWeight)
 	}
-	pass := yat.Pass{Rows: rows, From: site.Layer, Record: []yat.Site{site}}
-	byRow := device.Must(yat.Gradients(ctx, model, yat.Backward{Pass: pass, Places: places, Metric: func(logits *yat.Tensor) *yat.Tensor {
-		var slopes [][]float32
-		for _, s := range searches {
-			slopes = append(slopes, s.slopes(logits.Slice(len(slopes), logits.Rows()))...)
-		}
-		return yat.Matrix(slopes...)
-	}})).Gradients[site]
-	var sums [][]float32
-	for own := range slices.Chunk(byRow, len(prefixes)+1) {
-		sum := make([]float32, model.Config().Width)
-		for i, gradient := range own {
-			vec.AddScaled(sum, 1, gradient.Row(searches[len(sums)].subjects[i]))
-		}
-		sums = append(sums, sum)
-	}
-	return sums
-}
-
-// slopes differentiates the search's loss with respect to the first rows of
-// logits: the answer's mean cross-entropy, and the essence prompt's divergence
-// from what it was. Both slopes are predicted less wanted.
-func (s *search) slopes(logits *yat.Tensor) (slopes [][]float32) {
-	count, loss := len(prefixes)*len(s.answer), 0.0
-	for i := range count {
-		p, target := vec.Softmax(logits.Row(i), 1), s.answer[i%len(s.answer)]
-		loss -= math.Log(p[target]) / float64(count)
-		p[target]--
-		floats.Scale(1/float64(count), p)
-		slopes = append(slopes, vec.Convert[float32](p))
-	}
-	s.done = loss < enoughLoss
-	p := vec.Softmax(logits.Row(count), 1)
-	if s.essence == nil {
-		s.essence = slices.Clone(p)
-	}
-	floats.Sub(p, s.essence)
-	floats.Scale(essenceWeight, p)
-	return append(slopes, vec.Convert[float32](p))
 }
 
 func (s *search) update(gradient []float32, step int, clamp float64) {

@@ -1,0 +1,124 @@
+package rome
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/yat"
+)
+
+// EvaluateSingly makes each ROME edit alone on the unedited model, and scores it
+// on its own fact, as the paper does. Loss is a mean over the first three edits.
+func EvaluateSingly(ctx context.Context, model *yat.Model, facts []Fact, o Options) (_ Scores, err error) {
+	if o, err = o.resolved(model); err != nil {
+		return Scores{}, err
+	} else if o.Method != ROME {
+		return Scores{}, errors.New("only ROME edits are scored singly; score the other methods with Edit and Evaluate")
+	}
+	if facts, err = editable(model, facts); err != nil {
+		return Scores{}, err
+	}
+	all, err := examOf(model, facts)
+	if err != nil {
+		return Scores{}, err
+	}
+	e, err := o.editor(ctx, model, facts[:1])
+	if err != nil {
+		return Scores{}, err
+	}
+	updates, err := e.alone(ctx, facts)
+	if err != nil {
+		return Scores{}, err
+	}
+	var marks []mark
+	loss, measured := 0.0, min(len(facts), 3)
+	for i, update := range updates {
+		edited, err := model.WithUpdates(update)
+		if err != nil {
+			return Scores{}, err
+		}
+		some, err := slices.DeleteFunc(slices.Clone(all), func(q question) bool { return q.fact != i }).sit(ctx, edited, func(int, int) {})
+		if marks = append(marks, some...); err == nil && i < measured {
+			var one float64
+			one, err = ordinaryLoss(ctx, edited)
+			loss += one / float64(measured)
+		}
+		if err != nil {
+			return Scores{}, err
+		}
+		o.Progress.Of("scoring")(i+1, len(facts))
+	}
+	return all.scores(marks, loss), nil
+}
+
+// alone returns ROME's update for each fact, as if it were the only one.
+func (e *editor) alone(ctx context.Context, facts []Fact) (updates []yat.Update, err error) {
+	for some := range slices.Chunk(facts, searchedTogether) {
+		var requests []request
+		for i := range some {
+			requests = append(requests, requestsOf(e.model, some[i:i+1])...)
+		}
+		factors, err := e.rankOne(ctx, e.model, requests)
+		if err != nil {
+			return nil, err
+		}
+		for i := range some {
+			updates = append(updates, e.updateOf(factors.Row(i)))
+		}
+		e.Progress.Of("editing")(len(updates), len(facts))
+	}
+	return updates, nil
+}
+
+// LayerScores are the scores of an edit in one layer.
+type LayerScores struct {
+	Layer int `json:"layer"`
+	Scores
+}
+
+func (l LayerScores) String() string { return fmt.Sprintf("layer %2d  %s", l.Layer, l.Scores) }
+
+// SweepLayers scores edits in each of o.Layers, or in every layer: ROME's singly,
+// as [EvaluateSingly] does, and the other methods' all at once. Edit where the
+// score is highest, and with MEMIT in the layers around it.
+func SweepLayers(ctx context.Context, model *yat.Model, facts []Fact, o Options) (sweep []LayerScores, err error) {
+	layers := o.Layers
+	if len(layers) == 0 {
+		layers = vec.Range(model.Config().Layers)
+	}
+	progress := o.Progress
+	in := func(layer int) Options {
+		o.Layers = []int{layer}
+		o.Progress = func(stage string, done, total int) {
+			progress.Of(fmt.Sprintf("layer %d, %s", layer, stage))(done, total)
+		}
+		return o
+	}
+	for _, layer := range layers {
+		if _, err := in(layer).resolved(model); err != nil {
+			return nil, err
+		}
+	}
+	for _, layer := range layers {
+		scores, err := in(layer).trial(ctx, model, facts)
+		if err != nil {
+			return nil, err
+		}
+		sweep = append(sweep, LayerScores{layer, scores})
+	}
+	return sweep, nil
+}
+
+func (o Options) trial(ctx context.Context, model *yat.Model, facts []Fact) (Scores, error) {
+	if o.Method == "" || o.Method == ROME {
+		return EvaluateSingly(ctx, model, facts, o)
+	}
+	edited, err := Edit(ctx, model, facts, o)
+	if err != nil {
+		return Scores{}, err
+	}
+	return Evaluate(ctx, edited.Model, facts)
+}
