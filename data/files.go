@@ -28,7 +28,7 @@ func ReadFiles(paths ...string) (string, error) {
 	for _, file := range files {
 		text, err := ReadFile(file)
 		if err != nil && len(files) > 1 {
-			return "", fmt.Errorf("%w, or leave it out with a pattern such as 'folder/**/*.txt'", err)
+			return "", fmt.Errorf("%w, or leave it out with a pattern such as '%s'", err, likelyPattern(paths[0], files))
 		} else if err != nil {
 			return "", err
 		}
@@ -38,6 +38,22 @@ func ReadFiles(paths ...string) (string, error) {
 		all.WriteString(text)
 	}
 	return all.String(), nil
+}
+
+// likelyPattern picks out the commonest kind of file in a folder.
+func likelyPattern(folder string, files []string) string {
+	counts, commonest := map[string]int{}, ".txt"
+	for _, file := range files {
+		if kind := filepath.Ext(file); kind != "" {
+			if counts[kind]++; counts[kind] > counts[commonest] {
+				commonest = kind
+			}
+		}
+	}
+	if info, err := os.Stat(folder); err != nil || !info.IsDir() {
+		folder = "folder"
+	}
+	return filepath.Join(folder, "**", "*"+commonest)
 }
 
 // ListFiles lists the files that paths name. A path is a file, a folder, a pattern

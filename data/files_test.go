@@ -21,7 +21,7 @@ func TestReadFiles(t *testing.T) {
 		t.Fatal(err)
 	}
 	in := func(name string) string { return filepath.Join(dir, name) }
-	Fails(t, Err(data.ReadFiles(dir)), "logo.png", "not valid UTF-8", "pattern")
+	Fails(t, Err(data.ReadFiles(dir)), "logo.png", "not valid UTF-8", in("**/*.go"))
 	Fails(t, Err(data.ReadFiles(in("*.md"))), "no text file")
 	Fails(t, Err(data.ReadFiles(in("a.txt"), in("missing"))), "missing")
 	if err := os.Remove(in("art/logo.png")); err != nil {
