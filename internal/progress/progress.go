@@ -25,9 +25,10 @@ type Meter struct {
 	bar         *progressbar.ProgressBar
 	done, total int64
 	told        time.Time
+	lines       int
 }
 
-// logInterval is the longest that a log stays silent while work advances.
+// logInterval is how soon a log hears of work that advances.
 const logInterval = 5 * time.Second
 
 // Set reports that done of total are done. A total of 0 is unknown. A new total,
@@ -60,15 +61,19 @@ func (m *Meter) draw(done int64) {
 	_ = m.bar.Set64(done)
 }
 
-// log writes a line for each tenth, or every few seconds if there is no total.
+// log writes a line for each tenth, and when it has been silent for a while.
 func (m *Meter) log(done int64) {
-	switch {
-	case m.total > 0 && 10*done/m.total > 10*m.done/m.total:
+	switch silent := time.Since(m.told); {
+	case m.done == 0 && done == m.total && silent < time.Second:
+		return // It was over before there was anything to tell.
+	case m.total > 0 && (10*done/m.total > 10*m.done/m.total || silent >= logInterval && (m.lines == 0 || silent >= 6*logInterval)):
 		fmt.Fprintf(m.To, "%s: %s of %s\n", m.What, m.format(done), m.format(m.total))
-	case m.total == 0 && time.Since(m.told) >= logInterval:
+	case m.total == 0 && silent >= logInterval:
 		fmt.Fprintf(m.To, "%s: %s so far\n", m.What, m.format(done))
-		m.told = time.Now()
+	default:
+		return
 	}
+	m.told, m.lines = time.Now(), m.lines+1
 }
 
 func (m *Meter) format(count int64) string {

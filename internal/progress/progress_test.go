@@ -22,3 +22,16 @@ func TestALogGetsAFewPlainLines(t *testing.T) {
 		}
 	})
 }
+
+func TestALogHearsOfSlowWorkAndNotOfInstantWork(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log strings.Builder
+		meter := Meter{To: &log, What: "step"}
+		meter.Set(3, 3)
+		meter.Set(0, 1000)
+		time.Sleep(logInterval)
+		if meter.Set(1, 1000); log.String() != "step: 1 of 1000\n" {
+			t.Errorf("the log is %q", log.String())
+		}
+	})
+}
