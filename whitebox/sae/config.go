@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/yatbox/yatbox/internal/device"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -21,93 +20,120 @@ type config struct {
 	subtractBias      bool // from the input, before encoding
 	rescale           bool // each latent by its value's length
 	centred           bool // TransformerLens took the mean out of the activations
+	standardised      bool // each input is centred and scaled, and the output scaled back
 }
 
-// settings is a JSON object whose entries are removed as they are understood.
-type settings map[string]json.RawMessage
+// An object is JSON whose entries are removed as they are understood.
+type object map[string]json.RawMessage
 
-func take[T any](s settings, key string, fallback T) T {
-	if encoded, ok := s[key]; ok {
-		delete(s, key)
+// A parser keeps the first setting that it had to refuse.
+type parser struct{ err error }
+
+func (p *parser) refuse(key string, value any) {
+	if p.err == nil {
+		p.err = fmt.Errorf("the setting %q = %.60q is not implemented; see docs/formats.md", key, fmt.Sprint(value))
+	}
+}
+
+func take[T any](p *parser, o object, key string, fallback T) T {
+	if encoded, ok := o[key]; ok {
+		delete(o, key)
 		if json.Unmarshal(encoded, &fallback) != nil {
-			panic(refusal(key, string(encoded)))
+			p.refuse(key, string(encoded))
 		}
 	}
 	return fallback
 }
 
-func refusal(key string, value any) error {
-	return fmt.Errorf("the setting %q = %.60q is not implemented; see docs/formats.md", key, fmt.Sprint(value))
+// only takes a setting that must be absent, null or one of those allowed.
+func (p *parser) only(o object, key string, allowed ...string) string {
+	value := take[any](p, o, key, nil)
+	if value != nil && !slices.Contains(allowed, fmt.Sprint(value)) {
+		p.refuse(key, value)
+	}
+	return fmt.Sprint(value)
 }
 
-// harmless settings describe where an SAE came from, or how it was trained.
-var harmless = strings.Fields(`device model_name model_class_name model_kwargs hook_layer hook_point_layer context_size
-	dataset_path dataset_trust_remote_code prepend_bos neuronpedia_id sae_lens_training_version seqpos_slice exclude_special_tokens
-	decoder_init_norm aux_loss_coefficient use_sparse_activations l1_coefficient l1_warm_up_steps lp_norm l0_coefficient l0_warm_up_steps`)
+// harmless settings describe where an SAE came from, or how it was trained. Before version 6,
+// SAELens often saved its training runner's whole configuration.
+var harmless = regexp.MustCompile(`^(` + strings.Join(strings.Fields(`
+	device act_store_device seed verbose resume run_name from_pretrained_path neuronpedia_id sae_lens_(training_)?version
+	model_(name|class_name|kwargs) hook_(point_)?(layer|eval) context_size prepend_bos seqpos_slice exclude_special_tokens
+	dataset_(path|trust_remote_code) is_dataset_tokenized streaming use_cached_activations cached_activations_path
+	n_batches_in_buffer tokens_per_buffer (store|train|eval)_batch_size\w* (total_)?training_tokens finetuning_(tokens|method)
+	expansion_factor b_dec_init_method decoder_(init_norm|orthogonal_init|heuristic_init\w*) init_encoder_as_decoder_transpose
+	normalize_sae_decoder scale_sparsity_penalty_by_decoder_norm mse_loss_normalization lp_norm noise_scale use_ghost_grads
+	l[01]_(coefficient|warm_up_steps) aux_loss_coefficient use_sparse_activations jumprelu_(init_threshold|bandwidth)
+	lr lr_\w+ adam_beta[12] n_restart_cycles autocast(_lm)? compile_(llm|sae) (llm|sae)_compilation_mode
+	feature_(sampling_\w+|reinit_scale) resample_batches dead_feature_\w+ n_eval_\w+ eval_every_n_wandb_logs
+	log_\w*to_wandb wandb_\w+ n_checkpoints checkpoint_path`), "|") + `)$`)
 
-var hookName = regexp.MustCompile(`^blocks\.(\d{1,4})\.(\w+)$`)
-
-func parseConfig(s settings) (c config, err error) {
-	defer device.Catch(&err)
+func parseConfig(o object) (c config, err error) {
+	p := &parser{}
+	fromOldRunner := o["metadata"] == nil && (o["hook_point"] != nil || o["lr"] != nil)
 	// Before version 6, the metadata lay among the settings, and TopK was an activation function.
-	metadata := take(s, "metadata", settings(nil))
+	metadata := take(p, o, "metadata", object(nil))
 	if metadata == nil {
-		metadata = s
+		metadata = o
 	}
-	take(s, "sae_lens_version", "")
-	architecture := take(s, "architecture", "standard")
-	arguments := take(s, "activation_fn_kwargs", settings(nil))
-	switch function := take(s, "activation_fn_str", take(s, "activation_fn", "relu")); function {
+	architecture := take(p, o, "architecture", "standard")
+	arguments := take(p, o, "activation_fn_kwargs", object(nil))
+	switch function := take(p, o, "activation_fn_str", take(p, o, "activation_fn", "relu")); function {
 	case "topk":
-		architecture, c.k = "topk", take(arguments, "k", 0)
+		architecture, c.k = "topk", take(p, arguments, "k", 0)
 	case "relu":
 	default:
-		return c, refusal("activation_fn_str", function)
+		p.refuse("activation_fn_str", function)
 	}
 	if c.kind = architectures[architecture]; c.kind == "" {
-		return c, refusal("architecture", architecture)
+		p.refuse("architecture", architecture)
 	}
-	c.width, c.latents, c.subtractBias = take(s, "d_in", 0), take(s, "d_sae", 0), take(s, "apply_b_dec_to_input", true)
+	c.width, c.latents, c.subtractBias = take(p, o, "d_in", 0), take(p, o, "d_sae", 0), take(p, o, "apply_b_dec_to_input", true)
 	if c.kind == yat.Sparse {
-		c.k, c.rescale = take(s, "k", c.k), take(s, "rescale_acts_by_decoder_norm", false)
-		if c.k < 1 || c.k > c.latents {
-			return c, fmt.Errorf("k is %d; it must be from 1 to d_sae, %d", c.k, c.latents)
-		}
+		c.k, c.rescale = take(p, o, "k", c.k), take(p, o, "rescale_acts_by_decoder_norm", false)
 	}
-	c.site = siteOf(take(metadata, "hook_name", take(metadata, "hook_point", "")))
-	c.centred = take(take(metadata, "model_from_pretrained_kwargs", settings{}), "center_writing_weights", false)
+	// Old runners took TransformerLens's default, which centres every model that has a LayerNorm.
+	c.centred = fromOldRunner && !rmsNormModel.MatchString(take(p, metadata, "model_name", ""))
+	c.centred = take(p, take(p, metadata, "model_from_pretrained_kwargs", object{}), "center_writing_weights", c.centred)
+	c.standardised = p.only(o, "normalize_activations", "none", "false", "layer_norm") == "layer_norm"
+	hook := take(p, metadata, "hook_name", take(p, metadata, "hook_point", ""))
 
-	only := func(s settings, key string, allowed ...string) {
-		if value := take[any](s, key, nil); value != nil && !slices.Contains(allowed, fmt.Sprint(value)) {
-			panic(refusal(key, value))
+	p.only(o, "reshape_activations", "none")
+	p.only(o, "finetuning_scaling_factor", "false")
+	p.only(o, "dtype", "float32", "torch.float32")
+	p.only(metadata, "hook_head_index")
+	p.only(metadata, "hook_point_head_index")
+	for _, rest := range []object{o, arguments} {
+		for _, key := range slices.Sorted(maps.Keys(rest)) {
+			if !harmless.MatchString(key) {
+				p.refuse(key, string(rest[key]))
+			}
 		}
 	}
-	only(s, "normalize_activations", "none", "false")
-	only(s, "reshape_activations", "none")
-	only(s, "finetuning_scaling_factor", "false")
-	only(s, "dtype", "float32", "torch.float32")
-	only(metadata, "hook_head_index")
-	only(metadata, "hook_point_head_index")
-	rest := settings{}
-	maps.Copy(rest, s)
-	maps.Copy(rest, arguments)
-	for _, key := range slices.Sorted(maps.Keys(rest)) {
-		if !slices.Contains(harmless, key) {
-			return c, refusal(key, string(rest[key]))
-		}
+	if p.err != nil {
+		return c, p.err
 	}
-	return c, nil
+	if c.kind == yat.Sparse && (c.k < 1 || c.k > c.latents) {
+		return c, fmt.Errorf("k is %d; it must be from 1 to d_sae, %d", c.k, c.latents)
+	}
+	c.site, err = siteOf(hook)
+	return c, err
 }
 
-func siteOf(hook string) yat.Site {
+var (
+	rmsNormModel = regexp.MustCompile(`(?i)llama|smollm|qwen|mistral|gemma`)
+	hookName     = regexp.MustCompile(`^blocks\.(\d{1,4})\.(\w+)$`)
+)
+
+func siteOf(hook string) (yat.Site, error) {
 	if match := hookName.FindStringSubmatch(hook); match != nil {
 		layer, _ := strconv.Atoi(match[1])
 		if kind, ok := hooks[match[2]]; ok {
-			return kind.At(layer)
+			return kind.At(layer), nil
 		}
 		if match[2] == "hook_resid_pre" && layer > 0 {
-			return yat.Residual.At(layer - 1)
+			return yat.Residual.At(layer - 1), nil
 		}
 	}
-	panic(fmt.Errorf("hook_name is %.60q; it must be blocks.N.hook_mlp_out, hook_resid_post, or after block 0 hook_resid_pre", hook))
+	return yat.Site{}, fmt.Errorf("hook_name is %.60q; it must be blocks.N.hook_mlp_out, hook_resid_post, or after block 0 hook_resid_pre", hook)
 }

@@ -18,35 +18,42 @@ import (
 // A descent minimises one loss by Adam, on a device of its own.
 type descent struct {
 	device *device.Device
-	state  []device.Value // the weights, then the first moments, then the second
+	state  []device.Array // the weights, then the first moments, then the second
 }
 
-func newDescent(name backend.Name, weights ...*yat.Tensor) *descent {
-	d := &descent{device: device.Must(device.Open(name, backend.Options{TF32: true}))}
-	for part := range 3 {
-		for _, weight := range weights {
-			if part > 0 {
-				weight = yat.Filled(0, weight.Shape()...)
-			}
-			d.state = append(d.state, d.device.Floats(weight.Values(), weight.Shape()...))
+func newDescent(name backend.Name, weights ...*yat.Tensor) (*descent, error) {
+	opened, err := device.Open(name, backend.Options{TF32: true})
+	if err != nil {
+		return nil, err
+	}
+	d := &descent{opened, make([]device.Array, 3*len(weights))}
+	for i, weight := range weights {
+		zeros := yat.Filled(0, weight.Shape()...)
+		for part, start := range []*yat.Tensor{weight, zeros, zeros} {
+			d.state[part*len(weights)+i] = d.upload(start)
 		}
 	}
-	return d
+	return d, nil
+}
+
+func (d *descent) upload(t *yat.Tensor) device.Array {
+	return device.Upload(d.device, t.Values(), t.Shape()...)
 }
 
 func (d *descent) close() {
-	device.Free(d.state...)
+	device.Release(d.state...)
 	d.device.Finalize()
 }
 
 // step takes one of so many steps. The rate warms up, and falls to zero over the last third.
-func (d *descent) step(rate float64, step, steps int, loss func(weights, inputs []*Node) *Node, inputs ...device.Value) {
+func (d *descent) step(rate float64, step, steps int, loss func(weights, inputs []*Node) *Node, inputs ...device.Array) (err error) {
 	const beta1, beta2 = 0.9, 0.999
 	taken, n := float64(step+1), len(d.state)/3
 	rate *= min(taken/max(0.02*float64(steps), 1), 3*float64(steps-step)/float64(steps), 1)
-	schedule := d.device.Floats(vec.Convert[float32]([]float64{rate, 1 - math.Pow(beta1, taken), 1 - math.Pow(beta2, taken)}), 3)
+	schedule := device.Upload(d.device, vec.Convert[float32]([]float64{rate, 1 - math.Pow(beta1, taken), 1 - math.Pow(beta2, taken)}), 3)
 	spent := append(slices.Clone(d.state), schedule)
-	d.state = d.device.Call("step", func(in []*Node) []*Node {
+	defer device.Release(spent...)
+	d.state, err = d.device.RunFunc("step", func(in []*Node) []*Node {
 		at := func(i int) *Node { return Reshape(Slice(in[3*n], AxisElem(i))) }
 		next := make([]*Node, 3*n)
 		for i, gradient := range autodiff.Gradient(loss(in[:n], in[3*n+1:]), in[:n]...) {
@@ -55,16 +62,24 @@ func (d *descent) step(rate float64, step, steps int, loss func(weights, inputs 
 		}
 		return next
 	}, slices.Concat(spent, inputs)...)
-	device.Free(spent...)
+	return err
 }
 
-func (d *descent) weights() (weights []*yat.Tensor) {
-	for _, value := range d.state[:len(d.state)/3] {
-		weight := yat.NewTensor(device.Read(value), value.Shape().Dimensions...)
+// finish returns the weights, and releases the moments first, to make room for them.
+func (d *descent) finish() (weights []*yat.Tensor, err error) {
+	n := len(d.state) / 3
+	device.Release(d.state[n:]...)
+	d.state = d.state[:n]
+	for _, array := range d.state {
+		values, err := array.Floats()
+		if err != nil {
+			return nil, err
+		}
+		weight := yat.NewTensor(values, array.Shape()...)
 		if !weight.Finite() {
-			panic(errors.New("training diverged; lower the rate"))
+			return nil, errors.New("training diverged; lower the rate")
 		}
 		weights = append(weights, weight)
 	}
-	return weights
+	return weights, nil
 }

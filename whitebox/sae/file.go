@@ -9,9 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/natefinch/atomic"
-
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/outfile"
 	"github.com/yatbox/yatbox/internal/tensorfile"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
@@ -49,6 +48,9 @@ func (s *SAE) Save(dir string) error {
 		"apply_b_dec_to_input": false, "normalize_activations": "none", "reshape_activations": "none",
 		"metadata": map[string]any{"sae_lens_version": "6.0.0", "hook_name": fmt.Sprintf("blocks.%d.%s", s.Site.Layer, hook)},
 	}
+	if m.Standardised {
+		config["normalize_activations"] = "layer_norm"
+	}
 	if m.Kind == yat.Sparse {
 		config["k"], config["rescale_acts_by_decoder_norm"] = m.K, false
 	}
@@ -60,13 +62,13 @@ func (s *SAE) Save(dir string) error {
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return err
 	}
 	if err := tensorfile.Write(filepath.Join(dir, WeightsFile), arrays, nil); err != nil {
 		return err
 	}
-	return atomic.WriteFile(filepath.Join(dir, ConfigFile), bytes.NewReader(encoded))
+	return outfile.Write(filepath.Join(dir, ConfigFile), bytes.NewReader(encoded))
 }
 
 func tensorsOf(m *yat.Memory) map[string]**yat.Tensor {
@@ -81,7 +83,7 @@ func tensorsOf(m *yat.Memory) map[string]**yat.Tensor {
 // A setting that would change the maths and is not implemented is refused by name.
 func Load(dir string) (*SAE, error) {
 	path := filepath.Join(dir, ConfigFile)
-	var raw settings
+	var raw object
 	if err := data.ReadJSON(path, &raw); err != nil {
 		return nil, fmt.Errorf("%w; an SAE is a folder with %s and %s", err, ConfigFile, WeightsFile)
 	}
@@ -102,9 +104,17 @@ func Load(dir string) (*SAE, error) {
 }
 
 func (c config) read(file *tensorfile.File) (yat.Memory, error) {
-	m := yat.Memory{Kind: c.kind, K: c.k, Reads: c.site.Kind}
+	m := yat.Memory{Kind: c.kind, K: c.k, Reads: c.site.Kind, Standardised: c.standardised}
 	fields := tensorsOf(&m)
-	if names := slices.Sorted(maps.Keys(fields)); !slices.Equal(names, file.Names()) {
+	held := slices.DeleteFunc(slices.Clone(file.Names()), func(name string) bool {
+		if name != "scaling_factor" {
+			return false
+		}
+		// Old runners saved one even if it was never trained.
+		factors, err := file.Array(name)
+		return err == nil && !slices.ContainsFunc(factors.Values, func(factor float32) bool { return factor != 1 })
+	})
+	if names := slices.Sorted(maps.Keys(fields)); !slices.Equal(names, held) {
 		return m, fmt.Errorf("it holds the tensors %q, and this kind of SAE has %q", file.Names(), names)
 	}
 	shapes := map[string][]int{"W_enc": {c.width, c.latents}, "W_dec": {c.latents, c.width}, "b_dec": {c.width}, "b_enc": {c.latents}, "threshold": {c.latents}}

@@ -19,26 +19,34 @@ type fitter struct {
 	*descent
 	options   Options
 	whitening whitening
-	constants []device.Value
+	constants []device.Array
 }
 
-func newFitter(name backend.Name, o Options, w whitening, rng *rand.Rand) *fitter {
+func newFitter(name backend.Name, o Options, sample *yat.Tensor, rng *rand.Rand) (*fitter, error) {
+	w, err := whiteningOf(sample)
+	if err != nil {
+		return nil, err
+	}
 	width := len(w.mean)
 	values := yat.NewTensor(vec.Normal(rng, o.Latents*width, 1/math.Sqrt(float64(width))), o.Latents, width)
-	keys := values.Transposed().Edited(func(keys []float32) { vec.Scale(keys, 0.3) })
-	d := newDescent(name, keys, yat.Filled(0, o.Latents), values, yat.Filled(0, width))
-	return &fitter{d, o, w, []device.Value{d.device.Floats(w.mean, 1, width), d.device.Floats(w.into.Values(), width, width)}}
+	keys := values.Transposed()
+	vec.Scale(keys.Values(), 0.3)
+	d, err := newDescent(name, keys, yat.Filled(0, o.Latents), values, yat.Filled(0, width))
+	if err != nil {
+		return nil, err
+	}
+	return &fitter{d, o, w, []device.Array{d.upload(yat.Matrix(w.mean)), d.upload(w.into)}}, nil
 }
 
 func (f *fitter) close() {
-	device.Free(f.constants...)
+	device.Release(f.constants...)
 	f.descent.close()
 }
 
-func (f *fitter) step(batch []float32, step, steps int) {
-	x := f.device.Floats(batch, f.options.Batch, len(f.whitening.mean))
-	defer device.Free(x)
-	f.descent.step(f.options.Rate, step, steps, f.loss, append([]device.Value{x}, f.constants...)...)
+func (f *fitter) step(batch []float32, step, steps int) error {
+	x := device.Upload(f.device, batch, f.options.Batch, len(f.whitening.mean))
+	defer device.Release(x)
+	return f.descent.step(f.options.Rate, step, steps, f.loss, append([]device.Array{x}, f.constants...)...)
 }
 
 func (f *fitter) loss(weights, inputs []*Node) *Node {
@@ -62,14 +70,17 @@ func (f *fitter) loss(weights, inputs []*Node) *Node {
 	return Sub(DivScalar(loss, f.options.Batch), MulScalar(ReduceAllSum(Mul(idle, keyBias)), revival))
 }
 
-func (f *fitter) memory() yat.Memory {
-	weights := f.weights()
+func (f *fitter) memory() (yat.Memory, error) {
+	weights, err := f.finish()
+	if err != nil {
+		return yat.Memory{}, err
+	}
 	m := yat.Memory{Kind: yat.ReLU, Keys: weights[0], KeyBias: weights[1], Values: weights[2], Bias: weights[3]}
 	if f.options.K > 0 {
 		m.Kind, m.K = yat.Sparse, f.options.K
 	}
 	m.Values = withUnitRows(m.Values)
-	return f.whitening.folded(m)
+	return f.whitening.folded(m), nil
 }
 
 func withUnitRows(matrix *yat.Tensor) *yat.Tensor {

@@ -1,12 +1,12 @@
 package sae
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
 	"slices"
 
-	"github.com/yatbox/yatbox/internal/device"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -31,11 +31,16 @@ func (r Report) String() string {
 }
 
 // Evaluate measures an SAE on windows such as [data.Corpus.ValidationWindows] gives.
-func Evaluate(ctx context.Context, model *yat.Model, s *SAE, windows [][]int32) (_ Report, err error) {
-	defer device.Catch(&err)
-	substituted := device.Must(Substitute(model, s))
+func Evaluate(ctx context.Context, model *yat.Model, s *SAE, windows [][]int32) (Report, error) {
+	substituted, err := Substitute(model, s)
+	if err != nil {
+		return Report{}, err
+	}
 	width, first := model.Config().Width, model.Slots(s.Site.Layer)
-	zeroed := device.Must(model.Loss(ctx, windows, yat.Edit{Site: s.Site, Position: yat.Everywhere, Scale: make([]float32, width)}))
+	zeroed, err := model.Loss(ctx, windows, yat.Edit{Site: s.Site, Position: yat.Everywhere, Scale: make([]float32, width)})
+	if err != nil {
+		return Report{}, err
+	}
 
 	rebuilt, stop := iter.Pull2(substituted.Scan(ctx, windows, []yat.Site{s.Site, yat.Slots.At(s.Site.Layer)}))
 	defer stop()
@@ -44,9 +49,10 @@ func Evaluate(ctx context.Context, model *yat.Model, s *SAE, windows [][]int32) 
 	var cleanLoss, rebuiltLoss float64
 	fired := make([]bool, s.Memory.Slots())
 	for clean, err := range model.Scan(ctx, windows, []yat.Site{s.Site}) {
-		device.Check(err)
-		window, err, _ := rebuilt()
-		device.Check(err)
+		window, rebuiltErr, _ := rebuilt()
+		if err := cmp.Or(err, rebuiltErr); err != nil {
+			return Report{}, err
+		}
 		cleanLoss, rebuiltLoss = cleanLoss+vec.Sum(clean.Loss), rebuiltLoss+vec.Sum(window.Loss)
 		for position := range clean.Tokens {
 			fit.add(clean.Sites[0].Row(position), window.Sites[0].Row(position))

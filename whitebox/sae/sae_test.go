@@ -1,6 +1,7 @@
 package sae_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -53,7 +54,7 @@ func TestTrainSpliceSaveAndLoad(t *testing.T) {
 		}
 		loaded, spliced := Must(sae.Load(dir)), Must(sae.Splice(model, trained.SAE))
 		AllNear(t, "spliced", Next(spliced, "To be"), Next(model, "To be"), 1e-5)
-		if Must(sae.Splice(model, loaded)).Fingerprint() != spliced.Fingerprint() || loaded.Site != site {
+		if Must(sae.Splice(model, loaded)).Fingerprint() != spliced.Fingerprint() || loaded.Site != site || loaded.Memory.Kind != yat.Sparse || loaded.Memory.K != 6 {
 			t.Error("the SAE changed on disk")
 		}
 	}
@@ -86,6 +87,15 @@ func TestPostTargets(t *testing.T) {
 	if t.Log(got); got.ExplainedVariance < 0.98 || got.LossRecovered < 0.97 || got.Dead >= 0.05 {
 		t.Fail()
 	}
+}
+
+func TestAHugeSAEHasASmallBatchOrIsRefused(t *testing.T) {
+	runtime, asked, enough := Must(yat.DefaultRuntime()), 0, errors.New("enough")
+	source := func(count int) ([]float32, error) { asked = count; return nil, enough }
+	if err := Err(sae.Fit(t.Context(), runtime, 128, source, sae.Options{Latents: 250_000, Tokens: 100})); !errors.Is(err, enough) || asked != 64 {
+		t.Errorf("%v, after asking for %d vectors", err, asked)
+	}
+	Fails(t, Err(sae.Fit(t.Context(), runtime, 1<<24, source, sae.Options{Latents: 250_000})), "250000 latents", "GiB", "fewer")
 }
 
 func TestBadRequests(t *testing.T) {
@@ -130,7 +140,7 @@ func TestSettingsAreFoldedOrRefused(t *testing.T) {
 		t.Errorf("read %+v", old)
 	}
 	for key, value := range map[string]string{
-		"normalize_activations": `"layer_norm"`, "reshape_activations": `"hook_z"`, "dtype": `"bfloat16"`,
+		"normalize_activations": `"expected_average_only_in"`, "reshape_activations": `"hook_z"`, "dtype": `"bfloat16"`,
 		"architecture": `"gated"`, "a_new_trick": "true", "k": "3", "d_in": `"two"`,
 	} {
 		Fails(t, Err(sae.Load(folder(t, strings.TrimSuffix(newFormat, "}")+fmt.Sprintf(", %q: %s}", key, value)))), key)

@@ -1,6 +1,7 @@
 package sae
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -45,7 +46,6 @@ const toyRestarts, toySteps, toyBatch, toyRate = 6, 1500, 256, 0.02
 
 // Train trains the models of every sparsity as one batch.
 func (t Toy) Train(ctx context.Context, runtime *yat.Runtime) (models []ToyModel, err error) {
-	defer device.Catch(&err)
 	const most = 1024
 	inRange := func(n int) bool { return 1 <= n && n <= most }
 	if !inRange(t.Features) || !inRange(t.Dimensions) || !inRange(len(t.Sparsities)) || !(t.Decay > 0) ||
@@ -54,24 +54,35 @@ func (t Toy) Train(ctx context.Context, runtime *yat.Runtime) (models []ToyModel
 	}
 	rng, count := rand.New(rand.NewPCG(t.Seed, 2)), len(t.Sparsities)*toyRestarts
 	start := yat.NewTensor(vec.Normal(rng, count*t.Features*t.Dimensions, 0.3), count, t.Features, t.Dimensions)
-	d := newDescent(runtime.Backend().Kind, start, yat.Filled(0, count, 1, t.Features))
+	d, err := newDescent(runtime.Backend().Kind, start, yat.Filled(0, count, 1, t.Features))
+	if err != nil {
+		return nil, err
+	}
 	defer d.close()
 	for step := range toySteps {
-		device.Check(ctx.Err())
-		x := d.device.Floats(t.draw(rng, toyBatch), len(t.Sparsities), toyBatch, t.Features)
-		d.step(toyRate, step, toySteps, func(weights, inputs []*Node) *Node { return ReduceAllSum(t.losses(weights, inputs[0])) }, x)
-		device.Free(x)
+		x := device.Upload(d.device, t.draw(rng, toyBatch), len(t.Sparsities), toyBatch, t.Features)
+		err := d.step(toyRate, step, toySteps, func(weights, inputs []*Node) *Node { return ReduceAllSum(t.losses(weights, inputs[0])) }, x)
+		device.Release(x)
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return nil, err
+		}
 	}
 	const judged = 16 * toyBatch
-	weights := d.weights()
+	weights, err := d.finish()
+	if err != nil {
+		return nil, err
+	}
 	x := yat.NewTensor(t.draw(rng, judged), len(t.Sparsities), judged, t.Features)
-	losses := device.Must(runtime.Compute(fmt.Sprint("toy losses", t.Decay), func(in []*Node) []*Node {
+	losses, err := runtime.Compute(fmt.Sprint("toy losses", t.Decay), func(in []*Node) []*Node {
 		return []*Node{Neg(t.losses(in[:2], in[2]))}
-	}, weights[0], weights[1], x))[0]
+	}, weights[0], weights[1], x)
+	if err != nil {
+		return nil, err
+	}
 
 	directions := slices.Collect(slices.Chunk(weights[0].Values(), t.Dimensions))
 	for i, sparsity := range t.Sparsities {
-		best := i*toyRestarts + vec.ArgMax(losses.Values()[i*toyRestarts:][:toyRestarts])
+		best := i*toyRestarts + vec.ArgMax(losses[0].Values()[i*toyRestarts:][:toyRestarts])
 		model := ToyModel{Sparsity: sparsity, Directions: directions[best*t.Features:][:t.Features]}
 		for _, direction := range model.Directions {
 			if vec.Norm(direction) > 0.5 {

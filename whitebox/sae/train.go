@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/yatbox/yatbox/data"
-	"github.com/yatbox/yatbox/internal/device"
+	"github.com/yatbox/yatbox/internal/memory"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -25,7 +25,8 @@ type Options struct {
 	L1 float64
 	// Tokens is how many activations to train on; a million unless set.
 	Tokens int
-	// Batch and Rate are Adam's; 512 and 0.003 unless set.
+	// Batch and Rate are Adam's; 512 and 0.003 unless set. Past 32,768 latents, the
+	// batch shrinks to keep a step's memory down.
 	Batch int
 	Rate  float64
 	Seed  uint64
@@ -35,7 +36,8 @@ type Options struct {
 
 func (o Options) resolved(width int) (Options, error) {
 	o.Latents, o.Tokens = cmp.Or(o.Latents, 8*width), cmp.Or(o.Tokens, 1_000_000)
-	o.Batch, o.Rate = cmp.Or(o.Batch, 512), cmp.Or(o.Rate, 0.003)
+	const mostScores = 1 << 24
+	o.Batch, o.Rate = cmp.Or(o.Batch, min(512, max(mostScores/max(o.Latents, 1)&^15, 16))), cmp.Or(o.Rate, 0.003)
 	if o.L1 == 0 {
 		o.K = cmp.Or(o.K, 16)
 	}
@@ -51,6 +53,10 @@ func (o Options) resolved(width int) (Options, error) {
 	case !(o.L1 >= 0 && o.Rate > 0):
 		return o, errors.New("l1 and the rate must be positive numbers")
 	}
+	// A step holds the weights and Adam's two moments before and after, a gradient, and a few sets of scores.
+	if err := memory.Check(fmt.Sprintf("training %d latents", o.Latents), 4*o.Latents*(7*2*width+6*o.Batch)); err != nil {
+		return o, fmt.Errorf("%w; use fewer", err)
+	}
 	return o, nil
 }
 
@@ -64,17 +70,24 @@ func (t *Trained) String() string { return t.Report.String() }
 
 // Train fits an SAE to a site of the model on the corpus's training split, going
 // round it as often as needed. Memory does not grow with the corpus or the tokens.
-func Train(ctx context.Context, model *yat.Model, corpus *data.Corpus, o Options) (_ *Trained, err error) {
-	defer device.Catch(&err)
-	const windowTokens, tokensPerLatent, mostHeldOut = 128, 4, 1024
+func Train(ctx context.Context, model *yat.Model, corpus *data.Corpus, o Options) (*Trained, error) {
+	const tokensPerLatent, mostHeldOut = 4, 1024
 	site := yat.FFNOutput.At(model.LastLayer())
 	if o.Site != nil {
 		site = *o.Site
 	}
-	device.Check(checkSite(model, site))
-	o = device.Must(o.resolved(model.Config().Width))
-	length := min(windowTokens, model.Config().Context) - len(model.Start())
-	heldOut := device.Must(corpus.ValidationWindows(length))
+	if err := checkSite(model, site); err != nil {
+		return nil, err
+	}
+	o, err := o.resolved(model.Config().Width)
+	if err != nil {
+		return nil, err
+	}
+	length := model.TextWindow()
+	heldOut, err := corpus.ValidationWindows(length)
+	if err != nil {
+		return nil, err
+	}
 	if len(corpus.Train) < tokensPerLatent*o.Latents {
 		return nil, fmt.Errorf("the text is too short: %d latents need %d training tokens, and it has %d; use more text or fewer latents",
 			o.Latents, tokensPerLatent*o.Latents, len(corpus.Train))
@@ -90,9 +103,20 @@ func Train(ctx context.Context, model *yat.Model, corpus *data.Corpus, o Options
 		err = model.Stream(ctx, site, slices.Values(windows), func(_ []int32, recorded *yat.Tensor) { vectors = append(vectors, recorded.Values()...) })
 		return vectors, err
 	}
-	memory := device.Must(Fit(ctx, device.Must(model.Runtime()), model.Config().Width, next, o))
-	s := &SAE{site, memory}
-	return &Trained{s, device.Must(Evaluate(ctx, model, s, heldOut[:min(len(heldOut), mostHeldOut)]))}, nil
+	runtime, err := model.Runtime()
+	if err != nil {
+		return nil, err
+	}
+	fitted, err := Fit(ctx, runtime, model.Config().Width, next, o)
+	if err != nil {
+		return nil, err
+	}
+	s := &SAE{site, fitted}
+	report, err := Evaluate(ctx, model, s, heldOut[:min(len(heldOut), mostHeldOut)])
+	if err != nil {
+		return nil, err
+	}
+	return &Trained{s, report}, nil
 }
 
 // A Source returns at least count fresh vectors, end to end.
@@ -100,40 +124,51 @@ type Source func(count int) ([]float32, error)
 
 // Fit fits an SAE's memory to any vectors of the given width. It takes them from
 // the source a buffer at a time, and shuffles each buffer.
-func Fit(ctx context.Context, runtime *yat.Runtime, width int, source Source, o Options) (_ yat.Memory, err error) {
-	defer device.Catch(&err)
+func Fit(ctx context.Context, runtime *yat.Runtime, width int, source Source, o Options) (yat.Memory, error) {
 	const bufferFloats = 8 << 20
-	o = device.Must(o.resolved(width))
+	o, err := o.resolved(width)
+	if err != nil {
+		return yat.Memory{}, err
+	}
 	steps := o.Tokens / o.Batch
 	stepsPerBuffer := min(max(bufferFloats/(width*o.Batch), 1), steps)
 	rng := rand.New(rand.NewPCG(o.Seed, 1))
 
+	if o.Progress != nil {
+		o.Progress(0, steps*o.Batch)
+	}
 	var f *fitter
 	batch := make([]float32, 0, o.Batch*width)
 	for step := 0; step < steps; {
-		vectors := device.Must(source(stepsPerBuffer * o.Batch))
+		vectors, err := source(stepsPerBuffer * o.Batch)
+		if err != nil {
+			return yat.Memory{}, err
+		}
 		if len(vectors)%width != 0 || len(vectors) < stepsPerBuffer*o.Batch*width {
 			return yat.Memory{}, fmt.Errorf("the source gave %d numbers, not %d vectors of width %d", len(vectors), stepsPerBuffer*o.Batch, width)
 		}
 		buffer := yat.NewTensor(vectors, len(vectors)/width, width)
 		if f == nil {
-			f = newFitter(runtime.Backend().Kind, o, whiteningOf(buffer), rng)
+			if f, err = newFitter(runtime.Backend().Kind, o, buffer, rng); err != nil {
+				return yat.Memory{}, err
+			}
 			defer f.close()
 		}
 		for rows := range slices.Chunk(rng.Perm(buffer.Rows()), o.Batch) {
 			if len(rows) < o.Batch || step == steps {
 				break
 			}
-			device.Check(ctx.Err())
 			batch = batch[:0]
 			for _, row := range rows {
 				batch = append(batch, buffer.Row(row)...)
 			}
-			f.step(batch, step, steps)
+			if err := cmp.Or(f.step(batch, step, steps), ctx.Err()); err != nil {
+				return yat.Memory{}, err
+			}
 			if step++; o.Progress != nil {
 				o.Progress(step*o.Batch, steps*o.Batch)
 			}
 		}
 	}
-	return f.memory(), nil
+	return f.memory()
 }

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"math"
 
+	"gonum.org/v1/gonum/blas"
+	"gonum.org/v1/gonum/blas/blas32"
 	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat"
 
@@ -21,7 +23,7 @@ type whitening struct {
 }
 
 // whiteningOf scales each principal direction by its variance to the power −strength/2.
-func whiteningOf(vectors *yat.Tensor) whitening {
+func whiteningOf(vectors *yat.Tensor) (whitening, error) {
 	const mostRows, floor = 16384, 1e-5
 	// At strength 1 the loss would weigh every direction alike, which explains less of the variance.
 	const strength = 0.25
@@ -38,7 +40,7 @@ func whiteningOf(vectors *yat.Tensor) whitening {
 	var eigen mat.EigenSym
 	stat.CovarianceMatrix(&covariance, linear.Dense(yat.Matrix(rows...)), nil)
 	if !(mat.Trace(&covariance) > 0) || !eigen.Factorize(&covariance, true) {
-		panic(errors.New("the activations don't vary, or are not finite, so there is nothing to learn; check the site and the text"))
+		return w, errors.New("the activations don't vary, or are not finite, so there is nothing to learn; check the site and the text")
 	}
 	variances := eigen.Values(nil)
 	scales, total := make([]float64, width), 0.0
@@ -52,16 +54,16 @@ func whiteningOf(vectors *yat.Tensor) whitening {
 	into.Apply(func(_, d int, v float64) float64 { return v * scales[d] * unit }, &directions)
 	outOf.Apply(func(d, _ int, v float64) float64 { return v / (scales[d] * unit) }, directions.T())
 	w.into, w.outOf = linear.Tensor(&into), linear.Tensor(&outOf)
-	return w
+	return w, nil
 }
 
 // folded turns a memory that works on whitened vectors into one that works on the
 // originals.
 func (w whitening) folded(m yat.Memory) yat.Memory {
 	product := func(a, b *yat.Tensor) *yat.Tensor {
-		var p mat.Dense
-		p.Mul(linear.Dense(a), linear.Dense(b))
-		return linear.Tensor(&p)
+		p := yat.Filled(0, a.Rows(), b.Shape()[1])
+		blas32.Gemm(blas.NoTrans, blas.NoTrans, 1, vec.Matrix(a.Values(), a.Rows()), vec.Matrix(b.Values(), b.Rows()), 0, vec.Matrix(p.Values(), p.Rows()))
+		return p
 	}
 	m.Keys, m.Values = product(w.into, m.Keys), product(m.Values, w.outOf)
 	m.KeyBias = m.KeyBias.Edited(func(bias []float32) { vec.AddScaled(bias, -1, product(yat.Matrix(w.mean), m.Keys).Values()) })
