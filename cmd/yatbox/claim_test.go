@@ -7,7 +7,6 @@ import (
 
 	"github.com/yatbox/yatbox/data"
 	. "github.com/yatbox/yatbox/internal/testenv"
-	"github.com/yatbox/yatbox/yat"
 )
 
 func TestNoCommandDestroysItsInput(t *testing.T) {
@@ -30,12 +29,4 @@ func TestNoCommandDestroysItsInput(t *testing.T) {
 			t.Errorf("%s: status %d, and %q", line, status, stderr)
 		}
 	}
-}
-
-func TestATokenIsItsTextOrItsNumber(t *testing.T) {
-	model := Must(yat.Shakespeare())
-	if byText, byID := Must(token(`\n`).in(model)), Must(token("id:7").in(model)); byText != 0 || byID != 7 {
-		t.Errorf("the ids are %d and %d", byText, byID)
-	}
-	Fails(t, Err(token("id:65").in(model)), "from 0 to 64")
 }

@@ -35,7 +35,11 @@ func (d diagnosis) String() string {
 }
 
 func (c *doctorCommand) Run(s *session) error {
-	must(backend.Open(s.backend, backend.Options{})).Finalize()
+	asked, err := backend.Open(s.backend, backend.Options{})
+	if err != nil {
+		return err
+	}
+	asked.Finalize()
 	var d diagnosis
 	for _, name := range backend.Names() {
 		started, err := backend.Open(name, backend.Options{})

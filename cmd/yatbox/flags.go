@@ -34,7 +34,7 @@ func (t token) in(model *yat.Model) (int32, error) {
 		return model.Token(typed(t).String())
 	}
 	id, err := strconv.ParseInt(number, 10, 32)
-	if size := model.Tokenizer().Size(); err != nil || id < 0 || int(id) >= size {
+	if size := model.Vocabulary(); err != nil || id < 0 || int(id) >= size {
 		return 0, fmt.Errorf("there is no token %s; ids run from 0 to %d", string(t), size-1)
 	}
 	return int32(id), nil

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"fmt"
+
 	"github.com/yatbox/yatbox/whitebox/sae"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -19,11 +21,25 @@ type saeCommand struct {
 }
 
 func (c *saeCommand) Run(s *session) error {
-	check(s.claimFolder(&c.Out, c.Force, sae.ConfigFile, sae.WeightsFile))
-	model := c.open(s)
-	trained := must(sae.Train(s.ctx, model, must(c.tokenized(s, model)), sae.Options{
+	if err := s.claimFolder(&c.Out, c.Force, sae.ConfigFile, sae.WeightsFile); err != nil {
+		return err
+	}
+	model, err := c.load(s)
+	if err != nil {
+		return err
+	}
+	corpus, err := c.tokenized(s, model)
+	if err != nil {
+		return err
+	}
+	trained, err := sae.Train(s.ctx, model, corpus, sae.Options{
 		Site: new(c.Site.At(c.in(model))), Latents: c.Latents.orZero(), K: c.K.orZero(), L1: c.L1,
 		Tokens: c.Tokens.orZero(), Seed: c.Seed, Progress: s.progress("token"),
-	}))
+	})
+	if err != nil && s.ctx.Err() != nil {
+		return fmt.Errorf("%w; no SAE was saved", err)
+	} else if err != nil {
+		return err
+	}
 	return s.print(trained, trained.Save(c.Out))
 }

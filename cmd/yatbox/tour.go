@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"strings"
 
@@ -33,7 +34,7 @@ type tour struct {
 	model *yat.Model
 }
 
-func (t tour) String() string {
+func (t *tour) String() string {
 	return fmt.Sprintf(`The model has %s.
 Each FFN is a memory: its output is a sum of values, each weighted by how well the input matches a key.
 
@@ -51,7 +52,7 @@ Each FFN is a memory: its output is a sum of values, each weighted by how well t
 
 %s
 
-4. Probe. The strongest slot fires harder on familiar text. Its mean weight:
+4. Probe. Does the strongest slot fire harder on familiar text? Its mean weight:
 
 %6.2f  on real text
 %6.2f  on random tokens
@@ -62,25 +63,62 @@ Next: yatbox train --corpus YOUR.txt --out my.safetensors, or yatbox --help.`,
 }
 
 func (c *tourCommand) Run(s *session) error {
-	const length, mostText = 128, 4096
-	model := c.open(s)
-	tokenizer, layer := model.Tokenizer(), model.LastLayer()
-	// known is what the model can read of a text, or else its first token.
-	known := func(text string) string { return cmp.Or(data.DropUnknown(tokenizer, text), tokenizer.Decode(0)) }
+	const mostText = 4096
 	text := data.Soliloquy
 	if c.Corpus != "" {
-		text = must(s.text(c.Corpus))
+		var err error
+		if text, err = s.text(c.Corpus); err != nil {
+			return err
+		}
 	}
-	text = known(strings.ToValidUTF8(text[:min(len(text), mostText)], ""))
-	prompt := known("ROMEO:\nWhat")
+	model, err := c.load(s)
+	if err != nil {
+		return err
+	}
+	t := &tour{model: model}
+	if err := t.explain(s.ctx); err != nil {
+		return err
+	}
+	return s.print(t, t.probe(s.ctx, strings.ToValidUTF8(text[:min(len(text), mostText)], "")))
+}
 
-	t := tour{model: model}
-	t.Read = must(whitebox.Writers(model, layer, known("\n"), 8, whitebox.ReadOptions{}))
-	t.Attribute = must(whitebox.Attribute(model, prompt))
-	slot, sampling := must(whitebox.Flooder(s.ctx, model, layer, known("\n"))).Slot, yat.Sampling{Tokens: 100, Temperature: 0.8}
-	t.Amplify = must(whitebox.Sweep(s.ctx, model, layer, slot, []float64{1, 10, 30, 100, 300, 1000}, prompt, sampling))
-	t.Takeover = must(whitebox.Takeover(model, slot, prompt))
-	peak := func(text string) float64 { return must(whitebox.Peak(s.ctx, model, layer, text)).Mean }
-	t.Peak.Text, t.Peak.Random, t.Peak.Repeated = peak(text), peak(data.RandomText(tokenizer, 4*length, 0)), peak(strings.Repeat(known("q"), length))
-	return s.print(t, nil)
+// known is what the model can read of a text, or else its first token.
+func (t *tour) known(text string) string {
+	return cmp.Or(data.DropUnknown(t.model.Tokenizer(), text), t.model.Tokenizer().Decode(0))
+}
+
+func (t *tour) explain(ctx context.Context) (err error) {
+	layer, prompt, newline := t.model.LastLayer(), t.known("ROMEO:\nWhat"), t.known("\n")
+	if t.Read, err = whitebox.Writers(t.model, layer, newline, 8, whitebox.ReadOptions{}); err != nil {
+		return err
+	}
+	if t.Attribute, err = whitebox.Attribute(t.model, prompt); err != nil {
+		return err
+	}
+	flooder, err := whitebox.Flooder(ctx, t.model, layer, newline)
+	if err != nil {
+		return err
+	}
+	gains, sampling := []float64{1, 10, 30, 100, 300, 1000}, yat.Sampling{Tokens: 100, Temperature: 0.8}
+	if t.Amplify, err = whitebox.Sweep(ctx, t.model, layer, flooder.Slot, gains, prompt, sampling); err != nil {
+		return err
+	}
+	t.Takeover, err = whitebox.Takeover(t.model, flooder.Slot, prompt)
+	return err
+}
+
+func (t *tour) probe(ctx context.Context, text string) error {
+	const length = 128
+	for mean, text := range map[*float64]string{
+		&t.Peak.Text:     t.known(text),
+		&t.Peak.Random:   data.RandomText(t.model.Tokenizer(), 4*length, 0),
+		&t.Peak.Repeated: strings.Repeat(t.known("q"), length),
+	} {
+		peaks, err := whitebox.Peak(ctx, t.model, t.model.LastLayer(), text)
+		if err != nil {
+			return err
+		}
+		*mean = peaks.Mean
+	}
+	return nil
 }
