@@ -12,16 +12,22 @@ import (
 	"github.com/janpfeifer/gonb/gonbui/widgets"
 )
 
+// keepKeys hides a slider's keys from JupyterLab, which would take them to move between cells.
+const keepKeys = `(slider => {
+	slider.addEventListener("click", () => slider.focus());
+	window.addEventListener("keydown", event => {
+		if (event.target === slider && /^(Arrow|Page|Home|End)/.test(event.key)) event.stopImmediatePropagation();
+	}, true);
+})(document.getElementById(%q))`
+
 // Slider shows a slider and what view returns for its value. It ends, and takes the slider
 // away, at its Done button, at Stop, or when left alone for limit, so that Run All ends too.
 func Slider(lowest, highest, start int, limit time.Duration, view func(value int) any) {
 	panel, controls := dom.CreateTransientDiv(), gonbui.UniqueId()
-	// Without the attribute, JupyterLab takes the arrow keys to move between cells.
-	dom.Append(panel, fmt.Sprintf(`<div id="%s" data-lm-suppress-shortcuts="true"></div>`, controls))
+	dom.Append(panel, fmt.Sprintf(`<div id="%s"></div>`, controls))
 	slider := widgets.Slider(lowest, highest, start).AppendTo(controls).Done()
 	moved, pressed := slider.Listen().LatestOnly(), widgets.Button("Done").AppendTo(controls).Done().Listen()
-	// Or a click gives the focus to the cell.
-	dom.TransientJavascript(fmt.Sprintf(`document.getElementById(%q).addEventListener("click", event => event.target.focus())`, slider.HtmlId()))
+	dom.TransientJavascript(fmt.Sprintf(keepKeys, slider.HtmlId()))
 
 	stopped, release := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer release()
