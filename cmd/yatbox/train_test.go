@@ -77,8 +77,8 @@ func TestBadSizesAreRefusedBeforeTraining(t *testing.T) {
 		"--heads 5":                     "don't divide",
 		"--layers 0":                    "--layers",
 		"--width 9223372036854775807":   "width",
-		"--context 5000":                "too short",
-		"--width 8192 --layers 16":      "GiB of memory",
+		"--context 2000":                "too short",
+		"--context 1000000":             "GiB of memory",
 		"--vocabulary 100":              "256",
 		"--vocabulary 50000":            "fill",
 		"--recipe prototype --ffn gelu": "only Yat keys",
@@ -99,4 +99,14 @@ func TestFarKeysShowNoPrototype(t *testing.T) {
 			t.Errorf("%s on the default model: %s%s", args[0], stdout, stderr)
 		}
 	}
+}
+
+func TestTrainingResumesOnceMemoriesAreForgotten(t *testing.T) {
+	inFolderWithPlay(t)
+	succeeds := func(args string) { object(t, "", strings.Fields(args+" --out m --backend go")...) }
+	succeeds("train --corpus play --width 16 --context 16 --steps 1")
+	succeeds("remember --model m --prompt To --text b --force")
+	trainingFails(t, "train --corpus play --out m --resume --steps 2", "forget its memories")
+	succeeds("forget --model m --force")
+	succeeds("train --corpus play --resume --steps 2")
 }

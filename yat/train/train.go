@@ -142,12 +142,14 @@ func (o Options) fresh(corpus *data.Corpus) (c checkpoint, err error) {
 	}
 	c = checkpoint{Recipe: cmp.Or(o.Recipe, Fast().For(config)), Seed: o.Seed, Corpus: corpus.Fingerprint()}
 	c.Recipe.Steps = cmp.Or(o.Steps, c.Recipe.Steps)
-	_, tooShort := corpus.ValidationWindows(config.Context)
-	if err := cmp.Or(c.Recipe.validate(config), tooShort); err != nil {
+	if err := c.Recipe.validate(config); err != nil {
 		return c, err
 	}
 	if err := memory.Check("training at this size", memoryFor(config, vocabulary, c.Recipe)); err != nil {
 		return c, fmt.Errorf("%w; choose a smaller width or context, or fewer layers or slots", err)
+	}
+	if _, err := corpus.ValidationWindows(config.Context); err != nil {
+		return c, err
 	}
 	if c.model, err = c.Recipe.Start.Model(config, corpus.Tokenizer, o.Seed); err != nil {
 		return c, err
