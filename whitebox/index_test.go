@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -44,15 +45,29 @@ func TestEffectsMatchTwoModelsLogits(t *testing.T) {
 }
 
 func TestTwoSamplesOfRealTextAgreeOnWhatMatters(t *testing.T) {
-	model, text := Must(yat.Shakespeare()), Must(data.ReadFile(Reference(t, "tinyshakespeare.txt")))
-	var samples [2]*whitebox.Catalogue
+	t.Run("built-in", func(t *testing.T) { compareSamples(t, Must(yat.Shakespeare())) })
+	if os.Getenv("YATBOX_SLOW") != "" {
+		t.Run("gpt2", func(t *testing.T) { compareSamples(t, GPT2(t)) })
+	}
+}
+
+// compareSamples measures the last layer on two samples of the default size that share no window.
+func compareSamples(t *testing.T, model *yat.Model) {
+	const windows = 32
+	tokens := Must(model.Tokenizer().Encode(Must(data.ReadFile(Reference(t, "tinyshakespeare.txt")))))
+	var samples [2]whitebox.Catalogue
 	var leaders []int
 	for i := range samples {
-		var spread strings.Builder // Every 128th window, so that the two share none.
-		for from := 64 * 128 * i; from+128 < len(text); from += 128 * 128 {
-			spread.WriteString(text[from:][:128])
+		index := Must(whitebox.NewIndex(model, whitebox.IndexOptions{Layers: []int{model.LastLayer()}}))
+		var sample [][]int32
+		for w := range windows {
+			sample = append(sample, tokens[(2*w+i)*len(tokens)/(2*windows):][:model.TextWindow()])
 		}
-		samples[i] = Must(whitebox.Contexts(t.Context(), model, 2, strings.NewReader(spread.String()), whitebox.ContextOptions{}))
+		if err := index.Add(t.Context(), sample...); err != nil {
+			t.Fatal(err)
+		}
+		Must(index.Measure(t.Context(), model.LastLayer(), nil, nil))
+		samples[i].Cards = Must(index.Tallies(model.LastLayer()))
 		for _, card := range samples[i].Ranked()[:10] {
 			leaders = append(leaders, card.Slot.Slot)
 		}
@@ -61,10 +76,10 @@ func TestTwoSamplesOfRealTextAgreeOnWhatMatters(t *testing.T) {
 	shared, within := 20-len(slices.Compact(leaders)), 0.0
 	for slot, a := range samples[0].Cards {
 		if b := samples[1].Cards[slot]; math.Abs(a.LossRise-b.LossRise) < 2*math.Hypot(a.LossError, b.LossError) {
-			within += 1.0 / 256
+			within += 1 / float64(len(samples[0].Cards))
 		}
 	}
-	t.Logf("samples of %d tokens share %d of their top ten; %.1f%% of the losses agree within two standard errors", samples[0].LossTokens, shared, 100*within)
+	t.Logf("samples of %d tokens share %d of their top ten; %.1f%% of the losses agree within two standard errors", samples[0].Cards[0].LossTokens, shared, 100*within)
 	if Near(t, "losses within two errors", within, 0.95, 0.04); shared < 7 {
 		t.Error("too few are shared")
 	}

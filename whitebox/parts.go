@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strconv"
 
-	"gonum.org/v1/gonum/stat"
-
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -109,7 +107,7 @@ func (p projection) rebuilt(kind yat.SiteKind, parts []Part) []Part {
 			read = p.before(kind)
 		}
 		original, latents := total(parts), p.run.at(yat.Slots.At(p.layer))[first:][:memory.Slots()]
-		scale, shift := restoring(memory, read)
+		scale, shift := memory.Restoring(read)
 		scaled := p
 		scaled.direction = make([]float32, len(read))
 		vec.AddScaled(scaled.direction, scale, p.direction)
@@ -135,15 +133,6 @@ func (p projection) rebuilt(kind yat.SiteKind, parts []Part) []Part {
 		read = next
 	}
 	return parts
-}
-
-// restoring is the scale and the shift that take an autoencoder's output back to the units of what it read.
-func restoring(memory yat.Memory, read []float32) (scale, shift float64) {
-	if !memory.Standardised {
-		return 1, 0
-	}
-	shift, scale = stat.MeanStdDev(vec.Convert[float64](read), nil)
-	return scale, shift
 }
 
 // before is the vector that the first autoencoder at a site reads.
