@@ -24,13 +24,14 @@ func Attention(a *whitebox.AttentionPatterns) *Figure {
 	if len(a.Heads) == 0 || len(a.Tokens) == 0 {
 		return &Figure{err: errors.New("there are no attention patterns to draw")}
 	}
-	title := "attention in " + quoteEnd(a.Text, a.Dropped > 0)
+	title := quoteEnd(a.Text, a.Dropped > 0)
 	if first, last := a.Heads[0], a.Heads[len(a.Heads)-1]; first.Layer != last.Layer && first.Head != last.Head {
 		return attentionOverview(title, a.Heads)
 	}
-	f, p := newFigure(Axes{Title: title + "\neach row looks at the columns; " + attentionScale})
+	f, p := newFigure(Axes{Title: title + "\nattention from each row to the columns; " + attentionScale})
+	p.Title.TextStyle.Font = sans(10)
 	p.HideAxes()
-	grid := panelGrid{columns: min(len(a.Heads), 3)}
+	grid := panelGrid{columns: min(int(math.Ceil(math.Sqrt(float64(len(a.Heads))))), 3)}
 	for _, head := range a.Heads {
 		grid.panels = append(grid.panels, headPanel(head, a.Tokens, grid.columns))
 	}
@@ -78,7 +79,8 @@ func shortQuote(token string, most int) string {
 }
 
 func attentionOverview(title string, heads []whitebox.HeadPattern) *Figure {
-	f, p := newFigure(Axes{Title: title, X: "head\nin each square a row looks at the columns; " + attentionScale, Y: "layer"})
+	f, p := newFigure(Axes{Title: title, X: "head\neach square is attention from the rows to the columns; " + attentionScale, Y: "layer"})
+	p.Title.TextStyle.Font = sans(10)
 	last := heads[len(heads)-1]
 	for _, head := range heads {
 		p.Add(patternSquare{head.Pattern, float64(head.Head) - 0.46, float64(last.Layer-head.Layer) - 0.46, 0.92})
