@@ -7,6 +7,7 @@ import (
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/whitebox/sae"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // encode FOLDER tokenizes a JSON list of texts from standard input, after a trip through a model file's header.
@@ -33,14 +34,10 @@ func encoded(tokenizer data.Tokenizer) fields {
 	return fields{"ids": ids, "decoded": decoded, "size": tokenizer.Size(), "special": tokenizer.Special()}
 }
 
-// logits MODEL gives the logits after each such text.
+// logits MODEL gives the logits after each row of ids from standard input.
 func logits(ctx context.Context, args []string) fields {
 	model := must(yat.Open(ctx, args[0]))
-	var rows []yat.Row
-	for _, text := range given[[]string]() {
-		rows = append(rows, yat.Row{Tokens: must(model.Encode(text))})
-	}
-	return fields{"logits": must(model.NextLogits(ctx, rows...)).Values()}
+	return fields{"logits": must(model.NextLogits(ctx, yat.Rows(given[[][]int32]()...)...)).Values()}
 }
 
 // latents SAE gives its input and its latents in the built-in model, on a speech.
@@ -52,4 +49,25 @@ func latents(ctx context.Context, args []string) fields {
 	}
 	substituted := must(sae.Substitute(model, s))
 	return fields{"inputs": run(model, s.Site), "slots": run(substituted, yat.Slots.At(s.Site.Layer)), "rebuilt": run(substituted, s.Site)}
+}
+
+// sites MODEL gives every site of layer 1, on a row of ids from standard input, and that layer's matrices.
+func sites(ctx context.Context, args []string) fields {
+	model, pass := must(yat.Open(ctx, args[0])), yat.Pass{Rows: yat.Rows(given[[]int32]())}
+	for _, kind := range nn.SiteKinds() {
+		pass.Record = append(pass.Record, kind.At(1))
+	}
+	weights := model.Weights()
+	block, ffn := weights.Blocks[1], weights.Blocks[1].Memories[0]
+	result := fields{
+		"Tokens": weights.Tokens.Values(), "Unembedding": weights.Unembedding.Values(),
+		"QKV": block.QKV.Weight.Values(), "Mix": block.Mix.Weight.Values(), "Keys": ffn.Keys.Values(), "Values": ffn.Values.Values(),
+	}
+	if ffn.Gates != nil {
+		result["Gates"] = ffn.Gates.Values()
+	}
+	for site, rows := range must(model.Run(ctx, pass)) {
+		result[string(site.Kind)] = rows[0].Values()
+	}
+	return result
 }

@@ -43,7 +43,7 @@ func bandwidth(context.Context, []string) fields {
 
 // generate MODEL PROMPT COUNT times greedy generation of one row.
 func generate(ctx context.Context, args []string) fields {
-	model, sampling := must(yat.Open(ctx, args[0])), yat.Sampling{Tokens: must(strconv.Atoi(args[2]))}
+	model, sampling := must(yat.Open(ctx, args[0])), yat.Sampling{Tokens: must(strconv.Atoi(args[2])), Endless: true}
 	var text string
 	result := warm(func() { text = must(model.Generate(ctx, args[1], sampling)) })
 	result["text"] = text
