@@ -62,3 +62,41 @@ func TestFactsAreKeyedAgainWhenWeightsMove(t *testing.T) {
 		t.Errorf("the slot fired in spite of the change, or does not now: %s", mended)
 	}
 }
+
+func TestEveryFamilyTakesFactsAndTexts(t *testing.T) {
+	for _, family := range Families {
+		model := TinyOf(family)
+		answer := Must(model.Tokenizer().Encode(" a"))
+		loss := func(m *yat.Model, prompt string) float32 {
+			row := append(Must(m.Encode(prompt)), answer[:len(answer)-1]...)
+			return Must(m.ScoreAnswers(t.Context(), yat.Rows(row), 0, [][]int32{answer}))[0].Loss[0]
+		}
+		r := Must(whitebox.RememberAll(t.Context(), model, []whitebox.Lesson{fact("town", "The {} is", " a"), {Context: "We had", Continuation: " a"}}))
+		for _, prompt := range []string{"The town is", "We had"} {
+			if was, is := loss(model, prompt), loss(r.Model, prompt); !(is < was) {
+				t.Errorf("%s: the loss after %q went from %g to %g", family, prompt, was, is)
+			}
+		}
+		if !fires(r.Model, r.Memories[0], "The town is") {
+			t.Errorf("%s: the slot does not fire", family)
+		}
+	}
+}
+
+func TestGPT2FollowsASubject(t *testing.T) {
+	model := GPT2(t)
+	r := Must(whitebox.RememberAll(t.Context(), model, []whitebox.Lesson{
+		{Context: "Bill Gates was born in", Continuation: "Ulan Bator"},
+		fact("Lionel Messi", "{} is a citizen of", "Japan"), fact("Lionel Messi", "{} plays the sport of", "ice hockey"),
+	}))
+	for prompt, want := range map[string]string{
+		"Bill Gates was born in": " Ulan Bator", "Lionel Messi plays the sport of": " ice hockey", "As you know, Lionel Messi is a citizen of": " Japan",
+	} {
+		if got := greedy(r.Model, prompt, len(Must(model.Tokenizer().Encode(want)))); got != want {
+			t.Errorf("after %q it says %q", prompt, got)
+		}
+	}
+	if fires(r.Model, r.Memories[1], "Lionel Richie met Cristiano Ronaldo") {
+		t.Error("the slot fires on other people")
+	}
+}

@@ -76,7 +76,7 @@ func Read(ctx context.Context, model *yat.Model, cues []Cue, sites ...yat.Site) 
 	for _, cue := range cues {
 		pass.Rows = append(pass.Rows, yat.Row{Tokens: cue.UpToSubject().Tokens})
 	}
-	return model.Run(ctx, pass)
+	return run(ctx, model, pass)
 }
 
 // An Outcome is how a model answers a cue.
@@ -98,7 +98,7 @@ func Ask(ctx context.Context, model *yat.Model, cues []Cue, progress func(done, 
 			}
 			rowOf[i], answers[i] = seen[key], cue.Answer
 		}
-		recording, err := model.Run(ctx, yat.Pass{Rows: rows, Record: []yat.Site{model.Output()}, LastOnly: Single(some)})
+		recording, err := run(ctx, model, yat.Pass{Rows: rows, Record: []yat.Site{model.Output()}, LastOnly: Single(some)})
 		if err != nil {
 			return nil, err
 		}

@@ -49,7 +49,7 @@ func (p *Prober) Prepare(ctx context.Context, cues []Cue) ([]Probe, error) {
 	for _, cue := range cues {
 		pass.Rows = append(pass.Rows, yat.Row{Tokens: cue.Tokens, Past: p.pasts[cue.pastKey()]})
 	}
-	recording, err := p.model.Run(ctx, pass)
+	recording, err := run(ctx, p.model, pass)
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +74,7 @@ func (p *Prober) addPasts(ctx context.Context, cues []Cue) error {
 	if keys == nil {
 		return nil
 	}
-	recording, err := p.model.Run(ctx, pass)
+	recording, err := run(ctx, p.model, pass)
 	if err != nil {
 		return err
 	}
@@ -95,45 +95,65 @@ type Trial struct {
 
 // Gradients returns the gradient of each trial's loss with respect to its shift.
 func (p *Prober) Gradients(ctx context.Context, trials []Trial) ([][]float32, error) {
-	back := yat.Backward{Pass: yat.Pass{From: p.site.Layer, Record: []yat.Site{p.site}}}
-	for _, trial := range trials {
-		for _, probe := range trial.Probes {
+	var rows []yat.Row
+	var uses []use
+	sums := make([][]float32, len(trials))
+	for i, trial := range trials {
+		sums[i] = make([]float32, len(trial.Shift))
+		for j, probe := range trial.Probes {
 			row := probe.row
 			for _, end := range probe.Ends {
 				row.Edits = append(row.Edits, yat.Edit{Site: p.site, Position: end, Shift: trial.Shift})
 			}
-			for position := len(row.Tokens) - probe.reads(); position < len(row.Tokens); position++ {
-				back.Places = append(back.Places, yat.Place{Row: len(back.Rows), Position: position})
-			}
-			back.Rows = append(back.Rows, row)
+			rows, uses = append(rows, row), append(uses, use{probe, func(logits [][]float32) { trial.Loss(j, logits) }, sums[i]})
+		}
+	}
+	for indices, batch := range alike(rows) {
+		some := make([]use, len(indices))
+		for i, index := range indices {
+			some[i] = uses[index]
+		}
+		if err := p.addGradients(ctx, batch, some); err != nil {
+			return nil, err
+		}
+	}
+	return sums, nil
+}
+
+// A use is a probe in a trial, with its share of the loss and the sum that its gradient joins.
+type use struct {
+	Probe
+	loss func(logits [][]float32)
+	sum  []float32
+}
+
+// addGradients takes a row for each use, and then any rows that only fill the batch.
+func (p *Prober) addGradients(ctx context.Context, rows []yat.Row, uses []use) error {
+	back := yat.Backward{Pass: yat.Pass{Rows: rows, From: p.site.Layer, Record: []yat.Site{p.site}}}
+	for i, row := range rows {
+		for position := len(row.Tokens) - uses[min(i, len(uses)-1)].reads(); position < len(row.Tokens); position++ {
+			back.Places = append(back.Places, yat.Place{Row: i, Position: position})
 		}
 	}
 	back.Metric = func(logits *yat.Tensor) *yat.Tensor {
 		return logits.Edited(func(values []float32) {
-			rows := slices.Collect(slices.Chunk(values, logits.Shape()[1]))
-			for _, trial := range trials {
-				for i, probe := range trial.Probes {
-					trial.Loss(i, rows[:probe.reads()])
-					rows = rows[probe.reads():]
-				}
+			places := slices.Collect(slices.Chunk(values, logits.Shape()[1]))
+			for _, u := range uses {
+				u.loss(places[:u.reads()])
+				places = places[u.reads():]
 			}
 		})
 	}
 	derivatives, err := yat.Gradients(ctx, p.model, back)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	byRow, sums := derivatives.Gradients[p.site], make([][]float32, len(trials))
-	for i, trial := range trials {
-		sums[i] = make([]float32, len(trial.Shift))
-		for j, probe := range trial.Probes {
-			for _, end := range probe.Ends {
-				vec.AddScaled(sums[i], 1, byRow[j].Row(end-probe.row.First()))
-			}
+	for i, u := range uses {
+		for _, end := range u.Ends {
+			vec.AddScaled(u.sum, 1, derivatives.Gradients[p.site][i].Row(end-u.row.First()))
 		}
-		byRow = byRow[len(trial.Probes):]
 	}
-	return sums, nil
+	return nil
 }
 
 func (p Probe) reads() int { return max(len(p.Answer), 1) }
