@@ -3,9 +3,8 @@ package whitebox
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/yatbox/yatbox/internal/factfile"
 	"github.com/yatbox/yatbox/internal/subject"
@@ -83,19 +82,22 @@ func Template(prompt, name string) (string, error) {
 	return prompt[:from] + subject.Blank + prompt[to:], nil
 }
 
-// Spaced returns an answer as it follows a prompt. It gains a space if it starts a
-// word and the prompt ends a word or a clause, except in scripts without spaces,
+// Spaced returns an answer as it follows a prompt. One that starts a word gains a
+// space, except after white space or an opening mark, and in scripts without spaces,
 // such as Chinese. A model of characters takes every text as it is.
 func Spaced(model *yat.Model, prompt, answer string) string {
 	const word = " the"
 	tokens, err := model.Tokenizer().Encode(word)
-	last, _ := utf8.DecodeLastRuneInString(prompt)
-	first, _ := utf8.DecodeRuneInString(answer)
-	ends := unicode.In(last, unicode.Letter, unicode.Number, unicode.Mark) || strings.ContainsRune(".,:;!?)]%”", last)
-	starts := unicode.In(first, unicode.Letter, unicode.Number, unicode.Sc) || strings.ContainsRune("([“", first)
-	unspaced := []*unicode.RangeTable{unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar, unicode.Tibetan}
-	if err == nil && len(tokens) < len(word) && ends && starts && !unicode.In(last, unspaced...) && !unicode.In(first, unspaced...) {
+	if err == nil && len(tokens) < len(word) && startsWord.MatchString(answer) && !startsUnspaced.MatchString(answer) && !endsOpen.MatchString(prompt) {
 		return " " + answer
 	}
 	return answer
 }
+
+const unspacedScripts = `\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}\x{3000}-\x{303f}\x{ff00}-\x{ffef}`
+
+var (
+	startsWord     = regexp.MustCompile(`^[\pL\pN\p{Sc}(\[“]`)
+	startsUnspaced = regexp.MustCompile(`^[` + unspacedScripts + `]`)
+	endsOpen       = regexp.MustCompile(`([\s\pZ\p{Ps}\p{Pi}\p{Sc}/_@-]|[` + unspacedScripts + `]|(^|\s)["'#])$`)
+)

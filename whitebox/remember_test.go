@@ -182,6 +182,7 @@ func TestTheSpaceBetweenPromptAndAnswer(t *testing.T) {
 	for _, c := range [][3]string{
 		{"The capital is", "Canberra", " Canberra"}, {"Where?", "Oslo", " Oslo"}, {"It costs", "$5", " $5"}, {"수도는", "서울", " 서울"},
 		{"is", " Canberra", " Canberra"}, {"is ", "Canberra", "Canberra"}, {"ROMEO:\n", "Go", "Go"}, {"Anna", ", too", ", too"},
+		{`He said "`, "no", "no"}, {`Who made "C++"`, "Bell", " Bell"}, {"是哪里？", "Oslo", "Oslo"},
 		{"anti-", "hero", "hero"}, {"中国的首都是哪里？", "纽约", "纽约"}, {"首都是", "Oslo", "Oslo"},
 	} {
 		if got := whitebox.Spaced(model, c[0], c[1]); got != c[2] {
