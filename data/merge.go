@@ -100,7 +100,7 @@ func (m *merger) addMerged(word string) {
 	m.symbols = m.symbols[:0]
 	for i := range len(word) {
 		id := m.byteIDs[word[i]]
-		if id == none && !(m.fuseUnknown && i > 0 && m.byteIDs[word[i-1]] == none) {
+		if fused := m.fuseUnknown && i > 0 && m.byteIDs[word[i-1]] == none; id == none && !fused {
 			id = m.unknown
 		}
 		if id != none {
