@@ -191,7 +191,7 @@ def edges(subject: Subject, embedded: Tensor, direction: Tensor, nodes: list[dic
     groups = {len(outputs): {"logit": final[0] @ direction}}
     for name, node, activation in zip(names, nodes, fired, strict=True):
         groups.setdefault(node["layer"], {})[name] = activation
-    found = {}
+    found: dict[str, Any] = {}
     for layer, targets in groups.items():
         values, seeds = torch.stack(list(targets.values())), torch.eye(len(targets))
         back = torch.autograd.grad(values, [embedded, *outputs[:layer]], seeds, retain_graph=True, is_grads_batched=True)
