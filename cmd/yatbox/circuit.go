@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"path/filepath"
 
 	"github.com/yatbox/yatbox/internal/outfile"
 	"github.com/yatbox/yatbox/whitebox/circuit"
@@ -198,7 +199,7 @@ func (c *graphCommand) Run(s *session) error {
 		return err
 	}
 	if c.Out != "" {
-		file, err := g.Neuronpedia(cmp.Or(c.Model, "yatbox"))
+		file, err := g.Neuronpedia(filepath.Base(cmp.Or(c.Model, "yatbox")))
 		if err != nil {
 			return err
 		}
@@ -223,13 +224,10 @@ func (c *graphCommand) request(s *session, model *yat.Model) (r circuit.GraphReq
 			return r, err
 		}
 	}
-	if c.Corpus == "" {
-		return r, nil
+	if c.Corpus != "" {
+		if r.Text, err = s.text(c.Corpus); err == nil && r.Text == "" {
+			err = errors.New("the corpus is empty; give a few hundred words")
+		}
 	}
-	text, err := s.text(c.Corpus)
-	if err != nil {
-		return r, err
-	}
-	r.Means, err = circuit.MeansOn(s.ctx, model, text)
 	return r, err
 }

@@ -34,8 +34,10 @@ type GraphRequest struct {
 	Nodes int `json:"nodes,omitempty"`
 	// Method chooses the nodes. Edges are always those of the linear copy.
 	Method Method `json:"method,omitempty"`
-	// Means are the baseline; [OrdinaryMeans] if nil. Pass them to spare that work.
-	Means Means `json:"-"`
+	// The baseline is Means or, if they are nil, [MeansOn] Text or else [OrdinaryMeans].
+	// Those are much of the work, so pass Means to draw several graphs.
+	Means Means  `json:"-"`
+	Text  string `json:"-"`
 }
 
 // A Kind says what a [GraphNode] is.
@@ -133,10 +135,8 @@ func Graph(ctx context.Context, model *yat.Model, r GraphRequest) (*AttributionG
 	if err := run.backward(ctx, method); err != nil {
 		return nil, err
 	}
-	if run.means = r.Means; r.Means == nil {
-		if run.means, err = OrdinaryMeans(ctx, model); err != nil {
-			return nil, err
-		}
+	if run.means, err = r.means(ctx, model); err != nil {
+		return nil, err
 	}
 	g := &AttributionGraph{Prompt: r.Prompt, Tokens: tokensOf(model, run.tokens), Answer: run.answer, Method: method}
 	g.addNodes(run, nodes)

@@ -60,6 +60,10 @@ func TestEdgesChainToRelevance(t *testing.T) {
 		if strings.HasSuffix(t.Name(), "crowded") {
 			return // Relevance also passes through an autoencoder's error, which is no node.
 		}
+		tolerance := 2e-4
+		if strings.HasSuffix(t.Name(), "remembered") {
+			tolerance = 2e-3 // At its key, the kernel's distance is a difference of large float32 terms.
+		}
 		run := Must(GraphRequest{Prompt: "To b", Versus: "a"}.newRun(model))
 		if run.means = briefMeans(t, model); run.backward(t.Context(), Relevance) != nil {
 			t.Fatal("no backward pass")
@@ -78,7 +82,7 @@ func TestEdgesChainToRelevance(t *testing.T) {
 			if n.Kind == SlotNode {
 				want = n.Activation * relevance(n)
 			}
-			Near(t, "the effect of "+n.ID, sum, want, 2e-4*max(1, math.Abs(want)))
+			Near(t, "the effect of "+n.ID, sum, want, tolerance*max(1, math.Abs(want)))
 		}
 	})
 }
@@ -92,7 +96,7 @@ func TestEdgesNameTheirHeads(t *testing.T) {
 		}
 		model = Must(model.WithWeights(weights))
 		g := Must(Graph(t.Context(), model, GraphRequest{Prompt: prompt, Nodes: 40, Means: briefMeans(t, model)}))
-		direct, standardised := map[string]float64{}, strings.HasSuffix(t.Name(), "crowded")
+		direct := map[string]float64{}
 		for _, part := range Must(whitebox.Attribute(model, prompt)).Parts {
 			direct[fmt.Sprint(part.Source, part.Layer, part.Index)] = part.Value
 		}
@@ -104,7 +108,7 @@ func TestEdgesNameTheirHeads(t *testing.T) {
 				}
 			}
 			Near(t, fmt.Sprint("the parts of ", edge), sum, edge.Weight, 1e-4)
-			if n := g.Node(edge.Source); !standardised && edge.Target == g.Nodes[0].ID && n.Position == len(g.Tokens)-1 {
+			if n := g.Node(edge.Source); edge.Target == g.Nodes[0].ID && n.Position == len(g.Tokens)-1 {
 				Near(t, fmt.Sprint("the direct part of ", edge), edge.Direct, direct[fmt.Sprint(whitebox.Source(n.Kind), max(n.Layer, 0), n.Slot)], 1e-4)
 			}
 		}
@@ -140,7 +144,7 @@ func TestARememberedAnswerComesFromItsSlot(t *testing.T) {
 	}
 }
 
-func TestMeansLeaveOutTheStartToken(t *testing.T) {
+func TestMeansLeaveOutTheStartTokenAndCoverTheText(t *testing.T) {
 	model := TinyGPT2()
 	text := data.Soliloquy[:200]
 	tokens, want := Must(model.Tokenizer().Encode(text)), make([]float32, model.Slots(1))
@@ -150,6 +154,10 @@ func TestMeansLeaveOutTheStartToken(t *testing.T) {
 		}
 	})
 	AllNear(t, "the means", Must(MeansOn(t.Context(), model, text))[1], Must(want, err), 1e-5)
+
+	letters := Tiny(yat.GELU, 1)
+	halves := func(windows int) string { return strings.Repeat("a", 32*windows) + strings.Repeat("b", 32*windows) }
+	AllNear(t, "the means of a long text", Must(MeansOn(t.Context(), letters, halves(500)))[1], Must(MeansOn(t.Context(), letters, halves(1)))[1], 1e-5)
 }
 
 func TestBadGraphsAreRefused(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 
 	. "github.com/yatbox/yatbox/internal/testenv"
 	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/nn"
 )
@@ -65,6 +66,7 @@ func eachModel(t *testing.T, test func(t *testing.T, model *yat.Model)) {
 		"crowded": crowded(), "nearest": with(Tiny(yat.ReLU, 1), 1, nearest),
 		"rebuilt": with(Tiny(yat.SwiGLU, 1), 0, autoencoder(yat.FFNOutput, yat.ReLU, false, false), autoencoder(yat.Residual, yat.Sparse, false, false)),
 	}
+	models["remembered"] = Must(whitebox.Remember(Tiny(yat.Yat, 1), "To", " be, k")).Model
 	for _, kind := range yat.FFNKinds() {
 		models[string(kind)] = Tiny(kind, 1)
 	}

@@ -30,7 +30,8 @@ func OrdinaryMeans(ctx context.Context, model *yat.Model) (Means, error) {
 	return MeansOn(ctx, model, own)
 }
 
-// MeansOn measures each slot's mean on a text, the start token left out.
+// MeansOn measures each slot's mean on a text, the start token left out. Of a long
+// text it reads 16 windows, evenly spread.
 func MeansOn(ctx context.Context, model *yat.Model, text string) (Means, error) {
 	tokens, err := model.Tokenizer().Encode(text)
 	if err != nil {
@@ -43,9 +44,14 @@ func MeansOn(ctx context.Context, model *yat.Model, text string) (Means, error) 
 	for layer := range means {
 		means[layer] = make([]float32, model.Slots(layer))
 	}
-	for some := range slices.Chunk(tokens, 4*model.TextWindow()) {
+	windows, count := slices.Collect(slices.Chunk(tokens, model.TextWindow())), 0
+	for i := range min(len(windows), 16) {
+		windows[i] = windows[max(i, i*len(windows)/16)]
+		count += len(windows[i])
+	}
+	for some := range slices.Chunk(windows[:min(len(windows), 16)], 4) {
 		pass := yat.Pass{Record: everyLayer(len(means), yat.Slots)}
-		for window := range slices.Chunk(some, model.TextWindow()) {
+		for _, window := range some {
 			pass.Rows = append(pass.Rows, yat.Row{Tokens: slices.Concat(start, window)})
 		}
 		recording, err := model.Run(ctx, pass)
@@ -55,12 +61,22 @@ func MeansOn(ctx context.Context, model *yat.Model, text string) (Means, error) 
 		for site, rows := range recording {
 			for _, row := range rows {
 				for position := len(start); position < row.Rows(); position++ {
-					vec.AddScaled(means[site.Layer], 1/float64(len(tokens)), row.Row(position))
+					vec.AddScaled(means[site.Layer], 1/float64(count), row.Row(position))
 				}
 			}
 		}
 	}
 	return means, nil
+}
+
+func (r GraphRequest) means(ctx context.Context, model *yat.Model) (Means, error) {
+	switch {
+	case r.Means != nil:
+		return r.Means, nil
+	case r.Text != "":
+		return MeansOn(ctx, model, r.Text)
+	}
+	return OrdinaryMeans(ctx, model)
 }
 
 func (m Means) check(model *yat.Model) error {
