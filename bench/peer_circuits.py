@@ -21,7 +21,9 @@ ORDINARY = Path(__file__).parent.parent / "whitebox" / "circuit" / "ordinary.txt
 NODES, REMOVED, WINDOW = 150, 20, 127
 
 
-def frozen_attention(_: Any, q: Tensor, k: Tensor, v: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, None]:
+def frozen_attention(
+    _: object, q: Tensor, k: Tensor, v: Tensor, *args: object, **kwargs: object
+) -> tuple[Tensor, None]:
     k, v = (x.repeat_interleave(q.shape[1] // x.shape[1], 1) for x in (k, v))
     scores = q.detach() @ k.detach().mT / q.shape[-1] ** 0.5
     future = torch.ones_like(scores, dtype=torch.bool).triu(1)
@@ -46,13 +48,14 @@ class Subject:
         self.written: Callable[[Tensor], Tensor] = lambda output: output
         for layer, mlp in enumerate(self.mlps):
             mlp.forward = partial(self.mlp, layer)
-        for module in self.model.modules():
+        for path, module in self.model.named_modules():
             if type(module).__name__.endswith("Norm"):
-                module.forward = partial(self.norm, module, module.forward)
+                module.forward = partial(self.norm, path, module.forward)
 
-    def norm(self, module: Any, plain: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    def norm(self, name: str, plain: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
         if not self.frozen:
             return plain(x)
+        module = self.model.get_submodule(name)
         x, epsilon = (x, module.variance_epsilon) if self.gated else (x - x.mean(-1, keepdim=True), module.eps)
         scaled: Tensor = x * (x.detach().square().mean(-1, keepdim=True) + epsilon).rsqrt() * module.weight
         return scaled if self.gated else scaled + module.bias
@@ -90,7 +93,9 @@ class Subject:
         return list(self.tokenizer.encode(text, add_special_tokens=False))
 
     def embed(self, rows: list[list[int]]) -> Tensor:
-        embedded: Tensor = self.body.get_input_embeddings()(torch.tensor([[self.tokenizer.bos_token_id, *r] for r in rows]))
+        embedded: Tensor = self.body.get_input_embeddings()(
+            torch.tensor([[self.tokenizer.bos_token_id, *r] for r in rows])
+        )
         return embedded
 
     def run(self, embedded: Tensor, edit: Callable[[int, Tensor], Tensor] | None = None) -> tuple[Tensor, list[Tensor]]:
@@ -194,7 +199,9 @@ def edges(subject: Subject, embedded: Tensor, direction: Tensor, nodes: list[dic
     found: dict[str, Any] = {}
     for layer, targets in groups.items():
         values, seeds = torch.stack(list(targets.values())), torch.eye(len(targets))
-        back = torch.autograd.grad(values, [embedded, *outputs[:layer]], seeds, retain_graph=True, is_grads_batched=True)
+        back = torch.autograd.grad(
+            values, [embedded, *outputs[:layer]], seeds, retain_graph=True, is_grads_batched=True
+        )
         stream, below = torch.stack(back)[:, :, 0], layers < layer  # [1 + layer, targets, T, D]
         weights = torch.einsum("sbd,sd->bs", stream[layers[below] + 1, :, positions[below]], writes[below])
         sources = [name for name, is_below in zip(names, below.tolist(), strict=True) if is_below]

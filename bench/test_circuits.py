@@ -31,7 +31,9 @@ def scores(nodes):
 def test_graph(model):
     ours, theirs = yatbox("graph", "--model", model, "--prompt", PROMPT), peer("circuits", "graph", model, PROMPT)
     agree("scores", scores(ours["nodes"]), scores(theirs["nodes"]))
-    names = {n["id"]: {"logit": "logit", "embedding": f"E_{n['position']}"}.get(n["kind"], n["id"]) for n in ours["nodes"]}
+    names = {
+        n["id"]: {"logit": "logit", "embedding": f"E_{n['position']}"}.get(n["kind"], n["id"]) for n in ours["nodes"]
+    }
     edges = {(names[e["source"]], names[e["target"]]): e["weight"] for e in ours["edges"]}
     assert len(edges) > 1000
     agree("edges", edges, {(s, t): weight for t, into in theirs["edges"].items() for s, weight in into.items()})

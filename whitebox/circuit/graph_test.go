@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,20 +19,24 @@ import (
 
 const prompt = "To be,"
 
-func briefMeans(t *testing.T, model *yat.Model) Means {
-	return Must(MeansOn(t.Context(), model, "to suffer"))
+// madeUpMeans spare a compilation. They only decide which slots a graph has.
+func madeUpMeans(model *yat.Model) (means Means) {
+	for layer := range model.Config().Layers {
+		means = append(means, vec.Normal(rand.New(rand.NewPCG(1, 1)), model.Slots(layer), 0.1))
+	}
+	return means
 }
 
 func checkSums(t *testing.T, model *yat.Model, g *AttributionGraph) {
 	t.Helper()
+	fired := Must(model.Run(t.Context(), yat.Pass{Rows: yat.Rows(Must(model.Encode(g.Prompt))), Record: everyLayer(2, yat.Slots)}))
 	for _, n := range g.Nodes {
 		sum := n.Remainder
 		for _, edge := range g.Into(n.ID) {
 			sum += edge.Weight
 		}
 		if n.Kind == SlotNode {
-			fired := recorded(t, model, g.Prompt, yat.Slots.At(n.Layer)).Row(n.Position)[n.Slot]
-			Near(t, "what enters "+n.ID, sum, float64(fired), 2e-4*max(1, math.Abs(sum)))
+			Near(t, "what enters "+n.ID, sum, float64(fired[yat.Slots.At(n.Layer)][0].Row(n.Position)[n.Slot]), 2e-4*max(1, math.Abs(sum)))
 		}
 	}
 	if !(g.Error < 2e-4 && g.Explained > 0 && g.Explained < 1+1e-9) {
@@ -41,16 +46,24 @@ func checkSums(t *testing.T, model *yat.Model, g *AttributionGraph) {
 
 func TestEdgesAndRemainderSumToTheActivation(t *testing.T) {
 	eachModel(t, func(t *testing.T, model *yat.Model) {
-		r := GraphRequest{Prompt: prompt, Nodes: 60, Means: briefMeans(t, model)}
+		r := GraphRequest{Prompt: prompt, Nodes: 60, Means: madeUpMeans(model)}
 		g := Must(Graph(t.Context(), model, r))
 		checkSums(t, model, g)
 		logits := Next(model, prompt)
 		Near(t, "the logit", g.Nodes[0].Activation, float64(logits[g.TokenID])-vec.Mean(logits), 1e-4)
-
-		top := slices.MaxFunc(g.Slots(), func(a, b Node) int { return (a.Layer-b.Layer)*1000 + a.Slot - b.Slot })
-		r.Slot, r.Method = new(top.Unit()), Gradient
-		checkSums(t, model, Must(Graph(t.Context(), model, r)))
 	})
+}
+
+func TestAGraphOfASlotSumsToIt(t *testing.T) {
+	for method, model := range map[Method]*yat.Model{Relevance: crowded(), Gradient: TinyOf("gpt_neox")} {
+		r := GraphRequest{Prompt: prompt, Nodes: 60, Means: madeUpMeans(model)}
+		last := slices.MaxFunc(Must(Graph(t.Context(), model, r)).Slots(), func(a, b Node) int { return (a.Layer-b.Layer)*1000 + a.Slot - b.Slot })
+		r.Slot, r.Method = new(last.Unit()), method
+		g := Must(Graph(t.Context(), model, r))
+		if checkSums(t, model, g); g.Nodes[0].Name() != last.Name() || g.Check.Before != g.Nodes[0].Activation || g.Check.After == g.Check.Before {
+			t.Errorf("the graph of %s has the target %v, and the check %v", last.Name(), g.Nodes[0], g.Check)
+		}
+	}
 }
 
 // With every slot in the graph, a source's edges times their targets' relevance must
@@ -65,7 +78,7 @@ func TestEdgesChainToRelevance(t *testing.T) {
 			tolerance = 2e-3 // At its key, the kernel's distance is a difference of large float32 terms.
 		}
 		run := Must(GraphRequest{Prompt: "To b", Versus: "a"}.newRun(model))
-		if run.means = briefMeans(t, model); run.backward(t.Context(), Relevance) != nil {
+		if run.means = madeUpMeans(model); run.backward(t.Context(), Relevance) != nil {
 			t.Fatal("no backward pass")
 		}
 		g := &AttributionGraph{Tokens: tokensOf(model, run.tokens)}
@@ -95,7 +108,7 @@ func TestEdgesNameTheirHeads(t *testing.T) {
 			*mix = (*mix).Edited(func(values []float32) { clear(values[:min(layer, 2)*width]); clear(values[min(layer+1, 2)*width:]) })
 		}
 		model = Must(model.WithWeights(weights))
-		g := Must(Graph(t.Context(), model, GraphRequest{Prompt: prompt, Nodes: 40, Means: briefMeans(t, model)}))
+		g := Must(Graph(t.Context(), model, GraphRequest{Prompt: prompt, Nodes: 40, Means: madeUpMeans(model)}))
 		direct := map[string]float64{}
 		for _, part := range Must(whitebox.Attribute(model, prompt)).Parts {
 			direct[fmt.Sprint(part.Source, part.Layer, part.Index)] = part.Value
@@ -117,7 +130,7 @@ func TestEdgesNameTheirHeads(t *testing.T) {
 
 func TestTheCheckReallyHoldsNodes(t *testing.T) {
 	model := TinyGPT2()
-	means := briefMeans(t, model)
+	means := madeUpMeans(model)
 	g := Must(Graph(t.Context(), model, GraphRequest{Prompt: prompt, Token: "a", Versus: "b", Means: means}))
 	row := yat.Row{Tokens: Must(model.Encode(prompt))}
 	for _, n := range g.Slots() {
@@ -182,7 +195,7 @@ func TestBadGraphsAreRefused(t *testing.T) {
 
 func TestTheGraphFileIsNeuronpedias(t *testing.T) {
 	model := TinyGPT2()
-	g := Must(Graph(t.Context(), model, GraphRequest{Prompt: prompt, Nodes: 20, Means: briefMeans(t, model)}))
+	g := Must(Graph(t.Context(), model, GraphRequest{Prompt: prompt, Nodes: 20, Means: madeUpMeans(model)}))
 	var file struct {
 		Metadata, QParams map[string]any
 		Nodes             []map[string]any

@@ -87,12 +87,12 @@ func (t *trial) only(ctx context.Context, nodes []Node) ([]float64, error) {
 				scale, shift := make([]float32, t.slim.Slots(layer)), append(make([]float32, slim), mean[own:]...)
 				shift[slim-t.means.length+at] = 1
 				for _, slot := range free[site][at] {
-					if t.means.in(len(row.Tokens), at) != position {
-						break // This position lies before the frame.
-					} else if slot < own {
+					switch {
+					case t.means.in(len(row.Tokens), at) != position: // It lies before the frame.
+					case slot < own:
 						index := slices.Index(kept, slot)
 						scale[index], shift[index] = 1, -mean[slot] // The constant has its mean.
-					} else {
+					default:
 						scale[slot-own+slim], shift[slot-own+slim] = 1, 0
 					}
 				}
