@@ -47,9 +47,6 @@ type modelFlags struct {
 	BOS   *bool    `help:"Put the model's start token before each text; --bos=false leaves it out."`
 }
 
-// open is [modelFlags.load] for a command that ends at its first error.
-func (f modelFlags) open(s *session) *yat.Model { return must(f.load(s)) }
-
 // load opens the model while the backend starts.
 func (f modelFlags) load(s *session) (*yat.Model, error) {
 	var starting errgroup.Group

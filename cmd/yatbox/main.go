@@ -17,7 +17,6 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/yatbox/yatbox/data"
-	"github.com/yatbox/yatbox/internal/device"
 	"github.com/yatbox/yatbox/yat/backend"
 )
 
@@ -50,7 +49,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	defer s.close()
 	command, err := s.parse(args)
 	if command != nil {
-		err = execute(command, s)
+		err = command.Run(s)
 	}
 	if err == nil {
 		return 0
@@ -100,13 +99,3 @@ func version() string {
 	}
 	return fmt.Sprintf("yatbox %s, %s, %s/%s", release, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }
-
-// execute runs a command, which ends at the first error given to must or check.
-func execute(command *kong.Context, s *session) (err error) {
-	defer device.Catch(&err)
-	return command.Run(s)
-}
-
-func must[T any](value T, err error) T { return device.Must(value, err) }
-
-func check(err error) { device.Check(err) }
