@@ -34,10 +34,14 @@ func padded(n, digits int) int {
 
 // paddedLength is finer where wasted positions would cost more than compiling.
 func (m Model) paddedLength(length, rows int) int {
-	if m.wide() && (rows > 1 || length > 128) {
-		return min(padded(max(length, 4), 2), m.Config.Context)
+	least, digits := 16, 1
+	switch {
+	case m.wide() && rows >= 32:
+		least, digits = 1, 2
+	case m.wide() && (rows > 1 || length > 128):
+		least, digits = 4, 2
 	}
-	return min(padded(max(length, 16), 1), m.Config.Context)
+	return min(padded(max(length, least), digits), m.Config.Context)
 }
 
 // eachBatch groups the chosen rows by length into batches of even size, and calls
