@@ -30,17 +30,19 @@ func withSAE(model *yat.Model, site yat.Site, kind yat.Kind) *yat.Model {
 	}}))
 }
 
-// eachModel runs a law on every kind of memory. The slot is one of that kind, in
+// eachModel runs a law on every kind of memory, and every family of model. The slot is one of that kind, in
 // the last layer, and fires after prompt.
 func eachModel(t *testing.T, law func(t *testing.T, model *yat.Model, slot int)) {
 	models := map[string]*yat.Model{
-		"gpt2":          TinyGPT2(),
 		"remembered":    Must(whitebox.Remember(Tiny(yat.GELU, 1), prompt, "k")).Model,
 		"sae on ffn":    withSAE(Tiny(yat.Yat, 1), yat.FFNOutput.At(1), yat.Sparse),
 		"sae on stream": withSAE(withSAE(Tiny(yat.Yat, 1), yat.Residual.At(0), yat.ReLU), yat.Residual.At(1), yat.JumpReLU),
 	}
 	for _, kind := range yat.FFNKinds() {
 		models[string(kind)] = Tiny(kind, 1)
+	}
+	for _, family := range Families {
+		models[family] = TinyOf(family)
 	}
 	for name, model := range models {
 		t.Run(name, func(t *testing.T) {
