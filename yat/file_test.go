@@ -54,6 +54,21 @@ func TestVersion1FilesStillOpen(t *testing.T) {
 	}
 }
 
+// The release of version 1 made the patch, and gave the logit.
+func TestAVersion1PatchOfAPretrainedModel(t *testing.T) {
+	patched := Must(TinyGPT2().WithPatch(Must(yat.LoadPatch("testdata/v1-gpt2-patch.safetensors"))))
+	Near(t, "logit", float64(Next(patched, "Anna is")[Must(patched.Token(" the"))]), 2.76164, 1e-4)
+}
+
+// The file is the tiny Qwen3 with a remembered text and a fact, and must never be written again.
+func TestVersion2ModelStillOpens(t *testing.T) {
+	model := Must(yat.Load("testdata/v2-model.safetensors"))
+	if got := Must(model.Generate(t.Context(), "To be", yat.Sampling{Tokens: 1})); got != " the" {
+		t.Errorf("its remembered text gives %q", got)
+	}
+	matchesTransformers(t, "qwen3", Must(whitebox.Forget(model)))
+}
+
 func TestDamagedFiles(t *testing.T) {
 	good := string(Must(os.ReadFile(saved(t, Tiny(yat.Yat, 1).Save))))
 	load := func(content string) error { return Err(yat.Load(File(t, "m.safetensors", content))) }
