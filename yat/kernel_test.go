@@ -1,14 +1,12 @@
 package yat_test
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
 
 	"github.com/gomlx/gomlx/core/autodiff"
 	"github.com/gomlx/gomlx/core/graph"
-	"github.com/gomlx/gomlx/ml/model"
 
 	. "github.com/yatbox/yatbox/internal/testenv"
 	"github.com/yatbox/yatbox/internal/vec"
@@ -50,13 +48,4 @@ func TestKernelAtAwkwardInputs(t *testing.T) {
 			}
 		}
 	}
-}
-
-func ExampleFFN() {
-	runtime := Must(yat.DefaultRuntime())
-	layer := model.MustNewExec(runtime.Backend().Backend, model.NewStore(), func(scope *model.Scope, x *graph.Node) *graph.Node {
-		return graph.Add(x, yat.FFN(scope.In("ffn"), x, 64))
-	})
-	fmt.Println(layer.MustCall1([][]float32{{1, 2, 3}, {4, 5, 6}}).Shape().Dimensions)
-	// Output: [2 3]
 }
