@@ -2,6 +2,8 @@ module github.com/yatbox/yatbox
 
 go 1.27.3
 
+ignore node_modules
+
 require (
 	github.com/KimMachineGun/automemlimit v1.0.2
 	github.com/alecthomas/kong v1.17.0
@@ -10,6 +12,7 @@ require (
 	github.com/gomlx/compute v0.1.47
 	github.com/gomlx/go-xla v0.4.47
 	github.com/gomlx/gomlx v0.28.52
+	github.com/hashicorp/golang-lru/v2 v2.0.7
 	github.com/janpfeifer/gonb v0.11.5
 	github.com/natefinch/atomic v1.0.1
 	github.com/nlpodyssey/safetensors v0.0.0-20250209183917-bfb01cc25f7c
