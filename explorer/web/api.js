@@ -1,0 +1,52 @@
+// Calls the server; docs/explorer.md describes its API.
+
+const token = new URLSearchParams(location.search).get("token") ?? "";
+
+/**
+ * Sends a request, and throws the server's own words if it is refused.
+ * @param {string} name
+ * @param {object} request
+ * @param {AbortSignal} [signal]
+ */
+export async function send(name, request, signal) {
+  const headers = { Authorization: `Bearer ${token}`, "Content-Type": "application/json" };
+  const response = await fetch(`api/${name}`, { method: "POST", headers, body: JSON.stringify(request), signal }).catch(
+    (cause) => {
+      throw new Error("the server does not answer; is yatbox serve still running?", { cause });
+    },
+  );
+  if (!response.ok) throw new Error((await response.json()).error);
+  return response;
+}
+
+/**
+ * @template {keyof import("./types.js").Results} Name
+ * @param {Name} name
+ * @param {object} request
+ * @param {AbortSignal} [signal]
+ * @returns {Promise<import("./types.js").Results[Name]>}
+ */
+export async function call(name, request, signal) {
+  return (await send(name, request, signal)).json();
+}
+
+/**
+ * Yields generated text as it is written.
+ * @param {object} request
+ * @param {AbortSignal} signal
+ * @returns {AsyncGenerator<string>}
+ */
+export async function* generate(request, signal) {
+  const response = await send("generate", { ...request, stream: true }, signal);
+  const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
+  let unfinished = "";
+  for (let read = await reader?.read(); read?.value; read = await reader?.read()) {
+    const lines = (unfinished + read.value).split("\n");
+    unfinished = lines.pop() ?? "";
+    for (const line of lines) {
+      const { text, error } = JSON.parse(line);
+      if (error) throw new Error(error);
+      yield text;
+    }
+  }
+}

@@ -1,0 +1,52 @@
+// How numbers and tokens are written.
+
+/** @param {number} value */
+export const count = (value) => value.toLocaleString("en");
+
+/** @param {number} value */
+export const fixed = (value, digits = 2) => value.toFixed(digits).replace("-", "−");
+
+/** @param {number} value */
+export const signed = (value, digits = 2) => (value < 0 ? "−" : "+") + Math.abs(value).toFixed(digits);
+
+/** @param {number} share */
+export function percent(share) {
+  if (share > 0 && share < 0.0005) return "<0.1%";
+  return `${fixed(100 * share, 1)}%`;
+}
+
+/**
+ * Text with what a browser would hide or obey spelled out, and newlines and tabs marked.
+ * @param {string} text
+ */
+export function visible(text) {
+  return text
+    .replaceAll("\n", "↵")
+    .replaceAll("\t", "⇥")
+    .replace(
+      /[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu,
+      (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`,
+    );
+}
+
+/**
+ * A token on its own, where its spaces have to show too.
+ * @param {string} token
+ */
+export const spelled = (token) => visible(token).replaceAll(" ", "␣") || "∅";
+
+/**
+ * Running text, which keeps its line breaks.
+ * @param {string} text
+ */
+export const flowing = (text) => text.split("\n").map(visible).join("\n");
+
+/**
+ * The text meant by what was typed in a one-line field: the marks above and the command line's escapes are understood.
+ * @param {string} typed
+ */
+export function unescaped(typed) {
+  /** @type {Record<string, string>} */
+  const meanings = { "↵": "\n", "⇥": "\t", "␣": " ", "\\n": "\n", "\\t": "\t", "\\\\": "\\" };
+  return typed.replace(/[↵⇥␣]|\\[nt\\]/g, (mark) => meanings[mark]);
+}

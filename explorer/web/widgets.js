@@ -1,0 +1,143 @@
+// The small pieces that every view is made of.
+
+import { get, go, href } from "./address.js";
+import { h } from "./dom.js";
+import { percent, signed, spelled } from "./format.js";
+
+/** @typedef {import("./dom.js").Children} Children */
+
+/**
+ * @param {string} title
+ * @param {Children} explanation How to read it, for a newcomer.
+ * @param {Children[]} body
+ */
+export function panel(title, explanation, ...body) {
+  return h("section", { class: "panel", "aria-label": title }, h("h2", {}, title), note(explanation), ...body);
+}
+
+/** @param {Children[]} children */
+export const note = (...children) => h("p", { class: "note" }, ...children);
+
+/** @param {Children[]} children */
+export const empty = (...children) => h("p", { class: "empty" }, ...children);
+
+/** @param {Children[]} children */
+export const row = (...children) => h("div", { class: "row" }, ...children);
+
+/** @param {string} text */
+export const token = (text) => h("bdi", { class: "token" }, spelled(text));
+
+/**
+ * @param {"up" | "down" | "share"} colour
+ * @param {string} meaning
+ */
+export const key = (colour, meaning) => h("span", { class: `key ${colour}` }, meaning);
+
+/**
+ * The attributes that tint an element by a value's sign and size.
+ * @param {number} value
+ * @param {number} full The size at which the tint is deepest.
+ */
+export function tint(value, full) {
+  return {
+    class: `tint ${value < 0 ? "down" : "up"}`,
+    "--size": Math.min(Math.abs(value) / (full || 1), 1).toFixed(3),
+  };
+}
+
+/**
+ * A link within the page. Its update applies to the state at the time of the click.
+ * @param {import("./address.js").Update} update
+ * @param {import("./dom.js").Attributes} attributes
+ * @param {Children[]} children
+ */
+export function link(update, attributes, ...children) {
+  const anchor = h("a", { href: href(update), ...attributes }, ...children);
+  for (const event of ["pointerdown", "click"]) anchor.addEventListener(event, () => (anchor.href = href(update)));
+  return anchor;
+}
+
+/**
+ * A slot's name, which opens its card.
+ * @param {number} layer
+ * @param {number} slot
+ */
+export function slotLink(layer, slot) {
+  const name = `${layer}:${slot}`;
+  return link({ card: name }, { class: "slot", "data-key": `slot ${name}` }, `slot ${name}`);
+}
+
+/**
+ * A bar for a share from 0 to 1, and its number.
+ * @param {number} share
+ */
+export function shareBar(share) {
+  return [h("span", { class: "bar share", "--size": share }), h("span", { class: "number" }, percent(share))];
+}
+
+/**
+ * A bar to the left or right of a centre line, and its number.
+ * @param {number} value
+ * @param {number} full
+ */
+export function signedBar(value, full) {
+  const bar = h("span", { class: `bar signed ${value < 0 ? "down" : "up"}`, "--size": Math.abs(value) / (full || 1) });
+  return [bar, h("span", { class: "number" }, signed(value))];
+}
+
+/**
+ * Labelled signed bars on one scale.
+ * @param {string} name
+ * @param {{label: Children, value: number}[]} entries
+ */
+export function signedBars(name, entries) {
+  const full = Math.max(...entries.map(({ value }) => Math.abs(value)));
+  const items = entries.map(({ label, value }) => h("li", {}, h("span", {}, label), signedBar(value, full)));
+  return h("ul", { class: "bars", "aria-label": name }, items);
+}
+
+/**
+ * @param {string} label
+ * @param {HTMLElement} control
+ */
+export const field = (label, control) => h("label", { class: "field" }, h("span", {}, label), control);
+
+/**
+ * A menu that is an entry of the address. The view calls sync when the address changes.
+ * @param {string} label
+ * @param {string} entry
+ * @param {(readonly [string | number, string])[]} options Each is a value and its label.
+ * @param {{initial?: string | number, resets?: import("./address.js").Update}} [settings]
+ */
+export function menu(label, entry, options, { initial = options[0][0], resets = {} } = {}) {
+  const onchange = () => go({ ...resets, [entry]: select.value });
+  const select = h("select", { onchange }, ...options.map(([value, text]) => h("option", { value }, text)));
+  const value = () => String(options.find(([value]) => String(value) === get(entry))?.[0] ?? initial);
+  return { element: field(label, select), value, sync: () => void (select.value = value()) };
+}
+
+/**
+ * Keeps a text control and an entry of the address alike, and returns the function that the view calls to sync them.
+ * @param {HTMLInputElement | HTMLTextAreaElement} control
+ * @param {string} entry
+ * @param {{initial?: string, resets?: import("./address.js").Update}} [settings]
+ */
+export function bindText(control, entry, { initial = "", resets = {} } = {}) {
+  const pause = 200; // milliseconds after the last key
+  let typing = 0;
+  const commit = () => {
+    if (!typing) return;
+    clearTimeout(typing);
+    typing = 0;
+    go({ ...resets, [entry]: control.value }, entry);
+  };
+  control.addEventListener("input", () => {
+    clearTimeout(typing);
+    typing = setTimeout(commit, pause);
+  });
+  control.addEventListener("change", commit);
+  return () => {
+    const text = get(entry) ?? initial;
+    if (!typing && control.value !== text) control.value = text;
+  };
+}
