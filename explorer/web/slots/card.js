@@ -1,0 +1,166 @@
+// A slot's card: in brief for a list, and in full for the drawer.
+
+import { h } from "../dom.js";
+import { count, fixed, percent, signed, visible } from "../format.js";
+import { key, note, slotLink, tint, token } from "../widgets.js";
+import { firedOn, holds } from "./search.js";
+
+/** @typedef {import("../types.js").Card} Card */
+/** @typedef {import("../types.js").Context} Context */
+/** @typedef {import("../dom.js").Children} Children */
+
+export const contextsKey = () => [
+  "Each line is a piece of the corpus. The number is the slot's activation at the boxed token, and deeper ",
+  key("up", "orange"),
+  " is a stronger activation (",
+  key("down", "blue"),
+  " is below zero). Click a line for every token's value.",
+];
+
+/**
+ * @param {Context} context
+ * @param {number} full
+ * @param {string} sought
+ */
+function contextLine(context, full, sought) {
+  const { tokens, activations, at } = context;
+  const marked = firedOn(context, sought);
+  const tinted = tokens.map((text, i) => {
+    const piece = h(marked.has(i) ? "mark" : "span", tint(activations[i], full), visible(text));
+    piece.classList.toggle("peak", i === at);
+    return piece;
+  });
+  const values = () => tokens.map((text, i) => h("span", {}, token(text), " ", fixed(activations[i])));
+  const line = h("details", {}, h("summary", { class: "text" }, tinted));
+  line.addEventListener("toggle", () => line.append(h("div", { class: "values" }, values())), { once: true });
+  return h("li", {}, h("span", { class: "number" }, fixed(activations[at])), line);
+}
+
+/**
+ * @param {Card} card
+ * @param {Context[]} contexts
+ */
+function contextList(card, contexts, sought = "") {
+  if (!contexts.length) return note("It has not fired on the text read so far.");
+  const full = Math.abs(card.contexts[0].activations[card.contexts[0].at]);
+  return h("ol", { class: "contexts" }, ...contexts.map((context) => contextLine(context, full, sought)));
+}
+
+/** @param {import("../types.js").Scored[]} tokens */
+export function writes(tokens, sought = "") {
+  return tokens.map((scored) =>
+    h(holds(scored.token, sought) ? "mark" : "span", {}, token(scored.token), h("small", {}, fixed(scored.score))),
+  );
+}
+
+/** @param {Card} card */
+const divergence = (card) => (card.divergence ?? 0).toPrecision(2);
+
+/**
+ * @param {Card} card
+ * @param {import("../types.js").Search} search
+ */
+export function briefCard(card, { text = "", within }) {
+  const [fires, written] = [within === "writes" ? "" : text, within === "fires" ? "" : text];
+  const contexts = [...card.contexts, ...(card.opposite_contexts ?? [])];
+  const matching = contexts.filter((context) => firedOn(context, fires).size > 0);
+  const opposite = (card.opposite ?? []).filter((scored) => holds(scored.token, written));
+  const facts = `fires on ${percent(card.firing_rate)} of tokens${card.loss_tokens ? ` · ${card.estimated ? "estimated " : ""}effect ${divergence(card)}` : ""}`;
+  return h(
+    "article",
+    { class: "panel card" },
+    h("header", {}, h("h3", {}, slotLink(card.layer, card.slot)), note(facts)),
+    h("div", { class: "writes" }, note("writes"), writes(card.writes, written)),
+    opposite.length > 0 && h("div", { class: "writes" }, note("with the other sign"), writes(opposite, written)),
+    contextList(card, [...new Set([...matching, ...contexts])].slice(0, 3), fires),
+  );
+}
+
+/**
+ * @param {string} title
+ * @param {Children[]} body
+ */
+export const section = (title, ...body) => h("section", {}, h("h3", {}, title), ...body);
+
+/** @param {Card} card */
+function histogram({ histogram: counts, bin_width: width, firing_rate: rate, threshold }) {
+  const tallest = Math.log1p(Math.max(...counts));
+  const bars = counts.map((tokens) => h("span", { "--size": Math.log1p(tokens) / tallest }));
+  return section(
+    "How often it fires",
+    note(
+      `On ${percent(rate)} of tokens its activation has a size of ${fixed(threshold)} or more, a tenth of its greatest. `,
+      `The bars count tokens by that size, on a log scale: the tallest is ${count(Math.max(...counts))}.`,
+    ),
+    h("div", { class: "histogram", role: "img", "aria-label": `Tokens in each bin: ${counts.join(", ")}` }, bars),
+    h("div", { class: "axis" }, h("span", {}, "0"), h("span", {}, fixed(width * counts.length))),
+  );
+}
+
+/** @param {import("../types.js").Prototype} prototype */
+function nearest({ distance, text }) {
+  const scale = `${fixed(distance)} away, where 0 is on the key and 1 is no nearer than an empty key would be`;
+  if (!text) return note(`None. Even the input nearest to its key is ${scale}. No one piece of text stands for it.`);
+  return [
+    note(`Of all the text searched, the boxed token lies nearest to this slot's key: ${scale}.`),
+    h(
+      "p",
+      { class: "prototype" },
+      visible(text.before),
+      h("b", { class: "peak" }, visible(text.token)),
+      visible(text.after),
+    ),
+  ];
+}
+
+/** @param {Card} card */
+export function effect(card) {
+  const [rise, error] = [card.loss_rise ?? 0, card.loss_error ?? 0];
+  const digits = Math.min(Math.max(1 - Math.floor(Math.log10(error || 1e-5)), 2), 7);
+  return [
+    h(
+      "p",
+      {},
+      "Effect ",
+      h("b", {}, divergence(card)),
+      " · loss ",
+      h("b", {}, `${signed(rise, digits)} ± ${fixed(error, digits)}`),
+    ),
+    note(
+      card.estimated ? "Estimated from gradients, on " : "Measured by running the model on ",
+      `${count(card.loss_tokens ?? 0)} tokens. The effect is how far its predictions move with this slot off `,
+      "(KL divergence). The loss is its surprise at the true next token, so a rise means that the slot helps. ",
+      "Both are in nats per token, and ± is one standard error.",
+      Math.abs(rise) < 2 * error && " This change in loss is too small to tell from chance.",
+    ),
+  ];
+}
+
+/**
+ * All but the effect, which may still have to be measured.
+ * @param {Card} card
+ */
+export function fullCard(card) {
+  const other = card.opposite_contexts ?? [];
+  const sign = card.sign < 0 ? "below" : "above";
+  return [
+    section(
+      "What it writes",
+      note(
+        `The tokens that it pushes up most when its activation is ${sign} zero. A score is the push for an activation `,
+        "of size 1, before the model's last rescaling. Later layers may make something else of it.",
+      ),
+      h("div", { class: "writes" }, writes(card.writes)),
+    ),
+    section("What fires it", card.contexts.length > 0 && note(contextsKey()), contextList(card, card.contexts)),
+    other.length > 0 &&
+      section(
+        "With the other sign",
+        note("This slot fires both ways. In the lines below, it writes these tokens instead."),
+        h("div", { class: "writes" }, writes(card.opposite ?? [])),
+        contextList(card, other),
+      ),
+    card.prototype && section("Its prototype", nearest(card.prototype)),
+    card.contexts.length > 0 && histogram(card),
+  ];
+}
