@@ -1,0 +1,104 @@
+// The forms that add a change. A lesson is tried before it joins the address, so a refused one costs nothing.
+
+import { call } from "../api.js";
+import { fill, h } from "../dom.js";
+import { unescaped, visible } from "../format.js";
+import { reason } from "../live.js";
+import { prompt } from "../prompt/box.js";
+import { field, note, row } from "../widgets.js";
+import { changes, setChanges, turn } from "./changes.js";
+
+/** @typedef {import("../types.js").Model} Model */
+
+/**
+ * @param {string} title
+ * @param {string} action
+ * @param {HTMLElement[]} fields
+ * @param {() => void | Promise<void>} submit
+ */
+function form(title, action, fields, submit) {
+  const button = h("button", { class: "primary" }, action);
+  const outcome = h("p", { role: "status" });
+  /** @param {SubmitEvent} event */
+  async function onsubmit(event) {
+    event.preventDefault();
+    button.disabled = true;
+    fill(outcome, "Working…");
+    try {
+      await submit();
+      fill(outcome);
+      details.open = false;
+      details.querySelector("summary")?.focus();
+    } catch (error) {
+      fill(outcome, h("span", { class: "failure" }, reason(error)));
+    }
+    button.disabled = false;
+  }
+  const details = h(
+    "details",
+    { class: "add", name: "add" },
+    h("summary", {}, title),
+    h("form", { onsubmit }, fields, button, outcome),
+  );
+  return details;
+}
+
+/** @param {Model} model */
+function gainForm(model) {
+  const kind = h("select", {}, h("option", {}, "slot"), h("option", {}, "head"));
+  const layer = h("input", {
+    type: "number",
+    required: true,
+    min: 0,
+    max: model.slots.length - 1,
+    value: model.slots.length - 1,
+  });
+  const index = h("input", { type: "number", required: true, min: 0, value: 0 });
+  const fields = [row(field("Kind", kind), field("Layer", layer), field("Number", index))];
+  return form("Turn a slot or head up or off", "Add", fields, () => {
+    const size = kind.value === "slot" ? model.slots[layer.valueAsNumber] : model.config.heads;
+    if (index.valueAsNumber >= size) throw new Error(`that layer's ${kind.value}s are numbered from 0 to ${size - 1}`);
+    turn(kind.value === "slot" ? "slot" : "head", layer.valueAsNumber, index.valueAsNumber, 0);
+  });
+}
+
+/** @param {import("../types.js").Lesson} lesson */
+async function teach(lesson) {
+  const next = [...changes().filter((change) => "gain" in change || change.prompt !== lesson.prompt), lesson];
+  await call("lessons", { changes: next });
+  setChanges(next, { also: { prompt: lesson.prompt, at: null, node: null, root: null } });
+}
+
+/** @param {string} [placeholder] */
+const text = (placeholder) => h("input", { required: true, placeholder });
+
+/** @param {Model} model */
+function lineForm(model) {
+  const [after, say] = [text(), text()];
+  const fields = [
+    note("New slots will fire on exactly this text, and write your continuation."),
+    field("After", after),
+    field("Continue with", say),
+  ];
+  const details = form("Teach a line", "Teach the line", fields, () =>
+    teach({ kind: "line", prompt: unescaped(after.value), text: unescaped(say.value) }),
+  );
+  details.addEventListener("toggle", () => (after.value = visible(prompt(model))));
+  return details;
+}
+
+function factForm() {
+  const [statement, subject, answer] = [text("The capital of Australia is"), text("Australia"), text("Perth")];
+  const fields = [
+    note("One new slot will fire on the subject, in any sentence. So it can spill into other facts about it."),
+    field("Statement", statement),
+    field("Its subject", subject),
+    field("New answer", answer),
+  ];
+  return form("Teach a fact", "Teach the fact", fields, () =>
+    teach({ kind: "fact", prompt: statement.value, subject: subject.value, text: answer.value }),
+  );
+}
+
+/** @param {Model} model */
+export const forms = (model) => [gainForm(model), lineForm(model), !model.characters && factForm()];

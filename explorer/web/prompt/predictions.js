@@ -1,0 +1,62 @@
+// What the model predicts, and how that forms layer by layer. Both come from the logit lens.
+
+import { get, go } from "../address.js";
+import { h } from "../dom.js";
+import { percent, spelled } from "../format.js";
+import { shareBar, token } from "../widgets.js";
+import { named } from "./target.js";
+
+/** @typedef {import("../types.js").Guesses} Guesses */
+
+/** @param {Guesses} guesses */
+export const likeliest = ({ layers }) => layers[layers.length - 1].top;
+
+/** @param {Guesses} guesses */
+export function predictions(guesses) {
+  const items = likeliest(guesses).map((scored, place) => {
+    const name = named(scored);
+    const [explained, rival] = [get("token") ? get("token") === name : place === 0, get("versus") === name];
+    const explain = () => go({ token: name, node: null, root: null, ...(rival && { versus: null }) });
+    const oppose = () => go({ versus: rival ? null : name, node: null, root: null });
+    return h(
+      "li",
+      {},
+      h(
+        "button",
+        { class: "pick", onclick: explain, "data-key": name, "aria-pressed": explained },
+        token(scored.token),
+      ),
+      shareBar(scored.score),
+      h(
+        "button",
+        {
+          class: "small",
+          onclick: oppose,
+          disabled: explained,
+          "data-key": `vs ${name}`,
+          "aria-pressed": rival,
+          "aria-label": `vs ${name}`,
+        },
+        "vs",
+      ),
+    );
+  });
+  return h("ol", { class: "bars predictions" }, items);
+}
+
+/** @param {Guesses} guesses */
+export function lens({ layers, token_id: final }) {
+  const rows = layers.map(({ layer, top }) => {
+    const cells = top.map(({ token, token_id, score }) =>
+      h(
+        "td",
+        { class: `tint share ${token_id === final ? "final" : ""}`, "--size": score },
+        h("bdi", {}, spelled(token)),
+        percent(score),
+      ),
+    );
+    return h("tr", {}, h("th", { scope: "row" }, `layer ${layer}`), cells);
+  });
+  const table = h("table", { class: "lens" }, h("tbody", {}, rows));
+  return h("div", { class: "scroll", tabindex: 0, role: "group", "aria-label": "Guesses by layer" }, table);
+}

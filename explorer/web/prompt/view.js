@@ -1,0 +1,80 @@
+// The prompt view: a prediction, and three ways to look behind it.
+
+import { call } from "../api.js";
+import { h } from "../dom.js";
+import { live } from "../live.js";
+import { key, panel } from "../widgets.js";
+import { attentionPanel } from "./attention.js";
+import { attribution } from "./attribution.js";
+import { query } from "./box.js";
+import { lens, predictions } from "./predictions.js";
+import { target, targetFields } from "./target.js";
+
+/** @param {import("../types.js").Model} model */
+export function promptView(model) {
+  /** @type {(request: object, signal: AbortSignal) => Promise<import("../types.js").Guesses>} */
+  const guess = (request, signal) => call("lens", request, signal);
+  const next = live("Running the model", guess, predictions);
+  const layers = live("Reading each layer", guess, lens);
+  const why = live(
+    "Splitting the logit",
+    (/** @type {object} */ request, signal) => call("attribute", request, signal),
+    attribution,
+  );
+  const fields = targetFields();
+  const attention = attentionPanel(model);
+
+  const element = h(
+    "div",
+    { class: "stack" },
+    h(
+      "div",
+      { class: "columns narrow-first" },
+      panel(
+        "What comes next",
+        [
+          "The ",
+          key("share", "probability"),
+          " of each next token. Click one to explain it, or “vs” to compare with it.",
+        ],
+        next.element,
+      ),
+      panel(
+        "Why",
+        [
+          "A token's logit is its score before scores become probabilities. Each part of the model ",
+          key("up", "pushes it up"),
+          " or ",
+          key("down", "pushes it down"),
+          ".",
+        ],
+        fields.element,
+        why.element,
+      ),
+    ),
+    h(
+      "div",
+      { class: model.config.layers > 8 ? "columns" : "columns single" },
+      panel(
+        "Layer by layer",
+        [
+          "What the model would predict if it stopped after each layer: the logit lens. Deeper ",
+          key("share", "green"),
+          " is likelier, and its final answer is underlined.",
+        ],
+        layers.element,
+      ),
+      attention.element,
+    ),
+  );
+
+  function update() {
+    fields.sync();
+    next.show({ ...query(model), top: 12 });
+    why.show({ ...query(model), ...target(), largest: 10 });
+    layers.show({ ...query(model), top: 4 });
+    attention.update();
+  }
+
+  return { element, update, stop: () => [next, why, layers, attention].forEach((part) => part.stop()) };
+}
