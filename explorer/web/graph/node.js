@@ -1,0 +1,91 @@
+// One node of a graph: what feeds it, and what it feeds.
+
+import { go } from "../address.js";
+import { h } from "../dom.js";
+import { fixed, signed } from "../format.js";
+import { writes } from "../slots/card.js";
+import { link, note, row, signedBars, slotLink, token } from "../widgets.js";
+
+/** @typedef {import("../types.js").Graph} Graph */
+/** @typedef {import("../types.js").GraphNode} GraphNode */
+/** @typedef {import("../types.js").Edge} Edge */
+
+const listed = 8;
+
+/**
+ * @param {Graph} graph
+ * @param {Edge[]} edges
+ * @param {"source" | "target"} end
+ */
+function neighbours({ nodes }, edges, end) {
+  const largest = edges.toSorted((a, b) => Math.abs(b.weight) - Math.abs(a.weight)).slice(0, listed);
+  return largest.flatMap((edge) => {
+    const node = nodes.find(({ id }) => id === edge[end]);
+    if (!node) return [];
+    const name = node.kind === "slot" ? `slot ${node.layer}:${node.slot}` : node.kind === "logit" ? "answer" : "input";
+    const head = edge.heads?.[0];
+    const carried =
+      head &&
+      Math.abs(head.weight) > Math.abs(edge.direct) &&
+      h("small", { class: "via" }, `by head ${head.layer}.${head.head}`);
+    return [
+      {
+        label: [
+          link({ node: node.id }, { "data-key": node.id }, name),
+          node.kind === "slot" ? " on " : " ",
+          token(node.token),
+          carried,
+        ],
+        value: edge.weight,
+      },
+    ];
+  });
+}
+
+/**
+ * @param {Graph} graph
+ * @param {GraphNode} node
+ */
+export function nodeDetail(graph, node) {
+  const { kind, layer, slot, position, activation } = node;
+  const isRoot = node === graph.nodes[0];
+  const feeding = neighbours(
+    graph,
+    graph.edges.filter(({ target }) => target === node.id),
+    "source",
+  );
+  const fed = neighbours(
+    graph,
+    graph.edges.filter(({ source }) => source === node.id),
+    "target",
+  );
+  const rest = { label: "all else", value: activation - feeding.reduce((sum, { value }) => sum + value, 0) };
+  const expand = () => go({ root: `${layer}:${slot}:${position}`, node: null });
+  return [
+    h(
+      "h3",
+      {},
+      kind === "slot" ? [slotLink(layer, slot), " on "] : kind === "logit" ? "The answer " : "The input ",
+      token(node.token),
+      kind !== "logit" && ` at position ${position}`,
+    ),
+    note(
+      kind === "slot" && `Its activation is ${fixed(activation)}, against ${fixed(node.mean)} on ordinary text. `,
+      kind === "logit" &&
+        `Its logit is ${fixed(activation)} above that of ${graph.versus ? "its rival" : "the average token"}. `,
+      isRoot ? "Click any node to follow its links." : `By all paths it adds ${signed(node.score)} to the top node.`,
+    ),
+    Boolean(node.writes?.length) && h("div", { class: "writes" }, note("writes"), writes(node.writes ?? [])),
+    kind === "slot" && !isRoot && row(h("button", { onclick: expand }, "Expand: why did it fire?")),
+    kind !== "embedding" && [
+      h("h3", {}, "What feeds it"),
+      signedBars("What feeds it", [...feeding, rest]),
+      note(`These add up to its ${kind === "slot" ? "activation" : "logit"}.`),
+    ],
+    fed.length > 0 && [
+      h("h3", {}, "What it feeds"),
+      signedBars("What it feeds", fed),
+      note("What it adds to each, directly."),
+    ],
+  ];
+}

@@ -1,0 +1,108 @@
+// The graph view: the paths from the prompt's tokens, through slots, to an answer or to one slot.
+
+import { get } from "../address.js";
+import { call } from "../api.js";
+import { h } from "../dom.js";
+import { changes } from "../experiment/changes.js";
+import { fixed, percent } from "../format.js";
+import { live } from "../live.js";
+import { prompt } from "../prompt/box.js";
+import { subject, target, targetFields } from "../prompt/target.js";
+import { key, link, menu, panel, slotLink } from "../widgets.js";
+import { drawing } from "./drawing.js";
+import { nodeDetail } from "./node.js";
+
+/** @typedef {import("../types.js").Graph} Graph */
+
+/** @param {Graph} graph */
+function summary(graph) {
+  const { nodes, explained, check } = graph;
+  const [{ kind, layer, slot }] = nodes;
+  const shown = (/** @type {number} */ value) => h("b", {}, kind === "logit" ? percent(value) : fixed(value));
+  return h(
+    "p",
+    {},
+    kind === "logit"
+      ? [subject(graph), " has the probability "].flat()
+      : [slotLink(layer, slot), " has the activation "],
+    shown(check.before),
+    `. Run again with the ${check.removed} strongest slots held at their averages, it has `,
+    shown(check.after),
+    ", and with as many random ones ",
+    shown(check.random),
+    `. The graph accounts for ${percent(explained)} of the influence on it. `,
+    kind !== "logit" && link({ root: null, node: null }, {}, "Back to the answer"),
+  );
+}
+
+function root() {
+  const [, layer, slot, position] = (/^(\d+):(\d+):(\d+)$/.exec(get("root") ?? "") ?? []).map(Number);
+  return slot === undefined ? target() : { slot: { layer, slot, position } };
+}
+
+/** @param {import("../types.js").Model} model */
+export function graphView(model) {
+  const fields = targetFields();
+  const size = menu(
+    "Nodes",
+    "nodes",
+    [30, 60, 150, 300].map((n) => [n, `${n}`]),
+    { initial: 60, resets: { node: null } },
+  );
+  fields.element.append(size.element);
+  let canvas = h("div");
+  /** @type {Graph | undefined} */
+  let drawn;
+
+  /** @param {Graph} graph */
+  function draw(graph) {
+    const selected = graph.nodes.find(({ id }) => id === get("node"));
+    const whole = shown.element.clientWidth;
+    const side = matchMedia("(width < 62rem)").matches
+      ? 0
+      : 24.5 * parseFloat(getComputedStyle(document.body).fontSize);
+    // The answer is at the right, which a narrow window should show first.
+    const scrolled = graph === drawn ? canvas.scrollLeft : Number.MAX_SAFE_INTEGER;
+    drawn = graph;
+    canvas = h("div", { class: "scroll canvas" }, drawing(graph, selected, whole - side - 2));
+    queueMicrotask(() => (canvas.scrollLeft = Math.min(scrolled, canvas.scrollWidth)));
+    return [
+      summary(graph),
+      h(
+        "div",
+        { class: "columns narrow-last" },
+        canvas,
+        h("aside", { class: "node-detail", "aria-label": "Node" }, ...nodeDetail(graph, selected ?? graph.nodes[0])),
+      ),
+    ];
+  }
+
+  const shown = live(
+    "Tracing the graph",
+    (/** @type {object} */ request, signal) => call("graph", request, signal),
+    draw,
+  );
+  const explanation = [
+    "Read it from the bottom up: the prompt's tokens, the slots that they fire in each layer, and the answer. A deeper node does more ",
+    key("up", "for"),
+    " or ",
+    key("down", "against"),
+    " the answer, and the strongest are labelled with the token that they write. A thicker line does more to ",
+    key("up", "raise"),
+    " or ",
+    key("down", "lower"),
+    " the node above it. Only the strongest lines are drawn until you pick a node.",
+  ];
+
+  function update() {
+    fields.sync();
+    size.sync();
+    shown.show({ prompt: prompt(model), ...root(), nodes: Number(size.value()), changes: changes() });
+  }
+
+  return {
+    element: panel("The graph behind the answer", explanation, fields.element, shown.element),
+    update,
+    stop: shown.stop,
+  };
+}
