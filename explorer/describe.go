@@ -1,0 +1,51 @@
+package explorer
+
+import (
+	"context"
+
+	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/yat"
+)
+
+type description struct {
+	Name        string     `json:"name"`
+	Description string     `json:"description"`
+	Backend     string     `json:"backend"`
+	Config      yat.Config `json:"config"`
+	Slots       []int      `json:"slots"` // in each layer
+	// Characters says that each token is a character. Such a model has no subjects to hang facts on.
+	Characters bool     `json:"characters"`
+	Examples   []string `json:"examples"`
+}
+
+func describe(_ context.Context, c call, _ struct{}) (*description, error) {
+	runtime, err := c.model.Runtime()
+	if err != nil {
+		return nil, err
+	}
+	d := &description{
+		Name: c.options.Name, Description: c.model.String(), Backend: string(runtime.Backend().Kind), Config: c.model.Config(),
+		Characters: data.IsCharacterLevel(c.model.Tokenizer()), Examples: examples(c.model),
+	}
+	for layer := range d.Config.Layers {
+		d.Slots = append(d.Slots, c.model.Slots(layer))
+	}
+	return d, nil
+}
+
+// examples returns one or more prompts that the model can read.
+func examples(model *yat.Model) (prompts []string) {
+	candidates := []string{"The capital of Japan is the city of", "The keys on the table", "When John and Mary went to the shops, John gave the bag to"}
+	if data.IsCharacterLevel(model.Tokenizer()) {
+		candidates = []string{"ROMEO:\nAy, my good lo", "QUEEN ELIZAB", "To be, or not to b"}
+	}
+	for _, prompt := range candidates {
+		if _, err := model.Encode(prompt); err == nil {
+			prompts = append(prompts, prompt)
+		}
+	}
+	if prompts == nil {
+		return []string{data.RandomText(model.Tokenizer(), 8, 0)}
+	}
+	return prompts
+}

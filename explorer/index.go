@@ -1,0 +1,165 @@
+package explorer
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/yat"
+)
+
+// An indexer builds, in the background, what cards and searches are drawn from.
+type indexer struct {
+	model   *yat.Model
+	options Options
+	giveWay func(context.Context)
+
+	index        atomic.Pointer[whitebox.Index]
+	lowerCase    func() []string
+	writes       *writes
+	measurements atomic.Int64 // how many layers this run has measured
+
+	mu       sync.Mutex
+	progress progress
+}
+
+type progress struct {
+	Corpus string `json:"corpus"`
+	Tokens int    `json:"tokens"`
+	// Stage is what is being done, and is empty once all is. Done and Total measure it.
+	Stage string `json:"stage"`
+	Done  int    `json:"done"`
+	Total int    `json:"total"`
+	Error string `json:"error,omitempty"`
+}
+
+func newIndexer(model *yat.Model, o Options, giveWay func(context.Context)) (*indexer, error) {
+	if data.IsCharacterLevel(model.Tokenizer()) { // No other kind of tokenizer refuses a text.
+		if _, err := model.Tokenizer().Encode(o.Corpus); err != nil {
+			return nil, fmt.Errorf("the corpus: %w", err)
+		}
+	}
+	index, err := whitebox.NewIndex(model, whitebox.IndexOptions{})
+	if err != nil {
+		return nil, err
+	}
+	x := &indexer{model: model, options: o, giveWay: giveWay, writes: newWrites(model)}
+	x.index.Store(index)
+	x.lowerCase = sync.OnceValue(func() []string { return lowerCase(model) })
+	x.progress = progress{Corpus: cmp.Or(o.CorpusName, "the given text"), Stage: "starting"}
+	if o.Corpus == "" {
+		x.progress.Corpus = "text that the model wrote itself"
+	}
+	return x, nil
+}
+
+func indexProgress(_ context.Context, c call, _ struct{}) (progress, error) {
+	tokens := c.index.index.Load().Tokens()
+	c.index.mu.Lock()
+	defer c.index.mu.Unlock()
+	now := c.index.progress
+	now.Tokens = tokens
+	return now, nil
+}
+
+// stage returns the function that reports a stage's progress, and then gives way to any requests.
+func (x *indexer) stage(ctx context.Context, name string) func(done, total int) {
+	report := func(done, total int) {
+		x.mu.Lock()
+		x.progress.Stage, x.progress.Done, x.progress.Total = name, done, total
+		x.mu.Unlock()
+		x.giveWay(ctx)
+	}
+	report(0, 0)
+	return report
+}
+
+func (x *indexer) run(ctx context.Context) {
+	err := x.build(ctx)
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.progress.Stage = ""
+	if err != nil && ctx.Err() == nil {
+		x.progress.Error = err.Error()
+		fmt.Fprintln(x.options.Log, "indexing stopped:", data.Printable(err.Error()))
+	}
+}
+
+func (x *indexer) build(ctx context.Context) (err error) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			err = fmt.Errorf("a fault in yatbox: %v", fault)
+		}
+	}()
+	cache := x.openCache()
+	defer cache.save()
+	for _, step := range []func(context.Context) error{x.scan, x.readWrites, x.measure} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+		cache.save()
+	}
+	return nil
+}
+
+// scan reads the corpus. What slots write gets as much time meanwhile, so that both searches soon find something.
+func (x *indexer) scan(ctx context.Context) error {
+	index := x.index.Load()
+	if index.Complete() {
+		return nil
+	}
+	report, began := x.stage(ctx, "reading the corpus"), time.Now()
+	between := func(done, total int) {
+		deadline := time.Now().Add(time.Since(began))
+		for report(done, total); !x.writes.complete() && time.Now().Before(deadline) && ctx.Err() == nil; x.giveWay(ctx) {
+			if x.writes.readMore() != nil {
+				break // readWrites meets the error again, and reports it.
+			}
+		}
+		began = time.Now()
+	}
+	if x.options.Corpus == "" {
+		return scanOwnText(ctx, x.model, index, between)
+	}
+	return index.Scan(ctx, strings.NewReader(x.options.Corpus), between)
+}
+
+func (x *indexer) readWrites(ctx context.Context) error {
+	for report := x.stage(ctx, "reading what each slot writes"); !x.writes.complete(); report(x.writes.progress()) {
+		if err := cmp.Or(x.writes.readMore(), ctx.Err()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// measure finds every slot's effect, where that takes a minute or two. A larger model's are measured on request.
+func (x *indexer) measure(ctx context.Context) error {
+	const affordable = 1e9 // slots × parameters
+	if _, slots := x.writes.progress(); slots*x.model.Size() > affordable {
+		return nil
+	}
+	index := x.index.Load()
+	for layer := x.model.LastLayer(); layer >= 0; layer-- {
+		cards, err := index.Tallies(layer)
+		if err == nil && !measured(cards) {
+			_, err = index.Measure(ctx, layer, nil, x.stage(ctx, fmt.Sprint("measuring the effects in layer ", layer)))
+			x.measurements.Add(1)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func measured(cards []whitebox.Card) bool {
+	return !slices.ContainsFunc(cards, func(card whitebox.Card) bool { return card.LossTokens == 0 })
+}

@@ -1,0 +1,188 @@
+package explorer
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/yat"
+)
+
+// A search finds slots. web/slots/search.js does the same for a saved page, which has no server.
+type search struct {
+	Text   string `json:"text"`
+	Within string `json:"within"` // any, fires or writes
+	Layer  *int   `json:"layer"`
+	Slot   *int   `json:"slot"`
+	// Order is match, number, rate or effect. By effect, slots that have not been measured are left out.
+	Order   string `json:"order"`
+	Reverse bool   `json:"reverse"`
+	Offset  int    `json:"offset"`
+	Count   int    `json:"count"`
+}
+
+type found struct {
+	Total int             `json:"total"`
+	Cards []whitebox.Card `json:"slots"`
+}
+
+func (s search) check() error {
+	switch {
+	case !slices.Contains([]string{"", "any", "fires", "writes"}, s.Within):
+		return fmt.Errorf("within is %q; it must be any, fires or writes", s.Within)
+	case !slices.Contains([]string{"", "match", "number", "rate", "effect"}, s.Order):
+		return fmt.Errorf("the order is %q; it must be match, number, rate or effect", s.Order)
+	case s.Offset < 0 || s.Count < 0:
+		return fmt.Errorf("the offset is %d and the count %d; neither may be negative", s.Offset, s.Count)
+	}
+	return cmp.Or(atMost(maxListed, s.Count, "cards"), atMost(maxListed, len([]rune(s.Text)), "characters to search for"))
+}
+
+// A hit is a slot that matches, and the numbers that rank it, to be compared in turn.
+type hit struct {
+	layer, slot int
+	rank        [3]float64
+}
+
+func searchSlots(ctx context.Context, c call, s search) (*found, error) {
+	if err := s.check(); err != nil {
+		return nil, err
+	}
+	s.Text = strings.ToLower(s.Text)
+	var hits []hit
+	for layer := range c.model.Config().Layers {
+		more, err := s.inLayer(c.index, layer)
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return nil, err
+		}
+		hits = append(hits, more...)
+	}
+	slices.SortStableFunc(hits, func(a, b hit) int { return slices.Compare(b.rank[:], a.rank[:]) })
+	if s.Reverse {
+		slices.Reverse(hits)
+	}
+	page := hits[min(s.Offset, len(hits)):]
+	cards, err := cardsOf(ctx, c.index.index.Load(), page[:min(cmp.Or(s.Count, 24), len(page))])
+	return &found{len(hits), cards}, err
+}
+
+func (s search) inLayer(x *indexer, layer int) (hits []hit, err error) {
+	if s.Layer != nil && *s.Layer != layer {
+		return nil, nil
+	}
+	index, fired := x.index.Load(), make([]float64, x.model.Slots(layer))
+	if s.Text != "" && s.Within != "writes" {
+		firesOn := matcher(x.lowerCase(), s.Text)
+		for slot, excerpt := range index.Excerpts(layer) {
+			if firesOn(excerpt) {
+				fired[slot]++
+			}
+		}
+	}
+	var slots []int
+	for slot := range fired {
+		if rank, ok := s.match(x.writes.of(layer, slot), fired[slot]); ok && (s.Slot == nil || *s.Slot == slot) {
+			hits, slots = append(hits, hit{layer, slot, rank}), append(slots, slot)
+		}
+	}
+	if len(hits) == 0 || s.Order == "" || s.Order == "match" {
+		return hits, nil
+	}
+	cards, err := index.Tallies(layer, slots...)
+	hits = hits[:0]
+	for _, card := range cards {
+		switch next := (hit{layer: layer, slot: card.Slot.Slot}); {
+		case s.Order == "number":
+			hits = append(hits, next)
+		case s.Order == "rate":
+			next.rank[0] = card.FiringRate
+			hits = append(hits, next)
+		case card.LossTokens > 0:
+			next.rank[0] = card.Divergence
+			hits = append(hits, next)
+		}
+	}
+	return hits, err
+}
+
+// cardsOf reads whole cards a layer at a time, as each call reads all of the unembedding.
+func cardsOf(ctx context.Context, index *whitebox.Index, hits []hit) ([]whitebox.Card, error) {
+	cards, slots, places := make([]whitebox.Card, len(hits)), map[int][]int{}, map[int][]int{}
+	for place, hit := range hits {
+		slots[hit.layer], places[hit.layer] = append(slots[hit.layer], hit.slot), append(places[hit.layer], place)
+	}
+	for layer := range slots {
+		read, err := index.Cards(layer, slots[layer]...)
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return nil, err
+		}
+		for i, place := range places[layer] {
+			cards[place] = read[i]
+		}
+	}
+	return cards, nil
+}
+
+// match ranks by how many contexts fired on the text, then by whether a written token
+// is the text itself and not a longer one, and then by that token's score.
+func (s search) match(slot whitebox.Slot, fired float64) (rank [3]float64, matches bool) {
+	rank, matches = [3]float64{fired}, fired > 0 || s.Text == ""
+	if s.Text == "" || s.Within == "fires" {
+		return rank, matches
+	}
+	for _, written := range slices.Concat(slot.Writes, slot.Opposite) {
+		lower := strings.ToLower(written.Token)
+		if !strings.Contains(lower, s.Text) {
+			continue
+		}
+		this := [3]float64{fired, 0, max(written.Score, 0)}
+		if strings.Trim(lower, " ") == strings.Trim(s.Text, " ") {
+			this[1] = 1
+		}
+		if matches = true; slices.Compare(this[:], rank[:]) > 0 {
+			rank = this
+		}
+	}
+	return rank, matches
+}
+
+// matcher returns a test of whether text overlaps a token at which the slot reaches half of a
+// context's peak. The text and the vocabulary are in lower case. It runs on a million contexts.
+func matcher(vocabulary []string, text string) func(whitebox.Context) bool {
+	var whole []byte
+	wanted := []byte(text)
+	return func(c whitebox.Context) bool {
+		whole = whole[:0]
+		for _, id := range c.TokenIDs {
+			whole = append(whole, vocabulary[id]...)
+		}
+		if !bytes.Contains(whole, wanted) {
+			return false
+		}
+		from := 0
+		for i, id := range c.TokenIDs {
+			to := from + len(vocabulary[id])
+			if c.Activations[i]/c.Peak() >= 0.5 && bytes.Contains(whole[max(from-len(text)+1, 0):min(to+len(text)-1, len(whole))], wanted) {
+				return true
+			}
+			from = to
+		}
+		return false
+	}
+}
+
+// lowerCase spells every token for searching. Part of a character stays as it is, to join with the rest.
+func lowerCase(model *yat.Model) []string {
+	vocabulary := make([]string, model.Vocabulary())
+	for id := range vocabulary {
+		if vocabulary[id] = model.Tokenizer().Decode(int32(id)); utf8.ValidString(vocabulary[id]) {
+			vocabulary[id] = strings.ToLower(vocabulary[id])
+		}
+	}
+	return vocabulary
+}
