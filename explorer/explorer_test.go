@@ -1,0 +1,255 @@
+package explorer
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/yatbox/yatbox/data"
+	. "github.com/yatbox/yatbox/internal/testenv"
+	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/yat"
+)
+
+func start(t *testing.T, model *yat.Model, o Options) *Explorer {
+	o.Token = "secret"
+	e := Must(New(model, o))
+	t.Cleanup(e.Close)
+	return e
+}
+
+func tiny(t *testing.T) *Explorer {
+	return start(t, Tiny(yat.SwiGLU, 1), Options{Corpus: data.Soliloquy})
+}
+
+func requestFor(ctx context.Context, verb, body string) *http.Request {
+	return httptest.NewRequestWithContext(ctx, "POST", "http://localhost/api/"+verb+"?token=secret", strings.NewReader(body))
+}
+
+func post(e *Explorer, verb, body string) *httptest.ResponseRecorder {
+	w := httptest.NewRecorder()
+	e.ServeHTTP(w, requestFor(context.Background(), verb, body))
+	return w
+}
+
+func result[T any](t *testing.T, e *Explorer, verb, body string) (decoded T) {
+	t.Helper()
+	if w := post(e, verb, body); w.Code != http.StatusOK || json.Unmarshal(w.Body.Bytes(), &decoded) != nil {
+		t.Fatalf("%s %s: %d %s", verb, body, w.Code, w.Body)
+	}
+	return decoded
+}
+
+func TestOnlyItsOwnPageGetsIn(t *testing.T) {
+	e := start(t, Tiny(yat.Yat, 1), Options{Corpus: "To be", Hosts: []string{"lab.test"}})
+	for _, c := range []struct {
+		address, header, value string
+		status                 int
+	}{
+		{"localhost:1/?token=secret", "", "", 200},
+		{"[::1]:2/?token=secret", "Origin", "http://[::1]:2", 200},
+		{"LAB.test/", "Authorization", "Bearer secret", 200},
+		{"127.0.0.1/web/app.js", "", "", 200},
+		{"localhost/", "", "", 401},
+		{"localhost/api/model?token=secre", "", "", 401},
+		{"localhost/api/model", "Authorization", "Bearer ", 401},
+		{"other.test/?token=secret", "", "", 403},
+		{"localhost.other.test/web/app.js", "", "", 403},
+		{"localhost:1/?token=secret", "Origin", "http://localhost:2", 403},
+		{"localhost/?token=secret", "Origin", "null", 403},
+		{"localhost/api/model?token=secret", "", "", 405},
+		{"localhost/explorer.go?token=secret", "", "", 404},
+		{"localhost/web/../api/model", "", "", 307},
+	} {
+		w, r := httptest.NewRecorder(), httptest.NewRequest("GET", "http://"+c.address, nil)
+		r.Header.Set(c.header, c.value)
+		if e.ServeHTTP(w, r); w.Code != c.status || w.Header().Get("Content-Security-Policy") == "" {
+			t.Errorf("%v: status %d", c, w.Code)
+		}
+	}
+}
+
+var badRequests = []struct {
+	verb, body, cause string
+	status            int
+}{
+	{"lens", `{"prompt": ""}`, "empty", 400},
+	{"lens", `{"prompt": "café"}`, "'é'", 400},
+	{"lens", "{\"prompt\": \"\xe8\"}", "UTF-8", 400},
+	{"lens", `{"prompt": "To"`, "JSON", 400},
+	{"lens", `{"prompt": 1}`, "prompt", 400},
+	{"lens", `{"prompt": "To", "model": "m.safetensors"}`, "model", 400},
+	{"lens", `{"prompt": "To", "top": 101}`, "at most 100", 413},
+	{"lens", `{"prompt": "` + strings.Repeat("e", 257) + `"}`, "at most 256", 413},
+	{"lens", `{"prompt": "` + strings.Repeat("e", 1<<16) + `"}`, "bytes", 413},
+	{"attribute", `{"prompt": "To", "token_id": -1}`, "from 0", 400},
+	{"attention", `{"prompt": "To", "layer": 2}`, "from 0 to 1", 400},
+	{"activations", `{"prompt": "To", "slots": [24]}`, "23", 400},
+	{"graph", `{"prompt": "To", "nodes": 100000}`, "500", 400},
+	{"generate", `{"prompt": "To", "tokens": 1001}`, "at most 1000", 413},
+	{"generate", `{"prompt": "To", "temperature": -1, "stream": true}`, "temperature", 400},
+	{"card", `{"layer": -1}`, "from 0 to 1", 400},
+	{"slots", `{"offset": -1}`, "negative", 400},
+	{"slots", `{"order": "size"}`, "rate", 400},
+	{"patch", `{}`, "no changes", 400},
+	{"patch", `{"changes": [{"kind": "head", "index": 2, "gain": 0}]}`, "from 0 to 1", 400},
+	{"patch", `{"changes": [{"kind": "slot", "gain": 1e30}]}`, "gain", 400},
+	{"patch", `{"changes": [{"kind": "slot"}]}`, "gain", 400},
+	{"patch", `{"changes": [{"kind": "file"}]}`, "slot, head", 400},
+	{"patch", `{"changes": [{}` + strings.Repeat(",{}", 32) + `]}`, "at most 32", 413},
+	{"fly", `{}`, "attribute", 404},
+}
+
+func TestBadRequestsAreToldWhy(t *testing.T) {
+	e := tiny(t)
+	for _, bad := range badRequests {
+		var told failure
+		w := post(e, bad.verb, bad.body)
+		if json.Unmarshal(w.Body.Bytes(), &told) != nil || w.Code != bad.status || !strings.Contains(told.Error, bad.cause) {
+			t.Errorf("%s %.80s: %d %s", bad.verb, bad.body, w.Code, w.Body)
+		}
+	}
+	Fails(t, Err(New(e.model, Options{Corpus: "café"})), "corpus", "'é'")
+}
+
+func TestAFaultOrACrowdEndsNothing(t *testing.T) {
+	var log strings.Builder
+	e := start(t, Tiny(yat.Yat, 1), Options{Corpus: "To be", Log: &log})
+	verbs["fault"] = func(context.Context, call, []byte) (any, error) { panic("broken") }
+	defer delete(verbs, "fault")
+	for range maxWaiting + 1 {
+		if w := post(e, "fault", ""); w.Code != 500 || !strings.Contains(log.String(), "broken") {
+			t.Fatal(w.Code, w.Body)
+		}
+	}
+	e.admitted.TryAcquire(maxWaiting)
+	crowded := post(e, "lens", `{"prompt": "To"}`).Code
+	e.admitted.Release(maxWaiting)
+	if after := post(e, "lens", `{"prompt": "To"}`).Code; crowded != 429 || after != 200 {
+		t.Errorf("status %d in a crowd, and %d after", crowded, after)
+	}
+}
+
+// A leaver is a client that goes away once it has some of its answer.
+type leaver struct {
+	*httptest.ResponseRecorder
+	leave func()
+}
+
+func (l leaver) Flush() { l.leave() }
+
+func TestAnAbandonedRequestStops(t *testing.T) {
+	ctx, leave := context.WithCancel(t.Context())
+	w := leaver{httptest.NewRecorder(), leave}
+	tiny(t).ServeHTTP(w, requestFor(ctx, "generate", `{"prompt": "To", "tokens": 1000, "stream": true}`))
+	if pieces := strings.Count(w.Body.String(), `"text"`); pieces < 1 || pieces > 3 {
+		t.Errorf("it wrote %d pieces", pieces)
+	}
+}
+
+func TestGainsEqualEditsAndCompileNothing(t *testing.T) {
+	model := Tiny(yat.GELU, 1).On(Must(yat.NewRuntime("")))
+	e := start(t, model, Options{Corpus: "To be"})
+	e.background.Wait()
+	move := func(gain float64) whitebox.Attribution {
+		changes := fmt.Sprintf(`"changes": [{"kind": "slot", "layer": 0, "index": 3, "gain": %g}, {"kind": "head", "layer": 1, "index": 1, "gain": %[1]g}]`, gain)
+		result[generated](t, e, "generate", `{"prompt": "To be", "tokens": 5, `+changes+`}`)
+		return result[whitebox.Attribution](t, e, "attribute", `{"prompt": "To be", "token_id": 0, `+changes+`}`)
+	}
+	move(1)
+	runtime := Must(model.Runtime())
+	before, off, up := runtime.Compilations(), move(0), move(7.5)
+	if compiled := runtime.Compilations() - before; compiled != 0 {
+		t.Errorf("two moves compiled %d programs", compiled)
+	}
+	for gain, got := range map[float32]whitebox.Attribution{0: off, 7.5: up} {
+		edits := []yat.Edit{
+			{Site: yat.Slots.At(0), Position: yat.Everywhere, Only: []int{3}, Scale: []float32{gain}},
+			{Site: yat.Heads.At(1), Position: yat.Everywhere, Only: []int{1}, Scale: []float32{gain}},
+		}
+		Near(t, "logit", got.Logit, float64(Must(model.NextLogits(t.Context(), yat.Row{Tokens: Must(model.Encode("To be")), Edits: edits})).Row(0)[0]), 1e-4)
+	}
+}
+
+func TestAPatchHoldsEveryKindOfChange(t *testing.T) {
+	e := start(t, TinyGPT2(), Options{Corpus: "To be"})
+	changes := `"changes": [{"kind": "slot", "layer": 0, "index": 3, "gain": 4}, {"kind": "head", "layer": 1, "index": 0, "gain": 0},
+		{"kind": "line", "prompt": "The town", "text": " met"}, {"kind": "fact", "prompt": "Anna is", "subject": "Anna", "text": "the"}]`
+	patched := Must(e.model.WithPatch(Must(yat.LoadPatch(File(t, "p", post(e, "patch", "{"+changes+"}").Body.String())))))
+	for _, prompt := range []string{"The town", "Anna is", "a"} {
+		got := result[whitebox.Attribution](t, e, "attribute", fmt.Sprintf(`{"prompt": %q, "token_id": 0, %s}`, prompt, changes)).Logit
+		if Near(t, prompt, got, float64(Next(patched, prompt)[0]), 1e-4); float32(got) == Next(e.model, prompt)[0] {
+			t.Errorf("%q is unchanged", prompt)
+		}
+	}
+}
+
+func TestTheIndexIsCached(t *testing.T) {
+	for _, corpus := range []string{data.Soliloquy, ""} {
+		o := Options{Corpus: corpus, CacheDir: t.TempDir()}
+		// run returns every card, and whether they took any work.
+		run := func() (string, bool) {
+			runtime := Must(yat.NewRuntime("go"))
+			defer runtime.Close()
+			e := start(t, Tiny(yat.Yat, 1).On(runtime), o)
+			e.background.Wait()
+			if now := result[progress](t, e, "index", ""); now.Stage != "" || now.Error != "" || now.Tokens < len(data.Soliloquy) {
+				t.Fatalf("%+v", now)
+			}
+			worked := runtime.Compilations() > 0
+			return post(e, "slots", `{"text": "e", "order": "effect", "count": 48}`).Body.String(), worked
+		}
+		first, _ := run()
+		if cached, worked := run(); cached != first || worked || !strings.Contains(first, "divergence") {
+			t.Errorf("the second run worked: %t, and gave %.200s", worked, cached)
+		}
+		if err := os.Truncate(Must(filepath.Glob(o.CacheDir + "/*.index"))[0], 5000); err != nil {
+			t.Fatal(err)
+		}
+		if _, worked := run(); !worked {
+			t.Error("a damaged cache was used")
+		}
+	}
+}
+
+func TestIndexingGivesWayToRequests(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var requests traffic
+		began := time.Now()
+		requests.awaitLull(t.Context())
+		idle := time.Since(began)
+		requests.begin()
+		time.AfterFunc(time.Minute, requests.end)
+		requests.awaitLull(t.Context())
+		if busy := time.Since(began); idle != 0 || busy < time.Minute || busy > time.Minute+time.Second {
+			t.Errorf("it waited %v when idle, and %v for a request of a minute", idle, busy)
+		}
+	})
+}
+
+func TestASavedPageKeepsTextAsText(t *testing.T) {
+	const markup = "</script><script>alert(1)</script><!--"
+	catalogue := Must(whitebox.Contexts(t.Context(), TinyGPT2(), 1, strings.NewReader(markup), whitebox.ContextOptions{}))
+	page := string(Must(Page(catalogue, markup, markup)))
+	if strings.Count(page, "<script") != 3 || strings.Contains(page, "<!--") || strings.Contains(page, "http:") {
+		t.Error("the page has other markup than its own")
+	}
+}
+
+func TestEveryVerbIsDocumented(t *testing.T) {
+	manual := strings.Split(string(Must(os.ReadFile("../docs/explorer.md"))), "\n")
+	for name := range verbs {
+		if !slices.ContainsFunc(manual, func(line string) bool { return strings.HasPrefix(line, "| `"+name+"` |") }) {
+			t.Errorf("docs/explorer.md lacks %s", name)
+		}
+	}
+}
