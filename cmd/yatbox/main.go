@@ -25,13 +25,14 @@ type commands struct {
 	JSON    bool             `help:"Print one JSON object."`
 	Version kong.VersionFlag `help:"Print the version."`
 
-	Start    startCommands     `embed:"" group:"Start here"`
-	Training trainCommands     `embed:"" group:"Train"`
-	Running  runCommands       `embed:"" group:"Run"`
-	Looking  lookCommands      `embed:"" group:"Look inside"`
-	Circuits circuitCommands   `embed:"" group:"Ask why"`
-	Keys     prototypeCommands `embed:"" group:"Look inside"`
-	Editing  editCommands      `embed:"" group:"Edit"`
+	Start     startCommands     `embed:"" group:"Start here"`
+	Exploring exploreCommands   `embed:"" group:"Start here"`
+	Training  trainCommands     `embed:"" group:"Train"`
+	Running   runCommands       `embed:"" group:"Run"`
+	Looking   lookCommands      `embed:"" group:"Look inside"`
+	Circuits  circuitCommands   `embed:"" group:"Ask why"`
+	Keys      prototypeCommands `embed:"" group:"Look inside"`
+	Editing   editCommands      `embed:"" group:"Edit"`
 }
 
 const description = `yatbox opens the feed-forward half of a transformer.

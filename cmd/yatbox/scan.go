@@ -1,15 +1,16 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"io"
 	"os"
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/explorer"
 	"github.com/yatbox/yatbox/internal/outfile"
 	"github.com/yatbox/yatbox/whitebox"
-	"github.com/yatbox/yatbox/whitebox/plot"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -107,7 +108,11 @@ func (c *contextsCommand) Run(s *session) error {
 	if err != nil || c.HTML == "" {
 		return s.print(catalogue, err)
 	}
-	if err = outfile.Write(c.HTML, strings.NewReader(string(plot.Page(catalogue)))); s.json {
+	page, err := explorer.Page(catalogue, modelName(c.Model), corpusName(c.Corpus...))
+	if err != nil {
+		return err
+	}
+	if err = outfile.Write(c.HTML, bytes.NewReader(page)); s.json {
 		return s.print(catalogue, err)
 	}
 	return s.print(saved{c.HTML}, err)

@@ -19,9 +19,6 @@ func TestUsersTextStaysText(t *testing.T) {
 	const attack = "</script><script>alert(1)</script>$x$\x1b[2J"
 	model := TinyGPT2()
 	catalogue := Must(whitebox.Contexts(t.Context(), model, 1, strings.NewReader(attack), whitebox.ContextOptions{}))
-	if page := string(plot.Page(catalogue)); strings.Count(page, "<script") != 1 || strings.Count(page, "</script") != 1 || strings.Contains(page, "http") {
-		t.Error("the page is not one self-contained script")
-	}
 	for name, html := range map[string]plot.HTML{
 		"tinted": plot.Tinted(attack[:37], []string{attack}, []float64{1}, 1), "table": plot.Table([]string{attack[:37]}, []any{attack}),
 		"cards": plot.Cards(catalogue.Cards...),
