@@ -1,0 +1,134 @@
+// Starts the real command and a real browser. check.sh sets YATBOX and CHROMIUM.
+
+import assert from "node:assert/strict";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { after } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import axe from "axe-core";
+import { chromium } from "playwright-core";
+
+export const scratch = mkdtempSync(join(tmpdir(), "yatbox-"));
+export const tinyGPT2 = join(import.meta.dirname, "../../internal/testenv/testdata/tiny-gpt2");
+const env = { ...process.env, YATBOX_BACKEND: "go", YATBOX_CACHE: scratch };
+const browser = await chromium.launch({ executablePath: process.env.CHROMIUM });
+const servers = [];
+
+after(async () => {
+  await browser.close();
+  await Promise.all(servers.map((server) => server.stop()));
+  rmSync(scratch, { recursive: true });
+});
+
+export function file(name, content) {
+  writeFileSync(join(scratch, name), content);
+  return join(scratch, name);
+}
+
+export function command(...args) {
+  return JSON.parse(execFileSync(process.env.YATBOX, [...args, "--json"], { env, maxBuffer: 1 << 28, stdio: "pipe" }));
+}
+
+export async function serve(...args) {
+  const child = spawn(process.env.YATBOX, ["serve", "--port", "0", "--json", ...args], {
+    env,
+    stdio: ["ignore", "pipe", "inherit"],
+  });
+  const ended = once(child, "exit");
+  const [line] = await Promise.race([once(createInterface(child.stdout), "line"), ended]);
+  const { url } = JSON.parse(line);
+  const call = async (verb, request) =>
+    (await fetch(url.replace("/?", `/api/${verb}?`), { method: "POST", body: JSON.stringify(request) })).json();
+  const server = {
+    call,
+    at: (state) => `${url}#${new URLSearchParams(state)}`,
+    stop: () => (child.kill("SIGINT"), ended),
+    async indexed() {
+      while ((await call("index", {})).stage) await sleep(100);
+    },
+  };
+  servers.push(server);
+  return server;
+}
+
+/** Opens a page. The test fails if it throws, opens a dialog, or asks anything of another origin. */
+export async function open(t, address, options = {}) {
+  const context = await browser.newContext({ viewport: { width: 1366, height: 900 }, ...options });
+  const page = await context.newPage();
+  page.setDefaultTimeout(20_000);
+  const faults = [];
+  page.on("pageerror", (error) => faults.push(error.message));
+  page.on("dialog", (dialog) => (faults.push(dialog.message()), dialog.dismiss()));
+  page.on("console", (message) => message.text().includes("Content Security Policy") && faults.push(message.text()));
+  page.on(
+    "request",
+    (request) =>
+      ["null", new URL(address).origin].includes(new URL(request.url()).origin) || faults.push(request.url()),
+  );
+  t.after(async () => {
+    await context.close();
+    assert.deepEqual(faults, []);
+  });
+  await page.goto(address);
+  await settled(page);
+  return page;
+}
+
+/** Waits until the page has drawn its address, and nothing that shows is loading. */
+export async function settled(page) {
+  await page.evaluate(() => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve))));
+  await page.waitForFunction(
+    () =>
+      document.querySelector("header") &&
+      ![...document.querySelectorAll('[aria-busy="true"]')].some((e) => e.checkVisibility()),
+  );
+}
+
+export async function click(page, locator) {
+  await locator.click();
+  await settled(page);
+}
+
+export async function type(page, label, text) {
+  const control = page.getByLabel(label, { exact: true }).and(page.locator("input:visible, textarea:visible"));
+  await control.fill(text);
+  await control.dispatchEvent("change");
+  await settled(page);
+}
+
+export const region = (page, name) => page.getByRole("region", { name, exact: true });
+export const button = (page, name) => page.getByRole("button", { name, exact: true });
+
+/** Checks that the numbers which a locator shows are the wanted ones, to the digits shown. */
+export async function shows(locator, wanted) {
+  const texts = await locator.allTextContents();
+  assert.equal(texts.length, wanted.length);
+  assert.ok(texts.length > 0);
+  texts.forEach((text, i) => {
+    const [, number, decimals, percent] = /([−+]?\d+\.(\d+))(%?)$/.exec(text);
+    const error = Math.abs(Number(number.replace("−", "-")) - wanted[i] * (percent ? 100 : 1));
+    assert.ok(error <= (text.includes("<") ? 1 : 0.51) * 10 ** -decimals.length, `${text} is not ${wanted[i]}`);
+  });
+}
+
+/** Checks contrast, names and roles with axe, and that nothing is wider than the window. */
+export async function usable(page) {
+  await page.evaluate(axe.source);
+  const { violations } = await page.evaluate(() =>
+    window.axe.run({ runOnly: ["wcag2a", "wcag2aa"], resultTypes: ["violations"] }),
+  );
+  assert.deepEqual(
+    violations.map(({ id, nodes }) => `${id}: ${nodes[0].html} ${nodes[0].failureSummary}`),
+    [],
+  );
+  const wide = await page.evaluate(() =>
+    [document.documentElement, ...document.querySelectorAll("dialog[open], .panel")]
+      .filter((e) => e.scrollWidth > e.clientWidth)
+      .map((e) => e.outerHTML.slice(0, 80)),
+  );
+  assert.deepEqual(wide, []);
+}

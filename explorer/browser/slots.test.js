@@ -1,0 +1,139 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { pathToFileURL } from "node:url";
+import { find } from "../web/slots/search.js";
+import { button, click, command, file, open, scratch, serve, settled, shows, type, usable } from "./harness.js";
+
+const lines = [
+  "KING:\nWhat says my Lord of York?\n",
+  "Give me 3 days, and then the crown is thine.\n",
+  "The Lord protect him from that kingly title!\n",
+];
+const corpus = file("play.txt", lines.join("\n"));
+const html = join(scratch, "slots.html");
+const { slots: cards } = command("contexts", "--corpus", corpus, "--html", html);
+const saved = pathToFileURL(html).href;
+const server = await serve("--corpus", corpus);
+await server.indexed();
+
+const listed = async (page) =>
+  (await page.locator(".card h3").allTextContents()).map((name) => cards[name.split(":")[1]]);
+const choose = async (page, label, option) => {
+  await page.getByRole("combobox", { name: label, exact: true }).selectOption({ label: option });
+  await settled(page);
+};
+const descending = (values) =>
+  assert.deepEqual(
+    values,
+    values.toSorted((a, b) => b - a),
+  );
+
+test("the server and the saved page rank alike", async () => {
+  for (const text of ["", "lord", "\n", "E", "he ", "3", "zebra"]) {
+    for (const within of ["any", "fires", "writes"]) {
+      for (const [order, reverse] of [
+        ["match", false],
+        ["number", true],
+        ["rate", false],
+        ["rate", true],
+        ["effect", false],
+      ]) {
+        const search = { text, within, order, reverse, layer: 2, offset: text ? 0 : 30, count: 12 };
+        const brief = ({ total, slots }) => [total, slots.map(({ slot }) => slot)];
+        assert.deepEqual(brief(await server.call("slots", search)), brief(find(cards, search)), JSON.stringify(search));
+      }
+    }
+  }
+});
+
+for (const [name, address] of [
+  ["saved page", saved],
+  ["explorer", server.at({ view: "slots", among: 2 })],
+]) {
+  test(`the ${name} finds what was meant`, async (t) => {
+    const page = await open(t, address);
+    await page.getByText("The corpus is play.txt").waitFor();
+    assert.match(await page.locator("body").innerText(), /built-in Shakespeare model[^]*stronger activation/);
+    for (const typed of ["212 ", "slot 212", "2:212"]) {
+      await type(page, "Search", typed);
+      assert.deepEqual(await listed(page), [cards[212]]);
+    }
+
+    await choose(page, "In", "what fires it");
+    await type(page, "Search", "lord");
+    const firesInLord = ({ tokens, activations, at }) =>
+      [...tokens.join("").matchAll(/Lord/g)].some(
+        ({ index }) => Math.max(...activations.slice(index, index + 4)) >= activations[at] / 2,
+      );
+    const wanted = cards.filter((card) => card.contexts.some(firesInLord));
+    assert.ok(
+      wanted.length <
+        cards.filter((card) => card.contexts.some(({ tokens }) => tokens.join("").includes("Lord"))).length,
+    );
+    assert.match(await page.locator(".pages").first().innerText(), new RegExp(`^${wanted.length} slots`));
+    assert.ok((await listed(page)).every((card) => wanted.includes(card)));
+    assert.match((await page.locator(".contexts mark").allTextContents()).join(""), /^(Lord)+$/);
+
+    await choose(page, "In", "what it writes");
+    for (const [typed, token] of [
+      ["↵", "\n"],
+      ["\\n", "\n"],
+      ["3", "3"],
+    ]) {
+      await type(page, "Search", typed);
+      const scores = (await listed(page)).map((card) => card.writes.find((scored) => scored.token === token).score);
+      assert.ok(scores.length > 1);
+      descending(scores);
+    }
+  });
+
+  test(`the ${name} sorts both ways, and its address holds the search`, async (t) => {
+    const page = await open(t, address);
+    await choose(page, "Order", "fires most often");
+    const most = await listed(page);
+    descending(most.map((card) => card.firing_rate));
+    await choose(page, "Order", "fires least often");
+    descending((await listed(page)).map((card) => -card.firing_rate));
+    await type(page, "Search", "e");
+    const found = await listed(page);
+    await page.reload();
+    await settled(page);
+    assert.deepEqual([await page.getByRole("searchbox").inputValue(), await listed(page)], ["e", found]);
+    await page.goBack();
+    await page.goBack();
+    await settled(page);
+    assert.deepEqual([await page.getByRole("searchbox").inputValue(), await listed(page)], ["", most]);
+  });
+
+  test(`a card on the ${name} has the command line's numbers, on a dark phone`, async (t) => {
+    const page = await open(t, address, { colorScheme: "dark", viewport: { width: 390, height: 800 } });
+    await type(page, "Search", "5");
+    await usable(page);
+    await click(page, page.getByRole("link", { name: "slot 2:5" }));
+    const [drawer, card] = [page.getByRole("dialog"), cards[5]];
+    await shows(
+      drawer.locator(".writes small"),
+      card.writes.map(({ score }) => score),
+    );
+    await shows(
+      drawer.locator(".contexts .number"),
+      card.contexts.map(({ activations, at }) => activations[at]),
+    );
+    await shows(drawer.getByText("Effect", { exact: false }).locator("b"), [card.divergence, card.loss_error]);
+    await drawer.locator("summary").first().press("Enter");
+    await drawer.locator(".values").waitFor();
+    await shows(drawer.locator(".values > span"), card.contexts[0].activations);
+    await usable(page);
+    await click(page, button(page, "Close"));
+    assert.ok(await drawer.isHidden());
+  });
+}
+
+test("a saved page that has only partly arrived says that it is loading", async (t) => {
+  const page = await open(t, saved);
+  const whole = readFileSync(html, "utf8");
+  await page.goto(pathToFileURL(file("part.html", whole.slice(0, whole.indexOf('"contexts"')))).href);
+  assert.match(await page.locator("body").innerText(), /^Loading 256 slots/);
+});
