@@ -20,7 +20,7 @@ var tasks = map[string]func(ctx context.Context, args []string) fields{
 	"start": start, "check": firstSteps, "step": step, "sweep": sweep, "product": product, "remember": remember,
 	"size": size, "bandwidth": bandwidth, "generate": generate, "record": record, "trace": trace,
 	"activations": activations, "sae": fitSAE, "training-memory": trainingMemory, "analysis-memory": analysisMemory,
-	"facts": facts, "encode": encode, "learn": learn, "logits": logits, "sites": sites, "latents": latents,
+	"facts": facts, "serve": serve, "encode": encode, "learn": learn, "logits": logits, "sites": sites, "latents": latents,
 	"graph": explain, "circuit": findCircuit,
 }
 
