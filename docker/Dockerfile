@@ -20,7 +20,7 @@ RUN GOCACHE=/tmp/tools make .tools/bin/gonb && rm -rf /tmp/tools \
  && CI=true PIP_NO_CACHE_DIR=1 make setup build
 WORKDIR /data
 VOLUME /data
-EXPOSE 8888
+EXPOSE 8888 8642
 ENTRYPOINT ["tini", "--", "/opt/yatbox/docker/start.sh"]
 
 FROM cpu AS cuda

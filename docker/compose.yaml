@@ -1,4 +1,4 @@
-# docker compose -f docker/compose.yaml up cpu    (or cuda), then open the link that it prints.
+# docker compose -f docker/compose.yaml up cpu    (or cuda, or explorer), then open the link that it prints.
 name: yatbox
 
 x-lab: &lab
@@ -10,6 +10,13 @@ services:
     <<: *lab
     image: yatbox:cpu
     build: { context: .., dockerfile: docker/Dockerfile, target: cpu }
+  explorer:
+    <<: *lab
+    profiles: [explorer]
+    image: yatbox:cpu
+    build: { context: .., dockerfile: docker/Dockerfile, target: cpu }
+    ports: ["127.0.0.1:8642:8642"]
+    command: [serve, "--model=${MODEL:-}"]
   cuda:
     <<: *lab
     profiles: [cuda]
