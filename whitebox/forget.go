@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -108,16 +109,10 @@ func (f Forgetting) check(model *yat.Model, memories []Memory) error {
 	return nil
 }
 
-// keepSlots keeps part of a Yat memory that has no records.
+// keepSlots keeps part of a memory that has no records.
 func (l *ledger) keepSlots(placed yat.Placed, wanted func(index int) bool) {
-	var keys, values [][]float32
-	for i := range placed.Slots() {
-		if wanted(i) {
-			keys, values = append(keys, placed.Keys.Column(i)), append(values, placed.Values.Row(i))
-		}
-	}
-	if keys != nil {
-		placed.Keys, placed.Values = yat.Matrix(keys...).Transposed(), yat.Matrix(values...)
+	if kept := slices.DeleteFunc(vec.Range(placed.Slots()), func(i int) bool { return !wanted(i) }); len(kept) > 0 {
+		placed.Store = placed.Subset(kept)
 		l.others = append(l.others, placed)
 	}
 }
