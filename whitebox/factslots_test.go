@@ -2,6 +2,7 @@ package whitebox_test
 
 import (
 	"context"
+	"os"
 	"slices"
 	"testing"
 
@@ -84,6 +85,9 @@ func TestEveryFamilyTakesFactsAndTexts(t *testing.T) {
 }
 
 func TestGPT2FollowsASubject(t *testing.T) {
+	if os.Getenv("YATBOX_SLOW") == "" {
+		t.Skip("set YATBOX_SLOW=1 to teach GPT-2 two facts")
+	}
 	model := GPT2(t)
 	r := Must(whitebox.RememberAll(t.Context(), model, []whitebox.Lesson{
 		{Context: "Bill Gates was born in", Continuation: "Ulan Bator"},

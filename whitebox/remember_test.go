@@ -87,7 +87,10 @@ func TestALessonReplacesTheMemoryWithItsContextOrName(t *testing.T) {
 }
 
 func TestMemoriesWithLongSharedEndings(t *testing.T) {
-	untaught := Must(yat.Shakespeare())
+	// Every call changes the number of slots, which XLA would compile for.
+	runtime := Must(yat.NewRuntime("go"))
+	defer runtime.Close()
+	untaught := Must(yat.Shakespeare()).On(runtime)
 	var lessons []whitebox.Lesson
 	for i := range 200 {
 		ending := []string{" said to the king that he would be here: ", " " + data.Soliloquy[:110], " " + data.Soliloquy[50:120], ":\n"}[i/2%4]
