@@ -1,6 +1,6 @@
 // Package whitebox reads, attributes, edits and probes any FFN as a key-value
 // memory. Each verb is a function of a [yat.Model], and works alike on Yat,
-// ReLU, GELU and SwiGLU slots, GPT-2's neurons, remembered slots and the latents
+// ReLU, GELU and SwiGLU slots, a pretrained model's neurons, remembered slots and the latents
 // of a sparse autoencoder.
 //
 // No verb changes its model. Results are plain structs that print for people

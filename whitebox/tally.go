@@ -38,11 +38,12 @@ type keeping struct{ Top, Before, After int }
 func (t *tally) add(window []int32, activations []float32, offset int, gated bool, keep keeping) {
 	high, low := 0, 0
 	for i, activation := range activations {
-		if !(size(activation) < math.MaxFloat32/2) {
+		switch {
+		case !(size(activation) < math.MaxFloat32/2):
 			return
-		} else if activation > activations[high] {
+		case activation > activations[high]:
 			high = i
-		} else if activation < activations[low] {
+		case activation < activations[low]:
 			low = i
 		}
 	}
