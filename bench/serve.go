@@ -64,7 +64,7 @@ func serve(ctx context.Context, args []string) fields {
 		{"generate", fields{"prompt": prompt, "tokens": 20}, func() { must(model.Generate(ctx, prompt, yat.Sampling{Tokens: 20, Temperature: 0.8})) }},
 		{"graph", fields{"prompt": prompt, "nodes": 60}, func() { must(circuit.Graph(ctx, model, circuit.GraphRequest{Prompt: prompt, Nodes: 60, Means: means})) }},
 	}
-	server := serveOn(model, strings.Repeat(must(data.ReadFile(args[1])), 4))
+	server := serveOn(model, strings.Repeat(must(data.ReadFile(args[1])), 8))
 	defer server.Close()
 	for server.indexed() == 0 {
 		time.Sleep(100 * time.Millisecond)

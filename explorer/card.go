@@ -2,6 +2,7 @@ package explorer
 
 import (
 	"context"
+	"errors"
 
 	"github.com/yatbox/yatbox/whitebox"
 )
@@ -20,6 +21,9 @@ func card(ctx context.Context, c call, r cardRequest) (*whitebox.Card, error) {
 	}
 	index := c.index.index.Load()
 	if r.Measure {
+		if index.Tokens() == 0 {
+			return nil, errors.New("none of the corpus has been read yet; try again in a moment")
+		}
 		if _, err := index.Measure(ctx, r.Layer, []int{r.Slot}, nil); err != nil {
 			return nil, err
 		}

@@ -37,7 +37,7 @@ func describe(_ context.Context, c call, _ struct{}) (*description, error) {
 func examples(model *yat.Model) (prompts []string) {
 	candidates := []string{"The capital of Japan is the city of", "The keys on the table", "When John and Mary went to the shops, John gave the bag to"}
 	if data.IsCharacterLevel(model.Tokenizer()) {
-		candidates = []string{"ROMEO:\nAy, my good lo", "QUEEN ELIZAB", "To be, or not to b"}
+		candidates = []string{"QUEEN ELIZAB", "ROMEO:\nGood morrow, my lo", "To be, or not to b"}
 	}
 	for _, prompt := range candidates {
 		if _, err := model.Encode(prompt); err == nil {
