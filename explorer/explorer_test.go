@@ -253,3 +253,25 @@ func TestEveryVerbIsDocumented(t *testing.T) {
 		}
 	}
 }
+
+func TestAStoppedIndexGoesOnToTheSameCards(t *testing.T) {
+	model, o := Tiny(yat.SwiGLU, 1), Options{Corpus: data.Soliloquy, CacheDir: t.TempDir()}
+	ctx, stop := context.WithCancel(t.Context())
+	var stopped *indexer
+	stopped = Must(newIndexer(model, o, func(context.Context) {
+		if stopped.index.Load().Tokens() > 100 {
+			stop()
+		}
+	}))
+	stopped.run(ctx)
+	e := start(t, model, o)
+	e.background.Wait()
+	want := Must(whitebox.Contexts(t.Context(), model, 1, strings.NewReader(o.Corpus), whitebox.ContextOptions{}))
+	var wanted any
+	if err := json.Unmarshal(Must(json.Marshal(want.Cards[5])), &wanted); err != nil || stopped.index.Load().Tokens() == want.Tokens {
+		t.Fatal("it was not stopped", err)
+	}
+	if got := result[any](t, e, "card", `{"layer": 1, "slot": 5}`); !holds(got, wanted) {
+		t.Errorf("the card is %v, want %v", got, wanted)
+	}
+}

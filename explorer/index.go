@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -112,9 +111,6 @@ func (x *indexer) build(ctx context.Context) (err error) {
 // scan reads the corpus. What slots write gets as much time meanwhile, so that both searches soon find something.
 func (x *indexer) scan(ctx context.Context) error {
 	index := x.index.Load()
-	if index.Complete() {
-		return nil
-	}
 	report, began := x.stage(ctx, "reading the corpus"), time.Now()
 	between := func(done, total int) {
 		deadline := time.Now().Add(time.Since(began))
@@ -128,7 +124,7 @@ func (x *indexer) scan(ctx context.Context) error {
 	if x.options.Corpus == "" {
 		return scanOwnText(ctx, x.model, index, between)
 	}
-	return index.Scan(ctx, strings.NewReader(x.options.Corpus), between)
+	return scanText(ctx, x.model, index, x.options.Corpus, between)
 }
 
 func (x *indexer) readWrites(ctx context.Context) error {
