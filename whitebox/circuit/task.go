@@ -28,6 +28,10 @@ type Pair struct {
 	Line int `json:"-"`
 }
 
+func (p Pair) String() string {
+	return fmt.Sprintf("clean   %q\ncorrupt %q\nanswer  %q, not %q", p.Clean, p.Corrupt, p.Answer, p.Wrong)
+}
+
 // Tokens are the texts of one token each. In JSON, a single one needs no list.
 type Tokens []string
 

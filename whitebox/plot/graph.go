@@ -18,14 +18,14 @@ import (
 // Graph draws a graph's target and so many of its top slots, by position and layer,
 // with the two largest edges into each.
 func Graph(g *circuit.AttributionGraph, slots int) *Figure {
-	const key = "blue strengthens and orange weakens; a slot shows what it writes, and a large edge between positions its head"
+	const key = "blue strengthens and orange weakens; a node is layer:slot and what it writes; h is the head that carries an edge"
 	f, p := newFigure(Axes{Title: fmt.Sprintf("%s = %.2f", g.Subject(), g.Nodes[0].Activation), X: key, Y: "layer"})
 	d := newDrawing(g, g.Nodes[:1+min(max(slots, 0), len(g.Slots()))])
 	p.Add(d)
 	p.X.Tick.Marker, p.Y.Tick.Marker = gonum.ConstantTicks(d.columns), gonum.ConstantTicks(d.rows)
 	p.X.Min, p.X.Max, p.Y.Min, p.Y.Max = 0, d.width, -0.3, d.height
 	p.X.Label.TextStyle.Font = sans(8.5)
-	if len(d.columns) > 8 {
+	if len(d.columns) > 8 && slices.ContainsFunc(d.columns, func(t gonum.Tick) bool { return len(t.Label) > 4 }) {
 		p.X.Tick.Label.Rotation, p.X.Tick.Label.XAlign, p.X.Tick.Label.YAlign = math.Pi/4, draw.XRight, draw.YCenter
 	}
 	f.height, f.width = vg.Length(130+26*d.height), 9.5*vg.Inch
@@ -165,6 +165,6 @@ func (d *drawing) Plot(c draw.Canvas, p *gonum.Plot) {
 	crossing := slices.DeleteFunc(slices.Clone(d.edges), func(e circuit.Edge) bool { return len(e.Heads) == 0 || d.positions[e.Source] == d.positions[e.Target] })
 	slices.SortStableFunc(crossing, func(a, b circuit.Edge) int { return cmp.Compare(math.Abs(b.Weight), math.Abs(a.Weight)) })
 	for _, edge := range crossing[:min(12, len(crossing))] {
-		write(at(edge.Source).Add(at(edge.Target)).Scale(0.5), fmt.Sprintf("%d.%d", edge.Heads[0].Layer, edge.Heads[0].Head), true)
+		write(at(edge.Source).Add(at(edge.Target)).Scale(0.5), fmt.Sprintf("h%d.%d", edge.Heads[0].Layer, edge.Heads[0].Head), true)
 	}
 }
