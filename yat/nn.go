@@ -2,27 +2,61 @@ package yat
 
 import "github.com/yatbox/yatbox/yat/nn"
 
-// These are package [nn]'s, which documents them. They are here so that a program needs one import.
-type (
-	Tensor      = nn.Tensor      // an immutable float32 array
-	Config      = nn.Config      // the shape of a transformer
-	Weights     = nn.Weights     // all that it has learned
-	Block       = nn.Block       // the weights of one layer
-	Norm        = nn.Norm        // a LayerNorm or an RMSNorm
-	Linear      = nn.Linear      // a matrix and a bias
-	Memory      = nn.Memory      // slots, in their place in a layer
-	Kind        = nn.Kind        // how a memory compares its input with its keys
-	Site        = nn.Site        // a place that a run can record or edit
-	SiteKind    = nn.SiteKind    // such a place, in any layer
-	Edit        = nn.Edit        // a change to a site during one run
-	Row         = nn.Row         // a sequence, with its edits
-	Past        = nn.Past        // attention's keys and values at a row's first tokens
-	Pass        = nn.Pass        // rows to run, and sites to record
-	Recording   = nn.Recording   // what a pass recorded
-	Backward    = nn.Backward    // a pass, and a metric to differentiate
-	Place       = nn.Place       // a position in a row
-	Derivatives = nn.Derivatives // sites, and the metric's gradient at each
-)
+// The types of package nn, which documents them in full. They are here so that a program needs one import.
+
+// Tensor is an immutable float32 array.
+type Tensor = nn.Tensor
+
+// Config is the shape of a transformer.
+type Config = nn.Config
+
+// Weights is all that a transformer has learned.
+type Weights = nn.Weights
+
+// Block is the weights of one layer.
+type Block = nn.Block
+
+// Norm is a LayerNorm or an RMSNorm.
+type Norm = nn.Norm
+
+// Linear is a matrix and a bias.
+type Linear = nn.Linear
+
+// Memory is slots, in their place in a layer.
+type Memory = nn.Memory
+
+// Kind is how a memory compares its input with its keys.
+type Kind = nn.Kind
+
+// Site is a place that a run can record or edit.
+type Site = nn.Site
+
+// SiteKind is a place that every layer has.
+type SiteKind = nn.SiteKind
+
+// Edit is a change to a site during one run.
+type Edit = nn.Edit
+
+// Row is a sequence, with its edits.
+type Row = nn.Row
+
+// Past is attention's keys and values at a row's first tokens.
+type Past = nn.Past
+
+// Pass is rows to run, and sites to record.
+type Pass = nn.Pass
+
+// Recording is what a pass recorded.
+type Recording = nn.Recording
+
+// Backward is a pass, and a metric to differentiate.
+type Backward = nn.Backward
+
+// Place is a position in a row.
+type Place = nn.Place
+
+// Derivatives is sites, and the metric's gradient at each.
+type Derivatives = nn.Derivatives
 
 // The kinds of memory; see [nn.Kind].
 const (

@@ -185,7 +185,10 @@ func TestWriteStreamsWhatGenerateReturns(t *testing.T) {
 		t.Errorf("%q, want %q", pieces, want)
 	}
 	sampling.Tokens = yat.MaxGenerated
-	for range model.Write(t.Context(), row, sampling) {
+	for piece, err := range model.Write(t.Context(), row, sampling) {
+		if Must(piece, err) != pieces[0] {
+			t.Errorf("a longer text begins with %q", piece)
+		}
 		break // It would take hours to go on.
 	}
 }
