@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -147,6 +148,21 @@ func TestASlotTakesItsWholeMemory(t *testing.T) {
 	forgot := Must(whitebox.Forget(taught, 256))
 	if forgot.Slots(2) != 259 || greedy(forgot, anne, 20) != greedy(untaught, anne, 20) || greedy(forgot, kate, 3) != "no!" {
 		t.Errorf("with %d slots, Anne gets %q and Kate %q", forgot.Slots(2), greedy(forgot, anne, 3), greedy(forgot, kate, 3))
+	}
+}
+
+// Pythia magnifies rounding, which differs between backends and between shapes of batch.
+func TestRealPythiaRecitesOnAnotherBackend(t *testing.T) {
+	if os.Getenv("YATBOX_GPT2") == "" {
+		t.Skip("set YATBOX_GPT2=1 to download Pythia")
+	}
+	model := Must(yat.Open(t.Context(), "EleutherAI/pythia-70m"))
+	const prompt, text = "The secret word that the old lighthouse keeper told me is", " purple marmalade sandwich with extra onions"
+	taught := Must(whitebox.RememberAll(t.Context(), model, []whitebox.Lesson{{Context: prompt, Continuation: text}, {Context: "A" + prompt[3:], Continuation: " no"}}))
+	other := Must(yat.NewRuntime("go"))
+	defer other.Close()
+	if got := greedy(taught.Model.On(other), prompt, len(taught.Memories[0].Slots)); got != text || len(taught.Failed) > 0 {
+		t.Errorf("it says %q, after %s", got, taught)
 	}
 }
 

@@ -99,23 +99,20 @@ func (p textPlan) write(ctx context.Context, model *yat.Model, progress func(don
 			progress(len(shifts), len(p.targets))
 		}
 	}
-	return &yat.Placed{Layer: model.LastLayer(), Memory: localMemory(keys, shifts)}, nil
+	reach, err := reachFor(ctx, model, keySite, p.cues)
+	return &yat.Placed{Layer: model.LastLayer(), Memory: localMemory(keys, shifts, thresholdsOf(keys, reach))}, err
 }
 
 // localMemory returns the memory whose output at each key is that key's shift: the
 // representer theorem, run backwards. No slot reaches another's key, so the Gram
 // matrix is diagonal.
-func localMemory(keys, shifts [][]float32) yat.Memory {
-	// Both are relative to a key's squared length. ε is a thousand times float32's error
-	// in a distance. Texts that differ 120 tokens back lie 10⁻⁶ apart or more, and two
-	// runs of one text about 10⁻¹², so the reach tells them apart.
-	const sharpness, reach, offset = 3e-4, 1e-8, 0.5
+func localMemory(keys, shifts [][]float32, thresholds []float32) yat.Memory {
+	// This ε, relative to the keys' squared length, is a thousand times float32's error in a distance.
+	const sharpness, offset = 3e-4, 0.5
 	matrix := yat.Matrix(keys...)
 	epsilon := sharpness * vec.Dot(matrix.Values(), matrix.Values()) / float64(len(keys))
-	thresholds := make([]float32, len(keys))
 	for i, key := range keys {
 		square := vec.Dot(key, key)
-		thresholds[i] = float32(reach * square)
 		vec.Scale(shifts[i], epsilon/((square+offset)*(square+offset)))
 	}
 	return yat.Memory{
