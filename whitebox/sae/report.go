@@ -32,6 +32,14 @@ func (r Report) String() string {
 
 // Evaluate measures an SAE on windows such as [data.Corpus.ValidationWindows] gives.
 func Evaluate(ctx context.Context, model *yat.Model, s *SAE, windows [][]int32) (Report, error) {
+	return evaluate(ctx, model, s, windows, nil)
+}
+
+func evaluate(ctx context.Context, model *yat.Model, s *SAE, windows [][]int32, progress func(done, total int)) (Report, error) {
+	total := 0
+	for _, window := range windows {
+		total += len(window) - 1
+	}
 	substituted, err := Substitute(model, s)
 	if err != nil {
 		return Report{}, err
@@ -62,6 +70,9 @@ func Evaluate(ctx context.Context, model *yat.Model, s *SAE, windows [][]int32) 
 					report.L0++
 				}
 			}
+		}
+		if progress != nil {
+			progress(fit.count, total)
 		}
 	}
 	tokens := float64(fit.count)

@@ -44,7 +44,12 @@ func speech(model *yat.Model) *data.Corpus {
 
 func TestTrainSpliceSaveAndLoad(t *testing.T) {
 	for model, site := range map[*yat.Model]yat.Site{Tiny(yat.Yat, 1): yat.FFNOutput.At(1), TinyGPT2(): yat.Residual.At(0)} {
-		trained := Must(sae.Train(t.Context(), model, speech(model), sae.Options{Site: &site, K: 6, Tokens: 40_000, Batch: 128, Rate: 0.01}))
+		var told [2]int
+		progress := func(done, total int) { told = [2]int{done, total} }
+		trained := Must(sae.Train(t.Context(), model, speech(model), sae.Options{Site: &site, K: 6, Tokens: 40_000, Batch: 128, Rate: 0.01, Progress: progress}))
+		if told != [2]int{trained.Tokens, trained.Tokens} {
+			t.Errorf("progress ends at %v, with %d held-out tokens", told, trained.Tokens)
+		}
 		if trained.ExplainedVariance < 0.85 || trained.L0 > 6 || trained.L0 < 5 {
 			t.Error(trained)
 		}

@@ -30,7 +30,8 @@ type Options struct {
 	Batch int
 	Rate  float64
 	Seed  uint64
-	// Progress, if set, is told how many tokens have been trained on.
+	// Progress, if set, is told how many tokens have been trained on. [Train] then
+	// counts the held-out tokens that it measures, from 0 again.
 	Progress func(done, total int)
 }
 
@@ -112,7 +113,7 @@ func Train(ctx context.Context, model *yat.Model, corpus *data.Corpus, o Options
 		return nil, err
 	}
 	s := &SAE{site, fitted}
-	report, err := Evaluate(ctx, model, s, heldOut[:min(len(heldOut), mostHeldOut)])
+	report, err := evaluate(ctx, model, s, heldOut[:min(len(heldOut), mostHeldOut)], o.Progress)
 	if err != nil {
 		return nil, err
 	}
