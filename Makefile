@@ -50,7 +50,7 @@ lint: .tools/bin/golangci-lint .tools/checks.installed ## run every linter
 	$(VENV) -m ruff format --check .
 	$(VENV) -m mypy
 
-model: xla ## train the built-in model again
+model: xla ## train the built-in models again
 	$(WITH_PLUGINS) go generate ./yat
 
 bench: setup bin/yatbox-bench .tools/peers.installed ## time yatbox against JAX, PyTorch, TransformerLens and SAELens
