@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -77,10 +78,11 @@ func (s search) inLayer(x *indexer, layer int) (hits []hit, err error) {
 	}
 	index, fired := x.index.Load(), make([]float64, x.model.Slots(layer))
 	if s.Text != "" && s.Within != "writes" {
-		firesOn := matcher(x.lowerCase(), s.Text)
+		firesOn, strongest := matcher(x.lowerCase(), s.Text), make([]float64, len(fired))
 		for slot, excerpt := range index.Excerpts(layer) {
-			if firesOn(excerpt) {
-				fired[slot]++
+			size := math.Abs(float64(excerpt.Peak()))
+			if strongest[slot] = cmp.Or(strongest[slot], size); firesOn(excerpt) { // The strongest comes first.
+				fired[slot] += size / strongest[slot]
 			}
 		}
 	}
@@ -128,7 +130,7 @@ func cardsOf(ctx context.Context, index *whitebox.Index, hits []hit) ([]whitebox
 	return cards, nil
 }
 
-// match ranks by how many contexts fired on the text, then by whether a written token
+// match ranks by the contexts that fired on the text, each as a share of the strongest, then by whether a written token
 // is the text itself and not a longer one, and then by that token's score.
 func (s search) match(slot whitebox.Slot, fired float64) (rank [3]float64, matches bool) {
 	rank, matches = [3]float64{fired}, fired > 0 || s.Text == ""

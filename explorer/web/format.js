@@ -15,6 +15,9 @@ export function percent(share) {
   return `${fixed(100 * share, 1)}%`;
 }
 
+/** @param {string} char */
+const escaped = (char) => `\\u${char.codePointAt(0)?.toString(16).padStart(4, "0")}`;
+
 /**
  * Text with what a browser would hide or obey spelled out, and newlines and tabs marked.
  * @param {string} text
@@ -23,17 +26,17 @@ export function visible(text) {
   return text
     .replaceAll("\n", "↵")
     .replaceAll("\t", "⇥")
-    .replace(
-      /[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu,
-      (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`,
-    );
+    .replace(/[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, escaped);
 }
 
 /**
  * A token on its own, where its spaces have to show too.
  * @param {string} token
  */
-export const spelled = (token) => visible(token).replaceAll(" ", "␣") || "∅";
+export const spelled = (token) =>
+  visible(token)
+    .replaceAll(" ", "␣")
+    .replace(/[\p{Z}\p{Cf}]/gu, escaped) || "∅";
 
 /**
  * Running text, which keeps its line breaks.

@@ -48,7 +48,10 @@ export function guideView({ description, backend, config }) {
     ["This model", `${description}. The backend is “${backend}”.`],
   ]);
   const words = definitions([
-    ["Token", "A piece of text: a character, a word or part of one. A model reads tokens and predicts the next."],
+    [
+      "Token",
+      "A piece of text: a character, a word or part of one. A model reads tokens and predicts the next. ␣ is a space, ↵ a newline, � part of a character, and \\u00a0 the code of one that would not show.",
+    ],
     [
       "Layer",
       `One step of the model, which has ${config.layers}. Each reads a running sum, the residual stream, and adds to it through its heads and then its slots.`,

@@ -82,12 +82,13 @@ export function layout({ nodes, tokens }, available) {
     return { left: right - width, width, label: labels[position] };
   });
 
-  const breathing = Math.max(padding, (440 / layers.length - line) / 2 - 10);
+  const breathing = Math.max(layers.length > 20 ? 1 : padding, (440 / layers.length - line) / 2 - 10);
   let bottom = 0;
   const bands = layers.map((layer, band) => {
     const wrapped = cells[band].map((cell, column) => wrap(cell, columns[column].width - gap));
     const height =
-      line * Math.max(1, ...wrapped.map((lines) => lines.length)) + (layers.length > 20 ? 0 : 2 * breathing);
+      line * Math.max(1, ...wrapped.map((lines) => lines.length)) +
+      2 * (band === 0 ? Math.max(breathing, line / 2) : breathing);
     wrapped.forEach((lines, column) =>
       lines.forEach(({ members, width }, i) => {
         let left = columns[column].left + (columns[column].width - width + gap) / 2;

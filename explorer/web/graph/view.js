@@ -30,7 +30,7 @@ function summary(graph) {
     shown(check.after),
     ", and with as many random ones ",
     shown(check.random),
-    `. The graph accounts for ${percent(explained)} of the influence on it. `,
+    `. The lines trace ${percent(explained)} of it all the way to the input; the rest goes through slots and links too small to show. `,
     kind !== "logit" && link({ root: null, node: null }, {}, "Back to the answer"),
   );
 }

@@ -64,15 +64,26 @@ export function briefCard(card, { text = "", within }) {
   const [fires, written] = [within === "writes" ? "" : text, within === "fires" ? "" : text];
   const contexts = [...card.contexts, ...(card.opposite_contexts ?? [])];
   const matching = contexts.filter((context) => firedOn(context, fires).size > 0);
-  const opposite = (card.opposite ?? []).filter((scored) => holds(scored.token, written));
+  const shown = [...new Set([...matching, ...contexts])].slice(0, 3);
+  const other = card.opposite ?? [];
+  const bothSigns =
+    other.some(({ token }) => holds(token, written)) || shown.some((context) => !card.contexts.includes(context));
+  /** @type {(sign: number, tokens: import("../types.js").Scored[]) => HTMLElement} */
+  const side = (sign, tokens) =>
+    h(
+      "div",
+      { class: "writes" },
+      note(other.length ? `${sign < 0 ? "below" : "above"} zero, writes` : "writes"),
+      writes(tokens, written),
+    );
   const facts = `fires on ${percent(card.firing_rate)} of tokens${card.loss_tokens ? ` · ${card.estimated ? "estimated " : ""}effect ${divergence(card)}` : ""}`;
   return h(
     "article",
     { class: "panel card" },
     h("header", {}, h("h3", {}, slotLink(card.layer, card.slot)), note(facts)),
-    h("div", { class: "writes" }, note("writes"), writes(card.writes, written)),
-    opposite.length > 0 && h("div", { class: "writes" }, note("with the other sign"), writes(opposite, written)),
-    contextList(card, [...new Set([...matching, ...contexts])].slice(0, 3), fires),
+    side(card.sign, card.writes),
+    bothSigns && side(-card.sign, other),
+    contextList(card, shown, fires),
   );
 }
 

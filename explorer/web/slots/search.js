@@ -54,7 +54,10 @@ const bare = (text) => text.toLowerCase().replace(/^ +| +$/g, "");
 function match(card, { text, within }) {
   if (!text) return [0];
   const contexts = within === "writes" ? [] : [...card.contexts, ...(card.opposite_contexts ?? [])];
-  const fired = contexts.filter((context) => firedOn(context, text).size > 0).length;
+  /** @param {Context} context */
+  const size = ({ activations, at }) => Math.abs(Math.fround(activations[at]));
+  const firing = contexts.filter((context) => firedOn(context, text).size > 0);
+  const fired = firing.reduce((sum, context) => sum + size(context) / size(contexts[0]), 0);
   const tokens = within === "fires" ? [] : [...card.writes, ...(card.opposite ?? [])];
   const written = tokens.filter(({ token }) => holds(token, text));
   const whole = written.filter(({ token }) => bare(token) === bare(text));
