@@ -6,7 +6,7 @@ Usage: peer_circuits.py circuit MODEL TRAIN TEST METHOD SIZES, or graph MODEL PR
 import json
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -19,6 +19,8 @@ from transformers import AttentionInterface, AutoModelForCausalLM, AutoTokenizer
 
 ORDINARY = Path(__file__).parent.parent / "whitebox" / "circuit" / "ordinary.txt"
 NODES, REMOVED, WINDOW = 150, 20, 127
+
+Pair = list[list[int]]  # The tokens of both prompts and both answers.
 
 
 def frozen_attention(
@@ -126,11 +128,17 @@ def listed(scores: Tensor, flat: Tensor) -> list[dict[str, Any]]:
     return [{"layer": k, "position": p, "slot": u, "score": scores[k, p, u].item()} for k, p, u in places]
 
 
-def read_pairs(subject: Subject, path: str) -> tuple[Tensor, Tensor, Tensor]:
-    """Return the first 100 pairs of five tokens: both embeddings, and the direction of the logit difference."""
+def read_pairs(subject: Subject, path: str, seen: Sequence[Pair] = ()) -> list[Pair]:
+    """Return the first 100 pairs of five tokens whose prompts are not among those seen."""
     names = ("clean_prefix", "patch_prefix", "clean_answer", "patch_answer")
     pairs = [[subject.tokens(json.loads(line)[name]) for name in names] for line in Path(path).read_text().splitlines()]
-    clean, corrupt, answer, wrong = zip(*[p for p in pairs if list(map(len, p)) == [5, 5, 1, 1]][:100], strict=True)
+    prompts = [pair[:2] for pair in seen]
+    return [pair for pair in pairs if list(map(len, pair)) == [5, 5, 1, 1] and pair[:2] not in prompts][:100]
+
+
+def tensors(subject: Subject, pairs: list[Pair]) -> tuple[Tensor, Tensor, Tensor]:
+    """Return both prompts' embeddings, and the direction of the logit difference."""
+    clean, corrupt, answer, wrong = zip(*pairs, strict=True)
     head = subject.model.lm_head.weight
     direction = head[torch.tensor(answer)[:, 0]] - head[torch.tensor(wrong)[:, 0]]
     return subject.embed(list(clean)), subject.embed(list(corrupt)), direction
@@ -138,7 +146,8 @@ def read_pairs(subject: Subject, path: str) -> tuple[Tensor, Tensor, Tensor]:
 
 def circuit(subject: Subject, train: str, test: str, method: str, sizes: str) -> None:
     began = time.perf_counter(), time.process_time()
-    clean, corrupt, direction = read_pairs(subject, train)
+    choosing = read_pairs(subject, train)
+    clean, corrupt, direction = tensors(subject, choosing)
     with torch.no_grad():
         baselines = subject.run(corrupt)[1]
     with subject.linear(method == "relevance"):
@@ -151,7 +160,7 @@ def circuit(subject: Subject, train: str, test: str, method: str, sizes: str) ->
     scores[:, 0] = lots[:, 0] = 0
     best, chance = (merit.flatten().topk(500).indices for merit in (scores.abs(), lots))
 
-    prompts, _, direction = read_pairs(subject, test)
+    prompts, _, direction = tensors(subject, read_pairs(subject, test, choosing))
 
     def difference(mask: Tensor) -> float:
         return (subject.held(prompts, mask, means) * direction).sum(1).mean().item()
