@@ -15,8 +15,10 @@ def serve(bench: Bench) -> None:
         print(f"\nthe explorer on {name}: the library's call, and a request when idle and when indexing")
         for verb, times in result["seconds"].items():
             library = times["library"]
-            print(f"  {verb:26}{1000 * library:8.2f} ms{times['idle'] / library:8.2f}×{times['indexing'] / library:8.2f}×")
-        print(f"  {result['indexed']} tokens were indexed meanwhile; 5 slider moves compiled {result['compiled']} programs")
+            print(
+                f"  {verb:26}{1000 * library:8.2f} ms{times['idle'] / library:8.2f}×{times['indexing'] / library:8.2f}×"
+            )
+        print(f"  {result['indexed']} tokens indexed meanwhile; 5 slider moves compiled {result['compiled']} programs")
 
 
 PARTS = [serve]
