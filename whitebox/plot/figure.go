@@ -145,6 +145,9 @@ func (f *Figure) PNG() (image []byte, err error) {
 	width = cmp.Or(f.width, width)
 	style := f.panels[0].Title.TextStyle
 	above, below := style.Height(f.heading), vg.Length(16*min(len(f.legend), 1))
+	if f.heading == "" {
+		above = 0
+	}
 	height := f.height + above + below
 	canvas := vgimg.NewWith(vgimg.UseWH(width, height), vgimg.UseDPI(105))
 	whole := draw.New(canvas)
