@@ -154,7 +154,19 @@ func TestASweepCompilesOnce(t *testing.T) {
 }
 
 func TestTakeoverMatchesASearch(t *testing.T) {
-	model, reached := Tiny(yat.Yat, 3), 0
+	standardised := func(site yat.SiteKind) *yat.Model {
+		model := withSAE(Tiny(yat.Yat, 3), site.At(1), yat.ReLU)
+		weights := model.Weights()
+		weights.Blocks[1].Memories[1].Standardised = true
+		return Must(model.WithWeights(weights))
+	}
+	for _, model := range []*yat.Model{Tiny(yat.Yat, 3), TinyOf("llama"), standardised(yat.FFNOutput), standardised(yat.Residual)} {
+		takeoverMatchesASearch(t, model)
+	}
+}
+
+func takeoverMatchesASearch(t *testing.T, model *yat.Model) {
+	reached := 0
 	for slot := range model.Slots(1) {
 		threshold := Must(whitebox.Takeover(model, slot, prompt))
 		if threshold.Reached {
@@ -164,7 +176,7 @@ func TestTakeoverMatchesASearch(t *testing.T) {
 			t.Errorf("not confirmed: %s", threshold)
 		}
 		for gain := 1.0; gain < 1e5 && (!threshold.Reached || gain < 0.99*threshold.Gain); gain *= 2 {
-			if vec.ArgMax(Next(Must(whitebox.Amplify(model, 1, slot, gain)), prompt)) == int(Must(model.Token(threshold.Token))) {
+			if vec.ArgMax(Next(Must(whitebox.Amplify(model, 1, slot, gain)), prompt)) == int(threshold.TokenID) {
 				t.Errorf("it leads at gain %g already: %s", gain, threshold)
 			}
 		}

@@ -56,7 +56,11 @@ func Takeover(model *yat.Model, slot int, prompt string) (*Threshold, error) {
 	out := readoutOf(model)
 	memory, index := out.slot(layer, slot)
 	activation := float64(run.at(yat.Slots.At(layer))[slot])
-	race, err := newRace(out, run.at(model.Output()), memory.Values.Row(index), activation)
+	scale := 1.0
+	if memory.Standardised {
+		scale, _ = memory.Restoring(run.at(memory.Reads.At(layer)))
+	}
+	race, err := newRace(out, run.at(model.Output()), memory.Values.Row(index), scale*activation)
 	if err != nil {
 		return nil, err
 	}
