@@ -33,11 +33,14 @@ OPTIMISED := 'Reference|GPT2|Real'
 UNOPTIMISED := $(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),--xla_backend_optimization_level=0 \
 	--xla_llvm_disable_expensive_passes=true --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1)
 
-test: xla ## run every test on the Go backend and on XLA
+# The verbs are the same Go on any backend. These packages are what differs.
+ON_XLA ?= ./yat/...
+
+test: xla ## run every test on the Go backend, and those of the maths and the references on XLA too
 	YATBOX_BACKEND=go $(GO_TEST) ./...
 	@if [ -e lib/go-xla/.installed ]; then set -ex; export YATBOX_BACKEND=xla:cpu; \
-		XLA_FLAGS='$(UNOPTIMISED)' $(GO_TEST) -skip $(OPTIMISED) ./...; \
-		$(GO_TEST) -run $(OPTIMISED) ./...; fi
+		XLA_FLAGS='$(UNOPTIMISED)' $(GO_TEST) -skip $(OPTIMISED) $(ON_XLA); \
+		$(GO_TEST) -run $(OPTIMISED) ./whitebox/... $(ON_XLA); fi
 
 notebooks: setup ## run the notebooks without a browser; SAVE=1 keeps the outputs
 	$(VENV) tools/execute.py $(if $(SAVE),--save) $(NOTEBOOKS)
