@@ -34,8 +34,8 @@ func serveOn(model *yat.Model, corpus string) served {
 
 func (s served) post(verb string, request fields) []byte {
 	response := must(s.Client().Post(s.URL+"/api/"+verb+"?token="+s.explorer.Token(), "application/json", bytes.NewReader(must(json.Marshal(request)))))
-	defer response.Body.Close()
 	answer := must(io.ReadAll(response.Body))
+	check(response.Body.Close())
 	if response.StatusCode != http.StatusOK {
 		log.Fatal(string(answer))
 	}
