@@ -199,3 +199,20 @@ func TestATensorMarshalsAsItsValues(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+// A wide model generates through banded products, and a head that is shared out.
+func TestAWideModelGeneratesWhatWholePassesGive(t *testing.T) {
+	rng, config := rand.New(rand.NewPCG(3, 3)), TinyConfig(yat.GELU)
+	config.Layers, config.Width = 1, 512
+	model := Must(yat.New(config, data.CharsOf(data.Soliloquy), func(_ yat.Parameter, shape []int) (*yat.Tensor, error) {
+		return Random(rng, 0.2, shape...), nil
+	}))
+	for _, prompts := range [][][]int32{{{1, 2}}, {{1, 2}, {3}}} {
+		for i, added := range Must(model.Continue(t.Context(), yat.Rows(prompts...), yat.Sampling{Tokens: 8, Temperature: 0})) {
+			for step, token := range added {
+				logits := Must(model.NextLogits(t.Context(), yat.Row{Tokens: slices.Concat(prompts[i], added[:step])})).Row(0)
+				Near(t, "the chosen token's logit", float64(logits[token]), float64(slices.Max(logits)), 1e-4)
+			}
+		}
+	}
+}

@@ -20,7 +20,7 @@ const recentPlaces = 32
 type Decoder struct {
 	batch
 	layers []cachedLayer
-	head   *call
+	head   []*call
 	next   []int32 // each row's next position
 
 	recent, settled         ledger
@@ -40,7 +40,7 @@ type cachedLayer struct {
 // after each. There will be at most so many calls of Next, all within the context.
 // The caller closes the decoder, also after an error.
 func (m Model) Decode(ctx context.Context, rows []nn.Row, steps int) (*Decoder, *nn.Tensor, error) {
-	d := &Decoder{batch: batch{Model: m, rows: rows, height: padded(len(rows), 3), length: 1}, head: m.headCall()}
+	d := &Decoder{batch: batch{Model: m, rows: rows, height: padded(len(rows), 3), length: 1}, head: m.headShares()}
 	d.next = make([]int32, d.height)
 	longest := len(slices.MaxFunc(rows, func(a, b nn.Row) int { return len(a.Tokens) - len(b.Tokens) }).Tokens)
 	d.most = m.paddedLength(longest+steps, 1)
@@ -172,12 +172,7 @@ func (d *Decoder) Next(ctx context.Context, tokens []int32) (*nn.Tensor, error) 
 	if err != nil {
 		return nil, err
 	}
-	outputs, err := download(d.head.run(d.Model.head(false), x))
-	if err != nil {
-		return nil, err
-	}
-	logits := outputs[0].Slice(0, len(d.rows))
-	return logits, checkOutput(logits)
+	return d.sharedLogits(ctx, d.head, x, len(d.rows))
 }
 
 // step returns the stream after the last layer. It uploads the same few arrays for any depth.

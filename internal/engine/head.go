@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 
 	"github.com/gomlx/compute/dtypes"
 	"github.com/gomlx/gomlx/core/autodiff"
@@ -12,6 +13,7 @@ import (
 	"github.com/yatbox/yatbox/internal/device"
 	"github.com/yatbox/yatbox/internal/memory"
 	"github.com/yatbox/yatbox/internal/ops"
+	"github.com/yatbox/yatbox/yat/backend"
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
@@ -55,10 +57,45 @@ func (m Model) head(frozen bool) headProgram {
 	return headProgram{nn.Norm{RMS: m.FinalNorm.RMS, Epsilon: m.FinalNorm.Epsilon}, frozen}
 }
 
-func (m Model) headCall() *call {
+func (m Model) headCall(unembedding *nn.Tensor) *call {
 	c := &call{runtime: m.Runtime}
-	c.weights(append(nn.Tensors(m.FinalNorm.Fields(0)), m.Unembedding)...)
+	c.weights(append(nn.Tensors(m.FinalNorm.Fields(0)), unembedding)...)
 	return c
+}
+
+// headShares returns calls that each read out a part of the vocabulary. XLA multiplies
+// a few rows on one core, and one core can't read memory at its full speed.
+func (m Model) headShares() (calls []*call) {
+	const mostShares, aligned = 8, 16
+	vocabulary, shares := m.Unembedding.Rows(), min(runtime.GOMAXPROCS(0), mostShares)
+	if !m.wide() || m.Device.Kind != backend.CPU {
+		return []*call{m.headCall(m.Unembedding)}
+	}
+	size := (vocabulary + shares*aligned - 1) / (shares * aligned) * aligned
+	for from := 0; from < vocabulary; from += size {
+		calls = append(calls, m.headCall(m.Unembedding.Slice(from, min(from+size, vocabulary))))
+	}
+	return calls
+}
+
+// sharedLogits returns the logits of the first rows of a stream, from [Model.headShares].
+func (m Model) sharedLogits(ctx context.Context, shares []*call, x device.Array, rows int) (*nn.Tensor, error) {
+	parts := make([][]*nn.Tensor, len(shares))
+	err := m.Device.Each(ctx, len(shares), func(i int) (err error) {
+		parts[i], err = download(shares[i].run(m.head(false), x))
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	values := make([]float32, 0, rows*m.Unembedding.Rows())
+	for row := range rows {
+		for _, part := range parts {
+			values = append(values, part[0].Row(row)...)
+		}
+	}
+	logits := nn.NewTensor(values, rows, m.Unembedding.Rows())
+	return logits, checkOutput(logits)
 }
 
 // runHead runs a head's program on streams [N, D], a few rows at a time, and returns
@@ -76,7 +113,7 @@ func (m Model) runHead(ctx context.Context, p device.Program, streams *nn.Tensor
 	}
 	height := min(padded(rows, 2), padded(mostLogits/m.Tokens.Rows(), 1), mostRows)
 	return results, m.Device.Each(ctx, (rows+height-1)/height, func(i int) error {
-		from, to, c := i*height, min((i+1)*height, rows), m.headCall()
+		from, to, c := i*height, min((i+1)*height, rows), m.headCall(m.Unembedding)
 		defer c.release()
 		if c.own(m.someRows(streams, from, to, height)); more != nil {
 			c.own(more(from, to, height))

@@ -18,7 +18,17 @@ func Affine(x, w, bias *Node) *Node {
 	shape := slices.Clone(x.Shape().Dimensions)
 	shape[len(shape)-1] = w.Shape().Dim(1)
 	flat := Reshape(x, -1, x.Shape().Dim(-1))
-	return Reshape(nn.Dense(flat, w, bias, compute.DenseLayoutInputOutputs), shape...)
+	// For one row, XLA reads a large matrix faster in bands than whole.
+	const bands, large = 8, 1 << 17
+	fused := x.Graph().Backend().Capabilities().Operations[compute.OpTypeFusedDense]
+	if fused || flat.Shape().Dim(0) > 1 || w.Shape().Size() < large || w.Shape().Dim(0)%bands != 0 {
+		return Reshape(nn.Dense(flat, w, bias, compute.DenseLayoutInputOutputs), shape...)
+	}
+	y := ReduceSum(Einsum("bri,bio->bro", Reshape(flat, bands, 1, -1), Reshape(w, bands, -1, w.Shape().Dim(1))), 0, 1)
+	if bias != nil {
+		y = Add(y, bias)
+	}
+	return Reshape(y, shape...)
 }
 
 // Sum adds term to a running total that starts as nil.
