@@ -32,18 +32,16 @@ func innerProducts(model *yat.Model, rows [][]float32, weight *yat.Tensor) ([][]
 	return productProgram{transposed: true}.run(model, rows, weight)
 }
 
-// run works in blocks of two heights, since each shape costs a compilation.
+// run works in blocks of few heights, since each shape costs a compilation.
 func (p productProgram) run(model *yat.Model, rows [][]float32, weight *yat.Tensor) (results [][]float32, err error) {
-	const tall, short = 160, 16
+	heights := []int{16, 64, 160}
 	runtime, err := model.Runtime()
 	if err != nil {
 		return nil, err
 	}
-	for some := range slices.Chunk(rows, tall) {
-		block := yat.Filled(0, tall, len(some[0]))
-		if len(some) <= short {
-			block = block.Slice(0, short)
-		}
+	for some := range slices.Chunk(rows, slices.Max(heights)) {
+		fitting, _ := slices.BinarySearch(heights, len(some))
+		block := yat.Filled(0, heights[fitting], len(some[0]))
 		for i, row := range some {
 			copy(block.Row(i), row)
 		}

@@ -31,6 +31,9 @@ func Matrix(rows ...[]float32) *Tensor {
 
 // Filled returns a tensor with one value everywhere.
 func Filled(value float32, shape ...int) *Tensor {
+	if value == 0 { // Fresh memory is zero already.
+		return NewTensor(make([]float32, vec.Size(shape)), shape...)
+	}
 	return NewTensor(slices.Repeat([]float32{value}, vec.Size(shape)), shape...)
 }
 
