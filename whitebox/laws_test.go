@@ -232,6 +232,17 @@ func TestPeakCoversAllTheText(t *testing.T) {
 	})
 }
 
+func TestPeakTakesAStringAsItIs(t *testing.T) {
+	const text = "\ufeffa\x00b\r\n"
+	var seen strings.Builder
+	for _, token := range Must(whitebox.Peak(t.Context(), TinyGPT2(), 1, text)).Tokens {
+		seen.WriteString(TinyGPT2().Tokenizer().Decode(token.TokenID))
+	}
+	if seen.String() != text {
+		t.Errorf("it read %q", seen.String())
+	}
+}
+
 func TestTheLensEndsAtThePrediction(t *testing.T) {
 	eachModel(t, func(t *testing.T, model *yat.Model, _ int) {
 		guesses := Must(whitebox.LogitLens(model, prompt, 3))

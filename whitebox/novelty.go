@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/novelty"
@@ -92,7 +91,7 @@ func Calibrate(ctx context.Context, model *yat.Model, corpus *data.Corpus) (*yat
 // Novelty is [StreamNovelty] for a text that is small enough to keep every token of.
 func Novelty(ctx context.Context, model *yat.Model, text string) (report *NoveltyReport, err error) {
 	report = &NoveltyReport{}
-	request := NoveltyRequest{Text: strings.NewReader(text), Windows: appendTo(&report.Windows), Tokens: appendTo(&report.Tokens)}
+	request := NoveltyRequest{Text: literally(text), Windows: appendTo(&report.Windows), Tokens: appendTo(&report.Tokens)}
 	if report.Verdict, err = StreamNovelty(ctx, model, request); err != nil {
 		return nil, err
 	}

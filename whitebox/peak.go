@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/yatbox/yatbox/yat"
 )
@@ -46,7 +45,7 @@ func (p *Peaks) Weights() []float64 {
 // Peak is [StreamPeaks] for a text that is small enough to keep every token of.
 func Peak(ctx context.Context, model *yat.Model, layer int, text string) (peaks *Peaks, err error) {
 	peaks = &Peaks{}
-	peaks.MeanPeak, err = StreamPeaks(ctx, model, PeakRequest{Layer: layer, Text: strings.NewReader(text), Tokens: appendTo(&peaks.Tokens)})
+	peaks.MeanPeak, err = StreamPeaks(ctx, model, PeakRequest{Layer: layer, Text: literally(text), Tokens: appendTo(&peaks.Tokens)})
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"iter"
 	"slices"
+	"strings"
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/yat"
@@ -14,11 +15,27 @@ import (
 // An encoder turns one piece of a text into tokens.
 type encoder func(piece string) ([]int32, error)
 
+// A literal is a text that was given as a string. Unlike a file's, its line ends and
+// its NULs are meant, and stay as they are.
+type literal struct {
+	*strings.Reader
+	text string
+}
+
+func literally(text string) io.Reader { return literal{strings.NewReader(text), text} }
+
+func stream(text io.Reader) iter.Seq2[string, error] {
+	if given, ok := text.(literal); ok && given.text != "" {
+		return func(yield func(string, error) bool) { yield(given.text, nil) }
+	}
+	return data.Stream(text)
+}
+
 // pieces yields the tokens of a text, a bounded number at a time.
 func pieces(text io.Reader, encode encoder) iter.Seq2[[]int32, error] {
 	return func(yield func([]int32, error) bool) {
 		read := 0
-		for piece, err := range data.Stream(text) {
+		for piece, err := range stream(text) {
 			var tokens []int32
 			if err == nil {
 				tokens, err = encode(piece)
