@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/yatbox/yatbox/internal/bounds"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox"
@@ -132,10 +134,10 @@ func Graph(ctx context.Context, model *yat.Model, r GraphRequest) (*AttributionG
 			return nil, err
 		}
 	}
-	if err := run.backward(ctx, method); err != nil {
-		return nil, err
-	}
-	if run.means, err = r.means(ctx, model); err != nil {
+	// A short prompt's runs keep one core busy, so other work goes on beside them.
+	var beside errgroup.Group
+	beside.Go(func() (err error) { run.means, err = r.means(ctx, model); return err })
+	if err := cmp.Or(run.backward(ctx, method), beside.Wait()); err != nil {
 		return nil, err
 	}
 	g := &AttributionGraph{Prompt: r.Prompt, Tokens: tokensOf(model, run.tokens), Answer: run.answer, Method: method}
@@ -143,12 +145,13 @@ func Graph(ctx context.Context, model *yat.Model, r GraphRequest) (*AttributionG
 	if err := g.addWrites(run); err != nil {
 		return nil, err
 	}
-	if err := g.addEdges(ctx, run); err != nil {
+	slots := g.Slots()
+	beside.Go(func() (err error) { g.Check, err = run.check(ctx, slots); return err })
+	if err := cmp.Or(g.addEdges(ctx, run), beside.Wait()); err != nil {
 		return nil, err
 	}
 	_, g.Explained = g.flow()
-	g.Check, err = run.check(ctx, g.Slots())
-	return g, err
+	return g, nil
 }
 
 func (g *AttributionGraph) addNodes(run *promptRun, count int) {
