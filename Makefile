@@ -40,7 +40,7 @@ test: xla ## run every test on the Go backend, and those of the maths and the re
 	YATBOX_BACKEND=go $(GO_TEST) ./...
 	@if [ -e lib/go-xla/.installed ]; then set -ex; export YATBOX_BACKEND=xla:cpu; \
 		XLA_FLAGS='$(UNOPTIMISED)' $(GO_TEST) -skip $(OPTIMISED) $(ON_XLA); \
-		$(GO_TEST) -run $(OPTIMISED) ./whitebox/... $(ON_XLA); fi
+		$(GO_TEST) -run $(OPTIMISED) $(if $(filter ./...,$(ON_XLA)),./...,./whitebox); fi
 
 notebooks: setup ## run the notebooks without a browser; SAVE=1 keeps the outputs
 	$(VENV) tools/execute.py $(if $(SAVE),--save) $(NOTEBOOKS)

@@ -44,7 +44,7 @@ func TestEffectsMatchTwoModelsLogits(t *testing.T) {
 	})
 }
 
-func TestTwoSamplesOfRealTextAgreeOnWhatMatters(t *testing.T) {
+func TestTwoSamplesAgreeOnWhatMatters(t *testing.T) {
 	t.Run("built-in", func(t *testing.T) { compareSamples(t, Must(yat.Shakespeare())) })
 	if os.Getenv("YATBOX_SLOW") != "" {
 		t.Run("gpt2", func(t *testing.T) { compareSamples(t, GPT2(t)) })

@@ -117,7 +117,7 @@ func TestTheLastLayerIsTheMoreDirect(t *testing.T) {
 	}
 }
 
-func TestTheBuiltInPrototypesAreRealText(t *testing.T) {
+func TestTheBuiltInPrototypesAreInTheCorpus(t *testing.T) {
 	model, corpus := Must(yat.Open(t.Context(), "prototypes")), Shakespeare(t)
 	text := corpus.Tokenizer.Decode(corpus.Train...)
 	for _, layer := range Must(whitebox.StoredPrototypes(model)).Layers {

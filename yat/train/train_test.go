@@ -149,6 +149,9 @@ func TestGradientsMatchFiniteDifferences(t *testing.T) {
 
 // TestKilledTrainingResumes kills a child that does little but write checkpoints.
 func TestKilledTrainingResumes(t *testing.T) {
+	if strings.HasPrefix(os.Getenv("YATBOX_BACKEND"), "xla") {
+		t.Skip("this trains on the Go backend, whose run of the tests has it")
+	}
 	o := tiny(t, train.Fast(), 100_000)
 	o.Backend, o.CheckpointEvery, o.Recipe.Batch = backend.Go, time.Nanosecond, 1
 	if out := os.Getenv("YATBOX_TRAIN_INTO"); out != "" {
