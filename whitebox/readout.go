@@ -33,19 +33,7 @@ type readout struct {
 func readoutOf(model *yat.Model) readout { return readout{model, model.Weights()} }
 
 // meanToken is the mean row of the unembedding.
-func (r readout) meanToken() []float32 {
-	const block = 256 // One running sum of every row would lose digits.
-	rows := r.Unembedding.Rows()
-	mean, sum := make([]float32, len(r.Unembedding.Row(0))), make([]float32, len(r.Unembedding.Row(0)))
-	for from := 0; from < rows; from += block {
-		clear(sum)
-		for row := from; row < min(from+block, rows); row++ {
-			vec.AddScaled(sum, 1, r.Unembedding.Row(row))
-		}
-		vec.AddScaled(mean, 1/float64(rows), sum)
-	}
-	return mean
-}
+func (r readout) meanToken() []float32 { return r.Unembedding.MeanRow() }
 
 // logit is that of a token whose row of the unembedding is given.
 func (r readout) logit(stream, row []float32) float64 {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/yatbox/yatbox/internal/bounds"
@@ -35,7 +34,7 @@ func (r GraphRequest) newRun(model *yat.Model) (*promptRun, error) {
 		return nil, err
 	}
 	run := &promptRun{model: model, Weights: model.Weights(), tokens: tokens, start: len(model.Start())}
-	run.meanToken = sync.OnceValue(func() []float32 { return meanRow(run.Unembedding) })
+	run.meanToken = sync.OnceValue(run.Unembedding.MeanRow)
 	if most := min(MaxGraphTokens, model.Config().Context) - run.start; len(tokens) == run.start || len(tokens)-run.start > most {
 		return nil, fmt.Errorf("the prompt is %d tokens; a graph takes from 1 to %d", len(tokens)-run.start, most)
 	}
@@ -74,19 +73,6 @@ func chosenToken(model *yat.Model, text string, id *int32) (*int32, error) {
 		return &token, err
 	}
 	return nil, nil
-}
-
-func meanRow(matrix *yat.Tensor) []float32 {
-	const block = 256 // One running sum of every row would lose digits.
-	mean, sum := make([]float32, matrix.Shape()[1]), make([]float32, matrix.Shape()[1])
-	for rows := range slices.Chunk(rowsOf(matrix, 0, len(mean)), block) {
-		clear(sum)
-		for _, row := range rows {
-			vec.AddScaled(sum, 1, row)
-		}
-		vec.AddScaled(mean, 1/float64(matrix.Rows()), sum)
-	}
-	return mean
 }
 
 // layers is how many the target can depend on.

@@ -67,6 +67,20 @@ func (t *Tensor) Column(j int) []float32 {
 	return column
 }
 
+// MeanRow returns the mean of a matrix's rows.
+func (t *Tensor) MeanRow() []float32 {
+	const block = 256 // One running sum of every row would lose digits.
+	mean, sum := make([]float32, t.shape[1]), make([]float32, t.shape[1])
+	for from := 0; from < t.Rows(); from += block {
+		clear(sum)
+		for row := from; row < min(from+block, t.Rows()); row++ {
+			vec.AddScaled(sum, 1, t.Row(row))
+		}
+		vec.AddScaled(mean, 1/float64(t.Rows()), sum)
+	}
+	return mean
+}
+
 // Transposed returns a matrix with its axes swapped.
 func (t *Tensor) Transposed() *Tensor {
 	values := make([]float32, 0, len(t.values))
