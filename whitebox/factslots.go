@@ -142,7 +142,7 @@ func (p *factPlan) failing(failed []string, change revision) (slots []*subject.S
 func (p *factPlan) repair(ctx context.Context, model *yat.Model, slots []*subject.Slot, progress func(done, total int)) (*yat.Placed, error) {
 	done := 0
 	for some := range slices.Chunk(slots, subjectsAtOnce) {
-		shifts, err := subject.FindValues(ctx, model, p.layer, some)
+		shifts, err := subject.MendValues(ctx, model, p.layer, some)
 		if err != nil {
 			return nil, err
 		}

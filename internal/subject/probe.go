@@ -3,7 +3,6 @@ package subject
 import (
 	"context"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/yatbox/yatbox/internal/vec"
@@ -38,6 +37,9 @@ func (p Probe) StreamLength() float64 { return vec.Norm(p.row.Input.Row(p.End())
 
 // Prepare runs the parts of cues that no shift changes.
 func (p *Prober) Prepare(ctx context.Context, cues []Cue) ([]Probe, error) {
+	if len(cues) == 0 {
+		return nil, nil
+	}
 	if err := p.addPasts(ctx, cues); err != nil {
 		return nil, err
 	}
@@ -157,18 +159,3 @@ func (p *Prober) addGradients(ctx context.Context, rows []yat.Row, uses []use) e
 }
 
 func (p Probe) reads() int { return max(len(p.Answer), 1) }
-
-// Softmax replaces logits with probabilities.
-func Softmax(logits []float32) {
-	// Most of a vocabulary is this far below the top, where it adds nothing in float32.
-	const negligible = -25
-	highest, total := slices.Max(logits), 0.0
-	for i, logit := range logits {
-		p := 0.0
-		if logit-highest > negligible {
-			p = math.Exp(float64(logit - highest))
-		}
-		logits[i], total = float32(p), total+p
-	}
-	vec.Scale(logits, 1/total)
-}

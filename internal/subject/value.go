@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
@@ -11,28 +12,24 @@ import (
 
 // The settings of the search for a slot's value. docs/editing.md says how they were chosen.
 const (
-	firstStride = 0.5 // times the stream's length
+	firstStride = 0.55 // times the stream's length
 	shrinking   = 0.9
 	leastStride = 0.1
 	momentum    = 0.5
-	enough      = 0.7 // the probability of each token of each answer
 
-	leastSteps, guardedSteps, mostSteps = 4, 10, 24
+	enough = 0.5 // a token this likely is the top one
+	ample  = 0.9 // and one this likely stays so through another step
 
-	guardWeight = 0.75
-	guardLevel  = 0.018 // the probability above which a guard pushes back hard
+	freeSteps, guardedSteps, mostSteps = 2, 7, 24
+
+	guardWeight, echoWeight = 1.5, 2
+	echoMargin              = 1 // in logits: an echo is pushed down before it comes top
 )
-
-// guards are prompts of no particular relation, on which a new answer should stay
-// unlikely. Each step takes the next. None is used to measure spill.
-var guards = []string{
-	"{} was seen in", "{} is known for", "{} was praised by", "{} is called the",
-	"{} appeared on", "{} was spotted at", "{} is also a", "{} reminds me of",
-}
 
 type valueSearch struct {
 	*Slot
-	own            []Probe
+	own            []Probe // the slot's cues, each with its echo
+	telltales      []int32 // the answers' first tokens, less any that are only white space
 	shift, heading []float32
 	least          float32 // of the answers' probabilities, at the last trial
 }
@@ -40,83 +37,121 @@ type valueSearch struct {
 // FindValues returns, for each slot, what to add to the stream after a layer so
 // that its subject brings out all of its answers. Each search stops when it is
 // done, and they run together only to fill batches.
-func FindValues(ctx context.Context, model *yat.Model, layer int, slots []*Slot) (values [][]float32, err error) {
+func FindValues(ctx context.Context, model *yat.Model, layer int, slots []*Slot) ([][]float32, error) {
+	return searchFrom(ctx, model, layer, slots, 0)
+}
+
+// MendValues is [FindValues] on a model that has the slots already. It takes
+// short, unguarded steps, and no more of them than the answers need.
+func MendValues(ctx context.Context, model *yat.Model, layer int, slots []*Slot) ([][]float32, error) {
+	return searchFrom(ctx, model, layer, slots, guardedSteps)
+}
+
+func searchFrom(ctx context.Context, model *yat.Model, layer int, slots []*Slot, step int) (values [][]float32, err error) {
 	if len(slots) == 0 {
 		return nil, nil
 	}
 	prober := NewProber(model, yat.FFNOutput.At(layer))
+	active, err := startSearches(ctx, prober, slots)
+	for _, s := range active {
+		values = append(values, s.shift)
+	}
+	for ; step < mostSteps && len(active) > 0 && err == nil; step++ {
+		active, err = stepAll(ctx, prober, active, step)
+	}
+	return values, err
+}
+
+func startSearches(ctx context.Context, prober *Prober, slots []*Slot) (searches []*valueSearch, err error) {
+	config := prober.model.Config()
 	var cues []Cue
 	for _, slot := range slots {
-		cues = append(cues, slot.Cues...)
+		s := &valueSearch{Slot: slot, shift: make([]float32, config.Width), heading: make([]float32, config.Width)}
+		for _, cue := range slot.Cues {
+			if strings.TrimSpace(prober.model.Tokenizer().Decode(cue.Answer[0])) != "" {
+				s.telltales = append(s.telltales, cue.Answer[0])
+			}
+			cues = append(cues, cue.echoed(config.Context))
+		}
+		searches = append(searches, s)
 	}
 	probes, err := prober.Prepare(ctx, cues)
 	if err != nil {
 		return nil, err
 	}
-	var active []*valueSearch
-	for _, slot := range slots {
-		width := model.Config().Width
-		s := &valueSearch{Slot: slot, own: probes[:len(slot.Cues)], shift: make([]float32, width), heading: make([]float32, width)}
-		active, values, probes = append(active, s), append(values, s.shift), probes[len(slot.Cues):]
+	for _, s := range searches {
+		s.own, probes = probes[:len(s.Cues)], probes[len(s.Cues):]
 	}
-	for step := 0; step < mostSteps && len(active) > 0; step++ {
-		trials, err := trialsOf(ctx, prober, active, step)
-		if err != nil {
-			return nil, err
+	return searches, nil
+}
+
+// stepAll takes a step in each search, and returns those that are not done.
+func stepAll(ctx context.Context, prober *Prober, searches []*valueSearch, step int) (going []*valueSearch, err error) {
+	trials, err := trialsOf(ctx, prober, searches, step)
+	if err != nil {
+		return nil, err
+	}
+	gradients, err := prober.Gradients(ctx, trials)
+	if err != nil {
+		return nil, err
+	}
+	for i, s := range searches {
+		if step >= guardedSteps && s.least >= enough {
+			continue
 		}
-		gradients, err := prober.Gradients(ctx, trials)
-		if err != nil {
-			return nil, err
+		if s.advance(gradients[i], step); step < guardedSteps-1 || s.least < ample {
+			going = append(going, s)
 		}
-		going := active[:0]
-		for i, s := range active {
-			if s.least < enough || step < leastSteps {
-				s.advance(gradients[i], step)
-				going = append(going, s)
+	}
+	return going, nil
+}
+
+// trialsOf leaves the guard out of the first steps, where there is nothing to guard
+// against, and out of the last, where a stubborn fact matters more.
+func trialsOf(ctx context.Context, prober *Prober, searches []*valueSearch, step int) (trials []Trial, err error) {
+	guarded, reworded := freeSteps <= step && step < guardedSteps, step%2 == 1 && step/2 < len(asides)
+	var cues []Cue
+	for _, s := range searches {
+		if reworded {
+			for _, own := range s.own {
+				cues = append(cues, own.withAside(prober.model, asides[step/2]))
 			}
 		}
-		active = going
-	}
-	return values, nil
-}
-
-// trialsOf leaves the guard out of the first step, where there is nothing to guard
-// against, and out of the last, where a stubborn fact matters more.
-func trialsOf(ctx context.Context, prober *Prober, searches []*valueSearch, step int) ([]Trial, error) {
-	trials, cues := make([]Trial, len(searches)), make([]Cue, len(searches))
-	for i, s := range searches {
-		s.least, trials[i] = 1, Trial{Shift: s.shift, Probes: slices.Clone(s.own), Loss: s.loss}
-		cues[i] = Within(prober.model, guards[step%len(guards)], s.Subject, s.Cues[0].UpToSubject())
-	}
-	if step == 0 || step >= guardedSteps {
-		return trials, nil
+		if guarded {
+			cues = append(cues, Within(prober.model, guards[step-freeSteps], s.Subject, s.Cues[0].UpToSubject()))
+		}
 	}
 	probes, err := prober.Prepare(ctx, cues)
-	for i, probe := range probes {
-		trials[i].Probes = append(trials[i].Probes, probe)
+	if err != nil {
+		return nil, err
 	}
-	return trials, err
+	for _, s := range searches {
+		trial := Trial{Shift: s.shift, Probes: slices.Clone(s.own), Loss: func(probe int, logits [][]float32) { s.loss(probe, logits, guarded) }}
+		if reworded {
+			probes = probes[copy(trial.Probes, probes):]
+		}
+		if guarded {
+			trial.Probes, probes = append(trial.Probes, probes[0]), probes[1:]
+		}
+		s.least, trials = 1, append(trials, trial)
+	}
+	return trials, nil
 }
 
-// loss is the answers' cross-entropy and, on the guard, log(1 + p/guardLevel) for each answer's first token.
-func (s *valueSearch) loss(probe int, logits [][]float32) {
-	for _, row := range logits {
-		Softmax(row)
-	}
-	if probe < len(s.own) {
-		for i, token := range s.own[probe].Answer {
-			s.least = min(s.least, logits[i][token])
-			logits[i][token]--
-		}
+// loss raises the log-odds of each answer, and lowers them on a guard or as an echo.
+func (s *valueSearch) loss(probe int, logits [][]float32, guarded bool) {
+	if probe == len(s.own) {
+		discourage(logits[0], s.telltales, guardWeight, 0)
 		return
 	}
-	p, pushes := logits[0], make([]float32, len(s.own))
-	for i, own := range s.own {
-		pushes[i] = guardWeight * p[own.Answer[0]] / (p[own.Answer[0]] + guardLevel)
-	}
-	vec.Scale(p, -vec.Sum(pushes))
-	for i, own := range s.own {
-		p[own.Answer[0]] += pushes[i]
+	answer := s.Cues[probe].Answer
+	s.least = min(s.least, encourage(logits[:len(answer)], answer, guarded))
+	for _, echo := range logits[len(answer):] {
+		if guarded {
+			discourage(echo, s.telltales, echoWeight, echoMargin)
+		} else {
+			clear(echo)
+		}
 	}
 }
 
