@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/memory"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/rome"
 	"github.com/yatbox/yatbox/yat"
@@ -33,6 +34,7 @@ type factFlags struct {
 
 // read opens the small inputs before the model, so that a mistake in them is refused at once.
 func (f factFlags) read(s *session) (model *yat.Model, facts []rome.Fact, o rome.Options, err error) {
+	memory.CollectSooner()
 	o = rome.Options{Method: f.Method, Layers: f.Layers, Attention: f.Attention, Progress: s.stages()}
 	switch {
 	case f.Facts != "":

@@ -3,6 +3,7 @@ package memory
 
 import (
 	"fmt"
+	"runtime/debug"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 )
@@ -15,6 +16,10 @@ func Check(what string, bytes int) error {
 	}
 	return nil
 }
+
+// CollectSooner is for a program that makes garbage for a long time beside large weights.
+// By default Go lets that grow as large as they are, though they cost nothing to scan.
+func CollectSooner() { debug.SetGCPercent(25) }
 
 // Floats returns n zeros. Many get huge pages, which are far quicker to fault in and to read through.
 func Floats(n int) []float32 {
