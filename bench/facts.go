@@ -6,13 +6,15 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/yatbox/yatbox/internal/memory"
 	"github.com/yatbox/yatbox/whitebox/rome"
 	"github.com/yatbox/yatbox/yat"
 )
 
-// facts FILE MODEL METHOD FROM TO keeps each subject's first record, teaches a range
-// of those at once, and scores them. It also times generation before and after.
+// facts FILE MODEL METHOD FROM TO PATCH keeps each subject's first record, and does
+// with a range of those what `yatbox edit` does.
 func facts(ctx context.Context, args []string) fields {
+	memory.CollectSooner()
 	seen := map[string]bool{}
 	all := slices.DeleteFunc(must(rome.LoadFacts(args[0])), func(f rome.Fact) bool {
 		repeated := seen[f.Subject]
@@ -25,12 +27,23 @@ func facts(ctx context.Context, args []string) fields {
 	took := seconds(func() {
 		edited = must(rome.Edit(ctx, model, chosen, rome.Options{Method: rome.Method(args[2]), Progress: progress}))
 	})
+	check(edited.Patch.Save(args[5]))
 	c := must(rome.Compare(ctx, model, edited.Model, chosen, progress))
-	generating := func(model *yat.Model) any {
-		return warm(func() { must(model.Generate(ctx, "Once upon a time", yat.Sampling{Tokens: 32, Endless: true})) })["seconds"]
+	return fields{"facts": len(chosen), "seconds": took, "before": c.Before, "after": c.After, "failed": c.Failed}
+}
+
+// slowdown MODEL PATCH times generation without a patch and with it, by turns.
+func slowdown(ctx context.Context, args []string) fields {
+	const rounds = 15
+	model := must(yat.Open(ctx, args[0]))
+	patched := must(model.WithPatch(must(yat.LoadPatch(args[1]))))
+	generating := func(model *yat.Model) float64 {
+		return seconds(func() { must(model.Generate(ctx, "Once upon a time", yat.Sampling{Tokens: 64, Endless: true})) })
 	}
-	return fields{
-		"facts": len(chosen), "seconds": took, "before": c.Before, "after": c.After, "failed": c.Failed,
-		"generating_before": generating(model), "generating_after": generating(edited.Model),
+	var ratios []float64
+	for range 1 + rounds {
+		ratios = append(ratios, generating(patched)/generating(model))
 	}
+	ratios = slices.Sorted(slices.Values(ratios[1:])) // The first round compiles.
+	return fields{"median": ratios[rounds/2], "least": ratios[0], "most": ratios[rounds-1]}
 }
