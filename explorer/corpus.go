@@ -35,24 +35,39 @@ func scanText(ctx context.Context, model *yat.Model, index *whitebox.Index, text
 // scanOwnText indexes text that the model samples, which suits any model and needs no download.
 // Each round has its own seed, so a cached index goes on with the text that it would have had.
 func scanOwnText(ctx context.Context, model *yat.Model, index *whitebox.Index, progress func(done, total int)) error {
-	const rows, windows = 16, 256
+	const rounds = 16
+	window := model.TextWindow()
+	round := sampledRows * window
+	for before := index.Tokens() / round * round; before < rounds*round; before += round {
+		// Writing a round counts as half of its work, and reading it as the other half.
+		report := func(tokens int) { progress(before+tokens/2, rounds*round) }
+		texts, err := sample(ctx, model, uint64(before), report)
+		for row := (index.Tokens() - before) / window; row < sampledRows && err == nil; row++ {
+			err = index.Add(ctx, texts[row])
+			report(round + index.Tokens() - before)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+const sampledRows = 16
+
+// sample writes a window in each row. It reports after every token, which is where it gives way to requests.
+func sample(ctx context.Context, model *yat.Model, seed uint64, report func(tokens int)) ([][]int32, error) {
 	opening := model.Start()
 	if len(opening) == 0 {
 		newline, _ := model.Token("\n") // A model that lacks one opens with its token 0.
 		opening = []int32{newline}
 	}
-	batch := make([]yat.Row, rows)
-	for i := range batch {
-		batch[i].Tokens = opening
-	}
-	for total := windows * model.TextWindow(); index.Tokens() < total; progress(index.Tokens(), total) {
-		text, err := model.Continue(ctx, batch, yat.Sampling{Tokens: model.TextWindow(), Temperature: 0.9, Seed: uint64(index.Tokens()), Endless: true})
-		if err != nil {
-			return err
+	rows, texts := slices.Repeat([]yat.Row{{Tokens: opening}}, sampledRows), make([][]int32, sampledRows)
+	sampling := yat.Sampling{Tokens: model.TextWindow(), Temperature: 0.9, Seed: seed, Endless: true}
+	return texts, model.ContinueEach(ctx, rows, sampling, func(row int, token int32) bool {
+		if texts[row] = append(texts[row], token); row == sampledRows-1 {
+			report(sampledRows * len(texts[row]))
 		}
-		if err := index.Add(ctx, text...); err != nil {
-			return err
-		}
-	}
-	return nil
+		return true
+	})
 }

@@ -55,16 +55,13 @@ func (m *Model) Write(ctx context.Context, row Row, sampling Sampling) iter.Seq2
 	return func(yield func(string, error) bool) {
 		sampling.Paired = true
 		pending, wanted := "", true
-		g, err := m.newGeneration([]Row{row}, sampling)
-		if err == nil {
-			err = g.run(ctx, func(_ int, token int32) bool {
-				pending += m.tokenizer.Decode(token)
-				if whole := wholeCharacters(pending); whole > 0 {
-					wanted, pending = yield(pending[:whole], nil), pending[whole:]
-				}
-				return wanted
-			})
-		}
+		err := m.ContinueEach(ctx, []Row{row}, sampling, func(_ int, token int32) bool {
+			pending += m.tokenizer.Decode(token)
+			if whole := wholeCharacters(pending); whole > 0 {
+				wanted, pending = yield(pending[:whole], nil), pending[whole:]
+			}
+			return wanted
+		})
 		if wanted && (err != nil || pending != "") {
 			yield(pending, err)
 		}
@@ -105,6 +102,16 @@ func (m *Model) Continue(ctx context.Context, rows []Row, sampling Sampling) ([]
 		return nil, err
 	}
 	return added, nil
+}
+
+// ContinueEach is [Model.Continue], giving emit each token as it is drawn, until it
+// returns false. No work is done while emit runs, so it can pause the generation.
+func (m *Model) ContinueEach(ctx context.Context, rows []Row, sampling Sampling, emit func(row int, token int32) bool) error {
+	g, err := m.newGeneration(rows, sampling)
+	if err != nil {
+		return err
+	}
+	return g.run(ctx, emit)
 }
 
 // A generation adds tokens to its rows.
