@@ -275,3 +275,44 @@ func TestAStoppedIndexGoesOnToTheSameCards(t *testing.T) {
 		t.Errorf("the card is %v, want %v", got, wanted)
 	}
 }
+
+func TestSampledTextGivesWayAndGoesOnToTheSameCards(t *testing.T) {
+	model := Tiny(yat.GELU, 1)
+	pauses := map[int]int{} // by the tokens indexed so far
+	// index runs until it has so many tokens, and returns the last layer's tallies.
+	index := func(folder string, tokens int) string {
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		var x *indexer
+		x = Must(newIndexer(model, Options{CacheDir: folder}, func(context.Context) {
+			if pauses[x.index.Load().Tokens()]++; x.index.Load().Tokens() >= tokens {
+				stop()
+			}
+		}))
+		x.run(ctx)
+		return fmt.Sprint(x.index.Load().Tokens(), Must(x.index.Load().Tallies(1)))
+	}
+	window, folder := model.TextWindow(), t.TempDir()
+	whole := index(t.TempDir(), 20*window)
+	if pauses[0] < window {
+		t.Errorf("it paused %d times while writing %d tokens", pauses[0], window)
+	}
+	if part := index(folder, 3*window); part == whole || index(folder, 20*window) != whole {
+		t.Error("an index that was stopped within a round differs from one that was not")
+	}
+}
+
+func TestASliderKeepsAFactsValue(t *testing.T) {
+	v := newVariants(Must(yat.Shakespeare()))
+	fact := change{Kind: "fact", Prompt: "Romeo s", Subject: "Romeo", Text: "w"}
+	values := func(changes ...change) []float32 {
+		variant := Must(v.with(t.Context(), changes))
+		if !slices.Equal(variant.Held, []bool{true}) {
+			t.Errorf("with %d changes the fact is lost", len(changes))
+		}
+		return variant.Model.Written().Memories[0].Values.Values()
+	}
+	if !slices.Equal(values(change{Kind: "head", Gain: new(0.8)}, fact), values(fact)) {
+		t.Error("the value was searched for again")
+	}
+}

@@ -29,16 +29,28 @@ func newVariants(base *yat.Model) *variants {
 	return &variants{base, made, means, semaphore.NewWeighted(1)}
 }
 
+// with teaches the lessons first, whatever the order, so that a slider's move finds them solved.
 func (v *variants) with(ctx context.Context, changes []change) (*whitebox.Remembered, error) {
-	if len(changes) == 0 {
-		return &whitebox.Remembered{Model: v.base}, nil
+	lessons := slices.DeleteFunc(slices.Clone(changes), change.isGain)
+	gains := slices.DeleteFunc(slices.Clone(changes), func(c change) bool { return !c.isGain() })
+	taught, err := &whitebox.Remembered{Model: v.base}, error(nil)
+	if len(lessons) > 0 {
+		taught, err = v.kept(ctx, lessons, func() (*whitebox.Remembered, error) { return teach(ctx, v.base, lessons) })
 	}
+	if err != nil || len(gains) == 0 {
+		return taught, err
+	}
+	return v.kept(ctx, slices.Concat(lessons, gains), func() (*whitebox.Remembered, error) { return scaled(ctx, *taught, gains) })
+}
+
+// kept returns the variant with some changes, and builds it only if it is not among the last few.
+func (v *variants) kept(ctx context.Context, changes []change, build func() (*whitebox.Remembered, error)) (*whitebox.Remembered, error) {
 	key, err := json.Marshal(changes)
 	if err != nil {
 		return nil, err
 	}
 	// A page sends several requests with the same lessons, and only the first should solve them.
-	if !v.made.Contains(string(key)) && slices.ContainsFunc(changes, func(c change) bool { return !c.isGain() }) {
+	if !v.made.Contains(string(key)) && !changes[0].isGain() {
 		if err := v.teaching.Acquire(ctx, 1); err != nil {
 			return nil, err
 		}
@@ -46,28 +58,39 @@ func (v *variants) with(ctx context.Context, changes []change) (*whitebox.Rememb
 	}
 	variant, ok := v.made.Get(string(key))
 	if !ok {
-		if variant, err = apply(ctx, v.base, changes); err == nil {
+		if variant, err = build(); err == nil {
 			v.made.Add(string(key), variant)
 		}
 	}
 	return variant, err
 }
 
-// apply teaches last, whatever the order, as a gain moves the states that a lesson's keys match.
-func apply(ctx context.Context, model *yat.Model, changes []change) (_ *whitebox.Remembered, err error) {
+func teach(ctx context.Context, model *yat.Model, lessons []change) (*whitebox.Remembered, error) {
 	var teaching whitebox.Teaching
-	for _, c := range changes {
-		if c.isGain() {
-			model, err = c.scale(model)
-		} else {
-			teaching.Lessons = append(teaching.Lessons, whitebox.Lesson{Context: c.Prompt, Subject: c.Subject, Continuation: c.Text})
-		}
+	for _, c := range lessons {
+		teaching.Lessons = append(teaching.Lessons, whitebox.Lesson{Context: c.Prompt, Subject: c.Subject, Continuation: c.Text})
+	}
+	return whitebox.Teach(ctx, model, teaching)
+}
+
+// scaled applies gains to a variant. They move the states that its lessons' keys match, so those are set again.
+func scaled(ctx context.Context, variant whitebox.Remembered, gains []change) (_ *whitebox.Remembered, err error) {
+	for _, c := range gains {
+		variant.Model, err = c.scale(variant.Model)
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
 	}
-	if teaching.Lessons == nil {
-		return &whitebox.Remembered{Model: model}, nil
+	if variant.Memories == nil {
+		return &variant, nil
 	}
-	return whitebox.Teach(ctx, model, teaching)
+	again, err := whitebox.Reteach(ctx, variant.Model, nil)
+	if err != nil {
+		return nil, err
+	}
+	variant.Model, variant.Checked, variant.Held = again.Model, again.Checked, nil
+	for _, memory := range variant.Memories {
+		variant.Held = append(variant.Held, !slices.Contains(again.Failed, memory.Name))
+	}
+	return &variant, nil
 }
