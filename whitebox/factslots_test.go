@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/yatbox/yatbox/internal/subject"
 	. "github.com/yatbox/yatbox/internal/testenv"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox"
@@ -102,5 +103,24 @@ func TestGPT2FollowsASubject(t *testing.T) {
 	}
 	if fires(r.Model, r.Memories[1], "Lionel Richie met Cristiano Ronaldo") {
 		t.Error("the slot fires on other people")
+	}
+}
+
+func TestGPT2KnowsAShortNameInBothOfItsSpellings(t *testing.T) {
+	model := GPT2(t)
+	// "Naples" is two tokens where it opens a text, and one after a space.
+	slot := &subject.Slot{Subject: "Naples", Cues: []subject.Cue{Must(subject.Pose(model, "{} is a city in", "Naples", " Japan"))}}
+	layer := whitebox.FactLayer(model)
+	centre := Must(subject.Centre(t.Context(), model, layer))
+	if err := subject.FindKeys(t.Context(), model, layer, centre, []*subject.Slot{slot}); err != nil {
+		t.Fatal(err)
+	}
+	for text, want := range map[string]bool{"Naples": true, "The town of Naples": true, "The town of Genoa": false, "Staples": false} {
+		site := yat.FFNInput.At(layer)
+		input := Must(model.Run(t.Context(), yat.Pass{Rows: yat.Rows(Must(model.Encode(text))), Record: []yat.Site{site}})).Last(site).Row(0)
+		input = vec.Minus(input, centre)
+		if cosine := vec.Dot(input, slot.Key) / vec.Norm(input); cosine > float64(slot.Threshold) != want {
+			t.Errorf("%q has a cosine of %.2f, and the threshold is %.2f", text, cosine, slot.Threshold)
+		}
 	}
 }

@@ -17,11 +17,14 @@ type Slot struct {
 	Threshold  float32 // the cosine with Key above which it fires
 }
 
-// The threshold is lowered where a fact's own prompt would not clear it by the margin.
-const threshold, margin = 0.88, 0.02
+const (
+	threshold = 0.88
+	likeness  = 0.9  // A threshold is at most this times the cosine of the subject itself,
+	margin    = 0.02 // and at least this far under that in a fact's own prompt.
+)
 
-// A subject is read in these settings, and in its own prompts.
-var settings = []string{"{}", "I read this yesterday. {}"}
+// A subject is read in these settings, of which the first opens a text, and in its own prompts.
+var settings = []string{"{}", "We talked about {}"}
 
 // everyday is the text whose mean state is the centre. A language model wrote it.
 const everyday = `The bus was late again, so we walked along the river and talked about the election. ` +
@@ -53,8 +56,8 @@ func Centre(ctx context.Context, model *yat.Model, layer int) ([]float32, error)
 	return centre, err
 }
 
-// FindKeys sets each slot's threshold, and its key: the mean direction, from the
-// centre, of the FFN's input at the subject's last token.
+// FindKeys sets each slot's threshold, and its key: a direction, from the centre,
+// of the FFN's input at the subject's last token.
 func FindKeys(ctx context.Context, model *yat.Model, layer int, centre []float32, slots []*Slot) error {
 	var cues []Cue
 	for _, slot := range slots {
@@ -68,21 +71,37 @@ func FindKeys(ctx context.Context, model *yat.Model, layer int, centre []float32
 	if err != nil {
 		return err
 	}
-	readings := recording[site]
+	var directions [][]float32
+	for _, reading := range recording[site] {
+		directions = append(directions, unit(vec.Minus(reading.Values(), centre)))
+	}
 	for _, slot := range slots {
-		directions := make([][]float32, len(settings)+len(slot.Cues))
-		slot.Key, slot.Threshold = make([]float32, len(centre)), threshold
-		for i := range directions {
-			directions[i] = unit(vec.Minus(readings[i].Values(), centre))
-			vec.AddScaled(slot.Key, 1, directions[i])
-		}
-		unit(slot.Key)
-		for _, own := range directions[len(settings):] {
-			slot.Threshold = min(slot.Threshold, float32(vec.Dot(own, slot.Key)-margin))
-		}
-		readings = readings[len(directions):]
+		count := len(settings) + len(slot.Cues)
+		slot.aim(cues[:count], directions[:count])
+		cues, directions = cues[count:], directions[count:]
 	}
 	return nil
+}
+
+// aim puts the key halfway between the subject where it opens a text and where it
+// follows other words. A short name is cut into other tokens there, as "Nap" "les"
+// and " Naples", and then the threshold falls so that the slot fires on both.
+func (s *Slot) aim(cues []Cue, directions [][]float32) {
+	opening, following := make([]float32, len(directions[0])), make([]float32, len(directions[0]))
+	for i, cue := range cues {
+		if slices.Equal(cue.UpToSubject().Tokens, cues[0].UpToSubject().Tokens) {
+			copy(opening, directions[i])
+		} else {
+			vec.AddScaled(following, 1, directions[i])
+		}
+	}
+	s.Key = slices.Clone(opening)
+	vec.AddScaled(s.Key, 1, unit(following))
+	least := min(threshold, likeness*vec.Dot(unit(s.Key), opening))
+	for _, own := range directions[len(settings):] {
+		least = min(least, vec.Dot(own, s.Key)-margin)
+	}
+	s.Threshold = float32(least)
 }
 
 // unit scales x to length 1 in place, unless it is zero.
