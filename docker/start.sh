@@ -2,7 +2,7 @@
 # Starts JupyterLab on the volume, or with `serve [FLAG...]` the explorer, or runs the given command there.
 set -e
 # A notebook that is already on the volume is the user's, and stays as it is.
-for file in /opt/yatbox/notebooks/*.ipynb /opt/yatbox/notebooks/facts.json; do
+for file in /opt/yatbox/notebooks/*.ipynb /opt/yatbox/notebooks/*.json*; do
 	[ -e "/data/${file##*/}" ] || cp "$file" /data/
 done
 # A published port does not reach the container's own loopback.
