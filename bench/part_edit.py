@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 
 from harness import Bench, require
-from programs import ROOT, Result, run
+from programs import ROOT, Result, run, task
 
 FIRST_RELEASE = "959a434"
-FEW, MANY = 40, 256
+FEW = 20
 
 
 def first_release(scratch: Path) -> Path:
@@ -28,38 +28,47 @@ def some_facts(source: Path, count: int, scratch: Path) -> Path:
     for r in json.loads(source.read_text()):
         answers = {"target_true": {"str": r["ground_truth"]}, "target_new": {"str": r["target_new"]}}
         rewrite = {"prompt": r["prompt"].replace(r["subject"], "{}", 1), "subject": r["subject"]} | answers
-        records.setdefault(r["subject"], {"requested_rewrite": rewrite})
+        tests = {"paraphrase_prompts": [r["rephrase_prompt"]], "neighborhood_prompts": [r["locality_prompt"]]}
+        records.setdefault(r["subject"], {"requested_rewrite": rewrite} | tests)
     path = scratch / f"{count}-facts.json"
     path.write_text(json.dumps(list(records.values())[:count]))
     return path
 
 
 def facts(bench: Bench) -> None:
-    """Whole commands, from process start, with the keys' covariance already cached. MEMIT takes minutes."""
+    """From process start to the scores, with the keys' covariance already cached. A round takes ten minutes."""
     source = bench.corpus.parent / "counterfact-10k.json"
     if not source.exists():
         print(f"\nfacts are not timed: {source} is missing")
         return
-    old, new = first_release(bench.scratch), ROOT / "bin" / "yatbox"
+    program, patch = first_release(bench.scratch), bench.scratch / "patch"
     plugins = {"PJRT_PLUGIN_LIBRARY_PATH": os.environ.get("PJRT_PLUGIN_LIBRARY_PATH", str(ROOT / "lib" / "go-xla"))}
 
-    def edit(program: Path, method: str, count: int) -> Result:
-        given = ("--facts", some_facts(source, count, bench.scratch), "--out", bench.scratch / "patch", "--force")
-        command = (program, "edit", "--model", "gpt2", "--method", method, *given, "--json")
-        result = run(*command, backend=bench.backend, variables=plugins)
+    def released(count: int) -> Result:
+        given = ("--facts", some_facts(source, count, bench.scratch), "--out", patch, "--force", "--json")
+        command = (program, "edit", "--model", "gpt2", "--method", "memit", *given)
+        return run(*command, backend=bench.backend, variables=plugins)
+
+    def each_further_fact() -> Result:
+        """The first release is spared its start, which would weigh more on its few facts."""
+        one, few = released(1), released(FEW)
+        require(few["after"]["top"] >= 90, f"{FIRST_RELEASE} taught too few facts")
+        return few | {"each": (few["wall"] - one["wall"]) / (FEW - 1)}
+
+    def today(method: str, count: int) -> Result:
+        result = task("facts", source, "gpt2", method, 0, count, patch, backend=bench.backend)
         require(count == 1 or result["after"]["top"] >= 90, f"{method} taught too few of {count} facts")
         return result | {"each": result["wall"] / count}
 
-    for program in (old, new):
-        edit(program, "memit", 1)
+    released(1)
+    today("memit", 1)
     bench.race(
         "seconds for each fact taught to GPT-2",
         "each",
         {
-            f"{FIRST_RELEASE} MEMIT, {FEW} facts": partial(edit, old, "memit", FEW),
-            f"MEMIT, {FEW} facts": partial(edit, new, "memit", FEW),
-            f"slots, {FEW} facts": partial(edit, new, "slots", FEW),
-            f"slots, {MANY} facts": partial(edit, new, "slots", MANY),
+            f"{FIRST_RELEASE} MEMIT, {FEW} facts": each_further_fact,
+            "MEMIT, 100 facts": partial(today, "memit", 100),
+            "slots, 1,000 facts": partial(today, "slots", 1000),
         },
     )
 
