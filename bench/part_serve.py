@@ -12,13 +12,13 @@ MODELS = {
 def serve(bench: Bench) -> None:
     for name, (model, prompt) in MODELS.items():
         result = task("serve", model, bench.corpus, prompt, backend=bench.backend)
-        print(f"\nthe explorer on {name}: the library's call, and a request when idle and when indexing")
+        print(f"\nthe explorer on {name}: the library's call, and a request when idle, indexing and sampling")
         for verb, times in result["seconds"].items():
-            library = times["library"]
-            print(
-                f"  {verb:26}{1000 * library:8.2f} ms{times['idle'] / library:8.2f}×{times['indexing'] / library:8.2f}×"
-            )
-        print(f"  {result['indexed']} tokens indexed meanwhile; 5 slider moves compiled {result['compiled']} programs")
+            ratios = "".join(f"{times[how] / times['library']:8.2f}×" for how in ("idle", "indexing", "sampling"))
+            print(f"  {verb:26}{1000 * times['library']:8.2f} ms{ratios}")
+        for how in ("indexing", "sampling"):
+            print("  {}: at the end, {Done} of {Total} in the stage {Stage!r}".format(how, **result[how]))
+        print(f"  5 slider moves compiled {result['compiled']} programs")
 
 
 PARTS = [serve]

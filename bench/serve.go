@@ -42,14 +42,16 @@ func (s served) post(verb string, request fields) []byte {
 	return answer
 }
 
-func (s served) indexed() int {
-	var progress struct{ Tokens int }
-	check(json.Unmarshal(s.post("index", nil), &progress))
-	return progress.Tokens
+func (s served) progress() (now struct {
+	Stage       string
+	Done, Total int
+}) {
+	check(json.Unmarshal(s.post("index", nil), &now))
+	return now
 }
 
-// serve MODEL CORPUS PROMPT times the page's requests against their library calls, on an
-// idle server and on one that is indexing, and counts what a slider's moves compile.
+// serve MODEL CORPUS PROMPT times the page's requests against their library calls, on an idle server,
+// on one that is indexing, and on one that is sampling its default corpus. It counts what a slider's moves compile.
 func serve(ctx context.Context, args []string) fields {
 	model, prompt := must(yat.Open(ctx, args[0])), args[2]
 	query, last, means := whitebox.Query{Prompt: prompt}, model.LastLayer(), must(circuit.OrdinaryMeans(ctx, model))
@@ -64,40 +66,47 @@ func serve(ctx context.Context, args []string) fields {
 		{"generate", fields{"prompt": prompt, "tokens": 20}, func() { must(model.Generate(ctx, prompt, yat.Sampling{Tokens: 20, Temperature: 0.8})) }},
 		{"graph", fields{"prompt": prompt, "nodes": 60}, func() { must(circuit.Graph(ctx, model, circuit.GraphRequest{Prompt: prompt, Nodes: 60, Means: means})) }},
 	}
-	server := serveOn(model, strings.Repeat(must(data.ReadFile(args[1])), 8))
-	defer server.Close()
-	for server.indexed() == 0 {
-		time.Sleep(100 * time.Millisecond)
-	}
 
 	// Each timed call follows a pause in which the indexing, if it is on, starts again.
 	rested := func(work func()) float64 {
-		time.Sleep(time.Duration(250+rand.IntN(200)) * time.Millisecond)
+		time.Sleep(time.Duration(220+rand.IntN(100)) * time.Millisecond)
 		return seconds(work)
 	}
-	const repeats = 7
+	const repeats = 5
 	times := map[string][]float64{}
 	record := func(verb, how string, work func()) { times[verb+" "+how] = append(times[verb+" "+how], rested(work)) }
-	began := server.indexed()
-	for _, work := range works {
-		server.post(work.verb, work.request)
-		for range repeats {
-			record(work.verb, "indexing", func() { server.post(work.verb, work.request) })
+	result := fields{}
+	// busy times requests beside the background's work, and then stops that. The server goes on answering.
+	busy := func(how, corpus string) served {
+		server := serveOn(model, corpus)
+		for server.progress().Done == 0 {
+			time.Sleep(100 * time.Millisecond)
 		}
+		for _, work := range works {
+			server.post(work.verb, work.request)
+			for range repeats {
+				record(work.verb, how, func() { server.post(work.verb, work.request) })
+			}
+		}
+		result[how] = server.progress()
+		server.explorer.Close()
+		return server
 	}
-	result := fields{"indexed": server.indexed() - began}
-	server.explorer.Close() // It goes on answering.
+	busy("sampling", "").Close()
+	server := busy("indexing", strings.Repeat(must(data.ReadFile(args[1])), 8))
+	defer server.Close()
 
 	medians := fields{}
 	for _, work := range works {
-		for range repeats {
+		for range 3 * repeats { // These two are compared closely.
 			record(work.verb, "library", work.library)
 			record(work.verb, "idle", func() { server.post(work.verb, work.request) })
 		}
 		middle := func(how string) float64 {
-			return slices.Sorted(slices.Values(times[fmt.Sprint(work.verb, " ", how)]))[repeats/2]
+			sorted := slices.Sorted(slices.Values(times[fmt.Sprint(work.verb, " ", how)]))
+			return sorted[len(sorted)/2]
 		}
-		medians[work.verb] = fields{"library": middle("library"), "idle": middle("idle"), "indexing": middle("indexing")}
+		medians[work.verb] = fields{"library": middle("library"), "idle": middle("idle"), "indexing": middle("indexing"), "sampling": middle("sampling")}
 	}
 
 	runtime := must(model.Runtime())
