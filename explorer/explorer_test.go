@@ -316,3 +316,16 @@ func TestASliderKeepsAFactsValue(t *testing.T) {
 		t.Error("the value was searched for again")
 	}
 }
+
+func TestASearchTellsAWordFromAPartOfOne(t *testing.T) {
+	firesOn := matcher([]string{"velo", "city", " city", ".", "scape"}, "city")
+	for _, c := range []struct {
+		ids              []int32
+		anywhere, asWord bool
+	}{{[]int32{0, 1, 3}, true, false}, {[]int32{0, 2, 3}, true, true}, {[]int32{3, 1, 4}, true, false}, {[]int32{2, 3, 1}, false, false}} {
+		anywhere, asWord := firesOn(whitebox.Context{TokenIDs: c.ids, Activations: []float32{0, 1, 0}, At: 1})
+		if anywhere != c.anywhere || asWord != c.asWord {
+			t.Errorf("on %v it gave %t and %t", c.ids, anywhere, asWord)
+		}
+	}
+}

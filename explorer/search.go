@@ -44,10 +44,15 @@ func (s search) check() error {
 	return cmp.Or(atMost(maxListed, s.Count, "cards"), atMost(maxListed, len([]rune(s.Text)), "characters to search for"))
 }
 
-// A hit is a slot that matches, and the numbers that rank it, to be compared in turn.
+// A rank is numbers to compare in turn. For a match they are: the contexts that fired on the text as a
+// word, each as a share of the strongest; 1 if a written token is the text itself; the contexts that
+// fired on it anywhere; and the written token's score.
+type rank [4]float64
+
+// A hit is a slot that matches.
 type hit struct {
 	layer, slot int
-	rank        [3]float64
+	rank        rank
 }
 
 func searchSlots(ctx context.Context, c call, s search) (*found, error) {
@@ -76,13 +81,18 @@ func (s search) inLayer(x *indexer, layer int) (hits []hit, err error) {
 	if s.Layer != nil && *s.Layer != layer {
 		return nil, nil
 	}
-	index, fired := x.index.Load(), make([]float64, x.model.Slots(layer))
+	index, fired := x.index.Load(), make([]rank, x.model.Slots(layer))
 	if s.Text != "" && s.Within != "writes" {
 		firesOn, strongest := matcher(x.lowerCase(), s.Text), make([]float64, len(fired))
 		for slot, excerpt := range index.Excerpts(layer) {
 			size := math.Abs(float64(excerpt.Peak()))
-			if strongest[slot] = cmp.Or(strongest[slot], size); firesOn(excerpt) { // The strongest comes first.
-				fired[slot] += size / strongest[slot]
+			strongest[slot] = cmp.Or(strongest[slot], size) // The strongest comes first.
+			anywhere, asWord := firesOn(excerpt)
+			if anywhere {
+				fired[slot][2] += size / strongest[slot]
+			}
+			if asWord {
+				fired[slot][0] += size / strongest[slot]
 			}
 		}
 	}
@@ -130,51 +140,54 @@ func cardsOf(ctx context.Context, index *whitebox.Index, hits []hit) ([]whitebox
 	return cards, nil
 }
 
-// match ranks by the contexts that fired on the text, each as a share of the strongest, then by whether a written token
-// is the text itself and not a longer one, and then by that token's score.
-func (s search) match(slot whitebox.Slot, fired float64) (rank [3]float64, matches bool) {
-	rank, matches = [3]float64{fired}, fired > 0 || s.Text == ""
+// match adds what a slot writes to the rank of what it fired on.
+func (s search) match(slot whitebox.Slot, fired rank) (best rank, matches bool) {
+	best, matches = fired, fired != rank{} || s.Text == ""
 	if s.Text == "" || s.Within == "fires" {
-		return rank, matches
+		return best, matches
 	}
 	for _, written := range slices.Concat(slot.Writes, slot.Opposite) {
 		lower := strings.ToLower(written.Token)
 		if !strings.Contains(lower, s.Text) {
 			continue
 		}
-		this := [3]float64{fired, 0, max(written.Score, 0)}
+		this := rank{fired[0], 0, fired[2], max(written.Score, 0)}
 		if strings.Trim(lower, " ") == strings.Trim(s.Text, " ") {
 			this[1] = 1
 		}
-		if matches = true; slices.Compare(this[:], rank[:]) > 0 {
-			rank = this
+		if matches = true; slices.Compare(this[:], best[:]) > 0 {
+			best = this
 		}
 	}
-	return rank, matches
+	return best, matches
 }
 
-// matcher returns a test of whether text overlaps a token at which the slot reaches half of a
-// context's peak. The text and the vocabulary are in lower case. It runs on a million contexts.
-func matcher(vocabulary []string, text string) func(whitebox.Context) bool {
+// matcher returns a test of whether text overlaps a token at which the slot reaches half of a context's peak,
+// and whether it does so as a word. The text and the vocabulary are in lower case. It runs on a million contexts.
+func matcher(vocabulary []string, text string) func(whitebox.Context) (anywhere, asWord bool) {
 	var whole []byte
 	wanted := []byte(text)
-	return func(c whitebox.Context) bool {
+	letter := func(at int) bool { return at >= 0 && at < len(whole) && 'a' <= whole[at] && whole[at] <= 'z' }
+	withinWord := func(at int) bool { return letter(at-1) && letter(at) }
+	return func(c whitebox.Context) (anywhere, asWord bool) {
 		whole = whole[:0]
 		for _, id := range c.TokenIDs {
 			whole = append(whole, vocabulary[id]...)
 		}
 		if !bytes.Contains(whole, wanted) {
-			return false
+			return false, false
 		}
 		from := 0
 		for i, id := range c.TokenIDs {
 			to := from + len(vocabulary[id])
-			if c.Activations[i]/c.Peak() >= 0.5 && bytes.Contains(whole[max(from-len(text)+1, 0):min(to+len(text)-1, len(whole))], wanted) {
-				return true
+			for at := max(from-len(text)+1, 0); at < to && c.Activations[i]/c.Peak() >= 0.5; at++ {
+				if bytes.HasPrefix(whole[at:], wanted) {
+					anywhere, asWord = true, asWord || !withinWord(at) && !withinWord(at+len(text))
+				}
 			}
 			from = to
 		}
-		return false
+		return anywhere, asWord
 	}
 }
 

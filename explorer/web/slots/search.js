@@ -23,14 +23,18 @@ export function parse(typed, within) {
  * The tokens of a context that spell text, in any case, where the slot reaches half of the context's peak.
  * @param {Context} context
  * @param {string} text
+ * @param {boolean} [asWord] Whether to pass over the text where it is part of a longer word.
  */
-export function firedOn({ tokens, activations, at }, text) {
+export function firedOn({ tokens, activations, at }, text, asWord) {
   const lower = tokens.map((token) => token.toLowerCase());
   const owners = lower.flatMap((token, i) => Array.from({ length: token.length }, () => i));
   const [whole, wanted] = [lower.join(""), text.toLowerCase()];
   /** @type {Set<number>} */
   const marked = new Set();
+  /** @param {number} place */
+  const withinWord = (place) => /[a-z]{2}/.test(whole.charAt(place - 1) + whole.charAt(place));
   for (let from = whole.indexOf(wanted); wanted && from >= 0; from = whole.indexOf(wanted, from + 1)) {
+    if (asWord && (withinWord(from) || withinWord(from + wanted.length))) continue;
     const spelling = owners.slice(from, from + wanted.length);
     if (spelling.some((i) => activations[i] / activations[at] >= 0.5)) spelling.forEach((i) => marked.add(i));
   }
@@ -56,14 +60,17 @@ function match(card, { text, within }) {
   const contexts = within === "writes" ? [] : [...card.contexts, ...(card.opposite_contexts ?? [])];
   /** @param {Context} context */
   const size = ({ activations, at }) => Math.abs(Math.fround(activations[at]));
-  const firing = contexts.filter((context) => firedOn(context, text).size > 0);
-  const fired = firing.reduce((sum, context) => sum + size(context) / size(contexts[0]), 0);
+  const [firedOnWord, fired] = [true, false].map((asWord) =>
+    contexts
+      .filter((context) => firedOn(context, text, asWord).size > 0)
+      .reduce((sum, context) => sum + size(context) / size(contexts[0]), 0),
+  );
   const tokens = within === "fires" ? [] : [...card.writes, ...(card.opposite ?? [])];
   const written = tokens.filter(({ token }) => holds(token, text));
   const whole = written.filter(({ token }) => bare(token) === bare(text));
   if (!fired && !written.length) return undefined;
   const scores = (whole.length ? whole : written).map(({ score }) => score);
-  return [fired, Math.sign(whole.length), Math.max(0, ...scores)];
+  return [firedOnWord, Math.sign(whole.length), fired, Math.max(0, ...scores)];
 }
 
 /**
