@@ -70,11 +70,15 @@ export function guideView({ description, backend, config }) {
     ],
     [
       "Prototype",
-      "The real text that lies nearest to a slot's key. Cards show it for a Yat model that stores them or is given a corpus: try yatbox serve --model prototypes.",
+      [
+        "The real text that lies nearest to a slot's key. Cards show it for a Yat model that stores them or is given a corpus: try ",
+        h("code", {}, "yatbox serve --model prototypes"),
+        ".",
+      ],
     ],
     ["Logit", "A token's score. A lead of 1 over another token makes it 2.7 times as likely."],
     ["Loss", "How surprised the model is by real text, in nats per token. Lower is better."],
-    ["Corpus", "The text that the cards' examples come from. Give your own with yatbox serve --corpus."],
+    ["Corpus", ["The text that the cards' examples come from. Give your own with ", h("code", {}, "--corpus"), "."]],
   ]);
   const element = h(
     "div",

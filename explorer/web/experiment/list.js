@@ -83,7 +83,7 @@ function lessonItem(lesson, place, model) {
         held ? "It holds, in " : h("b", {}, "It does not hold. It is in "),
         slotLink(layer, slots[0]),
         slots.length > 1 && ` and ${slots.length - 1} more`,
-        ". Below is the activation on each token of your prompt; 0 is silent.",
+        ". Below is the activation on each token of your prompt: 0 is silent, and anything else is firing.",
       ),
       firing(fired, 1),
     ],

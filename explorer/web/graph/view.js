@@ -87,7 +87,7 @@ export function graphView(model) {
     key("up", "for"),
     " or ",
     key("down", "against"),
-    " the answer, and the strongest are labelled with the token that they write. A thicker line does more to ",
+    " the answer, and the strongest are labelled with the token that they push up most, which may be nonsense. A thicker line does more to ",
     key("up", "raise"),
     " or ",
     key("down", "lower"),
@@ -99,6 +99,14 @@ export function graphView(model) {
     size.sync();
     shown.show({ prompt: prompt(model), ...root(), nodes: Number(size.value()), changes: changes() });
   }
+
+  // The layout depends on the width, which changes when a phone is turned.
+  let width = innerWidth;
+  addEventListener("resize", () => {
+    if (width !== innerWidth) drawn = undefined;
+    width = innerWidth;
+    if (!drawn && canvas.checkVisibility()) update();
+  });
 
   return {
     element: panel("The graph behind the answer", explanation, fields.element, shown.element),

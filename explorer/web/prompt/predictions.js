@@ -3,7 +3,7 @@
 import { get, go } from "../address.js";
 import { h } from "../dom.js";
 import { percent, spelled } from "../format.js";
-import { shareBar, token } from "../widgets.js";
+import { note, shareBar, token } from "../widgets.js";
 import { named } from "./target.js";
 
 /** @typedef {import("../types.js").Guesses} Guesses */
@@ -41,7 +41,11 @@ export function predictions(guesses) {
       ),
     );
   });
-  return h("ol", { class: "bars predictions" }, items);
+  const odd = likeliest(guesses).some(({ token }) => /\ufffd|\\u/.test(spelled(token)));
+  return [
+    h("ol", { class: "bars predictions" }, items),
+    odd && note("� is part of a character, and \\u begins the code of one that would not show."),
+  ];
 }
 
 /** @param {Guesses} guesses */

@@ -51,7 +51,9 @@ export function detail(model) {
       Boolean(prompt(model)) && section("On your prompt", note("Its activation at each token."), onPrompt.element);
     if (slot >= model.slots[layer]) {
       const taught = note(
-        "You taught this slot, so the corpus has nothing on it. These are the tokens that it pushes up most.",
+        "You taught this slot, so the corpus has nothing on it. These are the tokens that it pushes up most directly. ",
+        layer < model.slots.length - 1 &&
+          "A fact's slot works through the layers above it, so its answer need not be among them.",
       );
       return [section("What it writes", taught, h("div", { class: "writes" }, writes(card.writes))), here];
     }
