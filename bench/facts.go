@@ -14,7 +14,6 @@ import (
 // facts FILE MODEL METHOD FROM TO PATCH keeps each subject's first record, and does
 // with a range of those what `yatbox edit` does.
 func facts(ctx context.Context, args []string) fields {
-	memory.CollectSooner()
 	seen := map[string]bool{}
 	all := slices.DeleteFunc(must(rome.LoadFacts(args[0])), func(f rome.Fact) bool {
 		repeated := seen[f.Subject]
@@ -23,6 +22,7 @@ func facts(ctx context.Context, args []string) fields {
 	})
 	chosen := all[must(strconv.Atoi(args[3])):min(must(strconv.Atoi(args[4])), len(all))]
 	model, progress := must(yat.Open(ctx, args[1])), func(stage string, done, total int) { log.Printf("%s: %d of %d", stage, done, total) }
+	memory.CollectSooner(model.Size())
 	var edited *rome.Edited
 	took := seconds(func() {
 		edited = must(rome.Edit(ctx, model, chosen, rome.Options{Method: rome.Method(args[2]), Progress: progress}))

@@ -34,7 +34,6 @@ type factFlags struct {
 
 // read opens the small inputs before the model, so that a mistake in them is refused at once.
 func (f factFlags) read(s *session) (model *yat.Model, facts []rome.Fact, o rome.Options, err error) {
-	memory.CollectSooner()
 	o = rome.Options{Method: f.Method, Layers: f.Layers, Attention: f.Attention, Progress: s.stages()}
 	switch {
 	case f.Facts != "":
@@ -49,6 +48,9 @@ func (f factFlags) read(s *session) (model *yat.Model, facts []rome.Fact, o rome
 	}
 	if err == nil {
 		model, err = f.load(s)
+	}
+	if err == nil {
+		memory.CollectSooner(model.Size())
 	}
 	return model, facts, o, err
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/explorer"
+	"github.com/yatbox/yatbox/internal/memory"
 )
 
 type exploreCommands struct {
@@ -83,6 +84,7 @@ func (c *serveCommand) explorer(s *session, host string) (*explorer.Explorer, er
 	if err != nil {
 		return nil, err
 	}
+	memory.CollectSooner(model.Size())
 	return explorer.New(model, o)
 }
 

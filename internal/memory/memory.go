@@ -17,9 +17,14 @@ func Check(what string, bytes int) error {
 	return nil
 }
 
-// CollectSooner is for a program that makes garbage for a long time beside large weights.
+// CollectSooner is for a program that makes garbage for a long time beside a model's parameters.
 // By default Go lets that grow as large as they are, though they cost nothing to scan.
-func CollectSooner() { debug.SetGCPercent(25) }
+func CollectSooner(parameters int) {
+	const many = 32 << 20
+	if parameters > many {
+		debug.SetGCPercent(25)
+	}
+}
 
 // Floats returns n zeros. Many get huge pages, which are far quicker to fault in and to read through.
 func Floats(n int) []float32 {
