@@ -12,7 +12,7 @@ import (
 
 // The settings of the search for a slot's value. docs/editing.md says how they were chosen.
 const (
-	firstStride = 0.55 // times the stream's length
+	firstStride = 0.5 // times the stream's length
 	shrinking   = 0.9
 	leastStride = 0.1
 	momentum    = 0.5
@@ -22,8 +22,8 @@ const (
 
 	freeSteps, guardedSteps, mostSteps = 2, 7, 24
 
-	guardWeight, echoWeight = 1.5, 2
-	echoMargin              = 1 // in logits: an echo is pushed down before it comes top
+	guardWeight, echoWeight, passageWeight = 0.6, 2, 8
+	echoMargin                             = 1 // in logits: an echo is pushed down before it comes top
 )
 
 type valueSearch struct {
@@ -106,45 +106,70 @@ func stepAll(ctx context.Context, prober *Prober, searches []*valueSearch, step 
 	return going, nil
 }
 
-// trialsOf leaves the guard out of the first steps, where there is nothing to guard
+// A term is a cue's share of a search's loss.
+type term struct {
+	Cue
+	probe *Probe // if it is ready from an earlier step
+	loss  func(logits [][]float32)
+}
+
+// termsAt leaves the guard out of the first steps, where there is nothing to guard
 // against, and out of the last, where a stubborn fact matters more.
-func trialsOf(ctx context.Context, prober *Prober, searches []*valueSearch, step int) (trials []Trial, err error) {
-	guarded, reworded := freeSteps <= step && step < guardedSteps, step%2 == 1 && step/2 < len(asides)
-	var cues []Cue
-	for _, s := range searches {
-		if reworded {
-			for _, own := range s.own {
-				cues = append(cues, own.withAside(prober.model, asides[step/2]))
-			}
+func (s *valueSearch) termsAt(model *yat.Model, step int, sequel *passage) (terms []term) {
+	guarded := freeSteps <= step && step < guardedSteps
+	for i, own := range s.own {
+		t := term{own.Cue, &own, func(logits [][]float32) { s.answerLoss(s.Cues[i].Answer, logits, guarded) }}
+		if step%2 == 1 && step/2 < len(asides) {
+			t.Cue, t.probe = own.withAside(model, asides[step/2]), nil
 		}
-		if guarded {
-			cues = append(cues, Within(prober.model, guards[step-freeSteps], s.Subject, s.Cues[0].UpToSubject()))
+		terms = append(terms, t)
+	}
+	bare := func(template string) Cue { return Within(model, template, s.Subject, s.Cues[0].UpToSubject()) }
+	if guarded {
+		terms = append(terms, term{Cue: bare(guards[step-freeSteps]), loss: func(logits [][]float32) { discourage(logits[0], s.telltales, guardWeight, 0) }})
+	}
+	if sequel != nil {
+		if cue := sequel.after(bare(Blank)); len(cue.Tokens) <= model.Config().Context {
+			terms = append(terms, term{Cue: cue, loss: sequel.loss})
 		}
 	}
-	probes, err := prober.Prepare(ctx, cues)
+	return terms
+}
+
+func trialsOf(ctx context.Context, prober *Prober, searches []*valueSearch, step int) (trials []Trial, err error) {
+	sequel, err := readPassage(ctx, prober.model, passages[step])
 	if err != nil {
 		return nil, err
 	}
-	for _, s := range searches {
-		trial := Trial{Shift: s.shift, Probes: slices.Clone(s.own), Loss: func(probe int, logits [][]float32) { s.loss(probe, logits, guarded) }}
-		if reworded {
-			probes = probes[copy(trial.Probes, probes):]
+	terms := make([][]term, len(searches))
+	var cues []Cue
+	for i, s := range searches {
+		terms[i] = s.termsAt(prober.model, step, sequel)
+		for _, t := range terms[i] {
+			if t.probe == nil {
+				cues = append(cues, t.Cue)
+			}
 		}
-		if guarded {
-			trial.Probes, probes = append(trial.Probes, probes[0]), probes[1:]
+	}
+	fresh, err := prober.Prepare(ctx, cues)
+	if err != nil {
+		return nil, err
+	}
+	for i, s := range searches {
+		trial := Trial{Shift: s.shift, Loss: func(probe int, logits [][]float32) { terms[i][probe].loss(logits) }}
+		for _, t := range terms[i] {
+			if t.probe == nil {
+				t.probe, fresh = &fresh[0], fresh[1:]
+			}
+			trial.Probes = append(trial.Probes, *t.probe)
 		}
 		s.least, trials = 1, append(trials, trial)
 	}
 	return trials, nil
 }
 
-// loss raises the log-odds of each answer, and lowers them on a guard or as an echo.
-func (s *valueSearch) loss(probe int, logits [][]float32, guarded bool) {
-	if probe == len(s.own) {
-		discourage(logits[0], s.telltales, guardWeight, 0)
-		return
-	}
-	answer := s.Cues[probe].Answer
+// answerLoss raises the log-odds of an answer, and lowers those of its echo.
+func (s *valueSearch) answerLoss(answer []int32, logits [][]float32, guarded bool) {
 	s.least = min(s.least, encourage(logits[:len(answer)], answer, guarded))
 	for _, echo := range logits[len(answer):] {
 		if guarded {
