@@ -27,6 +27,9 @@ type Scores struct {
 	Spill float64 `json:"spill"`
 	// Loss is in nats per token on ordinary text.
 	Loss float64 `json:"loss"`
+	// SubjectLoss is the same on a sentence that follows each of the first 64 subjects. It
+	// rises if an edit takes over the text after its subject, which no other score shows.
+	SubjectLoss float64 `json:"subject_loss"`
 }
 
 func (s Scores) String() string {
@@ -36,15 +39,16 @@ func (s Scores) String() string {
 		}
 		return fmt.Sprintf("%5.1f", *value)
 	}
-	return fmt.Sprintf("efficacy %5.1f  paraphrase %s  neighbourhood %s  score %5.1f  top %5.1f  paraphrase top %s  spill %5.1f  loss %.4f",
-		s.Efficacy, optional(s.Paraphrase), optional(s.Neighbourhood), s.Score, s.Top, optional(s.ParaphraseTop), s.Spill, s.Loss)
+	return fmt.Sprintf("efficacy %5.1f  paraphrase %s  neighbourhood %s  score %5.1f  top %5.1f  paraphrase top %s  spill %5.1f  loss %.4f  after subjects %.2f",
+		s.Efficacy, optional(s.Paraphrase), optional(s.Neighbourhood), s.Score, s.Top, optional(s.ParaphraseTop), s.Spill, s.Loss, s.SubjectLoss)
 }
 
 func (e exam) scores(marks []mark, loss float64) Scores {
 	passed, top := func(m mark) bool { return m.passed }, func(m mark) bool { return m.top }
 	s := Scores{
 		Efficacy: *e.share(marks, own, passed), Paraphrase: e.share(marks, paraphrase, passed), Neighbourhood: e.share(marks, neighbour, passed),
-		Top: *e.share(marks, own, top), ParaphraseTop: e.share(marks, paraphrase, top), Spill: *e.share(marks, otherRelation, top), Loss: loss,
+		Top: *e.share(marks, own, top), ParaphraseTop: e.share(marks, paraphrase, top), Spill: *e.share(marks, otherRelation, top),
+		Loss: loss, SubjectLoss: e.meanLoss(marks, sequel),
 	}
 	var count, inverses float64
 	for _, measure := range []*float64{&s.Efficacy, s.Paraphrase, s.Neighbourhood} {

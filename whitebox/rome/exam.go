@@ -22,6 +22,7 @@ const (
 	paraphrase
 	neighbour
 	otherRelation
+	sequel // its answer is ordinary text after the subject
 )
 
 // A question asks for a fact's new answer after a prompt, and for its rival, if there is one.
@@ -39,18 +40,22 @@ type exam []question
 type mark struct {
 	top    bool // greedy decoding gives the new answer
 	passed bool // the model did as it should after the edit
+	loss   float64
 }
 
 // unrelated stand in for other facts' prompts where no other fact is of another
 // relation. No search sees them.
 var unrelated = []string{"The opposite of {} is", "Yesterday I wrote a letter about {} to", "The colour of {} is", "The worst enemy of {} is"}
 
+// afterwards follows the first few subjects. No search sees it.
+const afterwards, sequels = ". The next morning the roads were empty, and the children played in the garden until it was time for lunch.", 64
+
 func examOf(model *yat.Model, facts []Fact) (e exam, err error) {
-	others := otherRelations(facts)
+	others, passage := otherRelations(facts), data.DropUnknown(model.Tokenizer(), afterwards[:min(len(afterwards), model.Span())])
 	for i, f := range facts {
-		ask := func(k kind, prompt, rival string) {
+		pose := func(k kind, prompt string, answers ...string) {
 			q := question{kind: k, fact: i, prompt: prompt}
-			for _, answer := range []string{f.New, rival} {
+			for _, answer := range answers {
 				if strings.TrimSpace(answer) != "" && err == nil {
 					var cue subject.Cue
 					cue, err = posed(model, prompt, answer)
@@ -58,6 +63,10 @@ func examOf(model *yat.Model, facts []Fact) (e exam, err error) {
 				}
 			}
 			e = append(e, q)
+		}
+		ask := func(k kind, prompt, rival string) { pose(k, prompt, f.New, rival) }
+		if i < sequels && strings.TrimSpace(passage) != "" {
+			pose(sequel, f.Subject, passage)
 		}
 		ask(own, f.Text(), f.True)
 		for _, prompt := range f.Paraphrases {
@@ -134,9 +143,20 @@ func (e exam) sit(ctx context.Context, model *yat.Model, progress func(done, tot
 		if len(q.cues) > 1 {
 			wins = fresh.Loss < outcomes[1].Loss
 		}
-		marks[i], outcomes = mark{fresh.Top, wins == (q.kind == own || q.kind == paraphrase)}, outcomes[len(q.cues):]
+		marks[i], outcomes = mark{fresh.Top, wins == (q.kind == own || q.kind == paraphrase), fresh.Loss}, outcomes[len(q.cues):]
 	}
 	return marks, nil
+}
+
+// meanLoss is over the questions of a kind, or 0 if there are none.
+func (e exam) meanLoss(marks []mark, k kind) float64 {
+	total, count := 0.0, 0.0
+	for i, q := range e {
+		if q.kind == k {
+			total, count = total+marks[i].loss, count+1
+		}
+	}
+	return total / max(count, 1)
 }
 
 // share is the mean over facts, in percent, of the share of their questions of a kind that count.

@@ -152,6 +152,16 @@ func TestScoresFollowTheirDefinitions(t *testing.T) {
 	}
 }
 
+func TestTheLossAfterSubjectsIsThatOfTheSentence(t *testing.T) {
+	model := Must(yat.Shakespeare())
+	const sentence = ". The next morning the roads were empty, and the children played in the garden until it was time for lunch."
+	tokens, want := Must(model.Encode("Romeo"+sentence)), 0.0
+	for window, err := range model.Scan(t.Context(), [][]int32{tokens}, nil) {
+		want = vec.Mean(Must(window, err).Loss[len("Romeo")-1:])
+	}
+	Near(t, "loss", Must(rome.Evaluate(t.Context(), model, []rome.Fact{{Prompt: "{} s", Subject: "Romeo", New: "w"}})).SubjectLoss, want, 1e-4)
+}
+
 func TestSubjectsAreWholeWords(t *testing.T) {
 	for prompt, want := range map[string]string{
 		"Indiana is far from India, whose capital is": "Indiana is far from {}, whose capital is",
