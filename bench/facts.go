@@ -29,7 +29,7 @@ func facts(ctx context.Context, args []string) fields {
 	})
 	check(edited.Patch.Save(args[5]))
 	c := must(rome.Compare(ctx, model, edited.Model, chosen, progress))
-	return fields{"facts": len(chosen), "seconds": took, "before": c.Before, "after": c.After, "failed": c.Failed}
+	return fields{"method": args[2], "facts": len(chosen), "seconds": took, "before": c.Before, "after": c.After, "failed": c.Failed}
 }
 
 // slowdown MODEL PATCH times generation without a patch and with it, by turns.

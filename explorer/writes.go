@@ -44,7 +44,7 @@ func (w *writes) complete() bool {
 
 // readMore goes from the last layer down, as late slots write most plainly. Some must be left.
 func (w *writes) readMore() error {
-	const atOnce = 256
+	const atOnce = 64 // few enough not to hold a request up
 	layer := w.model.LastLayer()
 	for len(w.layers[layer]) == w.model.Slots(layer) {
 		layer--
