@@ -13,18 +13,18 @@ import (
 
 // scanText indexes what is left of a text. It takes one window at a time, where
 // [whitebox.Index.Scan] takes enough to fill every core, so a request finds little in its way.
-func scanText(ctx context.Context, model *yat.Model, index *whitebox.Index, text string, progress func(done, total int)) error {
+func (x *indexer) scanText(ctx context.Context, index *whitebox.Index, progress func(done, total int)) error {
 	var tokens []int32
-	for piece, err := range data.Stream(strings.NewReader(text)) {
-		more, encodeErr := model.Tokenizer().Encode(piece)
+	for piece, err := range data.Stream(strings.NewReader(x.options.Corpus)) {
+		more, encodeErr := x.model.Tokenizer().Encode(piece)
 		if err := cmp.Or(err, encodeErr, ctx.Err()); err != nil {
 			return err
 		}
 		tokens = append(tokens, more...)
 		progress(0, 0)
 	}
-	for window := range slices.Chunk(tokens[min(index.Tokens(), len(tokens)):], model.TextWindow()) {
-		if err := index.Add(ctx, window); err != nil {
+	for window := range slices.Chunk(tokens[min(index.Tokens(), len(tokens)):], x.model.TextWindow()) {
+		if err := x.add(ctx, index, window); err != nil {
 			return err
 		}
 		progress(index.Tokens(), len(tokens))
@@ -32,18 +32,22 @@ func scanText(ctx context.Context, model *yat.Model, index *whitebox.Index, text
 	return nil
 }
 
+func (x *indexer) add(ctx context.Context, index *whitebox.Index, window []int32) error {
+	return x.traffic.inLull(ctx, func(ctx context.Context) error { return index.Add(ctx, window) })
+}
+
 // scanOwnText indexes text that the model samples, which suits any model and needs no download.
 // Each round has its own seed, so a cached index goes on with the text that it would have had.
-func scanOwnText(ctx context.Context, model *yat.Model, index *whitebox.Index, progress func(done, total int)) error {
+func (x *indexer) scanOwnText(ctx context.Context, index *whitebox.Index, progress func(done, total int)) error {
 	const rounds = 16
-	window := model.TextWindow()
+	window := x.model.TextWindow()
 	round := sampledRows * window
 	for before := index.Tokens() / round * round; before < rounds*round; before += round {
 		// Writing a round counts as half of its work, and reading it as the other half.
 		report := func(tokens int) { progress(before+tokens/2, rounds*round) }
-		texts, err := sample(ctx, model, uint64(before), report)
+		texts, err := sample(ctx, x.model, uint64(before), report)
 		for row := (index.Tokens() - before) / window; row < sampledRows && err == nil; row++ {
-			err = index.Add(ctx, texts[row])
+			err = x.add(ctx, index, texts[row])
 			report(round + index.Tokens() - before)
 		}
 		if err != nil {

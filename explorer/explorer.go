@@ -68,6 +68,7 @@ func New(model *yat.Model, o Options) (*Explorer, error) {
 	if e.index, err = newIndexer(model, o, e.traffic.awaitLull); err != nil {
 		return nil, err
 	}
+	e.index.traffic = &e.traffic
 	e.route()
 	ctx, stop := context.WithCancel(context.Background())
 	e.stop = stop

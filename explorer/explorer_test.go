@@ -236,6 +236,22 @@ func TestIndexingGivesWayToRequests(t *testing.T) {
 	})
 }
 
+func TestARequestInterruptsBackgroundWorkButDoesNotStarveIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var requests traffic
+		attempts := 0
+		err := requests.inLull(t.Context(), func(ctx context.Context) error {
+			attempts++
+			requests.begin()
+			requests.end()
+			return ctx.Err()
+		})
+		if err != nil || attempts < 2 {
+			t.Errorf("%v after %d attempts", err, attempts)
+		}
+	})
+}
+
 func TestASavedPageKeepsTextAsText(t *testing.T) {
 	const markup = "</script><script>alert(1)</script><!--"
 	catalogue := Must(whitebox.Contexts(t.Context(), TinyGPT2(), 1, strings.NewReader(markup), whitebox.ContextOptions{}))

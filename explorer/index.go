@@ -19,6 +19,7 @@ type indexer struct {
 	model   *yat.Model
 	options Options
 	giveWay func(context.Context)
+	traffic *traffic
 
 	index        atomic.Pointer[whitebox.Index]
 	lowerCase    func() []string
@@ -49,7 +50,7 @@ func newIndexer(model *yat.Model, o Options, giveWay func(context.Context)) (*in
 	if err != nil {
 		return nil, err
 	}
-	x := &indexer{model: model, options: o, giveWay: giveWay, writes: newWrites(model)}
+	x := &indexer{model: model, options: o, giveWay: giveWay, traffic: &traffic{}, writes: newWrites(model)}
 	x.index.Store(index)
 	x.lowerCase = sync.OnceValue(func() []string { return lowerCase(model) })
 	x.progress = progress{Corpus: cmp.Or(o.CorpusName, "the given text"), Stage: "starting"}
@@ -122,9 +123,9 @@ func (x *indexer) scan(ctx context.Context) error {
 		began = time.Now()
 	}
 	if x.options.Corpus == "" {
-		return scanOwnText(ctx, x.model, index, between)
+		return x.scanOwnText(ctx, index, between)
 	}
-	return scanText(ctx, x.model, index, x.options.Corpus, between)
+	return x.scanText(ctx, index, between)
 }
 
 func (x *indexer) readWrites(ctx context.Context) error {
