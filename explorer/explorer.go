@@ -65,10 +65,9 @@ func New(model *yat.Model, o Options) (*Explorer, error) {
 		admitted: semaphore.NewWeighted(maxWaiting), computing: semaphore.NewWeighted(maxComputing),
 	}
 	var err error
-	if e.index, err = newIndexer(model, o, e.traffic.awaitLull); err != nil {
+	if e.index, err = newIndexer(model, o, &e.traffic); err != nil {
 		return nil, err
 	}
-	e.index.traffic = &e.traffic
 	e.route()
 	ctx, stop := context.WithCancel(context.Background())
 	e.stop = stop

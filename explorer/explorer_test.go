@@ -273,12 +273,12 @@ func TestEveryVerbIsDocumented(t *testing.T) {
 func TestAStoppedIndexGoesOnToTheSameCards(t *testing.T) {
 	model, o := Tiny(yat.SwiGLU, 1), Options{Corpus: data.Soliloquy, CacheDir: t.TempDir()}
 	ctx, stop := context.WithCancel(t.Context())
-	var stopped *indexer
-	stopped = Must(newIndexer(model, o, func(context.Context) {
+	stopped := Must(newIndexer(model, o, &traffic{}))
+	stopped.giveWay = func(context.Context) {
 		if stopped.index.Load().Tokens() > 100 {
 			stop()
 		}
-	}))
+	}
 	stopped.run(ctx)
 	e := start(t, model, o)
 	e.background.Wait()
@@ -299,12 +299,12 @@ func TestSampledTextGivesWayAndGoesOnToTheSameCards(t *testing.T) {
 	index := func(folder string, tokens int) string {
 		ctx, stop := context.WithCancel(t.Context())
 		defer stop()
-		var x *indexer
-		x = Must(newIndexer(model, Options{CacheDir: folder}, func(context.Context) {
+		x := Must(newIndexer(model, Options{CacheDir: folder}, &traffic{}))
+		x.giveWay = func(context.Context) {
 			if pauses[x.index.Load().Tokens()]++; x.index.Load().Tokens() >= tokens {
 				stop()
 			}
-		}))
+		}
 		x.run(ctx)
 		return fmt.Sprint(x.index.Load().Tokens(), Must(x.index.Load().Tallies(1)))
 	}

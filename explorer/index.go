@@ -40,7 +40,7 @@ type progress struct {
 	Error string `json:"error,omitempty"`
 }
 
-func newIndexer(model *yat.Model, o Options, giveWay func(context.Context)) (*indexer, error) {
+func newIndexer(model *yat.Model, o Options, requests *traffic) (*indexer, error) {
 	if data.IsCharacterLevel(model.Tokenizer()) { // No other kind of tokenizer refuses a text.
 		if _, err := model.Tokenizer().Encode(o.Corpus); err != nil {
 			return nil, fmt.Errorf("the corpus: %w", err)
@@ -50,7 +50,7 @@ func newIndexer(model *yat.Model, o Options, giveWay func(context.Context)) (*in
 	if err != nil {
 		return nil, err
 	}
-	x := &indexer{model: model, options: o, giveWay: giveWay, traffic: &traffic{}, writes: newWrites(model)}
+	x := &indexer{model: model, options: o, giveWay: requests.awaitLull, traffic: requests, writes: newWrites(model)}
 	x.index.Store(index)
 	x.lowerCase = sync.OnceValue(func() []string { return lowerCase(model) })
 	x.progress = progress{Corpus: cmp.Or(o.CorpusName, "the given text"), Stage: "starting"}
