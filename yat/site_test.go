@@ -113,6 +113,25 @@ func TestGradientsMatchFiniteDifferences(t *testing.T) {
 	}
 }
 
+// A small pass keeps its matrix products for the way back. One with a hundred million activations computes them again.
+func TestALargePassHasTheGradientsOfASmallOne(t *testing.T) {
+	config, rng := TinyConfig(yat.ReLU), rand.New(rand.NewPCG(3, 3))
+	config.Slots = 8192
+	model := Must(yat.New(config, data.CharsOf(data.Soliloquy), func(_ yat.Parameter, shape []int) (*yat.Tensor, error) {
+		return Random(rng, 0.3, shape...), nil
+	}))
+	tokens, site := Must(model.Encode("To be, or not")), yat.Input.At(0)
+	gradient := func(rows int) []float32 {
+		return Must(yat.Gradients(t.Context(), model, yat.Backward{
+			Pass:   yat.Pass{Rows: slices.Repeat(yat.Rows(tokens), rows), Record: []yat.Site{site}},
+			Places: []yat.Place{{Row: rows - 1, Position: len(tokens) - 1}},
+			Metric: func(logits *yat.Tensor) *yat.Tensor { return logits },
+		})).Gradients[site][rows-1].Values()
+	}
+	small := gradient(1)
+	AllNear(t, "gradient", gradient(384), small, 1e-5*vec.Norm(small))
+}
+
 // Llama has no biases, so its linear copy is linear in the embeddings, and relevance is conserved.
 func TestRelevanceSumsToTheMetric(t *testing.T) {
 	model := TinyOf("llama")

@@ -20,6 +20,7 @@ type batch struct {
 	past           int // the padded length of the rows' pasts
 	// frame is the inputs that every layer shares.
 	frame []device.Array
+	tape  *tape // nil unless a backward pass follows
 }
 
 // running is how many of a row's tokens are run.
@@ -37,20 +38,17 @@ func (m Model) paddedLength(length, rows int) int {
 	least, digits := 16, 1
 	switch {
 	case m.wide() && rows >= 32:
-		least, digits = 1, 2
+		least, digits = 1, 3
 	case m.wide() && (rows > 1 || length > 128):
 		least, digits = 4, 2
 	}
 	return min(padded(max(length, least), digits), m.Config.Context)
 }
 
-// eachBatch groups the chosen rows by length into batches of even size, and calls
-// work on several at once.
-func (m Model) eachBatch(ctx context.Context, rows []nn.Row, chosen []int, work func(*batch) error) error {
+// batches groups the chosen rows by length, in batches of even size.
+func (m Model) batches(rows []nn.Row, chosen []int) (batches []*batch) {
 	lengthOf := func(i int) int { return m.paddedLength(running(rows[i]), len(chosen)) }
 	order := slices.SortedStableFunc(slices.Values(chosen), func(a, b int) int { return lengthOf(b) - lengthOf(a) })
-
-	var batches []*batch
 	for len(order) > 0 {
 		length := lengthOf(order[0])
 		most := max(m.BatchTokens()/length, 1)
@@ -71,6 +69,11 @@ func (m Model) eachBatch(ctx context.Context, rows []nn.Row, chosen []int, work 
 		}
 		order = order[alike:]
 	}
+	return batches
+}
+
+// each calls work on several batches at once.
+func (m Model) each(ctx context.Context, batches []*batch, work func(*batch) error) error {
 	return m.Device.Each(ctx, len(batches), func(i int) error {
 		b := batches[i]
 		b.uploadFrame()

@@ -16,8 +16,8 @@ import (
 
 // Gradients differentiates a metric with respect to the sites that a pass records.
 //
-// The forward pass keeps only the stream between layers. Each layer is run again as
-// the gradient passes back through it, so one small program serves any depth.
+// Each layer is run again from a [tape] as the gradient passes back through it, so one
+// small program serves any depth.
 func (m Model) Gradients(ctx context.Context, back nn.Backward) (*nn.Derivatives, error) {
 	end := cmp.Or(back.At, nn.Residual.At(m.Config.Layers-1))
 	if err := m.checkBackward(back, end); err != nil {
@@ -26,11 +26,9 @@ func (m Model) Gradients(ctx context.Context, back nn.Backward) (*nn.Derivatives
 	lowest := slices.MinFunc(back.Record, func(a, b nn.Site) int { return a.Layer - b.Layer }).Layer
 	forward := back.Pass
 	forward.Record = append(slices.Clone(back.Record), end)
-	for layer := max(lowest-1, back.From); layer < end.Layer; layer++ {
-		forward.Record = append(forward.Record, nn.Residual.At(layer))
-	}
-	values, err := m.Run(ctx, forward)
-	if err != nil {
+	values, batches := blank(forward), m.batches(back.Rows, vec.Range(len(back.Rows)))
+	defer m.startTapes(batches, lowest, end.Layer)()
+	if err := m.each(ctx, batches, func(b *batch) error { return b.run(ctx, forward, values) }); err != nil {
 		return nil, err
 	}
 	seeds, err := m.seeds(ctx, back, values[end])
@@ -41,17 +39,13 @@ func (m Model) Gradients(ctx context.Context, back nn.Backward) (*nn.Derivatives
 	for _, site := range back.Record {
 		d.Values[site] = values[site]
 	}
-	return d, m.eachBatch(ctx, back.Rows, vec.Range(len(back.Rows)), func(b *batch) (err error) {
+	return d, m.each(ctx, batches, func(b *batch) (err error) {
 		gradient, from := b.gather(seeds), end.Kind
 		defer func() { device.Release(gradient) }()
 		for layer := end.Layer; layer >= lowest && err == nil; layer, from = layer-1, nn.Residual {
 			p, c := b.frameCall(layer, false)
 			p.tapped = sitesIn(layer, back.Record)
-			if layer == back.From {
-				c.own(b.embed())
-			} else {
-				c.own(b.gather(values[nn.Residual.At(layer-1)]))
-			}
+			c.own(b.tape.give(layer)...)
 			err = cmp.Or(b.backward(layer, backwardProgram{p, from, back.Relevance, layer > lowest}, c, &gradient, d.Gradients), ctx.Err())
 		}
 		return err

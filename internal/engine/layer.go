@@ -36,21 +36,22 @@ func sitesIn(layer int, sites []nn.Site) (set siteSet) {
 //
 // Its inputs are the weights, a scale and a shift for each edited site, the
 // positions and their turns, each row's last index, any past and any recent
-// stretch, and the stream. Its outputs are the stream, the tapped sites, and the
-// recent stretch with the new token in it.
+// stretch, and the stream. Its outputs are the stream, the tapped sites, any taped
+// products, and the recent stretch with the new token in it.
 type layerProgram struct {
 	nn.Layout
 	edited, tapped siteSet
 	tapLast        bool // taps give only each row's last position
 	narrow         bool // after the keys and values, only that position is computed
 	past, recent   bool
+	taped          bool // the matrix products are kept for a backward pass
 }
 
 // A builtLayer is a layer's graph.
 type builtLayer struct {
 	input, output, last *Node
 	sites               map[nn.SiteKind]map[int]*Node // by first slot
-	recent              []*Node
+	products, recent    []*Node
 }
 
 // site returns a site memory by memory.
@@ -62,7 +63,7 @@ func (l *builtLayer) site(kind nn.SiteKind) (parts []*Node) {
 }
 
 func (p layerProgram) Build(inputs []*Node) []*Node {
-	l, _ := p.forward(inputs, false)
+	l, _ := p.forward(inputs, nil)
 	outputs := []*Node{l.output}
 	for _, kind := range p.tapped.kinds() {
 		h := Concatenate(l.site(kind), -1)
@@ -71,10 +72,11 @@ func (p layerProgram) Build(inputs []*Node) []*Node {
 		}
 		outputs = append(outputs, h)
 	}
-	return append(outputs, l.recent...)
+	return slices.Concat(outputs, l.products, l.recent)
 }
 
-func (p layerProgram) forward(inputs []*Node, frozen bool) (*builtLayer, queue) {
+// forward builds the layer, by itself or as the first half of a backward program.
+func (p layerProgram) forward(inputs []*Node, back *backwardProgram) (*builtLayer, queue) {
 	block, f, rest := p.Bind(inputs)
 	in, l := queue(rest), &builtLayer{sites: map[nn.SiteKind]map[int]*Node{}}
 	edits := map[nn.SiteKind][2]*Node{}
@@ -95,7 +97,7 @@ func (p layerProgram) forward(inputs []*Node, frozen bool) (*builtLayer, queue) 
 		l.sites[kind][first] = h
 		return h
 	}
-	f.Frozen, f.ShowPattern, f.Positions = frozen, (p.edited | p.tapped).has(nn.Pattern), in.next()
+	f.Frozen, f.ShowPattern, f.Positions = back != nil && back.frozen, (p.edited | p.tapped).has(nn.Pattern), in.next()
 	if p.Rotary.Width > 0 {
 		f.Turns = in.next()
 	}
@@ -103,6 +105,15 @@ func (p layerProgram) forward(inputs []*Node, frozen bool) (*builtLayer, queue) 
 		f.Last = l.last
 	}
 	f.Recall = p.recall(&in, l)
+	if p.taped {
+		f.Product = func(product *Node) *Node {
+			if back != nil {
+				return ops.Known(product, in.next())
+			}
+			l.products = append(l.products, product)
+			return product
+		}
+	}
 	l.input = in.next()
 	l.output = f.Block(block, l.input)
 	return l, in
@@ -128,6 +139,7 @@ func (p layerProgram) recall(in *queue, l *builtLayer) func(nn.Stretch) []nn.Str
 
 // A backwardProgram runs a layer again, and takes a gradient at one of its sites,
 // which is its last input, back to the tapped sites and then to the layer's input.
+// Any taped products follow the stream, and are not computed again.
 type backwardProgram struct {
 	layerProgram
 	from           nn.SiteKind
@@ -135,7 +147,7 @@ type backwardProgram struct {
 }
 
 func (p backwardProgram) Build(inputs []*Node) (outputs []*Node) {
-	l, in := p.forward(inputs, p.frozen)
+	l, in := p.forward(inputs, &p)
 	var wanted []*Node
 	for _, kind := range p.tapped.kinds() {
 		wanted = append(wanted, l.site(kind)...)

@@ -74,6 +74,7 @@ func (l ledger) upload(d *device.Device) device.Array {
 // frameCall is [batch.layerCall] with all but the stream.
 func (b *batch) frameCall(layer int, narrow bool) (layerProgram, *call) {
 	p, c := b.layerCall(layer, narrow)
+	p.taped = b.tape.holds(layer) && b.tape.products
 	c.borrow(b.frame...)
 	if p.past {
 		past, positions := b.newShelf(b.past), b.newLedger(b.past)

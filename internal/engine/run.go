@@ -33,7 +33,7 @@ func (m Model) Run(ctx context.Context, pass nn.Pass) (nn.Recording, error) {
 			return nil, err
 		}
 	}
-	if err := m.eachBatch(ctx, pass.Rows, short, func(b *batch) error { return b.run(ctx, pass, recording) }); err != nil {
+	if err := m.each(ctx, m.batches(pass.Rows, short), func(b *batch) error { return b.run(ctx, pass, recording) }); err != nil {
 		return nil, err
 	}
 	return recording, nil
@@ -78,9 +78,10 @@ func (b *batch) runLayer(layer int, pass nn.Pass, x *device.Array, recording nn.
 	if err != nil {
 		return err
 	}
-	device.Release(*x)
+	sites, products := outputs[1:][:len(p.tapped.kinds())], outputs[1+len(p.tapped.kinds()):]
+	b.tape.take(layer, append([]device.Array{*x}, products...))
 	*x = outputs[0]
-	if err := b.keep(recording, layer, p.tapped, outputs[1:]); err != nil || !streamWanted {
+	if err := b.keep(recording, layer, p.tapped, sites); err != nil || !streamWanted {
 		return err
 	}
 	stream, err := tensorOf(*x)

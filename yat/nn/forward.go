@@ -15,6 +15,8 @@ type Forward struct {
 	// Visit sees each site as [B, T, width], and returns what the pass goes on with.
 	// Slots come memory by memory, and first is the number of the memory's first slot.
 	Visit func(kind SiteKind, h *Node, first int) *Node
+	// Product, if set, does the same for the result of each [Forward.Linear].
+	Product func(*Node) *Node
 	// Frozen leaves the output as it is, but takes gradients through a copy of the
 	// model that is linear at this input. They are then called relevance.
 	Frozen bool
@@ -86,7 +88,11 @@ func (f *Forward) Logits(final Norm, unembedding *Tensor, x *Node) *Node {
 
 // Linear applies l to the last axis of x.
 func (f *Forward) Linear(l Linear, x *Node) *Node {
-	return ops.Affine(x, f.Nodes[l.Weight], f.Nodes[l.Bias])
+	y := ops.Affine(x, f.Nodes[l.Weight], f.Nodes[l.Bias])
+	if f.Product != nil {
+		return f.Product(y)
+	}
+	return y
 }
 
 // freeze marks a factor that is a constant in the model's linear copy.
