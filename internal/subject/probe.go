@@ -138,13 +138,12 @@ func (p *Prober) addGradients(ctx context.Context, rows []yat.Row, uses []use) e
 		}
 	}
 	back.Metric = func(logits *yat.Tensor) *yat.Tensor {
-		return logits.Edited(func(values []float32) {
-			places := slices.Collect(slices.Chunk(values, logits.Shape()[1]))
-			for _, u := range uses {
-				u.loss(places[:u.reads()])
-				places = places[u.reads():]
-			}
-		})
+		places := slices.Collect(slices.Chunk(logits.Values(), logits.Shape()[1]))
+		for _, u := range uses {
+			u.loss(places[:u.reads()])
+			places = places[u.reads():]
+		}
+		return logits
 	}
 	derivatives, err := yat.Gradients(ctx, p.model, back)
 	if err != nil {

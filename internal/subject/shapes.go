@@ -9,9 +9,13 @@ import (
 	"github.com/yatbox/yatbox/yat"
 )
 
-// heights are the only numbers of rows that run at once. Searches finish one by
-// one, and every new height would cost a compilation.
+// heights are the numbers of rows that run at once. Searches finish one by one,
+// and every new height would cost a compilation.
 var heights = []int{2, 6, 16, 48}
+
+// Short rows run in a taller batch, if they fill it. A product of few tokens spends
+// much of its time on fetching the weights.
+const tallHeight, shortRow = 96, 8
 
 // alike yields the indices of rows of like length, with the rows themselves, the
 // last repeated to fill one of the heights.
@@ -26,6 +30,9 @@ func alike(rows []yat.Row) iter.Seq2[[]int, []yat.Row] {
 				if 2*len(rest) >= h {
 					height = h
 				}
+			}
+			if len(rest) >= tallHeight && running(rest[0]) <= shortRow {
+				height = tallHeight
 			}
 			indices, batch := rest[:min(height, len(rest))], make([]yat.Row, height)
 			for i := range batch {

@@ -9,6 +9,7 @@ type Backward struct {
 	// Places are where the metric reads the logits.
 	Places []Place
 	// Metric takes the logits at the places, [N, V], and returns its gradient with respect to them.
+	// It may write that over them.
 	Metric func(logits *Tensor) *Tensor
 	// At, if set, is a site that the metric reads in place of the logits.
 	At Site
