@@ -80,6 +80,16 @@ test("the graph shows the command line's edges, and a node expands", async (t) =
   );
 });
 
+test("a node's links are not all rounded away when they are small", async (t) => {
+  const page = await open(t, server.at({ view: "graph", prompt }));
+  const { nodes } = command("graph", "--prompt", prompt, "--nodes", "60");
+  const [faintest] = nodes.filter(({ kind }) => kind === "slot").sort((a, b) => a.activation - b.activation);
+  assert.ok(faintest.activation < 0.05);
+  await click(page, page.locator(`.node[data-key="${faintest.id}"]`));
+  const numbers = await page.getByLabel("What feeds it").locator(".number").allTextContents();
+  assert.match(numbers.join(" "), /\.\d{3}/);
+});
+
 test("an experiment gives what the command line gives with its patch, and is undone", async (t) => {
   const page = await open(t, server.at({ prompt, card: "2:7", length: 20 }));
   const [original, changed] = [region(page, "Original"), region(page, "With your changes")];

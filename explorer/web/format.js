@@ -9,6 +9,12 @@ export const fixed = (value, digits = 2) => value.toFixed(digits).replace("-", "
 /** @param {number} value */
 export const signed = (value, digits = 2) => (value < 0 ? "−" : "+") + Math.abs(value).toFixed(digits);
 
+/**
+ * The decimals that show two digits of a small number, from 2 to 7.
+ * @param {number} size
+ */
+export const decimals = (size) => Math.min(Math.max(1 - Math.floor(Math.log10(size)), 2), 7);
+
 /** @param {number} share */
 export function percent(share) {
   if (share > 0 && share < 0.0005) return "<0.1%";

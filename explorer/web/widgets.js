@@ -2,7 +2,7 @@
 
 import { get, go, href } from "./address.js";
 import { h } from "./dom.js";
-import { percent, signed, spelled } from "./format.js";
+import { decimals, percent, signed, spelled } from "./format.js";
 
 /** @typedef {import("./dom.js").Children} Children */
 
@@ -82,7 +82,7 @@ export function shareBar(share) {
  */
 export function signedBar(value, full) {
   const bar = h("span", { class: `bar signed ${value < 0 ? "down" : "up"}`, "--size": Math.abs(value) / (full || 1) });
-  return [bar, h("span", { class: "number" }, signed(value))];
+  return [bar, h("span", { class: "number" }, signed(value, decimals(full || 1)))];
 }
 
 /**

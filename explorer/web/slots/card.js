@@ -1,7 +1,7 @@
 // A slot's card: in brief for a list, and in full for the drawer.
 
 import { h } from "../dom.js";
-import { count, fixed, percent, signed, visible } from "../format.js";
+import { count, decimals, fixed, percent, signed, visible } from "../format.js";
 import { key, note, slotLink, tint, token } from "../widgets.js";
 import { firedOn, holds } from "./search.js";
 
@@ -127,7 +127,7 @@ function nearest({ distance, text }) {
 /** @param {Card} card */
 export function effect(card) {
   const [rise, error] = [card.loss_rise ?? 0, card.loss_error ?? 0];
-  const digits = Math.min(Math.max(1 - Math.floor(Math.log10(error || 1e-5)), 2), 7);
+  const digits = decimals(error || 1e-5);
   return [
     h(
       "p",
