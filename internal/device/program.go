@@ -8,6 +8,8 @@ import (
 
 	"github.com/gomlx/compute"
 	"github.com/gomlx/gomlx/core/graph"
+
+	"github.com/yatbox/yatbox/yat/backend"
 )
 
 // A Program is a comparable description of a computation. It is both the key of
@@ -70,6 +72,7 @@ func (d *Device) compiledFor(program any, build Func, inputs []Array) (*graph.Gr
 			nodes[i] = graph.Parameter(g, "input"+strconv.Itoa(i), input.shape)
 		}
 		d.compiled.Add(1)
+		defer backend.ReleaseFreedMemory()
 		return g, g.Compile(build(nodes)...)
 	})()
 }
