@@ -10,7 +10,7 @@ import socket
 import sys
 import tempfile
 from collections import deque
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from jupyter_client.session import DELIM, Session
 
 Frames = list[bytes]
 SIGNATURE, HEADER, CONTENT = 1, 2, 5  # Places in a message, after its delimiter.
+RELAYED = ("shell_port", "control_port")
 
 
 def part(message: Frames, place: int) -> dict[str, Any]:
@@ -27,17 +28,27 @@ def part(message: Frames, place: int) -> dict[str, Any]:
     return found
 
 
+def spare_ports(ip: str, count: int, promised: set[int]) -> list[int]:
+    """Free ports, all different. Those that Jupyter has promised look free too, until the kernel binds them."""
+    ports: list[int] = []
+    with ExitStack() as held:
+        while len(ports) < count:
+            probe = held.enter_context(socket.socket())
+            probe.bind((ip, 0))
+            if (port := probe.getsockname()[1]) not in promised:
+                ports.append(port)
+    return ports
+
+
 class Channel:
     """One of the kernel's sockets, with GoNB's own behind it."""
 
-    def __init__(self, context: zmq.Context[Any], poller: zmq.Poller, ip: str, port: int) -> None:
-        self.context, self.poller, self.ip = context, poller, ip
+    def __init__(self, context: zmq.Context[Any], poller: zmq.Poller, ip: str, port: int, inner_port: int) -> None:
+        self.context, self.poller, self.ip, self.inner_port = context, poller, ip, inner_port
         self.front = context.socket(zmq.ROUTER)
         self.front.router_handover = 1  # A client may connect again under its old name.
         self.front.bind(f"tcp://{ip}:{port}")
         poller.register(self.front, zmq.POLLIN)
-        with socket.create_server((ip, 0)) as free:
-            self.inner_port = free.getsockname()[1]
         self.backs: dict[bytes, zmq.Socket[bytes]] = {}
 
     def forward(self, request: Frames) -> None:
@@ -136,13 +147,13 @@ def main() -> None:
     given = Path(command[at])
     connection = json.loads(given.read_text())
     context, poller = zmq.Context(), zmq.Poller()
-    shell, control = (
-        Channel(context, poller, connection["ip"], connection[key]) for key in ("shell_port", "control_port")
-    )
+    promised = {port for key, port in connection.items() if key.endswith("_port")}
+    spare = dict(zip(RELAYED, spare_ports(connection["ip"], len(RELAYED), promised), strict=True))
+    shell, control = (Channel(context, poller, connection["ip"], connection[key], spare[key]) for key in RELAYED)
     session = Session(key=connection["key"].encode(), signature_scheme=connection["signature_scheme"])
     with tempfile.TemporaryDirectory() as folder:
         inner = Path(folder) / given.name  # GoNB reads the kernel's id from the name.
-        inner.write_text(json.dumps(connection | {"shell_port": shell.inner_port, "control_port": control.inner_port}))
+        inner.write_text(json.dumps(connection | spare))
         command[at] = str(inner)
         gonb = psutil.Popen(command)
         for number in (signal.SIGINT, signal.SIGTERM):

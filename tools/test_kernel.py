@@ -12,6 +12,7 @@ import psutil
 import pytest
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import KernelManager
+from relay import spare_ports
 
 ROOT = Path(__file__).resolve().parent.parent
 PATIENCE = 300
@@ -67,6 +68,14 @@ def wait_for(condition):
 
 def leaving(name, then=""):
     return f'%%\nos.WriteFile("{name}", nil, 0o666)\n{then}'
+
+
+def test_the_relay_takes_no_port_that_is_promised():
+    promised = {port for port in range(65536) if port % 3 == 0}
+    ports = spare_ports("127.0.0.1", 100, promised)
+    assert len(set(ports) - promised) == 100
+    for port in ports:
+        socket.create_server(("127.0.0.1", port)).close()
 
 
 def test_the_readmes_example_runs_in_a_cell_with_the_network_stalled(kernel, stalled):
