@@ -163,7 +163,7 @@ func TestKilledTrainingResumes(t *testing.T) {
 	rng, reached := rand.New(rand.NewPCG(1, 1)), 0
 	for range 50 {
 		child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=TestKilledTrainingResumes")
-		child.Env = append(os.Environ(), "YATBOX_TRAIN_INTO="+o.Out)
+		child.Env = append(os.Environ(), "YATBOX_TRAIN_INTO="+o.Out, "TMPDIR="+t.TempDir()) // A killed test can't clean up.
 		steps := Must(child.StdoutPipe())
 		if err := child.Start(); err != nil {
 			t.Fatal(err)
