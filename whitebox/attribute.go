@@ -197,8 +197,15 @@ func (a *Attribution) Largest(n int, sources ...Source) []Part {
 	parts := slices.DeleteFunc(slices.Clone(a.Parts), func(p Part) bool {
 		return p.Source == FromShared || len(sources) > 0 && !slices.Contains(sources, p.Source)
 	})
-	slices.SortStableFunc(parts, func(p, q Part) int { return cmp.Compare(math.Abs(q.Value), math.Abs(p.Value)) })
-	return parts[:min(max(n, 0), len(parts))]
+	sizes := make([]float64, len(parts))
+	for i, part := range parts {
+		sizes[i] = math.Abs(part.Value)
+	}
+	largest := []Part{}
+	for _, i := range vec.Top(sizes, max(n, 0)) {
+		largest = append(largest, parts[i])
+	}
+	return largest
 }
 
 // Shared is the value of the shared part, or 0 if there is none.

@@ -1,6 +1,8 @@
 package whitebox_test
 
 import (
+	"cmp"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -178,5 +180,21 @@ func TestAGatedSlotIsReadWithTheSignThatItFiresWith(t *testing.T) {
 	}
 	if !threshold.Confirmed || writer.Sign != -1 {
 		t.Errorf("%s\n%s", threshold, writer)
+	}
+}
+
+func TestTheLargestPartsAreThoseOfAFullSort(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 2))
+	var a whitebox.Attribution
+	for i := range 200 {
+		a.Parts = append(a.Parts, whitebox.Part{Index: i, Source: whitebox.FromSlot, Value: float64(rng.IntN(41) - 20)})
+	}
+	sorted := slices.SortedStableFunc(slices.Values(a.Parts), func(p, q whitebox.Part) int {
+		return cmp.Compare(math.Abs(q.Value), math.Abs(p.Value))
+	})
+	for n, kept := range map[int]int{-1: 0, 0: 0, 1: 1, 30: 30, 200: 200, 999: 200} {
+		if got := a.Largest(n); !slices.Equal(got, sorted[:kept]) {
+			t.Errorf("the %d largest are %v", n, got)
+		}
 	}
 }

@@ -60,8 +60,8 @@ func ArgMax(x []float32) int {
 	return best
 }
 
-// Top returns the indices of the n largest entries, largest first.
-func Top(x []float32, n int) []int {
+// Top returns the indices of the n largest entries, largest first. Ties keep their order.
+func Top[T float32 | float64](x []T, n int) []int {
 	n = min(n, len(x))
 	top := make([]int, 0, n+1)
 	for i, v := range x {
