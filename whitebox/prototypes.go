@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -116,9 +115,7 @@ func ExplainByExample(ctx context.Context, model *yat.Model, r ExampleRequest) (
 			e.Total += part.Value
 		}
 	}
-	slots := slices.DeleteFunc(a.Parts, func(p Part) bool { return p.Source != FromSlot })
-	slices.SortStableFunc(slots, func(a, b Part) int { return cmp.Compare(math.Abs(b.Value), math.Abs(a.Value)) })
-	for _, part := range slots[:min(cmp.Or(r.Top, 5), len(slots))] {
+	for _, part := range a.Largest(cmp.Or(r.Top, 5), FromSlot) {
 		e.Slots, e.Shown = append(e.Slots, Exemplar{part, r.Prototypes.At(part.Layer, part.Index)}), e.Shown+part.Value
 	}
 	return e, nil
