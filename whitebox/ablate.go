@@ -176,10 +176,9 @@ func (a ablation) window(ctx context.Context, window []int32) ([]effectSum, erro
 // without returns the final stream of a row without each of some of the slots.
 func (a ablation) without(ctx context.Context, some []int, row yat.Row, clean yat.Recording) (streams []*yat.Tensor, err error) {
 	output := a.model.Output()
-	if a.layer == a.model.LastLayer() && !slices.ContainsFunc(a.Blocks[a.layer].Memories, yat.Memory.Autoencoder) {
+	if a.layer == a.model.LastLayer() && a.Blocks[a.layer].Plain() {
 		for _, i := range some { // Nothing reads what these slots write, so there is nothing to run.
-			memory, index := a.slot(a.layer, a.slots[i])
-			streams = append(streams, lessWritten(clean[output][0], clean[yat.Slots.At(a.layer)][0].Column(a.slots[i]), memory.Values.Row(index)))
+			streams = append(streams, lessWritten(clean[output][0], clean[yat.Slots.At(a.layer)][0].Column(a.slots[i]), a.Blocks[a.layer].Direction(a.slots[i])))
 		}
 		return streams, ctx.Err()
 	}

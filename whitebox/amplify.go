@@ -14,9 +14,9 @@ func Amplify(model *yat.Model, layer, slot int, gain float64) (*yat.Model, error
 	if _, err := model.Gain(layer, slot, gain); err != nil {
 		return nil, err
 	}
-	which, index, _ := model.Locate(layer, slot)
 	weights, width := model.Weights(), model.Config().Width
-	memory := &weights.Blocks[layer].Memories[which]
+	home, index := weights.Blocks[layer].Locate(slot)
+	memory := &weights.Blocks[layer].Memories[home.Index]
 	memory.Values = memory.Values.Edited(func(values []float32) { vec.Scale(values[index*width:][:width], gain) })
 	return model.WithWeights(weights)
 }

@@ -53,7 +53,7 @@ func Attention(ctx context.Context, model *yat.Model, r AttentionRequest) (*Atte
 	if err != nil {
 		return nil, err
 	}
-	row, prompt, err := r.row(model)
+	row, prompt, err := r.Row(model)
 	if err != nil {
 		return nil, err
 	}

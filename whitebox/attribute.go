@@ -155,7 +155,7 @@ func splitLogits(model *yat.Model, run lastToken, weights map[int32]float64, raw
 	}
 	direction := out.FinalNorm.Transposed(wanted)
 	vec.Scale(direction, 1/out.divisor(stream))
-	parts := streamParts(model, run, direction)
+	parts := finalStream(model, run)(direction)
 	if out.FinalNorm.Bias != nil {
 		parts = append(parts, Part{Name: "final_norm.bias", Source: FromBias, Layer: model.LastLayer(), Value: out.FinalNorm.Offset(wanted)})
 	}

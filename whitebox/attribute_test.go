@@ -12,6 +12,7 @@ import (
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 func named(a *whitebox.Attribution, name string) whitebox.Part {
@@ -101,7 +102,7 @@ func TestAttributeASplicedYatMemory(t *testing.T) {
 	rng := rand.New(rand.NewPCG(3, 3))
 	decoder := Random(rng, 0.3, 5, 16)
 	model := Must(Tiny(yat.GELU, 1).WithMemory(1, yat.Memory{
-		Kind: yat.Yat, Reads: yat.FFNOutput, Keys: Random(rng, 0.3, 16, 5), Values: decoder, Decoder: decoder, Offset: yat.Filled(0), Epsilon: yat.Filled(0),
+		Kind: yat.Yat, Splice: nn.Replacing(yat.FFNOutput), Keys: Random(rng, 0.3, 16, 5), Values: decoder, Decoder: decoder, Offset: yat.Filled(0), Epsilon: yat.Filled(0),
 	}))
 	Near(t, "sum", sumOf(Must(whitebox.Attribute(model, prompt)).Parts), float64(slices.Max(Next(model, prompt))), 1e-4)
 }
@@ -109,7 +110,7 @@ func TestAttributeASplicedYatMemory(t *testing.T) {
 func TestPartsSumThroughStandardisedAutoencoders(t *testing.T) {
 	rng, model := rand.New(rand.NewPCG(4, 4)), TinyOf("llama") // Its norm, unlike a LayerNorm, sees the mean.
 	for i, site := range []yat.Site{yat.FFNOutput.At(0), yat.Residual.At(0), yat.Residual.At(0), yat.FFNOutput.At(1)} {
-		memory := yat.Memory{Kind: yat.ReLU, Reads: site.Kind, Standardised: true, Keys: Random(rng, 0.3, 16, 5), Values: Random(rng, 0.3, 5, 16), KeyBias: yat.Filled(1, 5), Bias: Random(rng, 0.3, 16)}
+		memory := yat.Memory{Kind: yat.ReLU, Splice: nn.Replacing(site.Kind), Standardised: true, Keys: Random(rng, 0.3, 16, 5), Values: Random(rng, 0.3, 5, 16), KeyBias: yat.Filled(1, 5), Bias: Random(rng, 0.3, 16)}
 		if i < 3 {
 			memory.Decoder = Random(rng, 0.3, 5, 16)
 		}

@@ -37,7 +37,7 @@ func Contrast(ctx context.Context, model *yat.Model, r ContrastRequest) (Detecto
 	}
 	var rows []yat.Row
 	for _, phrase := range slices.Concat(r.Examples, r.Contrasts) {
-		row, _, err := Query{Prompt: phrase}.row(model)
+		row, _, err := Query{Prompt: phrase}.Row(model)
 		if err != nil {
 			return Detector{}, err
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/yatbox/yatbox/internal/subject"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // A factPlan gives a slot to each subject.
@@ -85,7 +86,7 @@ func (p *factPlan) write(ctx context.Context, model *yat.Model, change revision)
 	}
 	stale := slices.DeleteFunc(slices.Clone(p.slots), func(s *subject.Slot) bool { return s.Key != nil && !change.moved })
 	if len(stale) > subjectsAtOnce {
-		inputs := []any{"slots", model.Fingerprint(), model.Config(), p.layer, p.centre}
+		inputs := []any{"slots", model.Fingerprint(), p.layer, p.centre}
 		for _, slot := range stale {
 			inputs = append(inputs, *slot)
 		}
@@ -163,7 +164,7 @@ func (p *factPlan) memory() *yat.Placed {
 		keys, values, thresholds = append(keys, slot.Key), append(values, slot.Value), append(thresholds, slot.Threshold)
 	}
 	return &yat.Placed{Layer: p.layer, Memory: yat.Memory{
-		Kind: yat.Nearest, Reads: yat.FFNInput, Keys: yat.Matrix(keys...).Transposed(), Values: yat.Matrix(values...),
+		Kind: yat.Nearest, Splice: nn.BesideFFN, Keys: yat.Matrix(keys...).Transposed(), Values: yat.Matrix(values...),
 		Threshold: yat.NewTensor(thresholds, len(thresholds)), Centre: yat.NewTensor(p.centre, len(p.centre)),
 	}}
 }

@@ -173,6 +173,7 @@ func (x *Index) add(ctx context.Context, windows [][]int32) error {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	s, out, length := &x.state, readoutOf(x.model), x.model.TextWindow()
+	sunk := x.model.Sink() - len(x.model.Start())
 	var layers sync.WaitGroup
 	for layer, tallies := range s.Tallies {
 		layers.Go(func() {
@@ -185,6 +186,7 @@ func (x *Index) add(ctx context.Context, windows [][]int32) error {
 					for position := range window {
 						column[position] = values[position*width+slot]
 					}
+					clear(column[:sunk])
 					t.add(window, column[:len(window)], offset, gated(memory), s.Keep)
 					offset += len(window)
 				}
@@ -234,10 +236,9 @@ func (x *Index) Excerpts(layer int) iter.Seq2[int, Context] {
 	return func(yield func(int, Context) bool) {
 		x.mu.RLock()
 		defer x.mu.RUnlock()
-		out, tallies := readoutOf(x.model), x.state.Tallies[layer]
+		tallies := x.state.Tallies[layer]
 		for _, slot := range slices.Sorted(maps.Keys(tallies)) {
-			memory, _ := out.slot(layer, slot)
-			_, own, opposite := tallies[slot].sides(gated(memory))
+			_, own, opposite := tallies[slot].sides()
 			for _, side := range [][]excerpt{own, opposite} {
 				for _, e := range side {
 					if !yield(slot, Context{nil, e.Tokens, e.Activations, e.At, e.Position}) {
@@ -257,10 +258,9 @@ func (x *Index) Tallies(layer int, slots ...int) ([]Card, error) {
 	}
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	out, cards := readoutOf(x.model), make([]Card, len(slots))
+	cards := make([]Card, len(slots))
 	for i, slot := range slots {
-		memory, _ := out.slot(layer, slot)
-		cards[i] = x.state.Tallies[layer][slot].card(x.model, Slot{Layer: layer, Slot: slot}, x.state.Tokens, gated(memory))
+		cards[i] = x.state.Tallies[layer][slot].card(x.model, Slot{Layer: layer, Slot: slot}, x.state.Tokens)
 	}
 	return cards, nil
 }

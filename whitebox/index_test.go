@@ -20,6 +20,7 @@ import (
 	. "github.com/yatbox/yatbox/internal/testenv"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/whitebox/circuit"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -183,4 +184,46 @@ func TestConcurrentUseOfAnIndex(t *testing.T) {
 	}
 	group.Wait()
 	Near(t, "tokens", float64(index.Tokens()), float64(4*len(prompt)), 0)
+}
+
+func TestOnlyRealFiringCounts(t *testing.T) {
+	// This slot is nearly always in GELU's dip, which is a tenth as deep as its peak is high.
+	weights := Tiny(yat.GELU, 1).Weights()
+	ffn := &weights.Blocks[1].Memories[0]
+	ffn.KeyBias = ffn.KeyBias.Edited(func(biases []float32) { biases[0] = -1.5 })
+	model := Must(Tiny(yat.GELU, 1).WithWeights(weights))
+	card := Must(whitebox.Contexts(t.Context(), model, 1, strings.NewReader(data.Soliloquy), whitebox.ContextOptions{Slots: []int{0}})).Cards[0]
+	tokens, positive := Must(model.Encode(data.Soliloquy)), 0.0
+	Must(0, model.Stream(t.Context(), yat.Slots.At(1), slices.Chunk(tokens, model.TextWindow()), func(_ []int32, fired *yat.Tensor) {
+		for _, activation := range fired.Column(0) {
+			if activation > 0 {
+				positive += 1 / float64(len(tokens))
+			}
+		}
+	}))
+	if card.FiringRate > positive || card.Sign < 0 {
+		t.Errorf("it fires on %.3f of the tokens, with sign %d, and is positive on %.3f", card.FiringRate, card.Sign, positive)
+	}
+}
+
+func TestWithoutAStartTokenTheFirstPositionIsTheSink(t *testing.T) {
+	model := TinyOf("qwen2").WithStartToken(false)
+	for _, card := range Must(whitebox.Contexts(t.Context(), model, 0, strings.NewReader(data.Soliloquy), whitebox.ContextOptions{})).Cards {
+		for _, c := range slices.Concat(card.Contexts, card.OppositeContexts) {
+			if c.Position%model.TextWindow() == 0 {
+				t.Fatalf("slot %d has a context at the start of a window", card.Slot.Slot)
+			}
+		}
+	}
+	for _, n := range Must(circuit.Graph(t.Context(), model, circuit.GraphRequest{Prompt: prompt})).Nodes {
+		if n.Position == 0 {
+			t.Errorf("the graph has %s", n.ID)
+		}
+	}
+	tokens, site := Must(model.Encode(prompt)), yat.Slots.At(0)
+	rest := Must(model.Run(t.Context(), yat.Pass{Rows: yat.Rows(tokens), Record: []yat.Site{site}}))[site][0].Slice(1, len(tokens))
+	AllNear(t, "means", Must(circuit.MeansOn(t.Context(), model, prompt))[0], rest.MeanRow(), 1e-5)
+	Must(0, model.Stream(t.Context(), site, slices.Values([][]int32{tokens}), func(_ []int32, vectors *yat.Tensor) {
+		AllNear(t, "streamed", vectors.Values(), rest.Values(), 1e-5)
+	}))
 }

@@ -18,7 +18,7 @@ type indexHeader struct {
 }
 
 func headerFor(model *yat.Model) indexHeader {
-	return indexHeader{1, fmt.Sprint(model.Fingerprint(), model.Start(), model.TextWindow())}
+	return indexHeader{2, model.Fingerprint()}
 }
 
 // Save writes the index as it stands, for [LoadIndex].

@@ -1,6 +1,7 @@
 package whitebox_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -17,6 +18,7 @@ import (
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/sae"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 const prompt = "To be, or not"
@@ -34,9 +36,10 @@ func withSAE(model *yat.Model, site yat.Site, kind yat.Kind) *yat.Model {
 // the last layer, and fires after prompt.
 func eachModel(t *testing.T, law func(t *testing.T, model *yat.Model, slot int)) {
 	models := map[string]*yat.Model{
-		"remembered":    Must(whitebox.Remember(Tiny(yat.GELU, 1), prompt, "k")).Model,
-		"sae on ffn":    withSAE(Tiny(yat.Yat, 1), yat.FFNOutput.At(1), yat.Sparse),
-		"sae on stream": withSAE(withSAE(Tiny(yat.Yat, 1), yat.Residual.At(0), yat.ReLU), yat.Residual.At(1), yat.JumpReLU),
+		"remembered":       Must(whitebox.Remember(Tiny(yat.GELU, 1), prompt, "k")).Model,
+		"sae on ffn":       withSAE(Tiny(yat.Yat, 1), yat.FFNOutput.At(1), yat.Sparse),
+		"sae on attention": withSAE(withSAE(TinyOf("gpt_neox"), yat.AttentionOutput.At(1), yat.ReLU), yat.Middle.At(1), yat.ReLU),
+		"sae on stream":    withSAE(withSAE(Tiny(yat.Yat, 1), yat.Residual.At(0), yat.ReLU), yat.Residual.At(1), yat.JumpReLU),
 	}
 	for _, kind := range yat.FFNKinds() {
 		models[string(kind)] = Tiny(kind, 1)
@@ -60,16 +63,14 @@ func last(model *yat.Model, site yat.Site, edits ...yat.Edit) []float32 {
 
 func TestSlotsSumToTheRecordedOutput(t *testing.T) {
 	eachModel(t, func(t *testing.T, model *yat.Model, _ int) {
-		sum, activations, slots := make([]float32, 16), last(model, yat.Slots.At(1)), Must(whitebox.Read(model, 1, whitebox.ReadOptions{})).Slots
-		for first, memory := range model.Weights().Blocks[1].Reading(yat.FFNInput) {
-			for u := first; u < first+memory.Slots(); u++ {
-				vec.AddScaled(sum, float64(activations[u]), slots[u].Value)
-			}
-			if memory.Bias != nil {
-				vec.AddScaled(sum, 1, memory.Bias.Values())
-			}
+		block, activations, slots := model.Weights().Blocks[1], last(model, yat.Slots.At(1)), Must(whitebox.Read(model, 1, whitebox.ReadOptions{})).Slots
+		sum := slices.Clone(cmp.Or(block.Memories[0].Bias, yat.Filled(0, 16)).Values())
+		for u := range block.Memories[0].Slots() {
+			vec.AddScaled(sum, float64(activations[u]), slots[u].Value)
 		}
-		AllNear(t, "sum", sum, last(model, yat.FFNOutput.At(1)), 1e-4)
+		AllNear(t, "sum", sum, last(model, nn.RawFFN.At(1)), 1e-4)
+		missing := Must(whitebox.Rebuild(t.Context(), model, whitebox.RebuildRequest{Prompt: prompt, Layer: 1})).Errors
+		Near(t, "what is missing of the output", missing[len(missing)-1], 0, 1e-4)
 	})
 }
 
@@ -160,9 +161,10 @@ func TestTakeoverMatchesASearch(t *testing.T) {
 		weights.Blocks[1].Memories[1].Standardised = true
 		return Must(model.WithWeights(weights))
 	}
-	for _, model := range []*yat.Model{Tiny(yat.Yat, 3), TinyOf("llama"), standardised(yat.FFNOutput), standardised(yat.Residual)} {
+	for _, model := range []*yat.Model{standardised(yat.FFNOutput), standardised(yat.Residual)} {
 		takeoverMatchesASearch(t, model)
 	}
+	eachModel(t, func(t *testing.T, model *yat.Model, _ int) { takeoverMatchesASearch(t, model) })
 }
 
 func takeoverMatchesASearch(t *testing.T, model *yat.Model) {

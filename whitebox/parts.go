@@ -2,11 +2,11 @@ package whitebox
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // A Source is a kind of thing that writes to the residual stream.
@@ -45,153 +45,122 @@ func total(parts []Part) (sum float64) {
 	return sum
 }
 
-// streamParts projects everything that a run wrote to its final stream onto a direction.
-func streamParts(model *yat.Model, run lastToken, direction []float32) []Part {
-	parts := []Part{{Name: "embed", Source: FromEmbedding, Value: vec.Dot(run.at(yat.Input.At(0)), direction)}}
+// A sum is a vector of a run, taken apart: it gives what each source adds to it along a direction.
+type sum func(direction []float32) []Part
+
+// finalStream is the sum of everything that a run wrote.
+func finalStream(model *yat.Model, run lastToken) sum {
+	stream := sum(func(direction []float32) []Part {
+		return []Part{{Name: "embed", Source: FromEmbedding, Value: vec.Dot(run.at(yat.Input.At(0)), direction)}}
+	})
 	for layer, block := range model.Weights().Blocks {
-		parts = projection{run, layer, block, direction}.block(parts, model.Config().Heads)
+		stream = nn.Wire(block, directPath{run, layer, block, model.Config().Heads}, stream)
 	}
-	return parts
+	return stream
 }
 
-// A projection measures what one layer of a run writes along a direction.
-type projection struct {
-	run       lastToken
-	layer     int
-	weights   yat.Block
-	direction []float32
+// directPath is a layer's [nn.Steps] on sums. Heads and slots are sources, so what they read plays no part.
+type directPath struct {
+	run   lastToken
+	layer int
+	block nn.Block
+	heads int
 }
 
-// block takes the parts of the stream that enters the layer to those of the stream that leaves it.
-func (p projection) block(stream []Part, heads int) []Part {
-	if p.layer > 0 {
-		stream = p.edited(yat.Input, "input", stream)
+func (p directPath) Add(a, b sum) sum {
+	return func(direction []float32) []Part { return append(a(direction), b(direction)...) }
+}
+
+func (p directPath) Norm(n nn.Norm, site nn.SiteKind, x sum) sum {
+	return func(direction []float32) []Part {
+		through := n.Through(nn.Affine{Direction: direction}, p.run.at(site.At(p.layer)))
+		return append(x(through.Direction), p.bias(sublayers[site], n.Bias, direction)...)
 	}
-	stream = append(stream, p.edited(yat.AttentionOutput, "attn", p.attention(heads))...)
-	stream = p.edited(yat.Middle, "middle", stream)
-	stream = append(stream, p.edited(yat.FFNOutput, "ffn", p.rebuilt(yat.FFNOutput, p.ffn()))...)
-	return p.edited(yat.Residual, "residual", p.rebuilt(yat.Residual, stream))
 }
 
-func (p projection) attention(count int) (parts []Part) {
-	heads := p.run.at(yat.Heads.At(p.layer))
-	width := len(heads) / count
-	for head := range count {
-		parts = append(parts, p.part("attn", FromHead, head, p.written(p.weights.Mix.Weight, head*width, heads[head*width:][:width])))
+func (p directPath) Attention(sum) sum {
+	return func(direction []float32) (parts []Part) {
+		heads, along := p.run.at(yat.Heads.At(p.layer)), p.block.Mix.Weight.Times(direction)
+		for head, width := 0, len(heads)/p.heads; head < p.heads; head++ {
+			parts = append(parts, p.part("attn", FromHead, head, weighted(heads[head*width:], along[head*width:][:width])))
+		}
+		return append(parts, p.bias("attn", p.block.Mix.Bias, direction)...)
 	}
-	return append(parts, p.bias("attn", p.weights.Mix.Bias)...)
 }
 
-func (p projection) ffn() (parts []Part) {
-	for first, memory := range p.weights.Reading(yat.FFNInput) {
-		parts = append(parts, p.memory("ffn", first, memory)...)
+func (p directPath) Memory(m nn.Located, _ sum) sum {
+	return func(direction []float32) []Part { return p.slots(sublayers[m.Writes], m, m.Values, direction) }
+}
+
+// Replace gives an autoencoder's latents, its bias and its error in place of the parts of h.
+func (p directPath) Replace(m nn.Located, _, h sum) sum {
+	return func(direction []float32) []Part {
+		scale, shift := m.Restoring(p.run.readBy(p.layer, m))
+		decoded := func(values *yat.Tensor) []Part {
+			parts := p.slots("sae", m, values, vec.Scaled(direction, scale))
+			if m.Standardised {
+				parts = append(parts, p.part("sae", FromMean, 0, shift*vec.Sum(direction)))
+			}
+			return parts
+		}
+		parts := decoded(m.Values)
+		switch {
+		case m.Decoder == nil:
+			return parts
+		case p.run.edited(yat.Slots.At(p.layer)): // The error is that of the latents before the edit, which no site holds.
+			return append(parts, p.part("sae", FromError, 0, p.unexplained(m.Writes, parts, direction)))
+		}
+		return append(parts, p.part("sae", FromError, 0, total(h(direction))-total(decoded(m.Decoder))))
 	}
-	return parts
 }
 
-func (p projection) memory(sublayer string, first int, memory yat.Memory) []Part {
-	activations := p.run.at(yat.Slots.At(p.layer))[first:]
-	parts := make([]Part, memory.Slots())
-	for i := range parts {
-		parts[i] = p.part(sublayer, FromSlot, first+i, p.written(memory.Values, i, activations[i:i+1]))
+// Site adds whatever the site's edits changed. The embedding is recorded with its own.
+func (p directPath) Site(kind nn.SiteKind, h sum) sum {
+	if site := kind.At(p.layer); !p.run.edited(site) || site == yat.Input.At(0) {
+		return h
+	}
+	return func(direction []float32) []Part {
+		parts := h(direction)
+		return append(parts, p.part(sublayers[kind], FromEdit, 0, p.unexplained(kind, parts, direction)))
+	}
+}
+
+// sublayers begin the names of what is written to each site.
+var sublayers = map[nn.SiteKind]string{
+	nn.Input: "input", nn.RawAttention: "attn", nn.AttentionOutput: "attn", nn.Middle: "middle", nn.RawFFN: "ffn", nn.FFNOutput: "ffn", nn.Residual: "residual",
+}
+
+func (p directPath) slots(sublayer string, m nn.Located, values *yat.Tensor, direction []float32) []Part {
+	activations, parts := p.run.at(yat.Slots.At(p.layer))[m.First:], make([]Part, m.Slots())
+	for i, along := range values.Times(direction) {
+		parts[i] = p.part(sublayer, FromSlot, m.First+i, float64(activations[i])*along)
 		parts[i].Activation = float64(activations[i])
 	}
-	return append(parts, p.bias(sublayer, memory.Bias)...)
+	return append(parts, p.bias(sublayer, m.Bias, direction)...)
 }
 
-// rebuilt replaces the parts that make up a site with those of its autoencoders.
-func (p projection) rebuilt(kind yat.SiteKind, parts []Part) []Part {
-	var read []float32
-	for first, memory := range p.weights.Reading(kind) {
-		if read == nil {
-			read = p.before(kind)
-		}
-		original, latents := total(parts), p.run.at(yat.Slots.At(p.layer))[first:][:memory.Slots()]
-		scale, shift := memory.Restoring(read)
-		scaled := p
-		scaled.direction = make([]float32, len(read))
-		vec.AddScaled(scaled.direction, scale, p.direction)
-		parts = scaled.memory("sae", first, memory)
-		if memory.Standardised {
-			parts = append(parts, p.part("sae", FromMean, 0, shift*vec.Sum(p.direction)))
-		}
-		decode := func(values *yat.Tensor) []float32 {
-			output := slices.Repeat([]float32{float32(shift)}, len(read))
-			vec.AddScaled(output, scale, outputOf(values, memory.Bias, latents))
-			return output
-		}
-		next := decode(memory.Values)
-		if memory.Decoder != nil {
-			decoded := decode(memory.Decoder)
-			missed := original - vec.Dot(decoded, p.direction)
-			if p.run.edited(yat.Slots.At(p.layer)) {
-				missed = p.unexplained(kind, parts) // It is the error of the latents before the edit, which no site holds.
-			}
-			parts = append(parts, p.part("sae", FromError, 0, missed))
-			vec.AddScaled(next, 1, vec.Minus(read, decoded))
-		}
-		read = next
-	}
-	return parts
+func (p directPath) unexplained(kind nn.SiteKind, parts []Part, direction []float32) float64 {
+	return vec.Dot(p.run.at(kind.At(p.layer)), direction) - total(parts)
 }
 
-// before is the vector that the first autoencoder at a site reads.
-func (p projection) before(kind yat.SiteKind) []float32 {
-	sum := make([]float32, len(p.direction))
-	if kind == yat.Residual {
-		vec.AddScaled(sum, 1, p.run.at(yat.Middle.At(p.layer)))
-		vec.AddScaled(sum, 1, p.run.at(yat.FFNOutput.At(p.layer)))
-		return sum
-	}
-	for first, memory := range p.weights.Reading(yat.FFNInput) {
-		vec.AddScaled(sum, 1, outputOf(memory.Values, memory.Bias, p.run.at(yat.Slots.At(p.layer))[first:]))
-	}
-	return sum
-}
-
-// outputOf is the sum of some values, each times its activation, and a bias that may be nil.
-func outputOf(values, bias *yat.Tensor, activations []float32) []float32 {
-	output := make([]float32, len(values.Row(0)))
-	if bias != nil {
-		copy(output, bias.Values())
-	}
-	for i := range values.Rows() {
-		vec.AddScaled(output, float64(activations[i]), values.Row(i))
-	}
-	return output
-}
-
-// edited adds, to the parts that make up a site, whatever its edits changed.
-func (p projection) edited(kind yat.SiteKind, sublayer string, parts []Part) []Part {
-	if !p.run.edited(kind.At(p.layer)) {
-		return parts
-	}
-	return append(parts, p.part(sublayer, FromEdit, 0, p.unexplained(kind, parts)))
-}
-
-func (p projection) unexplained(kind yat.SiteKind, parts []Part) float64 {
-	return vec.Dot(p.run.at(kind.At(p.layer)), p.direction) - total(parts)
-}
-
-func (p projection) bias(sublayer string, bias *yat.Tensor) []Part {
+func (p directPath) bias(sublayer string, bias *yat.Tensor, direction []float32) []Part {
 	if bias == nil {
 		return nil
 	}
-	return []Part{p.part(sublayer, FromBias, 0, vec.Dot(bias.Values(), p.direction))}
+	return []Part{p.part(sublayer, FromBias, 0, vec.Dot(bias.Values(), direction))}
 }
 
-// written is what rows of weights, scaled by activations, add along the direction.
-func (p projection) written(weights *yat.Tensor, from int, activations []float32) (sum float64) {
-	for i, activation := range activations {
-		sum += float64(activation) * vec.Dot(weights.Row(from+i), p.direction)
-	}
-	return sum
-}
-
-func (p projection) part(sublayer string, source Source, index int, value float64) Part {
+func (p directPath) part(sublayer string, source Source, index int, value float64) Part {
 	name := sublayer + strconv.Itoa(p.layer) + "." + string(source)
-	if slices.Contains([]Source{FromHead, FromSlot}, source) {
+	if source == FromHead || source == FromSlot {
 		name += strconv.Itoa(index)
 	}
 	return Part{Name: name, Value: value, Source: source, Layer: p.layer, Index: index}
+}
+
+func weighted(weights []float32, values []float64) (sum float64) {
+	for i, value := range values {
+		sum += float64(weights[i]) * value
+	}
+	return sum
 }

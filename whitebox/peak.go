@@ -16,7 +16,7 @@ type TokenPeak struct {
 	Slot    int     `json:"slot"`
 }
 
-// A MeanPeak is the mean peak weight of a text's Count tokens.
+// A MeanPeak is the mean peak weight of a text's Count tokens, less any that stand in the [yat.Model.Sink].
 type MeanPeak struct {
 	Layer int     `json:"layer"`
 	Mean  float64 `json:"mean"`
@@ -74,7 +74,7 @@ func StreamPeaks(ctx context.Context, model *yat.Model, r PeakRequest) (MeanPeak
 	if err != nil {
 		return MeanPeak{}, err
 	}
-	sum, count, signed := 0.0, 0, gated(model.Weights().Blocks[r.Layer].Memories[0])
+	sum, summed, count, signed := 0.0, 0, 0, gated(model.Weights().Blocks[r.Layer].Memories[0])
 	for windows, err := range batches(r.Text, encode, length, windowsAtOnce(length, model.Slots(r.Layer))) {
 		if err != nil {
 			return MeanPeak{}, err
@@ -87,7 +87,9 @@ func StreamPeaks(ctx context.Context, model *yat.Model, r PeakRequest) (MeanPeak
 		for i, fired := range recording[yat.Slots.At(r.Layer)] {
 			for position, id := range windows[i] {
 				slot, peak := peakOf(fired.Row(position), signed)
-				peaks, sum = append(peaks, TokenPeak{spell(model, id), id, peak, slot}), sum+peak
+				if peaks = append(peaks, TokenPeak{spell(model, id), id, peak, slot}); len(model.Start())+position >= model.Sink() {
+					sum, summed = sum+peak, summed+1
+				}
 			}
 		}
 		if err := give(r.Tokens, peaks); err != nil {
@@ -96,7 +98,7 @@ func StreamPeaks(ctx context.Context, model *yat.Model, r PeakRequest) (MeanPeak
 		count += len(peaks)
 		tell(r.Progress, count, total)
 	}
-	return MeanPeak{r.Layer, sum / float64(count), count}, nil
+	return MeanPeak{r.Layer, sum / float64(max(summed, 1)), count}, nil
 }
 
 func peakOf(activations []float32, signed bool) (slot int, peak float64) {

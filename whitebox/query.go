@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"strconv"
 
+	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // A Query asks about the prediction at one position of a prompt.
@@ -36,9 +39,9 @@ func (p Prompt) String() string {
 	return strconv.Quote(p.Text)
 }
 
-// row returns the query's tokens up to its position, cut to the context, with the
+// Row returns the query's tokens up to its position, cut to the context, with the
 // edits that fall on them.
-func (q Query) row(model *yat.Model) (row yat.Row, seen Prompt, err error) {
+func (q Query) Row(model *yat.Model) (row yat.Row, seen Prompt, err error) {
 	all, err := q.tokens(model)
 	if err != nil {
 		return row, seen, err
@@ -50,7 +53,7 @@ func (q Query) row(model *yat.Model) (row yat.Row, seen Prompt, err error) {
 		}
 	}
 	row.Tokens = model.Window(all[:last+1])
-	start := startOf(model, row.Tokens)
+	start := model.Started(row.Tokens)
 	seen = Prompt{spell(model, row.Tokens[start:]...), last + 1 - len(row.Tokens)}
 	for _, edit := range q.Edits {
 		switch {
@@ -76,14 +79,6 @@ func (q Query) tokens(model *yat.Model) ([]int32, error) {
 	return q.Tokens, checkIDs(model, q.Tokens...)
 }
 
-// startOf is how many of a row's tokens are the start token and not text.
-func startOf(model *yat.Model, tokens []int32) int {
-	if start := model.Start(); len(tokens) >= len(start) && slices.Equal(tokens[:len(start)], start) {
-		return len(start)
-	}
-	return 0
-}
-
 // A lastToken is a run of one query, recorded at its position.
 type lastToken struct {
 	yat.Row
@@ -91,7 +86,40 @@ type lastToken struct {
 	recording yat.Recording
 }
 
-func (l lastToken) at(site yat.Site) []float32 { return l.recording[site][0].Row(0) }
+// at is nil for a site that no verb needs of this model.
+func (l lastToken) at(site yat.Site) []float32 {
+	if l.recording[site] == nil {
+		return nil
+	}
+	return l.recording[site][0].Row(0)
+}
+
+func (l lastToken) readBy(layer int, m nn.Located) []float32 {
+	width := m.Values.Shape()[1]
+	return l.at(nn.MemoryInputs.At(layer))[m.Index*width:][:width]
+}
+
+// written yields what each slot of a layer's FFN adds to the stream, and then with slot −1 what its biases do.
+func (l lastToken) written(layer int, block nn.Block) iter.Seq2[int, []float32] {
+	return func(yield func(int, []float32) bool) {
+		activations, biases := l.at(yat.Slots.At(layer)), make([]float32, len(l.at(yat.Input.At(layer))))
+		for _, m := range block.Located() {
+			if m.Index > 0 && m.Splice != nn.BesideFFN {
+				continue
+			}
+			norm, raw := block.NormAfter(m.Writes), l.at(m.Writes.At(layer))
+			for i := range m.Slots() {
+				if !yield(m.First+i, vec.Scaled(norm.Frozen(m.Values.Row(i), raw), float64(activations[m.First+i]))) {
+					return
+				}
+			}
+			if m.Bias != nil {
+				vec.AddScaled(biases, 1, norm.Frozen(m.Bias.Values(), raw))
+			}
+		}
+		yield(-1, biases)
+	}
+}
 
 func (l lastToken) edited(site yat.Site) bool {
 	return slices.ContainsFunc(l.Edits, func(edit yat.Edit) bool {
@@ -100,18 +128,18 @@ func (l lastToken) edited(site yat.Site) bool {
 }
 
 // run records the same sites for every verb, so that all share one compiled program.
-func (q Query) run(ctx context.Context, model *yat.Model) (run lastToken, err error) {
-	if run.Row, run.prompt, err = q.row(model); err != nil {
+func (q Query) run(ctx context.Context, model *yat.Model, more ...yat.Site) (run lastToken, err error) {
+	if run.Row, run.prompt, err = q.Row(model); err != nil {
 		return lastToken{}, err
 	}
 	// Recording every position of a short prompt is cheaper than compiling a second, narrowed layer.
 	const shortPrompt = 128
-	pass := yat.Pass{Rows: []yat.Row{run.Row}, LastOnly: len(run.Tokens) > shortPrompt}
+	pass := yat.Pass{Rows: []yat.Row{run.Row}, Record: more, LastOnly: len(run.Tokens) > shortPrompt}
 	for layer, block := range model.Weights().Blocks {
 		kinds := []yat.SiteKind{yat.Input, yat.Heads, yat.Slots, yat.Residual}
 		edited := slices.ContainsFunc(run.Edits, func(edit yat.Edit) bool { return edit.Site.Layer == layer })
-		if edited || slices.ContainsFunc(block.Memories, yat.Memory.Autoencoder) { // Attribution must see what these change.
-			kinds = append(kinds, yat.AttentionOutput, yat.Middle, yat.FFNOutput)
+		if edited || !block.Plain() { // Attribution must see what stands between the sources and the stream.
+			kinds = append(kinds, nn.RawAttention, yat.AttentionOutput, yat.Middle, nn.MemoryInputs, nn.RawFFN, yat.FFNOutput)
 		}
 		for _, kind := range kinds {
 			pass.Record = append(pass.Record, kind.At(layer))

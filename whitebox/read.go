@@ -92,8 +92,6 @@ func read(model *yat.Model, layer int, o ReadOptions, negative map[int]bool) (*R
 		s := Slot{Layer: layer, Slot: slot, Sign: 1, Writes: rank(model, scores, top), Key: memory.Keys.Column(index), Value: slices.Clone(memory.Values.Row(index))}
 		if s.Prototype = prototypes.At(layer, slot); gated(memory) {
 			s.Gate = memory.Gates.Column(index)
-		}
-		if gated(memory) || negative[slot] {
 			vec.Scale(scores, -1)
 			s.Opposite = rank(model, scores, top)
 		}
@@ -185,8 +183,7 @@ func eachSlot(model *yat.Model, layer int, o ReadOptions, visit func(slot int, m
 	for some := range slices.Chunk(slots, 256) {
 		var values [][]float32
 		for _, slot := range some {
-			memory, index := out.slot(layer, slot)
-			values = append(values, memory.Values.Row(index))
+			values = append(values, out.Blocks[layer].Direction(slot))
 		}
 		scores, err := out.scores(o.Lens, values...)
 		if err != nil {
@@ -206,8 +203,8 @@ func eachSlot(model *yat.Model, layer int, o ReadOptions, visit func(slot int, m
 
 // slot returns the memory that holds a slot, which must exist, and its index there.
 func (r readout) slot(layer, slot int) (yat.Memory, int) {
-	memory, index, _ := r.model.Locate(layer, slot)
-	return r.Blocks[layer].Memories[memory], index
+	home, index := r.Blocks[layer].Locate(slot)
+	return home.Memory, index
 }
 
 // slotsOrAll checks a list of slots. An empty one stands for the whole layer.

@@ -1,12 +1,11 @@
 package whitebox
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
 	"github.com/gomlx/gomlx/core/graph"
-	"gonum.org/v1/gonum/blas"
-	"gonum.org/v1/gonum/blas/blas32"
 
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
@@ -59,24 +58,11 @@ func (r readout) scores(lens Lens, vectors ...[]float32) (*yat.Tensor, error) {
 	default:
 		return nil, fmt.Errorf("unknown lens %q; use exact or raw", lens)
 	}
-	return innerProducts(r.model, yat.Matrix(vectors...), r.Unembedding)
-}
-
-// innerProducts returns a·bᵀ. Small ones are done before a backend could compile them.
-func innerProducts(model *yat.Model, a, b *yat.Tensor) (*yat.Tensor, error) {
-	const mostOnHost = 500e6
-	if a.Rows()*len(b.Values()) < mostOnHost {
-		product := make([]float32, a.Rows()*b.Rows())
-		blas32.Gemm(blas.NoTrans, blas.Trans, 1, vec.Matrix(a.Values(), a.Rows()), vec.Matrix(b.Values(), b.Rows()), 0, vec.Matrix(product, a.Rows()))
-		return yat.NewTensor(product, a.Rows(), b.Rows()), nil
-	}
-	outputs, err := compute(model, "inner products", func(in []*graph.Node) []*graph.Node {
-		return []*graph.Node{graph.Einsum("id,jd->ij", in[0], in[1])}
-	}, a, b)
+	scores, err := r.model.Multiply(context.Background(), vectors, r.Unembedding, yat.Product{Transposed: true, Once: true})
 	if err != nil {
 		return nil, err
 	}
-	return outputs[0], nil
+	return yat.Matrix(scores...), nil
 }
 
 func compute(model *yat.Model, name string, build func([]*graph.Node) []*graph.Node, inputs ...*yat.Tensor) ([]*yat.Tensor, error) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/yatbox/yatbox/internal/vec"
@@ -31,30 +32,15 @@ func (r *Rebuilt) String() string {
 // Rebuild adds up an FFN's bias and its slots' values, each times its activation, on
 // the host, and compares the running sum with the output of the compiled model.
 func Rebuild(ctx context.Context, model *yat.Model, r RebuildRequest) (*Rebuilt, error) {
-	row, _, err := r.row(model)
+	run, err := r.run(ctx, model, yat.FFNOutput.At(r.Layer))
 	if err != nil {
 		return nil, err
 	}
-	fired, written := yat.Slots.At(r.Layer), yat.FFNOutput.At(r.Layer)
-	recording, err := model.Run(ctx, yat.Pass{Rows: []yat.Row{row}, Record: []yat.Site{fired, written}})
-	if err != nil {
-		return nil, err
-	}
-	activations, output := recording.Last(fired).Row(0), recording.Last(written).Row(0)
-	rebuilt, missing, out := &Rebuilt{}, slices.Clone(output), readoutOf(model)
-	lengths := make([]float64, len(activations))
-	for first, memory := range out.Blocks[r.Layer].Reading(yat.FFNInput) {
-		for i := range memory.Slots() {
-			rebuilt.Slots, lengths[first+i] = append(rebuilt.Slots, first+i), float64(size(activations[first+i]))*vec.Norm(memory.Values.Row(i))
-		}
-		if memory.Bias != nil {
-			vec.AddScaled(missing, -1, memory.Bias.Values())
-		}
-	}
-	slices.SortStableFunc(rebuilt.Slots, func(u, v int) int { return cmp.Compare(lengths[v], lengths[u]) })
+	output, writes := run.at(yat.FFNOutput.At(r.Layer)), maps.Collect(run.written(r.Layer, model.Weights().Blocks[r.Layer]))
+	missing, rebuilt := vec.Minus(output, writes[-1]), &Rebuilt{Slots: slices.Sorted(maps.Keys(writes))[1:]}
+	slices.SortStableFunc(rebuilt.Slots, func(u, v int) int { return cmp.Compare(vec.Norm(writes[v]), vec.Norm(writes[u])) })
 	for _, slot := range rebuilt.Slots {
-		memory, index := out.slot(r.Layer, slot)
-		vec.AddScaled(missing, -float64(activations[slot]), memory.Values.Row(index))
+		vec.AddScaled(missing, -1, writes[slot])
 		rebuilt.Errors = append(rebuilt.Errors, vec.Norm(missing)/cmp.Or(vec.Norm(output), 1))
 	}
 	return rebuilt, nil

@@ -16,11 +16,9 @@ func ActiveSlots(ctx context.Context, model *yat.Model, layer int, text string) 
 	if err := model.CheckLayer(layer); err != nil {
 		return 0, err
 	}
-	var lengths []float64
-	for _, memory := range model.Weights().Blocks[layer].Memories {
-		for slot := range memory.Slots() {
-			lengths = append(lengths, vec.Norm(memory.Values.Row(slot)))
-		}
+	block, lengths := model.Weights().Blocks[layer], make([]float64, model.Slots(layer))
+	for slot := range lengths {
+		lengths[slot] = vec.Norm(block.Direction(slot))
 	}
 	var active, tokens float64
 	err := eachVector(ctx, model, yat.Slots.At(layer), text, func(activations []float32) {

@@ -12,12 +12,10 @@ import (
 
 // Latents lists the slots of a layer, which must exist, that belong to autoencoders.
 func Latents(model *yat.Model, layer int) (latents []int) {
-	first := 0
-	for _, memory := range model.Weights().Blocks[layer].Memories {
-		for i := 0; memory.Autoencoder() && i < memory.Slots(); i++ {
-			latents = append(latents, first+i)
+	for _, m := range model.Weights().Blocks[layer].Located() {
+		for i := 0; m.Replaces && i < m.Slots(); i++ {
+			latents = append(latents, m.First+i)
 		}
-		first += memory.Slots()
 	}
 	return latents
 }

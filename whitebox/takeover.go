@@ -3,7 +3,6 @@ package whitebox
 import (
 	"context"
 	"fmt"
-	"math"
 
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
@@ -38,12 +37,11 @@ func (t *Threshold) String() string {
 		t.Prompt, t.Slot, t.Token, t.Gain, t.Below, t.Above)
 }
 
-// Takeover finds, in closed form, the least gain from 1 up at which a slot of
-// the last layer makes its top token the prediction, and confirms it by running.
+// Takeover works out, from one run, the least gain from 1 up at which a slot of the
+// last layer makes its top token the prediction, and confirms it by running.
 //
-// At gain 1+g the final stream is r + g·w, where w is what the slot writes. The
-// logit of token t is (aₜ + g·cₜ)/σ(g) + βₜ, and σ(g)² is a quadratic in g. So
-// two logits meet at a root of a quadratic.
+// At gain 1+g the final stream is r + g·w, where w is what the slot writes. So the logit
+// of token t has the closed form (aₜ + g·cₜ)/σ(g) + βₜ, where σ(g)² is a quadratic in g.
 func Takeover(model *yat.Model, slot int, prompt string) (*Threshold, error) {
 	ctx, layer := context.Background(), model.LastLayer()
 	if err := model.CheckSlot(layer, slot); err != nil {
@@ -54,13 +52,8 @@ func Takeover(model *yat.Model, slot int, prompt string) (*Threshold, error) {
 		return nil, err
 	}
 	out := readoutOf(model)
-	memory, index := out.slot(layer, slot)
 	activation := float64(run.at(yat.Slots.At(layer))[slot])
-	scale := 1.0
-	if memory.Standardised {
-		scale, _ = memory.Restoring(run.at(memory.Reads.At(layer)))
-	}
-	race, err := newRace(out, run.at(model.Output()), memory.Values.Row(index), scale*activation)
+	race, err := newRace(out, run, slot)
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +62,7 @@ func Takeover(model *yat.Model, slot int, prompt string) (*Threshold, error) {
 		return nil, err
 	}
 	t := &Threshold{Prompt: run.prompt, Slot: slot, Token: spell(model, token), TokenID: token}
-	extra := race.firstLead(token)
+	extra := race.firstLead(int(token))
 	if t.Reached = extra < yat.MaxGain/2; !t.Reached {
 		return t, nil
 	}
@@ -88,61 +81,67 @@ func Takeover(model *yat.Model, slot int, prompt string) (*Threshold, error) {
 	return t, nil
 }
 
-// A race is every token's logit as a function of the extra gain g.
+// A race is every token's logit as a function of the extra gain g. The final stream is
+// rest + (sum + g·write)/s(g), where s is the divisor of any norm after the slot, and else 1.
 type race struct {
-	start, slope, bias []float64  // a, c and β
-	variance           [3]float64 // the coefficients of σ(g)², from the constant up
+	scores *yat.Tensor // of rest, sum and write
+	bias   []float64
+	// shares are those of the three vectors in the final norm's output.
+	shares func(g float64) [3]float64
 }
 
-func newRace(out readout, stream, value []float32, activation float64) (r race, err error) {
-	scores, err := out.scores(Exact, stream, value)
-	if err != nil {
-		return race{}, err
+func newRace(out readout, run lastToken, slot int) (r race, err error) {
+	layer := out.model.LastLayer()
+	m, index := out.Blocks[layer].Locate(slot)
+	scale := float64(run.at(yat.Slots.At(layer))[slot])
+	if m.Standardised {
+		deviation, _ := m.Restoring(run.readBy(layer, m))
+		scale *= deviation
 	}
-	for t, score := range unpadded(out.model, scores.Row(1)) {
-		r.slope, r.bias = append(r.slope, activation*float64(score)), append(r.bias, out.bias(int32(t)))
+	norm, write, stream := out.Blocks[layer].NormAfter(m.Writes), vec.Scaled(m.Values.Row(index), scale), run.at(out.model.Output())
+	sum := run.at(m.Writes.At(layer))
+	if sum == nil {
+		sum = stream
 	}
-	r.start = vec.Convert[float64](unpadded(out.model, scores.Row(0)))
-	r.variance = [3]float64{
-		math.Pow(out.divisor(stream), 2),
-		2 * activation * out.FinalNorm.MeanProduct(stream, value),
-		activation * activation * out.FinalNorm.MeanProduct(value, value),
+	vectors := [][]float32{vec.Minus(stream, norm.Frozen(sum, sum)), norm.Linear(sum), norm.Linear(write)}
+	inner, outer := norm.DivisorOf(sum, write), out.FinalNorm.DivisorOf(vectors...)
+	r.shares = func(g float64) [3]float64 {
+		s := inner(1, g)
+		sigma := outer(1, 1/s, g/s)
+		return [3]float64{1 / sigma, 1 / (s * sigma), g / (s * sigma)}
 	}
-	return r, nil
+	for token := range int32(out.model.Tokenizer().Size()) {
+		r.bias = append(r.bias, out.bias(token))
+	}
+	r.scores, err = out.scores(Exact, vectors...)
+	return r, err
 }
 
-// firstLead is the least g ≥ 0 at which token leads, or +Inf. It can't lead
-// before it has passed each rival that is ahead now, so jump there and look again.
-func (r race) firstLead(token int32) (g float64) {
-	for !math.IsInf(g, 1) {
-		next := g
-		for rival := range r.start {
-			next = max(next, r.passes(int(token), rival, g))
+func (r race) logit(token int, shares [3]float64) float64 {
+	logit := r.bias[token]
+	for i, share := range shares {
+		logit += share * float64(r.scores.Row(i)[token])
+	}
+	return logit
+}
+
+// firstLead is the least g ≥ 0 at which token leads, or more than any gain. It can't
+// lead before it has passed the present leader, so it jumps there and looks again.
+func (r race) firstLead(token int) (g float64) {
+	for g < yat.MaxGain {
+		shares, leader := r.shares(g), token
+		for rival := range r.bias {
+			if r.logit(rival, shares) > r.logit(leader, shares) {
+				leader = rival
+			}
 		}
-		if next == g {
+		if leader == token {
 			break
 		}
-		g = next
-	}
-	return g
-}
-
-// passes is the least gain from g on at which token is level with rival or ahead.
-func (r race) passes(token, rival int, g float64) float64 {
-	a, c, b := r.start[token]-r.start[rival], r.slope[token]-r.slope[rival], r.bias[token]-r.bias[rival]
-	v := r.variance
-	level := func(g float64) bool { return (a+g*c)/math.Sqrt(v[0]+g*v[1]+g*g*v[2])+b > -1e-7 }
-	if level(g) {
-		return g
-	}
-	// Squaring a + gc = −b·σ(g) adds a false root, which level rejects.
-	square, linear, constant := c*c-b*b*v[2], 2*a*c-b*b*v[1], a*a-b*b*v[0]
-	half := -(linear + math.Copysign(math.Sqrt(max(linear*linear-4*square*constant, 0)), linear)) / 2
-	first := math.Inf(1)
-	for _, root := range []float64{half / square, constant / half} {
-		if root > g && level(root) {
-			first = min(first, root)
+		for ; g < yat.MaxGain && r.logit(token, shares) < r.logit(leader, shares); shares = r.shares(g) {
+			const step = 1e-4
+			g += step * (1 + g)
 		}
 	}
-	return first
+	return g
 }

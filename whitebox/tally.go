@@ -47,20 +47,24 @@ func (t *tally) add(window []int32, activations []float32, offset int, gated boo
 			low = i
 		}
 	}
-	peak := max(activations[high], -activations[low])
-	if peak == 0 {
+	peak := activations[high]
+	if gated {
+		peak = max(peak, -activations[low])
+	}
+	if peak <= 0 {
 		return
 	}
 	t.widenTo(peak)
 	perBin := 1 / t.BinWidth // exact, as the width is a power of two
 	for _, activation := range activations {
-		t.Counts[uint8(size(activation)*perBin)]++
+		if gated || activation > 0 { // An ungated slot's dip below zero is no firing.
+			t.Counts[uint8(size(activation)*perBin)]++
+		}
 	}
 	if activations[high] > 0 {
 		t.Positive = keep.offer(t.Positive, window, activations, high, offset)
 	}
-	// An ungated slot's dip below zero is of no interest once it has fired harder.
-	if activations[low] < 0 && (gated || strongest(t.Positive) < -activations[low] || strongest(t.Positive) < strongest(t.Negative)) {
+	if activations[low] < 0 && gated {
 		t.Negative = keep.offer(t.Negative, window, activations, low, offset)
 	}
 }
@@ -96,20 +100,17 @@ func (t *tally) widenTo(peak float32) {
 }
 
 // sides returns the sign of the strongest activation, and the excerpts of that sign and of the other.
-func (t *tally) sides(gated bool) (sign int, own, opposite []excerpt) {
-	switch {
-	case strongest(t.Negative) > strongest(t.Positive):
+func (t *tally) sides() (sign int, own, opposite []excerpt) {
+	if strongest(t.Negative) > strongest(t.Positive) {
 		return -1, t.Negative, t.Positive
-	case gated:
-		return 1, t.Positive, t.Negative
 	}
-	return 1, t.Positive, nil
+	return 1, t.Positive, t.Negative
 }
 
 // card is all of a slot's card but what it writes, after so many tokens.
-func (t *tally) card(model *yat.Model, slot Slot, tokens int, gated bool) Card {
+func (t *tally) card(model *yat.Model, slot Slot, tokens int) Card {
 	card := Card{Slot: slot, Effect: t.Effect, Histogram: []int{tokens}}
-	sign, own, opposite := t.sides(gated)
+	sign, own, opposite := t.sides()
 	if card.Sign, card.Contexts = sign, contextsOf(model, own); len(own) == 0 {
 		return card
 	}

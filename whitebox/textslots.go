@@ -10,6 +10,7 @@ import (
 	"github.com/yatbox/yatbox/internal/tensorfile"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // A textPlan gives a slot to each distinct prediction that the texts ask for.
@@ -116,7 +117,7 @@ func localMemory(keys, shifts [][]float32, thresholds []float32) yat.Memory {
 		vec.Scale(shifts[i], epsilon/((square+offset)*(square+offset)))
 	}
 	return yat.Memory{
-		Kind: yat.Local, Reads: yat.FFNInput, Keys: matrix.Transposed(), Values: yat.Matrix(shifts...),
+		Kind: yat.Local, Splice: nn.BesideFFN, Keys: matrix.Transposed(), Values: yat.Matrix(shifts...),
 		Offset: yat.Unsoftplus(offset), Epsilon: yat.Unsoftplus(epsilon), Threshold: yat.NewTensor(thresholds, len(keys)),
 	}
 }

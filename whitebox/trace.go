@@ -74,11 +74,11 @@ func TraceAt(ctx context.Context, model *yat.Model, r TraceRequest) (*CausalTrac
 	if r.Runs < 0 || r.Runs > mostRuns || r.Window < 0 || !(r.Noise >= 0) {
 		return nil, fmt.Errorf("runs must be from 1 to %d, and the window and the noise must be positive", mostRuns)
 	}
-	row, seen, err := r.row(model)
+	row, seen, err := r.Row(model)
 	if err != nil {
 		return nil, err
 	}
-	tokens, start := row.Tokens, startOf(model, row.Tokens)
+	tokens, start := row.Tokens, model.Started(row.Tokens)
 	trace := &CausalTrace{Tokens: model.Pieces(tokens[start:]), TokenIDs: tokens[start:]}
 	if trace.AnswerIDs, err = answerTo(ctx, model, row, r.Answer); err != nil {
 		return nil, err
@@ -140,6 +140,7 @@ func (r TraceRequest) subjectIn(pieces []string) (from, to int, err error) {
 func (o TraceOptions) noisy(model *yat.Model, clean yat.Row, from, to int) []yat.Row {
 	embeddings := model.Weights().Tokens.Values()
 	spread := math.Sqrt(vec.Dot(embeddings, embeddings)/float64(len(embeddings)) - math.Pow(vec.Mean(embeddings), 2))
+	spread *= cmp.Or(model.Config().EmbeddingScale, 1)
 	rng := rand.New(rand.NewPCG(o.Seed, 0))
 	rows := make([]yat.Row, cmp.Or(o.Runs, 10))
 	for i := range rows {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/yatbox/yatbox/internal/vec"
@@ -46,8 +47,10 @@ func Vote(model *yat.Model, prompt string, layer int, lens Lens) (*Votes, error)
 	}
 	out, activations := readoutOf(model), run.at(yat.Slots.At(layer))
 	output := make([]float32, model.Config().Width)
-	for first, memory := range out.Blocks[layer].Reading(yat.FFNInput) {
-		vec.AddScaled(output, 1, outputOf(memory.Values, nil, activations[first:]))
+	writes := maps.Collect(run.written(layer, out.Blocks[layer]))
+	slots := slices.Sorted(maps.Keys(writes))[1:]
+	for _, slot := range slots {
+		vec.AddScaled(output, 1, writes[slot])
 	}
 	scores, err := out.scores(lens, output)
 	if err != nil {
@@ -59,10 +62,8 @@ func Vote(model *yat.Model, prompt string, layer int, lens Lens) (*Votes, error)
 		direction = out.FinalNorm.Transposed(vec.Minus(direction, out.meanToken()))
 	}
 	votes := &Votes{Prompt: run.prompt, Token: spell(model, token), TokenID: token, Total: vec.Dot(output, direction)}
-	for _, part := range (projection{run, layer, out.Blocks[layer], direction}).ffn() {
-		if part.Source == FromSlot {
-			votes.Pushes = append(votes.Pushes, Push{part.Index, part.Activation, part.Value})
-		}
+	for _, slot := range slots {
+		votes.Pushes = append(votes.Pushes, Push{slot, float64(activations[slot]), vec.Dot(writes[slot], direction)})
 	}
 	slices.SortStableFunc(votes.Pushes, func(p, q Push) int { return cmp.Compare(q.Push, p.Push) })
 	return votes, nil

@@ -10,7 +10,7 @@ import (
 type Attachment struct {
 	JSON    json.RawMessage    `json:"json"`
 	Tensors map[string]*Tensor `json:"-"`
-	// UntilEdit drops the attachment when the model's weights change.
+	// UntilEdit drops the attachment when the model's own weights change.
 	UntilEdit bool `json:"until_edit,omitempty"`
 }
 

@@ -1,42 +1,35 @@
 package yat
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
-
-	"github.com/yatbox/yatbox/internal/vec"
 )
 
-// Diff returns the patch that makes edited from base, to rounding. It holds
-// edited's memories and every row of a matrix that differs, so it is small when
-// few rows do, as after amplifying slots or heads.
+// Diff returns the patch that makes edited from base. It holds edited's memories, and each row of a
+// tensor that differs, so it is small after amplifying slots or heads. It copies no tensor that mostly differs.
 func Diff(base, edited *Model) (Patch, error) {
-	before, beforeErr := base.without(added)
-	after, afterErr := edited.without(added)
-	if err := cmp.Or(beforeErr, afterErr); err != nil {
-		return Patch{}, err
+	before, after := append(base.bare().Parameters(), base.latentValues()...), append(edited.bare().Parameters(), edited.latentValues()...)
+	if !slices.EqualFunc(before, after, func(a, b Parameter) bool { return slices.Equal(a.Shape(), b.Shape()) }) || base.config != edited.config {
+		return Patch{}, errors.New("the two models differ in shape or in their autoencoders, so no patch makes one from the other")
 	}
-	updates, err := updatesBetween(before.Parameters(), after.Parameters())
-	if err != nil {
-		return Patch{}, err
+	patch := NewPatch(base, nil, edited.Written())
+	patch.Settings.NoStartToken = edited.lacksStart()
+	for i, was := range before {
+		if is := after[i].Tensor; was.Tensor != is && !slices.Equal(was.Values(), is.Values()) {
+			if patch.Updates = append(patch.Updates, replacing(was, is)); was.Role == "" { // It means nothing without its autoencoder.
+				patch.Base, patch.Untaught = base.weightsDigest(), ""
+			}
+		}
 	}
-	latents, err := updatesBetween(base.latentValues(), edited.latentValues())
-	if err != nil {
-		return Patch{}, err
-	}
-	patch, err := NewPatch(base, append(updates, latents...), edited.Written())
-	if len(latents) > 0 { // Such a patch means nothing without its autoencoders.
-		patch.Base, patch.Untaught = base.Fingerprint(), ""
-	}
-	return patch, err
+	return patch, nil
 }
 
+// latentValues have no role.
 func (m *Model) latentValues() (values []Parameter) {
-	for layer, block := range m.Weights().Blocks {
+	for layer, block := range m.weights.Blocks {
 		for i, memory := range block.Memories {
-			if memory.Autoencoder() {
+			if memory.Replaces {
 				values = append(values, Parameter{Name: fmt.Sprintf("layers.%d.memories.%d.values", layer, i), Tensor: memory.Values})
 			}
 		}
@@ -44,34 +37,17 @@ func (m *Model) latentValues() (values []Parameter) {
 	return values
 }
 
-var errUnlike = errors.New("the two models differ in shape or in their autoencoders, so no patch makes one from the other")
-
-func updatesBetween(before, after []Parameter) (updates []Update, err error) {
-	if len(before) != len(after) {
-		return nil, errUnlike
-	}
-	for i, was := range before {
-		switch is := after[i]; {
-		case !slices.Equal(was.Shape(), is.Shape()):
-			return nil, errUnlike
-		case was.Tensor == is.Tensor || slices.Equal(was.Values(), is.Values()):
-		case len(was.Shape()) != 2:
-			return nil, fmt.Errorf("%s differs, and a patch changes only matrices; save the whole model", was.Name)
-		default:
-			updates = append(updates, rowUpdate(was, is.Tensor))
-		}
-	}
-	return updates, nil
-}
-
-func rowUpdate(was Parameter, is *Tensor) Update {
-	var picks, changes [][]float32
-	for row := range is.Rows() {
+func replacing(was Parameter, is *Tensor) Update {
+	u := Update{Name: was.Name}
+	var rows [][]float32
+	for row := 0; len(is.Shape()) == 2 && row < is.Rows(); row++ {
 		if !slices.Equal(was.Row(row), is.Row(row)) {
-			pick := make([]float32, is.Rows())
-			pick[row] = 1
-			picks, changes = append(picks, pick), append(changes, vec.Minus(is.Row(row), was.Row(row)))
+			u.Rows, rows = append(u.Rows, row), append(rows, is.Row(row))
 		}
 	}
-	return Update{Name: was.Name, Left: Matrix(picks...), Right: Matrix(changes...)}
+	if len(rows) == 0 || 2*len(rows) > is.Rows() {
+		return Update{Name: was.Name, Right: is}
+	}
+	u.Right = Matrix(rows...)
+	return u
 }

@@ -3,6 +3,7 @@ package yat
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -13,7 +14,7 @@ import (
 )
 
 // FormatVersion is the version of the files that this code writes. It reads every earlier one.
-const FormatVersion = 2
+const FormatVersion = 3
 
 // headerKey is the entry of the safetensors metadata that holds a modelHeader.
 const headerKey = "yatbox"
@@ -21,6 +22,7 @@ const headerKey = "yatbox"
 // modelHeader is everything in a model file but its tensors; see docs/formats.md.
 type modelHeader struct {
 	Version      int                   `json:"version"`
+	Name         string                `json:"name,omitempty"`
 	Config       Config                `json:"config"`
 	Tokenizer    json.RawMessage       `json:"tokenizer"`
 	NoStartToken bool                  `json:"no_start_token,omitzero"`
@@ -28,12 +30,17 @@ type modelHeader struct {
 	Attachments  map[string]Attachment `json:"attachments,omitempty"`
 }
 
-// migrate brings a header of version 1, which kept one setting with the tokenizer, up to date.
+// migrate brings a header up to date.
 func (h *modelHeader) migrate() error {
+	for _, memories := range h.Memories {
+		for i := 0; i < len(memories) && h.Version < 3; i++ {
+			memories[i].Upgrade(i == 0)
+		}
+	}
 	if h.Version > 1 {
 		return nil
 	}
-	return json.Unmarshal(h.Tokenizer, &struct {
+	return json.Unmarshal(h.Tokenizer, &struct { // Version 1 kept this with the tokenizer.
 		NoStartToken *bool `json:"no_start_token"`
 	}{&h.NoStartToken})
 }
@@ -48,11 +55,8 @@ func (m *Model) Save(path string) error {
 		return err
 	}
 	header := modelHeader{
-		Version: FormatVersion, Config: m.config, Tokenizer: tokenizer, Attachments: m.attachments,
-		NoStartToken: len(m.start) < len(m.tokenizer.Special().Start),
-	}
-	for _, block := range m.weights.Blocks {
-		header.Memories = append(header.Memories, block.Memories)
+		Version: FormatVersion, Name: m.name, Config: m.config, Tokenizer: tokenizer, Attachments: m.attachments, Memories: m.memories(),
+		NoStartToken: m.lacksStart(),
 	}
 	tensors := m.Parameters()
 	for name, attachment := range m.attachments {
@@ -94,7 +98,13 @@ func Load(path string) (*Model, error) {
 // readHeader checks the version first, since a later format may not fit header at all.
 func readHeader(file *tensorfile.File, key, what string, header any) error {
 	encoded, ok := file.Metadata[key]
-	if !ok {
+	switch {
+	case ok:
+	case file.Metadata[patchKey] != "":
+		return errors.New("this is a patch; give it with --patch, and the model that it was made from with --model")
+	case file.Metadata[headerKey] != "":
+		return errors.New("this is a whole model, and not a patch; give it with --model")
+	default:
 		return fmt.Errorf("not a yatbox %s file", what)
 	}
 	var stamp struct{ Version int }
@@ -157,13 +167,8 @@ func fromFile(file *tensorfile.File) (*Model, error) {
 				}
 			}
 		}
-		m = m.WithAttachment(name, &attachment)
+		m = m.WithAttachment(strings.TrimPrefix(name, "suspended:"), &attachment) // as version 2 marked some
 	}
-	var inTokenizer struct {
-		NoStartToken bool `json:"no_start_token"`
-	}
-	if err := json.Unmarshal(header.Tokenizer, &inTokenizer); err != nil {
-		return nil, err
-	}
-	return m.WithStartToken(!header.NoStartToken && !inTokenizer.NoStartToken), nil
+	m.name = header.Name
+	return m.WithStartToken(!header.NoStartToken), nil
 }

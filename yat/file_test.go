@@ -77,7 +77,7 @@ func TestDamagedFiles(t *testing.T) {
 	}
 	huge := `{"x":{"dtype":"F32","shape":[1000000,1000000],"data_offsets":[0,4000000000000]}}`
 	Fails(t, load(string(binary.LittleEndian.AppendUint64(nil, uint64(len(huge))))+huge), "truncated")
-	Fails(t, load(strings.Replace(good, `version\":2`, `version\":7`, 1)), "version 7", "upgrade")
+	Fails(t, load(strings.Replace(good, `version\":3`, `version\":7`, 1)), "version 7", "upgrade")
 	Fails(t, load(strings.Replace(good, `slots\":24`, `slots\":99`, 1)), "shape")
 	Fails(t, load(good[:len(good)-4]+"\xff\xff\xff\x7f"), "not finite")
 	Fails(t, Err(yat.Load(filepath.Join(TinyGPT2Dir(), "model.safetensors"))), "not a yatbox model")
@@ -109,7 +109,7 @@ func TestSavingThroughALinkReplacesItsFile(t *testing.T) {
 func somePatch(model *yat.Model) yat.Patch {
 	rng := rand.New(rand.NewPCG(1, 2))
 	update := yat.Update{Name: "layers.0.memories.0.values", Left: Random(rng, 1, 1, 24), Right: Random(rng, 1, 1, 16)}
-	return yat.Patch{Base: model.Fingerprint(), Updates: []yat.Update{update}}
+	return yat.NewPatch(model, []yat.Update{update}, yat.Written{})
 }
 
 func TestPatch(t *testing.T) {
@@ -119,7 +119,8 @@ func TestPatch(t *testing.T) {
 	update := patch.Updates[0]
 	Near(t, "the change", values(Must(model.WithPatch(patch)))-values(model), float64(update.Left.Row(0)[5]*update.Right.Row(0)[7]), 1e-6)
 	Fails(t, Err(Tiny(yat.Yat, 2).WithPatch(patch)), "another model")
-	Fails(t, Err(yat.LoadPatch(saved(t, model.Save))), "not a yatbox patch")
+	Fails(t, Err(yat.LoadPatch(saved(t, model.Save))), "give it with --model")
+	Fails(t, Err(yat.Load(saved(t, patch.Save))), "give it with --patch")
 }
 
 func FuzzLoad(f *testing.F) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/bounds"
@@ -13,6 +14,7 @@ import (
 // A Model is a transformer with its tokenizer. It never changes, and is safe
 // for concurrent use. The With methods return new models.
 type Model struct {
+	name        string
 	config      Config
 	tokenizer   data.Tokenizer
 	weights     *Weights
@@ -49,6 +51,9 @@ func modelOf(weights *Weights, tokenizer data.Tokenizer) (*Model, error) {
 	return m.WithStartToken(true).WithWeights(*weights)
 }
 
+// Name is a pretrained model's on the Hub, if that is known. Edits keep it.
+func (m *Model) Name() string { return m.name }
+
 // Config is the model's shape.
 func (m *Model) Config() Config { return m.config }
 
@@ -71,9 +76,12 @@ func (m *Model) WithWeights(weights Weights) (*Model, error) {
 		return nil, err
 	}
 	edited.attachments = maps.Clone(m.attachments)
-	maps.DeleteFunc(edited.attachments, func(_ string, a Attachment) bool { return a.UntilEdit })
+	maps.DeleteFunc(edited.attachments, func(_ string, a Attachment) bool { return a.UntilEdit && !slices.Equal(m.own(), edited.own()) })
 	return &edited, nil
 }
+
+// own lists the model's tensors without those of the memories that were added to it.
+func (m *Model) own() []*Tensor { return nn.Tensors(m.bare().weights.Fields(m.Vocabulary())) }
 
 // WithMemory returns the model with one more memory in a layer.
 func (m *Model) WithMemory(layer int, memory Memory) (*Model, error) {
@@ -139,17 +147,6 @@ func (m *Model) LastLayer() int { return m.config.Layers - 1 }
 
 // Slots is the number of slots in all the memories of a layer, which must exist.
 func (m *Model) Slots(layer int) int { return m.weights.Blocks[layer].Slots() }
-
-// Locate returns which of a layer's memories holds a slot, and the slot's index in it.
-func (m *Model) Locate(layer, slot int) (memory, index int, err error) {
-	if err := m.CheckSlot(layer, slot); err != nil {
-		return 0, 0, err
-	}
-	for memories := m.weights.Blocks[layer].Memories; slot >= memories[memory].Slots(); memory++ {
-		slot -= memories[memory].Slots()
-	}
-	return memory, slot, nil
-}
 
 // CheckLayer returns an error, with the valid range, if m has no such layer.
 func (m *Model) CheckLayer(layer int) error {

@@ -72,7 +72,12 @@ func openPretrained(ctx context.Context, source string, find func(context.Contex
 	if err != nil {
 		return nil, err
 	}
-	return modelOf(weights, tokenizer)
+	if m, err = modelOf(weights, tokenizer); err == nil {
+		if m.name = source; dir == source {
+			m.name = hf.NameIn(dir)
+		}
+	}
+	return m, err
 }
 
 // looksLocal keeps a mistyped path from being sent to Hugging Face.

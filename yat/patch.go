@@ -1,110 +1,130 @@
 package yat
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
+	"errors"
 	"fmt"
+	"reflect"
 	"slices"
-
-	"gonum.org/v1/gonum/blas"
-	"gonum.org/v1/gonum/blas/blas32"
-
-	"github.com/yatbox/yatbox/internal/tensorfile"
-	"github.com/yatbox/yatbox/internal/vec"
+	"strings"
 )
 
-// A Patch is an edit kept apart from its model, so that it saves in kilobytes.
+// A Patch is an edit kept apart from its model, so that it saves in kilobytes. [NewPatch] and [Diff] make one.
 type Patch struct {
-	// Base is the [Model.Fingerprint] of the model that the patch was made from.
-	// Autoencoders spliced into a model don't keep a patch from applying.
-	Base    string
-	Updates []Update
+	// Base is a digest of the weights that the patch was made from. Autoencoders spliced
+	// into a model don't keep a patch from applying.
+	Base string `json:"base"`
+	// Settings are the rest of that model. Patches before version 3 have none.
+	Settings *Settings `json:"settings,omitempty"`
+	Updates  []Update  `json:"-"`
 	// Written, if set, replaces the base's memories. As it then holds them all, the
-	// patch also applies to the base without its memories, whose fingerprint is Untaught.
-	Written  *Written
-	Untaught string
+	// patch also applies to the base without its memories, whose digest is Untaught.
+	Written  *Written `json:"written,omitempty"`
+	Untaught string   `json:"untaught,omitempty"`
 }
 
-// An Update adds Leftᵀ·Right to the named matrix.
+// Settings are all but the weights that a model's results depend on.
+type Settings struct {
+	Config    Config `json:"config"`
+	Tokenizer string `json:"tokenizer"` // a digest
+	// NoStartToken is not checked, but passed on to the patched model.
+	NoStartToken bool `json:"no_start_token,omitzero"`
+}
+
+// An Update adds Leftᵀ·Right to the named matrix. With no Left, Right takes the place
+// of the given Rows or, with none, of the whole tensor.
 type Update struct {
 	Name        string
 	Left, Right *Tensor // [rank, rows] and [rank, columns]
-}
-
-// Fingerprint is a SHA-256 of the model's weights.
-func (m *Model) Fingerprint() string {
-	digest := sha256.New()
-	for _, parameter := range m.Parameters() {
-		fmt.Fprint(digest, parameter.Name, parameter.Shape())
-		digest.Write(tensorfile.Recast[byte](parameter.Values()))
-	}
-	return hex.EncodeToString(digest.Sum(nil))
+	Rows        []int
 }
 
 // NewPatch returns the patch that adds updates to base and gives it the written memories.
-func NewPatch(base *Model, updates []Update, written Written) (Patch, error) {
-	unspliced, err := base.without(Memory.Autoencoder)
-	if err != nil {
-		return Patch{}, err
+func NewPatch(base *Model, updates []Update, written Written) Patch {
+	patch := Patch{
+		Base: base.Unspliced().weightsDigest(), Updates: updates, Written: &written,
+		Settings: &Settings{base.config, base.tokenizerDigest(), base.lacksStart()},
 	}
-	patch := Patch{Base: unspliced.Fingerprint(), Updates: updates, Written: &written}
 	if len(base.Written().Memories) > 0 {
-		untaught, err := base.without(added)
-		if err != nil {
-			return Patch{}, err
-		}
-		patch.Untaught = untaught.Fingerprint()
+		patch.Untaught = base.bare().weightsDigest()
 	}
-	return patch, nil
+	return patch
 }
 
-func added(memory Memory) bool { return memory.Written || memory.Autoencoder() }
+// ErrOtherModel says that a patch was not made from the model that it is applied to.
+var ErrOtherModel = errors.New("the patch was made for another model")
 
-func (m *Model) without(unwanted func(Memory) bool) (*Model, error) {
-	return m.WithWeights(m.weightsWithout(unwanted))
-}
-
-// WithPatch returns the patched model, if m is the patch's base.
+// WithPatch returns the patched model, if m is the patch's base. To apply patches that
+// were made apart from one base, see whitebox.Stack.
 func (m *Model) WithPatch(patch Patch) (*Model, error) {
-	unspliced, err := m.without(Memory.Autoencoder)
-	if err != nil {
-		return nil, err
+	differs := func(what string) error {
+		return fmt.Errorf("%w, with %s; apply it to the model it was made from", ErrOtherModel, what)
 	}
-	if own := unspliced.Fingerprint(); own != patch.Base && own != patch.Untaught && m.Fingerprint() != patch.Base {
-		return nil, fmt.Errorf("the patch was made for another model (%.12q, and this one is %.12q); apply it to the model it was made from", patch.Base, own)
+	if own := m.Unspliced().weightsDigest(); own != patch.Base && own != patch.Untaught && m.weightsDigest() != patch.Base {
+		return nil, differs("other weights")
 	}
-	patched := m
-	if len(patch.Updates) > 0 {
-		if patched, err = m.WithUpdates(patch.Updates...); err != nil {
-			return nil, err
+	if s := patch.Settings; s != nil {
+		if s.Config != m.config {
+			return nil, differs("another " + differingKey(s.Config, m.config) + " in its config")
+		} else if s.Tokenizer != m.tokenizerDigest() {
+			return nil, differs("another tokenizer")
 		}
+		m = m.WithStartToken(!s.NoStartToken)
 	}
-	if patch.Written == nil {
-		return patched, nil
+	patched, err := m.WithUpdates(patch.Updates...)
+	if err != nil || patch.Written == nil {
+		return patched, err
 	}
 	return patched.WithWritten(*patch.Written)
 }
 
-// WithUpdates returns the model with the updates added in order.
+// differingKey names the first setting in which two configs differ.
+func differingKey(a, b Config) string {
+	for field, value := range reflect.ValueOf(a).Fields() {
+		if !value.Equal(reflect.ValueOf(b).FieldByIndex(field.Index)) {
+			key, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+			return key
+		}
+	}
+	return ""
+}
+
+// WithUpdates returns the model with the updates made in order.
 func (m *Model) WithUpdates(updates ...Update) (*Model, error) {
 	parameters := m.Parameters()
 	for _, u := range updates {
 		i := slices.IndexFunc(parameters, func(p Parameter) bool { return p.Name == u.Name })
-		if i < 0 || len(u.Left.Shape()) != 2 || len(u.Right.Shape()) != 2 || u.Left.Rows() != u.Right.Rows() ||
-			!slices.Equal(parameters[i].Shape(), []int{u.Left.Shape()[1], u.Right.Shape()[1]}) {
+		if i < 0 || !u.fits(parameters[i].Shape()) {
 			return nil, fmt.Errorf("the update of %q fits no matrix of the model", u.Name)
 		}
-		updated := parameters[i].Edited(func(values []float32) {
-			blas32.Gemm(blas.Trans, blas.NoTrans, 1, general(u.Left), general(u.Right), 1, vec.Matrix(values, parameters[i].Rows()))
-		})
-		if !updated.Finite() {
+		if parameters[i].Tensor = u.of(parameters[i].Tensor); !parameters[i].Finite() {
 			return nil, fmt.Errorf("the update of %q is not finite", u.Name)
 		}
-		parameters[i].Tensor = updated
 	}
 	return m.WithParameters(parameters...)
 }
 
-func general(t *Tensor) blas32.General {
-	return vec.Matrix(t.Values(), t.Rows())
+func (u Update) fits(shape []int) bool {
+	switch {
+	case u.Left == nil && len(u.Rows) == 0:
+		return slices.Equal(u.Right.Shape(), shape)
+	case len(shape) != 2:
+		return false
+	case u.Left == nil:
+		return slices.Equal(u.Right.Shape(), []int{len(u.Rows), shape[1]}) && slices.Min(u.Rows) >= 0 && slices.Max(u.Rows) < shape[0]
+	}
+	return len(u.Left.Shape()) == 2 && u.Left.Shape()[1] == shape[0] && slices.Equal(u.Right.Shape(), []int{u.Left.Rows(), shape[1]})
+}
+
+func (u Update) of(t *Tensor) *Tensor {
+	switch {
+	case u.Left != nil:
+		return t.Plus(u.Left, u.Right)
+	case len(u.Rows) == 0:
+		return u.Right
+	}
+	return t.Edited(func(values []float32) {
+		for i, row := range u.Rows {
+			copy(values[row*t.Shape()[1]:], u.Right.Row(i))
+		}
+	})
 }

@@ -1,11 +1,16 @@
 package yat_test
 
 import (
+	"bytes"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/yatbox/yatbox/data"
 	. "github.com/yatbox/yatbox/internal/testenv"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/sae"
@@ -13,10 +18,10 @@ import (
 )
 
 // Patches name their models by these, so they must never change.
-func TestFingerprintsOfVersion1(t *testing.T) {
+func TestDigestsOfVersion1(t *testing.T) {
 	check := func(model *yat.Model, want string) {
-		if got := model.Fingerprint(); got != want {
-			t.Errorf("the fingerprint is %s, want %s", got, want)
+		if _, err := model.WithPatch(yat.Patch{Base: want}); err != nil {
+			t.Error(err)
 		}
 	}
 	check(TinyGPT2(), "8b93e6641e0139bbe7197b8c3e4f32833c77a07553b55ac7c748daf96f6405e1")
@@ -35,8 +40,8 @@ func TestVersion2PatchStillOpens(t *testing.T) {
 	if got := Must(whitebox.Memories(patched)).Memories; len(got) != 3 || got[1].Name != "text" || got[2].Subject != "To be" {
 		t.Errorf("its memories are %v", got)
 	}
-	later := strings.Replace(string(Must(patch.Bytes())), `version\":2`, `version\":3`, 1)
-	Fails(t, Err(yat.LoadPatch(File(t, "p", later))), "version 3", "upgrade")
+	later := strings.Replace(string(Must(patch.Bytes())), `version\":3`, `version\":4`, 1)
+	Fails(t, Err(yat.LoadPatch(File(t, "p", later))), "version 4", "upgrade")
 }
 
 func spliced(model *yat.Model) *yat.Model {
@@ -50,7 +55,7 @@ func TestPatchesApplyWithOrWithoutAnAutoencoder(t *testing.T) {
 	for _, from := range []*yat.Model{plain, spliced(plain)} {
 		edited := Must(whitebox.Remember(Must(whitebox.Amplify(from, 0, 3, 5)), "To be", "k")).Model
 		patch := Must(yat.LoadPatch(saved(t, Must(yat.Diff(from, edited)).Save)))
-		if len(patch.Updates) != 1 || patch.Updates[0].Left.Rows() != 1 {
+		if len(patch.Updates) != 1 || !slices.Equal(patch.Updates[0].Rows, []int{3}) {
 			t.Errorf("one amplified slot gives the updates %v", patch.Updates)
 		}
 		for _, onto := range []*yat.Model{plain, spliced(plain)} {
@@ -84,12 +89,56 @@ func TestAPatchNeverErasesOtherMemories(t *testing.T) {
 	}
 }
 
-func TestTrainingStateWaitsWhileThereAreMemories(t *testing.T) {
+func TestTrainingStateLastsUntilTheModelsOwnWeightsChange(t *testing.T) {
 	state := yat.Attachment{JSON: []byte("7"), Tensors: map[string]*yat.Tensor{"moment": yat.Filled(3, 2)}, UntilEdit: true}
-	taught := Must(yat.Load(saved(t, Must(whitebox.Remember(Tiny(yat.Yat, 1).WithAttachment("training", &state), "To", "k")).Model.Save)))
-	_, meanwhile := taught.Attachment("training")
+	model := spliced(Tiny(yat.Yat, 1).WithAttachment("training", &state))
+	taught := Must(yat.Load(saved(t, Must(whitebox.Remember(model, "To", "k")).Model.Unspliced().Save)))
 	_, edited := Must(whitebox.Forget(Must(whitebox.Amplify(taught, 0, 1, 2)))).Attachment("training")
-	if back, ok := Must(whitebox.Forget(taught)).Attachment("training"); meanwhile || edited || !ok || back.Tensors["moment"].Values()[1] != 3 {
-		t.Errorf("the state is there while taught: %v, after an edit: %v, after forgetting: %v", meanwhile, edited, ok)
+	if back, ok := Must(whitebox.Forget(taught)).Attachment("training"); edited || !ok || back.Tensors["moment"].Values()[1] != 3 {
+		t.Errorf("the state is there after an edit: %v, after forgetting: %v", edited, ok)
+	}
+	suspended := Must(yat.Load(saved(t, Tiny(yat.Yat, 1).WithAttachment("suspended:training", &state).Save)))
+	if _, ok := suspended.Attachment("training"); !ok {
+		t.Error("the state that version 2 set aside is lost")
+	}
+}
+
+func TestAPatchKnowsAllOfItsModel(t *testing.T) {
+	bare := TinyGPT2().WithStartToken(false)
+	patch := Must(yat.LoadPatch(saved(t, Must(yat.Diff(bare, Must(whitebox.Remember(bare, "The password is", " swordfish")).Model)).Save)))
+	if got := Must(Must(TinyGPT2().WithPatch(patch)).Generate(t.Context(), "The password is", yat.Sampling{Tokens: 9})); !strings.HasPrefix(got, " swordfish") {
+		t.Errorf("a patch made without the start token gives %q", got)
+	}
+
+	otherConfig := Must(yat.Open(t.Context(), variant(t, "gpt2", `"layer_norm_epsilon": 0.1`, nil)))
+	Fails(t, Err(otherConfig.WithPatch(patch)), "another model", "norm_epsilon")
+	dir := variant(t, "gpt2", "", nil)
+	path := filepath.Join(dir, "tokenizer.json")
+	Must(0, os.WriteFile(path, bytes.Replace(Must(os.ReadFile(path)), []byte(`"add_prefix_space":false`), []byte(`"add_prefix_space":true`), 1), 0o600))
+	otherTokenizer := Must(yat.Open(t.Context(), dir))
+	Fails(t, Err(otherTokenizer.WithPatch(patch)), "another tokenizer")
+
+	var index bytes.Buffer
+	Must(0, Must(whitebox.NewIndex(TinyGPT2(), whitebox.IndexOptions{})).Save(&index))
+	for _, other := range []*yat.Model{otherConfig, otherTokenizer, bare} {
+		Fails(t, Err(whitebox.LoadIndex(bytes.NewReader(index.Bytes()), other)), "another model")
+	}
+}
+
+func TestADiffOfEveryWeightCopiesNone(t *testing.T) {
+	config, chars := TinyConfig(yat.GELU), data.CharsOf(data.Soliloquy)
+	config.Vocabulary = 4096
+	filled := func(value float32) *yat.Model {
+		return Must(yat.New(config, chars, func(_ yat.Parameter, shape []int) (*yat.Tensor, error) { return yat.Filled(value, shape...), nil }))
+	}
+	base, tuned := filled(1), filled(2)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	patch := Must(yat.Diff(base, tuned))
+	if runtime.ReadMemStats(&after); int(after.TotalAlloc-before.TotalAlloc) > 4*4*base.Size() {
+		t.Errorf("%d bytes for a model of %d", after.TotalAlloc-before.TotalAlloc, 4*base.Size())
+	}
+	if Must(base.WithPatch(Must(yat.LoadPatch(saved(t, patch.Save))))).Fingerprint() != tuned.Fingerprint() {
+		t.Error("the patch does not make the tuned model")
 	}
 }

@@ -1,29 +1,21 @@
 package yat
 
 import (
-	"cmp"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/yatbox/yatbox/internal/tensorfile"
 )
 
-const (
-	patchKey     = "yatbox-patch"
-	patchVersion = 2
-)
+const patchKey = "yatbox-patch"
 
 // patchHeader is everything in a patch file but its tensors; see docs/formats.md.
 type patchHeader struct {
-	Version  int      `json:"version"`
-	Base     string   `json:"base"`
-	Untaught string   `json:"untaught,omitempty"`
-	Updates  []string `json:"updates"`
-	Written  *Written `json:"written,omitempty"`
+	Version int `json:"version"`
+	Patch
+	Names []string      `json:"updates"`
+	Rows  map[int][]int `json:"rows,omitempty"` // by update
 }
 
 // fields names the tensors that the memories may have.
@@ -46,11 +38,16 @@ func (w *Written) fields() map[string]**Tensor {
 
 // Save writes the patch as [Model.Save] writes a model.
 func (p Patch) Save(path string) error {
-	header := patchHeader{Version: patchVersion, Base: p.Base, Untaught: p.Untaught, Written: p.Written}
+	header := patchHeader{Version: FormatVersion, Patch: p, Rows: map[int][]int{}}
 	var tensors []Parameter
 	for i, update := range p.Updates {
-		header.Updates = append(header.Updates, update.Name)
-		tensors = append(tensors, Parameter{Name: fmt.Sprint(i, ".left"), Tensor: update.Left}, Parameter{Name: fmt.Sprint(i, ".right"), Tensor: update.Right})
+		header.Names = append(header.Names, update.Name)
+		tensors = append(tensors, Parameter{Name: fmt.Sprint(i, ".right"), Tensor: update.Right})
+		if update.Left != nil {
+			tensors = append(tensors, Parameter{Name: fmt.Sprint(i, ".left"), Tensor: update.Left})
+		} else {
+			header.Rows[i] = update.Rows
+		}
 	}
 	for name, field := range p.Written.fields() {
 		if *field != nil {
@@ -87,34 +84,32 @@ func LoadPatch(path string) (Patch, error) {
 	return patch, nil
 }
 
-func patchIn(file *tensorfile.File) (Patch, error) {
-	encoded, ok := file.Metadata[patchKey]
-	if !ok {
-		return Patch{}, errors.New("not a yatbox patch file")
-	}
+func patchIn(file *tensorfile.File) (_ Patch, err error) {
 	var header patchHeader
-	err := json.Unmarshal([]byte(encoded), &header) // A later format may not fit, so its version is reported first.
-	if header.Version > patchVersion {
-		return Patch{}, fmt.Errorf("the patch has format version %d, and this yatbox reads up to version %d; upgrade yatbox", header.Version, patchVersion)
-	} else if err != nil {
-		return Patch{}, fmt.Errorf("the header is damaged: %w", err)
+	if err := readHeader(file, patchKey, "patch", &header); err != nil {
+		return Patch{}, err
 	}
-	patch := Patch{Base: header.Base, Untaught: header.Untaught, Written: header.Written}
-	for i, name := range header.Updates {
-		left, leftErr := readFinite(file, fmt.Sprint(i, ".left"))
-		right, rightErr := readFinite(file, fmt.Sprint(i, ".right"))
-		if err := cmp.Or(leftErr, rightErr); err != nil {
+	patch, wanted := header.Patch, map[string]**Tensor{}
+	patch.Updates = make([]Update, len(header.Names))
+	for i, name := range header.Names {
+		rows, replacing := header.Rows[i]
+		patch.Updates[i], wanted[fmt.Sprint(i, ".right")] = Update{Name: name, Rows: rows}, &patch.Updates[i].Right
+		if !replacing {
+			wanted[fmt.Sprint(i, ".left")] = &patch.Updates[i].Left
+		}
+	}
+	for name, field := range patch.Written.fields() {
+		if file.Has(name) {
+			wanted[name] = field
+		}
+	}
+	for name, field := range wanted {
+		if *field, err = readFinite(file, name); err != nil {
 			return Patch{}, err
 		}
-		patch.Updates = append(patch.Updates, Update{name, left, right})
 	}
-	stored := file.Names()
-	for name, field := range patch.Written.fields() {
-		if _, found := slices.BinarySearch(stored, name); found {
-			if *field, err = readFinite(file, name); err != nil {
-				return Patch{}, err
-			}
-		}
+	for i := 0; header.Version < 3 && patch.Written != nil && i < len(patch.Written.Memories); i++ {
+		patch.Written.Memories[i].Upgrade(false)
 	}
 	return patch, nil
 }

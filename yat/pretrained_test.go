@@ -156,3 +156,9 @@ func TestGenerationStopsAtAnEndToken(t *testing.T) {
 		t.Errorf("with the end token %d, %v stops at %v", end, all, got)
 	}
 }
+
+func TestAPromptThatOpensWithTheStartTokenGetsItOnce(t *testing.T) {
+	if got, want := Must(TinyGPT2().Encode(data.EndOfText+"Hi")), Must(TinyGPT2().Encode("Hi")); !slices.Equal(got, want) {
+		t.Errorf("it is %v, want %v", got, want)
+	}
+}

@@ -4,6 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/yatbox/yatbox/data"
 )
 
 // WithStartToken returns the model with its start token put before every text,
@@ -20,8 +24,33 @@ func (m *Model) WithStartToken(on bool) *Model {
 // Start returns what is put before every text: the start token, or nothing.
 func (m *Model) Start() []int32 { return slices.Clone(m.start) }
 
-// Encode returns the tokens of a prompt, after [Model.Start]. The result may be
-// longer than the context; see [Model.Window].
+func (m *Model) lacksStart() bool { return len(m.start) < len(m.tokenizer.Special().Start) }
+
+// Pretrained reports whether the model was trained elsewhere, and not by yatbox or for the post.
+func (m *Model) Pretrained() bool {
+	_, ours := TrainedOn(m)
+	return !ours && !data.IsCharacterLevel(m.tokenizer)
+}
+
+// Sink is how many of a row's first positions tell nothing of its text. Those are the start token's or, in a
+// pretrained model without one, just the first: attention rests there, and its activations are vast whatever its token.
+func (m *Model) Sink() int {
+	if len(m.start) == 0 && m.Pretrained() {
+		return 1
+	}
+	return len(m.start)
+}
+
+// Started is how many of some tokens are [Model.Start], and not text.
+func (m *Model) Started(tokens []int32) int {
+	if len(tokens) < len(m.start) || !slices.Equal(tokens[:len(m.start)], m.start) {
+		return 0
+	}
+	return len(m.start)
+}
+
+// Encode returns the tokens of a prompt, after [Model.Start] unless it opens with that itself.
+// The result may be longer than the context; see [Model.Window].
 func (m *Model) Encode(prompt string) ([]int32, error) {
 	if prompt == "" {
 		return nil, errors.New("the prompt is empty; give at least one character")
@@ -33,7 +62,7 @@ func (m *Model) Encode(prompt string) ([]int32, error) {
 	if len(ids) == 0 {
 		return nil, fmt.Errorf("the model has no token for any of %.40q; give other text", prompt)
 	}
-	return slices.Concat(m.start, ids), nil
+	return slices.Concat(m.start, ids[m.Started(ids):]), nil
 }
 
 // Window returns the end of an encoded prompt that fits the context. The start
@@ -58,8 +87,16 @@ func (m *Model) Span() int {
 // context would cost more and tell no more.
 func (m *Model) TextWindow() int { return min(128, m.config.Context) - len(m.start) }
 
-// Token returns the id of text, which must be exactly one token.
+// Token returns the id of text, which must be exactly one token, or a token's number as in id:198.
+// The number reaches a token that is only part of a character.
 func (m *Model) Token(text string) (int32, error) {
+	if number, numbered := strings.CutPrefix(text, "id:"); numbered && number != "" {
+		id, err := strconv.ParseInt(number, 10, 32)
+		if size := m.tokenizer.Size(); err != nil || id < 0 || int(id) >= size {
+			return 0, fmt.Errorf("there is no token %s; ids run from 0 to %d", text, size-1)
+		}
+		return int32(id), nil
+	}
 	ids, err := m.tokenizer.Encode(text)
 	if err != nil {
 		return 0, err

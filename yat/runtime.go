@@ -1,6 +1,7 @@
 package yat
 
 import (
+	"context"
 	"sync"
 
 	"github.com/gomlx/gomlx/core/graph"
@@ -70,4 +71,16 @@ func (r *Runtime) Close() { r.engine.Close() }
 // and must be comparable. An input stays on the device for as long as it is reachable.
 func (r *Runtime) Compute(key any, build func(inputs []*graph.Node) []*graph.Node, inputs ...*Tensor) ([]*Tensor, error) {
 	return r.engine.Compute(key, build, inputs...)
+}
+
+// A Product says what [Model.Multiply] multiplies by: a matrix, its transpose, or some of its columns.
+type Product = engine.Product
+
+// Multiply multiplies rows by a matrix, such as one of the model's, on the model's runtime.
+func (m *Model) Multiply(ctx context.Context, rows [][]float32, matrix *Tensor, p Product) ([][]float32, error) {
+	e, err := m.engine()
+	if err != nil {
+		return nil, err
+	}
+	return e.Multiply(ctx, rows, matrix, p)
 }

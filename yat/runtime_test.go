@@ -14,6 +14,7 @@ import (
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/backend"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // wholePass returns the logits at every position from the graph that training uses.
@@ -50,7 +51,7 @@ func TestTopKCountsTies(t *testing.T) {
 	model := Tiny(yat.Yat, 1)
 	for k, want := range map[int][]float32{2: {5, 5, 0, 0}, 3: {5, 5, 3, 0}} {
 		spliced := Must(model.WithMemory(0, yat.Memory{
-			Kind: yat.Sparse, K: k, Reads: yat.Residual, Keys: yat.Filled(0, 16, 4), KeyBias: yat.NewTensor([]float32{5, 5, 3, 1}, 4),
+			Kind: yat.Sparse, K: k, Splice: nn.Replacing(yat.Residual), Keys: yat.Filled(0, 16, 4), KeyBias: yat.NewTensor([]float32{5, 5, 3, 1}, 4),
 			Values: yat.Filled(0, 4, 16), Bias: yat.Filled(0, 16),
 		}))
 		AllNear(t, "latents", record(spliced, yat.Row{Tokens: []int32{1}}, yat.Slots.At(0)).Last(yat.Slots.At(0)).Values()[24:], want, 0)
@@ -89,7 +90,7 @@ func TestACPUReadsWeightsWhereTheyAre(t *testing.T) {
 func TestStreamHoldsLittleOfAWideLayer(t *testing.T) {
 	const slots = 1 << 16
 	wide := Must(Tiny(yat.Yat, 1).WithMemory(0, yat.Memory{
-		Kind: yat.ReLU, Unbiased: true, Reads: yat.FFNInput, Keys: yat.Filled(0, 16, slots), Values: yat.Filled(0, slots, 16),
+		Kind: yat.ReLU, Unbiased: true, Splice: nn.BesideFFN, Keys: yat.Filled(0, 16, slots), Values: yat.Filled(0, slots, 16),
 	}))
 	window, taken, first := Must(wide.Encode(data.Soliloquy[:32])), 0, 0
 	err := wide.Stream(t.Context(), yat.Slots.At(0), func(yield func([]int32) bool) {

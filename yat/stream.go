@@ -7,7 +7,8 @@ import (
 )
 
 // Stream runs windows of text, each of [Model.Span] tokens or fewer, and visits
-// each in order with a site's vector at every token. It holds only a few windows
+// each in order with a site's vector at every token past the [Model.Sink].
+// It holds only a few windows
 // at a time.
 func (m *Model) Stream(ctx context.Context, site Site, windows iter.Seq[[]int32], visit func(window []int32, vectors *Tensor)) error {
 	if err := m.CheckSite(site); err != nil {
@@ -19,7 +20,9 @@ func (m *Model) Stream(ctx context.Context, site Site, windows iter.Seq[[]int32]
 			return err
 		}
 		for i, window := range group {
-			visit(window, recording[site][i])
+			if sunk := m.Sink() - len(m.start); len(window) > sunk {
+				visit(window[sunk:], recording[site][i].Slice(sunk, len(window)))
+			}
 		}
 	}
 	return nil

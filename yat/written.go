@@ -3,7 +3,6 @@ package yat
 import (
 	"encoding/json"
 	"slices"
-	"strings"
 )
 
 // Written is all that has been taught to a model beside its own weights.
@@ -20,11 +19,7 @@ type Placed struct {
 	Memory
 }
 
-const (
-	recordsAttachment = "memories"
-	// An attachment that lasts until an edit waits under this prefix while the model has written memories.
-	suspended = "suspended:"
-)
+const recordsAttachment = "memories"
 
 // Written returns what the model has been taught.
 func (m *Model) Written() Written {
@@ -40,10 +35,8 @@ func (m *Model) Written() Written {
 }
 
 // WithWritten returns the model with w in place of all that it has been taught.
-// Its own weights don't change, so training state is only set aside, and comes
-// back when nothing written is left.
 func (m *Model) WithWritten(w Written) (*Model, error) {
-	weights := m.weightsWithout(func(memory Memory) bool { return memory.Written })
+	weights := m.without(func(memory Memory) bool { return memory.Written }).Weights()
 	for _, placed := range w.Memories {
 		if err := m.CheckLayer(placed.Layer); err != nil {
 			return nil, err
@@ -56,24 +49,26 @@ func (m *Model) WithWritten(w Written) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	for name, attachment := range m.attachments {
-		if name = strings.TrimPrefix(name, suspended); attachment.UntilEdit {
-			if len(w.Memories) > 0 {
-				name = suspended + name
-			}
-			edited = edited.WithAttachment(name, &attachment)
-		}
-	}
 	if w.Records == nil {
 		return edited.WithAttachment(recordsAttachment, nil), nil
 	}
 	return edited.WithAttachment(recordsAttachment, &Attachment{JSON: w.Records}), nil
 }
 
-func (m *Model) weightsWithout(unwanted func(Memory) bool) Weights {
-	weights := m.Weights()
-	for i := range weights.Blocks {
-		weights.Blocks[i].Memories = slices.DeleteFunc(weights.Blocks[i].Memories, unwanted)
+// Unspliced returns the model without its autoencoders, which are there for a run and not to be kept.
+func (m *Model) Unspliced() *Model {
+	return m.without(func(memory Memory) bool { return memory.Replaces })
+}
+
+func (m *Model) bare() *Model { return m.without(func(Memory) bool { return true }) }
+
+// without drops some of the memories that were added to the model.
+func (m *Model) without(unwanted func(Memory) bool) *Model {
+	lesser := *m
+	lesser.weights = m.weights.Clone()
+	for i := range lesser.weights.Blocks {
+		block := &lesser.weights.Blocks[i]
+		block.Memories = append(block.Memories[:1], slices.DeleteFunc(block.Memories[1:], unwanted)...)
 	}
-	return weights
+	return &lesser
 }

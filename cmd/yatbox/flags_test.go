@@ -26,7 +26,7 @@ func TestAPatchAppliesWhetherOrNotItWasMadeWithTheSAE(t *testing.T) {
 	want := Must(spliced.WithUpdates(update)).Fingerprint()
 	for _, base := range []*yat.Model{plain, spliced} {
 		path := filepath.Join(t.TempDir(), "patch")
-		if err := (yat.Patch{Base: base.Fingerprint(), Updates: []yat.Update{update}}).Save(path); err != nil {
+		if err := yat.NewPatch(base, []yat.Update{update}, yat.Written{}).Save(path); err != nil {
 			t.Fatal(err)
 		}
 		if Must(withParts(plain, []string{path}, []string{folder})).Fingerprint() != want {

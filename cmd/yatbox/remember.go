@@ -31,11 +31,7 @@ func (f *taughtFlags) save(before, after *yat.Model) error {
 	if !f.asPatch() {
 		return after.Save(f.Out)
 	}
-	patch, err := yat.NewPatch(before, nil, after.Written())
-	if err != nil {
-		return err
-	}
-	return patch.Save(f.Out)
+	return yat.NewPatch(before, nil, after.Written()).Save(f.Out)
 }
 
 type rememberCommand struct {

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"maps"
 	"math/bits"
 	"slices"
 
@@ -18,9 +19,8 @@ type batch struct {
 	index          []int // each row's place in its pass
 	height, length int
 	past           int // the padded length of the rows' pasts
-	// frame is the inputs that every layer shares.
-	frame []device.Array
-	tape  *tape // nil unless a backward pass follows
+	frame          frame
+	tape           *tape // nil unless a backward pass follows
 }
 
 // running is how many of a row's tokens are run.
@@ -77,7 +77,7 @@ func (m Model) each(ctx context.Context, batches []*batch, work func(*batch) err
 	return m.Device.Each(ctx, len(batches), func(i int) error {
 		b := batches[i]
 		b.uploadFrame()
-		defer device.Release(b.frame...)
+		defer b.frame.release()
 		return work(b)
 	})
 }
@@ -93,17 +93,36 @@ func (b *batch) uploadFrame() {
 	if b.past == 0 {
 		positions = positions[:b.length] // Every row's are the same.
 	}
-	b.frame = append(b.placed(positions, b.length), device.Upload(b.Device, last, b.height, 1))
+	b.frame = b.newFrame(positions, last, b.length)
 }
 
-// placed uploads the positions of rows of one length, and their rotary turns if the model has any.
-func (m Model) placed(positions []int32, length int) []device.Array {
+// A frame is the inputs that layers share.
+type frame struct {
+	positions, last device.Array
+	cosSin          map[nn.Rotary]device.Array
+}
+
+// newFrame uploads the positions of rows of one length, and each row's last index.
+func (m Model) newFrame(positions, last []int32, length int) frame {
 	rows := len(positions) / length
-	arrays := []device.Array{device.Upload(m.Device, positions, rows, length)}
-	if rotary := m.Config.Rotary; rotary.Width > 0 {
-		arrays = append(arrays, device.Upload(m.Device, rotary.Turns(positions), rows, length, rotary.Width))
+	f := frame{device.Upload(m.Device, positions, rows, length), device.Upload(m.Device, last, len(last), 1), map[nn.Rotary]device.Array{}}
+	for _, block := range m.Blocks {
+		if _, done := f.cosSin[block.Rotary]; !done && block.Rotary.Width > 0 {
+			f.cosSin[block.Rotary] = device.Upload(m.Device, block.Rotary.CosSin(positions), rows, length, block.Rotary.Width)
+		}
 	}
-	return arrays
+	return f
+}
+
+func (f frame) inputs(rotary nn.Rotary) []device.Array {
+	if rotary.Width == 0 {
+		return []device.Array{f.positions, f.last}
+	}
+	return []device.Array{f.positions, f.cosSin[rotary], f.last}
+}
+
+func (f frame) release() {
+	device.Release(append(slices.Collect(maps.Values(f.cosSin)), f.positions, f.last)...)
 }
 
 // embed returns the stream entering the first layer that runs, [B, T, D]. Looking

@@ -7,6 +7,7 @@ import (
 	"github.com/gomlx/gomlx/core/graph"
 
 	"github.com/yatbox/yatbox/internal/device"
+	"github.com/yatbox/yatbox/internal/ops"
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
@@ -72,6 +73,6 @@ func (q *queue) next() (node *graph.Node) {
 	return node
 }
 
-func (q *queue) stretch() nn.Stretch {
-	return nn.Stretch{Keys: q.next(), Values: q.next(), Positions: q.next()}
+func (q *queue) kv() ops.KV {
+	return ops.KV{Keys: q.next(), Values: q.next(), Positions: q.next()}
 }

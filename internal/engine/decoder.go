@@ -23,7 +23,7 @@ type Decoder struct {
 	head   []*call
 	next   []int32 // each row's next position
 
-	recent, settled         ledger
+	recent, settled         cachePositions
 	inRecent, inSettled     int // places used
 	most                    int // places that the whole generation needs
 	empty, settledPositions device.Array
@@ -32,7 +32,7 @@ type Decoder struct {
 type cachedLayer struct {
 	program         layerProgram
 	call            *call // the weights and the edits
-	shelf           shelf
+	cache           cache
 	settled, recent []device.Array // keys and values; recent is nil while it is empty
 }
 
@@ -52,8 +52,8 @@ func (m Model) Decode(ctx context.Context, rows []nn.Row, steps int) (*Decoder, 
 	if !m.wide() && longest <= shortPrompt && d.most <= shortText {
 		read, places = d.feed, d.most
 	}
-	d.recent = d.newLedger(places)
-	empty := d.newShelf(places)
+	d.recent = d.newPositions(places)
+	empty := d.newCache(places)
 	d.empty = m.Device.Share(empty.keysAndValues[0], empty.shape...)
 	for layer := range m.Blocks {
 		p, c := d.layerCall(layer, false)
@@ -104,7 +104,7 @@ func (d *Decoder) prefill(ctx context.Context, longest int) (*nn.Tensor, error) 
 	for i, row := range d.rows {
 		past := recording.Past(i, len(row.Tokens))
 		for layer, l := range d.layers {
-			l.shelf.put(i, past, layer)
+			l.cache.put(i, past, layer)
 		}
 		d.settled.count(i, past.Length)
 		d.next[i] = int32(past.Length)
@@ -125,14 +125,14 @@ func (d *Decoder) makeRoom(places int) {
 		return
 	}
 	places = min(padded(max(places, least), 1), d.most)
-	grown := d.newLedger(places)
+	grown := d.newPositions(places)
 	for i, row := range d.settled {
 		copy(grown[i], row)
 	}
 	d.settled = grown
 	for i, l := range d.layers {
-		if d.layers[i].shelf = d.newShelf(places); d.inSettled > 0 {
-			d.layers[i].shelf.lay(0, l.shelf, d.inSettled)
+		if d.layers[i].cache = d.newCache(places); d.inSettled > 0 {
+			d.layers[i].cache.lay(0, l.cache, d.inSettled)
 		}
 	}
 }
@@ -142,7 +142,7 @@ func (d *Decoder) publish(used int) {
 	d.inSettled, d.settledPositions = used, d.settled.upload(d.Device)
 	for i := range d.layers {
 		l := &d.layers[i]
-		l.settled, l.program.past = l.shelf.share(d.Device), true
+		l.settled, l.program.past = l.cache.share(d.Device), true
 	}
 }
 
@@ -155,13 +155,13 @@ func (d *Decoder) settle() error {
 		if l.recent = nil; err != nil {
 			return err
 		}
-		l.shelf.lay(d.inSettled, shelf{recent[0].Shape(), [2][]float32{recent[0].Values(), recent[1].Values()}}, d.inRecent)
+		l.cache.lay(d.inSettled, cache{recent[0].Shape(), [2][]float32{recent[0].Values(), recent[1].Values()}}, d.inRecent)
 	}
 	for i, row := range d.recent {
 		copy(d.settled[i][d.inSettled:], row)
 	}
 	d.publish(d.inSettled + d.inRecent)
-	d.recent, d.inRecent = d.newLedger(d.inRecent), 0
+	d.recent, d.inRecent = d.newPositions(d.inRecent), 0
 	return nil
 }
 
@@ -194,13 +194,13 @@ func (d *Decoder) step(ctx context.Context, tokens []int32) (x device.Array, err
 	})
 	place[d.inRecent] = 1
 	d.inRecent++
-	frame := d.placed(positions, 1)
+	frame := d.newFrame(positions, make([]int32, 1), 1)
 	marks := []device.Array{d.recent.upload(d.Device), device.Upload(d.Device, place, 1, 1, places, 1)}
-	defer device.Release(slices.Concat(frame, marks)...)
-	frame = append(frame, frame[0]) // Nothing is narrowed, so any array can stand for the last indices.
+	defer frame.release()
+	defer device.Release(marks...)
 
 	for i := range d.layers {
-		l, inputs := &d.layers[i], slices.Clone(frame)
+		l, inputs := &d.layers[i], frame.inputs(d.Blocks[i].Rotary)
 		if l.program.past {
 			inputs = append(inputs, l.settled[0], l.settled[1], d.settledPositions)
 		}

@@ -35,9 +35,9 @@ func sitesIn(layer int, sites []nn.Site) (set siteSet) {
 // A layerProgram is one layer with its edits. Weights are inputs, so it serves every layer.
 //
 // Its inputs are the weights, a scale and a shift for each edited site, the
-// positions and their turns, each row's last index, any past and any recent
-// stretch, and the stream. Its outputs are the stream, the tapped sites, any taped
-// products, and the recent stretch with the new token in it.
+// positions and their cosines and sines, each row's last index, any past and any recent
+// cache, and the stream. Its outputs are the stream, the tapped sites, any taped
+// products, and the recent cache with the new token in it.
 type layerProgram struct {
 	nn.Layout
 	edited, tapped siteSet
@@ -98,8 +98,8 @@ func (p layerProgram) forward(inputs []*Node, back *backwardProgram) (*builtLaye
 		return h
 	}
 	f.Frozen, f.ShowPattern, f.Positions = back != nil && back.frozen, (p.edited | p.tapped).has(nn.Pattern), in.next()
-	if p.Rotary.Width > 0 {
-		f.Turns = in.next()
+	if p.Spec.Rotary.Width > 0 {
+		f.CosSin = in.next()
 	}
 	if l.last = in.next(); p.narrow {
 		f.Last = l.last
@@ -120,17 +120,17 @@ func (p layerProgram) forward(inputs []*Node, back *backwardProgram) (*builtLaye
 }
 
 // recall puts the past before a layer's own keys and values. In a generation those
-// go into a free place of the recent stretch, which the input after it marks with a 1.
-func (p layerProgram) recall(in *queue, l *builtLayer) func(nn.Stretch) []nn.Stretch {
-	var past []nn.Stretch
+// go into a free place of the recent cache, which the input after it marks with a 1.
+func (p layerProgram) recall(in *queue, l *builtLayer) func(ops.KV) []ops.KV {
+	var past []ops.KV
 	if p.past {
-		past = append(past, in.stretch())
+		past = append(past, in.kv())
 	}
 	if !p.recent {
-		return func(own nn.Stretch) []nn.Stretch { return append(past, own) }
+		return func(own ops.KV) []ops.KV { return append(past, own) }
 	}
-	recent, place := in.stretch(), in.next()
-	return func(own nn.Stretch) []nn.Stretch {
+	recent, place := in.kv(), in.next()
+	return func(own ops.KV) []ops.KV {
 		recent.Keys, recent.Values = Add(recent.Keys, Mul(own.Keys, place)), Add(recent.Values, Mul(own.Values, place))
 		l.recent = []*Node{recent.Keys, recent.Values}
 		return append(past, recent)

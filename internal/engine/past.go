@@ -12,19 +12,19 @@ import (
 // never is the position of an empty place, which no query has reached.
 const never = math.MaxInt32
 
-// A shelf is one layer's keys and values on the host, each [B, G, S, E].
-type shelf struct {
+// A cache is one layer's keys and values on the host, each [B, G, S, E].
+type cache struct {
 	shape         []int
 	keysAndValues [2][]float32
 }
 
-func (b *batch) newShelf(places int) shelf {
+func (b *batch) newCache(places int) cache {
 	size := b.height * b.Config.KVHeads() * places * b.Config.HeadWidth()
-	return shelf{[]int{b.height, b.Config.KVHeads(), places, b.Config.HeadWidth()}, [2][]float32{memory.Floats(size), memory.Floats(size)}}
+	return cache{[]int{b.height, b.Config.KVHeads(), places, b.Config.HeadWidth()}, [2][]float32{memory.Floats(size), memory.Floats(size)}}
 }
 
 // put lays a layer of a row's past in its first places.
-func (s shelf) put(row int, past *nn.Past, layer int) {
+func (s cache) put(row int, past *nn.Past, layer int) {
 	groups, places, width := s.shape[1], s.shape[2], s.shape[3]
 	for i, recorded := range []*nn.Tensor{past.Keys[layer], past.Values[layer]} {
 		for position := range past.Length {
@@ -36,7 +36,7 @@ func (s shelf) put(row int, past *nn.Past, layer int) {
 }
 
 // lay copies the first count places of other into s, from a place on.
-func (s shelf) lay(from int, other shelf, count int) {
+func (s cache) lay(from int, other cache, count int) {
 	width := s.shape[3]
 	for i, values := range other.keysAndValues {
 		for head := range s.shape[0] * s.shape[1] {
@@ -45,15 +45,15 @@ func (s shelf) lay(from int, other shelf, count int) {
 	}
 }
 
-func (s shelf) share(d *device.Device) []device.Array {
+func (s cache) share(d *device.Device) []device.Array {
 	return []device.Array{d.Share(s.keysAndValues[0], s.shape...), d.Share(s.keysAndValues[1], s.shape...)}
 }
 
-// A ledger is the position of the token in each place of a shelf, [B, S].
-type ledger [][]int32
+// cachePositions is the position of the token in each place of a cache, [B, S].
+type cachePositions [][]int32
 
-func (b *batch) newLedger(places int) ledger {
-	l := make(ledger, b.height)
+func (b *batch) newPositions(places int) cachePositions {
+	l := make(cachePositions, b.height)
 	for i := range l {
 		l[i] = slices.Repeat([]int32{never}, places)
 	}
@@ -61,13 +61,13 @@ func (b *batch) newLedger(places int) ledger {
 }
 
 // count enters a row's first tokens, in order.
-func (l ledger) count(row, tokens int) {
+func (l cachePositions) count(row, tokens int) {
 	for position := range tokens {
 		l[row][position] = int32(position)
 	}
 }
 
-func (l ledger) upload(d *device.Device) device.Array {
+func (l cachePositions) upload(d *device.Device) device.Array {
 	return device.Upload(d, slices.Concat(l...), len(l), len(l[0]))
 }
 
@@ -75,9 +75,9 @@ func (l ledger) upload(d *device.Device) device.Array {
 func (b *batch) frameCall(layer int, narrow bool) (layerProgram, *call) {
 	p, c := b.layerCall(layer, narrow)
 	p.taped = b.tape.holds(layer) && b.tape.products
-	c.borrow(b.frame...)
+	c.borrow(b.frame.inputs(p.Spec.Rotary)...)
 	if p.past {
-		past, positions := b.newShelf(b.past), b.newLedger(b.past)
+		past, positions := b.newCache(b.past), b.newPositions(b.past)
 		for i, row := range b.rows {
 			if row.First() > 0 {
 				past.put(i, row.Past, layer)

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/hf/hub"
 	"github.com/yatbox/yatbox/internal/memory"
 	"github.com/yatbox/yatbox/yat/nn"
 )
@@ -69,4 +70,15 @@ func Load(ctx context.Context, dir string) (weights *nn.Weights, tokenizer data.
 		weights.Config.Vocabulary = 0
 	}
 	return weights, tokenizer, nil
+}
+
+// NameIn returns the name on the Hub that a folder's config gives its model, if any.
+func NameIn(dir string) string {
+	var config struct {
+		Name string `json:"_name_or_path"`
+	}
+	if data.ReadJSON(filepath.Join(dir, "config.json"), &config) != nil || !hub.ValidName(config.Name) {
+		return ""
+	}
+	return config.Name
 }

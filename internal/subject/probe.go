@@ -7,6 +7,7 @@ import (
 
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // A Prober runs cues again and again with a site shifted at their subjects. A shift
@@ -20,6 +21,9 @@ type Prober struct {
 // NewProber returns a prober for one site. It keeps what it has run, so use one for each batch of subjects.
 func NewProber(model *yat.Model, site yat.Site) *Prober {
 	// What the FFN adds to the stream may as well be added as the next layer starts.
+	if site.Kind == nn.RawFFN && model.Weights().Blocks[site.Layer].Plain() {
+		site.Kind = yat.FFNOutput
+	}
 	if (site.Kind == yat.FFNOutput || site.Kind == yat.Residual) && site.Layer < model.LastLayer() {
 		site = yat.Input.At(site.Layer + 1)
 	}

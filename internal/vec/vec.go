@@ -38,6 +38,13 @@ func AddScaled(into []float32, scale float64, x []float32) {
 // Scale multiplies x in place.
 func Scale(x []float32, scale float64) { blas32.Scal(float32(scale), vector(x)) }
 
+// Scaled returns scale·x.
+func Scaled(x []float32, scale float64) []float32 {
+	scaled := slices.Clone(x)
+	Scale(scaled, scale)
+	return scaled
+}
+
 // Centred returns x less its mean.
 func Centred(x []float32) []float32 {
 	mean, centred := float32(Mean(x)), make([]float32, len(x))
@@ -102,6 +109,13 @@ func Times(a, b []float32) []float32 {
 		product[i] = a[i] * b[i]
 	}
 	return product
+}
+
+// Plus returns a + b.
+func Plus(a, b []float32) []float32 {
+	sum := slices.Clone(a)
+	AddScaled(sum, 1, b)
+	return sum
 }
 
 // Minus returns a − b.

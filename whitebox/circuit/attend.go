@@ -7,66 +7,38 @@ import (
 
 	"gonum.org/v1/gonum/blas/gonum"
 
-	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 )
 
 var blas gonum.Implementation
 
-// attend adds a layer's attention, its pattern frozen, to each strand of the stream.
-func (c *carrier) attend(layer int, stream bundle) error {
-	block, config := c.Blocks[layer], c.Config
-	scales := make([]float64, len(c.tokens))
-	for position := range scales {
-		scales[position] = 1 / block.AttentionNorm.Divisor(c.at(yat.Input.At(layer), position))
+// Attention, its pattern frozen, is linear in each strand.
+func (c *carrier) Attention(x bundle) bundle {
+	block := c.Blocks[c.layer]
+	from, to := c.Config.ValueColumns()
+	heads := x.with(c.times(x.vectors(), block.QKV.Weight, yat.Product{From: from, To: to}))
+	if bias := block.QKV.Bias; bias != nil {
+		heads.biased(bias.Slice(from, to))
 	}
-	var rows, normed [][]float32
-	for _, s := range stream {
-		for i, vector := range s.vectors {
-			x := block.AttentionNorm.Linear(vector)
-			if vec.Scale(x, scales[s.from+i]); s.source == constants {
-				addBias(x, 1, block.AttentionNorm.Bias)
-			}
-			rows, normed = append(rows, vector), append(normed, x)
-		}
+	for i, s := range heads {
+		heads[i].vectors = c.mixture(s.from, s.vectors)
 	}
-	from, to := config.ValueColumns()
-	values, err := product(c.model, normed, block.QKV.Weight, from, to)
-	if err != nil {
-		return err
-	}
-	heads := make(bundle, len(stream))
-	var mixed [][]float32
-	for i, s := range stream {
-		own := values[len(mixed):][:len(s.vectors)]
-		if bias := block.QKV.Bias; s.source == constants && bias != nil {
-			for _, value := range own {
-				vec.AddScaled(value, 1, bias.Values()[from:to])
-			}
-		}
-		heads[i] = strand{s.source, s.from, c.mixture(layer, s.from, own)}
-		mixed = append(mixed, heads[i].vectors...)
-	}
-	if err := c.creditHeads(layer, heads); err != nil {
-		return err
-	}
-	outputs, err := product(c.model, mixed, block.Mix.Weight, 0, config.Width)
-	if err != nil {
-		return err
-	}
-	for i, output := range outputs {
-		vec.AddScaled(rows[i], 1, output)
-	}
-	for _, vector := range stream[1].vectors {
-		addBias(vector, 1, block.Mix.Bias)
-	}
-	return nil
+	c.creditHeads(heads)
+	return heads.with(c.times(heads.vectors(), block.Mix.Weight, yat.Product{})).biased(block.Mix.Bias)
+}
+
+// with returns a bundle of the same strands, and these vectors in order.
+func (b bundle) with(vectors [][]float32) bundle {
+	return b.mapped(func(int, []float32) (next []float32) {
+		next, vectors = vectors[0], vectors[1:]
+		return next
+	})
 }
 
 // mixture returns the heads, side by side, for values at the positions from one on.
-func (c *carrier) mixture(layer, from int, values [][]float32) [][]float32 {
+func (c *carrier) mixture(from int, values [][]float32) [][]float32 {
 	heads, width, length := c.Config.Heads, c.Config.HeadWidth(), len(c.tokens)
-	pattern, mixed := c.Values[yat.Pattern.At(layer)][0].Values(), yat.Filled(0, len(values), heads*width)
+	pattern, mixed := c.Values[yat.Pattern.At(c.layer)][0].Values(), yat.Filled(0, len(values), heads*width)
 	for query := range values {
 		for head := range heads {
 			weights, into := pattern[((from+query)*heads+head)*length+from:], mixed.Row(query)[head*width:]
@@ -75,35 +47,24 @@ func (c *carrier) mixture(layer, from int, values [][]float32) [][]float32 {
 			}
 		}
 	}
-	return rowsOf(mixed, 0, heads*width)
+	return mixed.AllRows()
 }
 
-// creditHeads notes, on the edges into every later target, what each head of a layer delivers.
-func (c *carrier) creditHeads(layer int, heads bundle) error {
-	var readers []*reader
-	var directions [][]float32
-	for node := range c.nodes {
-		if r := c.readers[node]; r != nil && layer < r.attended {
-			readers, directions = append(readers, r), append(directions, r.Direction)
-		}
+// creditHeads notes, on the edges into every later target, what each head delivers.
+func (c *carrier) creditHeads(heads bundle) {
+	listening, width := c.readers.listening[c.layer], c.Config.HeadWidth()
+	directions := make([][]float32, len(listening))
+	for i, l := range listening {
+		directions[i] = l.direction
 	}
-	wanted, err := innerProducts(c.model, directions, c.Blocks[layer].Mix.Weight)
-	if err != nil {
-		return err
-	}
-	width := c.Config.HeadWidth()
-	for i, r := range readers {
+	for i, wanted := range c.times(directions, c.Blocks[c.layer].Mix.Weight, yat.Product{Transposed: true}) {
+		node := listening[i].node
 		for _, s := range heads[2:] {
-			if s.from > r.position {
-				continue
-			}
-			edge, delivered := &c.edges[r.node][s.source], s.vectors[r.position-s.from]
-			for head := range c.Config.Heads {
-				edge.credit(Carrier{layer, head, float64(blas.Sdot(width, wanted[i][head*width:], 1, delivered[head*width:], 1))})
+			for head, at := 0, c.nodes[node].Position-s.from; at >= 0 && head < c.Config.Heads; head++ {
+				c.edges[node][s.source].credit(Carrier{c.layer, head, float64(blas.Sdot(width, wanted[head*width:], 1, s.vectors[at][head*width:], 1))})
 			}
 		}
 	}
-	return nil
 }
 
 func (e *Edge) credit(c Carrier) {

@@ -14,119 +14,77 @@ import (
 // wrote is kept apart. That costs less than a walk down from each target: most
 // nodes are at the last position, and what is written there can spread to no other.
 
+// Sources that are not nodes. They are the first strands of every bundle.
+const (
+	others    = -2 // the slots that the graph leaves out, and autoencoders' errors
+	constants = -1 // the biases and the sink
+)
+
 // A strand is one source's part of a site, at each position from its own on.
 type strand struct {
-	source  int // a node's index, or one of those below
+	source  int // a node's index, or one of those above
 	from    int
 	vectors [][]float32
 }
 
-// Sources that are not nodes.
-const (
-	others    = -1 // the slots that the graph leaves out, and autoencoders' errors
-	constants = -2 // the biases and the start token
-)
-
-// A bundle is strands that sum to a site. The first two are the others and the constants.
+// A bundle is strands that sum to a site.
 type bundle []strand
 
-// A reader is a target, as a function of the site that it reads.
-type reader struct {
-	node     int
-	position int
-	nn.Affine
-	// Attention in the layers below this one comes between it and its sources.
-	attended int
+// mapped returns a bundle of the same strands, with each vector passed through a function.
+func (b bundle) mapped(through func(position int, vector []float32) []float32) bundle {
+	mapped := slices.Clone(b)
+	for i, s := range b {
+		mapped[i].vectors = make([][]float32, len(s.vectors))
+		for j, vector := range s.vectors {
+			mapped[i].vectors[j] = through(s.from+j, vector)
+		}
+	}
+	return mapped
 }
 
+func (b bundle) vectors() (all [][]float32) {
+	for _, s := range b {
+		all = append(all, s.vectors...)
+	}
+	return all
+}
+
+// A carrier is a layer's [nn.Steps] on bundles.
 type carrier struct {
 	*promptRun
+	ctx     context.Context
+	layer   int
 	nodes   []GraphNode
+	readers *readers
 	edges   [][]Edge // by target, and then by source
-	readers map[int]*reader
-	// inputs has what each autoencoder reads, by its layer and its first slot.
-	inputs map[[2]int]*yat.Tensor
+	err     error
 }
 
 // carry returns the edges into each node from each, and fills in the nodes' remainders.
 func carry(ctx context.Context, run *promptRun, nodes []GraphNode) ([][]Edge, error) {
-	c := &carrier{promptRun: run, nodes: nodes, edges: make([][]Edge, len(nodes)), readers: map[int]*reader{}}
-	if err := c.findReaders(ctx); err != nil {
-		return nil, err
+	c := &carrier{promptRun: run, ctx: ctx, nodes: nodes, readers: readersOf(run, nodes), edges: make([][]Edge, len(nodes))}
+	stream := c.newBundle()
+	for position := range run.start {
+		copy(c.unlisted(stream, position), c.at(yat.Input.At(0), position))
 	}
-	stream := c.embeddings()
-	for layer := range c.layers() {
-		var err error
-		if stream, err = c.block(layer, stream); cmp.Or(err, ctx.Err()) != nil {
-			return nil, cmp.Or(err, ctx.Err())
+	for i, n := range nodes {
+		if n.Kind == EmbeddingNode {
+			stream = append(stream, c.wrote(i, c.at(yat.Input.At(0), n.Position)))
+		} else {
+			c.edges[i] = make([]Edge, len(nodes))
 		}
+	}
+	for ; c.layer < c.layers() && c.err == nil; c.layer++ {
+		stream = nn.Wire(c.Blocks[c.layer], c, stream)
 	}
 	if run.answer != nil {
-		c.read(c.readers[0], stream)
+		c.read(0, stream)
 	}
-	return c.edges, nil
-}
-
-func (c *carrier) findReaders(ctx context.Context) (err error) {
-	if c.inputs, err = c.autoencoderInputs(ctx); err != nil {
-		return err
-	}
-	for i, n := range c.nodes {
-		if n.Kind == EmbeddingNode {
-			continue
-		}
-		r := &reader{node: i, position: n.Position, attended: n.Layer + 1}
-		c.readers[i], c.edges[i] = r, make([]Edge, len(c.nodes))
-		if n.Kind == LogitNode {
-			r.Affine = c.FinalNorm.Through(nn.Affine{Direction: c.readout()}, c.final)
-			continue
-		}
-		block, stream := c.Blocks[n.Layer], c.Config.FFNStream()
-		which, index := c.memoryOf(n.Node)
-		if memory := block.Memories[which]; memory.Autoencoder() {
-			r.Affine = memory.Frozen(index, c.inputs[[2]int{n.Layer, n.Slot - index}].Row(n.Position), n.Activation)
-			if memory.Reads == yat.FFNOutput {
-				r.attended = 0
-			}
-		} else {
-			slot := memory.Frozen(index, c.at(yat.FFNInput.At(n.Layer), n.Position), n.Activation)
-			if r.Affine = block.FFNNorm.Through(slot, c.at(stream.At(n.Layer), n.Position)); stream == yat.Input {
-				r.attended--
-			}
-		}
-	}
-	return nil
-}
-
-// autoencoderInputs runs each autoencoder's layer without it, since a site is recorded as rebuilt.
-func (c *carrier) autoencoderInputs(ctx context.Context) (map[[2]int]*yat.Tensor, error) {
-	inputs := map[[2]int]*yat.Tensor{}
-	for layer, block := range c.Blocks[:c.layers()] {
-		first := 0
-		for i, memory := range block.Memories {
-			if first += memory.Slots(); !memory.Autoencoder() {
-				continue
-			}
-			weights, site := c.model.Weights(), memory.Reads.At(layer)
-			later := slices.DeleteFunc(slices.Clone(block.Memories[i:]), func(m yat.Memory) bool { return m.Reads == memory.Reads })
-			weights.Blocks[layer].Memories = slices.Concat(block.Memories[:i], later)
-			without, err := c.model.WithWeights(weights)
-			if err != nil {
-				return nil, err
-			}
-			row := yat.Row{Tokens: c.tokens, Input: c.Values[yat.Input.At(layer)][0]}
-			recording, err := without.Run(ctx, yat.Pass{Rows: []yat.Row{row}, From: layer, Record: []yat.Site{site}})
-			if err != nil {
-				return nil, err
-			}
-			inputs[[2]int{layer, first - memory.Slots()}] = recording[site][0]
-		}
-	}
-	return inputs, nil
+	return c.edges, c.err
 }
 
 func (c *carrier) newStrand(source, from int) strand {
-	return strand{source, from, rowsOf(yat.Filled(0, len(c.tokens)-from, c.Config.Width), 0, c.Config.Width)}
+	return strand{source, from, yat.Filled(0, len(c.tokens)-from, c.Config.Width).AllRows()}
 }
 
 func (c *carrier) newBundle() bundle {
@@ -141,139 +99,128 @@ func (c *carrier) unlisted(b bundle, position int) []float32 {
 	return b[0].vectors[position]
 }
 
-// wrote adds a strand for a node that writes scale × vector.
-func (c *carrier) wrote(b bundle, node int, scale float64, vector []float32) bundle {
+func (c *carrier) wrote(node int, vector []float32) strand {
 	s := c.newStrand(node, c.nodes[node].Position)
-	vec.AddScaled(s.vectors[0], scale, vector)
-	return append(b, s)
+	copy(s.vectors[0], vector)
+	return s
 }
 
-func (c *carrier) embeddings() bundle {
-	b := c.newBundle()
-	for position := range c.start {
-		copy(c.unlisted(b, position), c.at(yat.Input.At(0), position))
+// times multiplies rows by a matrix. After an error it gives zeros, and the walk ends with its layer.
+func (c *carrier) times(rows [][]float32, matrix *yat.Tensor, how yat.Product) [][]float32 {
+	product, err := c.model.Multiply(c.ctx, rows, matrix, how)
+	if c.err = cmp.Or(c.err, err); err != nil {
+		return yat.Filled(0, len(rows), how.Width(matrix)).AllRows()
 	}
-	for i, n := range c.nodes {
-		if n.Kind == EmbeddingNode {
-			b = c.wrote(b, i, 1, c.at(yat.Input.At(0), n.Position))
+	return product
+}
+
+func (c *carrier) Site(_ nn.SiteKind, h bundle) bundle { return h }
+
+func (c *carrier) Add(a, b bundle) bundle {
+	sum := slices.Clone(a)
+	for _, s := range b {
+		i := slices.IndexFunc(a, func(own strand) bool { return own.source == s.source })
+		if i < 0 {
+			sum = append(sum, s)
+			continue
 		}
+		sum[i] = sum[i : i+1].mapped(func(position int, vector []float32) []float32 { return vec.Plus(vector, s.vectors[position-s.from]) })[0]
+	}
+	return sum
+}
+
+func (c *carrier) Norm(n nn.Norm, site nn.SiteKind, x bundle) bundle {
+	scales := make([]float64, len(c.tokens))
+	for position := range scales {
+		scales[position] = 1 / n.Divisor(c.at(site.At(c.layer), position))
+	}
+	normed := x.mapped(func(position int, vector []float32) []float32 {
+		vector = n.Linear(vector)
+		vec.Scale(vector, scales[position])
+		return vector
+	})
+	return normed.biased(n.Bias)
+}
+
+// biased adds a bias, which may be nil, to the constants.
+func (b bundle) biased(bias *yat.Tensor) bundle {
+	for i := 0; bias != nil && i < len(b[1].vectors); i++ {
+		vec.AddScaled(b[1].vectors[i], 1, bias.Values())
 	}
 	return b
 }
 
-// plus adds a bundle whose nodes are new.
-func (b bundle) plus(more bundle) bundle {
-	for i, s := range more[:2] {
-		for position, vector := range s.vectors {
-			vec.AddScaled(b[i].vectors[position], 1, vector)
-		}
-	}
-	return append(b, more[2:]...)
-}
-
-// block takes the stream through a layer.
-func (c *carrier) block(layer int, stream bundle) (_ bundle, err error) {
-	block, output := c.Blocks[layer], c.newBundle()
-	ffn := func() error {
-		for first, memory := range block.Reading(yat.FFNInput) {
-			written, err := c.memory(layer, first, memory, stream)
-			if err != nil {
-				return err
-			}
-			output = output.plus(written)
-		}
-		return nil
-	}
-	steps := []func() error{func() error { return c.attend(layer, stream) }, ffn}
-	if c.Config.FFNStream() == yat.Input {
-		slices.Reverse(steps)
-	}
-	for _, step := range steps {
-		if err := step(); err != nil {
-			return nil, err
-		}
-	}
-	for first, memory := range block.Reading(yat.FFNOutput) {
-		if output, err = c.memory(layer, first, memory, output); err != nil {
-			return nil, err
-		}
-	}
-	stream = stream.plus(output)
-	for first, memory := range block.Reading(yat.Residual) {
-		if stream, err = c.memory(layer, first, memory, stream); err != nil {
-			return nil, err
-		}
-		for node := range c.readers { // They now read the latents in place of all that came before.
-			clear(c.edges[node])
-		}
-	}
-	return stream, nil
-}
-
-// memory lets a memory's nodes read a site, and returns what the memory writes.
-func (c *carrier) memory(layer, first int, memory yat.Memory, site bundle) (bundle, error) {
-	fired := rowsOf(c.Values[yat.Slots.At(layer)][0], first, first+memory.Slots())
-	input, written, rest := c.inputs[[2]int{layer, first}], c.newBundle(), yat.Matrix(fired...)
-	restoring := func(position int) (scale, shift float64) {
-		if input == nil {
-			return 1, 0
-		}
-		return memory.Restoring(input.Row(position))
-	}
+// Memory lets a memory's nodes read x, and returns what the memory writes.
+func (c *carrier) Memory(m nn.Located, x bundle) bundle {
+	written, rest := c.newBundle(), yat.Matrix(c.fired(m)...)
 	for i, n := range c.nodes {
-		if index := n.Slot - first; n.Kind == SlotNode && n.Layer == layer && 0 <= index && index < memory.Slots() {
-			c.read(c.readers[i], site)
-			scale, _ := restoring(n.Position)
-			written, rest.Row(n.Position)[index] = c.wrote(written, i, scale*n.Activation, memory.Values.Row(index)), 0
+		if index := n.Slot - m.First; n.in(c.layer, m) {
+			c.read(i, x)
+			scale, _ := m.Restoring(c.readBy(c.layer, m, n.Position))
+			written, rest.Row(n.Position)[index] = append(written, c.wrote(i, vec.Scaled(m.Values.Row(index), scale*n.Activation))), 0
 		}
 	}
-	unlisted, err := product(c.model, rowsOf(rest, 0, memory.Slots()), memory.Values, 0, c.Config.Width)
-	if err != nil {
-		return nil, err
-	}
-	var decoded [][]float32
-	if memory.Decoder != nil {
-		if decoded, err = product(c.model, fired, memory.Decoder, 0, c.Config.Width); err != nil {
-			return nil, err
+	for position, vector := range c.times(rest.AllRows(), m.Values, yat.Product{}) {
+		scale, shift := m.Restoring(c.readBy(c.layer, m, position))
+		vec.AddScaled(c.unlisted(written, position), scale, vector)
+		if m.Bias != nil {
+			vec.AddScaled(written[1].vectors[position], scale, m.Bias.Values())
+		}
+		if m.Standardised && m.Decoder == nil {
+			vec.AddScaled(c.unlisted(written, position), shift, yat.Filled(1, len(vector)).Values())
 		}
 	}
-	for position := range c.tokens {
-		scale, shift := restoring(position)
-		into := c.unlisted(written, position)
-		vec.AddScaled(into, scale, unlisted[position])
-		addBias(written[1].vectors[position], scale, memory.Bias)
-		if decoded == nil {
-			vec.AddScaled(into, shift, yat.Filled(1, len(into)).Values())
-			continue
-		}
-		vec.AddScaled(into, 1, input.Row(position)) // The error: what was read, less what was decoded.
-		vec.AddScaled(into, -scale, decoded[position])
-		addBias(into, -scale, memory.Bias)
-	}
-	return written, nil
+	return written
 }
 
-func addBias(into []float32, scale float64, bias *yat.Tensor) {
-	if bias != nil {
-		vec.AddScaled(into, scale, bias.Values())
+// Replace also puts the error, which is h less what was decoded, with what no node wrote.
+func (c *carrier) Replace(m nn.Located, x, h bundle) bundle {
+	written := c.Memory(m, x)
+	if m.Decoder == nil {
+		return written
 	}
+	for _, s := range h {
+		for i, vector := range s.vectors {
+			vec.AddScaled(c.unlisted(written, s.from+i), 1, vector)
+		}
+	}
+	for position, decoded := range c.times(c.fired(m), m.Decoder, yat.Product{}) {
+		scale, _ := m.Restoring(c.readBy(c.layer, m, position))
+		if m.Bias != nil {
+			decoded = vec.Plus(decoded, m.Bias.Values())
+		}
+		vec.AddScaled(c.unlisted(written, position), -scale, decoded)
+	}
+	return written
+}
+
+func (c *carrier) fired(m nn.Located) [][]float32 {
+	return columns(c.Values[yat.Slots.At(c.layer)][0], m.First, m.First+m.Slots())
+}
+
+// columns returns each row of a matrix, from one column up to another.
+func columns(matrix *yat.Tensor, from, to int) [][]float32 {
+	rows := matrix.AllRows()
+	for i, row := range rows {
+		rows[i] = row[from:to]
+	}
+	return rows
 }
 
 // read settles a target's edges and remainder.
-func (c *carrier) read(r *reader, site bundle) {
-	n := &c.nodes[r.node]
-	n.Constant = r.At(site[1].vectors[r.position])
-	n.Remainder = n.Constant + vec.Dot(r.Direction, site[0].vectors[r.position])
+func (c *carrier) read(node int, site bundle) {
+	n, function := &c.nodes[node], c.readers.functions[node]
+	n.Constant = function.At(site[1].vectors[n.Position])
+	n.Remainder = n.Constant + vec.Dot(function.Direction, site[0].vectors[n.Position])
 	for _, s := range site[2:] {
-		if s.from > r.position {
+		if s.from > n.Position {
 			continue
 		}
-		edge := &c.edges[r.node][s.source]
-		edge.Weight = vec.Dot(r.Direction, s.vectors[r.position-s.from])
+		edge := &c.edges[node][s.source]
+		edge.Weight = vec.Dot(function.Direction, s.vectors[n.Position-s.from])
 		edge.Direct += edge.Weight // Each head has taken its part off.
-		if s.from < r.position {
+		if s.from < n.Position {
 			edge.Direct = 0
 		}
 	}
-	delete(c.readers, r.node)
 }

@@ -92,7 +92,7 @@ func Find(ctx context.Context, model *yat.Model, r FindRequest) (*Circuit, error
 	best, random := scored.best(model, slices.Max(sizes)), randomNodes(model, f, slices.Max(sizes), r.Seed)
 	c.Baseline, c.Nodes = scored.Baseline, best[:size]
 	c.Skipped = slices.Concat(train.skipped, test.skipped)
-	t, err := newTrial(test, scored.means, past, slices.Concat(best, random), steps)
+	t, err := newTrial(ctx, test, scored.means, past, slices.Concat(best, random), steps)
 	if err != nil {
 		return nil, err
 	}

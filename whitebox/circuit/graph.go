@@ -23,7 +23,7 @@ const (
 // A GraphRequest says what to explain. By default it is the logit of the prediction,
 // over the mean token's.
 type GraphRequest struct {
-	Prompt string `json:"prompt"`
+	whitebox.Query
 	// The token is given by its text or by its id.
 	Token   string `json:"token,omitempty"`
 	TokenID *int32 `json:"token_id,omitempty"`
@@ -64,7 +64,7 @@ type GraphNode struct {
 	Activation float64 `json:"activation"`
 	Mean       float64 `json:"mean"`
 	// Remainder is what comes from all else: other slots, small edges, an
-	// autoencoder's error, and Constant, which is the biases and the start token.
+	// autoencoder's error, and Constant, which is the biases and the sink.
 	Remainder float64 `json:"remainder"`
 	Constant  float64 `json:"constant"`
 	// Writes is the tokens that the slot's departure from its mean promotes directly.
@@ -140,9 +140,9 @@ func Graph(ctx context.Context, model *yat.Model, r GraphRequest) (*AttributionG
 	if err := cmp.Or(run.backward(ctx, method), beside.Wait()); err != nil {
 		return nil, err
 	}
-	g := &AttributionGraph{Prompt: r.Prompt, Tokens: tokensOf(model, run.tokens), Answer: run.answer, Method: method}
+	g := &AttributionGraph{Prompt: run.prompt, Tokens: tokensOf(model, run.tokens), Answer: run.answer, Method: method}
 	g.addNodes(run, nodes)
-	if err := g.addWrites(run); err != nil {
+	if err := g.addWrites(ctx, run); err != nil {
 		return nil, err
 	}
 	slots := g.Slots()
@@ -196,18 +196,17 @@ func (g *AttributionGraph) addNodes(run *promptRun, count int) {
 }
 
 // addWrites reads every slot's value through the exact lens, in one product.
-func (g *AttributionGraph) addWrites(run *promptRun) error {
+func (g *AttributionGraph) addWrites(ctx context.Context, run *promptRun) error {
 	var read []*GraphNode
 	var values [][]float32
 	for i := range g.Nodes {
 		if n := &g.Nodes[i]; n.Kind == SlotNode {
-			memory, index := run.memoryOf(n.Node)
-			value := run.FinalNorm.Linear(run.Blocks[n.Layer].Memories[memory].Values.Row(index))
+			value := run.FinalNorm.Linear(run.Blocks[n.Layer].Direction(n.Slot))
 			vec.Scale(value, math.Copysign(1, n.Activation-n.Mean))
 			read, values = append(read, n), append(values, value)
 		}
 	}
-	scores, err := innerProducts(run.model, values, run.Unembedding)
+	scores, err := run.model.Multiply(ctx, values, run.Unembedding, yat.Product{Transposed: true})
 	if err != nil {
 		return err
 	}

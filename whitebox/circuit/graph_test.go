@@ -70,7 +70,7 @@ func TestAGraphOfASlotSumsToIt(t *testing.T) {
 // give its own. Edges are carried up on the host, and relevance comes down by autodiff.
 func TestEdgesChainToRelevance(t *testing.T) {
 	eachModel(t, func(t *testing.T, model *yat.Model) {
-		if strings.HasSuffix(t.Name(), "crowded") {
+		if strings.HasSuffix(t.Name(), "crowded") || strings.HasSuffix(t.Name(), "spliced") {
 			return // Relevance also passes through an autoencoder's error, which is no node.
 		}
 		tolerance := 2e-4

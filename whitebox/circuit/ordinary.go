@@ -30,14 +30,15 @@ func OrdinaryMeans(ctx context.Context, model *yat.Model) (Means, error) {
 	return MeansOn(ctx, model, own)
 }
 
-// MeansOn measures each slot's mean on a text, the start token left out. Of a long
+// MeansOn measures each slot's mean on a text, the sink left out. Of a long
 // text it reads 16 windows, evenly spread.
 func MeansOn(ctx context.Context, model *yat.Model, text string) (Means, error) {
 	tokens, err := model.Tokenizer().Encode(text)
 	if err != nil {
 		return nil, err
 	}
-	if len(tokens) == 0 {
+	sunk := model.Sink() - len(model.Start())
+	if len(tokens) <= sunk {
 		return nil, errors.New("the text for the means is empty; give a few hundred words")
 	}
 	start, means := model.Start(), make(Means, model.Config().Layers)
@@ -47,7 +48,7 @@ func MeansOn(ctx context.Context, model *yat.Model, text string) (Means, error) 
 	windows, count := slices.Collect(slices.Chunk(tokens, model.TextWindow())), 0
 	for i := range min(len(windows), 16) {
 		windows[i] = windows[max(i, i*len(windows)/16)]
-		count += len(windows[i])
+		count += len(windows[i]) - sunk
 	}
 	for some := range slices.Chunk(windows[:min(len(windows), 16)], 4) {
 		pass := yat.Pass{Record: everyLayer(len(means), yat.Slots)}
@@ -60,7 +61,7 @@ func MeansOn(ctx context.Context, model *yat.Model, text string) (Means, error) 
 		}
 		for site, rows := range recording {
 			for _, row := range rows {
-				for position := len(start); position < row.Rows(); position++ {
+				for position := model.Sink(); position < row.Rows(); position++ {
 					vec.AddScaled(means[site.Layer], 1/float64(count), row.Row(position))
 				}
 			}

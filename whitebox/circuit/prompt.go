@@ -10,6 +10,7 @@ import (
 	"github.com/yatbox/yatbox/internal/bounds"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // A promptRun is the prompt of a graph, run forward and back from its target.
@@ -17,9 +18,10 @@ type promptRun struct {
 	model *yat.Model
 	yat.Weights
 	*yat.Derivatives
+	prompt string
 	means  Means
 	tokens []int32 // up to the target's position
-	start  int     // how many go before the text
+	start  int     // the model's sink
 	target Node
 	// For a logit. The answer's id is −1 until the prediction is known.
 	answer    *Answer
@@ -29,14 +31,18 @@ type promptRun struct {
 }
 
 func (r GraphRequest) newRun(model *yat.Model) (*promptRun, error) {
-	tokens, err := model.Encode(r.Prompt)
+	row, seen, err := r.Row(model)
 	if err != nil {
 		return nil, err
 	}
-	run := &promptRun{model: model, Weights: model.Weights(), tokens: tokens, start: len(model.Start())}
+	if len(row.Edits) > 0 {
+		return nil, errors.New("a graph takes no edits; make them in the model")
+	}
+	tokens := row.Tokens
+	run := &promptRun{prompt: seen.Text, model: model, Weights: model.Weights(), tokens: tokens, start: model.Sink()}
 	run.meanToken = sync.OnceValue(run.Unembedding.MeanRow)
-	if most := min(MaxGraphTokens, model.Config().Context) - run.start; len(tokens) == run.start || len(tokens)-run.start > most {
-		return nil, fmt.Errorf("the prompt is %d tokens; a graph takes from 1 to %d", len(tokens)-run.start, most)
+	if start, most := len(model.Start()), min(MaxGraphTokens, model.Config().Context); len(tokens) <= run.start || len(tokens) > most || seen.Dropped > 0 {
+		return nil, fmt.Errorf("the prompt is %d tokens; a graph takes from %d to %d", seen.Dropped+len(tokens)-start, run.start+1-start, most-start)
 	}
 	token, tokenErr := chosenToken(model, r.Token, r.TokenID)
 	versus, versusErr := chosenToken(model, r.Versus, r.VersusID)
@@ -88,15 +94,13 @@ func (r *promptRun) activation(n Node) float64 {
 	return float64(r.at(yat.Slots.At(n.Layer), n.Position)[n.Slot])
 }
 
-// memoryOf locates a node, which exists, among its layer's memories.
-func (r *promptRun) memoryOf(n Node) (memory, index int) {
-	memory, index, _ = r.model.Locate(n.Layer, n.Slot)
-	return memory, index
+func (r *promptRun) readBy(layer int, m nn.Located, position int) []float32 {
+	return r.at(nn.MemoryInputs.At(layer), position)[m.Index*r.Config.Width:][:r.Config.Width]
 }
 
 func (r *promptRun) backward(ctx context.Context, method Method) (err error) {
 	back := yat.Backward{
-		Pass:   yat.Pass{Rows: yat.Rows(r.tokens), Record: everyLayer(r.layers(), yat.Input, yat.Pattern, yat.Middle, yat.FFNInput, yat.Slots)},
+		Pass:   yat.Pass{Rows: yat.Rows(r.tokens), Record: everyLayer(r.layers(), yat.Input, yat.Pattern, nn.RawAttention, yat.Middle, nn.MemoryInputs, yat.Slots, nn.RawFFN)},
 		Places: []yat.Place{{Position: r.target.Position}}, At: r.targetSite(), Relevance: method == Relevance,
 	}
 	var answerErr error

@@ -21,7 +21,7 @@ type trial struct {
 	kept  [][]int // for each layer, the slot that each of slim's first slots is
 }
 
-func newTrial(s *suite, means taskMeans, past *yat.Past, keepable []Node, steps *counter) (*trial, error) {
+func newTrial(ctx context.Context, s *suite, means taskMeans, past *yat.Past, keepable []Node, steps *counter) (*trial, error) {
 	config, most := s.model.Config(), 0
 	t := &trial{suite: s, means: means, past: past, steps: steps, kept: make([][]int, config.Layers)}
 	for _, n := range keepable {
@@ -40,13 +40,13 @@ func newTrial(s *suite, means taskMeans, past *yat.Past, keepable []Node, steps 
 	}
 	weights := slim.Weights()
 	for layer, block := range s.model.Weights().Blocks {
-		held := rowsOf(means.table[yat.Slots.At(layer)], 0, config.Slots)
-		constants, err := product(s.model, held, block.Memories[0].Values, 0, config.Width)
+		held := columns(means.table[yat.Slots.At(layer)], 0, config.Slots)
+		constants, err := s.model.Multiply(ctx, held, block.Memories[0].Values, yat.Product{})
 		if err != nil {
 			return nil, err
 		}
 		ffn := &weights.Blocks[layer].Memories[0]
-		ffn.Values = yat.Matrix(append(rowsOf(ffn.Values, 0, config.Width)[:most], constants...)...)
+		ffn.Values = yat.Matrix(append(ffn.Values.AllRows()[:most], constants...)...)
 	}
 	t.slim, err = slim.WithWeights(weights)
 	return t, err

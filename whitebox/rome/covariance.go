@@ -46,7 +46,7 @@ func (c *covariance) solve(keys *yat.Tensor) *yat.Tensor {
 
 // covariances returns one for each layer. They are cached on disk, by the model's fingerprint and the text.
 func (o Options) covariances(ctx context.Context, model *yat.Model, fingerprint string) (map[int]*covariance, error) {
-	base := fmt.Sprint(fingerprint, model.Start(), o.Text)
+	base := fingerprint + o.Text
 	windows := sync.OnceValues(func() ([][]int32, error) { return o.windows(ctx, model, base) })
 	all := map[int]*covariance{}
 	for _, layer := range o.Layers {

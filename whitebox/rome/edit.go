@@ -39,8 +39,8 @@ func Edit(ctx context.Context, model *yat.Model, facts []Fact, o Options) (_ *Ed
 		return nil, err
 	}
 	edited.Model = edited.Taught.Model
-	edited.Patch, err = yat.NewPatch(model, updates, edited.Model.Written())
-	return edited, err
+	edited.Patch = yat.NewPatch(model, updates, edited.Model.Written())
+	return edited, nil
 }
 
 func (o Options) teach(ctx context.Context, model *yat.Model, facts []Fact) (*whitebox.Remembered, error) {

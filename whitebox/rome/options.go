@@ -8,6 +8,7 @@ import (
 
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // A Method is a way of writing facts into a model.
@@ -84,7 +85,7 @@ type matrix struct {
 
 func (o Options) matrixIn(model *yat.Model, layer int) matrix {
 	if o.Attention {
-		return matrix{fmt.Sprintf("layers.%d.mix.weight", layer), yat.Heads.At(layer), yat.AttentionOutput.At(layer), model.Config().Heads * model.Config().HeadWidth()}
+		return matrix{fmt.Sprintf("layers.%d.mix.weight", layer), yat.Heads.At(layer), nn.RawAttention.At(layer), model.Config().Heads * model.Config().HeadWidth()}
 	}
-	return matrix{fmt.Sprintf("layers.%d.memories.0.values", layer), yat.Slots.At(layer), yat.FFNOutput.At(layer), model.Config().Slots}
+	return matrix{fmt.Sprintf("layers.%d.memories.0.values", layer), yat.Slots.At(layer), nn.RawFFN.At(layer), model.Config().Slots}
 }

@@ -29,7 +29,7 @@ func (o Options) editor(ctx context.Context, model *yat.Model, facts []Fact) (e 
 	fingerprint := e.model.Fingerprint()
 	e.covariances, err = o.covariances(ctx, e.model, fingerprint)
 	if len(e.requests) > 1 {
-		e.journal = journal.Open(fingerprint, model.Config(), o.Method, o.Layers, o.Attention, o.Text, e.requests)
+		e.journal = journal.Open(fingerprint, o.Method, o.Layers, o.Attention, o.Text, e.requests)
 	}
 	return e, err
 }
@@ -117,16 +117,16 @@ func (e *editor) memit(ctx context.Context) (updates []yat.Update, err error) {
 	}
 	for done, layer := range e.Layers {
 		m := e.matrixIn(model, layer)
-		now, err := atSubjects(ctx, model, e.requests, m.keys, stream)
+		now, err := atSubjects(ctx, model, e.requests, m.keys, m.output, stream)
 		if err != nil {
 			return nil, err
 		}
-		missing := make([][]float32, len(goals))
+		missing, norm := make([][]float32, len(goals)), model.Weights().Blocks[layer].NormAfter(m.output.Kind)
 		for i := range goals {
 			if done == 0 {
 				vec.AddScaled(goals[i], 1, now[stream][i])
 			}
-			missing[i] = vec.Minus(goals[i], now[stream][i])
+			missing[i] = norm.Needed(vec.Minus(goals[i], now[stream][i]), now[m.output][i])
 			vec.Scale(missing[i], 1/float64(len(e.Layers)-done))
 		}
 		update, err := m.spread(m.keysOf(now[m.keys]), yat.Matrix(missing...), e.covariances[layer])

@@ -7,8 +7,10 @@ package sae
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // An SAE rebuilds one site of a model from a few latents at a time.
@@ -36,13 +38,13 @@ func (s *SAE) into(model *yat.Model, decoder *yat.Tensor) (*yat.Model, error) {
 		return nil, fmt.Errorf("the SAE has width %d and the model %d; use it with the model it was trained on", own, models)
 	}
 	memory := s.Memory
-	memory.Reads, memory.Decoder = s.Site.Kind, decoder
+	memory.Splice, memory.Decoder = nn.Replacing(s.Site.Kind), decoder
 	return model.WithMemory(s.Site.Layer, memory)
 }
 
 func checkSite(model *yat.Model, site yat.Site) error {
-	if site.Kind != yat.FFNOutput && site.Kind != yat.Residual {
-		return fmt.Errorf("an SAE can't read the site %q; use %s or %s", site.Kind, yat.FFNOutput, yat.Residual)
+	if !slices.Contains(nn.Spliceable(), site.Kind) {
+		return fmt.Errorf("an SAE can't read the site %q; use one of %v", site.Kind, nn.Spliceable())
 	}
 	return model.CheckLayer(site.Layer)
 }

@@ -1,6 +1,9 @@
 package nn
 
 import (
+	"cmp"
+	"math"
+
 	"github.com/gomlx/compute/dtypes"
 	"github.com/gomlx/compute/shapes"
 	. "github.com/gomlx/gomlx/core/graph"
@@ -8,12 +11,9 @@ import (
 	"github.com/yatbox/yatbox/internal/ops"
 )
 
-// A Stretch is attention's keys and values, each [B, G, S, E], at int32 positions [B or 1, S].
-type Stretch = ops.Stretch
-
-// Sight says what attention looks from and at. The zero value is plain causal
+// View says what attention looks from and at. The zero value is plain causal
 // attention over rows that start at position 0.
-type Sight struct {
+type View struct {
 	// Positions is the int32 position of each token of the stream, [B, T].
 	Positions *Node
 	// Last, if set, is an int32 index into each row, [B, 1]. Only that token asks,
@@ -21,26 +21,26 @@ type Sight struct {
 	Last *Node
 	// Recall, if set, takes the stream's own keys and values and returns all that
 	// can be attended to.
-	Recall func(own Stretch) []Stretch
+	Recall func(own ops.KV) []ops.KV
 	// ShowPattern has the [Pattern] visited, which takes a slower form of attention.
 	ShowPattern bool
 }
 
 // attend returns each head's mixture of values, [B, T, H, E].
-func (f *Forward) attend(q, k, v *Node) *Node {
+func (f *Forward) attend(q, k, v *Node, window int) *Node {
 	positions := f.Positions
 	if positions == nil {
 		positions = Iota(k.Graph(), shapes.Make(dtypes.Int32, 1, k.Shape().Dim(1)), 1)
 	}
-	seen := []Stretch{{Keys: Transpose(k, 1, 2), Values: Transpose(v, 1, 2), Positions: positions}}
+	seen := []ops.KV{{Keys: Transpose(k, 1, 2), Values: Transpose(v, 1, 2), Positions: positions}}
 	if f.Recall != nil {
 		seen = f.Recall(seen[0])
 	}
-	asking := f.queried(positions)
+	asking := ops.Queries{Vectors: q, Positions: f.queried(positions), Window: window, Scale: cmp.Or(f.ScoreScale, 1/math.Sqrt(float64(f.HeadWidth())))}
 	if len(seen) == 1 && !f.ShowPattern && !f.Frozen {
-		return ops.Attention(q, asking, seen[0])
+		return ops.Attention(asking, seen[0])
 	}
-	pattern := f.freeze(ops.Pattern(q, asking, seen)) // [B, H, T, S]
+	pattern := f.freeze(ops.Pattern(asking, seen)) // [B, H, T, S]
 	if f.ShowPattern {
 		pattern = Transpose(f.visitHeads(Pattern, Transpose(pattern, 1, 2)), 1, 2)
 	}
@@ -48,7 +48,7 @@ func (f *Forward) attend(q, k, v *Node) *Node {
 }
 
 // queried narrows h [B, T, ...] to the tokens that ask.
-func (s Sight) queried(h *Node) *Node {
+func (s View) queried(h *Node) *Node {
 	if s.Last == nil {
 		return h
 	}

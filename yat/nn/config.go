@@ -41,6 +41,29 @@ type Config struct {
 	NoQKVBias bool `json:"no_qkv_bias,omitzero"`
 	NoMixBias bool `json:"no_mix_bias,omitzero"`
 	NoFFNBias bool `json:"no_ffn_bias,omitzero"`
+	// OutputNorms normalises what attention and the FFN make, before it is added to the stream.
+	OutputNorms bool `json:"output_norms,omitzero"`
+	// EmbeddingScale multiplies the tokens' embeddings, and ScoreScale attention's scores in place of 1/√E.
+	EmbeddingScale float64 `json:"embedding_scale,omitzero"`
+	ScoreScale     float64 `json:"score_scale,omitzero"`
+	// Sliding is the attention of the layers that have an s in LayerKinds, which has a letter for each.
+	Sliding    AttentionSpec `json:"sliding,omitzero"`
+	LayerKinds string        `json:"layer_kinds,omitzero"`
+}
+
+// An AttentionSpec is what may differ from layer to layer.
+type AttentionSpec struct {
+	// Window, unless 0, is how many tokens each one sees, itself included.
+	Window int    `json:"window"`
+	Rotary Rotary `json:"rotary"`
+}
+
+// Attention returns the spec of a layer.
+func (c Config) Attention(layer int) AttentionSpec {
+	if layer < len(c.LayerKinds) && c.LayerKinds[layer] == 's' {
+		return c.Sliding
+	}
+	return AttentionSpec{Rotary: c.Rotary}
 }
 
 // Limits on a model's dimensions.
@@ -50,7 +73,7 @@ const (
 	MaxContext    = 1 << 20
 	MaxSlots      = 1 << 18 // in one memory
 	MaxMemories   = 256     // in one layer
-	MaxVocabulary = 1 << 18
+	MaxVocabulary = 1 << 19
 	MaxParameters = 16_000_000_000
 )
 
@@ -85,7 +108,7 @@ func sizeOf(fields []Field) (size int) {
 
 // Check returns an error if no model has this shape and a tokenizer of so many tokens.
 func (c Config) Check(tokens int) error {
-	if c.FFN != ExactGELU && !slices.Contains(FFNKinds(), c.FFN) {
+	if c.FFN != ExactGELU && c.FFN != GeGLU && !slices.Contains(FFNKinds(), c.FFN) {
 		return fmt.Errorf("unknown FFN kind %q; use one of %v", c.FFN, FFNKinds())
 	}
 	err := cmp.Or(
@@ -95,6 +118,7 @@ func (c Config) Check(tokens int) error {
 		bounds.Check("the number of heads of keys and values", c.KVHeads(), 1, c.Heads),
 		bounds.Check("the width of a head", c.HeadSize, 0, MaxWidth),
 		bounds.Check("the context", c.Context, 1, MaxContext),
+		bounds.Check("the sliding window", c.Sliding.Window, 0, MaxContext),
 		bounds.Check("the number of slots", c.Slots, 1, MaxSlots),
 		bounds.Check("the size of the vocabulary", cmp.Or(c.Vocabulary, tokens), max(tokens, 2), MaxVocabulary))
 	switch {
@@ -107,5 +131,5 @@ func (c Config) Check(tokens int) error {
 	case !(c.NormEpsilon > 0 && c.NormEpsilon < 1):
 		return fmt.Errorf("the norm's epsilon is %g; it must lie between 0 and 1", c.NormEpsilon)
 	}
-	return cmp.Or(c.Rotary.check(c.HeadWidth()), bounds.Check("the number of parameters", c.Size(tokens), 1, MaxParameters))
+	return cmp.Or(c.Rotary.check(c.HeadWidth()), c.Sliding.Rotary.check(c.HeadWidth()), bounds.Check("the number of parameters", c.Size(tokens), 1, MaxParameters))
 }

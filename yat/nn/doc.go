@@ -1,6 +1,6 @@
 // Package nn is the maths of a transformer: its weights, its sites, and the one
 // forward pass that every architecture, analysis and training run shares. It
-// does no I/O and runs nothing. Start with forward.go.
+// does no I/O and runs nothing. Start with [Wire], in block.go, and then forward.go.
 //
 // Comments give shapes with these axes:
 //

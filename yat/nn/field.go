@@ -15,7 +15,7 @@ const (
 	PositionTable    Role = "positions"
 	UnembeddingTable Role = "unembedding"
 	QKVMatrix        Role = "qkv"
-	MixMatrix        Role = "mix"
+	OutputMatrix     Role = "mix"
 	KeyMatrix        Role = "keys"
 	GateMatrix       Role = "gates"
 	ValueMatrix      Role = "values"
@@ -73,6 +73,7 @@ func (n *Norm) Fields(width int) []Field { return n.fields("norm", width) }
 // comparable, so it can be the key of a compiled program.
 type Layout struct {
 	Config
+	Spec     AttentionSpec
 	memories any // a memoryList
 }
 
@@ -85,10 +86,10 @@ type memoryList struct {
 
 // Layout returns the layout of a block in a model of the given config.
 func (b Block) Layout(c Config) Layout {
-	layout := Layout{Config: c}
+	layout := Layout{Config: c, Spec: b.AttentionSpec}
 	for i := len(b.Memories) - 1; i >= 0; i-- {
 		m := b.Memories[i]
-		bare := Memory{Store: Store{Kind: m.Kind, K: m.K, Unbiased: m.Unbiased}, Reads: m.Reads, Standardised: m.Standardised}
+		bare := Memory{Store: Store{Kind: m.Kind, K: m.K, Unbiased: m.Unbiased}, Splice: m.Splice, Standardised: m.Standardised}
 		layout.memories = memoryList{bare, m.Decoder != nil, layout.memories}
 	}
 	return layout
@@ -97,7 +98,7 @@ func (b Block) Layout(c Config) Layout {
 // Bind returns a block of this layout whose tensors are the first of inputs, in the
 // order of [Block.Fields], with the forward pass that knows them and the other inputs.
 func (l Layout) Bind(inputs []*graph.Node) (b Block, f *Forward, rest []*graph.Node) {
-	b = l.block()
+	b = l.block(l.Spec)
 	for list, ok := l.memories.(memoryList); ok; list, ok = list.rest.(memoryList) {
 		if list.decoder {
 			list.first.Decoder = new(Tensor)

@@ -13,16 +13,16 @@ type Forward struct {
 	// program serves every layer and every edit of a model; see [Bind].
 	Nodes map[*Tensor]*Node
 	// Visit sees each site as [B, T, width], and returns what the pass goes on with.
-	// Slots come memory by memory, and first is the number of the memory's first slot.
+	// Some sites come memory by memory, and first is then the part's offset in the site.
 	Visit func(kind SiteKind, h *Node, first int) *Node
 	// Product, if set, does the same for the result of each [Forward.Linear].
 	Product func(*Node) *Node
 	// Frozen leaves the output as it is, but takes gradients through a copy of the
 	// model that is linear at this input. They are then called relevance.
 	Frozen bool
-	// Turns is the [Rotary.Turns] of each position, [B or 1, T, rotary width].
-	Turns *Node
-	Sight
+	// CosSin is the layer's [Rotary.CosSin] at each position, [B or 1, T, rotary width].
+	CosSin *Node
+	View
 }
 
 // Model returns the logits [B, T, V] of int32 tokens [B, T]. Each site but the
@@ -31,55 +31,60 @@ func (f *Forward) Model(w *Weights, tokens *Node, visit func(Site, *Node) *Node)
 	x := f.embed(w, tokens)
 	for layer, block := range w.Blocks {
 		f.Visit = func(kind SiteKind, h *Node, _ int) *Node { return visit(kind.At(layer), h) }
+		f.CosSin = block.Rotary.fromStart(x)
 		x = f.Block(block, x)
 	}
 	return f.Logits(w.FinalNorm, w.Unembedding, x)
 }
 
-// Block is one layer. It takes the stream x [B, T, D], and adds to it.
+// Block is one layer. It takes the stream x [B, T, D], and adds to it as [Wire] says.
 func (f *Forward) Block(b Block, x *Node) *Node {
-	x = f.Visit(Input, x, 0)
-	attended := f.attention(b, f.Norm(b.AttentionNorm, x))
-	x = f.queried(x)
-	middle := f.Visit(Middle, Add(x, attended), 0)
-	if !f.Parallel {
-		x = middle
-	}
-	return f.rebuilt(b, Residual, Add(middle, f.ffn(b, f.Norm(b.FFNNorm, x))))
+	return Wire(b, &forwardSteps{Forward: f, block: b}, x)
 }
 
-func (f *Forward) attention(b Block, x *Node) *Node {
-	q, k, v := f.byHead(f.Linear(b.QKV, x)) // [B, T, H or G, E]
-	if f.HeadNorms {
-		q, k = f.Norm(b.QueryNorm, q), f.Norm(b.KeyNorm, k)
-	}
-	q, k, v = f.visitHeads(Queries, f.turned(q)), f.visitHeads(Keys, f.turned(k)), f.visitHeads(Values, v)
-	heads := f.Visit(Heads, sideBySide(f.attend(f.queried(q), k, v)), 0) // [B, T, H·E]
-	return f.Visit(AttentionOutput, f.Linear(b.Mix, heads), 0)
+type forwardSteps struct {
+	*Forward
+	block    Block
+	attended bool // From then on, only the tokens that ask are computed.
 }
 
-func (f *Forward) ffn(b Block, x *Node) (output *Node) {
-	x = f.Visit(FFNInput, x, 0)
-	for first, memory := range b.Reading(FFNInput) {
-		slots := f.Visit(Slots, f.Activate(memory.Store, x, first), first) // [B, T, U]
-		output = ops.Sum(output, f.Linear(Linear{memory.Values, memory.Bias}, slots))
+func (s *forwardSteps) Attention(x *Node) *Node {
+	b := s.block
+	q, k, v := s.byHead(s.Linear(b.QKV, x)) // [B, T, H or G, E]
+	if s.HeadNorms {
+		q, k = s.Forward.Norm(b.QueryNorm, q), s.Forward.Norm(b.KeyNorm, k)
 	}
-	return f.rebuilt(b, FFNOutput, output)
+	q, k, v = s.visitHeads(Queries, s.rotated(q)), s.visitHeads(Keys, s.rotated(k)), s.visitHeads(Values, v)
+	s.attended = true
+	heads := s.Visit(Heads, sideBySide(s.attend(s.queried(q), k, v, b.Window)), 0) // [B, T, H·E]
+	return s.Linear(b.Mix, heads)
 }
 
-// rebuilt passes h through any autoencoders that read its site, and visits it.
-func (f *Forward) rebuilt(b Block, site SiteKind, h *Node) *Node {
-	for first, memory := range b.Reading(site) {
-		x, restore := f.standardised(memory, h)
-		latents := f.Activate(memory.Store, x, first)
-		rebuilt := restore(f.Linear(Linear{memory.Values, memory.Bias}, f.Visit(Slots, latents, first)))
-		if memory.Decoder != nil {
-			rebuilt = Add(h, Sub(rebuilt, restore(f.Linear(Linear{memory.Decoder, memory.Bias}, latents))))
-		}
-		h = rebuilt
-	}
-	return f.Visit(site, h, 0)
+func (s *forwardSteps) Memory(m Located, x *Node) *Node {
+	slots := s.Activate(m.Store, s.Visit(MemoryInputs, x, m.Index*s.Width), m.First) // [B, T, U]
+	return s.Linear(Linear{m.Values, m.Bias}, s.Visit(Slots, slots, m.First))
 }
+
+func (s *forwardSteps) Replace(m Located, x, h *Node) *Node {
+	x, restore := s.standardised(m.Memory, s.Visit(MemoryInputs, x, m.Index*s.Width))
+	latents := s.Activate(m.Store, x, m.First)
+	rebuilt := restore(s.Linear(Linear{m.Values, m.Bias}, s.Visit(Slots, latents, m.First)))
+	if m.Decoder == nil {
+		return rebuilt
+	}
+	return Add(h, Sub(rebuilt, restore(s.Linear(Linear{m.Decoder, m.Bias}, latents))))
+}
+
+func (s *forwardSteps) Norm(n Norm, _ SiteKind, x *Node) *Node {
+	if s.attended {
+		x = s.queried(x)
+	}
+	return s.Forward.Norm(n, x)
+}
+
+func (s *forwardSteps) Add(a, b *Node) *Node { return Add(s.queried(a), b) }
+
+func (s *forwardSteps) Site(kind SiteKind, h *Node) *Node { return s.Visit(kind, h, 0) }
 
 // Logits reads the stream [..., D] out as a score for each token, [..., V].
 func (f *Forward) Logits(final Norm, unembedding *Tensor, x *Node) *Node {

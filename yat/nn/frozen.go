@@ -131,11 +131,3 @@ func (c Config) ValueColumns() (from, to int) {
 
 // Group is the head of keys and values that a head uses.
 func (c Config) Group(head int) int { return head / (c.Heads / c.KVHeads()) }
-
-// FFNStream is the site that the FFN's norm reads.
-func (c Config) FFNStream() SiteKind {
-	if c.Parallel {
-		return Input
-	}
-	return Middle
-}

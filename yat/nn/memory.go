@@ -3,53 +3,40 @@ package nn
 import (
 	"errors"
 	"fmt"
-	"iter"
 	"slices"
 
 	. "github.com/gomlx/gomlx/core/graph"
 )
 
+// A Splice is a memory's place in its layer. A fact reads the [FFNInput] and adds to the
+// [FFNOutput]; a transcoder replaces that output; an autoencoder replaces what it reads.
+type Splice struct {
+	Reads    SiteKind `json:"reads"`
+	Writes   SiteKind `json:"writes"`
+	Replaces bool     `json:"replaces,omitzero"`
+}
+
+// BesideFFN is the place of further slots of a layer's FFN.
+var BesideFFN = Splice{Reads: FFNInput, Writes: FFNOutput}
+
+var ownFFN = Splice{Reads: FFNInput, Writes: RawFFN}
+
+// Replacing is the place of an autoencoder.
+func Replacing(site SiteKind) Splice { return Splice{site, site, true} }
+
 // A Memory is a [Store] in its place in a layer.
-//
-// Memories that read the [FFNInput] add up to the [FFNOutput]. One that reads the
-// [FFNOutput] or the [Residual] is an autoencoder, and its output takes the place
-// of what it read.
 type Memory struct {
 	Store
-	Reads SiteKind `json:"reads"`
+	Splice
 	// Written marks slots that were added to a trained model.
 	Written bool `json:"written,omitzero"`
 	// Standardised has an autoencoder read each token's vector centred and scaled to
 	// a standard deviation of 1, and undo both on its output.
 	Standardised bool `json:"standardised,omitzero"`
-	// Decoder is an autoencoder's Values as they were trained. If it is set, the
+	// Decoder is a replacement's Values as they were trained. If it is set, the
 	// error of rebuilding with it is added back, so the model computes what it
-	// did without the autoencoder until Values or the slots are edited.
+	// did without it until Values or the slots are edited.
 	Decoder *Tensor `json:"-"` // [U, D]
-}
-
-// Autoencoder reports whether m rebuilds a site, rather than adding to the FFN.
-func (m Memory) Autoencoder() bool { return m.Reads != FFNInput }
-
-// Reading yields the memories that read a site, each with the number of its first slot.
-func (b Block) Reading(site SiteKind) iter.Seq2[int, Memory] {
-	return func(yield func(int, Memory) bool) {
-		first := 0
-		for _, memory := range b.Memories {
-			if memory.Reads == site && !yield(first, memory) {
-				return
-			}
-			first += memory.Slots()
-		}
-	}
-}
-
-// Slots is the number of slots in all the block's memories.
-func (b Block) Slots() (count int) {
-	for _, memory := range b.Memories {
-		count += memory.Slots()
-	}
-	return count
 }
 
 // standardEpsilon is added to the deviation that an autoencoder divides by.
@@ -75,12 +62,31 @@ func (m *Memory) fields(width, slots int) []Field {
 	return all
 }
 
-func (m Memory) check() error {
+// Upgrade gives a memory from a file of version 2 or earlier, which said only what it reads, its place.
+func (m *Memory) Upgrade(own bool) {
 	switch {
-	case !slices.Contains([]SiteKind{FFNInput, FFNOutput, Residual}, m.Reads):
-		return fmt.Errorf("a memory can't read the site %q; use %s, %s or %s", m.Reads, FFNInput, FFNOutput, Residual)
-	case (m.Decoder != nil || m.Standardised) && !m.Autoencoder():
-		return errors.New("only an autoencoder has a decoder, or is standardised")
+	case own:
+		m.Splice = ownFFN
+	case m.Reads == FFNInput:
+		m.Splice = BesideFFN
+	default:
+		m.Splice = Replacing(m.Reads)
+	}
+}
+
+// Spliceable lists the sites that an added memory can write.
+func Spliceable() []SiteKind { return []SiteKind{AttentionOutput, Middle, FFNOutput, Residual} }
+
+func (m Memory) check(own bool) error {
+	switch {
+	case own:
+	case !slices.Contains(Spliceable(), m.Writes):
+		return fmt.Errorf("a memory can't write the site %q; use one of %v", m.Writes, Spliceable())
+	case m.Reads != FFNInput && !slices.Contains(Spliceable(), m.Reads) || m.Reads.Order() > m.Writes.Order():
+		return fmt.Errorf("a memory that writes %s can't read the site %q", m.Writes, m.Reads)
+	}
+	if m.Decoder != nil && !m.Replaces || m.Standardised && m.Splice != Replacing(m.Reads) {
+		return errors.New("only a replacement has a decoder, and only an autoencoder is standardised")
 	}
 	return m.Store.check()
 }

@@ -1,6 +1,8 @@
 package nn
 
 import (
+	"gonum.org/v1/gonum/floats"
+
 	"math"
 	"slices"
 
@@ -10,7 +12,7 @@ import (
 	"github.com/yatbox/yatbox/internal/vec"
 )
 
-// A Norm is a LayerNorm or an RMSNorm. With its divisor frozen it is affine:
+// A Norm is a LayerNorm or an RMSNorm or, with no gain, nothing at all. With its divisor frozen it is affine:
 //
 //	norm(x) = Linear(x)/Divisor(x) + Bias
 type Norm struct {
@@ -31,39 +33,80 @@ func (n *Norm) fields(name string, width int) []Field {
 
 // Norm normalises the last axis of x.
 func (f *Forward) Norm(n Norm, x *Node) *Node {
-	if !n.RMS && !f.Frozen {
-		return nn.LayerNorm(x, []int{x.Rank() - 1}, n.Epsilon, f.Nodes[n.Gain], f.Nodes[n.Bias], nil)
-	}
-	if !n.RMS {
+	switch last := []int{x.Rank() - 1}; {
+	case !f.Frozen && n.RMS:
+		return nn.RMSNorm(x, f.Nodes[n.Gain], last, n.Epsilon, 0, x.DType())
+	case !f.Frozen:
+		return nn.LayerNorm(x, last, n.Epsilon, f.Nodes[n.Gain], f.Nodes[n.Bias], nil)
+	case !n.RMS:
 		x = centred(x)
 	}
-	scale := f.freeze(Rsqrt(AddScalar(ReduceAndKeep(Square(x), ReduceMean, -1), n.Epsilon)))
+	scale := StopGradient(Rsqrt(AddScalar(ReduceAndKeep(Square(x), ReduceMean, -1), n.Epsilon)))
 	return f.plus(Mul(Mul(x, scale), f.along(n.Gain, x)), n.Bias)
 }
 
 func centred(x *Node) *Node { return Sub(x, ReduceAndKeep(x, ReduceMean, -1)) }
 
 // Divisor is the one number through which the norm is not linear in x.
-func (n Norm) Divisor(x []float32) float64 { return math.Sqrt(n.MeanProduct(x, x) + n.Epsilon) }
+func (n Norm) Divisor(x []float32) float64 {
+	if n.Gain == nil {
+		return 1
+	}
+	return math.Sqrt(vec.Dot(n.Visible(x), x)/float64(len(x)) + n.Epsilon)
+}
 
-// MeanProduct is the bilinear form under the divisor's root.
-func (n Norm) MeanProduct(x, y []float32) float64 {
-	return vec.Dot(n.Visible(x), y) / float64(len(x))
+// DivisorOf returns the divisor of any weighted sum of some vectors, at no cost in their width.
+func (n Norm) DivisorOf(vectors ...[]float32) func(weights ...float64) float64 {
+	if n.Gain == nil {
+		return func(...float64) float64 { return 1 }
+	}
+	var products [][]float64
+	for _, v := range vectors {
+		products = append(products, Matrix(vectors...).Times(vec.Scaled(n.Visible(v), 1/float64(len(v)))))
+	}
+	return func(weights ...float64) float64 {
+		square := n.Epsilon
+		for i, row := range products {
+			square += weights[i] * floats.Dot(row, weights)
+		}
+		return math.Sqrt(square)
+	}
 }
 
 // Visible returns a copy of v without the part to which the norm is blind.
 func (n Norm) Visible(v []float32) []float32 {
-	if n.RMS {
+	if n.RMS || n.Gain == nil {
 		return slices.Clone(v)
 	}
 	return vec.Centred(v)
 }
 
 // Linear is what v adds to the norm's output, before the divisor.
-func (n Norm) Linear(v []float32) []float32 { return vec.Times(n.Visible(v), n.Gain.values) }
+func (n Norm) Linear(v []float32) []float32 { return n.gained(n.Visible(v)) }
+
+// Frozen is what v adds to the norm's output, with the divisor frozen at x.
+func (n Norm) Frozen(v, x []float32) []float32 { return vec.Scaled(n.Linear(v), 1/n.Divisor(x)) }
+
+// Needed is the v for which [Norm.Frozen] gives change, where the gain allows one.
+func (n Norm) Needed(change, x []float32) []float32 {
+	v := vec.Scaled(change, n.Divisor(x))
+	for d := 0; n.Gain != nil && d < len(v); d++ {
+		const ridge = 1e-2
+		gain := n.Gain.values[d]
+		v[d] *= gain / (gain*gain + ridge)
+	}
+	return v
+}
+
+func (n Norm) gained(v []float32) []float32 {
+	if n.Gain == nil {
+		return v
+	}
+	return vec.Times(v, n.Gain.values)
+}
 
 // Transposed takes a direction in the output to the input: v·Transposed(d) = Linear(v)·d.
-func (n Norm) Transposed(d []float32) []float32 { return n.Visible(vec.Times(d, n.Gain.values)) }
+func (n Norm) Transposed(d []float32) []float32 { return n.Visible(n.gained(d)) }
 
 // Offset is what the bias adds along a direction in the output.
 func (n Norm) Offset(d []float32) float64 {

@@ -1,6 +1,9 @@
 package nn
 
 import (
+	"github.com/gomlx/gomlx/ml/nn"
+	"github.com/yatbox/yatbox/internal/vec"
+
 	"fmt"
 	"math"
 
@@ -47,39 +50,50 @@ func (r Rotary) frequency(pair int) float32 {
 	return float32(frequency * (spared + (1-spared)/r.Factor))
 }
 
-// Turns returns, for each position, the cosines of its angles and then their sines.
+// CosSin returns, for each position, the cosines of its angles and then their sines.
 // Angles are rounded to float32 as transformers rounds them, which shows at long range.
-func (r Rotary) Turns(positions []int32) []float32 {
-	pairs, turns := r.Width/2, make([]float32, len(positions)*r.Width)
+func (r Rotary) CosSin(positions []int32) []float32 {
+	pairs, table := r.Width/2, make([]float32, len(positions)*r.Width)
 	for pair := range pairs {
 		frequency := r.frequency(pair)
 		for i, position := range positions {
 			sin, cos := math.Sincos(float64(frequency * float32(position)))
-			turns[i*r.Width+pair], turns[i*r.Width+pairs+pair] = float32(cos), float32(sin)
+			table[i*r.Width+pair], table[i*r.Width+pairs+pair] = float32(cos), float32(sin)
 		}
 	}
-	return turns
+	return table
 }
 
-// turned rotates x [B, T, heads, E] by the turns of its positions.
-func (f *Forward) turned(x *Node) *Node {
-	pairs := f.Rotary.Width / 2
-	if pairs == 0 {
+// fromStart is [Rotary.CosSin] in the graph of x [B, T, D], whose rows start at position 0.
+func (r Rotary) fromStart(x *Node) *Node {
+	if r.Width == 0 {
+		return nil
+	}
+	positions := make([]int32, x.Shape().Dim(1))
+	for i := range positions {
+		positions[i] = int32(i)
+	}
+	return Reshape(Const(x.Graph(), r.CosSin(positions)), 1, len(positions), r.Width)
+}
+
+// rotated turns x [B, T, heads, E] by the angles of its positions.
+func (f *Forward) rotated(x *Node) *Node {
+	table := f.CosSin
+	if table == nil {
 		return x
 	}
-	half := func(x *Node, i int) *Node { return SliceAxis(x, -1, AxisRange(i*pairs, (i+1)*pairs)) }
-	turns := InsertAxes(f.Turns, 2)
-	cos, sin, a, b := half(turns, 0), half(turns, 1), half(x, 0), half(x, 1)
-	parts := []*Node{Sub(Mul(a, cos), Mul(b, sin)), Add(Mul(b, cos), Mul(a, sin))}
-	if f.Rotary.Width < f.HeadWidth() {
-		parts = append(parts, SliceAxis(x, -1, AxisRange(f.Rotary.Width)))
+	if table.Shape().Dim(0) == 1 {
+		table = Squeeze(table, 0)
 	}
-	return Concatenate(parts, -1)
+	halves := Split(table, -1, 2)
+	return nn.RoPE(x, halves[0], halves[1], nn.RoPEConfig{SeqAxis: 1})
 }
 
 // Embed writes the stream that enters layer 0 for a token at a position.
 func (w *Weights) Embed(into []float32, token int32, position int) {
-	copy(into, w.Tokens.Row(int(token)))
+	if copy(into, w.Tokens.Row(int(token))); w.Config.EmbeddingScale != 0 {
+		vec.Scale(into[:w.Config.Width], w.Config.EmbeddingScale)
+	}
 	if w.Positions != nil {
 		for d, value := range w.Positions.Row(position) {
 			into[d] += value
@@ -87,16 +101,14 @@ func (w *Weights) Embed(into []float32, token int32, position int) {
 	}
 }
 
-// embed is [Weights.Embed] in a graph, for tokens [B, T] from position 0 on. It sets f.Turns.
+// embed is [Weights.Embed] in a graph, for tokens [B, T] from position 0 on.
 func (f *Forward) embed(w *Weights, tokens *Node) *Node {
-	x, length := Gather(f.Nodes[w.Tokens], InsertAxes(tokens, -1)), tokens.Shape().Dim(1)
-	if w.Positions != nil {
-		return Add(x, InsertAxes(Slice(f.Nodes[w.Positions], AxisRange(0, length)), 0))
+	x := Gather(f.Nodes[w.Tokens], InsertAxes(tokens, -1))
+	if f.EmbeddingScale != 0 {
+		x = MulScalar(x, f.EmbeddingScale)
 	}
-	positions := make([]int32, length)
-	for i := range positions {
-		positions[i] = int32(i)
+	if w.Positions == nil {
+		return x
 	}
-	f.Turns = Reshape(Const(x.Graph(), f.Rotary.Turns(positions)), 1, length, f.Rotary.Width)
-	return x
+	return Add(x, InsertAxes(Slice(f.Nodes[w.Positions], AxisRange(0, tokens.Shape().Dim(1))), 0))
 }

@@ -18,18 +18,24 @@ const (
 	Values          SiteKind = "values"           // attention's, head by head
 	Pattern         SiteKind = "pattern"          // each head's attention to each position
 	Heads           SiteKind = "heads"            // the attention heads side by side, before they are mixed
+	RawAttention    SiteKind = "attention_raw"    // their mixture, before any norm
 	AttentionOutput SiteKind = "attention_output" // what attention adds to the stream
 	Middle          SiteKind = "middle"           // the stream with that added
 	FFNInput        SiteKind = "ffn_input"        // the normalised stream, which is compared with the keys
+	MemoryInputs    SiteKind = "memory_inputs"    // what each of the layer's memories reads, side by side
 	Preactivation   SiteKind = "preactivation"    // each slot's score before its nonlinearity; a gated slot's gate
 	Slots           SiteKind = "slots"            // how strongly each slot fires, straight through the layer's memories
+	RawFFN          SiteKind = "ffn_raw"          // the sum of the FFN's own values, before any norm
 	FFNOutput       SiteKind = "ffn_output"       // what the FFN adds to the stream
 	Residual        SiteKind = "residual"         // the stream leaving the layer
 )
 
 // SiteKinds lists the sites of a layer, in the order in which they are computed.
-func SiteKinds() [13]SiteKind {
-	return [...]SiteKind{Input, Queries, Keys, Values, Pattern, Heads, AttentionOutput, Middle, FFNInput, Preactivation, Slots, FFNOutput, Residual}
+func SiteKinds() [16]SiteKind {
+	return [...]SiteKind{
+		Input, Queries, Keys, Values, Pattern, Heads, RawAttention, AttentionOutput,
+		Middle, FFNInput, MemoryInputs, Preactivation, Slots, RawFFN, FFNOutput, Residual,
+	}
 }
 
 // Order is the kind's index in [SiteKinds], or −1.
@@ -67,6 +73,8 @@ func (w *Weights) Axes(site Site, length int) Axes {
 		return Axes{"head", c.Heads, length}
 	case Preactivation, Slots:
 		return Axes{"slot", w.Blocks[site.Layer].Slots(), 1}
+	case MemoryInputs:
+		return Axes{"memory", len(w.Blocks[site.Layer].Memories), c.Width}
 	default:
 		return Axes{"dimension", c.Width, 1}
 	}

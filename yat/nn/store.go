@@ -22,6 +22,7 @@ const (
 	GELU      Kind = "gelu"       // GPT-2's tanh form of GELU(s)
 	ExactGELU Kind = "exact_gelu" // s·Φ(s)
 	SwiGLU    Kind = "swiglu"     // SiLU(x·Gates) ⊙ s, which has either sign
+	GeGLU     Kind = "geglu"      // the same with GELU in place of SiLU
 	Sparse    Kind = "topk"       // TopK: max(s, 0) for the K largest of s and their ties, else 0
 	JumpReLU  Kind = "jumprelu"   // max(s, 0) where s exceeds Threshold, else 0
 	Nearest   Kind = "nearest"    // 1 for the key nearest in angle to x − Centre, if the cosine exceeds Threshold
@@ -48,13 +49,16 @@ type Store struct {
 	// Offset and Epsilon are the Yat kernel's b and ε before the softplus; see [Unsoftplus].
 	Offset    *Tensor `json:"-"` // scalar
 	Epsilon   *Tensor `json:"-"` // scalar
-	Gates     *Tensor `json:"-"` // [D, U]; SwiGLU's second key
+	Gates     *Tensor `json:"-"` // [D, U]; a gated slot's second key
 	Threshold *Tensor `json:"-"` // [U]; JumpReLU, Nearest and Local
 	Centre    *Tensor `json:"-"` // [D]; Nearest
 }
 
 // Slots is the number of slots.
 func (s Store) Slots() int { return s.Values.Rows() }
+
+// openings give the share of its score that a smooth kind of slot lets through.
+var openings = map[Kind]func(*Node) *Node{GELU: ops.TanhNormalCDF, ExactGELU: ops.NormalCDF, SwiGLU: Sigmoid, GeGLU: ops.TanhNormalCDF}
 
 // Activate returns how strongly x [..., D] fires each slot, [..., U]. First is the
 // number of the store's first slot in its layer.
@@ -67,9 +71,9 @@ func (f *Forward) Activate(s Store, x *Node, first int) *Node {
 		return Mul(f.yat(s, x, visit), f.withinReach(s, x))
 	case Nearest:
 		return f.nearest(s, x, visit)
-	case SwiGLU:
+	case SwiGLU, GeGLU:
 		gate := visit(f.Linear(Linear{Weight: s.Gates}, x))
-		product := Mul(Mul(gate, f.freeze(Sigmoid(gate))), f.Linear(Linear{s.Keys, s.KeyBias}, x))
+		product := Mul(Mul(gate, f.freeze(openings[s.Kind](gate))), f.Linear(Linear{s.Keys, s.KeyBias}, x))
 		if f.Frozen { // Each factor gets half the gradient.
 			return MulScalar(Add(product, StopGradient(product)), 0.5)
 		}
@@ -77,10 +81,8 @@ func (f *Forward) Activate(s Store, x *Node, first int) *Node {
 	}
 	score := visit(f.Linear(Linear{s.Keys, s.KeyBias}, x))
 	switch s.Kind {
-	case GELU:
-		return Mul(score, f.freeze(ops.TanhNormalCDF(score)))
-	case ExactGELU:
-		return Mul(score, f.freeze(ops.NormalCDF(score)))
+	case GELU, ExactGELU:
+		return Mul(score, f.freeze(openings[s.Kind](score)))
 	case Sparse:
 		return Where(ops.Largest(score, s.K), activation.Relu(score), ZerosLike(score))
 	case JumpReLU:
@@ -109,7 +111,7 @@ func (s *Store) fields(width, slots int) []Field {
 		all = append(all, field("key_bias", Bias, &s.KeyBias, slots), field("bias", Bias, &s.Bias, width))
 	}
 	switch s.Kind {
-	case SwiGLU:
+	case SwiGLU, GeGLU:
 		all = append(all, field("gates", GateMatrix, &s.Gates, width, slots))
 	case JumpReLU, Nearest, Local:
 		all = append(all, field("threshold", Bias, &s.Threshold, slots))
@@ -119,7 +121,7 @@ func (s *Store) fields(width, slots int) []Field {
 
 func (s Store) check() error {
 	switch {
-	case !slices.Contains(append(FFNKinds(), ExactGELU, Sparse, JumpReLU, Nearest, Local), s.Kind):
+	case !slices.Contains(append(FFNKinds(), ExactGELU, GeGLU, Sparse, JumpReLU, Nearest, Local), s.Kind):
 		return fmt.Errorf("unknown kind of memory %q", s.Kind)
 	case s.Values == nil || len(s.Values.shape) != 2:
 		return errors.New("a memory's values must be a matrix")

@@ -1,10 +1,15 @@
 package nn
 
 import (
+	"github.com/cespare/xxhash/v2"
+	"gonum.org/v1/gonum/blas"
+	"gonum.org/v1/gonum/blas/blas32"
+
 	"encoding/json"
 	"fmt"
 	"slices"
 
+	"github.com/yatbox/yatbox/internal/tensorfile"
 	"github.com/yatbox/yatbox/internal/vec"
 )
 
@@ -52,6 +57,11 @@ func (t *Tensor) Row(i int) []float32 {
 	return t.values[i*width : (i+1)*width : (i+1)*width]
 }
 
+// AllRows lists the rows.
+func (t *Tensor) AllRows() [][]float32 {
+	return slices.Collect(slices.Chunk(t.values, vec.Size(t.shape[1:])))
+}
+
 // Slice returns the rows from one index up to, not including, another.
 func (t *Tensor) Slice(from, to int) *Tensor {
 	width := vec.Size(t.shape[1:])
@@ -96,6 +106,25 @@ func (t *Tensor) Edited(edit func(values []float32)) *Tensor {
 	edit(values)
 	return &Tensor{t.shape, values}
 }
+
+// Plus returns the matrix t + leftᵀ·right.
+func (t *Tensor) Plus(left, right *Tensor) *Tensor {
+	return t.Edited(func(values []float32) {
+		blas32.Gemm(blas.Trans, blas.NoTrans, 1, vec.Matrix(left.values, left.Rows()), vec.Matrix(right.values, right.Rows()), 1, vec.Matrix(values, t.Rows()))
+	})
+}
+
+// Times returns the inner product of each of a matrix's rows with x.
+func (t *Tensor) Times(x []float32) []float64 {
+	products := make([]float64, t.Rows())
+	for i := range products {
+		products[i] = vec.Dot(t.Row(i), x)
+	}
+	return products
+}
+
+// Checksum is a quick hash of the entries.
+func (t *Tensor) Checksum() uint64 { return xxhash.Sum64(tensorfile.Recast[byte](t.values)) }
 
 // Finite reports whether no entry is NaN or infinite.
 func (t *Tensor) Finite() bool { return allFinite(t.values) }

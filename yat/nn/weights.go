@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 
 	"github.com/yatbox/yatbox/internal/bounds"
 )
@@ -19,17 +18,6 @@ type Weights struct {
 	Unembedding *Tensor // [V, D]; Tokens itself in a tied model
 }
 
-// A Block is the weights of one layer.
-type Block struct {
-	AttentionNorm      Norm
-	QKV                Linear // [D, (H + 2G)·E]: queries, keys and values, each head by head
-	QueryNorm, KeyNorm Norm   // [E]; only with [Config].HeadNorms
-	Mix                Linear // [H·E, D]: from the heads to the residual stream
-	FFNNorm            Norm
-	// Memories starts with the layer's own FFN. Slots are numbered straight through the list.
-	Memories []Memory
-}
-
 // A Linear maps x to x·Weight + Bias. Bias may be nil.
 type Linear struct{ Weight, Bias *Tensor }
 
@@ -37,13 +25,9 @@ type Linear struct{ Weight, Bias *Tensor }
 func Blank(c Config) *Weights {
 	w := &Weights{Config: c, Blocks: make([]Block, c.Layers), FinalNorm: c.norm()}
 	for i := range w.Blocks {
-		w.Blocks[i] = c.block(Memory{Store: Store{Kind: c.FFN, Unbiased: c.NoFFNBias}, Reads: FFNInput})
+		w.Blocks[i] = c.block(c.Attention(i), Memory{Kind: c.FFN, Unbiased: c.NoFFNBias, Splice: ownFFN})
 	}
 	return w
-}
-
-func (c Config) block(memories ...Memory) Block {
-	return Block{AttentionNorm: c.norm(), QueryNorm: c.norm(), KeyNorm: c.norm(), FFNNorm: c.norm(), Memories: memories}
 }
 
 // Clone copies the structure, and shares the tensors.
@@ -80,29 +64,6 @@ func (w *Weights) Fields(vocabulary int) []Field {
 	return all
 }
 
-// Fields lists the tensors of a block.
-func (b *Block) Fields(c Config) []Field {
-	all := slices.Concat(
-		b.AttentionNorm.fields("attention_norm", c.Width),
-		b.QKV.fields("qkv", QKVMatrix, c.Width, (c.Heads+2*c.KVHeads())*c.HeadWidth(), !c.NoQKVBias),
-		b.Mix.fields("mix", MixMatrix, c.Heads*c.HeadWidth(), c.Width, !c.NoMixBias),
-		b.FFNNorm.fields("ffn_norm", c.Width))
-	if c.HeadNorms {
-		all = slices.Concat(all, b.QueryNorm.fields("query_norm", c.HeadWidth()), b.KeyNorm.fields("key_norm", c.HeadWidth()))
-	}
-	for i := range b.Memories {
-		memory, slots := &b.Memories[i], c.Slots
-		if i > 0 && memory.Values != nil {
-			slots = memory.Slots()
-		}
-		for _, field := range memory.fields(c.Width, slots) {
-			field.Local = "memories." + strconv.Itoa(i) + "." + field.Local
-			all = append(all, field)
-		}
-	}
-	return all
-}
-
 func (l *Linear) fields(name string, role Role, in, out int, biased bool) []Field {
 	all := []Field{field(name+".weight", role, &l.Weight, in, out)}
 	if biased {
@@ -128,21 +89,6 @@ func (w *Weights) Check(tokens int) error {
 		}
 		if shape := (*field.Tensor).shape; !slices.Equal(shape, field.Shape) {
 			return fmt.Errorf("tensor %q has shape %v, but the model needs %v", field.Name(), shape, field.Shape)
-		}
-	}
-	return nil
-}
-
-func (b Block) check(c Config) error {
-	if err := bounds.Check("the number of memories", len(b.Memories), 1, MaxMemories); err != nil {
-		return err
-	}
-	if own := b.Memories[0]; own.Kind != c.FFN || own.Autoencoder() {
-		return fmt.Errorf("the first memory must be the model's own %s FFN", c.FFN)
-	}
-	for _, memory := range b.Memories {
-		if err := memory.check(); err != nil {
-			return err
 		}
 	}
 	return nil

@@ -28,7 +28,7 @@ type group struct {
 
 func groupsOf(parameters []yat.Parameter, recipe Recipe) []*group {
 	muonRates := map[nn.Role]float64{
-		nn.QKVMatrix: recipe.AttentionRate, nn.MixMatrix: recipe.AttentionRate,
+		nn.QKVMatrix: recipe.AttentionRate, nn.OutputMatrix: recipe.AttentionRate,
 		nn.KeyMatrix: recipe.KeyRate, nn.GateMatrix: recipe.KeyRate, nn.ValueMatrix: recipe.ValueRate,
 	}
 	adam := &group{shape: []int{0}}

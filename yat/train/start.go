@@ -35,7 +35,7 @@ func (s Start) Model(config yat.Config, tokenizer data.Tokenizer, seed uint64) (
 	unit := 1 / math.Sqrt(float64(config.Width))
 	spread := map[nn.Role]float64{
 		nn.TokenTable: s.Tokens * unit, nn.PositionTable: unit, nn.UnembeddingTable: s.Unembedding * unit,
-		nn.QKVMatrix: s.QKV * unit, nn.MixMatrix: s.Mix * unit,
+		nn.QKVMatrix: s.QKV * unit, nn.OutputMatrix: s.Mix * unit,
 		nn.KeyMatrix: s.Keys, nn.GateMatrix: s.Keys, nn.ValueMatrix: s.Values,
 	}
 	return yat.New(config, tokenizer, func(p yat.Parameter, shape []int) (*yat.Tensor, error) {

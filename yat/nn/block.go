@@ -1,0 +1,177 @@
+package nn
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/yatbox/yatbox/internal/bounds"
+)
+
+// A Block is one layer.
+type Block struct {
+	AttentionSpec
+	Parallel bool // as in [Config]
+
+	AttentionNorm      Norm
+	QKV                Linear // [D, (H + 2G)·E]: queries, keys and values, each head by head
+	QueryNorm, KeyNorm Norm   // [E]
+	Mix                Linear // [H·E, D]: W_O, from the heads to the stream
+	FFNNorm            Norm
+	// Memories starts with the layer's own FFN. Slots are numbered straight through the list.
+	Memories []Memory
+
+	AttentionOutputNorm, FFNOutputNorm Norm
+}
+
+// Steps are what a block is made of, for one way of holding the vectors of a site.
+// The forward pass holds them as nodes of a graph, and attribution as sums of parts.
+type Steps[S any] interface {
+	// Norm is given the site that x is.
+	Norm(n Norm, site SiteKind, x S) S
+	Attention(x S) S
+	// Memory is what m makes of x.
+	Memory(m Located, x S) S
+	// Replace is the same for a memory whose output takes the place of h.
+	Replace(m Located, x, h S) S
+	Add(a, b S) S
+	// Site is where h can be recorded and edited.
+	Site(kind SiteKind, h S) S
+}
+
+// Wire takes the stream through a block. It alone knows what reads and writes what.
+func Wire[S any](b Block, s Steps[S], x S) S {
+	sites, memories := map[SiteKind]S{}, b.Located()
+	at := func(kind SiteKind, h S) {
+		sites[kind] = h
+		for _, replacing := range []bool{false, true} { // So a replacement covers all that was added.
+			for _, m := range memories[1:] {
+				switch {
+				case m.Writes != kind || m.Replaces != replacing:
+				case replacing:
+					sites[kind] = s.Replace(m, sites[m.Reads], sites[kind])
+				default:
+					sites[kind] = s.Add(sites[kind], s.Memory(m, sites[m.Reads]))
+				}
+			}
+		}
+		sites[kind] = s.Site(kind, sites[kind])
+	}
+	normed := func(n Norm, kind SiteKind) S {
+		if n.Gain == nil {
+			return sites[kind]
+		}
+		return s.Norm(n, kind, sites[kind])
+	}
+
+	at(Input, x)
+	at(RawAttention, s.Attention(normed(b.AttentionNorm, Input)))
+	at(AttentionOutput, normed(b.AttentionOutputNorm, RawAttention))
+	at(Middle, s.Add(sites[Input], sites[AttentionOutput]))
+	if b.Parallel {
+		at(FFNInput, normed(b.FFNNorm, Input))
+	} else {
+		at(FFNInput, normed(b.FFNNorm, Middle))
+	}
+	at(RawFFN, s.Memory(memories[0], sites[FFNInput]))
+	at(FFNOutput, normed(b.FFNOutputNorm, RawFFN))
+	at(Residual, s.Add(sites[Middle], sites[FFNOutput]))
+	return sites[Residual]
+}
+
+// Plain reports whether the heads and slots write straight to the stream, and nothing there reads them.
+func (b Block) Plain() bool {
+	return b.AttentionOutputNorm.Gain == nil && b.FFNOutputNorm.Gain == nil &&
+		!slices.ContainsFunc(b.Memories, func(m Memory) bool { return m.Reads != FFNInput || m.Replaces })
+}
+
+// NormAfter returns the norm between a site and the stream. Most have none, which is the zero Norm.
+func (b Block) NormAfter(kind SiteKind) Norm {
+	return map[SiteKind]Norm{RawAttention: b.AttentionOutputNorm, RawFFN: b.FFNOutputNorm}[kind]
+}
+
+// A Located is a memory with its index in its block, and the number of its first slot.
+type Located struct {
+	Memory
+	Index, First int
+}
+
+// Located lists the block's memories.
+func (b Block) Located() []Located {
+	all, first := make([]Located, len(b.Memories)), 0
+	for i, m := range b.Memories {
+		all[i], first = Located{m, i, first}, first+m.Slots()
+	}
+	return all
+}
+
+// Locate returns the memory that holds a slot, which must exist, and the slot's index in it.
+func (b Block) Locate(slot int) (m Located, index int) {
+	for m.Memory = b.Memories[0]; slot >= m.First+m.Slots(); m.Memory = b.Memories[m.Index] {
+		m.First, m.Index = m.First+m.Slots(), m.Index+1
+	}
+	return m, slot - m.First
+}
+
+// Direction is what a slot adds to the stream when it fires, up to a positive factor.
+func (b Block) Direction(slot int) []float32 {
+	m, index := b.Locate(slot)
+	return b.NormAfter(m.Writes).Linear(m.Values.Row(index))
+}
+
+// Slots is the number of slots in all the block's memories.
+func (b Block) Slots() (count int) {
+	for _, memory := range b.Memories {
+		count += memory.Slots()
+	}
+	return count
+}
+
+func (c Config) block(spec AttentionSpec, memories ...Memory) Block {
+	n := c.norm()
+	return Block{
+		AttentionSpec: spec, Parallel: c.Parallel, Memories: memories,
+		AttentionNorm: n, QueryNorm: n, KeyNorm: n, FFNNorm: n, AttentionOutputNorm: n, FFNOutputNorm: n,
+	}
+}
+
+// Fields lists the tensors of a block.
+func (b *Block) Fields(c Config) []Field {
+	all := slices.Concat(
+		b.AttentionNorm.fields("attention_norm", c.Width),
+		b.QKV.fields("qkv", QKVMatrix, c.Width, (c.Heads+2*c.KVHeads())*c.HeadWidth(), !c.NoQKVBias),
+		b.Mix.fields("mix", OutputMatrix, c.Heads*c.HeadWidth(), c.Width, !c.NoMixBias),
+		b.FFNNorm.fields("ffn_norm", c.Width))
+	if c.HeadNorms {
+		all = slices.Concat(all, b.QueryNorm.fields("query_norm", c.HeadWidth()), b.KeyNorm.fields("key_norm", c.HeadWidth()))
+	}
+	if c.OutputNorms {
+		all = slices.Concat(all, b.AttentionOutputNorm.fields("attention_output_norm", c.Width), b.FFNOutputNorm.fields("ffn_output_norm", c.Width))
+	}
+	for i := range b.Memories {
+		memory, slots := &b.Memories[i], c.Slots
+		if i > 0 && memory.Values != nil {
+			slots = memory.Slots()
+		}
+		for _, field := range memory.fields(c.Width, slots) {
+			field.Local = "memories." + strconv.Itoa(i) + "." + field.Local
+			all = append(all, field)
+		}
+	}
+	return all
+}
+
+func (b Block) check(c Config) error {
+	if err := bounds.Check("the number of memories", len(b.Memories), 1, MaxMemories); err != nil {
+		return err
+	}
+	if own := b.Memories[0]; own.Kind != c.FFN || own.Splice != ownFFN {
+		return fmt.Errorf("the first memory must be the model's own %s FFN", c.FFN)
+	}
+	for i, memory := range b.Memories {
+		if err := memory.check(i == 0); err != nil {
+			return err
+		}
+	}
+	return nil
+}
