@@ -32,17 +32,17 @@ class Answers(BaseHTTPRequestHandler):
         if not file.is_file():
             return self.answer(404, known | {"X-Error-Code": "EntryNotFound"})
         content = file.read_bytes()
-        if self.server is hub.cdn:
+        if self.server is hub.cdn or self.path.startswith("/storage/"):
             start = int(self.headers.get("Range", "bytes=0-")[6:-1])
             headers = {"ETag": f'"{"e" * 64}"'}
             if start:
                 headers["Content-Range"] = f"bytes {start}-{len(content) - 1}/{len(content)}"
             self.answer(206 if start else 200, headers, content[start:], self.command == "GET" and hub.suffer("cut"))
         elif file.suffix == ".safetensors" and hub.suffer("429"):
-            self.answer(429, {"Retry-After": "1"})
+            self.answer(429, {"RateLimit": '"resolvers";r=0;t=1'})
         elif file.suffix == ".safetensors":
             linked = {"X-Linked-Size": len(content), "X-Linked-Etag": f'"{hashlib.sha256(content).hexdigest()}"'}
-            self.answer(302, known | linked | {"Location": f"http://localhost:{hub.cdn.server_port}/{file.name}"})
+            self.answer(302, known | linked | {"Location": f"{hub.storage}/{file.name}"})
         elif not self.path.startswith("/api/resolve-cache/"):
             self.answer(307, known | {"Location": f"/api/resolve-cache/models/gpt2/{COMMIT}/{file.name}"})
         else:
@@ -71,8 +71,9 @@ class Hub:
         for server in (self.site, self.cdn):
             server.hub = self
             threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        self.storage = f"http://localhost:{self.cdn.server_port}"
         self.environment = {
-            name: value for name, value in os.environ.items() if not name.startswith(("HF_", "HUGGING"))
+            name: value for name, value in os.environ.items() if not name.startswith(("HF_", "HUGGING", "TRANSFORMERS"))
         }
         self.environment |= {"HF_ENDPOINT": f"http://127.0.0.1:{self.site.server_port}", "HF_HOME": str(home)}
         self.environment |= {"HF_TOKEN": "made-up", "YATBOX_BACKEND": "go"}
@@ -128,4 +129,11 @@ def test_python_accepts_the_stand_in_and_yatbox_finds_its_files(hub):
     assert not hub.troubles
     hub.requests.clear()
     hub.attribute("gpt2")
+    assert not any(cdn for cdn, _ in hub.requests)
+
+
+def test_both_download_from_a_mirror_that_serves_large_files_itself(hub):
+    hub.storage = "/storage"
+    hub.attribute("gpt2")
+    hub.python("force_download=True")
     assert not any(cdn for cdn, _ in hub.requests)

@@ -52,7 +52,7 @@ func Open(ctx context.Context, source string) (*Model, error) {
 	case source == "prototypes":
 		return Prototypes()
 	case hub.ValidName(source) && !looksLocal(source):
-		return openPretrained(ctx, source, hf.Download)
+		return openPretrained(ctx, source, func(ctx context.Context, name string) (string, error) { return hf.Download(ctx, name, "") })
 	default:
 		return nil, fmt.Errorf("%w; give a model file, a folder, or a Hugging Face name such as openai-community/gpt2", err)
 	}

@@ -46,6 +46,13 @@ func refuse(code int, retryAfter string) http.HandlerFunc {
 	}
 }
 
+func limited(quota string) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("RateLimit", quota)
+		w.WriteHeader(http.StatusTooManyRequests)
+	}
+}
+
 // serve gives each request the next answer, and the last one from then on.
 func serve(t *testing.T, answers ...http.HandlerFunc) (file File, path string, ranges func() []string) {
 	var mutex sync.Mutex
@@ -67,7 +74,7 @@ func TestAPoorNetworkIsSurvived(t *testing.T) {
 		answers   []http.HandlerFunc
 		lastRange string
 	}{
-		"busy":      {[]http.HandlerFunc{refuse(503, ""), refuse(429, "0"), whole}, ""},
+		"busy":      {[]http.HandlerFunc{refuse(503, ""), refuse(429, "0"), limited(`"api";r=10;t=3600`), whole}, ""},
 		"cut":       {[]http.HandlerFunc{cut, whole}, "bytes=1000-"},
 		"no ranges": {[]http.HandlerFunc{cut, noRanges}, "bytes=1000-"},
 		"stalled":   {[]http.HandlerFunc{stalled, whole}, "bytes=1000-"},
@@ -97,6 +104,7 @@ func TestFailuresEndAndLeaveNoFile(t *testing.T) {
 		"6 times":      {refuse(500, ""), 6},
 		"was cut":      {cut, 6},
 		"wait of 1h0m": {refuse(429, "3600"), 1},
+		"wait of 2h0m": {limited(`"resolvers";r=0;t=7200`), 1},
 		"corrupt":      {func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "x", content[1:]) }, 1},
 	} {
 		file, path, ranges := serve(t, c.answer)

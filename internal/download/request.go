@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strconv"
 	"time"
 )
@@ -52,9 +53,15 @@ func (e *StatusError) Error() string {
 	return text
 }
 
+// spentQuota finds, in a RateLimit header, the seconds until a quota that is used up is renewed.
+var spentQuota = regexp.MustCompile(`;\s*r\s*=\s*0\s*;\s*t\s*=\s*(\d+)`)
+
 // retryAfter is how long the server asks to be left alone, or 0.
 func (e *StatusError) retryAfter() time.Duration {
 	value := e.Header.Get("Retry-After")
+	if quota := spentQuota.FindStringSubmatch(e.Header.Get("RateLimit")); quota != nil {
+		value = quota[1]
+	}
 	if date, err := http.ParseTime(value); err == nil {
 		return time.Until(date)
 	}
@@ -67,8 +74,8 @@ type transient struct{ error }
 
 func (t transient) Unwrap() error { return t.error }
 
-// Head returns the answer to a HEAD request. It follows redirects within the host,
-// and returns the one that leaves it.
+// Head returns the answer to a HEAD request. That may be a redirect, if it describes the
+// file as Hugging Face's do: what it leads to has only the content.
 func (c Client) Head(ctx context.Context, address string) (answer *http.Response, err error) {
 	err = c.retry(ctx, func() (bool, error) {
 		return false, c.send(ctx, http.MethodHead, address, nil, func(response *http.Response, _ io.Reader) error {
@@ -180,9 +187,10 @@ func redirect(next *http.Request, earlier []*http.Request) error {
 	// Go's own rule would send the token on to a subdomain, or another port.
 	if first := earlier[0].URL; next.URL.Host != first.Host || first.Scheme == "https" && next.URL.Scheme != "https" {
 		next.Header.Del("Authorization")
-		if next.Method == http.MethodHead {
-			return http.ErrUseLastResponse
-		}
+	}
+	said, leaves := next.Response.Header, next.URL.Host != next.Response.Request.URL.Host
+	if next.Method == http.MethodHead && (said.Get("X-Linked-Etag") != "" || leaves && said.Get("X-Repo-Commit") != "") {
+		return http.ErrUseLastResponse
 	}
 	return nil
 }

@@ -4,40 +4,43 @@ import (
 	"context"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/hf/hub"
 )
 
-// Download returns the folder of a model on the Hub, fetching what is not cached.
+// Download returns the folder of a model on the Hub at a revision, or at main if that is empty.
 // The weights come last, so that a model is refused before they are fetched.
-func Download(ctx context.Context, name string) (string, error) {
-	dir, err := hub.Fetch(ctx, name, "config.json")
+func Download(ctx context.Context, name, revision string) (string, error) {
+	dir, err := hub.Fetch(ctx, hub.Source{Name: name, Revision: revision}, "config.json")
 	if err != nil {
 		return "", err
 	}
 	if _, _, err := readConfig(dir); err != nil {
 		return "", err
 	}
-	pair := []string{"vocab.json", "merges.txt"}
-	others := slices.DeleteFunc(slices.Clone(data.TokenizerFiles), func(file string) bool { return slices.Contains(pair, file) })
-	for _, step := range []struct {
-		files  []string
-		unless string
-	}{{others, ""}, {pair, "tokenizer.json"}, {[]string{weightsFile}, ""}, {[]string{indexFile}, weightsFile}} {
-		if step.unless != "" && exists(dir, step.unless) {
-			continue
+	commit := hub.Source{Name: name, Revision: filepath.Base(dir)} // The branch may move meanwhile.
+	fetchUnless := func(needless bool, files ...string) {
+		if err == nil && !needless {
+			dir, err = hub.FetchOptional(ctx, commit, files...)
 		}
-		if dir, err = hub.FetchOptional(ctx, name, step.files...); err != nil {
-			return "", err
-		}
+	}
+	for _, file := range data.TokenizerFiles {
+		fetchUnless(exists(dir, "tokenizer.json") && (file == "vocab.json" || file == "merges.txt"), file)
+	}
+	if err == nil && !exists(dir, weightsFile) && !exists(dir, indexFile) {
+		_, err = data.LoadTokenizer(dir)
+	}
+	fetchUnless(false, weightsFile)
+	fetchUnless(exists(dir, weightsFile), indexFile)
+	if err != nil {
+		return "", err
 	}
 	files, err := shards(dir)
 	if err != nil {
 		return "", err
 	}
-	return hub.Fetch(ctx, name, files...)
+	return hub.Fetch(ctx, commit, append(files, "config.json")...)
 }
 
 func exists(dir, file string) bool {

@@ -1,44 +1,50 @@
 package hub
 
 import (
-	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"net/http"
 	"os"
+	"path"
 	"path/filepath"
 	"strings"
 
 	"github.com/yatbox/yatbox/internal/outfile"
 )
 
-// A repo is one model's folder in the cache:
+// A repo is one revision in a model's folder of the cache:
 //
-//	refs/main               the commit
+//	refs/REVISION           the commit of a branch or a tag
 //	blobs/ETAG              a file's content
 //	snapshots/COMMIT/FILE   a link to its blob
 //	.no_exist/COMMIT/FILE   empty, for a file that the model lacks
-type repo struct{ name, dir, commit string }
+type repo struct{ name, revision, dir, commit string }
 
 // cachedRepo uses the folder of the name as given, as Python does, unless the model
 // is already cached under its other name only.
-func cachedRepo(name string) *repo {
-	full := cmp.Or(fullNames[name], name)
-	open := func(name string) *repo {
-		dir := filepath.Join(cacheDir(), "models--"+strings.ReplaceAll(name, "/", "--"))
-		commit, _ := os.ReadFile(filepath.Join(dir, "refs", "main"))
-		return &repo{full, dir, checksum.FindString(strings.TrimSpace(string(commit)))}
+func cachedRepo(name, revision string) *repo {
+	full := FullName(name)
+	names := []string{name}
+	if short := path.Base(full); FullName(short) == full {
+		names = append(names, short, full)
 	}
-	own := open(name)
-	if short := filepath.Base(full); fullNames[short] == full && !own.hasWeights() {
-		for _, other := range []*repo{open(short), open(full)} {
-			if other.hasWeights() {
-				return other
-			}
+	in := func(name string) *repo {
+		return &repo{full, revision, filepath.Join(cacheDir(), "models--"+strings.ReplaceAll(name, "/", "--")), checksum.FindString(revision)}
+	}
+	for _, name := range names {
+		r := in(name)
+		if ref, err := os.ReadFile(r.ref()); err == nil {
+			r.commit = checksum.FindString(strings.TrimSpace(string(ref)))
+		}
+		if r.hasWeights() {
+			return r
 		}
 	}
-	return own
+	return in(name) // A commit that gave no weights may have been mended since, so the Hub is asked again.
 }
+
+func (r *repo) ref() string { return filepath.Join(r.dir, "refs", r.revision) }
 
 func (r *repo) snapshot() string { return filepath.Join(r.dir, "snapshots", r.commit) }
 
@@ -58,17 +64,18 @@ func (r *repo) hasWeights() bool {
 	return len(weights) > 0
 }
 
-// pin records the commit that the first answer names, for all later files.
+// pin records the commit that the first answer names, and holds all later files to it.
 func (r *repo) pin(answer http.Header) error {
-	if r.commit != "" {
-		return nil
-	}
-	commit := checksum.FindString(answer.Get("X-Repo-Commit"))
-	if commit == "" {
+	switch commit := checksum.FindString(answer.Get("X-Repo-Commit")); {
+	case r.commit == "" && commit == "":
 		return errNotAHub
+	case r.commit == "":
+		r.commit = commit
+		return write(r.ref(), commit)
+	case commit != "" && commit != r.commit:
+		return fmt.Errorf("the server was asked for commit %s, and gave %s", r.commit, commit)
 	}
-	r.commit = commit
-	return write(filepath.Join(r.dir, "refs", "main"), commit)
+	return nil
 }
 
 // noteAbsent only saves a later request, so a cache that is read-only does without.

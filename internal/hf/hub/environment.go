@@ -41,8 +41,13 @@ func token() string {
 	return strings.TrimSpace(cmp.Or(os.Getenv("HF_TOKEN"), os.Getenv("HUGGING_FACE_HUB_TOKEN"), string(saved)))
 }
 
-func isSet(variable string) bool {
-	return slices.Contains([]string{"1", "ON", "YES", "TRUE"}, strings.ToUpper(os.Getenv(variable)))
+// isSet reads the first of the variables that has a value.
+func isSet(variables ...string) bool {
+	value := ""
+	for _, variable := range variables {
+		value = cmp.Or(value, os.Getenv(variable))
+	}
+	return slices.Contains([]string{"1", "ON", "YES", "TRUE"}, strings.ToUpper(value))
 }
 
 func client() download.Client {

@@ -35,28 +35,37 @@ var (
 // ValidName reports whether name has the form owner/model, or is a short name such as gpt2.
 func ValidName(name string) bool { return ownedName.MatchString(name) || fullNames[name] != "" }
 
-// Fetch returns the folder that holds the files of the named model. It uses the
-// network only for files that are not cached, and takes them all from one commit:
-// the cached one, or else the main branch's.
-func Fetch(ctx context.Context, name string, files ...string) (string, error) {
-	return fetch(ctx, name, files, false)
+// FullName returns a model's name with its owner, where a short name stands for that.
+func FullName(name string) string { return cmp.Or(fullNames[name], name) }
+
+// A Source is a repository on the Hub. Its revision is a branch, a tag or a commit; empty means main.
+type Source struct{ Name, Revision string }
+
+// Fetch returns the folder that holds the files, which is named after their commit. Once a
+// revision's weights are cached it stays at that commit, and only missing files need the network.
+func Fetch(ctx context.Context, from Source, files ...string) (string, error) {
+	return fetch(ctx, from, files, false)
 }
 
 // FetchOptional is [Fetch] for files that a model may lack. Those are just not in the folder.
-func FetchOptional(ctx context.Context, name string, files ...string) (string, error) {
-	return fetch(ctx, name, files, true)
+func FetchOptional(ctx context.Context, from Source, files ...string) (string, error) {
+	return fetch(ctx, from, files, true)
 }
 
 var (
 	errAbsent  = errors.New("the model has no such file")
-	errOffline = errors.New("HF_HUB_OFFLINE is set")
+	errOffline = errors.New("HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE is set")
 )
 
-func fetch(ctx context.Context, name string, files []string, optional bool) (string, error) {
+func fetch(ctx context.Context, from Source, files []string, optional bool) (string, error) {
+	name, revision := from.Name, cmp.Or(from.Revision, "main")
 	if !ValidName(name) {
 		return "", fmt.Errorf("%q is not a Hugging Face name; give one such as openai-community/gpt2", name)
 	}
-	r := cachedRepo(name)
+	if _, err := filepath.Localize(revision); err != nil || revision == "." {
+		return "", fmt.Errorf("%q is not a revision; give a branch, a tag or a commit", revision)
+	}
+	r := cachedRepo(name, revision)
 	for _, file := range files {
 		switch err := r.fetch(ctx, file); {
 		case err == nil, optional && errors.Is(err, errAbsent):
@@ -65,7 +74,7 @@ func fetch(ctx context.Context, name string, files []string, optional bool) (str
 		case ctx.Err() != nil:
 			return "", fmt.Errorf("downloading %s: %w; run the same again to go on", name, ctx.Err())
 		default:
-			return "", fmt.Errorf("%s is not a file or folder here, and its %s can't be downloaded from Hugging Face (%w); %s", name, file, err, remedy(err))
+			return "", fmt.Errorf("%s is not a file or folder here, and its %s at revision %s can't be downloaded from Hugging Face (%w); %s", name, file, revision, err, remedy(err))
 		}
 	}
 	return r.snapshot(), nil
@@ -80,7 +89,7 @@ func remedy(err error) string {
 	case refused && (status.Code == http.StatusUnauthorized || status.Code == http.StatusForbidden):
 		return "check the name, and for a private model set HF_TOKEN to a valid token"
 	case refused && status.Code == http.StatusNotFound, errors.Is(err, errAbsent):
-		return "check the name, or " + manual
+		return "check the name and the revision, or " + manual
 	}
 	return "try again online, or " + manual
 }
@@ -93,16 +102,16 @@ func (r *repo) fetch(ctx context.Context, name string) error {
 		return nil
 	case r.has(".no_exist", name):
 		return errAbsent
-	case isSet("HF_HUB_OFFLINE"):
+	case isSet("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"):
 		return errOffline
 	}
-	path := &url.URL{Path: strings.Join([]string{"", r.name, "resolve", cmp.Or(r.commit, "main"), name}, "/")}
-	address, web := endpoint()+path.EscapedPath(), client()
+	escaped := (&url.URL{Path: name}).EscapedPath()
+	address, web := strings.Join([]string{endpoint(), r.name, "resolve", url.PathEscape(cmp.Or(r.commit, r.revision)), escaped}, "/"), client()
 	answer, err := web.Head(ctx, address)
 	if status, ok := errors.AsType[*download.StatusError](err); ok && status.Code == http.StatusNotFound {
-		// A mirror may give no code. If the commit is known, so is the model, and it is the file that is missing.
-		if code := status.Header.Get("X-Error-Code"); code == "EntryNotFound" || code == "" && r.commit != "" {
-			if r.pin(status.Header) == nil {
+		// A mirror may give no code. Then only other files of the commit show that it is this one that is missing.
+		if code := status.Header.Get("X-Error-Code"); code == "EntryNotFound" || code == "" {
+			if (code != "" || r.has("snapshots", ".")) && r.pin(status.Header) == nil {
 				r.noteAbsent(name)
 			}
 			return errAbsent
