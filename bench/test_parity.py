@@ -147,3 +147,24 @@ def test_we_load_saelenses(kind, settings, tmp_path):
     sae.save_model(tmp_path)
     assert json.loads((tmp_path / "cfg.json").read_text())["architecture"] == kind.lower()
     assert_same_latents(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M"])
+def test_an_adapter_matches_peft(name, tmp_path):
+    torch, transformers, peft = map(pytest.importorskip, ["torch", "transformers", "peft"])
+    torch.manual_seed(0)
+    base = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    model = peft.get_peft_model(base, peft.LoraConfig(r=8, lora_alpha=16, target_modules="all-linear")).eval()
+    rows = encoded(name, ["Hi", PROSE.read_text()[:500]])
+    plain = logits_in_transformers(name, rows)
+    with torch.no_grad():
+        for key, parameter in model.named_parameters():
+            if "lora_B" in key:
+                parameter += 0.03 * torch.randn_like(parameter)
+        want = torch.cat([model(torch.tensor([row]), logits_to_keep=1).logits[0] for row in rows]).numpy()
+    model.save_pretrained(tmp_path)
+    assert np.abs(want - plain).max() > 1
+    for backend in BACKENDS:
+        error = errors_by_row(str(tmp_path), rows, backend, want).max()
+        print(f"LoRA on {name}, {backend}: largest error {error:.1e}")
+        assert error < 2e-3

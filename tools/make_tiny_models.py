@@ -1,6 +1,6 @@
-"""Write a tiny random checkpoint of each family, with what transformers computes on it. Needs the peers.
+"""Write a tiny random checkpoint of each family and some LoRA adapters, with what transformers computes on them.
 
-The tests use them offline. One that exists is left alone, since other fixtures are made from it.
+Needs the peers. The tests use them offline. One that exists is left alone, since other fixtures are made from it.
 """
 
 import json
@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from peft import LoraConfig, PeftModel, get_peft_model
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 ROOT = Path(__file__).resolve().parent.parent
 FOLDER = ROOT / "internal" / "testenv" / "testdata"
@@ -30,6 +31,16 @@ LLAMA_3 = {
     "high_freq_factor": 4.0,
     "original_max_position_embeddings": 48,
 }
+GEMMA_3 = {
+    "head_dim": 6,
+    "query_pre_attn_scalar": 11,
+    "sliding_window": 4,
+    "layer_types": ["sliding_attention", "full_attention"],
+    "rope_parameters": {
+        "sliding_attention": {"rope_type": "default", "rope_theta": 50.0},
+        "full_attention": {"rope_type": "linear", "rope_theta": 900.0, "factor": 8.0},
+    },
+}
 # Each has its settings, the precision that it is stored in, and the size of its shards.
 FAMILIES: dict[str, tuple[dict[str, Any], torch.dtype, str]] = {
     "gpt2": ({"n_positions": 64, "n_embd": 16, "n_layer": 2, "n_head": 2}, torch.float32, "1MB"),
@@ -37,6 +48,19 @@ FAMILIES: dict[str, tuple[dict[str, Any], torch.dtype, str]] = {
     "qwen2": (GROUPED | {"tie_word_embeddings": True, "vocab_size": 416}, torch.bfloat16, "1MB"),
     "qwen3": (GROUPED | {"head_dim": 6, "num_key_value_heads": 1}, torch.bfloat16, "1MB"),
     "gpt_neox": (SHAPE | {"num_attention_heads": 2, "rotary_pct": 0.5, "vocab_size": 416}, torch.float16, "1MB"),
+    "gemma3_text": (GROUPED | GEMMA_3, torch.bfloat16, "1MB"),
+    "mistral": (GROUPED | {"sliding_window": 5}, torch.bfloat16, "1MB"),
+}
+# Each has its base, and settings that change the result.
+ADAPTERS: dict[str, tuple[str, dict[str, Any]]] = {
+    "patterns": (
+        "llama",
+        {"target_modules": "all-linear", "use_rslora": True, "rank_pattern": {"v_proj": 2}}
+        | {"alpha_pattern": {"0.self_attn.k_proj": 1, "k_proj": 7}, "modules_to_save": ["norm"]},
+    ),
+    "conv1d": ("gpt2", {"target_modules": ["c_attn", "c_proj", "lm_head"], "use_dora": True, "bias": "lora_only"}),
+    "fused": ("gpt_neox", {"target_modules": ["query_key_value", "embed_out"], "use_dora": True}),
+    "tied": ("gemma3_text", {"target_modules": ["embed_tokens", "v_proj", "down_proj"]}),
 }
 
 
@@ -60,8 +84,28 @@ def make(family: str, folder: Path, tokenizer: Tokenizer) -> None:
     model.to(precision).save_pretrained(folder, max_shard_size=shard)
     (folder / "generation_config.json").unlink()
     tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
+    record(load(folder), folder, tokenizer)
 
-    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32).requires_grad_(False)
+
+def load(folder: Path | str) -> Any:
+    return AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+
+
+def make_adapter(name: str, folder: Path, tokenizer: Tokenizer) -> None:
+    family, settings = ADAPTERS[name]
+    torch.manual_seed(0)
+    model = get_peft_model(load(FOLDER / f"tiny-{family}"), LoraConfig(r=3, lora_alpha=5, **settings))
+    for parameter in model.parameters():
+        if parameter.requires_grad:
+            parameter.data += 0.2 * torch.randn_like(parameter)
+    model.peft_config["default"].base_model_name_or_path = f"tiny-{family}"
+    model.save_pretrained(folder, save_embedding_layers=name == "tied")
+    (folder / "README.md").unlink()
+    record(PeftModel.from_pretrained(load(FOLDER / f"tiny-{family}"), folder), folder, tokenizer)
+
+
+@torch.no_grad()
+def record(model: Any, folder: Path, tokenizer: Tokenizer) -> None:
     cases = []
     for text in TEXTS:
         ids = tokenizer.encode(text).ids
@@ -70,11 +114,30 @@ def make(family: str, folder: Path, tokenizer: Tokenizer) -> None:
     (folder / "expected.json").write_text(json.dumps(cases))
 
 
+@torch.no_grad()
+def record_real(name: str, path: Path) -> None:
+    """Record a real model's ids, and its logits of the likeliest tokens and of a spread of others."""
+    tokenizer, model = AutoTokenizer.from_pretrained(name), load(name)
+    prose = (ROOT / "whitebox" / "rome" / "ordinary.txt").read_text()
+    cases = []
+    for text in [*TEXTS, "The capital of Japan is the city of", prose[:1500]]:
+        ids = tokenizer.encode(text)
+        logits = model(torch.tensor([[tokenizer.bos_token_id, *ids]])).logits[0, -1]
+        chosen = [*logits.topk(8).indices.tolist(), *range(0, len(logits), 1000)]
+        cases.append({"text": text, "ids": ids, "logits": {i: round(logits[i].item(), 5) for i in chosen}})
+    path.write_text(json.dumps(cases))
+
+
 def main() -> None:
+    if not (path := FOLDER / "SmolLM2-135M.json").exists():
+        record_real("HuggingFaceTB/SmolLM2-135M", path)
     tokenizer = make_tokenizer()
     for family in FAMILIES:
         if not (folder := FOLDER / f"tiny-{family}").exists():
             make(family, folder, tokenizer)
+    for name in ADAPTERS:
+        if not (folder := FOLDER / f"tiny-lora-{name}").exists():
+            make_adapter(name, folder, tokenizer)
 
 
 if __name__ == "__main__":

@@ -30,7 +30,10 @@ func values(parts []whitebox.Part) (all []float64) {
 // that it makes to the final stream through the compiled head.
 func TestAPartIsWhatRemovingItsSourceTakesAway(t *testing.T) {
 	eachModel(t, func(t *testing.T, model *yat.Model, slot int) {
-		written := vec.Minus(last(model, model.Output()), last(model, model.Output(), Must(model.Gain(1, slot, 0))))
+		off, norm, raw := Must(model.Gain(1, slot, 0)), model.Weights().Blocks[1].FFNOutputNorm, nn.RawFFN.At(1)
+		written := vec.Minus(last(model, model.Output()), last(model, model.Output(), off))
+		// A part holds every divisor still, so undo what a norm on the FFN's output made up for.
+		vec.AddScaled(written, 1-norm.Divisor(last(model, raw, off))/norm.Divisor(last(model, raw)), last(model, yat.FFNOutput.At(1), off))
 		logits := Must(model.Logits(t.Context(), yat.Matrix(written, make([]float32, len(written)), last(model, model.Output()))))
 		alone := vec.Centred(vec.Minus(logits.Row(0), logits.Row(1)))
 		ratio := model.Weights().FinalNorm.Divisor(written) / model.Weights().FinalNorm.Divisor(last(model, model.Output()))

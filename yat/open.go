@@ -35,47 +35,42 @@ func fromEmbedded(content string) (*Model, error) {
 func Shakespeare() (*Model, error) { return shakespeare() }
 
 // Open returns the model that source names: a model file, the post's model.json, a
-// folder that transformers saved, or a name on Hugging Face, such as "gpt2" or
+// folder that transformers or PEFT saved, or a name on Hugging Face, such as "gpt2" or
 // "HuggingFaceTB/SmolLM2-135M"; see docs/models.md. An empty source is [Shakespeare],
 // and "prototypes" is [Prototypes].
-func Open(ctx context.Context, source string) (*Model, error) {
-	if source == "" {
+func Open(ctx context.Context, source string) (*Model, error) { return OpenAt(ctx, source, "") }
+
+// OpenAt is [Open] for a branch, a tag or a commit of a model on Hugging Face, such as Pythia's step1000.
+func OpenAt(ctx context.Context, source, revision string) (*Model, error) {
+	info, err := os.Stat(source)
+	onHub := err != nil && hub.ValidName(source) && !looksLocal(source)
+	switch {
+	case revision != "" && !onHub:
+		return nil, fmt.Errorf("only a model on Hugging Face has revisions, and %q is none; leave the revision out", source)
+	case source == "":
 		return Shakespeare()
-	}
-	switch info, err := os.Stat(source); {
-	case err == nil && info.IsDir():
-		return openPretrained(ctx, source, func(context.Context, string) (string, error) { return source, nil })
+	case onHub || err == nil && info.IsDir():
+		return openPretrained(ctx, hub.Source{Name: source, Revision: revision})
 	case err == nil && filepath.Ext(source) == ".json":
 		return loadPost(source)
 	case err == nil:
 		return Load(source)
 	case source == "prototypes":
 		return Prototypes()
-	case hub.ValidName(source) && !looksLocal(source):
-		return openPretrained(ctx, source, func(ctx context.Context, name string) (string, error) { return hf.Download(ctx, name, "") })
-	default:
-		return nil, fmt.Errorf("%w; give a model file, a folder, or a Hugging Face name such as openai-community/gpt2", err)
 	}
+	return nil, fmt.Errorf("%w; give a model file, a folder, or a Hugging Face name such as openai-community/gpt2", err)
 }
 
-func openPretrained(ctx context.Context, source string, find func(context.Context, string) (dir string, err error)) (m *Model, err error) {
-	defer func() {
-		if err != nil && !strings.Contains(err.Error(), source) {
-			err = fmt.Errorf("%s: %w", source, err)
-		}
-	}()
-	dir, err := find(ctx, source)
-	if err != nil {
-		return nil, err
+func openPretrained(ctx context.Context, from hub.Source) (m *Model, err error) {
+	opened, err := hf.Open(ctx, from)
+	if err == nil {
+		m, err = modelOf(opened.Weights, opened.Tokenizer)
 	}
-	weights, tokenizer, err := hf.Load(ctx, dir)
-	if err != nil {
-		return nil, err
-	}
-	if m, err = modelOf(weights, tokenizer); err == nil {
-		if m.name = source; dir == source {
-			m.name = hf.NameIn(dir)
-		}
+	switch {
+	case err == nil:
+		m.name = opened.Name
+	case !strings.Contains(err.Error(), from.Name):
+		err = fmt.Errorf("%s: %w", from.Name, err)
 	}
 	return m, err
 }

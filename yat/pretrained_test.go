@@ -2,6 +2,7 @@ package yat_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -73,7 +74,9 @@ func TestPublishedConfigsMeanTheSame(t *testing.T) {
 		"llama": `"rope_parameters": null, "rope_theta": 500, "rope_scaling": {"rope_type": "llama3", "factor": 8,
 			"low_freq_factor": 1, "high_freq_factor": 4, "original_max_position_embeddings": 48}`,
 		"gpt_neox": `"rope_parameters": null, "rotary_pct": 0.5, "rotary_emb_base": 10000`,
-		"qwen2":    `"rope_parameters": null, "rope_theta": 10000.0, "rope_scaling": null, "sliding_window": 4, "use_sliding_window": false`,
+		"gemma3_text": `"rope_parameters": null, "rope_theta": 900, "rope_local_base_freq": 50, "rope_scaling": {"rope_type": "linear", "factor": 8},
+			"layer_types": null, "sliding_window_pattern": 2`,
+		"qwen2": `"rope_parameters": null, "rope_theta": 10000.0, "rope_scaling": null, "sliding_window": 4, "use_sliding_window": false`,
 	} {
 		matchesTransformers(t, family, Must(yat.Open(t.Context(), variant(t, family, settings, nil))))
 	}
@@ -117,10 +120,11 @@ func TestAnUnembeddingUnderATiedConfig(t *testing.T) {
 func TestWhatCannotBeObeyedIsRefusedByName(t *testing.T) {
 	open := func(dir string) error { return Err(yat.Open(t.Context(), dir)) }
 	for family, all := range map[string][]string{
-		"gpt2":     {`"activation_function": "mish"`, `"scale_attn_by_inverse_layer_idx": true`, `"scale_attn_weights": false`, `"add_cross_attention": true`},
-		"llama":    {`"rope_scaling": {"type": "yarn"}`, `"mlp_bias": true`, `"hidden_act": "gelu"`, `"quantization_config": {"bits": 4}`, `"hidden_size": "wide"`},
-		"qwen2":    {`"use_sliding_window": true`, `"layer_types": ["sliding_attention"]`, `"partial_rotary_factor": 0.5`},
-		"gpt_neox": {`"rope_parameters": {"rope_type": "dynamic"}`, `"auto_map": {"AutoModel": "mine.Model"}`},
+		"gpt2":        {`"activation_function": "mish"`, `"scale_attn_by_inverse_layer_idx": true`, `"scale_attn_weights": false`, `"add_cross_attention": true`},
+		"llama":       {`"rope_scaling": {"type": "yarn"}`, `"mlp_bias": true`, `"hidden_act": "gelu"`, `"quantization_config": {"bits": 4}`, `"hidden_size": "wide"`},
+		"gemma3_text": {`"final_logit_softcapping": 30`, `"use_bidirectional_attention": true`, `"transformers_weights": "other.safetensors"`},
+		"qwen2":       {`"use_sliding_window": true`, `"layer_types": ["sliding_attention"]`, `"partial_rotary_factor": 0.5`},
+		"gpt_neox":    {`"rope_parameters": {"rope_type": "dynamic"}`, `"auto_map": {"AutoModel": "mine.Model"}`},
 	} {
 		for _, setting := range all {
 			Fails(t, open(variant(t, family, setting, nil)), strings.Split(setting, `"`)[1], "not supported")
@@ -160,5 +164,35 @@ func TestGenerationStopsAtAnEndToken(t *testing.T) {
 func TestAPromptThatOpensWithTheStartTokenGetsItOnce(t *testing.T) {
 	if got, want := Must(TinyGPT2().Encode(data.EndOfText+"Hi")), Must(TinyGPT2().Encode("Hi")); !slices.Equal(got, want) {
 		t.Errorf("it is %v, want %v", got, want)
+	}
+}
+
+func TestTensorsAsTorchCompileNamesThem(t *testing.T) {
+	matchesTransformers(t, "qwen2", Must(yat.Open(t.Context(), variant(t, "qwen2", "", func(arrays map[string]tensorfile.Array) {
+		for _, name := range slices.Collect(maps.Keys(arrays)) {
+			arrays["_orig_mod."+name] = arrays[name]
+			delete(arrays, name)
+		}
+	}))))
+}
+
+func TestRealSmolLM2MatchesTransformers(t *testing.T) {
+	var cases []struct {
+		Text   string
+		IDs    []int32
+		Logits map[int]float64
+	}
+	if err := data.ReadJSON(filepath.Join(TinyDir(""), "..", "SmolLM2-135M.json"), &cases); err != nil || len(cases) == 0 {
+		t.Fatal(err)
+	}
+	model := Real(t, "HuggingFaceTB/SmolLM2-135M")
+	for _, c := range cases {
+		if got := Must(model.Tokenizer().Encode(c.Text)); !slices.Equal(got, c.IDs) {
+			t.Errorf("%q is %v, want %v", c.Text, got, c.IDs)
+		}
+		logits := Next(model, c.Text)
+		for id, want := range c.Logits {
+			Near(t, fmt.Sprintf("logit %d after %.20q", id, c.Text), float64(logits[id]), want, 2e-3)
+		}
 	}
 }

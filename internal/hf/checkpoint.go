@@ -1,6 +1,7 @@
 package hf
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,7 +20,7 @@ import (
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
-const weightsFile, indexFile = "model.safetensors", "model.safetensors.index.json"
+const configFile, weightsFile, indexFile = "config.json", "model.safetensors", "model.safetensors.index.json"
 
 // shards lists the files of a folder's weights.
 func shards(dir string) ([]string, error) {
@@ -49,6 +50,11 @@ type stored struct {
 	name string
 }
 
+// local is a tensor's name without what torch.compile and the architecture put before it.
+func (a architecture) local(name string) string {
+	return strings.TrimPrefix(strings.ReplaceAll(name, "_orig_mod.", ""), a.base)
+}
+
 func (c checkpoint) shape(name string) ([]int, error) {
 	if c[name].Reader == nil {
 		return nil, fmt.Errorf("tensor %q is missing; the checkpoint must be a whole causal language model", name)
@@ -56,8 +62,8 @@ func (c checkpoint) shape(name string) ([]int, error) {
 	return c[name].Shape(c[name].name)
 }
 
-// read returns the weights in a folder.
-func (a architecture) read(ctx context.Context, dir string, config nn.Config) (*nn.Weights, error) {
+// read returns the weights in a folder, with any adapter merged in.
+func (a architecture) read(ctx context.Context, dir string, config nn.Config, adapter *lora) (*nn.Weights, error) {
 	files, err := shards(dir)
 	if err != nil {
 		return nil, err
@@ -70,18 +76,30 @@ func (a architecture) read(ctx context.Context, dir string, config nn.Config) (*
 		}
 		defer reader.Close()
 		for _, name := range reader.Names() {
-			c[strings.TrimPrefix(name, a.base)] = stored{reader, name}
+			c[a.local(name)] = stored{reader, name}
 		}
 	}
 	// As in transformers, a tied model may store either table, and is not tied if it stores two that differ.
 	tensors, tied := a.tensors(config), config.Tied
-	if _, stored := c[tensors["tokens"].names[0]]; tied && !stored {
-		tensors["tokens"] = tensors["unembedding"]
-	} else if _, both := c[tensors["unembedding"].names[0]]; both {
-		config.Tied = false
+	in, out := tensors["tokens"].names[0], tensors["unembedding"].names[0]
+	added := adapter.tensors(a)
+	for name, tensor := range added {
+		if own, trained := strings.CutSuffix(name, ".base_layer.weight"); trained { // A tied table shares this change.
+			c[own+".weight"] = tensor
+			delete(added, name)
+		}
+	}
+	if tied {
+		c[in], c[out] = cmp.Or(c[in], c[out]), cmp.Or(c[out], c[in])
+	}
+	for name, tensor := range added {
+		c[strings.Replace(name, ".base_layer.", ".", 1)] = tensor
+	}
+	if config.Tied = tied && c[in] == c[out] && !c.adapts(in) && !c.adapts(out); config.Tied {
+		delete(c, out)
 	}
 	weights := nn.Blank(config)
-	if err := a.fill(ctx, c, tensors, weights.Fields(config.Vocabulary)); err != nil {
+	if err := a.fill(ctx, c, adapter, tensors, weights.Fields(config.Vocabulary)); err != nil {
 		return nil, err
 	}
 	weights.Config.Tied = config.Tied || tied && slices.Equal(weights.Tokens.Values(), weights.Unembedding.Values())
@@ -92,7 +110,7 @@ func (a architecture) read(ctx context.Context, dir string, config nn.Config) (*
 var buffers = regexp.MustCompile(`\.(attn|attention)\.(masked_)?bias$|\.inv_freq$`)
 
 // fill checks that the checkpoint has exactly the fields' tensors, and then reads them.
-func (a architecture) fill(ctx context.Context, c checkpoint, tensors map[string]source, fields []nn.Field) error {
+func (a architecture) fill(ctx context.Context, c checkpoint, adapter *lora, tensors map[string]source, fields []nn.Field) error {
 	sources, unused := make([]source, len(fields)), maps.Clone(c)
 	for i, field := range fields {
 		sources[i] = tensors[field.Local]
@@ -101,7 +119,9 @@ func (a architecture) fill(ctx context.Context, c checkpoint, tensors map[string
 			if field.Layer >= 0 {
 				sources[i].names[j] = fmt.Sprintf(a.layer, field.Layer) + sources[i].names[j]
 			}
-			delete(unused, sources[i].names[j])
+			for _, name := range append(loraNames(sources[i].names[j]), sources[i].names[j]) {
+				delete(unused, name)
+			}
 		}
 		if _, err := sources[i].rows(c, field.Shape); err != nil {
 			return err
@@ -118,6 +138,9 @@ func (a architecture) fill(ctx context.Context, c checkpoint, tensors map[string
 		group.Go(func() (err error) {
 			if err = ctx.Err(); err == nil {
 				*field.Tensor, err = sources[i].read(c, field.Shape)
+			}
+			if err == nil && adapter != nil {
+				*field.Tensor, err = adapter.merged(*field.Tensor, sources[i], c)
 			}
 			return err
 		})

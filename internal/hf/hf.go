@@ -7,7 +7,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"path/filepath"
+	"os"
 	"slices"
 	"strings"
 
@@ -29,12 +29,14 @@ type architecture struct {
 	tensors func(c nn.Config) map[string]source
 }
 
-var architectures = map[string]architecture{"gpt2": gpt2, "gpt_neox": neoX, "llama": llama, "qwen2": qwen2, "qwen3": qwen3}
+var architectures = map[string]architecture{
+	"gemma3_text": gemma3, "gpt2": gpt2, "gpt_neox": neoX, "llama": llama, "mistral": mistral, "qwen2": qwen2, "qwen3": qwen3,
+}
 
 // readConfig returns the architecture and shape of the model in a folder, if it can be run here.
 func readConfig(dir string) (architecture, nn.Config, error) {
-	s := &settings{}
-	if err := data.ReadJSON(filepath.Join(dir, "config.json"), &s.values); err != nil {
+	s, err := readSettings(dir, configFile)
+	if err != nil {
 		return architecture{}, nn.Config{}, err
 	}
 	name := setting(s, "model_type", "")
@@ -42,7 +44,7 @@ func readConfig(dir string) (architecture, nn.Config, error) {
 	if !known {
 		return a, nn.Config{}, fmt.Errorf("the architecture %q is not supported; use one of %s", name, strings.Join(slices.Sorted(maps.Keys(architectures)), ", "))
 	}
-	s.unset("quantization_config", "auto_map", "pruned_heads", "add_cross_attention")
+	s.unset("quantization_config", "auto_map", "pruned_heads", "add_cross_attention", "transformers_weights")
 	s.only("is_causal", true)
 	c := a.config(s)
 	if err := cmp.Or(s.err, c.Check(0)); err != nil {
@@ -54,31 +56,71 @@ func readConfig(dir string) (architecture, nn.Config, error) {
 	return a, c, nil
 }
 
-// Load reads the model in a folder.
-func Load(ctx context.Context, dir string) (weights *nn.Weights, tokenizer data.Tokenizer, err error) {
-	a, config, err := readConfig(dir)
-	if err != nil {
-		return nil, nil, err
-	}
-	var reading errgroup.Group
-	reading.Go(func() (err error) { tokenizer, err = data.LoadTokenizer(dir); return err })
-	weights, err = a.read(ctx, dir, config)
-	if err := cmp.Or(reading.Wait(), err); err != nil {
-		return nil, nil, err
-	}
-	if weights.Config.Vocabulary == tokenizer.Size() {
-		weights.Config.Vocabulary = 0
-	}
-	return weights, tokenizer, nil
+// A Model is what a checkpoint holds.
+type Model struct {
+	Name      string // on the Hub, if it is known; with an adapter, its base's
+	Weights   *nn.Weights
+	Tokenizer data.Tokenizer
 }
 
-// NameIn returns the name on the Hub that a folder's config gives its model, if any.
-func NameIn(dir string) string {
-	var config struct {
-		Name string `json:"_name_or_path"`
+// Open reads a model, or a LoRA adapter merged into its base, from a folder or from the Hub.
+func Open(ctx context.Context, from hub.Source) (m Model, err error) {
+	dir, err := locate(ctx, from)
+	if err != nil {
+		return m, err
 	}
-	if data.ReadJSON(filepath.Join(dir, "config.json"), &config) != nil || !hub.ValidName(config.Name) {
+	var adapter *lora
+	if exists(dir, adapterConfigFile) {
+		if adapter, err = openLoRA(dir); err != nil {
+			return m, err
+		}
+		defer adapter.Close()
+	}
+	if adapter != nil && !exists(dir, configFile) {
+		from = adapter.base
+		if dir, err = locate(ctx, from); err != nil {
+			return m, fmt.Errorf("the adapter's base: %w; base_model_name_or_path in %s names it", err, adapterConfigFile)
+		}
+	}
+	a, config, err := readConfig(dir)
+	if err != nil {
+		return m, err
+	}
+	var reading errgroup.Group
+	reading.Go(func() (err error) { m.Tokenizer, err = data.LoadTokenizer(dir); return err })
+	weights, err := a.read(ctx, dir, config, adapter)
+	if err := cmp.Or(reading.Wait(), err); err != nil {
+		return m, err
+	}
+	if m.Weights, m.Name = weights, nameOf(from, dir); weights.Config.Vocabulary == m.Tokenizer.Size() {
+		weights.Config.Vocabulary = 0
+	}
+	return m, nil
+}
+
+// locate returns a source's folder, which it downloads if it is not one already.
+func locate(ctx context.Context, from hub.Source) (string, error) {
+	if info, err := os.Stat(from.Name); err == nil && info.IsDir() {
+		return from.Name, nil
+	}
+	dir, err := hub.FetchOptional(ctx, from, configFile, adapterConfigFile)
+	if err == nil && exists(dir, adapterConfigFile) {
+		if dir, err = hub.Fetch(ctx, from, adapterFile); !exists(dir, configFile) {
+			return dir, err
+		}
+	}
+	if err != nil {
+		return "", err
+	}
+	return Download(ctx, from.Name, from.Revision)
+}
+
+func nameOf(from hub.Source, dir string) string {
+	if s, err := readSettings(dir, configFile); err == nil && from.Name == dir {
+		from.Name = setting(s, "_name_or_path", "")
+	}
+	if !hub.ValidName(from.Name) {
 		return ""
 	}
-	return config.Name
+	return from.Name
 }

@@ -1,7 +1,7 @@
 package hf
 
 import (
-	"slices"
+	"strings"
 
 	"github.com/yatbox/yatbox/yat/nn"
 )
@@ -10,14 +10,23 @@ var llama = architecture{base: "model.", layer: "layers.%d.", config: llamaConfi
 
 func llamaConfig(s *settings) nn.Config {
 	s.unset("mlp_bias", "rope_interleaved", "use_sliding_window")
-	if slices.ContainsFunc(setting(s, "layer_types", []string(nil)), func(kind string) bool { return kind != "full_attention" }) {
-		s.refuse("layer_types", "use a model with full attention in every layer")
-	}
 	if name := setting(s, "hidden_act", "silu"); name != "silu" && name != "swish" {
 		s.refuse("hidden_act", "use a model with silu")
 	}
+	c := llamaShape(s)
+	if strings.Contains(s.layerKinds(c.Layers, func(int) bool { return false }), "s") {
+		s.refuse("layer_types", "use a model with full attention in every layer")
+	}
+	c.Rotary = s.rotary(c.HeadWidth(), setting(s, "rope_theta", 10000.0), setting(s, "partial_rotary_factor", 1.0), s.rope())
+	if c.Rotary.Width != c.HeadWidth() {
+		s.refuse("partial_rotary_factor", "use a model that turns the whole of each head")
+	}
+	return c
+}
+
+func llamaShape(s *settings) nn.Config {
 	biased := setting(s, "attention_bias", false)
-	c := nn.Config{
+	return nn.Config{
 		Layers: setting(s, "num_hidden_layers", 32), Width: setting(s, "hidden_size", 4096), Context: setting(s, "max_position_embeddings", 2048),
 		Heads: max(setting(s, "num_attention_heads", 32), 1), Groups: setting(s, "num_key_value_heads", 0), HeadSize: setting(s, "head_dim", 0),
 		FFN: nn.SwiGLU, Slots: setting(s, "intermediate_size", 11008),
@@ -25,11 +34,6 @@ func llamaConfig(s *settings) nn.Config {
 		Tied: setting(s, "tie_word_embeddings", false), Vocabulary: setting(s, "vocab_size", 32000),
 		NoQKVBias: !biased, NoMixBias: !biased, NoFFNBias: true,
 	}
-	c.Rotary = s.rotary(c.HeadWidth(), setting(s, "rope_theta", 10000.0), setting(s, "partial_rotary_factor", 1.0))
-	if c.Rotary.Width != c.HeadWidth() {
-		s.refuse("partial_rotary_factor", "use a model that turns the whole of each head")
-	}
-	return c
 }
 
 func llamaTensors(nn.Config) map[string]source {

@@ -15,7 +15,7 @@ var neoX = architecture{
 			Tied: setting(s, "tie_word_embeddings", false), Vocabulary: setting(s, "vocab_size", 50432),
 			NoQKVBias: !biased, NoMixBias: !biased,
 		}
-		c.Rotary = s.rotary(c.HeadWidth(), setting(s, "rotary_emb_base", 10000.0), setting(s, "rotary_pct", 0.25))
+		c.Rotary = s.rotary(c.HeadWidth(), setting(s, "rotary_emb_base", 10000.0), setting(s, "rotary_pct", 0.25), s.rope())
 		return c
 	},
 	tensors: func(c nn.Config) map[string]source {

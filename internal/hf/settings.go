@@ -4,15 +4,31 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"path/filepath"
 	"slices"
 
+	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// settings is a JSON object, and the first of its entries that was refused.
+// settings is a JSON object of a file.
 type settings struct {
+	file   string
 	values map[string]json.RawMessage
-	err    error
+	err    error // about the first entry that was refused
+	// An object within another is refused as a whole, under its key there.
+	outer *settings
+	key   string
+}
+
+func readSettings(dir, file string) (*settings, error) {
+	s := &settings{file: file}
+	return s, data.ReadJSON(filepath.Join(dir, file), &s.values)
+}
+
+func (s *settings) within(key string) *settings {
+	return &settings{values: setting(s, key, map[string]json.RawMessage(nil)), outer: s, key: key}
 }
 
 // setting returns an entry, or transformers' default if it is absent or null.
@@ -24,7 +40,10 @@ func setting[T any](s *settings, key string, fallback T) T {
 }
 
 func (s *settings) refuse(key, remedy string) {
-	s.err = cmp.Or(s.err, fmt.Errorf("config.json's %s = %.80s is not supported; %s", key, compact(s.values[key]), remedy))
+	for ; s.outer != nil; s = s.outer {
+		key = s.key
+	}
+	s.err = cmp.Or(s.err, fmt.Errorf("%s's %s = %.80s is not supported; %s", s.file, key, compact(s.values[key]), remedy))
 }
 
 func compact(raw json.RawMessage) []byte {
@@ -42,7 +61,7 @@ func (s *settings) only(key string, value bool) {
 // unset refuses entries that are present, unless they are null, false or empty.
 func (s *settings) unset(keys ...string) {
 	for _, key := range keys {
-		if !slices.Contains([]string{"null", "false", "{}"}, string(compact(s.values[key]))) {
+		if !slices.Contains([]string{"null", "false", "{}", "[]"}, string(compact(s.values[key]))) {
 			s.refuse(key, "use a model without it")
 		}
 	}
@@ -57,34 +76,53 @@ func (s *settings) activation(key, fallback string) nn.Kind {
 	return kind
 }
 
-// rotary reads transformers 5's rope_parameters, or the rope_scaling of published files,
-// over the base and the share of a head that the architecture's older keys give.
-func (s *settings) rotary(headWidth int, base, share float64) nn.Rotary {
-	key := "rope_scaling"
-	if len(setting(s, key, map[string]any(nil))) == 0 {
-		key = "rope_parameters"
+// rope is the rope_scaling of published files, or else transformers 5's rope_parameters.
+func (s *settings) rope() *settings {
+	if scaling := s.within("rope_scaling"); len(scaling.values) > 0 {
+		return scaling
 	}
-	rope := &settings{values: setting(s, key, map[string]json.RawMessage(nil))}
-	r := nn.Rotary{Width: int(float64(headWidth) * setting(rope, "partial_rotary_factor", share)), Base: setting(rope, "rope_theta", base)}
-	switch setting(rope, "rope_type", setting(rope, "type", "default")) {
-	case "default":
-	case "linear":
-		r.Factor = setting(rope, "factor", -1.0)
-	case "llama3":
-		r.Factor, r.Low, r.High = setting(rope, "factor", -1.0), setting(rope, "low_freq_factor", 0.0), setting(rope, "high_freq_factor", 0.0)
-		r.Original = setting(rope, "original_max_position_embeddings", setting(s, "max_position_embeddings", 0))
-	default:
-		s.refuse(key, "use a model whose rope_type is default, linear or llama3")
+	return s.within("rope_parameters")
+}
+
+// rotary reads some objects in turn, over the base and the share of a head that the architecture's older keys give.
+func (s *settings) rotary(headWidth int, base, share float64, ropes ...*settings) (r nn.Rotary) {
+	for _, rope := range ropes {
+		base, share = setting(rope, "rope_theta", base), setting(rope, "partial_rotary_factor", share)
+		switch setting(rope, "rope_type", setting(rope, "type", "default")) {
+		case "default":
+		case "linear":
+			r.Factor = setting(rope, "factor", -1.0)
+		case "llama3":
+			r.Factor, r.Low, r.High = setting(rope, "factor", -1.0), setting(rope, "low_freq_factor", 0.0), setting(rope, "high_freq_factor", 0.0)
+			r.Original = setting(rope, "original_max_position_embeddings", setting(s, "max_position_embeddings", 0))
+		default:
+			rope.refuse("rope_type", "use a model whose rope_type is default, linear or llama3")
+		}
 	}
-	if rope.err != nil {
-		s.refuse(key, "the file is damaged")
-	}
+	r.Width, r.Base = int(float64(headWidth)*share), base
 	return r
 }
 
-// byDefault gives an absent entry a value, in JSON.
-func (s *settings) byDefault(key, value string) {
-	if s.values[key] == nil {
-		s.values[key] = json.RawMessage(value)
+// layerKinds is [nn.Config].LayerKinds, from layer_types or else from the architecture's rule.
+func (s *settings) layerKinds(layers int, slides func(layer int) bool) (kinds string) {
+	listed := setting(s, "layer_types", []string(nil))
+	for layer := range min(layers, nn.MaxLayers) {
+		switch {
+		case layer < len(listed) && listed[layer] == "sliding_attention", listed == nil && slides(layer):
+			kinds += "s"
+		case layer < len(listed) && listed[layer] == "full_attention", listed == nil:
+			kinds += "f"
+		default:
+			s.refuse("layer_types", "use a model with full_attention or sliding_attention in each layer")
+		}
 	}
+	return kinds
+}
+
+// byDefault gives absent entries the values of a JSON object.
+func (s *settings) byDefault(object string) {
+	given := s.values
+	s.values = nil
+	_ = json.Unmarshal([]byte(object), &s.values) // It is a constant.
+	maps.Copy(s.values, given)
 }

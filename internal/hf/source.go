@@ -14,6 +14,7 @@ type source struct {
 	names      []string
 	order      func(row int) int // where a row goes; nil leaves it in place
 	transposed bool              // the rows are our columns, as in PyTorch's Linear
+	offset     float32           // is added to every entry
 }
 
 func plain(names ...string) source      { return source{names: names} }
@@ -71,6 +72,9 @@ func (s source) read(c checkpoint, shape []int) (*nn.Tensor, error) {
 			return nil, err
 		}
 	}
+	for i := 0; s.offset != 0 && i < len(values); i++ {
+		values[i] += s.offset
+	}
 	tensor := nn.NewTensor(values, shape...)
 	if !tensor.Finite() {
 		return nil, fmt.Errorf("%q is not finite; the checkpoint is damaged", s.names)
@@ -78,14 +82,18 @@ func (s source) read(c checkpoint, shape []int) (*nn.Tensor, error) {
 	return tensor, nil
 }
 
+func (s source) placeOf(row int) int {
+	if s.order == nil {
+		return row
+	}
+	return s.order(row)
+}
+
 // place puts some rows, of which the first has the given number, where they go.
 func (s source) place(into, some []float32, first, width int) {
 	places := make([]int, len(some)/width)
 	for i := range places {
-		if places[i] = first + i; s.order != nil {
-			places[i] = s.order(first + i)
-		}
-		if !s.transposed {
+		if places[i] = s.placeOf(first + i); !s.transposed {
 			copy(into[places[i]*width:], some[i*width:][:width])
 		}
 	}

@@ -59,17 +59,21 @@ func Shakespeare(t testing.TB) *data.Corpus {
 	return Must(data.NewCorpus(text, data.CharsOf(text)))
 }
 
-var gpt2 = sync.OnceValues(func() (*yat.Model, error) { return yat.Open(context.Background(), "openai-community/gpt2") })
+var opened sync.Map
 
-// GPT2 returns GPT-2 small, if $YATBOX_GPT2 allows its download.
-func GPT2(t testing.TB) *yat.Model {
+// Real returns a model on the Hub, if $YATBOX_GPT2 allows downloads.
+func Real(t testing.TB, name string) *yat.Model {
 	t.Helper()
-	need(t, "YATBOX_GPT2", "1 to download GPT-2")
-	return Must(gpt2())
+	need(t, "YATBOX_GPT2", "1 to download pretrained models")
+	open, _ := opened.LoadOrStore(name, sync.OnceValues(func() (*yat.Model, error) { return yat.Open(context.Background(), name) }))
+	return Must(open.(func() (*yat.Model, error))())
 }
 
+// GPT2 is [Real] for GPT-2 small.
+func GPT2(t testing.TB) *yat.Model { return Real(t, "openai-community/gpt2") }
+
 // Families are the architectures of pretrained models, as transformers names them.
-var Families = []string{"gpt2", "llama", "qwen2", "qwen3", "gpt_neox"}
+var Families = []string{"gpt2", "llama", "qwen2", "qwen3", "gpt_neox", "gemma3_text", "mistral"}
 
 // TinyDir is a family's checkpoint of 2 layers and width 16 with random weights, as transformers saved it.
 func TinyDir(family string) string {

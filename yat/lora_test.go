@@ -1,0 +1,50 @@
+package yat_test
+
+import (
+	"cmp"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/yatbox/yatbox/data"
+	. "github.com/yatbox/yatbox/internal/testenv"
+	"github.com/yatbox/yatbox/yat"
+)
+
+// adapter copies a tiny adapter into a folder, with some of its settings replaced.
+func adapter(t *testing.T, name, dir, settings string) string {
+	var config map[string]any
+	path := filepath.Join(dir, "adapter_config.json")
+	for _, file := range []string{"adapter_config.json", "adapter_model.safetensors"} {
+		Must(0, os.WriteFile(filepath.Join(dir, file), Must(os.ReadFile(filepath.Join(TinyDir("lora-"+name), file))), 0o600))
+	}
+	Must(0, cmp.Or(data.ReadJSON(path, &config), json.Unmarshal([]byte("{"+settings+"}"), &config)))
+	Must(0, os.WriteFile(path, Must(json.Marshal(config)), 0o600))
+	return dir
+}
+
+func TestAdaptersMatchPEFT(t *testing.T) {
+	t.Chdir(filepath.Dir(TinyDir("")))
+	for _, name := range []string{"lora-patterns", "lora-conv1d", "lora-fused", "lora-tied"} {
+		matchesTransformers(t, name, Must(yat.Open(t.Context(), TinyDir(name))))
+	}
+}
+
+func TestAnAdapterBesideTheWeightsApplies(t *testing.T) {
+	matchesTransformers(t, "lora-conv1d", Must(yat.Open(t.Context(), adapter(t, "conv1d", variant(t, "gpt2", "", nil), ""))))
+}
+
+func TestAdaptersThatCannotBeObeyedAreRefusedByName(t *testing.T) {
+	t.Chdir(filepath.Dir(TinyDir("")))
+	open := func(settings string) error {
+		return Err(yat.Open(t.Context(), adapter(t, "patterns", t.TempDir(), settings)))
+	}
+	for _, setting := range []string{`"peft_type": "IA3"`, `"init_lora_weights": "pissa"`, `"lora_bias": true`, `"layer_replication": [[0, 1]]`, `"newer": 1`} {
+		Fails(t, open(setting), strings.Split(setting, `"`)[1], "not supported")
+	}
+	Fails(t, open(`"base_model_name_or_path": "tiny-qwen2"`), "_proj", "another base")
+	Fails(t, open(`"base_model_name_or_path": "tiny-gpt2"`), "base_model.model.", "no place")
+	Fails(t, open(`"base_model_name_or_path": "/content/gone"`), "/content/gone", "base_model_name_or_path")
+}
