@@ -12,6 +12,21 @@ import (
 // CorpusAttachment names the [data.Source] in the file of a model that yatbox trained.
 const CorpusAttachment = "corpus"
 
+// TrainingAttachment names the state from which package train resumes.
+const TrainingAttachment = "training"
+
+// Unfinished says where a model's training stopped, if that was before its end.
+func Unfinished(model *Model) string {
+	var run struct {
+		Step   int
+		Recipe struct{ Steps int }
+	}
+	if state, _ := model.Attachment(TrainingAttachment); json.Unmarshal(state.JSON, &run) != nil || run.Step >= run.Recipe.Steps {
+		return ""
+	}
+	return fmt.Sprintf("its training stopped at step %d of %d", run.Step, run.Recipe.Steps)
+}
+
 // TrainedOn returns what the model's file records of its corpus. Version 1 files and pretrained models record nothing.
 func TrainedOn(model *Model) (source data.Source, ok bool) {
 	attachment, ok := model.Attachment(CorpusAttachment)
@@ -68,7 +83,7 @@ func cluesTo(model *Model) (alphabet, fingerprint string) {
 		alphabet = chars.Alphabet()
 	}
 	var checkpoint struct{ Corpus string }
-	if state, ok := model.Attachment("training"); ok && json.Unmarshal(state.JSON, &checkpoint) == nil {
+	if state, ok := model.Attachment(TrainingAttachment); ok && json.Unmarshal(state.JSON, &checkpoint) == nil {
 		fingerprint = checkpoint.Corpus
 	}
 	return alphabet, fingerprint

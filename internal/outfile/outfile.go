@@ -2,6 +2,7 @@
 package outfile
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -9,23 +10,28 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 
 	"github.com/gofrs/flock"
 	"github.com/natefinch/atomic"
 )
 
 // Claim is [Check], and also refuses every other claim of path until release is
-// called or the process ends.
-func Claim(path string, replace bool) (release func(), err error) {
-	return claim(path, func() error { return Check(path, replace) })
+// called or the process ends. Others are files that only the holder of the claim writes.
+func Claim(path string, replace bool, others ...string) (release func(), err error) {
+	return claim(path, append(others, path), func() error { return Check(path, replace) })
 }
 
 // ClaimFolder is [Claim] for the named files of a folder that may not exist yet.
 func ClaimFolder(dir string, replace bool, names ...string) (release func(), err error) {
-	return claim(dir, func() error { return checkFolder(dir, replace, names) })
+	var files []string
+	for _, name := range names {
+		files = append(files, filepath.Join(dir, name))
+	}
+	return claim(dir, files, func() error { return checkFolder(dir, replace, files) })
 }
 
-func claim(path string, check func() error) (release func(), err error) {
+func claim(path string, written []string, check func() error) (release func(), err error) {
 	// The destination itself can't hold the lock: it may not exist, and each save replaces it.
 	lock := flock.New(beside(path, "lock"), flock.SetPermissions(0o666))
 	locked, err := lock.TryLock()
@@ -53,7 +59,22 @@ func claim(path string, check func() error) (release func(), err error) {
 		release()
 		return nil, err
 	}
+	for _, path := range written {
+		clearDrafts(path)
+	}
 	return release, nil
+}
+
+// clearDrafts removes what runs that were killed while writing path have left beside it.
+func clearDrafts(path string) {
+	dir, prefix := filepath.Split(beside(path, ""))
+	draft := regexp.MustCompile("^" + regexp.QuoteMeta(prefix) + "[A-Z2-7]{8}$")
+	entries, _ := os.ReadDir(cmp.Or(dir, "."))
+	for _, entry := range entries {
+		if draft.MatchString(entry.Name()) {
+			_ = os.Remove(filepath.Join(dir, entry.Name()))
+		}
+	}
 }
 
 // Check returns an error if path can't be written, or exists and replace is false.
@@ -77,12 +98,12 @@ func unwritable(path string, err error) error {
 	return fmt.Errorf("can't write %s (%w); choose a folder that exists and is writable", path, errors.Unwrap(err))
 }
 
-func checkFolder(dir string, replace bool, names []string) error {
+func checkFolder(dir string, replace bool, files []string) error {
 	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
 		return Check(filepath.Clean(dir), replace)
 	}
-	for _, name := range names {
-		if err := Check(filepath.Join(dir, name), replace); err != nil {
+	for _, file := range files {
+		if err := Check(file, replace); err != nil {
 			return err
 		}
 	}

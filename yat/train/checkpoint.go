@@ -13,7 +13,7 @@ import (
 
 // Attachment names the training state in a model file. A model saved without
 // it is a third of the size, and can't be resumed.
-const Attachment = "training"
+const Attachment = yat.TrainingAttachment
 
 // A checkpoint is a model with all that its next step depends on.
 type checkpoint struct {
@@ -21,6 +21,8 @@ type checkpoint struct {
 	Seed   uint64 `json:"seed"`
 	Step   int    `json:"step"`
 	Corpus string `json:"corpus"` // a SHA-256 of the training tokens
+	// Replaces is that of the finished model whose place the run will take, if any.
+	Replaces string `json:"replaces,omitempty"`
 
 	model   *yat.Model
 	moments map[string]*yat.Tensor // nil before the first step
@@ -56,10 +58,7 @@ func checkpointIn(model *yat.Model) (c checkpoint, ok bool) {
 }
 
 // Finished reports whether a model is anything but the checkpoint of a run that stopped early.
-func Finished(model *yat.Model) bool {
-	c, ok := checkpointIn(model)
-	return !ok || c.Step >= c.Recipe.Steps
-}
+func Finished(model *yat.Model) bool { return yat.Unfinished(model) == "" }
 
 // withSource records the corpus in the model.
 func withSource(model *yat.Model, corpus *data.Corpus) (*yat.Model, error) {
@@ -90,7 +89,8 @@ func loadCheckpoint(out string) (checkpoint, error) {
 	if !ok {
 		return checkpoint{}, fmt.Errorf("can't resume: %s holds no training state; train again from the start", out)
 	}
-	return c, nil
+	err, c.Replaces = c.checkReplaced(out), ""
+	return c, err
 }
 
 // resumed is the checkpoint in Out, once it is known to be of the run that o asks

@@ -1,8 +1,11 @@
 package train
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 
@@ -15,6 +18,7 @@ type output struct {
 	path string
 	// checkpoints is path, unless that holds something that only a finished run may replace.
 	checkpoints string
+	replaces    string // the content of path, if checkpoints are not there
 	release     func()
 }
 
@@ -39,7 +43,7 @@ func (o Options) claim() (output, error) {
 	if o.Out == "" {
 		return out, nil
 	}
-	release, err := outfile.Claim(o.Out, o.Force || o.Resume)
+	release, err := outfile.Claim(o.Out, o.Force || o.Resume, partial(o.Out))
 	if err != nil {
 		return output{}, err
 	}
@@ -54,14 +58,39 @@ func (o Options) claim() (output, error) {
 // spare sends checkpoints elsewhere, unless the file is the unfinished run that goes on.
 func (out *output) spare(resumed bool, from checkpoint) {
 	if out.path != "" && (exists(partial(out.path)) || exists(out.path) && (!resumed || Finished(from.model))) {
-		out.checkpoints = partial(out.path)
+		out.checkpoints, out.replaces = partial(out.path), contentOf(out.path)
 	}
+}
+
+// contentOf is a digest of a file, or empty if there is none.
+func contentOf(path string) string {
+	file, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	digest := sha256.New()
+	_, _ = io.Copy(digest, file) // A file that can't be read is not what it was.
+	return hex.EncodeToString(digest.Sum(nil))
+}
+
+// checkReplaced refuses to go on with a stopped run if that would end by destroying work done since.
+func (c checkpoint) checkReplaced(out string) error {
+	stopped, err := os.Stat(partial(out))
+	if err != nil || !exists(out) || c.Replaces == contentOf(out) {
+		return nil
+	}
+	if kept, err := os.Stat(out); err == nil && c.Replaces == "" && kept.ModTime().Before(stopped.ModTime()) {
+		return nil // Version 2 did not record it.
+	}
+	return fmt.Errorf("can't resume: %s has changed since the run in %s stopped, and that run would replace it; rename one, or delete %[2]s", out, partial(out))
 }
 
 func (out output) checkpoint(c checkpoint) error {
 	if out.path == "" {
 		return nil
 	}
+	c.Replaces = out.replaces
 	model, err := c.attached()
 	if err != nil {
 		return err

@@ -2,10 +2,12 @@ package train_test
 
 import (
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	. "github.com/yatbox/yatbox/internal/testenv"
+	"github.com/yatbox/yatbox/whitebox"
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/yat"
@@ -94,5 +96,34 @@ func TestShakespeareIsTheDefaultForItsOwnModels(t *testing.T) {
 		if text := Must(yat.DefaultText(t.Context(), model)); !strings.HasPrefix(text, "First Citizen") {
 			t.Errorf("%s got %.20q", model, text)
 		}
+	}
+}
+
+func TestAStoppedRunNeverReplacesLaterWork(t *testing.T) {
+	o := quick(t, 20)
+	first := Must(train.Run(t.Context(), speech, o)).Model
+	more := train.Options{Out: o.Out, Backend: o.Backend, Resume: true, Steps: 40}
+	Fails(t, Err(train.Run(cancelAt(t, &more, 30), speech, more)), "step 30")
+	if said := Must(yat.Load(o.Out + ".partial")).String(); !strings.Contains(said, "stopped at step 30 of 40") {
+		t.Errorf("the half-trained model is %q", said)
+	}
+
+	Must(0, Must(whitebox.Remember(first, "To be", "k")).Model.Save(o.Out))
+	more.Progress = nil
+	Fails(t, Err(train.Run(t.Context(), speech, more)), "has changed since")
+	if len(Must(yat.Load(o.Out)).Written().Memories) != 1 {
+		t.Error("the memory is gone")
+	}
+}
+
+func TestTheNextRunClearsAKilledOnesDrafts(t *testing.T) {
+	o := quick(t, 1)
+	dir, name := filepath.Split(o.Out)
+	for _, left := range []string{"." + name + ".ABCD2345", "." + name + ".partial.ZZZZ7777", "." + name + ".mine"} {
+		Must(0, os.WriteFile(filepath.Join(dir, left), nil, 0o600))
+	}
+	Must(train.Run(t.Context(), speech, o))
+	if left := Must(os.ReadDir(dir)); len(left) != 2 || left[0].Name() != "."+name+".mine" {
+		t.Errorf("the folder holds %v", left)
 	}
 }
