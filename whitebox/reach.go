@@ -2,9 +2,7 @@ package whitebox
 
 import (
 	"context"
-	"slices"
 
-	"github.com/yatbox/yatbox/internal/subject"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -14,25 +12,26 @@ import (
 // tokens back 10⁻⁶ or more. Some, such as Pythia, magnify rounding far more.
 const leastReach, mostReach = 1e-8, 1e-4
 
-// reachFor is well beyond how far rounding moves the keys of the longest cues, so that
+// reachFor is well beyond how far rounding moves the keys that a pass recorded at a site, so that
 // a slot still fires in another batch or on another backend.
-func reachFor(ctx context.Context, model *yat.Model, site yat.Site, cues []subject.Cue) (float64, error) {
-	const sampled, margin, rounding = 8, 1000, 0x1p-21
-	nudge := yat.Edit{Site: yat.Input.At(0), Position: yat.Everywhere, Scale: make([]float32, model.Config().Width)}
-	for d := range nudge.Scale {
-		nudge.Scale[d] = 1 + rounding*float32(d%2)
-	}
-	pass := yat.Pass{Record: []yat.Site{site}}
-	longest := slices.SortedStableFunc(slices.Values(cues), func(a, b subject.Cue) int { return len(b.Tokens) - len(a.Tokens) })
-	for _, cue := range longest[:min(len(cues), sampled)] {
-		pass.Rows = append(pass.Rows, yat.Row{Tokens: cue.Tokens}, yat.Row{Tokens: cue.Tokens, Edits: []yat.Edit{nudge}})
+func reachFor(ctx context.Context, model *yat.Model, pass yat.Pass, site yat.Site, keys []*yat.Tensor) (float64, error) {
+	const margin, rounding = 1000, 0x1p-21
+	weights := model.Weights()
+	for i, row := range pass.Rows {
+		pass.Rows[i].Input = yat.Filled(0, len(row.Tokens), weights.Config.Width).Edited(func(values []float32) {
+			for position, token := range row.Tokens {
+				weights.Embed(values[position*weights.Config.Width:], token, position)
+			}
+			for d := range values {
+				values[d] *= 1 + rounding*float32(d%2)
+			}
+		})
 	}
 	recording, err := model.Run(ctx, pass)
 	reach := leastReach
-	for pair := range slices.Chunk(recording[site], 2) {
-		for position := range pair[0].Rows() {
-			key := pair[0].Row(position)
-			moved := vec.Minus(key, pair[1].Row(position))
+	for i, nudged := range recording[site] {
+		for position, key := range keys[i].AllRows() {
+			moved := vec.Minus(key, nudged.Row(position))
 			reach = max(reach, margin*vec.Dot(moved, moved)/vec.Dot(key, key))
 		}
 	}

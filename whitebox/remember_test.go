@@ -239,3 +239,15 @@ func TestBadLessons(t *testing.T) {
 	written.Records = bytes.Replace(written.Records, []byte("[0,"), []byte("[9,"), 1)
 	Fails(t, Err(whitebox.Memories(Must(model.WithWritten(written)))), "don't fit")
 }
+
+func TestLessonsOfManyLengthsShareTheirPrograms(t *testing.T) {
+	runtime := Must(yat.NewRuntime(""))
+	defer runtime.Close()
+	for length := 5; length < 25; length++ {
+		taught := Must(whitebox.Remember(Tiny(yat.Yat, 1).On(runtime), "To", data.Soliloquy[:length])).Model
+		Must(taught.NextLogits(t.Context(), yat.Row{Tokens: []int32{1}}))
+	}
+	if runtime.Compilations() > 12 {
+		t.Errorf("20 lessons took %d compilations", runtime.Compilations())
+	}
+}

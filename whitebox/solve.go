@@ -1,8 +1,8 @@
 package whitebox
 
 import (
+	"cmp"
 	"context"
-	"slices"
 
 	"github.com/yatbox/yatbox/internal/subject"
 	"github.com/yatbox/yatbox/yat"
@@ -47,7 +47,7 @@ func (l *ledger) solve(ctx context.Context, model *yat.Model, change revision) (
 		if err != nil {
 			return nil, Checked{}, err
 		}
-		checked, err := l.check(ctx, taught, slices.Concat(texts.cues, facts.cues), slices.Concat(texts.names, facts.names), change.progress.Of("checking"))
+		checked, err := l.check(ctx, taught, texts, facts, change.progress.Of("checking"))
 		return taught, checked, err
 	}
 	taught, checked, err := finish()
@@ -62,18 +62,18 @@ func (l *ledger) solve(ctx context.Context, model *yat.Model, change revision) (
 	return taught, checked, err
 }
 
-// check runs cues, each of which belongs to the named memory.
-func (l *ledger) check(ctx context.Context, model *yat.Model, cues []subject.Cue, names []string, progress func(done, total int)) (Checked, error) {
-	checked := Checked{Total: len(l.others) + len(l.entries), Failed: []string{}}
+func (l *ledger) check(ctx context.Context, model *yat.Model, texts *textPlan, facts *factPlan, progress func(done, total int)) (Checked, error) {
+	checked := Checked{Total: len(l.others) + len(l.entries)}
 	for i := range l.others {
 		checked.Unchecked = append(checked.Unchecked, unnamed(i))
 	}
-	outcomes, err := subject.Ask(ctx, model, cues, progress)
+	failed, textErr := texts.failing(ctx, model)
+	outcomes, err := subject.Ask(ctx, model, facts.cues, progress)
 	for i, outcome := range outcomes {
 		if !outcome.Top {
-			checked.Failed = append(checked.Failed, names[i])
+			failed = append(failed, facts.names[i])
 		}
 	}
-	checked.Failed = slices.Compact(checked.Failed)
-	return checked, err
+	checked.Failed = append([]string{}, failed...)
+	return checked, cmp.Or(textErr, err)
 }

@@ -19,9 +19,12 @@ type textPlan struct {
 	names   []string // of each cue's memory
 	slots   []int    // for each token of the cues' answers
 	targets []int32  // of each slot
+	// What enters the last FFN before each target, and the stream there.
+	keys, middles [][]float32
 }
 
-func (l *ledger) planTexts(model *yat.Model) (p textPlan, err error) {
+func (l *ledger) planTexts(model *yat.Model) (p *textPlan, err error) {
+	p = &textPlan{}
 	type asked struct{ slot, entry int }
 	seen := map[[sha256.Size]byte]asked{}
 	for i := range l.entries {
@@ -65,15 +68,16 @@ func (l *ledger) planTexts(model *yat.Model) (p textPlan, err error) {
 }
 
 // write keys each slot on the last FFN's input just before its token.
-func (p textPlan) write(ctx context.Context, model *yat.Model, progress func(done, total int)) (*yat.Placed, error) {
+func (p *textPlan) write(ctx context.Context, model *yat.Model, progress func(done, total int)) (*yat.Placed, error) {
 	if len(p.cues) == 0 {
 		return nil, nil
 	}
-	keySite := yat.FFNInput.At(model.LastLayer())
+	keySite, middle := yat.FFNInput.At(model.LastLayer()), yat.Middle.At(model.LastLayer())
 	var keys, shifts [][]float32
-	next := 0
+	next, longest, reach := 0, 0, leastReach
+	p.middles = nil
 	for some := range subject.Batches(p.cues) {
-		pass := yat.Pass{Record: []yat.Site{keySite, model.Output()}, LastOnly: subject.Single(some)}
+		pass := yat.Pass{Record: []yat.Site{keySite, middle, model.Output()}, LastOnly: subject.Single(some)}
 		for _, cue := range some {
 			pass.Rows = append(pass.Rows, yat.Row{Tokens: cue.Tokens})
 		}
@@ -81,12 +85,19 @@ func (p textPlan) write(ctx context.Context, model *yat.Model, progress func(don
 		if err != nil {
 			return nil, err
 		}
+		if length := len(slices.MaxFunc(some, func(a, b subject.Cue) int { return len(a.Tokens) - len(b.Tokens) }).Tokens); length > longest {
+			further, err := reachFor(ctx, model, pass, keySite, recording[keySite])
+			if longest, reach = length, max(reach, further); err != nil {
+				return nil, err
+			}
+		}
 		var streams [][]float32
 		for i, cue := range some {
 			inputs, outputs := recording[keySite][i], recording[model.Output()][i]
 			for position := inputs.Rows() - len(cue.Answer); position < inputs.Rows(); position++ {
 				if p.slots[next] == len(keys) {
 					keys, streams = append(keys, slices.Clone(inputs.Row(position))), append(streams, outputs.Row(position))
+					p.middles = append(p.middles, slices.Clone(recording[middle][i].Row(position)))
 				}
 				next++
 			}
@@ -100,8 +111,42 @@ func (p textPlan) write(ctx context.Context, model *yat.Model, progress func(don
 			progress(len(shifts), len(p.targets))
 		}
 	}
-	reach, err := reachFor(ctx, model, keySite, p.cues)
-	return &yat.Placed{Layer: model.LastLayer(), Memory: localMemory(keys, shifts, thresholdsOf(keys, reach))}, err
+	p.keys = keys
+	return &yat.Placed{Layer: model.LastLayer(), Memory: localMemory(keys, shifts, thresholdsOf(keys, reach))}, nil
+}
+
+// failing names the texts with a token that the taught model does not put first. The new slots change nothing before
+// the last FFN, so only that is run again, on full rows of the states that write found. A row for each would be quadratic.
+func (p *textPlan) failing(ctx context.Context, taught *yat.Model) (names []string, err error) {
+	if len(p.cues) == 0 {
+		return nil, nil
+	}
+	last, length := taught.LastLayer(), taught.TextWindow()
+	var top []int32
+	for slots := range slices.Chunk(vec.Range(len(p.targets)), length) {
+		row := yat.Row{Tokens: make([]int32, length), Input: yat.Filled(0, length, taught.Config().Width)}
+		for i, slot := range slots {
+			at := length - len(slots) + i
+			row.Edits = append(row.Edits, yat.Replace(yat.Middle.At(last), at, p.middles[slot]), yat.Replace(yat.FFNInput.At(last), at, p.keys[slot]))
+		}
+		recording, err := taught.Run(ctx, yat.Pass{Rows: []yat.Row{row}, From: last, Record: []yat.Site{taught.Output()}})
+		if err != nil {
+			return nil, err
+		}
+		scores, err := taught.Score(ctx, recording[taught.Output()], [][]int32{p.targets[slots[0]:][:len(slots)]})
+		if err != nil {
+			return nil, err
+		}
+		top = append(top, scores[0].Top...)
+	}
+	slots := p.slots
+	for i, cue := range p.cues {
+		if slices.ContainsFunc(slots[:len(cue.Answer)], func(slot int) bool { return top[slot] != p.targets[slot] }) {
+			names = append(names, p.names[i])
+		}
+		slots = slots[len(cue.Answer):]
+	}
+	return slices.Compact(names), nil
 }
 
 // localMemory returns the memory whose output at each key is that key's shift: the

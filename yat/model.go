@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
+	"sync"
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/bounds"
@@ -21,6 +23,7 @@ type Model struct {
 	start       []int32 // put before every prompt
 	attachments map[string]Attachment
 	runtime     *Runtime // nil means the default
+	padded      func() []nn.Block
 }
 
 // PostConfig is the architecture of the post: 3 layers of width 128 with 256 Yat slots each.
@@ -75,7 +78,7 @@ func (m *Model) WithWeights(weights Weights) (*Model, error) {
 	if err := edited.weights.Check(m.tokenizer.Size()); err != nil {
 		return nil, err
 	}
-	edited.attachments = maps.Clone(m.attachments)
+	edited.padded, edited.attachments = sync.OnceValue(edited.weights.Padded), maps.Clone(m.attachments)
 	maps.DeleteFunc(edited.attachments, func(_ string, a Attachment) bool { return a.UntilEdit && !slices.Equal(m.own(), edited.own()) })
 	return &edited, nil
 }
@@ -138,8 +141,9 @@ func (m *Model) Size() int {
 // String describes the model in a line.
 func (m *Model) String() string {
 	c := m.config
-	return fmt.Sprintf("%d layers of width %d, %d heads, %d %s slots a layer, context %d, %d tokens, %d parameters",
+	text := fmt.Sprintf("%d layers of width %d, %d heads, %d %s slots a layer, context %d, %d tokens, %d parameters",
 		c.Layers, c.Width, c.Heads, c.Slots, c.FFN, c.Context, m.Vocabulary(), m.Size())
+	return strings.TrimSuffix(text+"; "+Unfinished(m), "; ")
 }
 
 // LastLayer is the index of the last layer.

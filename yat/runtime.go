@@ -54,7 +54,7 @@ func (m *Model) engine() (engine.Model, error) {
 	if err != nil {
 		return engine.Model{}, err
 	}
-	return engine.Model{Weights: m.weights, Runtime: r.engine}, nil
+	return engine.Model{Weights: m.weights, Runtime: r.engine, Padded: m.padded}, nil
 }
 
 // Backend says which backend started.

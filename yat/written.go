@@ -3,6 +3,7 @@ package yat
 import (
 	"encoding/json"
 	"slices"
+	"sync"
 )
 
 // Written is all that has been taught to a model beside its own weights.
@@ -70,5 +71,6 @@ func (m *Model) without(unwanted func(Memory) bool) *Model {
 		block := &lesser.weights.Blocks[i]
 		block.Memories = append(block.Memories[:1], slices.DeleteFunc(block.Memories[1:], unwanted)...)
 	}
+	lesser.padded = sync.OnceValue(lesser.weights.Padded)
 	return &lesser
 }

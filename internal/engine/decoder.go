@@ -56,7 +56,7 @@ func (m Model) Decode(ctx context.Context, rows []nn.Row, steps int) (*Decoder, 
 	empty := d.newCache(places)
 	d.empty = m.Device.Share(empty.keysAndValues[0], empty.shape...)
 	for layer := range m.Blocks {
-		p, c := d.layerCall(layer, false)
+		p, c := d.layerCall(layer, false, 0)
 		p.recent = true
 		d.layers = append(d.layers, cachedLayer{program: p, call: c})
 	}

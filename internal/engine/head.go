@@ -111,7 +111,11 @@ func (m Model) runHead(ctx context.Context, p device.Program, streams *nn.Tensor
 	for _, width := range widths {
 		results = append(results, nn.NewTensor(memory.Floats(rows*width), rows, width))
 	}
-	height := min(padded(rows, 2), padded(mostLogits/m.Tokens.Rows(), 1), mostRows)
+	height := padded(rows, 2)
+	if rows > 1 && len(m.Unembedding.Values()) < 1<<20 { // Compiling costs more than any rows of so small a head.
+		height = padded(max(rows, 128), 1)
+	}
+	height = min(height, padded(mostLogits/m.Tokens.Rows(), 1), mostRows)
 	return results, m.Device.Each(ctx, (rows+height-1)/height, func(i int) error {
 		from, to, c := i*height, min((i+1)*height, rows), m.headCall(m.Unembedding)
 		defer c.release()

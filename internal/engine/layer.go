@@ -164,10 +164,8 @@ func (p backwardProgram) Build(inputs []*Node) (outputs []*Node) {
 }
 
 // layerCall begins the call of a layer: its weights, and its edits.
-func (b *batch) layerCall(layer int, narrow bool) (layerProgram, *call) {
-	block, c := &b.Blocks[layer], &call{runtime: b.Runtime}
-	p := layerProgram{Layout: block.Layout(b.Config), narrow: narrow, past: b.past > 0}
-	c.weights(nn.Tensors(block.Fields(b.Config))...)
+func (b *batch) layerCall(layer int, narrow bool, tapped siteSet) (layerProgram, *call) {
+	p := layerProgram{narrow: narrow, past: b.past > 0, tapped: tapped}
 	for _, row := range b.rows {
 		for _, edit := range row.Edits {
 			if edit.Site.Layer == layer {
@@ -175,6 +173,12 @@ func (b *batch) layerCall(layer int, narrow bool) (layerProgram, *call) {
 			}
 		}
 	}
+	block, c := &b.Blocks[layer], &call{runtime: b.Runtime}
+	if seen := p.edited | tapped; !seen.has(nn.Slots) && !seen.has(nn.Preactivation) && !b.tape.holds(layer) {
+		block = &b.Padded()[layer]
+	}
+	p.Layout = block.Layout(b.Config)
+	c.weights(nn.Tensors(block.Fields(b.Config))...)
 	for _, kind := range p.edited.kinds() {
 		c.own(b.packEdits(kind.At(layer), narrow && kind.Order() >= nn.Pattern.Order())...)
 	}

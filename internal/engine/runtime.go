@@ -116,6 +116,8 @@ func (r *Runtime) BatchTokens() int {
 type Model struct {
 	*nn.Weights
 	*Runtime
+	// Padded gives [nn.Weights.Padded], which is run wherever nobody looks at the slots.
+	Padded func() []nn.Block
 }
 
 // wide reports whether a model's products are large enough to outweigh the cost of a call.

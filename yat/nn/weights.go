@@ -3,9 +3,11 @@ package nn
 import (
 	"cmp"
 	"fmt"
+	"math/bits"
 	"slices"
 
 	"github.com/yatbox/yatbox/internal/bounds"
+	"github.com/yatbox/yatbox/internal/vec"
 )
 
 // Weights is everything that a model has learned, and the shape that it has.
@@ -92,4 +94,22 @@ func (w *Weights) Check(tokens int) error {
 		}
 	}
 	return nil
+}
+
+// Padded returns the blocks with each small written memory filled up to a round size by slots
+// that write nothing. Every size costs a compilation, and every lesson would bring a new one.
+func (w *Weights) Padded() []Block {
+	const least, most = 256, 4096
+	blocks := w.Clone().Blocks
+	for _, block := range blocks {
+		for i, m := range block.Memories {
+			if slots := m.Slots(); (m.Kind == Local || m.Kind == Nearest) && !m.Replaces && slots < most {
+				size := max(1<<bits.Len(uint(slots)), least)
+				m.Store = m.Subset(append(vec.Range(slots), make([]int, size-slots)...))
+				clear(m.Values.Slice(slots, size).values)
+				block.Memories[i] = m
+			}
+		}
+	}
+	return blocks
 }
