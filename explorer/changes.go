@@ -7,7 +7,6 @@ import (
 	"math"
 	"net/http"
 
-	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -55,18 +54,6 @@ func checkChanges(model *yat.Model, changes []change) error {
 		}
 	}
 	return nil
-}
-
-// scale applies a gain to the weights, so that every verb sees it and a patch can hold it.
-// No shape changes, so nothing is compiled.
-func (c change) scale(model *yat.Model) (*yat.Model, error) {
-	if c.Kind == "slot" {
-		return whitebox.Amplify(model, c.Layer, c.Index, *c.Gain)
-	}
-	weights, config := model.Weights(), model.Config()
-	output, size := &weights.Blocks[c.Layer].Mix, config.HeadWidth()*config.Width
-	output.Weight = output.Weight.Edited(func(values []float32) { vec.Scale(values[c.Index*size:][:size], *c.Gain) })
-	return model.WithWeights(weights)
 }
 
 // lessons says where each line and fact was written, and whether it holds.

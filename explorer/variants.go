@@ -1,7 +1,6 @@
 package explorer
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -49,8 +48,8 @@ func (v *variants) kept(ctx context.Context, changes []change, build func() (*wh
 	if err != nil {
 		return nil, err
 	}
-	// A page sends several requests with the same lessons, and only the first should solve them.
-	if !v.made.Contains(string(key)) && !changes[0].isGain() {
+	// A page sends several requests with the same changes, and only the first should solve for memories.
+	if !v.made.Contains(string(key)) && (!changes[0].isGain() || v.base.Written().Records != nil) {
 		if err := v.teaching.Acquire(ctx, 1); err != nil {
 			return nil, err
 		}
@@ -71,26 +70,4 @@ func teach(ctx context.Context, model *yat.Model, lessons []change) (*whitebox.R
 		teaching.Lessons = append(teaching.Lessons, whitebox.Lesson{Context: c.Prompt, Subject: c.Subject, Continuation: c.Text})
 	}
 	return whitebox.Teach(ctx, model, teaching)
-}
-
-// scaled applies gains to a variant. They move the states that its lessons' keys match, so those are set again.
-func scaled(ctx context.Context, variant whitebox.Remembered, gains []change) (_ *whitebox.Remembered, err error) {
-	for _, c := range gains {
-		variant.Model, err = c.scale(variant.Model)
-		if err := cmp.Or(err, ctx.Err()); err != nil {
-			return nil, err
-		}
-	}
-	if variant.Memories == nil {
-		return &variant, nil
-	}
-	again, err := whitebox.Reteach(ctx, variant.Model, nil)
-	if err != nil {
-		return nil, err
-	}
-	variant.Model, variant.Checked, variant.Held = again.Model, again.Checked, nil
-	for _, memory := range variant.Memories {
-		variant.Held = append(variant.Held, !slices.Contains(again.Failed, memory.Name))
-	}
-	return &variant, nil
 }
