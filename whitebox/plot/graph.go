@@ -23,31 +23,33 @@ func Graph(g *circuit.AttributionGraph, slots int) *Figure {
 	d := newDrawing(g, g.Nodes[:1+min(max(slots, 0), len(g.Slots()))])
 	p.Add(d)
 	p.X.Tick.Marker, p.Y.Tick.Marker = gonum.ConstantTicks(d.columns), gonum.ConstantTicks(d.rows)
-	p.X.Min, p.X.Max, p.Y.Min, p.Y.Max = 0, d.width, -0.3, d.height
+	p.X.Min, p.X.Max, p.Y.Min, p.Y.Max = 0, d.Width, -0.3, float64(d.Lines)
 	p.X.Label.TextStyle.Font = sans(8.5)
 	if len(d.columns) > 8 && slices.ContainsFunc(d.columns, func(t gonum.Tick) bool { return len(t.Label) > 4 }) {
 		p.X.Tick.Label.Rotation, p.X.Tick.Label.XAlign, p.X.Tick.Label.YAlign = math.Pi/4, draw.XRight, draw.YCenter
 	}
-	f.height, f.width = vg.Length(130+26*d.height), 9.5*vg.Inch
+	f.height, f.width = vg.Length(130+26*d.Lines), 9.5*vg.Inch
 	return f
 }
 
 // A drawing is a graph laid out in cells that each fit a label.
 type drawing struct {
+	Layout
 	nodes         []circuit.GraphNode
 	edges         []circuit.Edge
-	places        map[string][2]float64
-	positions     map[string]int
+	target        string // the logit's label
 	columns, rows []gonum.Tick
-	width, height float64
+}
+
+func (d *drawing) index(id string) int {
+	return slices.IndexFunc(d.nodes, func(n circuit.GraphNode) bool { return n.ID == id })
 }
 
 func newDrawing(g *circuit.AttributionGraph, shown []circuit.GraphNode) *drawing {
-	d := &drawing{nodes: slices.Clone(shown), places: map[string][2]float64{}, positions: map[string]int{}}
+	d := &drawing{nodes: slices.Clone(shown)}
 	for _, n := range shown {
 		into := slices.DeleteFunc(g.Into(n.ID), func(e circuit.Edge) bool {
-			source := g.Node(e.Source)
-			return source.Kind == circuit.SlotNode && !slices.ContainsFunc(shown, func(n circuit.GraphNode) bool { return n.ID == source.ID })
+			return g.Node(e.Source).Kind == circuit.SlotNode && d.index(e.Source) < 0
 		})
 		count := 2
 		if n.ID == shown[0].ID {
@@ -58,55 +60,46 @@ func newDrawing(g *circuit.AttributionGraph, shown []circuit.GraphNode) *drawing
 			total += math.Abs(edge.Weight)
 		}
 		for _, edge := range into[:min(count, len(into))] {
-			if source := g.Node(edge.Source); source.Kind == circuit.EmbeddingNode && !slices.ContainsFunc(d.nodes, func(n circuit.GraphNode) bool { return n.ID == source.ID }) {
-				d.nodes = append(d.nodes, *source)
+			if d.index(edge.Source) < 0 {
+				d.nodes = append(d.nodes, *g.Node(edge.Source))
 			}
 			edge.Weight /= math.Copysign(total, n.Activation) // A gated slot may fire below zero.
 			d.edges = append(d.edges, edge)
 		}
 	}
+	if d.target = strconv.Quote(shown[0].Token.Token); g.Answer != nil && g.VersusID != nil {
+		d.target += " − " + strconv.Quote(g.Versus)
+	}
 	d.layOut(g)
 	return d
 }
 
-// layOut leaves out the layers with no node, and narrows the positions with no slot.
+// layOut narrows the positions with no slot, and leaves out a long prompt's that have no node.
 func (d *drawing) layOut(g *circuit.AttributionGraph) {
-	const mostAbreast, narrow, mostTokens = 4, 0.3, 20
-	cells, abreast, tall := map[[2]int][]string{}, map[int]int{}, map[int]int{}
-	var layers []int
-	for _, n := range d.nodes {
-		cell := [2]int{n.Position, n.Layer}
-		cells[cell], d.positions[n.ID], layers = append(cells[cell], n.ID), n.Position, append(layers, n.Layer)
-		tall[n.Layer] = max(tall[n.Layer], (len(cells[cell])+mostAbreast-1)/mostAbreast)
-		if abreast[n.Position] = max(abreast[n.Position], 0); n.Kind != circuit.EmbeddingNode {
-			abreast[n.Position] = max(abreast[n.Position], min(len(cells[cell]), mostAbreast))
+	const labelsAcross, narrow, mostTokens = 9, 0.3, 20
+	room := Room{Columns: make([]float64, len(g.Tokens)), Width: labelsAcross}
+	if len(g.Tokens) <= mostTokens {
+		room.Columns = slices.Repeat([]float64{narrow}, len(g.Tokens))
+	}
+	for i, n := range d.nodes {
+		if room.Nodes = append(room.Nodes, 1); n.Kind == circuit.EmbeddingNode {
+			room.Nodes[i] = narrow
 		}
 	}
-	centres, bottoms := map[int]float64{}, map[int]float64{}
-	for position, token := range g.Tokens {
-		if count, used := abreast[position]; used || len(g.Tokens) <= mostTokens {
-			width := max(float64(count), narrow)
-			centres[position], d.width = d.width+width/2, d.width+width
-			d.columns = append(d.columns, gonum.Tick{Value: centres[position], Label: strconv.Quote(token.Token)})
+	d.Layout = LayOut(d.nodes, room)
+	for position, column := range d.Columns {
+		if column.Width > 0 {
+			d.columns = append(d.columns, gonum.Tick{Value: column.X, Label: strconv.Quote(g.Tokens[position].Token)})
 		}
 	}
-	slices.Sort(layers)
-	for _, layer := range slices.Compact(layers) {
-		label := strconv.Itoa(layer)
-		if layer < 0 {
+	for _, band := range d.Bands {
+		label := strconv.Itoa(band.Layer)
+		if band.Layer < 0 {
 			label = "input"
-		} else if g.Answer != nil && layer == g.Nodes[0].Layer {
+		} else if g.Answer != nil && band.Layer == g.Nodes[0].Layer {
 			label = "logit"
 		}
-		d.rows = append(d.rows, gonum.Tick{Value: d.height, Label: label})
-		bottoms[layer], d.height = d.height, d.height+float64(tall[layer])
-	}
-	for cell, ids := range cells {
-		for i, id := range ids {
-			row := i / mostAbreast
-			count := min(len(ids)-row*mostAbreast, mostAbreast)
-			d.places[id] = [2]float64{centres[cell[0]] + float64(i%mostAbreast) - float64(count-1)/2, bottoms[cell[1]] + float64(row)}
-		}
+		d.rows = append(d.rows, gonum.Tick{Value: float64(band.First), Label: label})
 	}
 }
 
@@ -122,7 +115,10 @@ func signed(value float64, opacity uint8) color.NRGBA {
 // Plot draws the edges, and then the nodes and words over them.
 func (d *drawing) Plot(c draw.Canvas, p *gonum.Plot) {
 	x, y := p.Transforms(&c)
-	at := func(id string) vg.Point { return vg.Point{X: x(d.places[id][0]), Y: y(d.places[id][1])} }
+	at := func(id string) vg.Point {
+		place := d.Places[d.index(id)]
+		return vg.Point{X: x(place.X), Y: y(float64(place.Line))}
+	}
 	style := p.X.Tick.Label
 	style.Font, style.Rotation, style.XAlign, style.YAlign = sans(7.5), 0, draw.XCenter, draw.YBottom
 	var taken []vg.Rectangle
@@ -155,14 +151,16 @@ func (d *drawing) Plot(c draw.Canvas, p *gonum.Plot) {
 			glyph = draw.GlyphStyle{Color: signed(n.Score, 0xff), Radius: vg.Length(1.5 + 4*math.Sqrt(min(math.Abs(n.Score)/largest, 1))), Shape: draw.CircleGlyph{}}
 			label = fmt.Sprintf("%d:%d %.10q", n.Layer, n.Slot, n.Writes[0].Token)
 		case circuit.LogitNode:
-			label = strconv.Quote(n.Token.Token)
+			label = d.target
 		}
 		if c.DrawGlyph(glyph, at(n.ID)); label != "" {
 			write(at(n.ID).Add(vg.Point{Y: glyph.Radius + 1}), label, false)
 		}
 	}
 	style.Color, style.YAlign = grey, draw.YCenter
-	crossing := slices.DeleteFunc(slices.Clone(d.edges), func(e circuit.Edge) bool { return len(e.Heads) == 0 || d.positions[e.Source] == d.positions[e.Target] })
+	crossing := slices.DeleteFunc(slices.Clone(d.edges), func(e circuit.Edge) bool {
+		return len(e.Heads) == 0 || d.nodes[d.index(e.Source)].Position == d.nodes[d.index(e.Target)].Position
+	})
 	slices.SortStableFunc(crossing, func(a, b circuit.Edge) int { return cmp.Compare(math.Abs(b.Weight), math.Abs(a.Weight)) })
 	for _, edge := range crossing[:min(12, len(crossing))] {
 		write(at(edge.Source).Add(at(edge.Target)).Scale(0.5), fmt.Sprintf("h%d.%d", edge.Heads[0].Layer, edge.Heads[0].Head), true)
