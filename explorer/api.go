@@ -75,9 +75,7 @@ func (e *Explorer) serveAPI(w http.ResponseWriter, r *http.Request) {
 	}()
 	ctx, cancel := context.WithTimeout(r.Context(), maxDuration)
 	defer cancel()
-	if err := e.answer(w, r.WithContext(ctx)); errors.Is(err, context.DeadlineExceeded) {
-		fail(w, refuse(http.StatusServiceUnavailable, "the request took over %v; ask for less, or use the command line", maxDuration))
-	} else if err != nil {
+	if err := e.answer(w, r.WithContext(ctx)); err != nil {
 		fail(w, err)
 	}
 }
@@ -196,6 +194,7 @@ type failure struct {
 }
 
 func fail(w http.ResponseWriter, err error) {
+	err = explained(err)
 	refused, _ := errors.AsType[refusal](err)
 	_ = reply(w, cmp.Or(refused.status, http.StatusBadRequest), failure{err.Error()}) // A string always marshals.
 }

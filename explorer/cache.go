@@ -60,7 +60,7 @@ func (c *cache) extent() [3]int {
 }
 
 func (c *cache) save() {
-	if c.path == "" || c.extent() == c.saved {
+	if c == nil || c.path == "" || c.extent() == c.saved {
 		return
 	}
 	c.saved = c.extent()

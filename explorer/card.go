@@ -14,35 +14,32 @@ type cardRequest struct {
 	Measure bool `json:"measure"`
 }
 
+type slotCard struct {
+	whitebox.Card
+	// Taught is the memory that the slot was written for, if it was not trained.
+	Taught *whitebox.Memory `json:"taught,omitempty"`
+}
+
 // card describes a slot of the unchanged model, or one that the request's lessons add.
-func card(ctx context.Context, c call, r cardRequest) (*whitebox.Card, error) {
-	if c.model.CheckSlot(r.Layer, r.Slot) != nil {
-		return taughtCard(ctx, c, r)
+func card(ctx context.Context, c call, r cardRequest) (_ *slotCard, err error) {
+	model, index := c.model, c.index.index.Load()
+	if model.CheckSlot(r.Layer, r.Slot) != nil {
+		if model, err = c.changed(ctx); err == nil {
+			index, err = whitebox.NewIndex(model, whitebox.IndexOptions{Layers: []int{r.Layer}, Slots: []int{r.Slot}})
+		}
+	} else if r.Measure && index.Tokens() == 0 {
+		err = errors.New("none of the corpus has been read yet; try again in a moment")
+	} else if r.Measure {
+		_, err = index.Measure(ctx, r.Layer, []int{r.Slot}, nil)
+		c.index.measurements.Add(1)
 	}
-	index := c.index.index.Load()
-	if r.Measure {
-		if index.Tokens() == 0 {
-			return nil, errors.New("none of the corpus has been read yet; try again in a moment")
-		}
-		if _, err := index.Measure(ctx, r.Layer, []int{r.Slot}, nil); err != nil {
-			return nil, err
-		}
+	if err != nil {
+		return nil, err
 	}
 	cards, err := index.Cards(r.Layer, r.Slot)
 	if err != nil {
 		return nil, err
 	}
-	return &cards[0], nil
-}
-
-func taughtCard(ctx context.Context, c call, r cardRequest) (*whitebox.Card, error) {
-	model, err := c.changed(ctx)
-	if err != nil {
-		return nil, err
-	}
-	reading, err := whitebox.Read(model, r.Layer, whitebox.ReadOptions{Slots: []int{r.Slot}})
-	if err != nil {
-		return nil, err
-	}
-	return &whitebox.Card{Slot: reading.Slots[0], Contexts: []whitebox.Context{}}, nil
+	memories, err := whitebox.Memories(model)
+	return &slotCard{cards[0], holder(memories, r.Layer, r.Slot)}, err
 }

@@ -36,17 +36,22 @@ func (x *indexer) add(ctx context.Context, index *whitebox.Index, window []int32
 	return x.traffic.inLull(ctx, func(ctx context.Context) error { return index.Add(ctx, window) })
 }
 
-// scanOwnText indexes text that the model samples, which suits any model and needs no download.
-// Each round has its own seed, so a cached index goes on with the text that it would have had.
+// scanOwnText indexes text that the model samples, which suits any model and needs no download. The first
+// rounds are short, so that cards soon show something. Each has its own seed, so a cached index goes on
+// with the text that it would have had.
 func (x *indexer) scanOwnText(ctx context.Context, index *whitebox.Index, progress func(done, total int)) error {
-	const rounds = 16
+	const windows, shortest = 16, 8
 	window := x.model.TextWindow()
-	round := sampledRows * window
-	for before := index.Tokens() / round * round; before < rounds*round; before += round {
+	for written, length := 0, 0; written < windows*window; written += length { // in each row
+		length = min(max(written, shortest), window-written%window)
+		before, round := written*sampledRows, length*sampledRows
+		if index.Tokens() >= before+round {
+			continue
+		}
 		// Writing a round counts as half of its work, and reading it as the other half.
-		report := func(tokens int) { progress(before+tokens/2, rounds*round) }
-		texts, err := sample(ctx, x.model, uint64(before), report)
-		for row := (index.Tokens() - before) / window; row < sampledRows && err == nil; row++ {
+		report := func(tokens int) { progress(before+tokens/2, windows*window*sampledRows) }
+		texts, err := sample(ctx, x.model, length, uint64(before), report)
+		for row := (index.Tokens() - before) / length; row < sampledRows && err == nil; row++ {
 			err = x.add(ctx, index, texts[row])
 			report(round + index.Tokens() - before)
 		}
@@ -59,15 +64,15 @@ func (x *indexer) scanOwnText(ctx context.Context, index *whitebox.Index, progre
 
 const sampledRows = 16
 
-// sample writes a window in each row. It reports after every token, which is where it gives way to requests.
-func sample(ctx context.Context, model *yat.Model, seed uint64, report func(tokens int)) ([][]int32, error) {
+// sample writes so many tokens in each row. It reports after every token, which is where it gives way to requests.
+func sample(ctx context.Context, model *yat.Model, length int, seed uint64, report func(tokens int)) ([][]int32, error) {
 	opening := model.Start()
 	if len(opening) == 0 {
 		newline, _ := model.Token("\n") // A model that lacks one opens with its token 0.
 		opening = []int32{newline}
 	}
 	rows, texts := slices.Repeat([]yat.Row{{Tokens: opening}}, sampledRows), make([][]int32, sampledRows)
-	sampling := yat.Sampling{Tokens: model.TextWindow(), Temperature: 0.9, Seed: seed, Endless: true}
+	sampling := yat.Sampling{Tokens: length, Temperature: 0.9, Seed: seed, Endless: true}
 	return texts, model.ContinueEach(ctx, rows, sampling, func(row int, token int32) bool {
 		if texts[row] = append(texts[row], token); row == sampledRows-1 {
 			report(sampledRows * len(texts[row]))

@@ -9,6 +9,7 @@ import (
 
 type description struct {
 	Name        string     `json:"name"`
+	Flags       []string   `json:"flags,omitempty"`
 	Description string     `json:"description"`
 	Backend     string     `json:"backend"`
 	Config      yat.Config `json:"config"`
@@ -24,7 +25,7 @@ func describe(_ context.Context, c call, _ struct{}) (*description, error) {
 		return nil, err
 	}
 	d := &description{
-		Name: c.options.Name, Description: c.model.String(), Backend: string(runtime.Backend().Kind), Config: c.model.Config(),
+		Name: c.options.Name, Flags: c.options.Flags, Description: c.model.String(), Backend: string(runtime.Backend().Kind), Config: c.model.Config(),
 		Characters: data.IsCharacterLevel(c.model.Tokenizer()), Examples: examples(c.model),
 	}
 	for layer := range d.Config.Layers {

@@ -27,6 +27,8 @@ var assets embed.FS
 type Options struct {
 	// Name is what the page calls the model.
 	Name string
+	// Flags are what another command needs to open the same model. The page shows them with a patch.
+	Flags []string
 	// Corpus is the text that the slots' cards are drawn from, and CorpusName what the
 	// page calls it. Without one, the model writes its own.
 	Corpus, CorpusName string
@@ -82,6 +84,7 @@ func (e *Explorer) Token() string { return e.options.Token }
 func (e *Explorer) Close() {
 	e.stop()
 	e.background.Wait()
+	e.index.cache.save() // for the effects that were measured on request
 }
 
 func (e *Explorer) route() {

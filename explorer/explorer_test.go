@@ -96,6 +96,7 @@ var badRequests = []struct {
 	{"activations", `{"prompt": "To", "slots": [24]}`, "23", 400},
 	{"graph", `{"prompt": "To", "nodes": 100000}`, "500", 400},
 	{"generate", `{"prompt": "To", "tokens": 1001}`, "at most 1000", 413},
+	{"generate", `{"prompt": "To", "position": 2}`, "from 0 to 1", 400},
 	{"generate", `{"prompt": "To", "temperature": -1, "stream": true}`, "temperature", 400},
 	{"card", `{"layer": -1}`, "from 0 to 1", 400},
 	{"slots", `{"offset": -1}`, "negative", 400},
@@ -310,11 +311,84 @@ func TestSampledTextGivesWayAndGoesOnToTheSameCards(t *testing.T) {
 	}
 	window, folder := model.TextWindow(), t.TempDir()
 	whole := index(t.TempDir(), 20*window)
-	if pauses[0] < window {
-		t.Errorf("it paused %d times while writing %d tokens", pauses[0], window)
+	if pauses[0] < 8 || pauses[8] == 0 || window <= 8 {
+		t.Errorf("it should pause at each token, and read the first 8 before it writes more: %v", pauses)
 	}
 	if part := index(folder, 3*window); part == whole || index(folder, 20*window) != whole {
 		t.Error("an index that was stopped within a round differs from one that was not")
+	}
+}
+
+// withMemories has a fact, and a line whose prompt fires that fact's slot.
+func withMemories(t *testing.T) *whitebox.Remembered {
+	return Must(whitebox.RememberAll(t.Context(), Must(yat.Shakespeare()), []whitebox.Lesson{
+		{Context: "Romeo s", Subject: "Romeo", Continuation: "w"}, {Context: "O Romeo, g", Continuation: "zq"},
+	}))
+}
+
+func TestGainsAndAModelsOwnMemoriesBothHold(t *testing.T) {
+	taught := withMemories(t)
+	e, fact, line := start(t, taught.Model, Options{Corpus: "To be"}), taught.Memories[0], taught.Memories[1]
+	head := `{"kind": "head", "gain": 0.5}`
+	off := func(m whitebox.Memory) string {
+		return fmt.Sprintf(`{"kind": "slot", "layer": %d, "index": %d, "gain": 0}`, m.Layer, m.Slots[0])
+	}
+	const lesson = `{"kind": "line", "prompt": "To b", "text": "x"}`
+	for _, c := range []struct {
+		changes    []string
+		fact, line bool
+	}{
+		{[]string{head}, true, true},
+		{[]string{off(fact)}, false, true},
+		{[]string{off(line), lesson}, true, false},
+		{[]string{off(line), off(fact), head, lesson}, false, false},
+	} {
+		changes := `"changes": [` + strings.Join(c.changes, ",") + "]"
+		patched := Must(e.model.WithPatch(Must(yat.LoadPatch(File(t, "p", post(e, "patch", "{"+changes+"}").Body.String())))))
+		for i, holds := range []bool{c.fact, c.line} {
+			m := taught.Memories[i]
+			said := result[generated](t, e, "generate", fmt.Sprintf(`{"prompt": %q, "tokens": 1, "temperature": 0, %s}`, m.Context, changes)).Text
+			if (said == m.Continuation[:1]) != holds || said != Must(patched.Generate(t.Context(), m.Context, yat.Sampling{Tokens: 1})) {
+				t.Errorf("with %s, %q goes on with %q", changes, m.Context, said)
+			}
+		}
+	}
+}
+
+func TestTextGoesOnFromAPosition(t *testing.T) {
+	e := tiny(t)
+	got := result[generated](t, e, "generate", `{"prompt": "To be, or", "position": 3, "tokens": 9}`).Text
+	if want := Must(e.model.Generate(t.Context(), "To b", yat.Sampling{Tokens: 9, Temperature: 0.8})); got != want {
+		t.Errorf("it wrote %q, want %q", got, want)
+	}
+}
+
+func TestAStoppedServerSaysSo(t *testing.T) {
+	ctx, stop := context.WithCancel(t.Context())
+	e, midway, before := tiny(t), leaver{httptest.NewRecorder(), stop}, httptest.NewRecorder()
+	e.ServeHTTP(midway, requestFor(ctx, "generate", `{"prompt": "To", "tokens": 1000, "stream": true}`))
+	e.ServeHTTP(before, requestFor(ctx, "lens", `{"prompt": "To"}`))
+	for _, w := range []*httptest.ResponseRecorder{midway.ResponseRecorder, before} {
+		if !strings.Contains(w.Body.String(), "the server was stopped") {
+			t.Error(w.Body)
+		}
+	}
+}
+
+func TestAnEffectMeasuredOnRequestIsCached(t *testing.T) {
+	model, o := Tiny(yat.GELU, 1), Options{Corpus: strings.Repeat(data.Soliloquy, 20), CacheDir: t.TempDir()}
+	e := start(t, model, o)
+	for e.index.index.Load().Tokens() == 0 {
+		time.Sleep(time.Millisecond)
+	}
+	e.stop() // before the background measures anything, as on a large model
+	e.background.Wait()
+	want := result[whitebox.Card](t, e, "card", `{"slot": 5, "measure": true}`).Effect
+	e.Close()
+	next := Must(newIndexer(model, o, &traffic{}))
+	next.openCache()
+	if got := Must(next.index.Load().Tallies(0, 5))[0].Effect; got != want || want.LossTokens == 0 {
+		t.Errorf("the effect is %v, want %v", got, want)
 	}
 }
 
@@ -340,8 +414,27 @@ func TestASearchTellsAWordFromAPartOfOne(t *testing.T) {
 		anywhere, asWord bool
 	}{{[]int32{0, 1, 3}, true, false}, {[]int32{0, 2, 3}, true, true}, {[]int32{3, 1, 4}, true, false}, {[]int32{2, 3, 1}, false, false}} {
 		anywhere, asWord := firesOn(whitebox.Context{TokenIDs: c.ids, Activations: []float32{0, 1, 0}, At: 1})
-		if anywhere != c.anywhere || asWord != c.asWord {
-			t.Errorf("on %v it gave %t and %t", c.ids, anywhere, asWord)
+		if (anywhere > 0) != c.anywhere || (asWord > 0) != c.asWord {
+			t.Errorf("on %v it gave %g and %g", c.ids, anywhere, asWord)
 		}
+	}
+}
+
+func TestASearchPutsAnAlwaysOnSlotAfterASelectiveOne(t *testing.T) {
+	model := Tiny(yat.ReLU, 1)
+	weights, width := model.Weights(), model.Config().Width
+	ffn, comma := &weights.Blocks[0].Memories[0], weights.Tokens.Row(int(Must(model.Token(","))))
+	ffn.Keys = ffn.Keys.Edited(func(keys []float32) {
+		clear(keys)
+		for i := range width {
+			keys[i*ffn.Slots()+1] = comma[i]
+		}
+	})
+	ffn.KeyBias = ffn.KeyBias.Edited(func(biases []float32) { clear(biases); biases[0] = 1 })
+	e := start(t, Must(model.WithWeights(weights)), Options{Corpus: data.Soliloquy})
+	e.background.Wait()
+	cards := result[found](t, e, "slots", `{"text": ",", "within": "fires", "layer": 0}`).Cards
+	if len(cards) != 2 || cards[0].Slot.Slot != 1 || cards[1].FiringRate < 0.9 {
+		t.Errorf("it found %v", cards)
 	}
 }

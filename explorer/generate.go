@@ -7,12 +7,15 @@ import (
 	"iter"
 	"net/http"
 
+	"github.com/yatbox/yatbox/internal/bounds"
 	"github.com/yatbox/yatbox/yat"
 )
 
 // A generateRequest has the command line's flags, and its defaults.
 type generateRequest struct {
-	Prompt      string   `json:"prompt"`
+	Prompt string `json:"prompt"`
+	// Position is the prompt's token to go on from; the last unless set.
+	Position    *int     `json:"position"`
 	Tokens      *int     `json:"tokens"`
 	Temperature *float64 `json:"temperature"`
 	Seed        uint64   `json:"seed"`
@@ -30,15 +33,25 @@ func generate(ctx context.Context, c call, r generateRequest) (any, error) {
 	if err := cmp.Or(err, checkPrompt(c.model, r.Prompt), atMost(maxGenerated, sampling.Tokens, "new tokens")); err != nil {
 		return nil, err
 	}
+	last := *cmp.Or(r.Position, new(len(tokens)-1))
+	if err := bounds.Check("the position", last, 0, len(tokens)-1); err != nil {
+		return nil, err
+	}
 	model, err := c.changed(ctx)
 	if err != nil {
 		return nil, err
 	}
+	pieces := model.Write(ctx, yat.Row{Tokens: tokens[:last+1]}, sampling)
 	if r.Stream {
-		return textStream(model.Write(ctx, yat.Row{Tokens: tokens}, sampling)), nil
+		return textStream(pieces), nil
 	}
-	text, err := model.Generate(ctx, r.Prompt, sampling)
-	return generated{text}, err
+	var whole generated
+	for piece, err := range pieces {
+		if whole.Text += piece; err != nil {
+			return nil, err
+		}
+	}
+	return whole, nil
 }
 
 type textStream iter.Seq2[string, error]
@@ -53,7 +66,7 @@ func (s textStream) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 			fail(w, err)
 			return
 		} else if err != nil {
-			line = failure{err.Error()}
+			line = failure{explained(err).Error()}
 		}
 		started = true
 		encoded, _ := json.Marshal(line) // A string always marshals.

@@ -2,6 +2,8 @@ package explorer
 
 import (
 	"crypto/subtle"
+	"fmt"
+	"html"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -27,15 +29,28 @@ func (e *Explorer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	switch origin := r.Header.Get("Origin"); {
 	case !e.ownHost(r.Host):
-		fail(w, refuse(http.StatusForbidden, "this server does not answer to the host %q; use localhost, or start it with --allow-host", r.Host))
+		turnAway(w, r, http.StatusForbidden, "this server does not answer to the host %q; use localhost, or start it with --allow-host", r.Host)
 	case origin != "" && origin != "http://"+r.Host && origin != "https://"+r.Host:
-		fail(w, refuse(http.StatusForbidden, "requests from other sites, such as %q, are refused", origin))
+		turnAway(w, r, http.StatusForbidden, "requests from other sites, such as %q, are refused", origin)
 	case !strings.HasPrefix(r.URL.Path, assetPath) && !e.hasToken(r):
 		w.Header().Set("WWW-Authenticate", "Bearer")
-		fail(w, refuse(http.StatusUnauthorized, "the token is missing or out of date; use the link that yatbox serve printed"))
+		turnAway(w, r, http.StatusUnauthorized, "the token is missing or out of date; use the link that yatbox serve printed")
 	default:
 		e.routes.ServeHTTP(w, r)
 	}
+}
+
+// turnAway tells a person who followed a link in a page, and a program in JSON.
+func turnAway(w http.ResponseWriter, r *http.Request, status int, format string, args ...any) {
+	const page = `<!doctype html><html lang="en"><title>yatbox</title><link rel="stylesheet" href="/web/base.css"><main class="stack"><h1>yatbox</h1><p class="failure">This link does not work: %s.`
+	err := refuse(status, format, args...)
+	if !strings.HasPrefix(r.Header.Get("Accept"), "text/html") {
+		fail(w, err)
+		return
+	}
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.WriteHeader(status)
+	fmt.Fprintf(w, page, html.EscapeString(err.Error()))
 }
 
 // ownHost keeps out a site that points its own name at this machine. The port may be

@@ -24,7 +24,8 @@ type indexer struct {
 	index        atomic.Pointer[whitebox.Index]
 	lowerCase    func() []string
 	writes       *writes
-	measurements atomic.Int64 // how many layers this run has measured
+	measurements atomic.Int64 // in this run
+	cache        *cache
 
 	mu       sync.Mutex
 	progress progress
@@ -34,10 +35,11 @@ type progress struct {
 	Corpus string `json:"corpus"`
 	Tokens int    `json:"tokens"`
 	// Stage is what is being done, and is empty once all is. Done and Total measure it.
-	Stage string `json:"stage"`
-	Done  int    `json:"done"`
-	Total int    `json:"total"`
-	Error string `json:"error,omitempty"`
+	Stage  string `json:"stage"`
+	Done   int    `json:"done"`
+	Total  int    `json:"total"`
+	Paused bool   `json:"paused"`
+	Error  string `json:"error,omitempty"`
 }
 
 func newIndexer(model *yat.Model, o Options, requests *traffic) (*indexer, error) {
@@ -60,13 +62,25 @@ func newIndexer(model *yat.Model, o Options, requests *traffic) (*indexer, error
 	return x, nil
 }
 
-func indexProgress(_ context.Context, c call, _ struct{}) (progress, error) {
-	tokens := c.index.index.Load().Tokens()
-	c.index.mu.Lock()
-	defer c.index.mu.Unlock()
-	now := c.index.progress
-	now.Tokens = tokens
-	return now, nil
+type indexRequest struct {
+	// Pause stops the background work, for every client, or lets it go on.
+	Pause *bool `json:"pause"`
+}
+
+func indexProgress(_ context.Context, c call, r indexRequest) (progress, error) {
+	x := c.index
+	tokens := x.index.Load().Tokens()
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if r.Pause != nil && *r.Pause != x.progress.Paused { // A pause is a request that lasts until it is lifted.
+		if x.progress.Paused = *r.Pause; *r.Pause {
+			x.traffic.begin()
+		} else {
+			x.traffic.end()
+		}
+	}
+	x.progress.Tokens = tokens
+	return x.progress, nil
 }
 
 // stage returns the function that reports a stage's progress, and then gives way to any requests.
@@ -98,13 +112,13 @@ func (x *indexer) build(ctx context.Context) (err error) {
 			err = fmt.Errorf("a fault in yatbox: %v", fault)
 		}
 	}()
-	cache := x.openCache()
-	defer cache.save()
+	x.cache = x.openCache()
+	defer x.cache.save()
 	for _, step := range []func(context.Context) error{x.scan, x.readWrites, x.measure} {
 		if err := step(ctx); err != nil {
 			return err
 		}
-		cache.save()
+		x.cache.save()
 	}
 	return nil
 }

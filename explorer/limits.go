@@ -2,6 +2,8 @@ package explorer
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"time"
@@ -34,6 +36,17 @@ type refusal struct {
 
 func refuse(status int, format string, args ...any) error {
 	return refusal{fmt.Errorf(format, args...), status}
+}
+
+// explained says why a request's context ended. A client that cancels is not there to be told.
+func explained(err error) error {
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return refuse(http.StatusServiceUnavailable, "the request took over %v; ask for less, or use the command line", maxDuration)
+	case errors.Is(err, context.Canceled):
+		return refuse(http.StatusServiceUnavailable, "the server was stopped; start yatbox serve again, and open the link that it prints")
+	}
+	return err
 }
 
 func atMost(limit, count int, things string) error {

@@ -14,7 +14,7 @@ import (
 	"github.com/yatbox/yatbox/yat"
 )
 
-// A search finds slots. web/slots/search.js does the same for a saved page, which has no server.
+// A search finds slots, and ranks them.
 type search struct {
 	Text   string `json:"text"`
 	Within string `json:"within"` // any, fires or writes
@@ -44,9 +44,9 @@ func (s search) check() error {
 	return cmp.Or(atMost(maxListed, s.Count, "cards"), atMost(maxListed, len([]rune(s.Text)), "characters to search for"))
 }
 
-// A rank is numbers to compare in turn. For a match they are: the contexts that fired on the text as a
-// word, each as a share of the strongest; 1 if a written token is the text itself; the contexts that
-// fired on it anywhere; and the written token's score.
+// A rank is numbers to compare in turn. For a match they are: how far the text stands out as a word in the
+// slot's contexts, as shares of the strongest; 1 if a written token is the text itself; the activations
+// on it anywhere; and the written token's score.
 type rank [4]float64
 
 // A hit is a slot that matches.
@@ -85,15 +85,10 @@ func (s search) inLayer(x *indexer, layer int) (hits []hit, err error) {
 	if s.Text != "" && s.Within != "writes" {
 		firesOn, strongest := matcher(x.lowerCase(), s.Text), make([]float64, len(fired))
 		for slot, excerpt := range index.Excerpts(layer) {
-			size := math.Abs(float64(excerpt.Peak()))
-			strongest[slot] = cmp.Or(strongest[slot], size) // The strongest comes first.
+			strongest[slot] = cmp.Or(strongest[slot], math.Abs(float64(excerpt.Peak()))) // The strongest comes first.
 			anywhere, asWord := firesOn(excerpt)
-			if anywhere {
-				fired[slot][2] += size / strongest[slot]
-			}
-			if asWord {
-				fired[slot][0] += size / strongest[slot]
-			}
+			fired[slot][0] += asWord / strongest[slot]
+			fired[slot][2] += anywhere / strongest[slot]
 		}
 	}
 	var slots []int
@@ -162,32 +157,41 @@ func (s search) match(slot whitebox.Slot, fired rank) (best rank, matches bool) 
 	return best, matches
 }
 
-// matcher returns a test of whether text overlaps a token at which the slot reaches half of a context's peak,
-// and whether it does so as a word. The text and the vocabulary are in lower case. It runs on a million contexts.
-func matcher(vocabulary []string, text string) func(whitebox.Context) (anywhere, asWord bool) {
+// matcher returns the size of a slot's activation on text, where that reaches half of a context's peak, and
+// how far it stands out from the other tokens if the text is a word there. A slot that is always on scores
+// nothing for that. The text and the vocabulary are in lower case. It runs on a million contexts.
+func matcher(vocabulary []string, text string) func(whitebox.Context) (anywhere, asWord float64) {
+	const contrast = 3 // times the other tokens' mean
 	var whole []byte
 	wanted := []byte(text)
 	letter := func(at int) bool { return at >= 0 && at < len(whole) && 'a' <= whole[at] && whole[at] <= 'z' }
 	withinWord := func(at int) bool { return letter(at-1) && letter(at) }
-	return func(c whitebox.Context) (anywhere, asWord bool) {
+	return func(c whitebox.Context) (anywhere, asWord float64) {
 		whole = whole[:0]
 		for _, id := range c.TokenIDs {
 			whole = append(whole, vocabulary[id]...)
 		}
 		if !bytes.Contains(whole, wanted) {
-			return false, false
+			return 0, 0
 		}
-		from := 0
+		from, others, background := 0, 0.0, 0.0
 		for i, id := range c.TokenIDs {
-			to := from + len(vocabulary[id])
-			for at := max(from-len(text)+1, 0); at < to && c.Activations[i]/c.Peak() >= 0.5; at++ {
-				if bytes.HasPrefix(whole[at:], wanted) {
-					anywhere, asWord = true, asWord || !withinWord(at) && !withinWord(at+len(text))
+			to, size, spells := from+len(vocabulary[id]), math.Abs(float64(c.Activations[i])), false
+			for at := max(from-len(text)+1, 0); at < to; at++ {
+				if !bytes.HasPrefix(whole[at:], wanted) {
+					continue
+				}
+				if spells = true; c.Activations[i]/c.Peak() >= 0.5 {
+					if anywhere = max(anywhere, size); !withinWord(at) && !withinWord(at+len(text)) {
+						asWord = max(asWord, size)
+					}
 				}
 			}
-			from = to
+			if from = to; !spells {
+				others, background = others+1, background+size
+			}
 		}
-		return anywhere, asWord
+		return anywhere, max(asWord-contrast*background/max(others, 1), 0)
 	}
 }
 
