@@ -6,6 +6,8 @@ import {
   click,
   command,
   file,
+  hold,
+  last,
   open,
   region,
   scratch,
@@ -20,7 +22,6 @@ import {
 const prompt = "ROMEO:\nWhat";
 const corpus = file("lines.txt", "ROMEO:\nGood morrow, my lord. What news?\n");
 const server = await serve("--corpus", corpus);
-const last = (lens) => lens.layers.at(-1).top.map(({ score }) => score);
 const bySize = (values) => values.toSorted((a, b) => Math.abs(b) - Math.abs(a));
 
 test("the prompt view shows the command line's numbers", async (t) => {
@@ -116,11 +117,12 @@ test("an experiment gives what the command line gives with its patch, and is und
   await page.getByText("It holds").waitFor();
   await settled(page);
   assert.match(await text(changed), /^zqx/);
-  const fired = (await page.locator(".changes .firing small").allTextContents()).map(Number);
-  assert.ok(fired.pop() > 0 && fired.every((activation) => activation === 0));
+  assert.equal((await page.locator(".changes .firing small").allTextContents()).join(""), "··········fires");
   await click(page, button(page, "Forget"));
   assert.ok(await page.getByText("No changes yet").isVisible());
-  await click(page, button(page, "Undo"));
+  await button(page, "Undo").click();
+  await page.getByText("It holds").waitFor();
+  await settled(page);
   assert.match(await text(changed), /^zqx/);
 });
 
@@ -152,14 +154,15 @@ test("empty, refused, slow and failed states say so", async (t) => {
   const page = await open(t, server.at({ prompt: "", changes: "[{", at: "x" }));
   assert.ok(await page.getByText("Type a prompt above").isVisible());
   await type(page, "Prompt", "café");
-  assert.match(await page.getByRole("alert").first().innerText(), /'é'/);
+  assert.match(await page.getByRole("alert").innerText(), /'é'/); // Five parts are stopped, and one says why.
+  await click(page, page.getByRole("link", { name: "Experiment" }));
+  assert.equal(await page.getByRole("alert").count(), 1);
+  await click(page, page.getByRole("link", { name: "Prompt" }));
 
-  let held;
-  await page.route("**/api/attribute", (route) => (held = route), { times: 1 });
+  const { arrived } = await hold(page, "attribute");
   await page.locator("textarea").fill("To be");
   await page.getByText("Splitting the logit…").waitFor();
-  while (!held) await page.waitForTimeout(10);
-  await held.abort();
+  await (await arrived).abort();
   await page.getByText("is yatbox serve still running?").waitFor();
   await click(page, region(page, "Why").getByRole("button", { name: "Try again" }));
   assert.ok(await page.locator(".logit").isVisible());
@@ -192,7 +195,13 @@ test("text from a prompt, a corpus or a lesson stays text, and a fact can be tau
   await button(page, "Teach the fact").click();
   await page.getByText("Taught fact").waitFor();
   await settled(page);
-  assert.ok((await page.locator(".firing").last().locator("small").allTextContents()).some((text) => Number(text) > 0));
+  assert.ok(await page.locator(".firing").last().getByText("fires").isVisible());
+
+  await page.goto(tiny.at({ prompt: "Anna is in" }));
+  await type(page, "Explain the token", "the");
+  await click(page, page.locator(".hint").getByRole("button", { name: "␣the" }));
+  assert.equal(await page.getByLabel("Explain the token").inputValue(), "␣the");
+  assert.ok(await page.getByText("Did you mean").isHidden());
 });
 
 for (const [colorScheme, width] of [

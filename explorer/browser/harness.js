@@ -29,6 +29,10 @@ export function file(name, content) {
   return join(scratch, name);
 }
 
+/** Runs a line as a person would in a shell, in the scratch folder. */
+export const shell = (line) =>
+  String(execFileSync("sh", ["-c", `yatbox() { "$YATBOX" "$@"; }; ${line}`], { env, cwd: scratch, stdio: "pipe" }));
+
 export function command(...args) {
   return JSON.parse(execFileSync(process.env.YATBOX, [...args, "--json"], { env, maxBuffer: 1 << 28, stdio: "pipe" }));
 }
@@ -41,9 +45,11 @@ export async function serve(...args) {
   const ended = once(child, "exit");
   const [line] = await Promise.race([once(createInterface(child.stdout), "line"), ended]);
   const { url } = JSON.parse(line);
-  const call = async (verb, request) =>
-    (await fetch(url.replace("/?", `/api/${verb}?`), { method: "POST", body: JSON.stringify(request) })).json();
+  const post = (verb, request) =>
+    fetch(url.replace("/?", `/api/${verb}?`), { method: "POST", body: JSON.stringify(request) });
+  const call = async (verb, request) => (await post(verb, request)).json();
   const server = {
+    post,
     call,
     at: (state) => `${url}#${new URLSearchParams(state)}`,
     stop: () => (child.kill("SIGINT"), ended),
@@ -100,6 +106,15 @@ export async function type(page, label, text) {
   await settled(page);
 }
 
+/** Keeps the next request of a verb from the server. `arrived` gives its route, to continue or abort. */
+export async function hold(page, verb) {
+  let caught;
+  const arrived = new Promise((resolve) => (caught = resolve));
+  await page.route(`**/api/${verb}`, caught, { times: 1 });
+  return { arrived };
+}
+
+export const last = (lens) => lens.layers.at(-1).top.map(({ score }) => score);
 export const region = (page, name) => page.getByRole("region", { name, exact: true });
 export const button = (page, name) => page.getByRole("button", { name, exact: true });
 

@@ -3,8 +3,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
-import { find } from "../web/slots/search.js";
-import { button, click, command, file, open, scratch, serve, settled, shows, type, usable } from "./harness.js";
+import { button, click, command, file, hold, open, scratch, serve, settled, shows, type, usable } from "./harness.js";
 
 const lines = [
   "KING:\nWhat says my Lord of York?\n",
@@ -29,24 +28,6 @@ const descending = (values) =>
     values,
     values.toSorted((a, b) => b - a),
   );
-
-test("the server and the saved page rank alike", async () => {
-  for (const text of ["", "lord", "\n", "E", "he ", "3", "zebra"]) {
-    for (const within of ["any", "fires", "writes"]) {
-      for (const [order, reverse] of [
-        ["match", false],
-        ["number", true],
-        ["rate", false],
-        ["rate", true],
-        ["effect", false],
-      ]) {
-        const search = { text, within, order, reverse, layer: 2, offset: text ? 0 : 30, count: 12 };
-        const brief = ({ total, slots }) => [total, slots.map(({ slot }) => slot)];
-        assert.deepEqual(brief(await server.call("slots", search)), brief(find(cards, search)), JSON.stringify(search));
-      }
-    }
-  }
-});
 
 for (const [name, address] of [
   ["saved page", saved],
@@ -136,4 +117,38 @@ test("a saved page that has only partly arrived says that it is loading", async 
   const whole = readFileSync(html, "utf8");
   await page.goto(pathToFileURL(file("part.html", whole.slice(0, whole.indexOf('"contexts"')))).href);
   assert.match(await page.locator("body").innerText(), /^Loading 256 slots/);
+});
+
+test("a card that is still on its way has nothing of the earlier slot", async (t) => {
+  const page = await open(t, server.at({ view: "guide", card: "2:7", length: 20 }));
+  const { arrived } = await hold(page, "card");
+  await page.evaluate(() => (location.hash = location.hash.replace("2%3A7", "1%3A9")));
+  await arrived;
+  assert.equal(await page.getByRole("dialog").locator(".contexts").count(), 0);
+  await click(page, button(page, "Turn it off"));
+  assert.equal(await page.locator(".changes a").textContent(), "slot 1:9");
+});
+
+test("a card says that nothing is read yet, the reading can be paused, and a measured effect stays", async (t) => {
+  // Encoding so long a corpus leaves time to pause before its first window, and its effects are never reached.
+  const slow = await serve("--model", "prototypes", "--corpus", file("long.txt", lines.join("").repeat(100_000)));
+  assert.equal((await slow.call("index", { pause: true })).tokens, 0);
+  const page = await open(t, slow.at({ view: "slots", q: "2:7", card: "2:7" }));
+  const drawer = page.getByRole("dialog");
+  assert.match(await drawer.innerText(), /Nothing has been read yet[^]*Paused/);
+  assert.doesNotMatch(await page.locator("body").innerText(), /has not fired|fires on \d/);
+  await drawer.getByRole("button", { name: "Go on" }).click();
+  await drawer.locator(".contexts").waitFor();
+
+  await click(page, button(page, "Close"));
+  await click(page, button(page, "Pause"));
+  await click(page, page.getByRole("link", { name: "slot 2:7" }));
+  const { tokens } = await slow.call("index", {});
+  await click(page, button(page, "Measure its effect"));
+  await click(page, button(page, "Close"));
+  assert.match(await page.locator(".card header").innerText(), /effect/);
+  await click(page, page.getByRole("link", { name: "slot 2:7" }));
+  assert.match(await drawer.innerText(), /Measured by running/);
+  assert.equal((await slow.call("index", {})).tokens, tokens);
+  await slow.stop();
 });

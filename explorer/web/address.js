@@ -33,6 +33,17 @@ export function href(update) {
 
 /** @type {string | undefined} */
 let lastGesture;
+/** The history's entry that was last shown. Its age is how many steps back the model's changes were other, or 0. */
+let shown = { changes: get("changes"), age: 0 };
+
+/** Each entry keeps its own age, so Undo stays right after Back, Forward and a reload. */
+function announce() {
+  const changes = get("changes");
+  const age = history.state ?? (changes === shown.changes ? shown.age && shown.age + 1 : 1);
+  if (history.state === null) history.replaceState(age, "");
+  shown = { changes, age };
+  for (const listener of listeners) listener();
+}
 
 /**
  * Applies an update. Updates in a row that name the same gesture, such as typing, are one step for Back.
@@ -42,10 +53,26 @@ let lastGesture;
 export function go(update, gesture) {
   const next = href(update);
   if (next === href({})) return;
-  if (gesture && gesture === lastGesture) history.replaceState(null, "", next);
+  if (gesture && gesture === lastGesture) history.replaceState(history.state, "", next);
   else history.pushState(null, "", next);
   lastGesture = gesture;
-  for (const listener of listeners) listener();
+  announce();
+}
+
+export const canUndo = () => shown.age > 0 && shown.age < history.length;
+
+/** Goes Back to before the last change to the model, but stays with the present view and prompt. */
+export function undo() {
+  const present = entries();
+  present.delete("changes");
+  const stay = () => {
+    announce();
+    const others = [...entries().keys()].filter((name) => name !== "changes").map((name) => [name, null]);
+    go(Object.fromEntries([...others, ...present]));
+  };
+  addEventListener("popstate", stay, { once: true });
+  history.go(-shown.age);
+  shown.age = 0;
 }
 
 /**
@@ -56,7 +83,7 @@ export function watch(listener) {
   listeners.push(listener);
   addEventListener("hashchange", () => {
     lastGesture = undefined;
-    listener();
+    announce();
   });
-  listener();
+  announce();
 }

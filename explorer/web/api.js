@@ -3,6 +3,14 @@
 const token = new URLSearchParams(location.search).get("token") ?? "";
 
 /**
+ * @param {unknown} cause
+ * @returns {never}
+ */
+function unanswered(cause) {
+  throw new Error("the server does not answer; is yatbox serve still running?", { cause });
+}
+
+/**
  * Sends a request, and throws the server's own words if it is refused.
  * @param {string} name
  * @param {object} request
@@ -10,11 +18,8 @@ const token = new URLSearchParams(location.search).get("token") ?? "";
  */
 export async function send(name, request, signal) {
   const headers = { Authorization: `Bearer ${token}`, "Content-Type": "application/json" };
-  const response = await fetch(`api/${name}`, { method: "POST", headers, body: JSON.stringify(request), signal }).catch(
-    (cause) => {
-      throw new Error("the server does not answer; is yatbox serve still running?", { cause });
-    },
-  );
+  const body = JSON.stringify(request);
+  const response = await fetch(`api/${name}`, { method: "POST", headers, body, signal }).catch(unanswered);
   if (!response.ok) throw new Error((await response.json()).error);
   return response;
 }
@@ -40,7 +45,8 @@ export async function* generate(request, signal) {
   const response = await send("generate", { ...request, stream: true }, signal);
   const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = "";
-  for (let read = await reader?.read(); read?.value; read = await reader?.read()) {
+  const next = () => reader?.read().catch(unanswered);
+  for (let read = await next(); read?.value; read = await next()) {
     const lines = (unfinished + read.value).split("\n");
     unfinished = lines.pop() ?? "";
     for (const line of lines) {

@@ -39,8 +39,7 @@ function start(model) {
   const box = promptBox(model);
   const banner = h("p", { class: "banner" });
   const waiting = empty("Type a prompt above, or pick one to try.");
-  const card = detail(model);
-  const cards = drawer(card.show, card.stop);
+  const cards = drawer((layer, slot) => detail(model, layer, slot));
   const main = h("main", { class: "stack" }, banner, box.element, waiting, ...views.map((view) => view.element));
   fill(document.body, header, main, cards.element);
 
@@ -63,7 +62,7 @@ function start(model) {
       view.element.hidden = view !== current || !waiting.hidden;
       if (view.element.hidden) view.stop();
     });
-    if (current.asks) box.update(current.name === "prompt");
+    if (current.asks) box.update();
     if (waiting.hidden) current.update();
     cards.update();
   });

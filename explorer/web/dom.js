@@ -52,16 +52,25 @@ function nodes(children) {
     .map((child) => (child instanceof Node ? child : String(child)));
 }
 
+/** @param {Element} control */
+const identity = (control) =>
+  control.getAttribute("data-key") ?? control.ariaLabel ?? control.tagName + control.textContent;
+
 /**
- * Replaces an element's children. The focus moves to the new child that has the same `data-key`.
- * @param {Element} element
+ * Replaces an element's children. The focus moves to the new control that has the same `data-key`, or else
+ * the same name. If there is none the element itself takes it, so that Tab goes on from there.
+ * @param {HTMLElement} element
  * @param {Children[]} children
  */
 export function fill(element, ...children) {
-  const key = element.contains(document.activeElement) && document.activeElement?.getAttribute("data-key");
+  const focused = document.activeElement;
+  const within = focused && focused !== element && element.contains(focused);
   element.replaceChildren(...nodes(children));
-  const heir = key && element.querySelector(`[data-key="${CSS.escape(key)}"]`);
-  if (heir instanceof HTMLElement || heir instanceof SVGElement) heir.focus({ preventScroll: true });
+  if (!within) return;
+  const controls = /** @type {HTMLElement[]} */ ([...element.querySelectorAll("a, :enabled, summary, [tabindex]")]);
+  const heir = controls.find((control) => identity(control) === identity(focused));
+  if (!heir) element.tabIndex = -1;
+  (heir ?? element).focus({ preventScroll: true });
 }
 
 /**

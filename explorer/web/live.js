@@ -1,5 +1,6 @@
 // A part of the page that shows the answer to a request, or says why it can't yet.
 
+import { get } from "./address.js";
 import { fill, h } from "./dom.js";
 
 /** @typedef {import("./dom.js").Children} Children */
@@ -10,17 +11,37 @@ export function reason(error) {
   return text.charAt(0).toUpperCase() + text.slice(1);
 }
 
+/** The failures on the page, each with the function that tries again. @type {Map<HTMLElement, () => void>} */
+const failures = new Map();
+
+/** One problem often stops several parts. The first in sight tells of it, and the others wait. */
+function tellOnce() {
+  const told = new Set();
+  for (const failure of document.querySelectorAll(".content > .failure")) {
+    const problem = `${Boolean(failure.closest("dialog"))} ${failure.textContent}`;
+    failure.toggleAttribute("hidden", told.has(problem));
+    if (failure.checkVisibility()) told.add(problem);
+  }
+  for (const failure of failures.keys()) if (!failure.isConnected) failures.delete(failure);
+}
+
+function tryAgain() {
+  for (const [failure, retry] of [...failures]) if (failure.isConnected) retry();
+}
+
 /**
  * @template Request, Result
- * @param {string} doing What to say while waiting.
- * @param {(request: Request, signal: AbortSignal) => Promise<Result>} load
+ * @param {string} doing What to say while waiting, if anything.
+ * @param {(request: Request, signal: AbortSignal, early: (part: Result) => void) => Promise<Result>} load
  * @param {(result: Result, request: Request) => Children} draw
+ * @param {string[]} reads The entries of the address that the drawing depends on.
  */
-export function live(doing, load, draw) {
+export function live(doing, load, draw, reads = []) {
   const status = h("p", { class: "status", role: "status" });
   const content = h("div", { class: "content" });
   const element = h("div", { class: "live" }, status, content);
-  let asked = "";
+  const read = () => JSON.stringify(reads.map(get));
+  let [asked, drawnFor] = ["", ""];
   let pending = new AbortController();
   let redraw = () => {};
 
@@ -35,24 +56,39 @@ export function live(doing, load, draw) {
    * @param {Request} request
    */
   async function show(request) {
-    if (JSON.stringify(request) === asked) return redraw();
+    if (JSON.stringify(request) === asked) return read() === drawnFor ? tellOnce() : redraw();
     stop();
     asked = JSON.stringify(request);
     const { signal } = (pending = new AbortController());
     redraw = () => {};
     element.ariaBusy = "true";
-    fill(status, `${doing}…`);
-    try {
-      const result = await load(request, signal);
+    fill(status, doing && `${doing}…`);
+    /** @param {Result} result */
+    const arrived = (result) => {
       if (signal.aborted) return;
-      redraw = () => fill(content, draw(result, request));
+      redraw = () => {
+        drawnFor = read();
+        fill(content, draw(result, request));
+      };
       redraw();
+      fill(status);
+    };
+    try {
+      arrived(await load(request, signal, arrived));
     } catch (error) {
-      if (signal.aborted) return;
-      const button = h("button", { onclick: refresh }, "Try again");
-      fill(content, h("p", { class: "failure", role: "alert" }, h("span", {}, reason(error)), button));
+      if (!signal.aborted) fail(error);
     }
-    element.ariaBusy = "false";
+    if (!signal.aborted) element.ariaBusy = "false";
+    tellOnce();
+  }
+
+  /** @param {unknown} error */
+  function fail(error) {
+    const button = h("button", { onclick: tryAgain }, "Try again");
+    const failure = h("p", { class: "failure", role: "alert" }, h("span", {}, reason(error)), button);
+    failures.set(failure, refresh);
+    redraw = tellOnce;
+    fill(content, failure, h("p", { class: "empty held" }, "This waits on the problem above."));
     fill(status);
   }
 
@@ -63,5 +99,5 @@ export function live(doing, load, draw) {
     if (request) show(JSON.parse(request));
   }
 
-  return { element, show, stop, refresh };
+  return { element, show, stop, refresh, redraw: () => redraw() };
 }

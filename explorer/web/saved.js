@@ -1,4 +1,4 @@
-// The page that `yatbox contexts --html` saves: the explorer's cards and search, on data that the file holds.
+// The page that `yatbox contexts --html` saves: the explorer's cards, on data that the file holds.
 
 import { watch } from "./address.js";
 import { fill, h } from "./dom.js";
@@ -6,7 +6,7 @@ import { count } from "./format.js";
 import { browser } from "./slots/browser.js";
 import { effect, fullCard, section } from "./slots/card.js";
 import { drawer } from "./slots/drawer.js";
-import { find } from "./slots/search.js";
+import { contextsOf, firedOn, holds, sought } from "./slots/search.js";
 import { themeButton } from "./theme.js";
 import { empty, note } from "./widgets.js";
 
@@ -14,12 +14,34 @@ import { empty, note } from "./widgets.js";
 const saved = JSON.parse(document.getElementById("data")?.textContent ?? "");
 saved.slots.sort((a, b) => a.slot - b.slot);
 
+/**
+ * With no server to search, the page lists the cards that have something to underline: first those
+ * with most such lines, unless they fire on everything, and then those that write the text most strongly.
+ * @param {import("./types.js").Search} search
+ */
+async function filter(search) {
+  const [fires, written] = sought(search);
+  const kept = saved.slots.flatMap((card) => {
+    const lines = contextsOf(card).filter((context) => fires && firedOn(context, fires).size).length;
+    const tokens = [...card.writes, ...(card.opposite ?? [])].filter(({ token }) => holds(token, written));
+    const named = (search.layer ?? card.layer) === card.layer && (search.slot ?? card.slot) === card.slot;
+    const keys = { match: lines * (1 - card.firing_rate), rate: card.firing_rate, effect: card.divergence };
+    const key = /** @type {Record<string, number | undefined>} */ (keys)[search.order] ?? 0;
+    const score = (search.order === "match" && tokens[0]?.score) || 0;
+    return named && (!search.text || lines || tokens.length) ? [{ card, key, score }] : [];
+  });
+  kept.sort((a, b) => b.key - a.key || b.score - a.score);
+  if (search.reverse) kept.reverse();
+  return { total: kept.length, slots: kept.slice(search.offset, search.offset + search.count).map(({ card }) => card) };
+}
+
 const about = note(`The corpus is ${saved.corpus}: ${count(saved.tokens)} tokens.`);
-const slots = browser([saved.layer], async (search) => find(saved.slots, search), about);
+const slots = browser([saved.layer], filter, about);
 const cards = drawer((layer, slot) => {
   const card = saved.slots.find((card) => card.layer === layer && card.slot === slot);
-  if (!card) return empty("This page does not hold that slot.");
-  return [fullCard(card), Boolean(card.loss_tokens) && section("What it is worth", effect(card))];
+  if (!card) return { element: empty("This page does not hold that slot.") };
+  const worth = Boolean(card.loss_tokens) && section("What it is worth", effect(card));
+  return { element: h("div", { class: "stack" }, fullCard(card), worth) };
 });
 
 const title = h("p", { class: "about" }, `Layer ${saved.layer} of `, h("b", {}, saved.model));

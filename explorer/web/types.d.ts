@@ -10,6 +10,8 @@ export interface Scored extends Token {
 
 export interface Model {
   name: string;
+  /** What another command needs to open the same model. */
+  flags?: string[];
   description: string;
   backend: string;
   config: { layers: number; heads: number };
@@ -61,6 +63,7 @@ export interface Prototype {
   text: (Token & { before: string; after: string }) | null;
 }
 export interface Card {
+  taught?: Memory;
   prototype?: Prototype;
   layer: number;
   slot: number;
@@ -99,6 +102,7 @@ export interface Progress {
   stage: string;
   done: number;
   total: number;
+  paused: boolean;
   error?: string;
 }
 
@@ -120,7 +124,21 @@ export interface Edge {
   direct: number;
   heads?: { layer: number; head: number; weight: number }[];
 }
+export interface Place {
+  x: number;
+  line: number;
+  width: number;
+}
+export interface Layout {
+  places: Place[];
+  columns: Place[];
+  bands: { layer: number; first: number; lines: number }[];
+  width: number;
+  lines: number;
+}
 export interface Graph extends Token {
+  layout: Layout;
+  taught?: string[];
   versus?: string;
   tokens: Token[];
   nodes: GraphNode[];
@@ -142,8 +160,17 @@ export interface Lesson {
   text: string;
 }
 export type Change = Gain | Lesson;
+export interface Memory {
+  name: string;
+  context: string;
+  continuation: string;
+  subject?: string;
+  layer: number;
+  slots: number[];
+}
 export interface Taught {
-  memories: { layer: number; slots: number[]; continuation: string }[];
+  memories: Memory[];
+  replaced?: string[];
   held: boolean[];
 }
 

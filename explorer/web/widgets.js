@@ -53,7 +53,8 @@ export function tint(value, full) {
  */
 export function link(update, attributes, ...children) {
   const anchor = h("a", { href: href(update), ...attributes }, ...children);
-  for (const event of ["pointerdown", "click"]) anchor.addEventListener(event, () => (anchor.href = href(update)));
+  for (const event of ["pointerdown", "focus", "click"])
+    anchor.addEventListener(event, () => (anchor.href = href(update)));
   return anchor;
 }
 

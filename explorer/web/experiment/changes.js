@@ -13,26 +13,42 @@ export function changes() {
   }
 }
 
-/** @type {(string | null)[]} */
-const earlier = [];
-/** @type {string | undefined} */
-let lastGesture;
+/**
+ * What a change acts on. A model has one change for each.
+ * @param {Change} change
+ */
+export const placeOf = (change) =>
+  "gain" in change
+    ? `${change.kind} ${change.layer}${change.kind === "slot" ? ":" : "."}${change.index}`
+    : `after ${change.prompt}`;
 
 /**
  * @param {Change[]} next
  * @param {{gesture?: string, also?: import("../address.js").Update}} [how] One gesture, such as a drag, is undone at once.
  */
 export function setChanges(next, { gesture, also } = {}) {
-  if (!gesture || gesture !== lastGesture) earlier.push(get("changes"));
-  lastGesture = gesture;
-  go({ ...also, changes: next.length ? JSON.stringify(next) : null }, gesture);
+  go({ replaced: null, ...also, changes: next.length ? JSON.stringify(next) : null }, gesture);
 }
 
-export const canUndo = () => earlier.length > 0;
+/**
+ * The changes with one more, which takes the place of any that acts on the same thing.
+ * @param {Change} change
+ */
+export function including(change) {
+  const at = changes().findIndex((other) => placeOf(other) === placeOf(change));
+  return at < 0 ? [...changes(), change] : changes().with(at, change);
+}
 
-export function undo() {
-  lastGesture = undefined;
-  go({ changes: earlier.pop() ?? null });
+/**
+ * Adds a change, and leaves word in the address of what it replaced.
+ * @param {Change} change
+ * @param {import("../address.js").Update} also
+ */
+export function add(change, also) {
+  const old = changes().find((other) => placeOf(other) === placeOf(change));
+  const replaced =
+    old && ("gain" in old ? `the gain of ${old.gain} on ${placeOf(old)}` : `“${old.text}” after “${old.prompt}”`);
+  setChanges(including(change), { also: { ...also, replaced: replaced ?? null } });
 }
 
 /**
@@ -42,7 +58,4 @@ export function undo() {
  * @param {number} index
  * @param {number} gain
  */
-export function turn(kind, layer, index, gain) {
-  const others = changes().filter((c) => !(c.kind === kind && "gain" in c && c.layer === layer && c.index === index));
-  setChanges([...others, { kind, layer, index, gain }], { also: { view: "experiment", card: null } });
-}
+export const turn = (kind, layer, index, gain) => add({ kind, layer, index, gain }, { view: "experiment", card: null });

@@ -1,12 +1,13 @@
 // The forms that add a change. A lesson is tried before it joins the address, so a refused one costs nothing.
 
+import { get } from "../address.js";
 import { call } from "../api.js";
 import { fill, h } from "../dom.js";
 import { unescaped, visible } from "../format.js";
 import { reason } from "../live.js";
-import { prompt } from "../prompt/box.js";
+import { asking, query, textAsked } from "../prompt/box.js";
 import { field, note, row } from "../widgets.js";
-import { changes, setChanges, turn } from "./changes.js";
+import { add, including, turn } from "./changes.js";
 
 /** @typedef {import("../types.js").Model} Model */
 
@@ -22,17 +23,18 @@ function form(title, action, fields, submit) {
   /** @param {SubmitEvent} event */
   async function onsubmit(event) {
     event.preventDefault();
-    button.disabled = true;
+    if (button.ariaDisabled === "true") return;
+    button.ariaDisabled = "true"; // A disabled button would drop the focus.
     fill(outcome, "Working…");
     try {
       await submit();
       fill(outcome);
+      if (details.contains(document.activeElement)) details.querySelector("summary")?.focus();
       details.open = false;
-      details.querySelector("summary")?.focus();
     } catch (error) {
       fill(outcome, h("span", { class: "failure" }, reason(error)));
     }
-    button.disabled = false;
+    button.ariaDisabled = "false";
   }
   const details = h(
     "details",
@@ -62,11 +64,15 @@ function gainForm(model) {
   });
 }
 
-/** @param {import("../types.js").Lesson} lesson */
+/**
+ * A lesson takes a while. It joins the changes as they are by then, and leaves alone a prompt that was typed meanwhile.
+ * @param {import("../types.js").Lesson} lesson
+ */
 async function teach(lesson) {
-  const next = [...changes().filter((change) => "gain" in change || change.prompt !== lesson.prompt), lesson];
-  await call("lessons", { changes: next });
-  setChanges(next, { also: { prompt: lesson.prompt, at: null, node: null, root: null } });
+  const question = () => JSON.stringify(["prompt", "at", "view"].map(get));
+  const before = question();
+  await call("lessons", { changes: including(lesson) });
+  add(lesson, question() === before ? asking(lesson.prompt) : {});
 }
 
 /** @param {string} [placeholder] */
@@ -83,7 +89,9 @@ function lineForm(model) {
   const details = form("Teach a line", "Teach the line", fields, () =>
     teach({ kind: "line", prompt: unescaped(after.value), text: unescaped(say.value) }),
   );
-  details.addEventListener("toggle", () => (after.value = visible(prompt(model))));
+  details.addEventListener("toggle", async () => {
+    if (details.open) after.value = visible(await textAsked(query(model)).catch(() => ""));
+  });
   return details;
 }
 

@@ -2,38 +2,39 @@
 
 import { go } from "../address.js";
 import { call } from "../api.js";
-import { fill, h } from "../dom.js";
+import { h } from "../dom.js";
 import { visible } from "../format.js";
 import { live } from "../live.js";
 import { headLink } from "../prompt/attribution.js";
-import { prompt } from "../prompt/box.js";
-import { firing } from "../slots/firing.js";
+import { asking, prompt } from "../prompt/box.js";
+import { onOrOff } from "../slots/firing.js";
 import { empty, note, row, slotLink } from "../widgets.js";
-import { changes, setChanges } from "./changes.js";
+import { changes, including, placeOf, setChanges } from "./changes.js";
 
 /** @typedef {import("../types.js").Model} Model */
 
 /** The slider's stops. The box beside it takes any gain. */
 const stops = [-50, -20, -10, -5, -2, -1, 0, 0.5, 1, 1.5, 2, 3, 5, 7, 10, 15, 20, 30, 50, 100, 200];
 
-/** @type {(place: number, label: string) => HTMLElement} */
-const remover = (place, label) =>
-  h("button", { class: "small", onclick: () => setChanges(changes().toSpliced(place, 1)) }, label);
+/** @typedef {import("../types.js").Change} Change */
 
-/**
- * @param {import("../types.js").Gain} change
- * @param {number} place
- */
-function gainItem(change, place) {
+/** @type {(change: Change, label: string) => HTMLElement} */
+function remover(change, label) {
+  const onclick = () => setChanges(changes().filter((other) => placeOf(other) !== placeOf(change)));
+  return h("button", { class: "small", onclick }, label);
+}
+
+/** @param {import("../types.js").Gain} change */
+function gainItem(change) {
   const name = (change.kind === "slot" ? slotLink : headLink)(change.layer, change.index);
   let drags = 0;
   /** @type {(gain: number, gesture?: string) => void} */
-  const set = (gain, gesture) => setChanges(changes().with(place, { ...change, gain }), { gesture });
+  const set = (gain, gesture) => setChanges(including({ ...change, gain }), { gesture });
   const slider = h("input", {
     type: "range",
     max: stops.length - 1,
     "aria-label": `Slide the gain of ${name.textContent}`,
-    oninput: () => set(stops[slider.valueAsNumber], `gain ${place} ${drags}`),
+    oninput: () => set(stops[slider.valueAsNumber], `${placeOf(change)} ${drags}`),
     onchange: () => drags++,
   });
   const box = h("input", {
@@ -43,8 +44,13 @@ function gainItem(change, place) {
     onchange: () => Number.isFinite(box.valueAsNumber) && set(box.valueAsNumber),
   });
 
-  function update() {
-    const { gain } = /** @type {import("../types.js").Gain} */ (changes()[place]);
+  let shown = NaN;
+
+  /** @param {Change} now */
+  function update(now) {
+    const { gain } = /** @type {import("../types.js").Gain} */ (now);
+    if (gain === shown) return; // A number may be half typed.
+    shown = gain;
     box.value = slider.ariaValueText = String(gain);
     slider.value = String(
       Math.max(
@@ -54,47 +60,43 @@ function gainItem(change, place) {
     );
   }
 
-  const element = h("li", {}, row(h("span", {}, name), remover(place, "Remove")), row(slider, "×", box));
+  const element = h("li", {}, row(h("span", {}, name), remover(change, "Remove")), row(slider, "×", box));
   return { element, update, stop() {} };
 }
 
 /**
  * @param {import("../types.js").Lesson} lesson
- * @param {number} place
  * @param {Model} model
  */
-function lessonItem(lesson, place, model) {
+function lessonItem(lesson, model) {
   const outcome = live(
     "Teaching",
-    async (/** @type {{prompt: string, changes: object[]}} */ request, signal) => {
-      const which = changes()
-        .slice(0, place)
-        .filter((change) => !("gain" in change)).length;
-      const { memories, held } = await call("lessons", { changes: request.changes }, signal);
-      const taught = { ...memories[which], held: held[which] };
+    async (/** @type {{prompt: string, changes: Change[]}} */ request, signal) => {
+      const which = request.changes
+        .filter((change) => !("gain" in change))
+        .findIndex((other) => placeOf(other) === placeOf(lesson));
+      const { memories, held, replaced } = await call("lessons", { changes: request.changes }, signal);
+      const taught = { ...memories[which], held: held[which], replaces: replaced?.includes(memories[which].name) };
       return {
         taught,
         fired: await call("activations", { ...request, layer: taught.layer, slots: taught.slots }, signal),
       };
     },
-    ({ taught: { layer, slots, held, continuation }, fired }) => [
+    ({ taught: { layer, slots, held, continuation, replaces }, fired }) => [
       h("p", {}, h("code", {}, visible(lesson.prompt), h("b", {}, visible(continuation)))),
       note(
         held ? "It holds, in " : h("b", {}, "It does not hold. It is in "),
         slotLink(layer, slots[0]),
         slots.length > 1 && ` and ${slots.length - 1} more`,
-        ". Below is the activation on each token of your prompt: 0 is silent, and anything else is firing.",
+        ".",
+        replaces && h("b", {}, " It takes the place of a memory that the model came with."),
       ),
-      firing(fired, 1),
+      onOrOff(fired),
     ],
   );
-  const ask = h(
-    "button",
-    { class: "small", onclick: () => go({ prompt: lesson.prompt, at: null, node: null, root: null }) },
-    "Ask it",
-  );
+  const ask = h("button", { class: "small", onclick: () => go(asking(lesson.prompt)) }, "Ask it");
   return {
-    element: h("li", {}, row(h("b", {}, `Taught ${lesson.kind}`), ask, remover(place, "Forget")), outcome.element),
+    element: h("li", {}, row(h("b", {}, `Taught ${lesson.kind}`), ask, remover(lesson, "Forget")), outcome.element),
     update: () => outcome.show({ prompt: prompt(model), changes: changes() }),
     stop: outcome.stop,
   };
@@ -102,26 +104,32 @@ function lessonItem(lesson, place, model) {
 
 /** @param {Model} model */
 export function changeList(model) {
-  const element = h("div");
-  let drawn = "";
-  /** @type {{element: HTMLElement, update(): void, stop(): void}[]} */
-  let items = [];
-  const stop = () => items.forEach((item) => item.stop());
+  const list = h("ul", { class: "changes" });
+  const none = empty("No changes yet. Add one below, or from any slot's card.");
+  const element = h("div", { tabindex: -1 }, list, none);
+  /** @type {Map<string, {element: HTMLElement, update(now: Change): void, stop(): void}>} */
+  const items = new Map();
 
+  // Items stay where they are, as a slider may be dragged while a lesson ends.
   function update() {
-    // A slider that is being dragged must stay the same element.
-    const shape = JSON.stringify(changes().map((change) => ({ ...change, gain: 0 })));
-    if (shape !== drawn) {
-      drawn = shape;
-      stop();
-      items = changes().map((change, place) =>
-        "gain" in change ? gainItem(change, place) : lessonItem(change, place, model),
-      );
-      const list = h("ul", { class: "changes" }, ...items.map((item) => item.element));
-      fill(element, items.length ? list : empty("No changes yet. Add one below, or from any slot's card."));
+    const wanted = new Map(
+      changes().map((change) => ["gain" in change ? placeOf(change) : JSON.stringify(change), change]),
+    );
+    for (const [key, item] of items) {
+      if (wanted.has(key)) continue;
+      if (item.element.contains(document.activeElement)) element.focus();
+      item.stop();
+      item.element.remove();
+      items.delete(key);
     }
-    for (const item of items) item.update();
+    [...wanted].forEach(([key, change], place) => {
+      const item = items.get(key) ?? ("gain" in change ? gainItem(change) : lessonItem(change, model));
+      items.set(key, item);
+      if (list.children[place] !== item.element) list.insertBefore(item.element, list.children[place] ?? null);
+      item.update(change);
+    });
+    none.hidden = wanted.size > 0;
   }
 
-  return { element, update, stop };
+  return { element, update, stop: () => items.forEach((item) => item.stop()) };
 }

@@ -1,15 +1,17 @@
 // The experiment view: the changed model beside the original.
 
-import { getNumber, go } from "../address.js";
-import { call, send } from "../api.js";
+import { canUndo, get, getNumber, go, undo } from "../address.js";
+import { call } from "../api.js";
 import { fill, h } from "../dom.js";
-import { live, reason } from "../live.js";
-import { prompt } from "../prompt/box.js";
+import { visible } from "../format.js";
+import { live } from "../live.js";
+import { query } from "../prompt/box.js";
 import { likeliest } from "../prompt/predictions.js";
-import { empty, key, menu, note, panel, row, shareBar, token } from "../widgets.js";
-import { canUndo, changes, setChanges, undo } from "./changes.js";
+import { empty, key, menu, panel, row, shareBar, token } from "../widgets.js";
+import { changes, setChanges } from "./changes.js";
 import { forms } from "./forms.js";
 import { changeList } from "./list.js";
+import { patchSaver } from "./patch.js";
 import { writer } from "./writer.js";
 
 /** @param {string} title */
@@ -42,12 +44,6 @@ function side(title) {
   };
 }
 
-async function downloadPatch() {
-  const href = URL.createObjectURL(await (await send("patch", { changes: changes() })).blob());
-  h("a", { href, download: "changes.patch" }).click();
-  URL.revokeObjectURL(href);
-}
-
 /** @param {import("../types.js").Model} model */
 export function experimentView(model) {
   const list = changeList(model);
@@ -71,17 +67,11 @@ export function experimentView(model) {
   );
   const again = h("button", { onclick: () => go({ seed: (getNumber("seed") ?? 0) + 1 }) }, "Draw again");
 
-  const saving = h("div", { role: "status" });
-  const save = () => {
-    fill(saving, note("Making the patch…"));
-    downloadPatch().then(
-      () => fill(saving, note("Any command applies it with ", h("code", {}, "--patch changes.patch"), ".")),
-      (error) => fill(saving, h("p", { class: "failure" }, reason(error))),
-    );
-  };
-  const back = h("button", { onclick: undo }, "Undo");
+  const patch = patchSaver(model);
+  const replaced = h("p", { class: "banner", role: "status" });
+  const back = h("button", { onclick: () => canUndo() && undo() }, "Undo");
   const clear = h("button", { onclick: () => setChanges([]) }, "Clear");
-  const download = h("button", { onclick: save }, "Download patch");
+  const download = h("button", { onclick: patch.save }, "Download patch");
 
   const element = h(
     "div",
@@ -89,10 +79,11 @@ export function experimentView(model) {
     panel(
       "Changes",
       "A gain multiplies what a slot or head writes: 0 is off, and 1 is unchanged. The model's file is never touched.",
+      replaced,
       list.element,
       forms(model),
       row(back, clear, download),
-      saving,
+      patch.element,
     ),
     panel(
       "Before and after",
@@ -110,16 +101,20 @@ export function experimentView(model) {
     length.sync();
     temperature.sync();
     list.update();
-    back.disabled = !canUndo();
-    clear.disabled = download.disabled = changes().length === 0;
+    patch.update();
+    replaced.hidden = !get("replaced");
+    fill(replaced, `Your last change replaced ${visible(get("replaced") ?? "")}. Undo brings that back.`);
+    back.ariaDisabled = String(!canUndo()); // A disabled button would drop the focus.
+    clear.ariaDisabled = String(changes().length === 0);
+    download.disabled = changes().length === 0;
     again.disabled = temperature.value() === "0";
     const sampling = {
       tokens: Number(length.value()),
       temperature: Number(temperature.value()),
       seed: getNumber("seed"),
     };
-    changed.show({ prompt: prompt(model), changes: changes() }, sampling);
-    original.show({ prompt: prompt(model) }, sampling);
+    changed.show(query(model), sampling);
+    original.show({ ...query(model), changes: undefined }, sampling);
   }
 
   return { element, update, stop: () => [list, original, changed].forEach((part) => part.stop()) };

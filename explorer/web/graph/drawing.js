@@ -3,16 +3,64 @@
 import { go } from "../address.js";
 import { roving, svg } from "../dom.js";
 import { signed, spelled } from "../format.js";
-import { layout } from "./layout.js";
 
 /** @typedef {import("../types.js").Graph} Graph */
 /** @typedef {import("../types.js").GraphNode} GraphNode */
 
 const overview = 90; // edges
 const margin = 64; // pixels, for the layers' names
+const [letter, line] = [7.3, 24]; // pixels
+
+/**
+ * Text cut to a place's width, which counts two letters of margin.
+ * @param {string} text
+ * @param {{width: number}} place
+ */
+function fitted(text, { width }) {
+  const [letters, room] = [[...text], Math.floor(width) - 2];
+  return letters.length > room && room > 0
+    ? `${letters.slice(0, room - 1).join("")}…`
+    : letters.slice(0, room).join("");
+}
+
+/**
+ * @param {Graph} graph
+ * @param {GraphNode} node
+ */
+function labelOf({ versus }, { kind, token, writes }) {
+  if (kind === "logit" && versus) return `${spelled(token)} − ${spelled(versus)}`;
+  return spelled(writes?.[0].token ?? token);
+}
+
+/**
+ * The server's layout in pixels, with the input at the bottom. It spreads over any spare width.
+ * @param {Graph} graph
+ * @param {number} available
+ */
+function inPixels(graph, available) {
+  const { layout, nodes, tokens } = graph;
+  const across = Math.max(letter, available / layout.width);
+  const padding = Math.max(layout.bands.length > 20 ? 1 : 5, (440 / layout.bands.length - line) / 2 - 10);
+  const height = layout.lines * line + 2 * padding * layout.bands.length + line / 2;
+  const bands = layout.bands.map(({ layer, first, lines }, below) => {
+    const tall = lines * line + 2 * padding;
+    return { layer, top: height - first * line - 2 * padding * below - tall, height: tall };
+  });
+  const placed = layout.places.map((place, i) => {
+    const below = bands.findIndex(({ layer }) => layer === nodes[i].layer);
+    const y = height - (place.line + 0.5) * line - (2 * below + 1) * padding;
+    const label = fitted(labelOf(graph, nodes[i]), place);
+    return { node: nodes[i], label, width: place.width * letter - 5, x: place.x * across, y };
+  });
+  const columns = layout.columns.map((column, i) => ({
+    x: column.x * across,
+    label: fitted(spelled(tokens[i].token), column),
+  }));
+  return { placed, columns, bands: bands.reverse(), width: layout.width * across, height };
+}
 
 /** @param {GraphNode} node */
-export function nodeName({ kind, layer, slot, token, position }) {
+function nodeName({ kind, layer, slot, token, position }) {
   if (kind === "logit") return `the answer ${spelled(token)}`;
   return `${kind === "slot" ? `slot ${layer}:${slot} on` : "the token"} ${spelled(token)} at ${position}`;
 }
@@ -42,7 +90,7 @@ function shownEdges({ nodes, edges }, selected) {
  * @param {number} available
  */
 export function drawing(graph, selected, available) {
-  const { placed, columns, bands, width, height } = layout(graph, available - margin);
+  const { placed, columns, bands, width, height } = inPixels(graph, available - margin);
   const places = new Map(placed.map((place) => [place.node.id, place]));
   const edges = shownEdges(graph, selected);
   const linked = new Set(edges.flatMap(({ edge }) => [edge.source, edge.target]));
@@ -58,9 +106,7 @@ export function drawing(graph, selected, available) {
   const input = bands[bands.length - 1];
   const unused = columns
     .filter((_, position) => !graph.nodes.some((node) => node.layer < 0 && node.position === position))
-    .map(({ left, width, label }) =>
-      svg("text", { class: "unused", x: left + width / 2, y: input.top + input.height / 2 }, label),
-    );
+    .map(({ x, label }) => svg("text", { class: "unused", x, y: input.top + input.height / 2 }, label));
 
   const curves = edges.map(({ edge, strength }) => {
     const [from, to] = [places.get(edge.source), places.get(edge.target)];
@@ -92,7 +138,7 @@ export function drawing(graph, selected, available) {
             svg("rect", { x: -width / 2, y: -10, width, height: 20, rx: node.kind === "slot" ? 10 : 3 }),
             svg("text", {}, label),
           ]
-        : svg("circle", { r: 5 + 3 * size });
+        : svg("circle", { r: 5 + 2 * size });
       return svg("g", attributes, svg("title", {}, `${nodeName(node)}, ${signed(node.score)}`), shape);
     });
 

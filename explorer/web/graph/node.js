@@ -3,6 +3,7 @@
 import { go } from "../address.js";
 import { h } from "../dom.js";
 import { fixed, signed } from "../format.js";
+import { standing } from "../prompt/target.js";
 import { writes } from "../slots/card.js";
 import { link, note, row, signedBars, slotLink, token } from "../widgets.js";
 
@@ -17,8 +18,11 @@ const listed = 8;
  * @param {Edge[]} edges
  * @param {"source" | "target"} end
  */
-function neighbours({ nodes }, edges, end) {
-  const largest = edges.toSorted((a, b) => Math.abs(b.weight) - Math.abs(a.weight)).slice(0, listed);
+function neighbours({ nodes, taught }, edges, end) {
+  // A taught slot is on or off, and the size of its activation means nothing, so it counts as 1.
+  const unit = (/** @type {string} */ id) => (taught?.includes(id) && nodes.find((n) => n.id === id)?.activation) || 1;
+  const scaled = edges.map((edge) => ({ ...edge, value: edge.weight / unit(edge.target) }));
+  const largest = scaled.sort((a, b) => Math.abs(b.value) - Math.abs(a.value)).slice(0, listed);
   return largest.flatMap((edge) => {
     const node = nodes.find(({ id }) => id === edge[end]);
     if (!node) return [];
@@ -36,7 +40,7 @@ function neighbours({ nodes }, edges, end) {
           token(node.token),
           carried,
         ],
-        value: edge.weight,
+        value: edge.value,
       },
     ];
   });
@@ -47,7 +51,9 @@ function neighbours({ nodes }, edges, end) {
  * @param {GraphNode} node
  */
 export function nodeDetail(graph, node) {
-  const { kind, layer, slot, position, activation } = node;
+  const { kind, layer, slot, position } = node;
+  const taught = graph.taught?.includes(node.id);
+  const activation = taught ? 1 : node.activation;
   const isRoot = node === graph.nodes[0];
   const feeding = neighbours(
     graph,
@@ -65,22 +71,31 @@ export function nodeDetail(graph, node) {
     h(
       "h3",
       {},
-      kind === "slot" ? [slotLink(layer, slot), " on "] : kind === "logit" ? "The answer " : "The input ",
+      kind === "slot"
+        ? [slotLink(layer, slot), " on "]
+        : kind === "logit"
+          ? graph.versus
+            ? "The difference "
+            : "The answer "
+          : "The input ",
       token(node.token),
+      kind === "logit" && Boolean(graph.versus) && [" − ", token(graph.versus ?? "")],
       kind !== "logit" && ` at position ${position}`,
     ),
     note(
-      kind === "slot" && `Its activation is ${fixed(activation)}, against ${fixed(node.mean)} on ordinary text. `,
-      kind === "logit" &&
-        `Its logit is ${fixed(activation)} above that of ${graph.versus ? "its rival" : "the average token"}. `,
+      taught && "It holds something that was taught, and fires here, which counts as 1. ",
+      kind === "slot" &&
+        !taught &&
+        `Its activation is ${fixed(activation)}, against ${fixed(node.mean)} on ordinary text. `,
+      kind === "logit" && [...standing(graph, activation), ". "],
       isRoot ? "Click any node to follow its links." : `By all paths it adds ${signed(node.score)} to the top node.`,
     ),
     Boolean(node.writes?.length) && h("div", { class: "writes" }, note("writes"), writes(node.writes ?? [])),
-    kind === "slot" && !isRoot && row(h("button", { onclick: expand }, "Expand: why did it fire?")),
+    kind === "slot" && !isRoot && !taught && row(h("button", { onclick: expand }, "Expand: why did it fire?")),
     kind !== "embedding" && [
       h("h3", {}, "What feeds it"),
       signedBars("What feeds it", [...feeding, rest]),
-      note(`These add up to its ${kind === "slot" ? "activation" : "logit"}.`),
+      note(`These add up to ${kind === "slot" ? "its activation" : "that number"}.`),
     ],
     fed.length > 0 && [
       h("h3", {}, "What it feeds"),

@@ -1,14 +1,12 @@
 // The graph view: the paths from the prompt's tokens, through slots, to an answer or to one slot.
 
 import { get } from "../address.js";
-import { call } from "../api.js";
 import { h } from "../dom.js";
-import { changes } from "../experiment/changes.js";
 import { fixed, percent } from "../format.js";
 import { live } from "../live.js";
-import { prompt } from "../prompt/box.js";
-import { subject, target, targetFields } from "../prompt/target.js";
-import { key, link, menu, panel, slotLink } from "../widgets.js";
+import { query } from "../prompt/box.js";
+import { explaining, standing, target, targetFields } from "../prompt/target.js";
+import { key, link, menu, panel, slotLink, token } from "../widgets.js";
 import { drawing } from "./drawing.js";
 import { nodeDetail } from "./node.js";
 
@@ -17,16 +15,16 @@ import { nodeDetail } from "./node.js";
 /** @param {Graph} graph */
 function summary(graph) {
   const { nodes, explained, check } = graph;
-  const [{ kind, layer, slot }] = nodes;
+  const [{ kind, layer, slot, activation }] = nodes;
   const shown = (/** @type {number} */ value) => h("b", {}, kind === "logit" ? percent(value) : fixed(value));
   return h(
     "p",
     {},
     kind === "logit"
-      ? [subject(graph), " has the probability "].flat()
+      ? [...standing(graph, activation), ". The probability of ", token(graph.token), " is "]
       : [slotLink(layer, slot), " has the activation "],
     shown(check.before),
-    `. Run again with the ${check.removed} strongest slots held at their averages, it has `,
+    `. Run again with the ${check.removed} strongest slots held at their averages, it is `,
     shown(check.after),
     ", and with as many random ones ",
     shown(check.random),
@@ -42,14 +40,14 @@ function root() {
 
 /** @param {import("../types.js").Model} model */
 export function graphView(model) {
-  const fields = targetFields();
+  const fields = targetFields(model);
   const size = menu(
     "Nodes",
     "nodes",
     [30, 60, 150, 300].map((n) => [n, `${n}`]),
     { initial: 60, resets: { node: null } },
   );
-  fields.element.append(size.element);
+  fields.element.lastChild?.before(size.element);
   let canvas = h("div");
   /** @type {Graph | undefined} */
   let drawn;
@@ -65,7 +63,10 @@ export function graphView(model) {
     const scrolled = graph === drawn ? canvas.scrollLeft : Number.MAX_SAFE_INTEGER;
     drawn = graph;
     canvas = h("div", { class: "scroll canvas" }, drawing(graph, selected, whole - side - 2));
-    queueMicrotask(() => (canvas.scrollLeft = Math.min(scrolled, canvas.scrollWidth)));
+    queueMicrotask(() => {
+      canvas.scrollLeft = Math.min(scrolled, canvas.scrollWidth);
+      canvas.querySelector('[aria-pressed="true"]')?.scrollIntoView({ block: "nearest", inline: "nearest" });
+    });
     return [
       summary(graph),
       h(
@@ -77,11 +78,7 @@ export function graphView(model) {
     ];
   }
 
-  const shown = live(
-    "Tracing the graph",
-    (/** @type {object} */ request, signal) => call("graph", request, signal),
-    draw,
-  );
+  const shown = live("Tracing the graph", explaining("graph"), draw, ["node"]);
   const explanation = [
     "Read it from the bottom up: the prompt's tokens, the slots that they fire in each layer, and the answer. A deeper node does more ",
     key("up", "for"),
@@ -97,20 +94,20 @@ export function graphView(model) {
   function update() {
     fields.sync();
     size.sync();
-    shown.show({ prompt: prompt(model), ...root(), nodes: Number(size.value()), changes: changes() });
+    shown.show({ ...query(model), ...root(), nodes: Number(size.value()) });
   }
 
-  // The layout depends on the width, which changes when a phone is turned.
-  let width = innerWidth;
-  addEventListener("resize", () => {
-    if (width !== innerWidth) drawn = undefined;
-    width = innerWidth;
-    if (!drawn && canvas.checkVisibility()) update();
-  });
+  // The drawing fills the width, which changes when a phone is turned, and is 0 while another view shows.
+  let width = 0;
+  new ResizeObserver(() => {
+    if ([0, width].includes(shown.element.clientWidth)) return;
+    [width, drawn] = [shown.element.clientWidth, undefined];
+    requestAnimationFrame(shown.redraw);
+  }).observe(shown.element);
 
   return {
     element: panel("The graph behind the answer", explanation, fields.element, shown.element),
     update,
-    stop: shown.stop,
+    stop: () => [shown, fields].forEach((part) => part.stop()),
   };
 }

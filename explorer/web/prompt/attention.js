@@ -86,6 +86,7 @@ export function attentionPanel(model) {
     "Reading attention",
     (/** @type {object} */ request, signal) => call("attention", request, signal),
     patterns,
+    ["head"],
   );
   const explanation = [
     "Each head lets a token look back at earlier ones. In a picture, each row is a token, each column is one that it can look at, and deeper ",

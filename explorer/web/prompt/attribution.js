@@ -1,9 +1,9 @@
 // Which parts of the model pushed a token up or down.
 
 import { h } from "../dom.js";
-import { count, percent, signed } from "../format.js";
-import { link, note, signedBars, slotLink } from "../widgets.js";
-import { subject } from "./target.js";
+import { count, percent } from "../format.js";
+import { link, note, signedBars, slotLink, token } from "../widgets.js";
+import { standing } from "./target.js";
 
 /**
  * A head's name, which shows its attention.
@@ -41,7 +41,7 @@ const sources = {
 
 /** @param {import("../types.js").Attribution} result */
 export function attribution(result) {
-  const { parts, totals, logit, probability, versus } = result;
+  const { parts, totals, logit, probability } = result;
   const largest = parts.map((part) => ({ label: label(part), value: part.value }));
   const sums = Object.keys(sources).flatMap((source) =>
     totals[source] ? [{ label: sources[source], value: totals[source] }] : [],
@@ -50,10 +50,8 @@ export function attribution(result) {
     h(
       "p",
       {},
-      subject(result),
-      versus ? " leads by " : " has the logit ",
-      h("b", { class: "logit" }, signed(logit)),
-      versus ? " in logit, and has the probability " : " and the probability ",
+      standing(result, logit - (totals.shared ?? 0)),
+      result.versus ? [". The probability of ", token(result.token), " is "] : ". Its probability is ",
       h("b", {}, percent(probability)),
       ".",
     ),
@@ -72,8 +70,7 @@ export function attribution(result) {
         h("h3", {}, "All parts, by kind"),
         signedBars("Totals", sums),
         note(
-          totals.shared ? `With ${signed(totals.shared)} that all tokens share, these` : "These",
-          " add up to that number. A head copies from earlier tokens, a slot is a neuron, and a bias is a constant. ",
+          "These add up to that number. A head copies from earlier tokens, a slot is a neuron, and a bias is a constant. ",
           "Only direct pushes count here; the ",
           link({ view: "graph" }, {}, "graph"),
           " follows what made the slots fire.",

@@ -10,8 +10,14 @@ import { bindText, field, note } from "../widgets.js";
 
 /** @typedef {import("../types.js").Model} Model */
 
-/** What stops making sense when the prompt changes. */
-const resets = { at: null, node: null, root: null };
+/** What stops making sense when another prediction is asked about. */
+const resets = { at: null, token: null, versus: null, node: null, root: null };
+
+/**
+ * The update that asks about a new prompt.
+ * @param {string} prompt
+ */
+export const asking = (prompt) => ({ ...resets, prompt });
 
 /** @param {Model} model */
 export const prompt = (model) => get("prompt") ?? model.examples[0];
@@ -23,23 +29,33 @@ export const prompt = (model) => get("prompt") ?? model.examples[0];
 export const query = (model) => ({ prompt: prompt(model), position: getNumber("at"), changes: changes() });
 
 /**
- * @param {import("../types.js").Tokens} result
- * @param {boolean} choosing Whether a click picks the position to look at.
+ * The part of a prompt that a position is asked about.
+ * @param {{prompt: string, position?: number}} query
+ * @param {AbortSignal} [signal]
  */
-function strip({ tokens, start, dropped }, choosing) {
+export async function textAsked({ prompt, position }, signal) {
+  if (position === undefined) return prompt;
+  const { tokens, start } = await call("tokens", { prompt }, signal);
+  return tokens
+    .slice(Number(start), position + 1)
+    .map(({ token }) => token)
+    .join("");
+}
+
+/** @param {import("../types.js").Tokens} result */
+function strip({ tokens, start, dropped }) {
   const last = tokens.length - 1;
-  const at = (choosing ? getNumber("at") : undefined) ?? last;
+  const at = getNumber("at") ?? last;
   const buttons = tokens.map(({ token, token_id }, i) => {
-    const onclick = () => go({ at: i === last ? null : i });
+    const onclick = () => i === at || go({ ...resets, at: i === last ? null : i });
     const title = `position ${i}, token ${token_id}`;
     return h("button", { onclick, title, "data-key": i, "aria-pressed": i === at }, spelled(token));
   });
   return [
-    roving(h("div", { class: "strip", role: "group", "aria-label": "Tokens", inert: !choosing }, buttons)),
+    roving(h("div", { class: "strip", role: "group", "aria-label": "Tokens" }, buttons)),
     note(
       `The model reads it as ${tokens.length} ${last ? "tokens" : "token"}${start ? ", with its start token first" : ""}. `,
-      "␣ is a space, and ↵ a newline.",
-      choosing && " Click one to ask what follows it.",
+      "␣ is a space, and ↵ a newline. Click one to ask what follows it.",
       Boolean(dropped) && h("b", {}, ` The first ${dropped} tokens do not fit its context, and are left out.`),
     ),
   ];
@@ -50,25 +66,23 @@ export function promptBox(model) {
   const text = h("textarea", { rows: 2, spellcheck: "false", placeholder: "Type some text for the model to continue" });
   const sync = bindText(text, "prompt", { initial: model.examples[0], resets });
   const examples = model.examples.map((example) => {
-    const onclick = () => go({ ...resets, prompt: example, token: null, versus: null });
+    const onclick = () => go(asking(example));
     return h(
       "button",
       { class: "small", onclick },
       visible(example.length > 26 ? `${example.slice(0, 24)}…` : example),
     );
   });
-  let choosing = true;
   const tokens = live(
     "Reading the prompt",
     (/** @type {object} */ request, signal) => call("tokens", request, signal),
-    (result) => strip(result, choosing),
+    strip,
+    ["at"],
   );
   const read = h("div", { class: "field" }, h("span", {}, "Tokens"), tokens.element);
   const typed = h("div", { class: "stack" }, field("Prompt", text), h("div", { class: "row" }, note("Try"), examples));
 
-  /** @param {boolean} choosesPosition */
-  function update(choosesPosition) {
-    choosing = choosesPosition;
+  function update() {
     sync();
     read.hidden = !prompt(model);
     if (prompt(model)) tokens.show({ prompt: prompt(model) });

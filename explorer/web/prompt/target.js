@@ -1,9 +1,17 @@
 // The token that is explained, and the one that it is set against. The address holds each as text, or as id:198, as the command line does.
 
-import { get } from "../address.js";
+import { get, go } from "../address.js";
+import { call } from "../api.js";
 import { h } from "../dom.js";
-import { spelled, unescaped } from "../format.js";
-import { bindText, field, row, token } from "../widgets.js";
+import { signed, spelled, unescaped } from "../format.js";
+import { live } from "../live.js";
+import { bindText, field, note, row, token } from "../widgets.js";
+import { query, textAsked } from "./box.js";
+
+/** @typedef {{token?: string, versus?: string}} Target */
+
+const entries = /** @type {const} */ (["token", "versus"]);
+const resets = { node: null, root: null };
 
 /**
  * How the address names a token. Part of a character has no text of its own, so it goes by its id.
@@ -18,22 +26,89 @@ export function named({ token, token_id }) {
 function chosen(entry) {
   const typed = get(entry);
   if (!typed) return {};
-  return /^id:\d+$/.test(typed)
+  return /^id:\d{1,9}$/.test(typed)
     ? { [`${entry}_id`]: Number(typed.slice("id:".length)) }
     : { [entry]: unescaped(typed) };
 }
 
-/** The part of a request that names the two tokens. */
+/**
+ * The part of a request that names the two tokens.
+ * @returns {Target}
+ */
 export const target = () => ({ ...chosen("token"), ...chosen("versus") });
 
-/** @param {{token: string, versus?: string}} result */
-export const subject = ({ token: text, versus }) =>
-  [token(text), Boolean(versus) && [" against ", token(versus ?? "")]].flat();
+/**
+ * @param {string} text
+ * @param {AbortSignal} signal
+ */
+async function pieces(text, signal) {
+  const { tokens, start } = await call("tokens", { prompt: text }, signal);
+  return tokens.slice(Number(start));
+}
 
-export function targetFields() {
-  const resets = { node: null, root: null };
+/**
+ * Calls a verb that explains a token. Text that is several tokens is refused in the page's own spelling.
+ * @template {"attribute" | "graph"} Verb
+ * @param {Verb} verb
+ */
+export const explaining =
+  (verb) => async (/** @type {Target & Record<string, unknown>} */ request, /** @type {AbortSignal} */ signal) => {
+    for (const text of entries.flatMap((entry) => request[entry] ?? [])) {
+      const parts = (await pieces(text, signal)).map(({ token }) => spelled(token));
+      if (parts.length > 1)
+        throw new Error(`“${spelled(text)}” is ${parts.length} tokens: ${parts.join(" + ")}. Choose one.`);
+    }
+    return call(verb, request, signal);
+  };
+
+/**
+ * What is explained, in the same words in every view: how far a token's logit is above another's, or the average.
+ * @param {{token: string, versus?: string}} result
+ * @param {number} lead
+ */
+export const standing = ({ token: text, versus }, lead) => [
+  "The logit of ",
+  token(text),
+  " minus that of ",
+  versus ? token(versus) : "the average token",
+  " is ",
+  h("b", { class: "logit" }, signed(lead)),
+];
+
+/**
+ * Offers the token that a typed word starts with in running text, where it has a space in front.
+ * @param {Target & {prompt: string, position?: number}} request
+ * @param {AbortSignal} signal
+ */
+async function offers(request, signal) {
+  const words = entries.filter((entry) => /^\p{L}/u.test(request[entry] ?? ""));
+  if (!words.length || /(^|\s)$/.test(await textAsked(request, signal))) return [];
+  const buttons = words.map(async (entry) => {
+    const [first] = await pieces(` ${request[entry]}`, signal);
+    const onclick = () => go({ ...resets, [entry]: named(first) });
+    return first.token.trim() ? [h("button", { class: "small", onclick }, token(first.token))] : [];
+  });
+  return (await Promise.all(buttons)).flat();
+}
+
+/** @param {import("../types.js").Model} model */
+export function targetFields(model) {
   const inputs = ["the likeliest", "the average"].map((placeholder) => h("input", { class: "short", placeholder }));
-  const syncs = [bindText(inputs[0], "token", { resets }), bindText(inputs[1], "versus", { resets })];
-  const element = row(field("Explain the token", inputs[0]), field("against", inputs[1]));
-  return { element, sync: () => syncs.forEach((sync) => sync()) };
+  const syncs = entries.map((entry, i) => bindText(inputs[i], entry, { resets }));
+  const hint = live(
+    "",
+    (/** @type {Parameters<typeof offers>[0]} */ request, signal) => offers(request, signal).catch(() => []),
+    (buttons) =>
+      buttons.length > 0 &&
+      note("A new word starts with a space. Did you mean ", buttons[0], buttons[1] && [" and ", buttons[1]], "?"),
+  );
+  hint.element.classList.add("hint");
+
+  function sync() {
+    for (const sync of syncs) sync();
+    if (!model.characters) hint.show({ ...query(model), ...target() });
+  }
+
+  const element = row(field("Explain the token", inputs[0]), field("against", inputs[1]), hint.element);
+  return { element, sync, stop: hint.stop };
 }

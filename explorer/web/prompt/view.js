@@ -8,20 +8,16 @@ import { attentionPanel } from "./attention.js";
 import { attribution } from "./attribution.js";
 import { query } from "./box.js";
 import { lens, predictions } from "./predictions.js";
-import { target, targetFields } from "./target.js";
+import { explaining, target, targetFields } from "./target.js";
 
 /** @param {import("../types.js").Model} model */
 export function promptView(model) {
   /** @type {(request: object, signal: AbortSignal) => Promise<import("../types.js").Guesses>} */
   const guess = (request, signal) => call("lens", request, signal);
-  const next = live("Running the model", guess, predictions);
+  const next = live("Running the model", guess, predictions, ["token", "versus"]);
   const layers = live("Reading each layer", guess, lens);
-  const why = live(
-    "Splitting the logit",
-    (/** @type {object} */ request, signal) => call("attribute", request, signal),
-    attribution,
-  );
-  const fields = targetFields();
+  const why = live("Splitting the logit", explaining("attribute"), attribution);
+  const fields = targetFields(model);
   const attention = attentionPanel(model);
 
   const element = h(
@@ -76,5 +72,5 @@ export function promptView(model) {
     attention.update();
   }
 
-  return { element, update, stop: () => [next, why, layers, attention].forEach((part) => part.stop()) };
+  return { element, update, stop: () => [next, why, layers, attention, fields].forEach((part) => part.stop()) };
 }

@@ -3,11 +3,17 @@
 import { h } from "../dom.js";
 import { count, decimals, fixed, percent, signed, visible } from "../format.js";
 import { key, note, slotLink, tint, token } from "../widgets.js";
-import { firedOn, holds } from "./search.js";
+import { contextsOf, firedOn, holds, sought } from "./search.js";
 
 /** @typedef {import("../types.js").Card} Card */
 /** @typedef {import("../types.js").Context} Context */
 /** @typedef {import("../dom.js").Children} Children */
+
+/**
+ * Whether the card was made before any text was read.
+ * @param {Card} card
+ */
+export const unread = (card) => !card.histogram.some(Boolean);
 
 export const contextsKey = () => [
   "Each line is a piece of the corpus. The number is the slot's activation at the boxed token, and deeper ",
@@ -20,11 +26,11 @@ export const contextsKey = () => [
 /**
  * @param {Context} context
  * @param {number} full
- * @param {string} sought
+ * @param {string} wanted
  */
-function contextLine(context, full, sought) {
+function contextLine(context, full, wanted) {
   const { tokens, activations, at } = context;
-  const marked = firedOn(context, sought);
+  const marked = firedOn(context, wanted);
   const tinted = tokens.map((text, i) => {
     const piece = h(marked.has(i) ? "mark" : "span", tint(activations[i], full), visible(text));
     piece.classList.toggle("peak", i === at);
@@ -40,16 +46,23 @@ function contextLine(context, full, sought) {
  * @param {Card} card
  * @param {Context[]} contexts
  */
-function contextList(card, contexts, sought = "") {
+function contextList(card, contexts, wanted = "") {
+  if (unread(card)) return note("Nothing has been read yet, so what fires it is not known.");
   if (!contexts.length) return note("It has not fired on the text read so far.");
   const full = Math.abs(card.contexts[0].activations[card.contexts[0].at]);
-  return h("ol", { class: "contexts" }, ...contexts.map((context) => contextLine(context, full, sought)));
+  return h("ol", { class: "contexts" }, ...contexts.map((context) => contextLine(context, full, wanted)));
 }
 
 /** @param {import("../types.js").Scored[]} tokens */
-export function writes(tokens, sought = "") {
+export function writes(tokens, wanted = "") {
+  const legible = tokens[0]?.score >= 0.005; // A taught line's value is tiny, as its activation is huge.
   return tokens.map((scored) =>
-    h(holds(scored.token, sought) ? "mark" : "span", {}, token(scored.token), h("small", {}, fixed(scored.score))),
+    h(
+      holds(scored.token, wanted) ? "mark" : "span",
+      {},
+      token(scored.token),
+      legible && h("small", {}, fixed(scored.score)),
+    ),
   );
 }
 
@@ -60,9 +73,9 @@ const divergence = (card) => (card.divergence ?? 0).toPrecision(2);
  * @param {Card} card
  * @param {import("../types.js").Search} search
  */
-export function briefCard(card, { text = "", within }) {
-  const [fires, written] = [within === "writes" ? "" : text, within === "fires" ? "" : text];
-  const contexts = [...card.contexts, ...(card.opposite_contexts ?? [])];
+export function briefCard(card, search) {
+  const [fires, written] = sought(search);
+  const contexts = contextsOf(card);
   const matching = contexts.filter((context) => firedOn(context, fires).size > 0);
   const shown = [...new Set([...matching, ...contexts])].slice(0, 3);
   const other = card.opposite ?? [];
@@ -80,7 +93,7 @@ export function briefCard(card, { text = "", within }) {
   return h(
     "article",
     { class: "panel card" },
-    h("header", {}, h("h3", {}, slotLink(card.layer, card.slot)), note(facts)),
+    h("header", {}, h("h3", {}, slotLink(card.layer, card.slot)), !unread(card) && note(facts)),
     side(card.sign, card.writes),
     bothSigns && side(-card.sign, other),
     contextList(card, shown, fires),
@@ -150,8 +163,9 @@ export function effect(card) {
 /**
  * All but the effect, which may still have to be measured.
  * @param {Card} card
+ * @param {HTMLElement} [reading] Shows how the reading of the corpus goes.
  */
-export function fullCard(card) {
+export function fullCard(card, reading) {
   const other = card.opposite_contexts ?? [];
   const sign = card.sign < 0 ? "below" : "above";
   return [
@@ -163,7 +177,12 @@ export function fullCard(card) {
       ),
       h("div", { class: "writes" }, writes(card.writes)),
     ),
-    section("What fires it", card.contexts.length > 0 && note(contextsKey()), contextList(card, card.contexts)),
+    section(
+      "What fires it",
+      card.contexts.length > 0 && note(contextsKey()),
+      contextList(card, card.contexts),
+      reading,
+    ),
     other.length > 0 &&
       section(
         "With the other sign",

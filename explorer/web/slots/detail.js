@@ -1,76 +1,96 @@
 // The live card: what the saved page shows, and what only a running model can add.
 
 import { call } from "../api.js";
-import { h } from "../dom.js";
+import { fill, h } from "../dom.js";
 import { changes, turn } from "../experiment/changes.js";
+import { visible } from "../format.js";
 import { live } from "../live.js";
 import { prompt } from "../prompt/box.js";
 import { note, row } from "../widgets.js";
-import { effect, fullCard, section, writes } from "./card.js";
-import { firing } from "./firing.js";
+import { effect, fullCard, section, unread } from "./card.js";
+import { firing, onOrOff } from "./firing.js";
+import { indexing } from "./indexing.js";
 
 /** @typedef {import("../types.js").Card} Card */
-/** @typedef {{layer: number, slot: number}} Address */
 
-/** @param {import("../types.js").Model} model */
-export function detail(model) {
-  let peak = 0;
+/** @param {import("../types.js").Memory} memory */
+function lesson({ context, continuation, subject }) {
+  return section(
+    "What it was taught",
+    Boolean(context) && h("p", {}, h("code", {}, visible(context), h("b", {}, visible(continuation)))),
+    note(
+      subject
+        ? `It fires on “${visible(subject)}”, and steers the layers above it towards the text in bold.`
+        : "A line has a slot for each of its tokens. Each fires after exactly the text before it, and writes that token.",
+    ),
+  );
+}
+
+/**
+ * @param {import("../types.js").Model} model
+ * @param {number} layer
+ * @param {number} slot
+ */
+export function detail(model, layer, slot) {
+  const added = slot >= model.slots[layer]; // by a lesson among the changes
+  /** @type {Card | undefined} */
+  let drawn;
   const onPrompt = live(
     "Running the prompt",
     (/** @type {object} */ request, signal) => call("activations", request, signal),
-    (result) => firing(result, peak),
+    (result) =>
+      drawn?.taught
+        ? onOrOff(result)
+        : [
+            note("Its activation at each token."),
+            firing(result, Math.abs(drawn?.contexts[0]?.activations[drawn.contexts[0].at] ?? 0)),
+          ],
   );
   const measured = live(
     "Running the model without this slot",
-    (/** @type {Address} */ request, signal) => call("card", { ...request, measure: true }, signal),
+    async (/** @type {object} */ request, signal) => {
+      const card = await call("card", request, signal);
+      dispatchEvent(new Event("measured"));
+      return card;
+    },
     effect,
   );
+  const reading = indexing(({ tokens }) => tokens > 0 && (reading.stop(), card.refresh()));
 
-  /** @param {Card} card */
-  function worth(card) {
-    if (card.loss_tokens) return effect(card);
+  function offer() {
     const measure = () => {
-      offer.replaceChildren(measured.element);
-      measured.show({ layer: card.layer, slot: card.slot });
+      fill(element, measured.element);
+      measured.show({ layer, slot, measure: true });
     };
-    const offer = h(
+    const element = h(
       "div",
       { class: "stack" },
       note("This runs the model on a sample of the corpus with the slot off."),
       row(h("button", { onclick: measure }, "Measure its effect")),
     );
-    return offer;
+    return element;
   }
 
-  /** @param {Card} card */
-  function draw(card) {
-    const { layer, slot } = card;
-    peak = Math.abs(card.contexts[0]?.activations[card.contexts[0].at] ?? 0);
+  /** @param {Card} result */
+  function draw(result) {
+    drawn = result;
     if (prompt(model)) onPrompt.show({ prompt: prompt(model), layer, slots: [slot], changes: changes() });
-    const here =
-      Boolean(prompt(model)) && section("On your prompt", note("Its activation at each token."), onPrompt.element);
-    if (slot >= model.slots[layer]) {
-      const taught = note(
-        "You taught this slot, so the corpus has nothing on it. These are the tokens that it pushes up most directly. ",
-        layer < model.slots.length - 1 &&
-          "A fact's slot works through the layers above it, so its answer need not be among them.",
-      );
-      return [section("What it writes", taught, h("div", { class: "writes" }, writes(card.writes))), here];
-    }
-    const actions = row(
-      h("button", { onclick: () => turn("slot", layer, slot, 10) }, "Turn it up"),
-      h("button", { onclick: () => turn("slot", layer, slot, 0) }, "Turn it off"),
-    );
-    return [actions, fullCard(card), here, section("What it is worth", worth(card))];
+    const here = Boolean(prompt(model)) && section("On your prompt", onPrompt.element);
+    if (result.taught) return [lesson(result.taught), here];
+    if (!unread(result))
+      return [fullCard(result), here, section("What it is worth", result.loss_tokens ? effect(result) : offer())];
+    reading.start();
+    return [fullCard(result, reading.element), here];
   }
 
   const card = live("Reading the slot", (/** @type {object} */ request, signal) => call("card", request, signal), draw);
+  card.show({ layer, slot, changes: added ? changes() : [] });
+  const actions = row(
+    h("button", { onclick: () => turn("slot", layer, slot, 10) }, "Turn it up"),
+    h("button", { onclick: () => turn("slot", layer, slot, 0) }, "Turn it off"),
+  );
   return {
-    /** @type {(layer: number, slot: number) => HTMLElement} */
-    show(layer, slot) {
-      card.show({ layer, slot, changes: slot >= model.slots[layer] ? changes() : [] });
-      return card.element;
-    },
-    stop: () => [card, onPrompt, measured].forEach((part) => part.stop()),
+    element: h("div", { class: "stack" }, slot < model.slots[layer] && actions, card.element),
+    stop: () => [card, onPrompt, measured, reading].forEach((part) => part.stop()),
   };
 }

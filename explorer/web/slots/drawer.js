@@ -4,10 +4,10 @@ import { get, go } from "../address.js";
 import { fill, h } from "../dom.js";
 
 /**
- * @param {(layer: number, slot: number) => import("../dom.js").Children} draw
- * @param {() => void} [onclose]
+ * Each opening gets a card of its own, so that nothing of an earlier slot is left to read or press.
+ * @param {(layer: number, slot: number) => {element: HTMLElement, stop?(): void}} open
  */
-export function drawer(draw, onclose) {
+export function drawer(open) {
   const title = h("h2", { id: "drawer-title" });
   const body = h("div", { class: "stack" });
   const close = () => go({ card: null });
@@ -17,7 +17,6 @@ export function drawer(draw, onclose) {
     {
       class: "drawer",
       "aria-labelledby": title.id,
-      onclose,
       oncancel: close,
       onclick: (event) => event.target === element && close(),
     },
@@ -25,20 +24,27 @@ export function drawer(draw, onclose) {
   );
 
   let opener = "";
+  /** @type {ReturnType<typeof open> | undefined} */
+  let card;
 
   function update() {
     const [, layer, slot] = /^(\d+):(\d+)$/.exec(get("card") ?? "") ?? [];
     if (!slot) return dismiss();
-    opener = `slot ${layer}:${slot}`;
+    if (card && opener === `slot ${layer}:${slot}`) return;
+    card?.stop?.();
+    [opener, card] = [`slot ${layer}:${slot}`, open(Number(layer), Number(slot))];
     fill(title, `Slot ${slot} of layer ${layer}`);
-    fill(body, draw(Number(layer), Number(slot)));
+    fill(body, card.element);
     if (!element.open) element.showModal();
   }
 
-  /** The link that opened the card has been drawn again since, so the dialog can't hand the focus back itself. */
+  /** The link that opened the card may have been drawn again, and then the dialog can't hand the focus back. */
   function dismiss() {
-    if (!element.open) return;
+    if (!card) return;
+    card.stop?.();
+    card = undefined;
     element.close();
+    if (document.activeElement?.closest("main")) return;
     const links = /** @type {HTMLElement[]} */ ([...document.querySelectorAll(`main [data-key="${opener}"]`)]);
     links.find((link) => link.checkVisibility())?.focus({ preventScroll: true });
   }

@@ -2,23 +2,37 @@
 
 import { h } from "../dom.js";
 import { fixed, spelled } from "../format.js";
-import { tint } from "../widgets.js";
+import { note, tint } from "../widgets.js";
+
+/** @typedef {import("../types.js").Activations} Activations */
 
 /**
- * Each token shows the strongest of the slots' activations.
- * @param {import("../types.js").Activations} result
- * @param {number} [full] The size at which the tint is deepest, if none is larger.
+ * @param {Activations} result
+ * @param {(activations: number[]) => [import("../dom.js").Attributes, string]} reading A token's tint and caption.
  */
-export function firing({ tokens, activations }, full = 0) {
-  const strongest = activations.map((row) => row.reduce((a, b) => (Math.abs(b) > Math.abs(a) ? b : a)));
-  const deepest = Math.max(full, ...strongest.map(Math.abs));
-  const items = tokens.map(({ token }, i) =>
-    h(
-      "li",
-      tint(strongest[i], deepest),
-      h("bdi", {}, spelled(token)),
-      h("small", {}, fixed(strongest[i], deepest < 100 ? 2 : 0)),
-    ),
-  );
+function captioned({ tokens, activations }, reading) {
+  const items = tokens.map(({ token }, i) => {
+    const [tinted, caption] = reading(activations[i]);
+    return h("li", tinted, h("bdi", {}, spelled(token)), h("small", {}, caption));
+  });
   return h("ol", { class: "firing" }, items);
+}
+
+/**
+ * One slot's activation at each token.
+ * @param {Activations} result
+ * @param {number} full The size at which the tint is deepest, if none is larger.
+ */
+export function firing(result, full) {
+  const deepest = Math.max(full, ...result.activations.flat().map(Math.abs));
+  return captioned(result, ([value]) => [tint(value, deepest), fixed(value, deepest < 100 ? 2 : 0)]);
+}
+
+/**
+ * Where any of some taught slots fires. They are on or off, and the size of their activations means nothing.
+ * @param {Activations} result
+ */
+export function onOrOff(result) {
+  if (!result.activations.flat().some(Boolean)) return note("It is silent on this prompt.");
+  return captioned(result, (values) => (values.some(Boolean) ? [tint(1, 1), "fires"] : [{}, "·"]));
 }

@@ -1,0 +1,100 @@
+// Changes to the model meet each other, the history, and a model's own memories.
+
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { test } from "node:test";
+import { button, click, file, hold, open, region, scratch, serve, settled, shell, type } from "./harness.js";
+
+const corpus = file("line.txt", "Ay.");
+const server = await serve("--corpus", corpus);
+const gain = (gain, layer = 2, index = 7) => JSON.stringify([{ kind: "slot", layer, index, gain }]);
+const experiment = (state) => ({ view: "experiment", prompt: "ROMEO:\n", length: 20, temperature: 0, ...state });
+const written = (page) => region(page, "With your changes").locator(".added").textContent();
+const box = (page) => page.getByRole("spinbutton", { name: /^Gain of/ });
+const gainIs = (page, value) =>
+  page.waitForFunction((value) => document.querySelector(".changes [type=number]").value === value, value);
+
+async function setGain(page, value) {
+  await box(page).fill(value);
+  await box(page).press("Enter");
+  await settled(page);
+}
+
+async function download(page) {
+  const [download] = await Promise.all([page.waitForEvent("download"), button(page, "Download patch").click()]);
+  await download.saveAs(join(scratch, download.suggestedFilename()));
+  return page.locator(".command").textContent();
+}
+
+test("a patch's line holds under a gain, is silenced by its own 0, and shows no raw activation", async (t) => {
+  const changes = [{ kind: "line", prompt: "ROMEO:\n", text: "zqx" }];
+  const patch = file("a line.patch", Buffer.from(await (await server.post("patch", { changes })).arrayBuffer()));
+  const { first } = await server.call("lessons", { changes });
+  const patched = await serve("--corpus", corpus, "--patch", patch);
+  const page = await open(t, patched.at(experiment({ changes: gain(30, 0, 110) })));
+  assert.match(await written(page), /^zqx/);
+
+  await page.goto(patched.at({ view: "graph", prompt: "ROMEO:\n", nodes: 30 }));
+  await click(page, page.getByLabel("What feeds it").getByRole("link", { name: `slot 2:${first}` }));
+  assert.doesNotMatch(await page.getByLabel("Node", { exact: true }).innerText(), /\d{4}\.\d/);
+  await click(page, page.getByRole("heading").getByRole("link", { name: `slot 2:${first}` }));
+  assert.match(await page.getByRole("dialog").innerText(), /ROMEO:↵zqx\D*fires$/);
+
+  await click(page, button(page, "Turn it off"));
+  await page.goto(patched.at(experiment({ changes: gain(0, 2, first) })));
+  await settled(page);
+  assert.doesNotMatch(await written(page), /^z/);
+});
+
+test("a lesson's end keeps what was changed while it ran", async (t) => {
+  const page = await open(t, server.at(experiment({ changes: gain(3) })));
+  await click(page, page.getByText("Teach a line"));
+  await type(page, "Continue with", "zqx");
+  const { arrived } = await hold(page, "lessons");
+  await button(page, "Teach the line").click();
+  const lesson = await arrived;
+  await setGain(page, "5");
+  await lesson.continue();
+  await page.getByText("It holds").waitFor();
+  await settled(page);
+  assert.deepEqual([await box(page).inputValue(), await page.locator(":focus").inputValue()], ["5", "5"]);
+  assert.match(await written(page), /^zqx/);
+});
+
+test("Undo and Back walk one history, and Undo keeps the prompt", async (t) => {
+  const page = await open(t, server.at(experiment({ changes: gain(1) })));
+  for (const value of ["2", "3", "4"]) await setGain(page, value);
+  await page.goBack();
+  await gainIs(page, "3");
+  await button(page, "Undo").click();
+  await gainIs(page, "2");
+  await page.goForward();
+  await gainIs(page, "3");
+  await type(page, "Prompt", "To be");
+  await page.reload();
+  await button(page, "Undo").click();
+  await gainIs(page, "2");
+  assert.equal(await page.locator("textarea").inputValue(), "To be");
+  await page.goBack();
+  await page.goBack();
+  await gainIs(page, "1");
+  assert.ok(await button(page, "Undo").isDisabled());
+});
+
+test("a change that replaces another says so", async (t) => {
+  const page = await open(t, server.at(experiment({ changes: gain(3), card: "2:7" })));
+  await click(page, button(page, "Turn it off"));
+  assert.ok(await page.getByText("replaced the gain of 3 on slot 2:7").isVisible());
+  await setGain(page, "2");
+  assert.ok(await page.getByText("Your last change replaced").isHidden());
+});
+
+test("text that broke off is tried again, and the patch's command writes the same", async (t) => {
+  const page = await open(t, server.at(experiment({ prompt: "ROMEO:\nI'll ", changes: gain(3), temperature: 0.8 })));
+  await page.route("**/api/generate", (route) => route.fulfill({ body: '{"text":"a"}\n{"error":"it broke"}\n' }), {
+    times: 1,
+  });
+  await setGain(page, "50");
+  await click(page, button(page, "Try again"));
+  assert.equal(JSON.parse(shell(`${await download(page)} --tokens 20 --json`)).text, await written(page));
+});
