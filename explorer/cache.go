@@ -24,7 +24,7 @@ func (x *indexer) openCache() *cache {
 	c := &cache{indexer: x}
 	if x.options.CacheDir != "" {
 		digest := sha256.New()
-		fmt.Fprint(digest, x.model.Fingerprint(), x.model.Start(), x.options.Corpus)
+		fmt.Fprint(digest, x.model.Fingerprint(), x.options.Corpus)
 		c.path = filepath.Join(x.options.CacheDir, fmt.Sprintf("%.16x.index", digest.Sum(nil)))
 		c.load()
 	}

@@ -7,15 +7,13 @@ import (
 	"iter"
 	"net/http"
 
-	"github.com/yatbox/yatbox/internal/bounds"
+	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/yat"
 )
 
 // A generateRequest has the command line's flags, and its defaults.
 type generateRequest struct {
-	Prompt string `json:"prompt"`
-	// Position is the prompt's token to go on from; the last unless set.
-	Position    *int     `json:"position"`
+	whitebox.Query
 	Tokens      *int     `json:"tokens"`
 	Temperature *float64 `json:"temperature"`
 	Seed        uint64   `json:"seed"`
@@ -29,19 +27,15 @@ type generated struct {
 
 func generate(ctx context.Context, c call, r generateRequest) (any, error) {
 	sampling := yat.Sampling{Tokens: *cmp.Or(r.Tokens, new(200)), Temperature: *cmp.Or(r.Temperature, new(0.8)), Seed: r.Seed}
-	tokens, err := c.model.Encode(r.Prompt)
-	if err := cmp.Or(err, checkPrompt(c.model, r.Prompt), atMost(maxGenerated, sampling.Tokens, "new tokens")); err != nil {
-		return nil, err
-	}
-	last := *cmp.Or(r.Position, new(len(tokens)-1))
-	if err := bounds.Check("the position", last, 0, len(tokens)-1); err != nil {
+	row, _, err := r.Row(c.model)
+	if err := cmp.Or(checkQuery(c.model, r.Query), err, atMost(maxGenerated, sampling.Tokens, "new tokens")); err != nil {
 		return nil, err
 	}
 	model, err := c.changed(ctx)
 	if err != nil {
 		return nil, err
 	}
-	pieces := model.Write(ctx, yat.Row{Tokens: tokens[:last+1]}, sampling)
+	pieces := model.Write(ctx, row, sampling)
 	if r.Stream {
 		return textStream(pieces), nil
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 func graph(ctx context.Context, c call, r circuit.GraphRequest) (*drawnGraph, error) {
-	return ask(ctx, c, c.variants.graph, r, checkPrompt(c.model, r.Prompt))
+	return ask(ctx, c, c.variants.graph, r, checkQuery(c.model, r.Query))
 }
 
 // graph keeps each model's means on ordinary text, which are half of the work.

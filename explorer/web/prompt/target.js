@@ -19,23 +19,21 @@ const resets = { node: null, root: null };
  */
 export function named({ token, token_id }) {
   const text = spelled(token);
-  return unescaped(text) === token && !/\ufffd|^id:\d+$/.test(token) ? text : `id:${token_id}`;
-}
-
-/** @param {"token" | "versus"} entry */
-function chosen(entry) {
-  const typed = get(entry);
-  if (!typed) return {};
-  return /^id:\d{1,9}$/.test(typed)
-    ? { [`${entry}_id`]: Number(typed.slice("id:".length)) }
-    : { [entry]: unescaped(typed) };
+  return unescaped(text) === token && !/\ufffd|^id:./.test(token) ? text : `id:${token_id}`;
 }
 
 /**
  * The part of a request that names the two tokens.
  * @returns {Target}
  */
-export const target = () => ({ ...chosen("token"), ...chosen("versus") });
+export const target = () =>
+  Object.fromEntries(entries.map((entry) => [entry, unescaped(get(entry) ?? "") || undefined]));
+
+/**
+ * The entries of a target that are text, and not an id.
+ * @param {Target} target
+ */
+const written = (target) => entries.filter((entry) => target[entry] && !/^id:./.test(target[entry]));
 
 /**
  * @param {string} text
@@ -53,7 +51,7 @@ async function pieces(text, signal) {
  */
 export const explaining =
   (verb) => async (/** @type {Target & Record<string, unknown>} */ request, /** @type {AbortSignal} */ signal) => {
-    for (const text of entries.flatMap((entry) => request[entry] ?? [])) {
+    for (const text of written(request).flatMap((entry) => request[entry] ?? [])) {
       const parts = (await pieces(text, signal)).map(({ token }) => spelled(token));
       if (parts.length > 1)
         throw new Error(`“${spelled(text)}” is ${parts.length} tokens: ${parts.join(" + ")}. Choose one.`);
@@ -81,7 +79,7 @@ export const standing = ({ token: text, versus }, lead) => [
  * @param {AbortSignal} signal
  */
 async function offers(request, signal) {
-  const words = entries.filter((entry) => /^\p{L}/u.test(request[entry] ?? ""));
+  const words = written(request).filter((entry) => /^\p{L}/u.test(request[entry] ?? ""));
   if (!words.length || /(^|\s)$/.test(await textAsked(request, signal))) return [];
   const buttons = words.map(async (entry) => {
     const [first] = await pieces(` ${request[entry]}`, signal);
