@@ -23,13 +23,14 @@ type slotCard struct {
 // card describes a slot of the unchanged model, or one that the request's lessons add.
 func card(ctx context.Context, c call, r cardRequest) (_ *slotCard, err error) {
 	model, index := c.model, c.index.index.Load()
-	if model.CheckSlot(r.Layer, r.Slot) != nil {
+	switch {
+	case model.CheckSlot(r.Layer, r.Slot) != nil:
 		if model, err = c.changed(ctx); err == nil {
 			index, err = whitebox.NewIndex(model, whitebox.IndexOptions{Layers: []int{r.Layer}, Slots: []int{r.Slot}})
 		}
-	} else if r.Measure && index.Tokens() == 0 {
+	case r.Measure && index.Tokens() == 0:
 		err = errors.New("none of the corpus has been read yet; try again in a moment")
-	} else if r.Measure {
+	case r.Measure:
 		_, err = index.Measure(ctx, r.Layer, []int{r.Slot}, nil)
 		c.index.measurements.Add(1)
 	}

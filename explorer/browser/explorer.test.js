@@ -200,7 +200,7 @@ test("text from a prompt, a corpus or a lesson stays text, and a fact can be tau
   await page.goto(tiny.at({ prompt: "Anna is in" }));
   await type(page, "Explain the token", "the");
   await click(page, page.locator(".hint").getByRole("button", { name: "␣the" }));
-  assert.equal(await page.getByLabel("Explain the token").inputValue(), "␣the");
+  assert.equal(await region(page, "Why").getByLabel("Explain the token").inputValue(), "␣the");
   assert.ok(await page.getByText("Did you mean").isHidden());
 });
 
