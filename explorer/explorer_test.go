@@ -431,8 +431,8 @@ func TestASearchPutsAnAlwaysOnSlotAfterASelectiveOne(t *testing.T) {
 			keys[i*ffn.Slots()+1] = comma[i]
 		}
 	})
-	ffn.KeyBias = ffn.KeyBias.Edited(func(biases []float32) { clear(biases); biases[0] = 1 })
-	e := start(t, Must(model.WithWeights(weights)), Options{Corpus: data.Soliloquy})
+	ffn.KeyBias = ffn.KeyBias.Edited(func(biases []float32) { clear(biases); biases[0], biases[1] = 1, -2 })
+	e := start(t, Must(model.WithWeights(weights)), Options{Corpus: strings.Repeat("To be, ", 80)})
 	e.background.Wait()
 	cards := result[found](t, e, "slots", `{"text": ",", "within": "fires", "layer": 0}`).Cards
 	if len(cards) != 2 || cards[0].Slot.Slot != 1 || cards[1].FiringRate < 0.9 {
