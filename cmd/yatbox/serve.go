@@ -65,7 +65,7 @@ func (c *serveCommand) Run(s *session) error {
 }
 
 func (c *serveCommand) explorer(s *session, host string) (*explorer.Explorer, error) {
-	o := explorer.Options{Name: modelName(c.Model), CorpusName: corpusName(c.Corpus...), Token: c.Token, Hosts: append(c.AllowHost, host), Log: s.stderr}
+	o := explorer.Options{Name: modelName(c.Model), Flags: c.words(), CorpusName: corpusName(c.Corpus...), Token: c.Token, Hosts: append(c.AllowHost, host), Log: s.stderr}
 	var err error
 	if len(c.Corpus) > 0 {
 		if o.Corpus, err = (corpusFlag{c.Corpus}).text(s, nil); err != nil {
@@ -102,6 +102,24 @@ func serve(ctx context.Context, listener net.Listener, handler http.Handler) err
 		defer cancel()
 		return server.Shutdown(closing)
 	}
+}
+
+// words spells the flags out again, for a command that opens the same model.
+func (f modelFlags) words() (words []string) {
+	add := func(flag string, values ...string) {
+		for _, value := range values {
+			if value != "" {
+				words = append(words, flag, value)
+			}
+		}
+	}
+	add("--model", f.Model)
+	add("--patch", f.Patch...)
+	add("--sae", f.SAE...)
+	if f.BOS != nil {
+		words = append(words, fmt.Sprint("--bos=", *f.BOS))
+	}
+	return words
 }
 
 // modelName is what a page calls a model. Pages get shared, so it names no folders.

@@ -44,6 +44,10 @@ test("a patch's line holds under a gain, is silenced by its own 0, and shows no 
   await page.goto(patched.at(experiment({ changes: gain(0, 2, first) })));
   await settled(page);
   assert.doesNotMatch(await written(page), /^z/);
+  assert.equal(
+    JSON.parse(shell(`${await download(page)} --tokens 20 --temperature 0 --json`)).text,
+    await written(page),
+  );
 });
 
 test("a lesson's end keeps what was changed while it ran", async (t) => {
