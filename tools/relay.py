@@ -5,6 +5,7 @@ The relay hands it one cell at a time, so that it can drop the rest. Usage: rela
 """
 
 import json
+import os
 import signal
 import socket
 import sys
@@ -28,6 +29,12 @@ def part(message: Frames, place: int) -> dict[str, Any]:
     return found
 
 
+def address(connection: dict[str, Any], channel: str) -> str:
+    """Where a kernel listens. On the ipc transport, the "ip" is a path, and a port ends a file's name."""
+    transport = connection["transport"]
+    return f"{transport}://{connection['ip']}{'-' if transport == 'ipc' else ':'}{connection[channel]}"
+
+
 def spare_ports(ip: str, count: int, promised: set[int]) -> list[int]:
     """Free ports, all different. Those that Jupyter has promised look free too, until the kernel binds them."""
     ports: list[int] = []
@@ -43,11 +50,11 @@ def spare_ports(ip: str, count: int, promised: set[int]) -> list[int]:
 class Channel:
     """One of the kernel's sockets, with GoNB's own behind it."""
 
-    def __init__(self, context: zmq.Context[Any], poller: zmq.Poller, ip: str, port: int, inner_port: int) -> None:
-        self.context, self.poller, self.ip, self.inner_port = context, poller, ip, inner_port
+    def __init__(self, context: zmq.Context[Any], poller: zmq.Poller, outer: str, inner: str) -> None:
+        self.context, self.poller, self.inner = context, poller, inner
         self.front = context.socket(zmq.ROUTER)
         self.front.router_handover = 1  # A client may connect again under its old name.
-        self.front.bind(f"tcp://{ip}:{port}")
+        self.front.bind(outer)
         poller.register(self.front, zmq.POLLIN)
         self.backs: dict[bytes, zmq.Socket[bytes]] = {}
 
@@ -57,7 +64,7 @@ class Channel:
         if client not in self.backs:
             back = self.backs[client] = self.context.socket(zmq.DEALER)
             back.identity = client
-            back.connect(f"tcp://{self.ip}:{self.inner_port}")
+            back.connect(self.inner)
             self.poller.register(back, zmq.POLLIN)
         self.backs[client].send_multipart(message)
 
@@ -75,7 +82,7 @@ class Cells:
         self.shell, self.session = shell, session
         self.running: Frames | None = None
         self.waiting: deque[Frames] = deque()
-        self.to_skip = 0
+        self.to_skip = self.count = 0
         self.skipping = self.stopping = False
 
     def stop(self) -> None:
@@ -93,11 +100,12 @@ class Cells:
 
     def finish(self, reply: Frames) -> Frames:
         request, self.running, self.stopping = self.running, None, False
-        if self.skipping:
-            return self.with_content(reply, {"status": "aborted"})
-        if request and part(reply, CONTENT)["status"] == "error" and part(request, CONTENT).get("stop_on_error", True):
+        content = {"status": "aborted"} if self.skipping else part(reply, CONTENT)
+        if request and content["status"] == "error" and part(request, CONTENT).get("stop_on_error", True):
             self.to_skip = len(self.waiting)
-        return reply
+        # Every reply must have the count. GoNB gives it only to a cell that enters the history.
+        self.count = content.get("execution_count", self.count)
+        return self.with_content(reply, content | {"execution_count": self.count})
 
     def with_content(self, message: Frames, content: dict[str, Any]) -> Frames:
         at, changed = message.index(DELIM), list(message)
@@ -148,12 +156,15 @@ def main() -> None:
     connection = json.loads(given.read_text())
     context, poller = zmq.Context(), zmq.Poller()
     promised = {port for key, port in connection.items() if key.endswith("_port")}
-    spare = dict(zip(RELAYED, spare_ports(connection["ip"], len(RELAYED), promised), strict=True))
-    shell, control = (Channel(context, poller, connection["ip"], connection[key], spare[key]) for key in RELAYED)
+    # No two processes have one id, so no two kernels' files have one name.
+    files = [os.getpid() * 10 + number for number in range(len(RELAYED))]
+    spare = files if connection["transport"] == "ipc" else spare_ports(connection["ip"], len(RELAYED), promised)
+    behind = connection | dict(zip(RELAYED, spare, strict=True))
+    shell, control = (Channel(context, poller, address(connection, key), address(behind, key)) for key in RELAYED)
     session = Session(key=connection["key"].encode(), signature_scheme=connection["signature_scheme"])
     with tempfile.TemporaryDirectory() as folder:
         inner = Path(folder) / given.name  # GoNB reads the kernel's id from the name.
-        inner.write_text(json.dumps(connection | spare))
+        inner.write_text(json.dumps(behind))
         command[at] = str(inner)
         gonb = psutil.Popen(command)
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -164,6 +175,9 @@ def main() -> None:
             if gonb.poll() is None:
                 gonb.terminate()
             context.destroy(linger=100)
+            if spare is files:
+                for key in RELAYED:  # Jupyter removes only the files that it named.
+                    Path(address(behind, key).removeprefix("ipc://")).unlink(missing_ok=True)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -26,9 +27,8 @@ def stalled():
         yield server
 
 
-@pytest.fixture(scope="module")
-def kernel(tmp_path_factory, stalled):
-    folder = tmp_path_factory.mktemp("kernel")
+@contextmanager
+def started(folder, stalled, **settings):
     environment = os.environ | {"JUPYTER_DATA_DIR": str(folder), "YATBOX_BACKEND": "go"}
     subprocess.run([sys.executable, ROOT / "tools" / "kernel.py"], env=environment, check=True)
     proxy = f"http://127.0.0.1:{stalled.getsockname()[1]}"
@@ -36,14 +36,21 @@ def kernel(tmp_path_factory, stalled):
     for name in ("GOSUMDB", "GONOSUMDB", "GOFLAGS"):
         environment.pop(name, None)
     specs = KernelSpecManager(kernel_dirs=[str(folder / "kernels")])
-    manager = KernelManager(kernel_name="gonb", kernel_spec_manager=specs)
+    manager = KernelManager(kernel_name="gonb", kernel_spec_manager=specs, **settings)
     manager.start_kernel(env=environment, cwd=folder)
     client = manager.client()
     client.start_channels()
     client.wait_for_ready(PATIENCE)
+    run(client, "")  # This passes over late answers to the question whether it is ready.
     yield manager, client, folder
     client.stop_channels()
     manager.shutdown_kernel()
+
+
+@pytest.fixture(scope="module")
+def kernel(tmp_path_factory, stalled):
+    with started(tmp_path_factory.mktemp("kernel"), stalled) as running:
+        yield running
 
 
 def run(client, code):
@@ -121,3 +128,26 @@ def test_a_failed_cell_ends_run_all(kernel):
         client.execute(code)
     assert statuses(client, 2) == ["error", "aborted"]
     assert not (folder / "after").exists()
+
+
+def test_every_reply_has_the_count_of_cells_run(kernel):
+    client = kernel[1]
+    client.execute("%%\nos.Exit(1)")
+    client.execute("!true")
+    replies = [client.get_shell_msg(timeout=PATIENCE)["content"] for _ in range(2)]
+    replies += [
+        client.execute("!true", silent=silent, store_history=not silent, reply=True)["content"]
+        for silent in (True, False)
+    ]
+    assert [reply["status"] for reply in replies] == ["error", "aborted", "ok", "ok"]
+    assert [reply["execution_count"] - replies[0]["execution_count"] for reply in replies] == [0, 0, 0, 1]
+
+
+def test_the_kernel_runs_and_restarts_on_ipc(tmp_path_factory, stalled):
+    folder = tmp_path_factory.mktemp("ipc")
+    with started(folder, stalled, transport="ipc", ip=str(folder / "socket")) as (manager, client, _):
+        assert "first" in run(client, "!echo first")
+        manager.restart_kernel()
+        client.wait_for_ready(PATIENCE)
+        assert "second" in run(client, "!echo second")
+    assert not list(folder.glob("socket*"))
