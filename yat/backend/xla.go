@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -24,9 +25,10 @@ import (
 // A plugin says where a PJRT plugin lies within a plugin folder, as pip or
 // go-xla's installer leaves it, and how to get it.
 type plugin struct {
-	patterns    []string
-	pipArgument string
-	needs       string // Ends the message of a plugin that is there, and fails.
+	patterns     []string
+	pipArgument  string
+	needs        string // Ends the message of a plugin that is there, and fails.
+	otherDevices string // The words by which go-xla would take it for another.
 }
 
 const cpuWheel = "xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so"
@@ -36,11 +38,13 @@ var plugins = map[Name]plugin{
 		[]string{cpuWheel, "pjrt_c_api_cpu*_plugin.*"},
 		"xla-cpu-pjrt==0.0.1",
 		"",
+		"cuda|nvidia",
 	},
 	CUDA: {
 		[]string{"jax_plugins/xla_cuda*/xla_cuda_plugin.so", "pjrt_c_api_cuda*_plugin.*", "nvidia/pjrt_c_api_cuda*_plugin.*"},
 		"'jax-cuda13-plugin[with-cuda]==0.12.0.1'",
 		"; CUDA 13 needs NVIDIA's driver 580 or later, and a GPU of compute capability 7.5 or more",
+		"cpu",
 	},
 }
 
@@ -87,7 +91,7 @@ func openXLA(name Name, options Options) (started compute.Backend, err error) {
 	}
 	defer setVariables(name, dir, path, options)()
 	defer blockSignals()()
-	if path, err = withoutCommas(dir, path); err != nil {
+	if path, err = plugins[name].plainName(dir, path); err != nil {
 		return nil, err
 	}
 
@@ -149,17 +153,18 @@ func variablesFor(name Name, dir, path string, options Options) map[string]strin
 	return variables
 }
 
-// heldOpen are the folders that [withoutCommas] has named. The lock on the environment guards it.
+// heldOpen are the folders that [plainName] has named. The lock on the environment guards it.
 var heldOpen = map[string]*os.File{}
 
-// withoutCommas gives a path in dir another name if it has a comma, which would end it in go-xla's
-// configuration. The name lasts as long as the process, since CUDA's plugin loads libraries from beside it.
-func withoutCommas(dir, path string) (string, error) {
-	if !strings.Contains(path, ",") {
+// plainName gives a path in dir another name if go-xla would misread it: it ends a path at a comma, and guesses
+// the device from its words. The name lasts as long as the process, since CUDA's plugin loads libraries from beside it.
+func (p plugin) plainName(dir, path string) (string, error) {
+	word := regexp.MustCompile("(?i),|" + p.otherDevices).FindString(dir)
+	if word == "" {
 		return path, nil
 	}
 	if runtime.GOOS != "linux" {
-		return "", fmt.Errorf("go-xla can't load %s, whose path has a comma; move it to ~/.local/lib/go-xla", path)
+		return "", fmt.Errorf("go-xla misreads the %q in %s; move that folder to /usr/local/lib/go-xla", word, dir)
 	}
 	if heldOpen[dir] == nil {
 		folder, err := os.Open(dir)

@@ -6,9 +6,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 
+	"github.com/gomlx/go-xla/compute/xla"
 	"github.com/gomlx/gomlx/core/graph"
 )
 
@@ -21,15 +21,18 @@ func TestCUDAIsDeterministicUnlessTheUserSaysOtherwise(t *testing.T) {
 	}
 }
 
-// A process loads a plugin once, so this test starts another. That one is also given
+// A process loads a plugin once, so this test starts others. They are also given
 // CUDA's flags and probe: all builds of XLA parse the same flags, and abort on any other.
-func TestAPluginsPathMayHoldAComma(t *testing.T) {
-	if strings.Contains(os.Getenv("PJRT_PLUGIN_LIBRARY_PATH"), "a,b") {
+func TestAPluginMayLieInAFolderOfAnyName(t *testing.T) {
+	if os.Getenv("YATBOX_TEST_CHILD") != "" {
 		started, err := Open(CPU, Options{})
 		if err != nil {
 			t.Fatal(err)
 		}
 		defer started.Finalize()
+		if started.Backend.(*xla.Backend).IsCUDA() {
+			t.Error("the CPU is taken for a GPU")
+		}
 		if got := graph.MustExecOnce(started.Backend, needingLibraries, [][]float32{{0}}).Value().([][]float32)[0][0]; got < 0.7615 || got > 0.7617 {
 			t.Errorf("tanh(1) = %v", got)
 		}
@@ -39,13 +42,16 @@ func TestAPluginsPathMayHoldAComma(t *testing.T) {
 	if err != nil || os.Getenv("YATBOX_BACKEND") != string(CPU) {
 		t.Skip("this test is for YATBOX_BACKEND=xla:cpu")
 	}
-	link := filepath.Join(t.TempDir(), "a,b")
-	if err := os.Symlink(dir, link); err != nil {
-		t.Fatal(err)
-	}
-	t.Setenv("PJRT_PLUGIN_LIBRARY_PATH", link)
+	t.Setenv("YATBOX_TEST_CHILD", "1")
 	t.Setenv("XLA_FLAGS", variablesFor(CUDA, t.TempDir(), "plugin.so", Options{})["XLA_FLAGS"])
-	if output, err := exec.CommandContext(t.Context(), os.Args[0], "-test.run", t.Name()).CombinedOutput(); err != nil {
-		t.Errorf("%v: %s", err, output)
+	for _, name := range []string{"a,b", "barracuda", "NVIDIA"} {
+		link := filepath.Join(t.TempDir(), name)
+		if err := os.Symlink(dir, link); err != nil {
+			t.Fatal(err)
+		}
+		t.Setenv("PJRT_PLUGIN_LIBRARY_PATH", link)
+		if output, err := exec.CommandContext(t.Context(), os.Args[0], "-test.run", t.Name()).CombinedOutput(); err != nil {
+			t.Errorf("in %s, %v: %s", name, err, output)
+		}
 	}
 }
