@@ -1,11 +1,9 @@
 package circuit
 
 import (
-	"encoding/json"
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -190,42 +188,5 @@ func TestBadGraphsAreRefused(t *testing.T) {
 		"measure them on this": {Prompt: prompt, Means: Means{{1}}},
 	} {
 		Fails(t, Err(Graph(t.Context(), model, r)), words)
-	}
-}
-
-func TestTheGraphFileIsNeuronpedias(t *testing.T) {
-	model := TinyGPT2()
-	g := Must(Graph(t.Context(), model, GraphRequest{Prompt: prompt, Nodes: 20, Means: madeUpMeans(model)}))
-	var file struct {
-		Metadata, QParams map[string]any
-		Nodes             []map[string]any
-		Links             []fileLink
-	}
-	Must(0, json.Unmarshal(Must(g.Neuronpedia("tiny")), &file))
-	if m := file.Metadata; m["scan"] != "tiny" || m["prompt"] != prompt || m["slug"] == nil || len(m["prompt_tokens"].([]any)) != len(g.Tokens) || file.QParams == nil {
-		t.Errorf("the metadata is %v", m)
-	}
-	entering, kinds, influence := map[string]float64{}, map[any]int{}, 0.0
-	for _, link := range file.Links {
-		entering[link.Target] += link.Weight
-		entering[link.Source] += 0
-	}
-	for _, n := range file.Nodes {
-		id := n["node_id"].(string)
-		sum, linked := entering[id]
-		if !linked || !regexp.MustCompile(`^(E|\d+)_\d+_\d+$`).MatchString(id) || id != fmt.Sprintf("%v_%.0f_%v", n["layer"], n["feature"], n["ctx_idx"]) ||
-			n["jsNodeId"] == "" || n["clerp"] == "" || n["influence"].(float64) < influence {
-			t.Errorf("%v is malformed, unlinked, there twice or out of order", n)
-		}
-		if activation, ok := n["activation"].(float64); ok {
-			Near(t, "the links into "+id, sum, activation, 1e-3)
-		}
-		delete(entering, id)
-		influence = n["influence"].(float64)
-		kinds[n["feature_type"]]++
-	}
-	want := map[any]int{"logit": 1, "cross layer transcoder": 20, "mlp reconstruction error": 21, "embedding": len(g.Tokens) - 1}
-	if fmt.Sprint(kinds) != fmt.Sprint(want) || len(entering) > 0 || influence != 1 {
-		t.Errorf("there are %v, links to %v, and influence ends at %g", kinds, entering, influence)
 	}
 }

@@ -4,10 +4,16 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 
+	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/outfile"
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
@@ -52,6 +58,9 @@ type fileLink struct {
 
 var featureTypes = map[Kind]string{EmbeddingNode: "embedding", SlotNode: "cross layer transcoder", LogitNode: "logit"}
 
+// paired is one number for a layer and a slot, by Cantor's rule. The viewer keeps labels and examples under it.
+func paired(layer, slot int) int { return (layer+slot)*(layer+slot+1)/2 + slot }
+
 func (n GraphNode) inFile(feature int, kind, label string, share float64) fileNode {
 	return fileNode{
 		ID: n.id(feature), Feature: feature, Layer: n.layerName(), Position: n.Position, Type: kind,
@@ -59,9 +68,55 @@ func (n GraphNode) inFile(feature int, kind, label string, share float64) fileNo
 	}
 }
 
-// Neuronpedia returns the graph file that Neuronpedia and circuit-tracer's viewer
-// read. Slots are given as transcoder features, and each remainder as an error node.
-func (g *AttributionGraph) Neuronpedia(modelName string) ([]byte, error) {
+// Neuronpedia returns the graph file that Neuronpedia reads. Slots are given as transcoder features, and
+// each remainder as an error node. The scan is the name under which a viewer looks for the slots' examples.
+func (g *AttributionGraph) Neuronpedia(scan string) ([]byte, error) {
+	return json.Marshal(g.inFile(scan))
+}
+
+// ViewerIndex is the file that lists the graphs in a folder of circuit-tracer's viewer.
+const ViewerIndex = "graph-metadata.json"
+
+// AddToViewer adds the file of [AttributionGraph.Neuronpedia] to a folder, new or not, for
+// `circuit-tracer start-server --graph_file_dir`. It returns the file's path, and replaces no other graph.
+func (g *AttributionGraph) AddToViewer(dir, scan string) (path string, err error) {
+	file, indexPath := g.inFile(scan), filepath.Join(dir, ViewerIndex)
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return "", err
+	}
+	release, err := outfile.Claim(indexPath, true)
+	if err != nil {
+		return "", err
+	}
+	defer release()
+	index := map[string][]map[string]any{}
+	if err := data.ReadJSON(indexPath, &index); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", fmt.Errorf("%w; choose another folder", err)
+	}
+	others := slices.DeleteFunc(index["graphs"], func(listed map[string]any) bool { return listed["slug"] == file.Metadata["slug"] })
+	path = filepath.Join(dir, fmt.Sprint(file.Metadata["slug"], ".json"))
+	// A file of that name is this graph, perhaps with pins and labels that the viewer has saved.
+	if _, err := os.Stat(path); err != nil {
+		if err := writeJSON(path, file); err != nil {
+			return "", err
+		}
+	}
+	// The viewer opens the first.
+	return path, writeJSON(indexPath, map[string]any{"graphs": slices.Insert(others, 0, file.Metadata)})
+}
+
+func writeJSON(path string, value any) error {
+	return outfile.WriteWith(path, func(file *os.File) error { return json.NewEncoder(file).Encode(value) })
+}
+
+type graphFile struct {
+	Metadata map[string]any `json:"metadata"`
+	View     map[string]any `json:"qParams"`
+	Nodes    []fileNode     `json:"nodes"`
+	Links    []fileLink     `json:"links"`
+}
+
+func (g *AttributionGraph) inFile(scan string) graphFile {
 	const pastSlots = nn.MaxMemories * nn.MaxSlots // Remainders are numbered from here.
 	influences, _ := g.flow()
 	var nodes []fileNode
@@ -80,7 +135,7 @@ func (g *AttributionGraph) Neuronpedia(modelName string) ([]byte, error) {
 			node.Probability, node.Target = g.Probability, true
 			beside.Layer, number = n.Layer-1, pastSlots
 		case SlotNode:
-			node.Label = "writes " + n.Writes[:min(3, len(n.Writes))].String()
+			node.Feature, node.Label = paired(n.Layer, n.Slot), "writes "+n.Writes[:min(3, len(n.Writes))].String()
 		}
 		node.Activation = &n.Activation
 		remainder := beside.inFile(number, "mlp reconstruction error", "remainder of "+n.Label(), influences[n.ID].unexplained)
@@ -93,11 +148,13 @@ func (g *AttributionGraph) Neuronpedia(modelName string) ([]byte, error) {
 	for i, token := range g.Tokens {
 		tokens[i] = token.Token
 	}
-	digest := sha256.Sum256(fmt.Appendln(nil, modelName, g.Prompt, g.Subject(), len(g.Nodes), g.Method))
-	return json.Marshal(map[string]any{
-		"metadata": map[string]any{"slug": fmt.Sprintf("yatbox-%x", digest[:6]), "scan": modelName, "prompt": g.Prompt, "prompt_tokens": tokens},
-		"qParams":  struct{}{}, "nodes": nodes, "links": links,
-	})
+	digest := sha256.Sum256(fmt.Appendln(nil, scan, g.Prompt, links))
+	metadata := map[string]any{
+		"slug": fmt.Sprintf("yatbox-%x", digest[:6]), "scan": scan, "transcoder_list": []string{}, "schema_version": 1,
+		"prompt": g.Prompt, "prompt_tokens": tokens, "node_threshold": 1, // The end of the viewer's slider: no pruning.
+	}
+	view := map[string]any{"pinnedIds": []string{}, "supernodes": []string{}, "linkType": "both", "clickedId": g.Nodes[0].ID, "sg_pos": ""}
+	return graphFile{metadata, view, nodes, links}
 }
 
 // accumulate sorts nodes by influence, and turns each one's into the share that it
