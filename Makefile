@@ -13,7 +13,7 @@ PEERS := .tools/peers/bin/python
 WITH_PLUGINS := PJRT_PLUGIN_LIBRARY_PATH="$${PJRT_PLUGIN_LIBRARY_PATH:-$(CURDIR)/lib/go-xla:$(HOME)/.local/lib/go-xla}"
 GO_TEST := $(WITH_PLUGINS) go test -timeout 60m
 
-.PHONY: lab setup build test notebooks lint model bench parity gpu fuzz race dist xla prerequisites
+.PHONY: lab setup build test notebooks lint model bench parity gpu-kit gpu h100 gpu-all fuzz race dist xla prerequisites
 .NOTPARALLEL:
 
 lab: setup ## open the notebooks in JupyterLab
@@ -62,8 +62,22 @@ bench: setup bin/yatbox-bench .tools/peers.installed ## time yatbox against JAX,
 parity: build bin/yatbox-bench .tools/peers.installed ## check results against transformers and SAELens
 	$(PEERS) -m pytest bench
 
-gpu: .tools/cuda.installed build bin/yatbox-bench .tools/peers.installed ## run the reference tests and the benchmark on CUDA
-	bin/yatbox doctor --backend xla:cuda
+gpu-kit: ## make dist/gpu.tar.gz, which checks a GPU on a machine with no Go
+	rm -rf dist/gpu && mkdir -p dist/gpu/models
+	CGO_ENABLED=1 go build -ldflags=-s -o dist/gpu/ ./cmd/yatbox
+	cp tools/gpu.py dist/gpu
+	cp -R internal/testenv/testdata/tiny-* $${YATBOX_REFERENCE:+"$$YATBOX_REFERENCE/post"} dist/gpu/models
+	chmod -R u+w dist/gpu
+	tar -C dist -czf dist/gpu.tar.gz gpu
+
+gpu: $(if $(shell command -v go),gpu-kit .tools/cuda.installed) ## check the GPU; with no Go, from the dist/gpu.tar.gz that was carried here
+	tar -C dist -xzf dist/gpu.tar.gz
+	$(PYTHON) dist/gpu/gpu.py
+
+h100: xla gpu-kit .tools/compiler/.installed ## compile that check's programs for an H100, with no GPU
+	XLA_FLAGS='$(UNOPTIMISED)' $(PYTHON) tools/h100.py .tools/compiler lib/go-xla dist/gpu/gpu.py
+
+gpu-all: gpu build bin/yatbox-bench .tools/peers.installed ## also run every test and the benchmark on CUDA
 	YATBOX_BACKEND=xla:cuda YATBOX_GPT2=1 $(GO_TEST) -p 1 ./...
 	$(PEERS) -u bench/run.py --backend xla:cuda step sweep attribute
 
@@ -100,6 +114,12 @@ bin/yatbox-bench: build
 
 .tools/cuda.installed: tools/requirements-xla-cuda.txt .tools/checks.installed
 	.tools/venv/bin/uv pip install --quiet --python $(PEER_PYTHON) --no-deps --target lib/go-xla --requirement $<
+	touch $@
+
+# These wheels hold only libraries, which Python never imports, so any Python may unpack them.
+.tools/compiler/.installed: tools/requirements-xla-compile.txt tools/requirements-xla-cuda.txt
+	$(VENV) -m pip install --quiet --upgrade --no-deps --only-binary :all: --python-version 3.12 --ignore-requires-python \
+		--target $(@D) --requirement $<
 	touch $@
 
 .tools/bin/gonb: tools/go.mod

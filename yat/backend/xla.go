@@ -134,7 +134,8 @@ func variablesFor(name Name, dir, path string, options Options) map[string]strin
 	if name == CUDA {
 		// By default, scatters add in any order, and products use whichever kernel was quickest
 		// a moment ago. A resumed run would then differ from one that never stopped.
-		flags = append(flags, "--xla_gpu_deterministic_ops=true", "--xla_gpu_autotune_level=0")
+		// Products go straight to cuBLAS: when deterministic, XLA offers no Triton kernel for them.
+		flags = append(flags, "--xla_gpu_deterministic_ops=true", "--xla_gpu_autotune_level=0", "--xla_gpu_enable_triton_gemm=false")
 		if toolkit := filepath.Join(dir, "nvidia", "cu13"); isDir(toolkit) {
 			// pip puts NVIDIA's compiler where go-xla doesn't look.
 			flags = append(flags, fmt.Sprintf("--xla_gpu_cuda_data_dir=%q", toolkit))
