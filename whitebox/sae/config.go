@@ -1,12 +1,12 @@
 package sae
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/yatbox/yatbox/yat"
@@ -14,13 +14,14 @@ import (
 
 // A config is what cfg.json says about the maths.
 type config struct {
+	SAE               // without its memory
 	kind              yat.Kind
-	site              yat.Site
 	width, latents, k int
-	subtractBias      bool // from the input, before encoding
-	rescale           bool // each latent by its value's length
-	centred           bool // TransformerLens took the mean out of the activations
-	standardised      bool // each input is centred and scaled, and the output scaled back
+	subtractBias      bool              // from the input, before encoding
+	rescale           bool              // each latent by its value's length
+	centred           bool              // TransformerLens took the mean out of the activations
+	standardised      bool              // each input is centred and scaled, and the output scaled back
+	renamed           map[string]string // the file and tensors that don't have SAELens's names
 }
 
 // An object is JSON whose entries are removed as they are understood.
@@ -54,21 +55,30 @@ func (p *parser) only(o object, key string, allowed ...string) string {
 	return fmt.Sprint(value)
 }
 
+// refuseRest refuses the settings that were not taken, unless they are harmless.
+func (p *parser) refuseRest(o object) {
+	for _, key := range slices.Sorted(maps.Keys(o)) {
+		if !harmless.MatchString(key) {
+			p.refuse(key, string(o[key]))
+		}
+	}
+}
+
 // harmless settings describe where an SAE came from, or how it was trained. Before version 6,
 // SAELens often saved its training runner's whole configuration.
 var harmless = regexp.MustCompile(`^(` + strings.Join(strings.Fields(`
 	device act_store_device seed verbose resume run_name from_pretrained_path neuronpedia_id sae_lens_(training_)?version
-	model_(name|class_name|kwargs) hook_(point_)?(layer|eval) context_size prepend_bos seqpos_slice exclude_special_tokens
+	model_(class_name|kwargs) hf_hook_name hook_(point_)?(layer|eval) context_size prepend_bos seqpos_slice exclude_special_tokens
 	dataset_(path|trust_remote_code) is_dataset_tokenized streaming use_cached_activations cached_activations_path
 	n_batches_in_buffer tokens_per_buffer (store|train|eval)_batch_size\w* (total_)?training_tokens finetuning_(tokens|method)
 	expansion_factor b_dec_init_method decoder_(init_norm|orthogonal_init|heuristic_init\w*) init_encoder_as_decoder_transpose
-	normalize_sae_decoder scale_sparsity_penalty_by_decoder_norm mse_loss_normalization lp_norm noise_scale use_ghost_grads
+	normalize_(sae_)?decoder multi_topk scale_sparsity_penalty_by_decoder_norm mse_loss_normalization lp_norm noise_scale use_ghost_grads
 	l[01]_(coefficient|warm_up_steps) aux_loss_coefficient use_sparse_activations jumprelu_(init_threshold|bandwidth)
 	lr lr_\w+ adam_beta[12] n_restart_cycles autocast(_lm)? compile_(llm|sae) (llm|sae)_compilation_mode
 	feature_(sampling_\w+|reinit_scale) resample_batches dead_feature_\w+ n_eval_\w+ eval_every_n_wandb_logs
 	log_\w*to_wandb wandb_\w+ n_checkpoints checkpoint_path`), "|") + `)$`)
 
-func parseConfig(o object) (c config, err error) {
+func parseSAELens(o object) (c config, err error) {
 	p := &parser{}
 	fromOldRunner := o["metadata"] == nil && (o["hook_point"] != nil || o["lr"] != nil)
 	// Before version 6, the metadata lay among the settings, and TopK was an activation function.
@@ -92,48 +102,24 @@ func parseConfig(o object) (c config, err error) {
 	if c.kind == yat.Sparse {
 		c.k, c.rescale = take(p, o, "k", c.k), take(p, o, "rescale_acts_by_decoder_norm", false)
 	}
+	c.Origin = Origin{take(p, metadata, "model_name", ""), take(p, metadata, "model_embeddings", "")}
 	// Old runners took TransformerLens's default, which centres every model that has a LayerNorm.
-	c.centred = fromOldRunner && !rmsNormModel.MatchString(take(p, metadata, "model_name", ""))
+	c.centred = fromOldRunner && !rmsNormModel.MatchString(c.Origin.Name)
 	c.centred = take(p, take(p, metadata, "model_from_pretrained_kwargs", object{}), "center_writing_weights", c.centred)
 	c.standardised = p.only(o, "normalize_activations", "none", "false", "layer_norm") == "layer_norm"
 	hook := take(p, metadata, "hook_name", take(p, metadata, "hook_point", ""))
 
 	p.only(o, "reshape_activations", "none")
 	p.only(o, "finetuning_scaling_factor", "false")
-	p.only(o, "dtype", "float32", "torch.float32")
+	p.only(o, "dtype", "float32", "torch.float32", "bfloat16", "torch.bfloat16", "float16", "torch.float16")
 	p.only(metadata, "hook_head_index")
 	p.only(metadata, "hook_point_head_index")
-	for _, rest := range []object{o, arguments} {
-		for _, key := range slices.Sorted(maps.Keys(rest)) {
-			if !harmless.MatchString(key) {
-				p.refuse(key, string(rest[key]))
-			}
-		}
+	p.refuseRest(o)
+	p.refuseRest(arguments)
+	if err := c.setHook(hook); err != nil {
+		return c, cmp.Or(p.err, fmt.Errorf("hook_name %w", err))
 	}
-	if p.err != nil {
-		return c, p.err
-	}
-	if c.kind == yat.Sparse && (c.k < 1 || c.k > c.latents) {
-		return c, fmt.Errorf("k is %d; it must be from 1 to d_sae, %d", c.k, c.latents)
-	}
-	c.site, err = siteOf(hook)
-	return c, err
+	return c, p.err
 }
 
-var (
-	rmsNormModel = regexp.MustCompile(`(?i)llama|smollm|qwen|mistral|gemma`)
-	hookName     = regexp.MustCompile(`^blocks\.(\d{1,4})\.(\w+)$`)
-)
-
-func siteOf(hook string) (yat.Site, error) {
-	if match := hookName.FindStringSubmatch(hook); match != nil {
-		layer, _ := strconv.Atoi(match[1])
-		if kind, ok := hooks[match[2]]; ok {
-			return kind.At(layer), nil
-		}
-		if match[2] == "hook_resid_pre" && layer > 0 {
-			return yat.Residual.At(layer - 1), nil
-		}
-	}
-	return yat.Site{}, fmt.Errorf("hook_name is %.60q; it must be blocks.N.hook_mlp_out, hook_resid_post, or after block 0 hook_resid_pre", hook)
-}
+var rmsNormModel = regexp.MustCompile(`(?i)llama|smollm|qwen|mistral|gemma`)

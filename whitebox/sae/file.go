@@ -2,6 +2,7 @@ package sae
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -10,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/bounds"
 	"github.com/yatbox/yatbox/internal/outfile"
 	"github.com/yatbox/yatbox/internal/tensorfile"
 	"github.com/yatbox/yatbox/internal/vec"
@@ -22,10 +24,7 @@ const (
 	WeightsFile = "sae_weights.safetensors"
 )
 
-var (
-	architectures = map[string]yat.Kind{"standard": yat.ReLU, "topk": yat.Sparse, "jumprelu": yat.JumpReLU}
-	hooks         = map[string]yat.SiteKind{"hook_mlp_out": yat.FFNOutput, "hook_resid_post": yat.Residual}
-)
+var architectures = map[string]yat.Kind{"standard": yat.ReLU, "topk": yat.Sparse, "jumprelu": yat.JumpReLU}
 
 func nameOf[T comparable](names map[string]T, value T) string {
 	for name, named := range names {
@@ -39,14 +38,17 @@ func nameOf[T comparable](names map[string]T, value T) string {
 // Save writes the SAE into a folder in SAELens's format, replacing any that is there.
 func (s *SAE) Save(dir string) error {
 	m := s.Memory
-	architecture, hook := nameOf(architectures, m.Kind), nameOf(hooks, s.Site.Kind)
+	architecture, hook := nameOf(architectures, m.Kind), s.hook()
 	if architecture == "" || hook == "" {
 		return fmt.Errorf("SAELens has no %s SAE on the site %q", m.Kind, s.Site.Kind)
 	}
 	config := map[string]any{
 		"architecture": architecture, "d_in": m.Values.Shape()[1], "d_sae": m.Slots(), "dtype": "float32", "device": "cpu",
 		"apply_b_dec_to_input": false, "normalize_activations": "none", "reshape_activations": "none",
-		"metadata": map[string]any{"sae_lens_version": "6.0.0", "hook_name": fmt.Sprintf("blocks.%d.%s", s.Site.Layer, hook)},
+		"metadata": map[string]any{
+			"sae_lens_version": "6.0.0", "hook_name": fmt.Sprintf("blocks.%d.%s", s.Site.Layer, hook),
+			"model_name": s.Origin.Name, "model_embeddings": s.Origin.Embeddings,
+		},
 	}
 	if m.Standardised {
 		config["normalize_activations"] = "layer_norm"
@@ -79,7 +81,7 @@ func tensorsOf(m *yat.Memory) map[string]**yat.Tensor {
 	return tensors
 }
 
-// Load reads a standard, TopK or JumpReLU SAE from a folder in SAELens's format.
+// Load reads a standard, TopK or JumpReLU SAE from a folder that SAELens or sparsify saved.
 // A setting that would change the maths and is not implemented is refused by name.
 func Load(dir string) (*SAE, error) {
 	path := filepath.Join(dir, ConfigFile)
@@ -87,11 +89,20 @@ func Load(dir string) (*SAE, error) {
 	if err := data.ReadJSON(path, &raw); err != nil {
 		return nil, fmt.Errorf("%w; an SAE is a folder with %s and %s", err, ConfigFile, WeightsFile)
 	}
-	c, err := parseConfig(raw)
+	var c config
+	var err error
+	if raw["normalize_decoder"] != nil {
+		c, err = parseSparsify(raw, dir)
+	} else {
+		c, err = parseSAELens(raw)
+	}
+	if err == nil && c.kind == yat.Sparse {
+		err = bounds.Check("k", c.k, 1, c.latents)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	path = filepath.Join(dir, WeightsFile)
+	path = filepath.Join(dir, c.name(WeightsFile))
 	file, err := tensorfile.Read(path)
 	if err != nil {
 		return nil, err
@@ -100,12 +111,18 @@ func Load(dir string) (*SAE, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return &SAE{c.site, c.folded(memory)}, nil
+	c.Memory = c.folded(memory)
+	return &c.SAE, nil
 }
 
+func (c config) name(inSAELens string) string { return cmp.Or(c.renamed[inSAELens], inSAELens) }
+
 func (c config) read(file *tensorfile.File) (yat.Memory, error) {
-	m := yat.Memory{Kind: c.kind, K: c.k, Reads: c.site.Kind, Standardised: c.standardised}
-	fields := tensorsOf(&m)
+	m := yat.Memory{Kind: c.kind, K: c.k, Standardised: c.standardised}
+	fields := map[string]**yat.Tensor{}
+	for name, field := range tensorsOf(&m) {
+		fields[c.name(name)] = field
+	}
 	held := slices.DeleteFunc(slices.Clone(file.Names()), func(name string) bool {
 		if name != "scaling_factor" {
 			return false
@@ -117,7 +134,10 @@ func (c config) read(file *tensorfile.File) (yat.Memory, error) {
 	if names := slices.Sorted(maps.Keys(fields)); !slices.Equal(names, held) {
 		return m, fmt.Errorf("it holds the tensors %q, and this kind of SAE has %q", file.Names(), names)
 	}
-	shapes := map[string][]int{"W_enc": {c.width, c.latents}, "W_dec": {c.latents, c.width}, "b_dec": {c.width}, "b_enc": {c.latents}, "threshold": {c.latents}}
+	shapes := map[string][]int{
+		"W_enc": {c.width, c.latents}, "W_dec": {c.latents, c.width}, "b_dec": {c.width}, "b_enc": {c.latents}, "threshold": {c.latents},
+		"encoder.weight": {c.latents, c.width}, "encoder.bias": {c.latents},
+	}
 	for name, field := range fields {
 		array, err := file.Array(name)
 		if err != nil {
@@ -126,6 +146,9 @@ func (c config) read(file *tensorfile.File) (yat.Memory, error) {
 		if *field = yat.NewTensor(array.Values, array.Shape...); !slices.Equal(array.Shape, shapes[name]) || !(*field).Finite() {
 			return m, fmt.Errorf("tensor %q must be finite with shape %v, and has shape %v", name, shapes[name], array.Shape)
 		}
+	}
+	if c.renamed != nil {
+		m.Keys = m.Keys.Transposed()
 	}
 	return m, nil
 }

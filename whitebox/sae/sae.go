@@ -6,6 +6,7 @@
 package sae
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -15,11 +16,15 @@ import (
 
 // An SAE rebuilds one site of a model from a few latents at a time.
 type SAE struct {
-	// Site is a layer's FFN output or residual stream.
+	// Site is what a layer's attention or FFN adds to the stream, or the stream after either.
 	Site yat.Site
 	// Memory holds the encoder as its keys, and the decoder as its values. Its
 	// kind is [yat.Sparse], [yat.ReLU] or [yat.JumpReLU].
 	Memory yat.Memory
+	// Origin keeps it from being spliced into another model.
+	Origin Origin
+
+	atEdge bool // Its hook was one of [edges].
 }
 
 // Splice returns the model with the SAE's latents as further slots of its layer,
@@ -31,7 +36,10 @@ func Splice(model *yat.Model, s *SAE) (*yat.Model, error) { return s.into(model,
 func Substitute(model *yat.Model, s *SAE) (*yat.Model, error) { return s.into(model, nil) }
 
 func (s *SAE) into(model *yat.Model, decoder *yat.Tensor) (*yat.Model, error) {
-	if err := checkSite(model, s.Site); err != nil {
+	if err := s.Origin.check(model); err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(checkSite(model, s.Site), s.checkEdge(model.Config())); err != nil {
 		return nil, fmt.Errorf("the SAE does not fit the model: %w", err)
 	}
 	if own, models := s.Memory.Values.Shape()[1], model.Config().Width; own != models {

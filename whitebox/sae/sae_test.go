@@ -43,7 +43,7 @@ func speech(model *yat.Model) *data.Corpus {
 }
 
 func TestTrainSpliceSaveAndLoad(t *testing.T) {
-	for model, site := range map[*yat.Model]yat.Site{Tiny(yat.Yat, 1): yat.FFNOutput.At(1), TinyGPT2(): yat.Residual.At(0)} {
+	for model, site := range map[*yat.Model]yat.Site{Tiny(yat.Yat, 1): yat.FFNOutput.At(1), TinyGPT2(): yat.Residual.At(0), Tiny(yat.GELU, 2): yat.Middle.At(1)} {
 		var told [2]int
 		progress := func(done, total int) { told = [2]int{done, total} }
 		trained := Must(sae.Train(t.Context(), model, speech(model), sae.Options{Site: &site, K: 6, Tokens: 40_000, Batch: 128, Rate: 0.01, Progress: progress}))
@@ -145,11 +145,12 @@ func TestSettingsAreFoldedOrRefused(t *testing.T) {
 		t.Errorf("read %+v", old)
 	}
 	for key, value := range map[string]string{
-		"normalize_activations": `"expected_average_only_in"`, "reshape_activations": `"hook_z"`, "dtype": `"bfloat16"`,
-		"architecture": `"gated"`, "a_new_trick": "true", "k": "3", "d_in": `"two"`,
+		"normalize_activations": `"expected_average_only_in"`, "reshape_activations": `"hook_z"`, "dtype": `"int8"`,
+		"architecture": `"gated"`, "a_new_trick": "true", "d_in": `"two"`,
 	} {
 		Fails(t, Err(sae.Load(folder(t, strings.TrimSuffix(newFormat, "}")+fmt.Sprintf(", %q: %s}", key, value)))), key)
 	}
+	Fails(t, Err(sae.Load(folder(t, strings.Replace(newFormat, `"k": 1`, `"k": 3`, 1)))), "k is 3", "from 1 to 2")
 	Fails(t, Err(sae.Load(folder(t, strings.Replace(newFormat, "hook_mlp_out", "attn.hook_z", 1)))), "hook_name")
 	Fails(t, Err(sae.Load(folder(t, strings.Replace(oldFormat, `"k": 1`, `"k": 1, "signed": true`, 1)))), "signed")
 	Fails(t, Err(sae.Load(folder(t, strings.Replace(newFormat, `"d_in": 2`, `"d_in": 3`, 1)))), "shape")

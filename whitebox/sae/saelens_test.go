@@ -1,8 +1,10 @@
 package sae_test
 
 import (
+	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/yatbox/yatbox/data"
@@ -11,11 +13,14 @@ import (
 	"github.com/yatbox/yatbox/yat"
 )
 
-// tools/make_sae_fixtures.py has SAELens run each folder on the tiny GPT-2. The folder
+// tools/make_sae_fixtures.py has SAELens or sparsify run each folder on the tiny GPT-2. The folder
 // release-1 was saved by the first release of yatbox, and must open for ever.
-func TestFoldersGiveWhatSAELensGivesAndSurviveSaving(t *testing.T) {
+func TestFoldersGiveWhatTheirLibraryGivesAndSurviveSaving(t *testing.T) {
 	model := TinyGPT2()
-	for _, name := range []string{"release-1", "old-runner", "layer-norm", "jumprelu"} {
+	for _, name := range []string{
+		"release-1", "old-runner", "layer-norm", "jumprelu", "bfloat16", "attn-out", "resid-mid", "centred-attn-out",
+		"lens-4-in", "lens-4-attn", "lens-4-middle", "lens-4-mlp", "sparsify/h.0", "sparsify/h.1.mlp", "sparsify/h.1.attn/seed1",
+	} {
 		var want struct {
 			Tokens           []int32
 			Latents, Rebuilt [][]float32
@@ -36,5 +41,35 @@ func TestFoldersGiveWhatSAELensGivesAndSurviveSaving(t *testing.T) {
 			AllNear(t, name+"'s reconstruction", got[s.Site][0].Values(), slices.Concat(want.Rebuilt...), 5e-4)
 			AllNear(t, name+", spliced", Next(Must(sae.Splice(model, s)), "To be"), Next(model, "To be"), 1e-4)
 		}
+	}
+}
+
+func TestAHookThatIsAnotherSiteInThisArchitectureIsRefused(t *testing.T) {
+	load := func(name string) *sae.SAE {
+		dir := t.TempDir()
+		Must(0, Must(sae.Load(filepath.Join("testdata", name))).Save(dir))
+		return Must(sae.Load(dir))
+	}
+	Fails(t, Err(sae.Splice(TinyOf("gpt_neox"), load("lens-4-middle"))), "ln2.hook_in", "not the site middle")
+
+	config := TinyConfig(yat.GELU)
+	config.OutputNorms = true
+	normed := Must(yat.New(config, data.CharsOf("ab"), func(_ yat.Parameter, shape []int) (*yat.Tensor, error) { return yat.Filled(1, shape...), nil }))
+	Fails(t, Err(sae.Splice(normed, load("sparsify/h.1.mlp"))), "mlp.hook_out", "not the site ffn_output")
+	Must(sae.Splice(normed, load("attn-out")))
+}
+
+func TestSparsifysOtherKindsAreRefusedByName(t *testing.T) {
+	copied := func(name, old, setting string) string {
+		dir := filepath.Join(t.TempDir(), name)
+		Must(0, os.CopyFS(dir, os.DirFS("testdata/sparsify/h.0")))
+		path := filepath.Join(dir, sae.ConfigFile)
+		Must(0, os.WriteFile(path, []byte(strings.Replace(string(Must(os.ReadFile(path))), old, setting, 1)), 0o600))
+		return dir
+	}
+	Fails(t, Err(sae.Load(copied("h.0", `"transcode": false`, `"transcode": true`))), "transcode")
+	Fails(t, Err(sae.Load(copied("h.0", `"topk"`, `"groupmax"`))), "groupmax")
+	for _, name := range []string{"renamed", "embed_tokens", "h.0.mlp.act"} {
+		Fails(t, Err(sae.Load(copied(name, "", ""))), "named after", name)
 	}
 }

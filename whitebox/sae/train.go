@@ -112,7 +112,7 @@ func Train(ctx context.Context, model *yat.Model, corpus *data.Corpus, o Options
 	if err != nil {
 		return nil, err
 	}
-	s := &SAE{site, fitted}
+	s := &SAE{Site: site, Memory: fitted, Origin: originOf(model)}
 	report, err := evaluate(ctx, model, s, heldOut[:min(len(heldOut), mostHeldOut)], o.Progress)
 	if err != nil {
 		return nil, err

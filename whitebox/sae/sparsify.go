@@ -1,0 +1,40 @@
+package sae
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/yat"
+)
+
+// sparsifyNames are sparsify's names for SAELens's file and tensors. Its encoder is transposed.
+var sparsifyNames = map[string]string{WeightsFile: "sae.safetensors", "W_enc": "encoder.weight", "b_enc": "encoder.bias"}
+
+// parseSparsify reads the settings of EleutherAI's sparsify, which names a folder after the
+// module that its SAE reads, and keeps the model's name in the folder above.
+func parseSparsify(o object, dir string) (c config, err error) {
+	p := &parser{}
+	c = config{kind: yat.Sparse, subtractBias: true, renamed: sparsifyNames, k: take(p, o, "k", 32), width: take(p, o, "d_in", 0)}
+	c.latents = cmp.Or(take(p, o, "num_latents", 0), c.width*take(p, o, "expansion_factor", 32))
+	p.only(o, "activation", "topk")
+	for _, key := range []string{"transcode", "skip_connection", "signed"} {
+		p.only(o, key, "false")
+	}
+	p.refuseRest(o)
+	if dir, err = filepath.Abs(dir); err != nil || p.err != nil {
+		return c, cmp.Or(p.err, err)
+	}
+	if strings.HasPrefix(filepath.Base(dir), "seed") {
+		dir = filepath.Dir(dir)
+	}
+	var run struct{ Model string }
+	_ = data.ReadJSON(filepath.Join(filepath.Dir(dir), "config.json"), &run) // Only its trainer writes one.
+	c.Origin.Name = run.Model
+	if err := c.setHook(filepath.Base(dir)); err != nil {
+		return c, fmt.Errorf("sparsify's folder must be named after what it reads, and %w", err)
+	}
+	return c, nil
+}
