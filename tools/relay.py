@@ -100,7 +100,7 @@ class Cells:
 
     def finish(self, reply: Frames) -> Frames:
         request, self.running, self.stopping = self.running, None, False
-        content = {"status": "aborted"} if self.skipping else part(reply, CONTENT)
+        content: dict[str, Any] = {"status": "aborted"} if self.skipping else part(reply, CONTENT)
         if request and content["status"] == "error" and part(request, CONTENT).get("stop_on_error", True):
             self.to_skip = len(self.waiting)
         # Every reply must have the count. GoNB gives it only to a cell that enters the history.
