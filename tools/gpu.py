@@ -7,6 +7,7 @@ import json
 import os
 import random
 import shlex
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -54,7 +55,7 @@ class Runner:
 
     def __init__(self, backend: str, folder: Path) -> None:
         self.backend, self.folder = backend, folder
-        folder.mkdir()
+        shutil.copytree(KIT / "models", folder)  # An adapter looks for its base in the working folder.
         words = ["the", "town", "council", "met", "on", "a", "day", "and", "we", "went", "to", "see", "it"]
         (folder / "text.txt").write_text(" ".join(random.Random(0).choices(words, k=6000)))
         pairs = [
