@@ -4,40 +4,79 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
+	"slices"
 	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
 )
 
-// ReadFiles joins the texts of [ListFiles], each read as by [ReadFile] and started on a line of its own.
-func ReadFiles(paths ...string) (string, error) {
-	files, err := ListFiles(paths...)
+// ListFiles lists the files that paths name, each once, however many paths or links lead to it.
+// A path is a file, a folder, or a pattern such as "src/*.go", where ** stands for folders of any depth.
+// A folder's files come in the order of their names, less any that are hidden or empty, and models.
+func ListFiles(paths ...string) (files []string, err error) {
+	bySize := map[int64][]fs.FileInfo{}
+	for _, path := range paths {
+		found, err := expand(path)
+		if err != nil {
+			return nil, err
+		}
+		if len(found) == 0 {
+			return nil, fmt.Errorf("there is no text file in %s; give a text file, or a folder of them", path)
+		}
+		for _, file := range found {
+			info, err := os.Stat(file)
+			if err != nil {
+				return nil, err
+			}
+			if alike := bySize[info.Size()]; !slices.ContainsFunc(alike, func(other fs.FileInfo) bool { return os.SameFile(info, other) }) {
+				files, bySize[info.Size()] = append(files, file), append(alike, info)
+			}
+		}
+	}
+	return files, nil
+}
+
+func expand(given string) (files []string, err error) {
+	folder, pattern := doublestar.SplitPattern(filepath.ToSlash(given))
+	if info, err := os.Stat(given); err == nil && info.IsDir() {
+		folder, pattern = given, "**"
+	} else if err == nil || !strings.ContainsAny(pattern, "*?[{") {
+		return []string{given}, err
+	}
+	names, err := doublestar.Glob(acyclic{os.DirFS(folder)}, pattern, doublestar.WithNoHidden(), doublestar.WithFilesOnly(), doublestar.WithFailOnIOErrors())
 	if err != nil {
-		return "", err
+		return nil, fmt.Errorf("reading %s: %w", given, err)
 	}
-	var size int64
-	for _, file := range files {
-		if info, err := os.Stat(file); err == nil {
-			size += info.Size()
+	slices.SortFunc(names, func(a, b string) int { return slices.Compare(strings.Split(a, "/"), strings.Split(b, "/")) })
+	for _, name := range names {
+		file := filepath.Join(folder, name)
+		info, err := os.Stat(file)
+		if err != nil {
+			return nil, err
+		}
+		if info.Mode().IsRegular() && info.Size() > 0 && !strings.Contains(path.Base(name), ".safetensors") {
+			files = append(files, file)
 		}
 	}
-	if size > MaxTextBytes {
-		return "", fmt.Errorf("%s: %w", strings.Join(paths, ", "), errTooLarge)
-	}
-	var all strings.Builder
-	all.Grow(int(size) + len(files))
-	for _, file := range files {
-		text, err := ReadFile(file)
-		if err != nil && len(files) > 1 {
-			return "", fmt.Errorf("%w, or leave it out with a pattern such as '%s'", err, likelyPattern(paths[0], files))
-		} else if err != nil {
-			return "", err
+	return files, nil
+}
+
+// acyclic shows as empty a linked folder that lies inside itself.
+type acyclic struct{ fs.FS }
+
+func (a acyclic) Stat(name string) (fs.FileInfo, error) { return fs.Stat(a.FS, name) }
+
+func (a acyclic) ReadDir(name string) ([]fs.DirEntry, error) {
+	folder, _ := a.Stat(name) // ReadDir reports its error.
+	for above := name; above != "."; {
+		above = path.Dir(above)
+		if outer, _ := a.Stat(above); os.SameFile(folder, outer) {
+			return nil, nil
 		}
-		if all.Len() > 0 && !strings.HasSuffix(all.String(), "\n") {
-			all.WriteByte('\n')
-		}
-		all.WriteString(text)
 	}
-	return all.String(), nil
+	return fs.ReadDir(a.FS, name)
 }
 
 // likelyPattern picks out the commonest kind of file in a folder.
@@ -54,66 +93,4 @@ func likelyPattern(folder string, files []string) string {
 		folder = "folder"
 	}
 	return filepath.Join(folder, "**", "*"+commonest)
-}
-
-// ListFiles lists the files that paths name. A path is a file, a folder, a pattern
-// such as "src/*.go", or one such as "src/**/*.go" that looks in folders at any depth.
-// A folder's files come in the order of their names, less any that are hidden or empty, and models.
-func ListFiles(paths ...string) (files []string, err error) {
-	for _, path := range paths {
-		found, err := expand(path)
-		if err != nil {
-			return nil, err
-		}
-		if len(found) == 0 {
-			return nil, fmt.Errorf("there is no text file in %s; give a text file, or a folder of them", path)
-		}
-		files = append(files, found...)
-	}
-	return files, nil
-}
-
-func expand(path string) ([]string, error) {
-	info, err := os.Stat(path)
-	folder, pattern := filepath.Dir(path), filepath.Base(path)
-	switch {
-	case err == nil && info.IsDir():
-		return filesIn(path, "*", true)
-	case err == nil:
-		return []string{path}, nil
-	case filepath.Base(folder) == "**":
-		return filesIn(filepath.Dir(folder), pattern, true)
-	case strings.ContainsAny(pattern, "*?["):
-		return filesIn(folder, pattern, false)
-	}
-	return nil, err
-}
-
-func filesIn(folder, pattern string, deep bool) (files []string, err error) {
-	if _, err := os.Stat(folder); err != nil {
-		return nil, err
-	}
-	err = fs.WalkDir(os.DirFS(folder), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || name == "." {
-			return err
-		}
-		hidden := strings.HasPrefix(entry.Name(), ".")
-		if entry.IsDir() && (hidden || !deep) {
-			return fs.SkipDir
-		}
-		matches, err := filepath.Match(pattern, entry.Name())
-		if !matches || hidden || strings.Contains(entry.Name(), ".safetensors") {
-			return err
-		}
-		path := filepath.Join(folder, name)
-		info, err := os.Stat(path) // It follows a link.
-		if err == nil && info.Mode().IsRegular() && info.Size() > 0 {
-			files = append(files, path)
-		}
-		return err
-	})
-	if err != nil {
-		return nil, fmt.Errorf("reading %s: %w", folder, err)
-	}
-	return files, nil
 }

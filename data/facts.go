@@ -1,0 +1,97 @@
+package data
+
+import (
+	"cmp"
+	"os"
+	"slices"
+	"strings"
+)
+
+// A Fact is a statement to change, with prompts that test the change.
+type Fact struct {
+	// Prompt has {} wherever the Subject goes, as in "{} is located in", or spells it out once.
+	Prompt  string `json:"prompt"`
+	Subject string `json:"subject"`
+	// True and New are the answers before and after, of any number of tokens. True may be empty.
+	True string `json:"ground_truth,omitempty"`
+	New  string `json:"target_new"`
+	// Verbatim keeps [Spaced] from putting a space before an answer.
+	Verbatim bool `json:"verbatim,omitempty"`
+	// Paraphrases should get the new answer. Neighbours are about other subjects,
+	// and should keep the true one.
+	Paraphrases []string `json:"paraphrase_prompts,omitempty"`
+	Neighbours  []string `json:"neighborhood_prompts,omitempty"`
+	// NeighbourAnswers gives each neighbour a true answer of its own, unless it is empty.
+	NeighbourAnswers []string `json:"neighborhood_answers,omitempty"`
+	// Name is what the fact's memory is called. Empty means a name made from the subject.
+	Name   string `json:"name,omitempty"`
+	Origin `json:"-"`
+}
+
+// factSchema has the names of CounterFact, MQuAKE, zsRE, KnowEdit, WikiBigEdit, WikiBio and yatbox's lessons.
+var factSchema = Schema{
+	"prompt":               {"src", "context", "update", "text"},
+	"subject":              {"concept"},
+	"target_new":           {"alt", "continuation", "completion", "ans", "labels"},
+	"ground_truth":         {"target_true", "answers", "pred"},
+	"paraphrase_prompts":   {"rephrase_prompt", "rephrase"},
+	"neighborhood_prompts": {"locality_prompt", "loc"},
+	"neighborhood_answers": {"locality_ground_truth", "loc_ans"},
+	"name":                 nil,
+	"verbatim":             nil,
+}
+
+// ReadFacts reads facts or lessons, as [ReadRecords] does. Each needs a prompt and a new answer, and a fact its subject.
+func ReadFacts(path string, needSubject bool, fields ...Fields) ([]Fact, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	needed := []string{"prompt", "target_new"}
+	if needSubject {
+		needed = append(needed, "subject")
+	}
+	return ReadRecords(path, file, factSchema, func(r Record) (facts []Fact) {
+		rewrites := r.each("requested_rewrite")
+		if rewrites == nil {
+			rewrites = []Record{r}
+		}
+		for _, rewrite := range rewrites {
+			facts = append(facts, factOf(rewrite, rewrite.Needs(needed...)))
+		}
+		return facts
+	}, fields...)
+}
+
+func factOf(r Record, origin Origin) Fact {
+	f := Fact{
+		Origin: origin, Prompt: r.Text("prompt"), Subject: strings.TrimSpace(r.Text("subject")), True: r.Text("ground_truth"), New: r.Text("target_new"),
+		Verbatim: r.Flag("verbatim"), Paraphrases: slices.DeleteFunc(r.Texts("paraphrase_prompts"), blank), Name: r.Text("name"),
+	}
+	if f.True == EndOfText { // KnowEdit's way of saying that there is none.
+		f.True = ""
+	}
+	f.addNeighbours(r.Texts("neighborhood_prompts"), r.Texts("neighborhood_answers"))
+	for _, neighbour := range r.each("locality.*") {
+		f.addNeighbours(neighbour.at("prompt"), neighbour.at("ground_truth"))
+	}
+	return f
+}
+
+func (f *Fact) addNeighbours(prompts, answers []string) {
+	for i, prompt := range prompts {
+		answer := cmp.Or(answers...)
+		if len(answers) == len(prompts) {
+			answer = answers[i]
+		}
+		if answer == f.True || answer == EndOfText {
+			answer = ""
+		}
+		if !blank(prompt) {
+			f.Neighbours, f.NeighbourAnswers = append(f.Neighbours, prompt), append(f.NeighbourAnswers, answer)
+		}
+	}
+}
+
+func blank(text string) bool { return strings.TrimSpace(text) == "" }

@@ -1,0 +1,269 @@
+package data
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"log"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// TextOptions adjust [OpenText].
+type TextOptions struct {
+	// Fields name the records' text, if it is not in text, messages, or prompt and completion.
+	Fields Fields
+	// Plain reads files of records as they stand, with their braces or commas.
+	Plain bool
+	// Stdin is read for the path "-".
+	Stdin io.Reader
+}
+
+// A Text reads the files of [ListFiles] as one, in memory that does not grow with them. Of a file
+// of records it reads their text. Each file, record and turn of a chat starts on a line of its own.
+type Text struct {
+	// Tally is set once the text has been read to its end.
+	Tally
+
+	options      TextOptions
+	paths, files []string
+	names        *names
+
+	next  func() (string, error, bool)
+	stop  func()
+	piece string
+	begun bool
+}
+
+// A Tally counts a text's records, and the bad ones that were left out, of which Skipped has the first few.
+type Tally struct {
+	Records, LeftOut int
+	Skipped          Skipped
+}
+
+var textSchema = Schema{"text": nil, "messages": {"conversations"}, "prompt": nil, "completion": nil}
+
+// OpenText lists the files. Close the result.
+func OpenText(o TextOptions, paths ...string) (t *Text, err error) {
+	t = &Text{options: o, paths: paths, files: paths}
+	if t.names, err = textSchema.named(o.Fields); err == nil && (o.Stdin == nil || !slices.Equal(paths, []string{"-"})) {
+		t.files, err = ListFiles(paths...)
+		t.options.Stdin = nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	if len(o.Fields) > 0 && !t.names.unfound[t.names.of["text"][0]] {
+		t.names.of["text"] = nil // The fields that were named come first.
+	}
+	t.next, t.stop = iter.Pull2(t.pieces)
+	return t, nil
+}
+
+// ReadFiles returns all of [OpenText]'s text, and logs the records that were left out.
+func ReadFiles(paths ...string) (string, error) {
+	t, err := OpenText(TextOptions{}, paths...)
+	if err != nil {
+		return "", err
+	}
+	defer t.Close()
+	text, err := t.All()
+	if err == nil && t.LeftOut > 0 {
+		log.Print(Printable(t.Summary(0)))
+	}
+	return text, err
+}
+
+// All returns the rest of the text, which may be up to [MaxTextBytes].
+func (t *Text) All() (string, error) {
+	var size int64
+	for _, file := range t.files {
+		if info, err := os.Stat(file); err == nil && !t.holdsRecords(file, "") {
+			size += info.Size()
+		}
+	}
+	var all strings.Builder
+	if size <= MaxTextBytes {
+		all.Grow(int(size) + len(t.files))
+		var err error
+		if size, err = io.Copy(&all, io.LimitReader(t, MaxTextBytes+1)); err != nil {
+			return "", err
+		}
+	}
+	if size > MaxTextBytes {
+		return "", fmt.Errorf("%s: %w", strings.Join(t.paths, ", "), errTooLarge)
+	}
+	return all.String(), nil
+}
+
+// Summary counts what was read, with its tokens unless they are 0, and names what was left out.
+func (t *Text) Summary(tokens int) string {
+	counted := func(n int, noun string) string {
+		if n != 1 {
+			noun += "s"
+		}
+		return fmt.Sprint(n, " ", noun)
+	}
+	text := "read " + counted(len(t.files), "file")
+	if t.Records > 0 {
+		text += ", " + counted(t.Records, "record")
+	}
+	if tokens > 0 {
+		text += ", " + counted(tokens, "token")
+	}
+	if t.LeftOut > len(t.Skipped) {
+		return fmt.Sprintf("%s%s\nleft out %d more", text, t.Skipped.Note(), t.LeftOut-len(t.Skipped))
+	}
+	return text + t.Skipped.Note()
+}
+
+func (t *Text) Read(into []byte) (int, error) {
+	for t.begun = true; t.piece == ""; {
+		piece, err, ok := t.next()
+		if t.piece = piece; err != nil || !ok {
+			return 0, cmp.Or(err, io.EOF)
+		}
+	}
+	n := copy(into, t.piece)
+	t.piece = t.piece[n:]
+	return n, nil
+}
+
+// Seek only goes back to the start, and fails on a pipe, which can be read only once.
+func (t *Text) Seek(offset int64, whence int) (int64, error) {
+	if atStart := whence == io.SeekStart || whence == io.SeekCurrent && !t.begun; offset != 0 || !atStart {
+		return 0, errors.New("a text can only go back to its start")
+	}
+	for _, file := range t.files {
+		if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() || t.options.Stdin != nil {
+			return 0, fmt.Errorf("%s can be read only once; save it to a file", file)
+		}
+	}
+	t.stop()
+	t.next, t.stop = iter.Pull2(t.pieces)
+	t.piece, t.begun = "", false
+	return 0, nil
+}
+
+// Close closes the file that is being read.
+func (t *Text) Close() error {
+	t.stop()
+	return nil
+}
+
+func (t *Text) pieces(yield func(string, error) bool) {
+	var tally Tally
+	open, wanted := false, true // Is a line open, and is more text wanted?
+	write := func(text string, starts bool) bool {
+		if starts && open {
+			text = "\n" + text
+		}
+		open, wanted = !strings.HasSuffix(text, "\n"), yield(text, nil)
+		return wanted
+	}
+	for _, file := range t.files {
+		err := t.readFile(file, &tally, write)
+		if !wanted {
+			return
+		} else if err != nil && len(t.files) > 1 {
+			err = fmt.Errorf("%w, or leave it out with a pattern such as '%s'", err, likelyPattern(t.paths[0], t.files))
+		}
+		if err != nil {
+			yield("", err)
+			return
+		}
+	}
+	t.Tally = tally
+	if err := t.names.checkFound(); err != nil {
+		yield("", err)
+	}
+}
+
+func (t *Text) readFile(name string, tally *Tally, write func(text string, starts bool) bool) error {
+	source := t.options.Stdin
+	if source == nil {
+		file, err := os.Open(name)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		source = file
+	} else {
+		name = "standard input"
+	}
+	s := newScanner(name, source)
+	defer s.stop()
+	var err error
+	if t.holdsRecords(name, s.line()) {
+		err = tally.readRecords(name, s.records(t.names), write)
+	} else {
+		for starts := true; s.rest != "" && write(s.rest, starts); starts = false {
+			s.rest = ""
+			s.more()
+		}
+	}
+	if s.err != nil {
+		return fmt.Errorf("%s: %w", name, s.err)
+	}
+	return err
+}
+
+// holdsRecords goes by a file's name. Failing that, fields are named only for records, and a first line may be one.
+func (t *Text) holdsRecords(name, firstLine string) bool {
+	kind := strings.ToLower(filepath.Ext(name))
+	if slices.Contains([]string{".json", ".jsonl", ".ndjson", ".csv", ".tsv"}, kind) {
+		return !t.options.Plain
+	}
+	first, length, _ := firstJSON(firstLine)
+	_, isObject := first.(map[string]any)
+	return !t.options.Plain && (len(t.options.Fields) > 0 && len(t.files) == 1 || isObject && blank(firstLine[length:]))
+}
+
+func (t *Tally) readRecords(name string, records iter.Seq[Record], write func(text string, starts bool) bool) error {
+	var first Origin
+	before, count := t.Records, 0
+	for r := range records {
+		count++
+		texts, origin := r.turns()
+		if origin.Record = count; origin.Fault != nil {
+			if t.LeftOut++; len(t.Skipped) < mostNamed {
+				t.Skipped = append(t.Skipped, Skip{origin, origin.Fault.Error()})
+			}
+			first = cmp.Or(first, origin)
+			continue
+		}
+		t.Records++
+		for _, text := range texts {
+			if !write(lineEnds.Replace(text), true) {
+				return nil
+			}
+		}
+	}
+	if t.Records == before {
+		return fmt.Errorf("%w; --plain reads the file as it stands", noneUsable(cmp.Or(first, Origin{File: name}), count))
+	}
+	return nil
+}
+
+// turns returns a record's text: one piece, or each turn of a chat.
+func (r Record) turns() ([]string, Origin) {
+	exchange := slices.Concat(r.Texts("prompt"), r.Texts("completion"))
+	if r.Text("prompt") == "" || r.Text("completion") == "" {
+		exchange = nil
+	} else if len(exchange) == 2 {
+		exchange = []string{exchange[0] + Spaced(exchange[0], exchange[1])}
+	}
+	for _, texts := range [][]string{r.Texts("text"), r.Texts("messages"), exchange} {
+		if texts = slices.DeleteFunc(texts, func(text string) bool { return text == "" }); len(texts) > 0 {
+			if strings.Contains(strings.Join(texts, ""), "\x00") {
+				r.Fault = errors.New("its text has a NUL character; remove it")
+			}
+			return texts, r.Origin
+		}
+	}
+	return nil, r.Needs("text")
+}
