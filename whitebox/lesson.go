@@ -1,12 +1,13 @@
 package whitebox
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
+	"slices"
 	"strings"
 
-	"github.com/yatbox/yatbox/internal/factfile"
+	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/subject"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -21,22 +22,57 @@ type Lesson struct {
 	// sentences. The context spells the subject out, or has {} where it goes.
 	Subject string `json:"subject,omitempty"`
 	// Verbatim keeps [Spaced] from putting a space before the continuation.
-	Verbatim bool `json:"verbatim,omitempty"`
+	Verbatim    bool `json:"verbatim,omitempty"`
+	data.Origin `json:"-"`
 }
 
-// LoadLessons reads a file of lessons, or of facts, whose prompts and new answers
-// it takes as plain text. docs/formats.md lists the layouts.
-func LoadLessons(path string) ([]Lesson, error) {
-	records, err := factfile.Read(path)
+// LoadLessons reads a file of lessons, or of facts, whose prompts and new answers it takes
+// as plain text. A bad record stays in the list with its fault, for [Teach] to name.
+func LoadLessons(path string, fields ...data.Fields) ([]Lesson, error) {
+	facts, err := data.ReadFacts(path, false, fields...)
 	if err != nil {
 		return nil, err
 	}
-	lessons := make([]Lesson, len(records))
-	for i, r := range records {
-		context := Lesson{Context: r.Prompt, Subject: r.Subject}.prompt()
-		lessons[i] = Lesson{Context: context, Continuation: r.New, Name: r.Name, Verbatim: r.Verbatim}
+	lessons := make([]Lesson, len(facts))
+	for i, f := range facts {
+		context := Lesson{Context: f.Prompt, Subject: f.Subject}.prompt()
+		lessons[i] = Lesson{Context: context, Continuation: f.New, Name: f.Name, Verbatim: f.Verbatim, Origin: f.Origin}
 	}
 	return lessons, nil
+}
+
+// Teachable returns the lessons that a model can be taught, as it will keep them, and names the
+// rest. Both sides of a contradiction are left out. It is an error if none is left.
+func Teachable(model *yat.Model, given []Lesson) (lessons []Lesson, skipped data.Skipped, err error) {
+	if len(given) == 0 {
+		return nil, nil, errors.New("there is nothing to remember")
+	}
+	byPrompt, byName := map[string][]*Lesson{}, map[string][]*Lesson{}
+	lessons, skipped, err = data.Sift(given, func(l *Lesson) error { return l.write(model) }, func(l *Lesson) error {
+		byPrompt[l.prompt()], byName[l.Name] = append(byPrompt[l.prompt()], l), append(byName[l.Name], l)
+		return nil
+	}, func(l *Lesson) error {
+		for _, other := range byPrompt[l.prompt()] {
+			if other.Continuation != l.Continuation {
+				return fmt.Errorf("it continues %.60q with %.60q, and %s does so with %.60q; keep one", l.prompt(), l.Continuation, strings.TrimPrefix(other.Place(), l.File+", "), other.Continuation)
+			}
+		}
+		if l.Name != "" && slices.ContainsFunc(byName[l.Name], func(other *Lesson) bool { return other.prompt() != l.prompt() }) {
+			return fmt.Errorf("two lessons are named %q; rename one", l.Name)
+		}
+		return nil
+	})
+	tokens := 0
+	for _, lesson := range lessons {
+		if lesson.Subject == "" {
+			continuation, _ := model.Tokenizer().Encode(lesson.Continuation) // write has checked it.
+			tokens += len(continuation)
+		}
+	}
+	if tokens > MaxRemembered {
+		return nil, nil, fmt.Errorf("the memories come to more than %d tokens; write them in several goes", MaxRemembered)
+	}
+	return lessons, skipped, err
 }
 
 // prompt is the context with its subject filled in.
@@ -47,20 +83,28 @@ func (l Lesson) prompt() string {
 	return subject.Fill(l.Context, l.Subject)
 }
 
-// written returns the lesson as the model will keep it.
-func (l Lesson) written(model *yat.Model) (_ Lesson, err error) {
+// write puts the lesson as the model will keep it.
+func (l *Lesson) write(model *yat.Model) (err error) {
 	if l.Subject != "" {
 		if l.Context, err = Template(l.Context, l.Subject); err != nil {
-			return l, err
+			return err
 		}
 	}
 	if !l.Verbatim {
 		l.Continuation = Spaced(model, l.prompt(), l.Continuation)
 	}
 	if l.Verbatim = false; l.Continuation == "" {
-		return l, l.refused(errors.New("the continuation is empty; give at least one character"))
+		return l.refused(errors.New("the continuation is empty; give at least one character"))
 	}
-	return l, nil
+	_, promptErr := model.Encode(l.prompt())
+	_, answerErr := model.Encode(l.Continuation)
+	if err = cmp.Or(promptErr, answerErr); err == nil && l.Subject != "" {
+		_, err = subject.Pose(model, l.Context, l.Subject, l.Continuation)
+	}
+	if err != nil {
+		return l.refused(err)
+	}
+	return nil
 }
 
 func (l Lesson) refused(cause error) error {
@@ -82,22 +126,14 @@ func Template(prompt, name string) (string, error) {
 	return prompt[:from] + subject.Blank + prompt[to:], nil
 }
 
-// Spaced returns an answer as it follows a prompt. One that starts a word gains a
-// space, except after white space or an opening mark, and in scripts without spaces,
-// such as Chinese. A model of characters takes every text as it is.
+// Spaced returns an answer as it follows a prompt, by the rule of [data.Spaced].
+// A model of characters takes every text as it is.
 func Spaced(model *yat.Model, prompt, answer string) string {
 	const word = " the"
-	tokens, err := model.Tokenizer().Encode(word)
-	if err == nil && len(tokens) < len(word) && startsWord.MatchString(answer) && !startsUnspaced.MatchString(answer) && !endsOpen.MatchString(prompt) {
-		return " " + answer
+	if spaced := data.Spaced(prompt, answer); spaced != answer {
+		if tokens, err := model.Tokenizer().Encode(word); err == nil && len(tokens) < len(word) {
+			return spaced
+		}
 	}
 	return answer
 }
-
-const unspacedScripts = `\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}\x{3000}-\x{303f}\x{ff00}-\x{ffef}`
-
-var (
-	startsWord     = regexp.MustCompile(`^[\pL\pN\p{Sc}(\[“]`)
-	startsUnspaced = regexp.MustCompile(`^[` + unspacedScripts + `]`)
-	endsOpen       = regexp.MustCompile(`([\s\pZ\p{Ps}\p{Pi}\p{Sc}/_@-]|[` + unspacedScripts + `]|(^|\s)["'#])$`)
-)

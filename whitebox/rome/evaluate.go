@@ -3,7 +3,9 @@ package rome
 import (
 	"context"
 	_ "embed"
+	"encoding/json"
 	"fmt"
+	"math"
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
@@ -18,7 +20,7 @@ type Scores struct {
 	Efficacy      float64  `json:"efficacy"`      // the new answer wins the fact's own prompt
 	Paraphrase    *float64 `json:"paraphrase"`    // the new answer wins the paraphrases
 	Neighbourhood *float64 `json:"neighbourhood"` // the true answer wins the neighbours
-	Score         float64  `json:"score"`         // the harmonic mean of those, as in CounterFact
+	Score         float64  `json:"score"`         // their harmonic mean, as in CounterFact; NaN, or null, without all three
 	// Top is how often greedy decoding gives the new answer. Efficacy can be 100 while this is 0.
 	Top           float64  `json:"top"`
 	ParaphraseTop *float64 `json:"paraphrase_top"`
@@ -30,6 +32,27 @@ type Scores struct {
 	// SubjectLoss is the same on a sentence that follows each of the first 64 subjects. It
 	// rises if an edit takes over the text after its subject, which no other score shows.
 	SubjectLoss float64 `json:"subject_loss"`
+	// Skipped are the facts that were not scored.
+	Skipped data.Skipped `json:"skipped,omitempty"`
+}
+
+func (s Scores) measured() *float64 {
+	if math.IsNaN(s.Score) {
+		return nil
+	}
+	return &s.Score
+}
+
+// MarshalJSON writes a score that was not measured as null.
+func (s Scores) MarshalJSON() ([]byte, error) { return s.marshal(nil) }
+
+func (s Scores) marshal(layer *int) ([]byte, error) {
+	type fields Scores
+	return json.Marshal(struct {
+		Layer *int `json:"layer,omitempty"`
+		fields
+		Score *float64 `json:"score"`
+	}{layer, fields(s), s.measured()})
 }
 
 func (s Scores) String() string {
@@ -39,8 +62,8 @@ func (s Scores) String() string {
 		}
 		return fmt.Sprintf("%5.1f", *value)
 	}
-	return fmt.Sprintf("efficacy %5.1f  paraphrase %s  neighbourhood %s  score %5.1f  top %5.1f  paraphrase top %s  spill %5.1f  loss %.4f  after subjects %.2f",
-		s.Efficacy, optional(s.Paraphrase), optional(s.Neighbourhood), s.Score, s.Top, optional(s.ParaphraseTop), s.Spill, s.Loss, s.SubjectLoss)
+	return fmt.Sprintf("efficacy %5.1f  paraphrase %s  neighbourhood %s  score %s  top %5.1f  paraphrase top %s  spill %5.1f  loss %.4f  after subjects %.2f%s",
+		s.Efficacy, optional(s.Paraphrase), optional(s.Neighbourhood), optional(s.measured()), s.Top, optional(s.ParaphraseTop), s.Spill, s.Loss, s.SubjectLoss, s.Skipped.Note())
 }
 
 func (e exam) scores(marks []mark, loss float64) Scores {
@@ -48,15 +71,11 @@ func (e exam) scores(marks []mark, loss float64) Scores {
 	s := Scores{
 		Efficacy: *e.share(marks, own, passed), Paraphrase: e.share(marks, paraphrase, passed), Neighbourhood: e.share(marks, neighbour, passed),
 		Top: *e.share(marks, own, top), ParaphraseTop: e.share(marks, paraphrase, top), Spill: *e.share(marks, otherRelation, top),
-		Loss: loss, SubjectLoss: e.meanLoss(marks, sequel),
+		Score: math.NaN(), Loss: loss, SubjectLoss: e.meanLoss(marks, sequel),
 	}
-	var count, inverses float64
-	for _, measure := range []*float64{&s.Efficacy, s.Paraphrase, s.Neighbourhood} {
-		if measure != nil {
-			count, inverses = count+1, inverses + 1 / *measure
-		}
+	if s.Paraphrase != nil && s.Neighbourhood != nil {
+		s.Score = 3 / (1/s.Efficacy + 1 / *s.Paraphrase + 1 / *s.Neighbourhood)
 	}
-	s.Score = count / inverses
 	return s
 }
 
@@ -77,20 +96,17 @@ func ordinaryLoss(ctx context.Context, model *yat.Model) (float64, error) {
 
 // Evaluate scores a model on facts, before or after an edit.
 func Evaluate(ctx context.Context, model *yat.Model, facts []Fact) (Scores, error) {
-	e, err := normalExam(model, facts)
+	facts, skipped, err := Usable(model, facts)
+	if err != nil {
+		return Scores{}, err
+	}
+	e, err := examOf(model, facts)
 	if err != nil {
 		return Scores{}, err
 	}
 	scores, _, err := e.grade(ctx, model, func(int, int) {})
+	scores.Skipped = skipped
 	return scores, err
-}
-
-func normalExam(model *yat.Model, facts []Fact) (exam, error) {
-	facts, err := normalised(facts)
-	if err != nil {
-		return nil, err
-	}
-	return examOf(model, facts)
 }
 
 func (e exam) grade(ctx context.Context, model *yat.Model, progress func(done, total int)) (Scores, []mark, error) {
@@ -112,9 +128,11 @@ type Comparison struct {
 	Damaged []Case `json:"damaged"`
 	// Spilled are the prompts of other relations that have come to give the new answer.
 	Spilled []Case `json:"spilled"`
+	// Skipped are the facts that can't be used, and were neither taught nor scored.
+	Skipped data.Skipped `json:"skipped"`
 }
 
-// A Case is a prompt, and the fact that it was asked about.
+// A Case is a prompt, and the index in the given list of the fact that it was asked about.
 type Case struct {
 	Fact   int    `json:"fact"`
 	Prompt string `json:"prompt"`
@@ -136,16 +154,20 @@ func (c Comparison) String() string {
 	list("failed: ", c.Failed)
 	list("damaged:", c.Damaged)
 	list("spilled:", c.Spilled)
-	return text.String()
+	return text.String() + c.Skipped.Note()
 }
 
 // Compare scores a model before and after an edit, on the same prompts.
 func Compare(ctx context.Context, before, after *yat.Model, facts []Fact, progress whitebox.Stages) (*Comparison, error) {
-	e, err := normalExam(before, facts)
+	facts, skipped, err := Usable(before, facts)
 	if err != nil {
 		return nil, err
 	}
-	c := &Comparison{Failed: []Case{}, Damaged: []Case{}, Spilled: []Case{}}
+	e, err := examOf(before, facts)
+	if err != nil {
+		return nil, err
+	}
+	c := &Comparison{Failed: []Case{}, Damaged: []Case{}, Spilled: []Case{}, Skipped: skipped}
 	var was, is []mark
 	if c.Before, was, err = e.grade(ctx, before, progress.Of("scoring before")); err != nil {
 		return nil, err
@@ -154,7 +176,7 @@ func Compare(ctx context.Context, before, after *yat.Model, facts []Fact, progre
 		return nil, err
 	}
 	for i, q := range e {
-		one, worse := Case{q.fact, q.prompt, facts[q.fact].New}, was[i].passed && !is[i].passed
+		one, worse := Case{facts[q.fact].Record - 1, q.prompt, facts[q.fact].New}, was[i].passed && !is[i].passed
 		switch {
 		case q.kind == own && !is[i].top:
 			c.Failed = append(c.Failed, one)

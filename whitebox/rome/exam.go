@@ -10,7 +10,6 @@ import (
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/subject"
-	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -58,7 +57,7 @@ func examOf(model *yat.Model, facts []Fact) (e exam, err error) {
 			for _, answer := range answers {
 				if strings.TrimSpace(answer) != "" && err == nil {
 					var cue subject.Cue
-					cue, err = posed(model, prompt, answer)
+					cue, err = posed(model, prompt, f.spaced(model, prompt, answer))
 					q.cues = append(q.cues, cue)
 				}
 			}
@@ -83,7 +82,7 @@ func examOf(model *yat.Model, facts []Fact) (e exam, err error) {
 			ask(otherRelation, data.DropUnknown(model.Tokenizer(), subject.Fill(template, f.Subject)), "")
 		}
 		if err != nil {
-			return nil, fmt.Errorf("fact %d, %.60q: %w", i, f.Text(), err)
+			return nil, fmt.Errorf("%.60q: %w", f.Text(), err)
 		}
 	}
 	return e, nil
@@ -95,7 +94,7 @@ func posed(model *yat.Model, prompt, answer string) (subject.Cue, error) {
 	if err != nil {
 		return subject.Cue{}, err
 	}
-	wanted, err := model.Tokenizer().Encode(whitebox.Spaced(model, prompt, answer))
+	wanted, err := model.Tokenizer().Encode(answer)
 	if err != nil {
 		return subject.Cue{}, err
 	}

@@ -5,33 +5,16 @@ package rome
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
-	"github.com/yatbox/yatbox/internal/factfile"
+	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/subject"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/yat"
 )
 
-// A Fact is a statement to change, with prompts that test the change.
-type Fact struct {
-	// Prompt has {} wherever the Subject goes, as in "{} is located in", or spells it out once.
-	Prompt  string `json:"prompt"`
-	Subject string `json:"subject"`
-	// True and New are the answers before and after, of any number of tokens, and
-	// get a space as [whitebox.Spaced] says. True may be empty.
-	True string `json:"ground_truth,omitempty"`
-	New  string `json:"target_new"`
-	// Paraphrases should get the new answer. Neighbours are about other subjects,
-	// and should keep the true one.
-	Paraphrases []string `json:"paraphrase_prompts,omitempty"`
-	Neighbours  []string `json:"neighborhood_prompts,omitempty"`
-	// NeighbourAnswers gives each neighbour a true answer of its own, unless it is empty.
-	NeighbourAnswers []string `json:"neighborhood_answers,omitempty"`
-	// Name is what the [Slots] method calls the fact's memory. Empty means a name made from the subject.
-	Name string `json:"name,omitempty"`
-}
+// A Fact is a statement to change, with prompts that test the change; see [data.Fact].
+type Fact data.Fact
 
 // Text is the prompt with its subject.
 func (f Fact) Text() string { return subject.Fill(f.Prompt, f.Subject) }
@@ -39,81 +22,80 @@ func (f Fact) Text() string { return subject.Fill(f.Prompt, f.Subject) }
 // MaxFacts is the most facts that one call takes.
 const MaxFacts = 10_000
 
-func (f Fact) normalised() (_ Fact, err error) {
-	if f.Prompt, err = whitebox.Template(f.Prompt, f.Subject); err != nil {
-		return f, err
-	}
-	switch fresh := strings.TrimSpace(f.New); fresh {
-	case "":
-		return f, fmt.Errorf("%q has no new answer", f.Text())
-	case strings.TrimSpace(f.True):
-		return f, fmt.Errorf("the new answer to %q is its true one, %q; change it, or leave the true one out", f.Text(), fresh)
-	}
-	return f, nil
-}
-
-func normalised(facts []Fact) ([]Fact, error) {
-	if len(facts) == 0 {
-		return nil, errors.New("there are no facts; give one or more")
-	}
-	facts = slices.Clone(facts)
-	for i := range facts {
-		var err error
-		if facts[i], err = facts[i].normalised(); err != nil {
-			return nil, fmt.Errorf("fact %d: %w", i, err)
-		}
-	}
-	return facts, nil
-}
-
-// LoadFacts reads a JSON list, one object or JSON Lines, in the fields of
-// CounterFact, zsRE or KnowEdit.
-func LoadFacts(path string) ([]Fact, error) {
-	records, err := factfile.Read(path)
+// LoadFacts reads JSON, JSON Lines or CSV; docs/formats.md lists the fields.
+// A bad record stays in the list with its fault, for [Edit] to name.
+func LoadFacts(path string, fields ...data.Fields) ([]Fact, error) {
+	read, err := data.ReadFacts(path, true, fields...)
 	if err != nil {
 		return nil, err
 	}
-	facts := make([]Fact, len(records))
-	for i, r := range records {
-		fact := Fact{r.Prompt, r.Subject, r.True, r.New, r.Paraphrases, r.Neighbours, r.NeighbourAnswers, r.Name}
-		if facts[i], err = fact.normalised(); err != nil {
-			return nil, fmt.Errorf("%s: fact %d, at line %d: %w", path, i, r.Line, err)
+	facts := make([]Fact, len(read))
+	for i, fact := range read {
+		if template, err := whitebox.Template(fact.Prompt, fact.Subject); err == nil {
+			fact.Prompt = template
 		}
+		facts[i] = Fact(fact)
 	}
 	return facts, nil
+}
+
+// Usable returns the facts that a model can be given and scored on, and names the rest, as
+// [whitebox.Teachable] does. Every function of this package works on just those.
+func Usable(model *yat.Model, given []Fact) (facts []Fact, skipped data.Skipped, err error) {
+	if len(given) == 0 {
+		return nil, nil, errors.New("there are no facts; give one or more")
+	}
+	lessons := make([]whitebox.Lesson, len(given))
+	for i, f := range given {
+		if f.Fault == nil {
+			f.Fault = f.check(model)
+		}
+		lessons[i] = f.lesson()
+	}
+	lessons, skipped, err = whitebox.Teachable(model, lessons)
+	for _, lesson := range lessons {
+		f := given[lesson.Record-1]
+		f.Prompt, f.Origin = lesson.Context, lesson.Origin
+		facts = append(facts, f)
+	}
+	return facts, skipped, err
+}
+
+// editable is [Usable] within the limit.
+func editable(model *yat.Model, facts []Fact) ([]Fact, data.Skipped, error) {
+	if len(facts) > MaxFacts {
+		return nil, nil, fmt.Errorf("there are %d facts; the limit is %d", len(facts), MaxFacts)
+	}
+	return Usable(model, facts)
+}
+
+func (f Fact) check(model *yat.Model) error {
+	if _, err := whitebox.Template(f.Prompt, f.Subject); err != nil {
+		return err
+	}
+	switch fresh := strings.TrimSpace(f.New); fresh {
+	case "":
+		return fmt.Errorf("%q has no new answer", f.Text())
+	case strings.TrimSpace(f.True):
+		return fmt.Errorf("the new answer to %q is its true one, %q; change it, or leave the true one out", f.Text(), fresh)
+	}
+	_, err := examOf(model, []Fact{f})
+	return err
+}
+
+func (f Fact) lesson() whitebox.Lesson {
+	return whitebox.Lesson{Context: f.Prompt, Continuation: f.New, Name: f.Name, Subject: f.Subject, Verbatim: f.Verbatim, Origin: f.Origin}
+}
+
+// spaced is an answer as it follows a prompt.
+func (f Fact) spaced(model *yat.Model, prompt, answer string) string {
+	if f.Verbatim {
+		return answer
+	}
+	return whitebox.Spaced(model, prompt, answer)
 }
 
 // cue poses the fact's new answer after a prefix.
 func (f Fact) cue(model *yat.Model, prefix string) (subject.Cue, error) {
-	return subject.Pose(model, prefix+f.Prompt, f.Subject, whitebox.Spaced(model, f.Text(), f.New))
-}
-
-// editable returns the facts normalised, or the reason why the model can't be given them.
-func editable(model *yat.Model, facts []Fact) ([]Fact, error) {
-	if len(facts) > MaxFacts {
-		return nil, fmt.Errorf("there are %d facts; the limit is %d", len(facts), MaxFacts)
-	}
-	facts, err := normalised(facts)
-	if err != nil {
-		return nil, err
-	}
-	for i, fact := range facts {
-		if _, err := fact.cue(model, ""); err != nil {
-			return nil, fmt.Errorf("fact %d, %.60q: %w", i, fact.Text(), err)
-		}
-	}
-	_, err = examOf(model, facts)
-	return facts, err
-}
-
-func checkConflicts(facts []Fact) error {
-	first := map[string]int{}
-	for i, fact := range facts {
-		if j, seen := first[fact.Text()]; !seen {
-			first[fact.Text()] = i
-		} else if strings.TrimSpace(facts[j].New) != strings.TrimSpace(fact.New) {
-			return fmt.Errorf("facts %d and %d answer %q differently, with %q and %q; keep one", j, i, fact.Text(), facts[j].New, fact.New)
-		}
-	}
-	return nil
+	return subject.Pose(model, prefix+f.Prompt, f.Subject, f.spaced(model, f.Text(), f.New))
 }

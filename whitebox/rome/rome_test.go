@@ -188,9 +188,9 @@ func TestBadFactsAreRefusedBeforeAnyWork(t *testing.T) {
 		Fails(t, edit(o, changed("It lies in", "a")), `"Town A"`, "not in the prompt")
 		Fails(t, edit(o, changed("Town Alpha lies in", "a")), "part of a word")
 		Fails(t, edit(o, changed("Town A is Town A", "a")), "2 times", "{}")
-		Fails(t, edit(o, good, changed("Town A lies in", "bread")), "facts 0 and 1", "a bowl", "bread")
+		Fails(t, edit(o, good, changed("Town A lies in", "bread")), "none of the 2", "a bowl", "bread")
 		Fails(t, edit(o, changed("{} lies in", " the")), "its true one")
-		Fails(t, edit(o, good, changed("{} "+strings.Repeat("is far, ", 200), "a")), "fact 1", "Town A is far", "context")
+		Fails(t, edit(o, changed("{} "+strings.Repeat("is far, ", 200), "a")), "Town A is far", "context")
 		Fails(t, edit(o, someFacts(rome.MaxFacts+1)...), "10000")
 		Fails(t, edit(o), "no facts")
 	}
@@ -199,7 +199,7 @@ func TestBadFactsAreRefusedBeforeAnyWork(t *testing.T) {
 	Fails(t, edit(rome.Options{Method: rome.Slots, Attention: true}, good), "no matrix")
 	Fails(t, edit(rome.Options{Method: "lora"}, good), "rome or memit")
 	Fails(t, Err(rome.SweepLayers(t.Context(), TinyGPT2().On(closed), []rome.Fact{good}, rome.Options{Layers: []int{0, 2}})), "from 0 to 1")
-	Fails(t, Err(rome.LoadFacts(File(t, "f.json", `{"prompt": "a", "target_new": "b"}`))), "f.json", "fact 0", "subject")
+	Fails(t, Err(rome.LoadFacts(File(t, "f.json", `{"prompt": "a", "target_new": "b"}`))), "f.json, line 1", "lacks subject")
 }
 
 func TestAStoppedEditGoesOn(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -18,7 +19,8 @@ func EvaluateSingly(ctx context.Context, model *yat.Model, facts []Fact, o Optio
 	} else if o.Method != ROME {
 		return Scores{}, errors.New("only ROME edits are scored singly; score the other methods with Edit and Evaluate")
 	}
-	if facts, err = editable(model, facts); err != nil {
+	facts, skipped, err := editable(model, facts)
+	if err != nil {
 		return Scores{}, err
 	}
 	all, err := examOf(model, facts)
@@ -51,7 +53,9 @@ func EvaluateSingly(ctx context.Context, model *yat.Model, facts []Fact, o Optio
 		}
 		o.Progress.Of("scoring")(i+1, len(facts))
 	}
-	return all.scores(marks, loss), nil
+	scores := all.scores(marks, loss)
+	scores.Skipped = skipped
+	return scores, nil
 }
 
 // alone returns ROME's update for each fact, as if it were the only one.
@@ -81,10 +85,28 @@ type LayerScores struct {
 
 func (l LayerScores) String() string { return fmt.Sprintf("layer %2d  %s", l.Layer, l.Scores) }
 
+// MarshalJSON keeps the layer, which the method of [Scores] would drop.
+func (l LayerScores) MarshalJSON() ([]byte, error) { return l.marshal(&l.Layer) }
+
+// A Sweep is the scores of the unedited model, and of an edit in each layer.
+type Sweep struct {
+	Before  Scores        `json:"before"`
+	Layers  []LayerScores `json:"layers"`
+	Skipped data.Skipped  `json:"skipped"`
+}
+
+func (s *Sweep) String() string {
+	text := "unedited  " + s.Before.String()
+	for _, layer := range s.Layers {
+		text += "\n" + layer.String()
+	}
+	return text + s.Skipped.Note()
+}
+
 // SweepLayers scores edits in each of o.Layers, or in every layer: ROME's singly,
 // as [EvaluateSingly] does, and the other methods' all at once. Edit where the
 // score is highest, and with MEMIT in the layers around it.
-func SweepLayers(ctx context.Context, model *yat.Model, facts []Fact, o Options) (sweep []LayerScores, err error) {
+func SweepLayers(ctx context.Context, model *yat.Model, facts []Fact, o Options) (_ *Sweep, err error) {
 	layers := o.Layers
 	if len(layers) == 0 {
 		layers = vec.Range(model.Config().Layers)
@@ -102,14 +124,19 @@ func SweepLayers(ctx context.Context, model *yat.Model, facts []Fact, o Options)
 			return nil, err
 		}
 	}
+	sweep := &Sweep{}
+	if facts, sweep.Skipped, err = editable(model, facts); err != nil {
+		return nil, err
+	}
 	for _, layer := range layers {
 		scores, err := in(layer).trial(ctx, model, facts)
 		if err != nil {
 			return nil, err
 		}
-		sweep = append(sweep, LayerScores{layer, scores})
+		sweep.Layers = append(sweep.Layers, LayerScores{layer, scores})
 	}
-	return sweep, nil
+	sweep.Before, err = Evaluate(ctx, model, facts)
+	return sweep, err
 }
 
 func (o Options) trial(ctx context.Context, model *yat.Model, facts []Fact) (Scores, error) {
