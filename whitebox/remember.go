@@ -3,11 +3,11 @@ package whitebox
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -52,6 +52,8 @@ type Remembered struct {
 	Held []bool `json:"held"`
 	// Replaced names the older memories that had a lesson's name or context.
 	Replaced []string `json:"replaced,omitempty"`
+	// Skipped are the lessons that [Teachable] left out. They have no place in Memories or Held.
+	Skipped data.Skipped `json:"skipped,omitzero"`
 	Checked
 }
 
@@ -88,7 +90,7 @@ func (r *Remembered) String() string {
 	if len(r.Replaced) > 0 {
 		fmt.Fprintln(&text, "replaced", someOf(r.Replaced))
 	}
-	return text.String() + r.Checked.String()
+	return text.String() + r.Checked.String() + r.Skipped.Note()
 }
 
 // Remember is [Teach] for one text.
@@ -113,12 +115,12 @@ func Teach(ctx context.Context, model *yat.Model, t Teaching) (*Remembered, erro
 	if err != nil {
 		return nil, err
 	}
-	lessons, err := writtenLessons(model, t.Lessons)
+	lessons, skipped, err := Teachable(model, t.Lessons)
 	if err != nil {
 		return nil, err
 	}
 	change := revision{layer: t.Layer, progress: t.Progress, subjects: map[string]bool{}}
-	r := &Remembered{Replaced: l.admit(lessons, change.subjects)}
+	r := &Remembered{Replaced: l.admit(lessons, change.subjects), Skipped: skipped}
 	if r.Model, r.Checked, err = l.solve(ctx, model, change); err != nil {
 		return nil, err
 	}
@@ -135,36 +137,6 @@ func Reteach(ctx context.Context, model *yat.Model, progress Stages) (*Remembere
 	r := &Remembered{}
 	r.Model, r.Checked, err = l.solve(ctx, model, revision{moved: true, progress: progress})
 	return r, err
-}
-
-// writtenLessons refuses lessons that contradict each other.
-func writtenLessons(model *yat.Model, given []Lesson) (lessons []Lesson, err error) {
-	if len(given) == 0 {
-		return nil, errors.New("there is nothing to remember")
-	}
-	byPrompt, byName, tokens := map[string]Lesson{}, map[string]Lesson{}, 0
-	for _, lesson := range given {
-		if lesson, err = lesson.written(model); err != nil {
-			return nil, err
-		}
-		if other, seen := byPrompt[lesson.prompt()]; seen && other.Continuation != lesson.Continuation {
-			return nil, contradiction(other, lesson)
-		}
-		if other, seen := byName[lesson.Name]; seen && lesson.Name != "" && other != lesson {
-			return nil, fmt.Errorf("two lessons are named %q; rename one", lesson.Name)
-		}
-		continuation, err := model.Tokenizer().Encode(lesson.Continuation)
-		if err != nil {
-			return nil, lesson.refused(err)
-		}
-		if lesson.Subject == "" {
-			if tokens += len(continuation); tokens > MaxRemembered {
-				return nil, fmt.Errorf("the memories come to more than %d tokens; write them in several goes", MaxRemembered)
-			}
-		}
-		byPrompt[lesson.prompt()], byName[lesson.Name], lessons = lesson, lesson, append(lessons, lesson)
-	}
-	return lessons, nil
 }
 
 func contradiction(a, b Lesson) error {

@@ -3,6 +3,7 @@ package rome
 import (
 	"context"
 
+	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -13,6 +14,8 @@ type Edited struct {
 	Patch yat.Patch  `json:"-"`
 	// Taught has the check of all the model's memories and, for [Slots], the memory of each fact.
 	Taught *whitebox.Remembered `json:"taught"`
+	// Skipped are the facts that [Usable] left out.
+	Skipped data.Skipped `json:"skipped"`
 }
 
 // Edit returns the model with every fact changed to its new answer. Facts about one
@@ -22,14 +25,11 @@ func Edit(ctx context.Context, model *yat.Model, facts []Fact, o Options) (_ *Ed
 	if o, err = o.resolved(model); err != nil {
 		return nil, err
 	}
-	if facts, err = editable(model, facts); err != nil {
-		return nil, err
-	}
-	if err := checkConflicts(facts); err != nil {
-		return nil, err
-	}
 	var updates []yat.Update
 	edited := &Edited{}
+	if facts, edited.Skipped, err = editable(model, facts); err != nil {
+		return nil, err
+	}
 	if o.Method == Slots {
 		edited.Taught, err = o.teach(ctx, model, facts)
 	} else if updates, err = o.updates(ctx, model, facts); err == nil {
@@ -38,7 +38,7 @@ func Edit(ctx context.Context, model *yat.Model, facts []Fact, o Options) (_ *Ed
 	if err != nil {
 		return nil, err
 	}
-	edited.Model = edited.Taught.Model
+	edited.Model, edited.Taught.Skipped = edited.Taught.Model, nil
 	edited.Patch = yat.NewPatch(model, updates, edited.Model.Written())
 	return edited, nil
 }
@@ -46,7 +46,7 @@ func Edit(ctx context.Context, model *yat.Model, facts []Fact, o Options) (_ *Ed
 func (o Options) teach(ctx context.Context, model *yat.Model, facts []Fact) (*whitebox.Remembered, error) {
 	t := whitebox.Teaching{Layer: &o.Layers[0], Progress: o.Progress}
 	for _, f := range facts {
-		t.Lessons = append(t.Lessons, whitebox.Lesson{Context: f.Prompt, Continuation: f.New, Name: f.Name, Subject: f.Subject})
+		t.Lessons = append(t.Lessons, f.lesson())
 	}
 	return whitebox.Teach(ctx, model, t)
 }
