@@ -40,7 +40,8 @@ type AblateRequest struct {
 // An Ablation is how the model does on a task's clean prompts without some parts.
 type Ablation struct {
 	Baseline
-	To To `json:"to"`
+	Scored Scored `json:"scored"`
+	To     To     `json:"to"`
 	// Ablated is the mean logit difference, and AblatedAccuracy the share where that is positive.
 	Ablated         float64 `json:"ablated"`
 	AblatedAccuracy float64 `json:"ablated_accuracy"`
@@ -49,7 +50,7 @@ type Ablation struct {
 }
 
 func (a *Ablation) String() string {
-	return fmt.Sprintf("%s\nablated to %s, %.0f%% are right and the difference is %+.2f: %.0f%% of that gap is lost",
+	return a.Scored.String() + fmt.Sprintf("%s\nablated to %s, %.0f%% are right and the difference is %+.2f: %.0f%% of that gap is lost",
 		a.Baseline, a.To, 100*a.AblatedAccuracy, a.Ablated, 100*a.Effect)
 }
 
@@ -63,6 +64,7 @@ func Ablate(ctx context.Context, model *yat.Model, r AblateRequest) (*Ablation, 
 	if err != nil {
 		return nil, err
 	}
+	a.Scored = s.scored()
 	chosen, err := r.chosen(model, s.frame())
 	if err != nil {
 		return nil, err

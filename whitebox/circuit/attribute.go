@@ -18,10 +18,13 @@ type AttributeRequest struct {
 // A TaskAttribution is an attribution averaged over a task's clean prompts.
 type TaskAttribution struct {
 	*whitebox.Attribution
+	Scored  Scored `json:"scored"`
 	Skipped []Skip `json:"skipped,omitempty"`
 }
 
-func (a *TaskAttribution) String() string { return a.Attribution.String() + skipNote(a.Skipped) }
+func (a *TaskAttribution) String() string {
+	return a.Scored.String() + a.Attribution.String() + skipNote(a.Skipped)
+}
 
 // Attribute averages [whitebox.AttributeAt] over a task. Only a sum of logits has
 // parts, so where there are several answers, or wrong ones, it takes their mean logit.
@@ -43,5 +46,5 @@ func Attribute(ctx context.Context, model *yat.Model, r AttributeRequest) (*Task
 	if err != nil {
 		return nil, err
 	}
-	return &TaskAttribution{mean, s.skipped}, nil
+	return &TaskAttribution{mean, s.scored(), s.skipped}, nil
 }

@@ -49,6 +49,7 @@ type Point struct {
 type Circuit struct {
 	Baseline // on the pairs that chose them
 	Point
+	Scored Scored `json:"scored"`
 	Method Method `json:"method"`
 	// Tokens are those of a longest clean prompt. Shorter ones end where it does.
 	Tokens []Token `json:"tokens"`
@@ -75,7 +76,7 @@ func Find(ctx context.Context, model *yat.Model, r FindRequest) (*Circuit, error
 		return nil, err
 	}
 	f := train.frame()
-	c := &Circuit{Method: method, Tokens: tokensOf(model, train.longest().clean), Candidates: slotCount(model) * (f.length - f.start), TestPairs: len(test.examples)}
+	c := &Circuit{Scored: train.scored(), Method: method, Tokens: tokensOf(model, train.longest().clean), Candidates: slotCount(model) * (f.length - f.start), TestPairs: len(test.examples)}
 	size, sizes, err := r.sizes(c.Candidates)
 	if err != nil {
 		return nil, err
@@ -210,7 +211,7 @@ func (c *Circuit) Top(n int) (units []Unit) {
 }
 
 func (c *Circuit) String() string {
-	text := fmt.Sprintf("%s\n\nthe best %d of %d nodes, by %s, have faithfulness %.2f and completeness %.2f on %d other pairs\n\n  score  layer:slot@position",
+	text := c.Scored.String() + fmt.Sprintf("%s\n\nthe best %d of %d nodes, by %s, have faithfulness %.2f and completeness %.2f on %d other pairs\n\n  score  layer:slot@position",
 		c.Baseline, len(c.Nodes), c.Candidates, c.Method, c.Faithfulness, c.Completeness, c.TestPairs)
 	for _, n := range c.Nodes[:min(10, len(c.Nodes))] {
 		text += fmt.Sprintf("\n%+7.3f  %-12s%q", n.Score, n.Name(), c.Tokens[n.Position].Token)

@@ -51,8 +51,9 @@ type Effect struct {
 // Patching is the effect of every part of one kind.
 type Patching struct {
 	Baseline
-	Over     Over `json:"over"`
-	Position *int `json:"position,omitempty"`
+	Scored   Scored `json:"scored"`
+	Over     Over   `json:"over"`
+	Position *int   `json:"position,omitempty"`
 	// Tokens are those of a longest clean prompt. Shorter ones end where it does.
 	Tokens  []Token  `json:"tokens"`
 	Effects []Effect `json:"effects"` // by layer, and then by index
@@ -92,7 +93,7 @@ func Intervene(ctx context.Context, model *yat.Model, r InterveneRequest) (*Patc
 		}
 		corrupt = corrupt[len(examples):]
 	}
-	p := &Patching{Baseline: baseline, Over: r.Over, Position: r.Position, Tokens: tokensOf(model, s.longest().clean)}
+	p := &Patching{Baseline: baseline, Scored: s.scored(), Over: r.Over, Position: r.Position, Tokens: tokensOf(model, s.longest().clean)}
 	for i, gained := range gains {
 		gap := baseline.Clean - baseline.Corrupt
 		effect := Effect{Layer: i / sweep.parts, Index: i % sweep.parts, Effect: stat.Mean(gained, nil) / gap}
@@ -190,7 +191,7 @@ func (p *Patching) Name(e Effect) string {
 }
 
 func (p *Patching) String() string {
-	text := fmt.Sprintf("%s\n\nthe share of that gap that restoring one part closes", p.Baseline)
+	text := p.Scored.String() + fmt.Sprintf("%s\n\nthe share of that gap that restoring one part closes", p.Baseline)
 	for _, e := range p.Top(10) {
 		text += fmt.Sprintf("\n%+7.3f ± %.3f  %s", e.Effect, e.Error, p.Name(e))
 	}

@@ -102,7 +102,7 @@ func solvedTask(model *yat.Model, seed uint64, pairs int, ragged bool) Task {
 		size := 1 + len(task.Pairs)%2
 		answer, wrong := favourites(clean)[:size], favourites(corrupt)[:size]
 		if !slices.ContainsFunc(answer, func(letter string) bool { return slices.Contains(wrong, letter) }) {
-			task.Pairs = append(task.Pairs, Pair{Clean: clean, Corrupt: corrupt, Answer: answer, Wrong: wrong})
+			task.Pairs = append(task.Pairs, Pair{Clean: clean, Corrupt: corrupt, Answer: answer, Wrong: wrong, Verbatim: true})
 		}
 	}
 	return task

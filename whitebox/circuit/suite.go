@@ -5,9 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
+	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/bounds"
 	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -20,20 +24,32 @@ const (
 // How many pairs are run unless a request says: few where each takes many runs.
 const fewPairs, manyPairs = 20, 100
 
-// A Skip is a pair that does not fit the model's tokenizer, and so was left out.
-type Skip struct {
-	Task   string `json:"task"`
-	Line   int    `json:"line"`
-	Reason string `json:"reason"`
+// A Skip is a pair that could not be read or does not fit the model's tokenizer, and so was left out.
+type Skip = data.Skip
+
+func skipNote(skipped data.Skipped) string { return skipped.Note() }
+
+// Scored are the tokens that the first pair's answers stand for, to show how answers were read.
+type Scored struct {
+	Answer []Token `json:"answer"`
+	Wrong  []Token `json:"wrong"`
 }
 
-func (s Skip) String() string { return fmt.Sprintf("%s, line %d: %s", s.Task, s.Line, s.Reason) }
-
-func skipNote(skipped []Skip) string {
-	if len(skipped) == 0 {
+func (s Scored) String() string {
+	some := func(tokens []Token) string {
+		if len(tokens) > 1 {
+			return fmt.Sprintf("%q and %d more", tokens[0].Token, len(tokens)-1)
+		}
+		return strconv.Quote(tokens[0].Token)
+	}
+	if len(s.Answer) == 0 || len(s.Wrong) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("\nleft out %d that don't fit the model, such as %s", len(skipped), skipped[0])
+	return fmt.Sprintf("the first pair scores %s against %s\n", some(s.Answer), some(s.Wrong))
+}
+
+func (s *suite) scored() Scored {
+	return Scored{tokensOf(s.model, s.examples[0].answer), tokensOf(s.model, s.examples[0].wrong)}
 }
 
 // An example is a pair as tokens.
@@ -49,32 +65,25 @@ type suite struct {
 	skipped  []Skip
 }
 
-// encode returns every pair that fits the model. A published task has some that
-// don't fit any given tokenizer. In a short one they are more likely mistakes.
-func encode(model *yat.Model, task Task) (*suite, error) {
-	const fewestLeft = 10
-	s, name := &suite{model: model}, cmp.Or(task.Name, "the task")
+// encode returns every pair that fits the model. A published task has some that don't fit any given tokenizer.
+func encode(model *yat.Model, task Task) (s *suite, err error) {
+	name := cmp.Or(task.Name, "the task")
 	if len(task.Pairs) == 0 {
 		return nil, fmt.Errorf("%s has no pairs; give at least one", name)
 	}
-	known := map[string]int32{}
-	for i, pair := range task.Pairs {
-		if e, err := encodePair(model, pair, known); err != nil {
-			s.skipped = append(s.skipped, Skip{name, cmp.Or(pair.Line, i+1), err.Error()})
-		} else {
+	s, known := &suite{model: model}, map[string]int32{}
+	_, s.skipped, err = data.Sift(task.Pairs, func(pair *Pair) error {
+		pair.File, pair.Line = cmp.Or(pair.File, name), cmp.Or(pair.Line, pair.Record)
+		e, err := encodePair(model, *pair, known)
+		if err == nil {
 			s.examples = append(s.examples, e)
 		}
-	}
-	if len(s.skipped) > 0 && len(s.examples) < fewestLeft {
-		return nil, errors.New(s.skipped[0].String())
-	}
-	return s, nil
+		return err
+	})
+	return s, err
 }
 
 func encodePair(model *yat.Model, pair Pair, known map[string]int32) (e example, err error) {
-	if err := pair.check(); err != nil {
-		return e, err
-	}
 	if e.clean, err = model.Encode(pair.Clean); err != nil {
 		return e, err
 	}
@@ -90,10 +99,10 @@ func encodePair(model *yat.Model, pair Pair, known map[string]int32) (e example,
 	case slices.Equal(e.clean, e.corrupt):
 		return e, errors.New("the clean and corrupt prompts are the same; change the part that decides the answer")
 	}
-	if e.answer, err = encodeSet(model, pair.Answer, known); err != nil {
+	if e.answer, err = pair.encodeSet(model, pair.Answer, known); err != nil {
 		return e, fmt.Errorf("the answer: %w", err)
 	}
-	if e.wrong, err = encodeSet(model, pair.Wrong, known); err != nil {
+	if e.wrong, err = pair.encodeSet(model, pair.Wrong, known); err != nil {
 		return e, fmt.Errorf("the wrong answer: %w", err)
 	}
 	for _, token := range e.answer {
@@ -104,11 +113,17 @@ func encodePair(model *yat.Model, pair Pair, known map[string]int32) (e example,
 	return e, nil
 }
 
-func encodeSet(model *yat.Model, texts Tokens, known map[string]int32) (ids []int32, err error) {
+func (p Pair) encodeSet(model *yat.Model, texts Tokens, known map[string]int32) (ids []int32, err error) {
+	if len(texts) == 0 {
+		return nil, errors.New("it is missing; give one token or more")
+	}
 	for _, text := range texts {
+		if !p.Verbatim && !strings.HasPrefix(text, "id:") {
+			text = whitebox.Spaced(model, p.Clean, text)
+		}
 		id, ok := known[text]
 		if !ok {
-			if id, err = model.Token(text); err != nil {
+			if id, err = whitebox.ParseToken(model, text); err != nil {
 				return nil, err
 			}
 			known[text] = id

@@ -1,21 +1,16 @@
 package circuit
 
 import (
-	"bufio"
-	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
 )
-
-// MaxTaskBytes is the size of the largest task file.
-const MaxTaskBytes = 64 << 20
 
 // A Pair is a prompt after which the model should prefer Answer to Wrong, and a
 // prompt of as many tokens after which it should not.
@@ -24,27 +19,17 @@ type Pair struct {
 	Corrupt string `json:"corrupt"`
 	Answer  Tokens `json:"answer"`
 	Wrong   Tokens `json:"wrong"`
-	// Line is where a file had the pair. Without it, pairs are counted from 1.
-	Line int `json:"-"`
+	// Verbatim keeps [whitebox.Spaced] from putting a space before an answer, for one that ends a word.
+	Verbatim    bool `json:"verbatim,omitempty"`
+	data.Origin `json:"-"`
 }
 
 func (p Pair) String() string {
 	return fmt.Sprintf("clean   %q\ncorrupt %q\nanswer  %q, not %q", p.Clean, p.Corrupt, p.Answer, p.Wrong)
 }
 
-// Tokens are the texts of one token each. In JSON, a single one needs no list.
+// Tokens are each one token's text, or its number, as in id:198.
 type Tokens []string
-
-// UnmarshalJSON reads a string or a list of strings.
-func (t *Tokens) UnmarshalJSON(encoded []byte) error {
-	var one string
-	if json.Unmarshal(encoded, &one) == nil {
-		*t = Tokens{one}
-	} else if json.Unmarshal(encoded, (*[]string)(t)) != nil {
-		return errors.New("an answer must be a string or a list of strings")
-	}
-	return nil
-}
 
 // A Task is a behaviour, given by examples. Its measure is the logit difference:
 // the log of the answers' probability over that of the wrong ones.
@@ -65,7 +50,7 @@ func (t Task) String() string {
 
 // OpenTask reads a task file. If there is no such file, name may be one of the
 // generated tasks: ioi, greater-than or agreement.
-func OpenTask(name string) (Task, error) {
+func OpenTask(name string, fields ...data.Fields) (Task, error) {
 	file, err := os.Open(name)
 	if errors.Is(err, os.ErrNotExist) {
 		if generate := generators[name]; generate != nil {
@@ -77,78 +62,34 @@ func OpenTask(name string) (Task, error) {
 		return Task{}, err
 	}
 	defer file.Close()
-	return ReadTask(name, file)
+	return ReadTask(name, file, fields...)
 }
 
-// ReadTask reads JSON Lines with clean, corrupt, answer and wrong, or with the
-// names of Marks et al. (2024): clean_prefix, patch_prefix, clean_answer and patch_answer.
-func ReadTask(name string, r io.Reader) (Task, error) {
-	raw, err := io.ReadAll(io.LimitReader(r, MaxTaskBytes+1))
-	if err != nil {
-		return Task{}, err
-	}
-	if len(raw) > MaxTaskBytes {
-		return Task{}, fmt.Errorf("%s is over %d MiB; a few hundred pairs are enough", name, MaxTaskBytes>>20)
-	}
-	text, err := data.ReadText(bytes.NewReader(raw))
-	if err != nil {
-		return Task{}, fmt.Errorf("%s: %w", name, err)
-	}
-	task, lines := Task{Name: name}, bufio.NewScanner(strings.NewReader(text))
-	lines.Buffer(nil, len(text)+1)
-	for line := 1; lines.Scan(); line++ {
-		if strings.TrimSpace(lines.Text()) == "" {
-			continue
-		}
-		pair, err := parsePair(lines.Bytes())
-		if err != nil {
-			return Task{}, fmt.Errorf("%s, line %d: %w", name, line, err)
-		}
-		pair.Line = line
-		task.Pairs = append(task.Pairs, pair)
-	}
-	if len(task.Pairs) == 0 {
-		return Task{}, fmt.Errorf("%s has no pairs; %s", name, pairFormat)
-	}
-	return task, nil
+// pairSchema has the names of Marks et al. (2024), and those of EAP-IG, whose answers are token ids.
+var pairSchema = data.Schema{
+	"clean": {"clean_prefix"}, "corrupt": {"patch_prefix", "corrupted"}, "verbatim": nil,
+	"answer": {"clean_answer"}, "wrong": {"patch_answer"}, "correct_idx": nil, "incorrect_idx": nil,
 }
 
-const pairFormat = `write one object on each line, with "clean", "corrupt", "answer" and "wrong"`
-
-func parsePair(line []byte) (Pair, error) {
-	var given struct {
-		Pair
-		CleanPrefix string `json:"clean_prefix"`
-		PatchPrefix string `json:"patch_prefix"`
-		CleanAnswer Tokens `json:"clean_answer"`
-		PatchAnswer Tokens `json:"patch_answer"`
-	}
-	if err := json.Unmarshal(line, &given); err != nil {
-		if wrongType := new(json.UnmarshalTypeError); errors.As(err, &wrongType) {
-			err = fmt.Errorf("%s can't be a JSON %s", cmp.Or(strings.TrimPrefix(wrongType.Field, "Pair."), "a pair"), wrongType.Value)
+// ReadTask reads JSON, JSON Lines or CSV with clean, corrupt, answer and wrong.
+// A bad record stays in the task with its fault, for a verb's result to name.
+func ReadTask(name string, r io.Reader, fields ...data.Fields) (Task, error) {
+	pairs, err := data.ReadRecords(name, r, pairSchema, func(r data.Record) []Pair {
+		needed := []string{"clean", "corrupt"}
+		tokens := func(texts, ids string) Tokens {
+			tokens := slices.DeleteFunc(r.Texts(texts), func(text string) bool { return text == "" })
+			if numbers := r.Texts(ids); len(tokens) == 0 && r.Text(ids) != "" {
+				for _, id := range numbers {
+					tokens = append(tokens, "id:"+strings.TrimSuffix(strings.TrimSpace(id), ".0")) // pandas writes that in a column with a gap.
+				}
+			} else {
+				needed = append(needed, texts)
+			}
+			return tokens
 		}
-		return Pair{}, fmt.Errorf("%w; %s", err, pairFormat)
-	}
-	pair := Pair{
-		Clean: cmp.Or(given.Clean, given.CleanPrefix), Corrupt: cmp.Or(given.Corrupt, given.PatchPrefix),
-		Answer: append(given.Answer, given.CleanAnswer...), Wrong: append(given.Wrong, given.PatchAnswer...),
-	}
-	return pair, pair.check()
-}
-
-func (p Pair) check() error {
-	missing := ""
-	switch {
-	case p.Clean == "":
-		missing = "clean"
-	case p.Corrupt == "":
-		missing = "corrupt"
-	case strings.Join(p.Answer, "") == "":
-		missing = "answer"
-	case strings.Join(p.Wrong, "") == "":
-		missing = "wrong"
-	default:
-		return nil
-	}
-	return fmt.Errorf("%q is missing or empty; %s", missing, pairFormat)
+		pair := Pair{Clean: r.Text("clean"), Corrupt: r.Text("corrupt"), Answer: tokens("answer", "correct_idx"), Wrong: tokens("wrong", "incorrect_idx")}
+		pair.Verbatim, pair.Origin = r.Flag("verbatim"), r.Needs(needed...)
+		return []Pair{pair}
+	}, fields...)
+	return Task{name, pairs}, err
 }

@@ -2,7 +2,7 @@ package circuit
 
 import (
 	"errors"
-	"reflect"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -11,12 +11,16 @@ import (
 	"github.com/yatbox/yatbox/yat"
 )
 
-func TestTasksAreReadUnderEitherNames(t *testing.T) {
-	file := "\ufeff" + `{"clean": "a", "corrupt": "b", "answer": ["c", "d"], "wrong": "e"}` + "\r\n\r\n" +
-		`{"clean_prefix": "f", "patch_prefix": "g", "clean_answer": "h", "patch_answer": "i", "case": 3}`
-	want := []Pair{{"a", "b", Tokens{"c", "d"}, Tokens{"e"}, 1}, {"f", "g", Tokens{"h"}, Tokens{"i"}, 3}}
-	if got := Must(OpenTask(File(t, "task", file))).Pairs; !reflect.DeepEqual(got, want) {
-		t.Errorf("read %v", got)
+func TestTasksAreReadInEveryLayout(t *testing.T) {
+	const want = `{"clean":"a, b","corrupt":"c","answer":["id:7"],"wrong":["id:9"]}`
+	for _, file := range []string{
+		"\ufeff" + `{"clean": "a, b", "corrupt": "c", "answer": ["id:7"], "wrong": "id:9"}` + "\r\n\r\n",
+		`[{"clean_prefix": "a, b", "patch_prefix": "c", "clean_answer": "id:7", "patch_answer": "id:9", "case": 3}]`,
+		",clean,corrupted,correct_idx,incorrect_idx\n0,\"a, b\",c,7,9.0\n",
+	} {
+		if got := Must(OpenTask(File(t, "task", file))).String(); got != want {
+			t.Errorf("%q is read as %s", file, got)
+		}
 	}
 	for name, generate := range generators {
 		task := generate()
@@ -26,10 +30,29 @@ func TestTasksAreReadUnderEitherNames(t *testing.T) {
 	}
 }
 
+func TestAnAnswerJoinsItsPromptAsAWriterWould(t *testing.T) {
+	model := TinyGPT2()
+	spaced, bare := Must(model.Token(" a")), Must(model.Token("a"))
+	for _, c := range []struct {
+		prompt, answer, more string
+		want                 int32
+	}{
+		{"we had", "a", "", spaced}, {"we had", " a", "", spaced}, {`we had\n`, "a", "", bare}, {"we had", "a", `, "verbatim": true`, bare},
+		{"we had", fmt.Sprint("id:", bare), "", bare}, {"to 17", "3", "", Must(model.Token("3"))},
+	} {
+		line := fmt.Sprintf(`{"clean": "X%s", "corrupt": "Z%[1]s", "answer": %q, "wrong": "."%s}`, c.prompt, c.answer, c.more)
+		task := Must(ReadTask("f", strings.NewReader(line)))
+		got, logits := Must(Attribute(t.Context(), model, AttributeRequest{Task: task})), Next(model, task.Pairs[0].Clean)
+		Near(t, line, got.Logit, float64(logits[c.want]-logits[Must(model.Token("."))]), 1e-4)
+		if shown := fmt.Sprintf(`scores %q against "."`, model.Tokenizer().Decode(c.want)); !strings.Contains(got.String(), shown) {
+			t.Errorf("%s does not say that it %s", line, shown)
+		}
+	}
+}
+
 func TestBadTasksNameTheirLine(t *testing.T) {
 	model := Tiny(yat.GELU, 1)
 	good := solvedTask(model, 1, 10, false).String()
-	first, _, _ := strings.Cut(good, "\n")
 	for line, words := range map[string][]string{
 		`{"clean": "to be", "corrupt": "to", "answer": "a", "wrong": "b"}`:                                                        {"5 tokens", "corrupt one 2"},
 		`{"clean": "to", "corrupt": "so", "answer": "be", "wrong": "b"}`:                                                          {`"be" is 2 tokens`},
@@ -37,23 +60,23 @@ func TestBadTasksNameTheirLine(t *testing.T) {
 		`{"clean": "to", "corrupt": "to", "answer": "a", "wrong": "b"}`:                                                           {"the same"},
 		`{"clean": "té", "corrupt": "to", "answer": "a", "wrong": "b"}`:                                                           {"é"},
 		`{"clean": "` + strings.Repeat("a", 40) + `", "corrupt": "` + strings.Repeat("b", 40) + `", "answer": "a", "wrong": "b"}`: {"shorten them to 32"},
-		`{"clean": "to", "corrupt": "so", "answer": "a"}`:                                                                         {`"wrong" is missing`},
-		`{"clean": "to", "corrupt": "so", "answer": 1, "wrong": "b"}`:                                                             {"a list of strings"},
-		`{"clean": 1}`: {"clean can't be a JSON number"},
-		`[`:            {"one object on each line"},
+		`{"clean": "to", "corrupt": "so", "answer": "a"}`:                                                                         {"lacks wrong"},
+		`{"clean": "to", "corrupt": "so", "correct_idx": 999, "wrong": "b"}`:                                                      {"no token id:999"},
+		`{"clean": 1}`: {"lacks corrupt, answer, wrong"},
+		`{"clean"}`:    {"not valid JSON"},
 	} {
-		task, err := ReadTask("f", strings.NewReader(first+"\n\n"+line))
+		task, err := ReadTask("f", strings.NewReader("\n\n"+line))
 		if err == nil {
 			_, err = Intervene(t.Context(), model, InterveneRequest{Task: task, Over: Heads})
-			long := Must(sample(model, Must(ReadTask("f", strings.NewReader(good+"\n"+line))), 50))
-			if len(long.examples) != 10 || len(long.skipped) != 1 || long.skipped[0].Line != 11 {
-				t.Errorf("a long task keeps %d pairs, and skips %v", len(long.examples), long.skipped)
-			}
 		}
 		Fails(t, err, append(words, "f, line 3")...)
+		long := Must(sample(model, Must(ReadTask("f", strings.NewReader(good+"\n"+line+"\n"+good))), 50))
+		if len(long.examples) != 20 || len(long.skipped) != 1 || long.skipped[0].Line != 11 || !strings.Contains(long.skipped[0].Reason, words[0]) {
+			t.Errorf("a long task keeps %d pairs, and skips %v", len(long.examples), long.skipped)
+		}
 	}
 	Fails(t, Err(OpenTask("nowhere")), "no task file", "ioi")
-	Fails(t, Err(OpenTask(File(t, "blank", " \n"))), "no pairs")
+	Fails(t, Err(OpenTask(File(t, "blank", "[]"))), "no records")
 }
 
 func TestAnUnsolvedTaskGivesNoRatio(t *testing.T) {
@@ -65,7 +88,8 @@ func TestAnUnsolvedTaskGivesNoRatio(t *testing.T) {
 		// Here the two prompts swap roles from pair to pair, so the corruption does nothing on the whole.
 		logits := Next(model, pair.Clean)
 		worst := Tokens{model.Tokenizer().Decode(int32(slices.Index(logits, slices.Min(logits))))}
-		idle.Pairs = append(idle.Pairs, Pair{pair.Clean, pair.Corrupt, pair.Answer, worst, 0}, Pair{pair.Corrupt, pair.Clean, pair.Answer, worst, 0})
+		idle.Pairs = append(idle.Pairs, Pair{Clean: pair.Clean, Corrupt: pair.Corrupt, Answer: pair.Answer, Wrong: worst},
+			Pair{Clean: pair.Corrupt, Corrupt: pair.Clean, Answer: pair.Answer, Wrong: worst})
 	}
 	for words, task := range map[string]Task{"in 0% of": reversed, "not clearly less": idle} {
 		for _, err := range []error{
