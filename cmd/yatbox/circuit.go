@@ -26,12 +26,13 @@ type taskCommand struct {
 func (c *taskCommand) Run(s *session) error { return s.print(circuit.OpenTask(c.Name)) }
 
 type taskFlag struct {
-	Task string `required:"" placeholder:"F" help:"JSON Lines with clean, corrupt, answer and wrong; or ioi, greater-than or agreement."`
+	Task string `required:"" placeholder:"F" help:"JSON, JSON Lines or CSV with clean, corrupt, answer and wrong; or ioi, greater-than or agreement."`
+	fieldFlag
 }
 
 // loadWith reads the task before the model, which takes longer.
 func (f taskFlag) loadWith(s *session, flags modelFlags) (*yat.Model, circuit.Task, error) {
-	task, err := circuit.OpenTask(f.Task)
+	task, err := circuit.OpenTask(f.Task, f.Field)
 	if err != nil {
 		return nil, task, err
 	}
@@ -40,7 +41,7 @@ func (f taskFlag) loadWith(s *session, flags modelFlags) (*yat.Model, circuit.Ta
 }
 
 func (c *attributeCommand) overTask(s *session) error {
-	model, task, err := taskFlag{c.Task}.loadWith(s, c.modelFlags)
+	model, task, err := taskFlag{c.Task, c.fieldFlag}.loadWith(s, c.modelFlags)
 	if err != nil {
 		return err
 	}
@@ -150,7 +151,7 @@ func (c *circuitCommand) Run(s *session) error {
 	}
 	r := circuit.FindRequest{Nodes: c.Nodes.orZero(), Sizes: c.Sizes, Pairs: c.Pairs.orZero(), Method: c.Method, Seed: c.Seed, Progress: s.progress("running")}
 	if c.Test != "" {
-		test, err := circuit.OpenTask(c.Test)
+		test, err := circuit.OpenTask(c.Test, c.Field)
 		if err != nil {
 			return err
 		}
@@ -177,8 +178,9 @@ type graphCommand struct {
 	Nodes  count  `default:"150" help:"How many slots to keep; at most 500."`
 	methodFlag
 	Corpus string `placeholder:"F" help:"Text on which to take the slots' means. Default: a built-in passage."`
-	Out    string `placeholder:"G" help:"Also save the graph in Neuronpedia's format."`
-	PNG    string `placeholder:"FILE" help:"Also draw its top slots."`
+	textFlags
+	Out string `placeholder:"G" help:"Also save the graph in Neuronpedia's format."`
+	PNG string `placeholder:"FILE" help:"Also draw its top slots."`
 	forceFlag
 }
 
@@ -225,9 +227,8 @@ func (c *graphCommand) request(s *session, model *yat.Model) (r circuit.GraphReq
 		}
 	}
 	if c.Corpus != "" {
-		if r.Text, err = s.text(c.Corpus); err == nil && r.Text == "" {
-			err = errors.New("the corpus is empty; give a few hundred words")
-		}
+		r.Text, err = c.whole(s, c.Corpus)
+		s.count(model, r.Text)
 	}
 	return r, err
 }

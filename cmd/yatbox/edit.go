@@ -22,7 +22,7 @@ type editCommands struct {
 
 type factFlags struct {
 	modelFlags
-	Facts      string      `placeholder:"F" xor:"prompt,subject,answer" help:"A JSON or JSON Lines file in the fields of CounterFact, zsRE or KnowEdit."`
+	Facts      string      `placeholder:"F" xor:"prompt,subject,answer" help:"JSON, JSON Lines or CSV with prompt, subject and target_new, or a published set such as CounterFact."`
 	Prompt     typed       `placeholder:"P" xor:"prompt" help:"One fact's prompt, which spells its subject out or has {} for it."`
 	Subject    typed       `placeholder:"S" xor:"subject" help:"What that fact is about."`
 	Answer     typed       `placeholder:"A" xor:"answer" help:"Its new answer."`
@@ -30,6 +30,7 @@ type factFlags struct {
 	Layers     []int       `placeholder:"L" help:"The layers to edit, or to try."`
 	Covariance string      `placeholder:"F" help:"A text file to measure the keys' covariance on. Default: text that the model samples."`
 	Attention  bool        `help:"Edit attention's output matrix, as a control."`
+	fieldFlag
 }
 
 // read opens the small inputs before the model, so that a mistake in them is refused at once.
@@ -37,14 +38,14 @@ func (f factFlags) read(s *session) (model *yat.Model, facts []rome.Fact, o rome
 	o = rome.Options{Method: f.Method, Layers: f.Layers, Attention: f.Attention, Progress: s.stages()}
 	switch {
 	case f.Facts != "":
-		facts, err = rome.LoadFacts(f.Facts)
+		facts, err = rome.LoadFacts(f.Facts, f.Field)
 	case f.Prompt == "" || f.Subject == "" || f.Answer == "":
 		err = errors.New("give --facts, or one fact with --prompt, --subject and --answer")
 	default:
 		facts = []rome.Fact{{Prompt: f.Prompt.String(), Subject: f.Subject.String(), New: f.Answer.String()}}
 	}
 	if err == nil && f.Covariance != "" {
-		o.Text, err = data.ReadFile(f.Covariance)
+		o.Text, err = data.ReadFiles(f.Covariance)
 	}
 	if err == nil {
 		model, err = f.load(s)
@@ -150,27 +151,10 @@ func (g *generations) fill(s *session, before, after *yat.Model) (err error) {
 
 type layersCommand struct{ factFlags }
 
-type layerSweep struct {
-	Before rome.Scores        `json:"before"`
-	Layers []rome.LayerScores `json:"layers"`
-}
-
-func (l layerSweep) String() string {
-	text := "unedited  " + l.Before.String()
-	for _, layer := range l.Layers {
-		text += "\n" + layer.String()
-	}
-	return text
-}
-
 func (c *layersCommand) Run(s *session) error {
 	model, facts, o, err := c.read(s)
 	if err != nil {
 		return err
 	}
-	var sweep layerSweep
-	if sweep.Layers, err = rome.SweepLayers(s.ctx, model, facts, o); err == nil {
-		sweep.Before, err = rome.Evaluate(s.ctx, model, facts)
-	}
-	return s.print(sweep, err)
+	return s.print(rome.SweepLayers(s.ctx, model, facts, o))
 }

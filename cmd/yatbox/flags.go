@@ -4,12 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/sae"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/backend"
@@ -24,20 +23,11 @@ var escapes = strings.NewReplacer(`\n`, "\n", `\t`, "\t", `\\`, `\`)
 func (t typed) String() string { return escapes.Replace(string(t)) }
 
 // token is one token from the command line: its text, as [typed], or its number, as in id:198.
-// The number reaches a token that is only part of a character.
 type token string
 
 // in returns the token's id in a model.
 func (t token) in(model *yat.Model) (int32, error) {
-	number, numbered := strings.CutPrefix(string(t), "id:")
-	if !numbered || number == "" {
-		return model.Token(typed(t).String())
-	}
-	id, err := strconv.ParseInt(number, 10, 32)
-	if size := model.Vocabulary(); err != nil || id < 0 || int(id) >= size {
-		return 0, fmt.Errorf("there is no token %s; ids run from 0 to %d", string(t), size-1)
-	}
-	return int32(id), nil
+	return whitebox.ParseToken(model, typed(t).String())
 }
 
 type modelFlags struct {
@@ -104,29 +94,6 @@ func (f layerFlag) in(model *yat.Model) int {
 		return model.LastLayer()
 	}
 	return *f.Layer
-}
-
-type corpusFlag struct {
-	Corpus []string `placeholder:"F" sep:"none" help:"A text file, a folder, or a pattern such as 'src/**/*.go'; repeat it for more. Default: tinyshakespeare, downloaded once."`
-}
-
-// text reads the corpus. The default depends on the model, which is nil for one yet to be trained.
-func (f corpusFlag) text(s *session, model *yat.Model) (string, error) {
-	switch {
-	case len(f.Corpus) == 0:
-		return yat.DefaultText(s.ctx, model)
-	case len(f.Corpus) == 1 && f.Corpus[0] == "-":
-		return s.text("-")
-	}
-	return data.ReadFiles(f.Corpus...)
-}
-
-func (f corpusFlag) tokenized(s *session, model *yat.Model) (*data.Corpus, error) {
-	text, err := f.text(s, model)
-	if err != nil {
-		return nil, err
-	}
-	return yat.CorpusFor(model, text)
 }
 
 type forceFlag struct {

@@ -81,6 +81,7 @@ type attributeCommand struct {
 	Token    *token `xor:"token" placeholder:"T" help:"Its text, or id:N. Default: the model's prediction."`
 	Versus   *token `xor:"versus" placeholder:"T" help:"Explain the difference from this token's logit."`
 	Raw      bool   `xor:"raw" help:"Leave in each part what it adds to all tokens alike, as the post does."`
+	fieldFlag
 }
 
 func (c *attributeCommand) Run(s *session) error {
@@ -118,7 +119,8 @@ type traceCommand struct {
 	Prompt     typed  `required:"" placeholder:"P" help:"A statement without its last word."`
 	Subject    typed  `required:"" placeholder:"S" help:"Whole words of the prompt, to drown in noise."`
 	Occurrence *count `placeholder:"N" help:"Which one, from 1, if the prompt has the subject more than once."`
-	Answer     typed  `placeholder:"A" help:"With its leading space, if it has one. Default: the model's prediction."`
+	Answer     typed  `placeholder:"A" help:"It gets a space before it where a writer would put one. Default: the model's prediction."`
+	Verbatim   bool   `help:"Put no space before the answer."`
 	Window     count  `default:"1" help:"How many layers' MLPs or attention to restore at once."`
 	Seed       uint64 `placeholder:"S" help:"Fixes the noise."`
 	PNG        string `placeholder:"FILE" help:"Also save the heat maps."`
@@ -134,6 +136,9 @@ func (c *traceCommand) Run(s *session) error {
 		return err
 	}
 	o := whitebox.TraceOptions{Answer: c.Answer.String(), Occurrence: c.Occurrence.orZero(), Window: int(c.Window), Seed: c.Seed, Progress: s.progress("restoring states")}
+	if !c.Verbatim {
+		o.Answer = whitebox.Spaced(model, c.Prompt.String(), o.Answer)
+	}
 	trace, err := whitebox.Trace(s.ctx, model, c.Prompt.String(), c.Subject.String(), o)
 	if _, ambiguous := errors.AsType[*whitebox.AmbiguousSubjectError](err); ambiguous {
 		return fmt.Errorf("%w with --occurrence", err)

@@ -7,7 +7,7 @@ import (
 
 type recordCommand struct {
 	modelFlags
-	File string       `arg:"" optional:"" help:"Default: standard input."`
+	textArgument
 	Site yat.SiteKind `required:"" enum:"input,queries,keys,values,pattern,heads,attention_output,middle,ffn_input,preactivation,slots,ffn_output,residual" placeholder:"KIND" help:"One of ${enum}."`
 	layerFlag
 	Window *count `placeholder:"N" help:"How many tokens of text run at once. Default: 128, or the context if that is shorter, less the start token."`
@@ -18,7 +18,7 @@ func (c *recordCommand) Run(s *session) error {
 	if err := s.claim(&c.Out, c.Force); err != nil {
 		return err
 	}
-	text, err := s.rereadable(c.File)
+	text, err := c.stream(s)
 	if err != nil {
 		return err
 	}
@@ -27,6 +27,6 @@ func (c *recordCommand) Run(s *session) error {
 		return err
 	}
 	return s.print(whitebox.Record(s.ctx, model, whitebox.RecordRequest{
-		Text: text, Site: c.Site.At(c.in(model)), Window: c.Window.orZero(), Out: c.Out, Progress: s.progress("recording tokens"),
+		Text: text, Site: c.Site.At(c.in(model)), Window: c.Window.orZero(), Out: c.Out, Progress: s.reading("recording tokens"),
 	}))
 }

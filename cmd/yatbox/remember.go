@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 
+	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -41,7 +42,7 @@ type rememberCommand struct {
 	Prompt   typed  `placeholder:"P" xor:"prompt" help:"The context."`
 	Text     typed  `placeholder:"T" xor:"text" help:"How the model should continue it."`
 	Name     typed  `placeholder:"N" xor:"name" help:"The memory's name. Default: made from its first words."`
-	Lessons  string `placeholder:"F" xor:"prompt,text,name" help:"Many at once: a JSON or JSON Lines file of {\"context\", \"continuation\"}, or of facts."`
+	Lessons  string `placeholder:"F" xor:"prompt,text,name" help:"Many at once: JSON, JSON Lines or CSV with context and continuation, or facts. --field then names theirs, but text= the corpus's."`
 	Verbatim bool   `help:"Put no space between a word of the prompt and a word of the text."`
 }
 
@@ -55,7 +56,7 @@ func (r remembered) String() string {
 	if r.Cost == nil {
 		return r.Remembered.String()
 	}
-	return fmt.Sprintf("%s; validation loss %+.5f", r.Remembered, *r.Cost)
+	return fmt.Sprintf("%s\nvalidation loss %+.5f", r.Remembered, *r.Cost)
 }
 
 func (c *rememberCommand) Run(s *session) error {
@@ -100,7 +101,12 @@ func (c *rememberCommand) Run(s *session) error {
 func (c *rememberCommand) lessons() (lessons []whitebox.Lesson, err error) {
 	switch {
 	case c.Lessons != "":
-		lessons, err = whitebox.LoadLessons(c.Lessons)
+		fields := c.Field
+		if c.Field = nil; fields["text"] != "" && len(c.Corpus) > 0 {
+			c.Field = data.Fields{"text": fields["text"]}
+			delete(fields, "text")
+		}
+		lessons, err = whitebox.LoadLessons(c.Lessons, fields)
 	case c.Prompt == "" || c.Text == "":
 		err = errors.New("give --prompt and --text, each of one character or more, or --lessons")
 	default:

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"io"
-	"os"
-	"strings"
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/explorer"
@@ -17,7 +15,7 @@ import (
 type peakCommand struct {
 	modelFlags
 	layerFlag
-	File string `arg:"" optional:"" help:"Default: standard input."`
+	textArgument
 }
 
 func (c *peakCommand) Run(s *session) error {
@@ -25,11 +23,11 @@ func (c *peakCommand) Run(s *session) error {
 	if err != nil {
 		return err
 	}
-	text, err := s.rereadable(c.File)
+	text, err := c.stream(s)
 	if err != nil {
 		return err
 	}
-	request := whitebox.PeakRequest{Layer: c.in(model), Text: text, Progress: s.progress("reading tokens")}
+	request := whitebox.PeakRequest{Layer: c.in(model), Text: text, Progress: s.reading("reading tokens")}
 	if !s.json {
 		return s.print(whitebox.StreamPeaks(s.ctx, model, request))
 	}
@@ -44,7 +42,7 @@ func (c *peakCommand) Run(s *session) error {
 
 type noveltyCommand struct {
 	modelFlags
-	File string `arg:"" optional:"" help:"Default: standard input."`
+	textArgument
 }
 
 func (c *noveltyCommand) Run(s *session) error {
@@ -52,11 +50,11 @@ func (c *noveltyCommand) Run(s *session) error {
 	if err != nil {
 		return err
 	}
-	text, err := s.rereadable(c.File)
+	text, err := c.stream(s)
 	if err != nil {
 		return err
 	}
-	request := whitebox.NoveltyRequest{Text: text, Progress: s.progress("reading tokens")}
+	request := whitebox.NoveltyRequest{Text: text, Progress: s.reading("reading tokens")}
 	if !s.json {
 		return s.print(whitebox.StreamNovelty(s.ctx, model, request))
 	}
@@ -103,7 +101,7 @@ func (c *contextsCommand) Run(s *session) error {
 		return err
 	}
 	catalogue, err := whitebox.Contexts(s.ctx, model, c.in(model), text, whitebox.ContextOptions{
-		Slots: c.Slot, Top: int(c.Top), LossTokens: c.LossTokens.orZero(), Reading: s.progress("reading tokens"), Ablating: s.progress("removing slots"),
+		Slots: c.Slot, Top: int(c.Top), LossTokens: c.LossTokens.orZero(), Reading: s.reading("reading tokens"), Ablating: s.progress("removing slots"),
 	})
 	if err != nil || c.HTML == "" {
 		return s.print(catalogue, err)
@@ -116,16 +114,6 @@ func (c *contextsCommand) Run(s *session) error {
 		return s.print(catalogue, err)
 	}
 	return s.print(saved{c.HTML}, err)
-}
-
-func (c *contextsCommand) stream(s *session, model *yat.Model) (io.ReadSeeker, error) {
-	if len(c.Corpus) == 1 {
-		if info, err := os.Stat(c.Corpus[0]); c.Corpus[0] == "-" || err == nil && !info.IsDir() {
-			return s.rereadable(c.Corpus[0])
-		}
-	}
-	text, err := c.text(s, model)
-	return strings.NewReader(text), err
 }
 
 // withPrototypesFrom gives a Yat model that has no prototypes those of a text's first

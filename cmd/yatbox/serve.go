@@ -24,7 +24,8 @@ type exploreCommands struct {
 
 type serveCommand struct {
 	modelFlags
-	Corpus    []string   `placeholder:"F" sep:"none" help:"Text for the slots' cards: files, folders or patterns. Default: text that the model writes."`
+	Corpus []string `placeholder:"F" sep:"none" help:"Text for the slots' cards: files, folders or patterns. Default: text that the model writes."`
+	textFlags
 	Port      uint16     `default:"8642" help:"0 picks a free one."`
 	Listen    netip.Addr `default:"127.0.0.1" placeholder:"IP" help:"The address to listen on. Any but loopback lets other machines connect."`
 	AllowHost []string   `placeholder:"NAME" help:"A name or address, besides localhost, that browsers reach the server by."`
@@ -68,7 +69,7 @@ func (c *serveCommand) explorer(s *session, host string) (*explorer.Explorer, er
 	o := explorer.Options{Name: modelName(c.Model), Flags: c.words(), CorpusName: corpusName(c.Corpus...), Token: c.Token, Hosts: append(c.AllowHost, host), Log: s.stderr}
 	var err error
 	if len(c.Corpus) > 0 {
-		if o.Corpus, err = (corpusFlag{c.Corpus}).text(s, nil); err != nil {
+		if o.Corpus, err = c.whole(s, c.Corpus...); err != nil {
 			return nil, err
 		}
 	}
@@ -79,6 +80,7 @@ func (c *serveCommand) explorer(s *session, host string) (*explorer.Explorer, er
 	o.CacheDir = filepath.Join(cache, "explorer")
 	model, err := c.load(s)
 	if err == nil && o.Corpus != "" {
+		s.count(model, o.Corpus)
 		model, err = withPrototypesFrom(s, model, strings.NewReader(o.Corpus))
 	}
 	if err != nil {

@@ -25,6 +25,8 @@ type session struct {
 	values         []*kong.Value // The command's flags and arguments.
 	meters         []*progress.Meter
 	releases       []func()
+	text           *data.Text // until it has been noted
+	tokens         int        // in that text
 }
 
 func (s *session) close() {
@@ -41,6 +43,7 @@ func (s *session) print(result fmt.Stringer, err error) error {
 	if err != nil {
 		return err
 	}
+	s.noteText()
 	s.clearProgress()
 	if !s.json {
 		_, err = fmt.Fprintln(s.stdout, data.Printable(result.String()))
@@ -66,7 +69,12 @@ func (s *session) note(format string, args ...any) {
 func (s *session) progress(what string) func(done, total int) {
 	meter := &progress.Meter{To: s.stderr, What: what}
 	s.meters = append(s.meters, meter)
-	return func(done, total int) { meter.Set(int64(done), int64(total)) }
+	return func(done, total int) {
+		if s.tokens > 0 {
+			s.noteText()
+		}
+		meter.Set(int64(done), int64(total))
+	}
 }
 
 // clearProgress frees the terminal's line for other text.
@@ -76,10 +84,10 @@ func (s *session) clearProgress() {
 	}
 }
 
-// text reads a file, or standard input if there is none.
-func (s *session) text(path string) (string, error) {
-	if path == "" || path == "-" {
-		return data.ReadText(s.stdin)
+// noteText says once what was read. It waits for the work to start, so that a refusal stays one line.
+func (s *session) noteText() {
+	if s.text != nil {
+		s.note("%s", s.text.Summary(s.tokens))
+		s.text = nil
 	}
-	return data.ReadFile(path)
 }

@@ -8,34 +8,6 @@ import (
 	"os"
 )
 
-// rereadable opens a file, or standard input if there is none, so that it can be checked
-// and counted before the work. What comes through a pipe is kept on disk for that.
-func (s *session) rereadable(path string) (io.ReadSeeker, error) {
-	text := s.stdin
-	if path != "" && path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return nil, err
-		}
-		s.releases = append(s.releases, func() { file.Close() })
-		if info, err := file.Stat(); err != nil || info.Mode().IsRegular() {
-			return file, err
-		} else if info.IsDir() {
-			return nil, fmt.Errorf("%s is a folder; give a text file", path)
-		}
-		text = file
-	}
-	kept, err := s.scratch()
-	if err != nil {
-		return nil, err
-	}
-	if _, err := io.Copy(kept, text); err != nil {
-		return nil, err
-	}
-	_, err = kept.Seek(0, io.SeekStart)
-	return kept, err
-}
-
 // scratch returns a file that lasts as long as the session.
 func (s *session) scratch() (*os.File, error) {
 	file, err := os.CreateTemp("", "yatbox")

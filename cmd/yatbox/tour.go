@@ -19,6 +19,7 @@ type startCommands struct {
 type tourCommand struct {
 	modelFlags
 	Corpus string `placeholder:"F" help:"Text like the model's own. Default: a speech from Hamlet."`
+	textFlags
 }
 
 type tour struct {
@@ -67,7 +68,7 @@ func (c *tourCommand) Run(s *session) error {
 	text := data.Soliloquy
 	if c.Corpus != "" {
 		var err error
-		if text, err = s.text(c.Corpus); err != nil {
+		if text, err = c.whole(s, c.Corpus); err != nil {
 			return err
 		}
 	}

@@ -140,7 +140,7 @@ func (c *trainCommand) corpus(s *session, saved *yat.Model) (corpus *data.Corpus
 	if err != nil {
 		return nil, err
 	}
-	corpus.Source.Name = c.name()
+	corpus.Source.Name, s.tokens = c.name(), len(corpus.Train)+len(corpus.Validation)
 	return corpus, nil
 }
 
