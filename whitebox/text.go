@@ -3,30 +3,14 @@ package whitebox
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"iter"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/yat"
 )
-
-// ParseToken returns the one token that a text is, or that it gives by number, as in id:198.
-// The number reaches a token that is only part of a character.
-func ParseToken(model *yat.Model, text string) (int32, error) {
-	number, numbered := strings.CutPrefix(text, "id:")
-	if !numbered || number == "" {
-		return model.Token(text)
-	}
-	id, err := strconv.ParseInt(number, 10, 32)
-	if size := model.Vocabulary(); err != nil || id < 0 || int(id) >= size {
-		return 0, fmt.Errorf("there is no token %s; ids run from 0 to %d", text, size-1)
-	}
-	return int32(id), nil
-}
 
 // An encoder turns one piece of a text into tokens.
 type encoder func(piece string) ([]int32, error)

@@ -8,7 +8,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/sae"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/backend"
@@ -27,7 +26,7 @@ type token string
 
 // in returns the token's id in a model.
 func (t token) in(model *yat.Model) (int32, error) {
-	return whitebox.ParseToken(model, typed(t).String())
+	return model.Token(typed(t).String())
 }
 
 type modelFlags struct {

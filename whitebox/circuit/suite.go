@@ -123,7 +123,7 @@ func (p Pair) encodeSet(model *yat.Model, texts Tokens, known map[string]int32) 
 		}
 		id, ok := known[text]
 		if !ok {
-			if id, err = whitebox.ParseToken(model, text); err != nil {
+			if id, err = model.Token(text); err != nil {
 				return nil, err
 			}
 			known[text] = id
