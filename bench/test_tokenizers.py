@@ -1,5 +1,6 @@
 """yatbox's token ids against those of Hugging Face's tokenizers library."""
 
+import functools
 import json
 
 import pytest
@@ -7,7 +8,7 @@ from huggingface_hub import snapshot_download
 from programs import task
 from texts import varied_texts
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, processors, trainers
-from tokenizers.pre_tokenizers import ByteLevel, Digits, Sequence, Split
+from tokenizers.pre_tokenizers import ByteLevel, Digits, Metaspace, Sequence, Split
 
 TEXTS = varied_texts(10_000)
 LLAMA3 = (
@@ -92,6 +93,60 @@ def test_pipelines(pipeline, tmp_path):
     theirs, texts = PIPELINES[pipeline](), TEXTS if pipeline in ("Llama 3", "Qwen") else TEXTS[:3000]
     theirs.save(str(tmp_path / "tokenizer.json"))
     assert_same_ids(task("encode", tmp_path, given=texts), theirs, texts)
+
+
+SPACES_OUT = normalizers.Replace(" ", "▁")
+LEGACY = normalizers.Sequence([normalizers.Prepend("▁"), SPACES_OUT])
+# Each has its normalizer and its pre-tokenizer.
+LAYOUTS = {
+    "Llama 2": (LEGACY, None),
+    "Mistral": (None, Metaspace(prepend_scheme="first", split=False)),
+    "Gemma 3": (SPACES_OUT, Split(" ", "merged_with_previous")),
+    "a space after every added token": (None, Metaspace(prepend_scheme="always", split=True)),
+    "no first space": (normalizers.NFKC(), Metaspace(prepend_scheme="never", split=False)),
+    "digits first": (None, Sequence([Digits(individual_digits=True), Metaspace(prepend_scheme="first")])),
+    "spaces that end words": (None, Split(" ", "merged_with_previous")),
+}
+
+
+@functools.cache
+def pieces():
+    """Merges are learnt across spaces too, and most characters are left to fall back."""
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.normalizer = SPACES_OUT
+    trainer = trainers.BpeTrainer(vocab_size=2000, limit_alphabet=300, show_progress=False)
+    tokenizer.train_from_iterator(TEXTS[:1000], trainer)
+    model = json.loads(tokenizer.to_str())["model"]
+    return list(model["vocab"]), [tuple(merge) for merge in model["merges"]]
+
+
+def falling_back(layout, bytes_kept=range(256), **settings):
+    learnt, merges = pieces()
+    tokens = dict.fromkeys(["<unk>", "<s>", "</s>", *(f"<0x{b:02X}>" for b in bytes_kept), *learnt])
+    settings = {"unk_token": "<unk>", "fuse_unk": True, "byte_fallback": True} | settings
+    tokenizer = Tokenizer(models.BPE({token: i for i, token in enumerate(tokens)}, merges, **settings))
+    tokenizer.normalizer, tokenizer.pre_tokenizer = LAYOUTS[layout]
+    tokenizer.decoder = decoders.Sequence([decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()])
+    tokenizer.add_special_tokens(["<unk>", "<s>", AddedToken("</s>", normalized=True)])
+    tokenizer.add_tokens([AddedToken("▁▁", normalized=False), AddedToken("<right>", rstrip=True), "\n\n"])
+    return tokenizer
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_byte_fallback(layout, tmp_path):
+    theirs = falling_back(layout)
+    theirs.save(str(tmp_path / "tokenizer.json"))
+    ours = task("encode", tmp_path, given=TEXTS)
+    assert_same_ids(ours, theirs, TEXTS)
+    wanted = theirs.decode_batch(ours["ids"], skip_special_tokens=False)
+    assert ours["decoded"] == wanted
+
+
+@pytest.mark.parametrize("settings", [{}, {"fuse_unk": False}, {"unk_token": None}, {"ignore_merges": True}], ids=str)
+def test_byte_fallback_that_lacks_bytes(settings, tmp_path):
+    theirs = falling_back("Mistral", range(0xE4), **settings)
+    theirs.save(str(tmp_path / "tokenizer.json"))
+    assert_same_ids(task("encode", tmp_path, given=TEXTS[:3000]), theirs, TEXTS[:3000])
 
 
 @pytest.mark.parametrize("normalizer", [normalizers.NFC(), normalizers.NFKD()], ids=["NFC", "NFKD"])

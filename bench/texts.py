@@ -24,6 +24,7 @@ ODDITIES = [
     " \n \n",
 ]
 ADDED = ["<|endoftext|>", "<|endoftext", "<|im_start|>", "<|padding|>", "<left>", "<right>", "<both>", "word", "café"]
+PIECES = ["<s>", "</s>", " <s> ", "<unk>", "▁", "▁▁a", "<0x41>", "> </", "\n\n"]
 SCRIPTS = [(0, 0x24F), (0x370, 0x6FF), (0x900, 0xE7F), (0x3040, 0x30FF), (0x4E00, 0x9FFF), (0xAC00, 0xD7A3)]
 
 
@@ -49,7 +50,7 @@ def varied_texts(count: int) -> list[str]:
         lambda: str(rng.random() * 10 ** rng.randrange(12)),
         lambda: rng.choice("aeoun") + characters(0x300, 0x36F, most=50),
         partial(characters, 0x1F300, 0x1FAFF),
-        *(partial(rng.choice, choices) for choices in (CONTRACTIONS, ODDITIES, ADDED)),
+        *(partial(rng.choice, choices) for choices in (CONTRACTIONS, ODDITIES, ADDED, PIECES)),
         *(partial(characters, low, high) for low, high in SCRIPTS),
     ]
     return ["".join(rng.choice(makers)() for _ in range(rng.randint(1, 7))) for _ in range(count)]

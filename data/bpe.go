@@ -10,18 +10,18 @@ import (
 // EndOfText is GPT-2's only special token, which also starts a text.
 const EndOfText = "<|endoftext|>"
 
-// BPE is a byte-level byte-pair encoding, which gives the ids that Hugging Face's
-// tokenizers library gives. [LoadTokenizer] reads one and [LearnBPE] learns one.
+// BPE is a byte-pair encoding, of bytes or of characters that fall back to bytes. It gives the ids
+// that Hugging Face's tokenizers library gives. [LoadTokenizer] reads one and [LearnBPE] learns one.
 type BPE struct {
 	spec    bpeSpec
 	special Special
-	tokens  []string // by id; the vocabulary's are spelt in byte-level characters, and added ones are plain
+	tokens  []string // by id; as the file spells them
 
 	// The steps of Encode, in their order.
 	rawAdded        addedTokens
-	normalize       func(string) string
+	normalize       normalizing
 	normalizedAdded addedTokens
-	splitters       []splitter
+	words           wordSteps
 	merges          *mergeTable
 }
 
@@ -34,7 +34,7 @@ func newBPE(spec bpeSpec, special Special) (*BPE, error) {
 	if b.normalize, err = spec.Normalizer.compile(); err != nil {
 		return nil, err
 	}
-	if b.splitters, err = spec.PreTokenizer.compile(); err != nil {
+	if b.words, err = spec.PreTokenizer.compile(spec.Model.ByteFallback); err != nil {
 		return nil, err
 	}
 	if b.tokens, err = spec.tokens(); err != nil {
@@ -45,8 +45,11 @@ func newBPE(spec bpeSpec, special Special) (*BPE, error) {
 	}
 	for _, token := range spec.AddedTokens {
 		if token.Normalized {
-			token.Content = b.normalize(token.Content)
+			token.Content = b.normalize(token.Content, true)
 			b.normalizedAdded.add(token)
+			if spec.Model.ByteFallback { // It has taken the space that Prepend put before it.
+				b.tokens[token.ID] = token.Content
+			}
 		} else {
 			b.rawAdded.add(token)
 		}
@@ -70,30 +73,45 @@ func (b *BPE) Special() Special {
 // Encode returns the ids of text. An added token in it, such as [EndOfText], becomes
 // that one token. As in Hugging Face's library, a byte that the vocabulary lacks is
 // dropped unless there is an unknown token; SmolLM2 lacks a few control characters.
-func (b *BPE) Encode(text string) ([]int32, error) {
+func (b *BPE) Encode(text string) ([]int32, error) { return b.encode(text, true) }
+
+// encode puts the space that some tokenizers want before a text only if the text opens one.
+func (b *BPE) encode(text string, opens bool) ([]int32, error) {
 	if !utf8.ValidString(text) {
 		return nil, errNotUTF8
 	}
 	merger := merger{mergeTable: b.merges, ids: make([]int32, 0, len(text)/4)}
-	encode := merger.addWord
-	for _, split := range slices.Backward(b.splitters) {
+	addWord := merger.addWord
+	if b.spec.Model.ByteFallback {
+		addWord = merger.addWords
+	}
+	encode := func(text string) {
+		if first := len(merger.ids) == 0; first && opens && b.words.spaceFirst || !first && b.words.spaceLater {
+			text = b.words.spaced(text)
+		}
+		b.words.last(text, addWord)
+	}
+	for _, split := range slices.Backward(b.words.splitters) {
 		next := encode
 		encode = func(text string) { split(text, next) }
 	}
 	b.rawAdded.split(text, merger.addToken, func(text string) {
-		b.normalizedAdded.split(b.normalize(text), merger.addToken, encode)
+		b.normalizedAdded.split(b.normalize(text, opens || len(merger.ids) > 0), merger.addToken, encode)
 	})
 	return merger.ids, nil
 }
 
 // Decode joins the tokens' bytes. A token may hold part of a character, so the
-// text of a single token need not be valid UTF-8.
+// text of a single token need not be valid UTF-8. A token reads the same wherever it is, so
+// the space that Llama 2's tokenizer puts before a text stays.
 func (b *BPE) Decode(ids ...int32) string {
 	var text []byte
 	for _, id := range ids {
 		switch {
 		case id < 0 || int(id) >= len(b.tokens):
 			text = append(text, unusedToken(id)...)
+		case b.spec.Model.ByteFallback:
+			text = appendPiece(text, b.tokens[id])
 		case int(id) >= len(b.spec.Model.Vocab):
 			text = append(text, b.tokens[id]...)
 		default:

@@ -17,7 +17,7 @@ type bpeSpec struct {
 	AddedTokens  []addedToken  `json:"added_tokens,omitempty"`
 	Normalizer   *normalizer   `json:"normalizer"`
 	PreTokenizer *preTokenizer `json:"pre_tokenizer"`
-	Decoder      *preTokenizer `json:"decoder"` // ByteLevel has the same fields in both roles.
+	Decoder      *preTokenizer `json:"decoder"` // ByteLevel and Metaspace have the same fields in both roles.
 	Model        bpeModel      `json:"model"`
 }
 
@@ -77,23 +77,24 @@ func gpt2Spec(tokens []string, merges []merge) bpeSpec {
 }
 
 func unsupported(setting string) error {
-	return fmt.Errorf("%s is not supported; use a model with a byte-level BPE, as GPT-2, Llama 3, SmolLM2, Qwen and Pythia have", setting)
+	return fmt.Errorf("%s is not supported; use a model with a byte-level or byte-fallback BPE, as GPT-2, Llama, Gemma, Mistral, SmolLM2, Qwen and Pythia have", setting)
 }
 
 func (s *bpeSpec) checkSupported() error {
 	switch model := s.Model; {
 	case model.Type != "BPE" && model.Type != "":
 		return unsupported(fmt.Sprintf("the tokenizer model %q", model.Type))
-	case model.ByteFallback:
-		return unsupported("byte_fallback, which SentencePiece tokenizers such as Llama 2's use,")
 	case model.Dropout != 0:
 		return fmt.Errorf("dropout %g would make tokens random; set it to null", model.Dropout)
 	case model.Prefix != "":
 		return unsupported("continuing_subword_prefix")
 	case model.Suffix != "":
 		return unsupported("end_of_word_suffix")
-	case s.Decoder != nil && s.Decoder.Type != "ByteLevel":
-		return unsupported(fmt.Sprintf("the decoder %q", s.Decoder.Type))
+	}
+	for _, step := range s.Decoder.flatten() {
+		if byteFallback := s.Model.ByteFallback; byteFallback && !step.decodesPieces() || !byteFallback && step.Type != "ByteLevel" {
+			return unsupported(fmt.Sprintf("the decoder %q, with byte_fallback %t,", step.Type, byteFallback))
+		}
 	}
 	return nil
 }

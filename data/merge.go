@@ -3,6 +3,7 @@ package data
 import (
 	"container/heap"
 	"fmt"
+	"unicode/utf8"
 )
 
 // none stands for no token, and for no position.
@@ -21,6 +22,10 @@ type mergeTable struct {
 	fuseUnknown bool
 	wholeWords  map[string]int32 // taken before any merge, under ignore_merges
 	joins       map[pair]join
+
+	// With byte_fallback, a word starts as characters, and only one that is lacking as bytes.
+	characters  map[rune]int32
+	beforeSpace map[rune]bool // those that some merge joins to a space after them
 }
 
 type join struct{ rank, id int32 }
@@ -43,10 +48,16 @@ func newMergeTable(model bpeModel) (*mergeTable, error) {
 	}
 	for b, r := range byteSpelling {
 		id, ok := model.Vocab[string(r)]
+		if model.ByteFallback {
+			id, ok = model.Vocab[bytePiece(byte(b))]
+		}
 		if !ok {
 			id = none
 		}
 		t.byteIDs[b] = id
+	}
+	if model.ByteFallback {
+		t.findCharacters(model)
 	}
 	for rank, m := range model.Merges {
 		t.joins[pairOf(idOf(m[0]), idOf(m[1]))] = join{int32(rank), idOf(m[0] + m[1])}
@@ -88,9 +99,10 @@ func (m *merger) addWord(word string) {
 }
 
 func (t *mergeTable) wholeWord(word string) (id int32, ok bool) {
-	if t.wholeWords != nil {
-		id, ok = t.wholeWords[spell(word)]
+	if t.wholeWords != nil && t.characters == nil {
+		word = spell(word)
 	}
+	id, ok = t.wholeWords[word]
 	return id, ok
 }
 
@@ -98,15 +110,7 @@ func (t *mergeTable) wholeWord(word string) (id int32, ok bool) {
 // keeps a word of n bytes, such as a long run of spaces, at n log n.
 func (m *merger) addMerged(word string) {
 	m.symbols = m.symbols[:0]
-	for i := range len(word) {
-		id := m.byteIDs[word[i]]
-		if fused := m.fuseUnknown && i > 0 && m.byteIDs[word[i-1]] == none; id == none && !fused {
-			id = m.unknown
-		}
-		if id != none {
-			m.symbols.add(id, len(m.symbols) > 0)
-		}
-	}
+	m.addSymbols(word)
 	offer := func(at int32) {
 		if j, ok := m.joins[m.symbols.pairAt(at)]; ok {
 			m.queue.push(j.rank, at)
@@ -128,6 +132,32 @@ func (m *merger) addMerged(word string) {
 		if s.id != none {
 			m.addToken(s.id)
 		}
+	}
+}
+
+// addSymbols adds a word's bytes or characters. As in Hugging Face's library, an unknown
+// token waits for the next one that is known, and comes after any fallback bytes in between.
+func (m *merger) addSymbols(word string) {
+	add := func(id int32) { m.symbols.add(id, len(m.symbols) > 0) }
+	waiting := false
+	for at, size := 0, 1; at < len(word); at += size {
+		id := m.byteIDs[word[at]]
+		if m.characters != nil {
+			var r rune
+			r, size = utf8.DecodeRuneInString(word[at:])
+			if id = m.character(r); id == none && m.fallBack(word[at:at+size], add) {
+				continue
+			}
+		}
+		if waiting && (id != none || !m.fuseUnknown) {
+			add(m.unknown)
+		}
+		if waiting = id == none && m.unknown != none; id != none {
+			add(id)
+		}
+	}
+	if waiting {
+		add(m.unknown)
 	}
 }
 

@@ -13,20 +13,35 @@ import (
 // normalizer is the entry of that name in tokenizer.json.
 type normalizer struct {
 	Type        string        `json:"type"`
-	Normalizers []*normalizer `json:"normalizers,omitzero"`
+	Normalizers []*normalizer `json:"normalizers,omitzero"` // Sequence
+	Prepend     string        `json:"prepend,omitzero"`     // Prepend
+	Pattern     splitPattern  `json:"pattern,omitzero"`     // Replace
+	Content     string        `json:"content,omitzero"`
 }
+
+// normalizing changes a text. Prepend acts only if it is told to.
+type normalizing func(text string, prepend bool) string
 
 var normalForms = map[string]norm.Form{"NFC": norm.NFC, "NFD": norm.NFD, "NFKC": norm.NFKC, "NFKD": norm.NFKD}
 
-func (n *normalizer) compile() (func(string) string, error) {
-	normalize := func(text string) string { return text }
+func (n *normalizer) compile() (normalizing, error) {
+	normalize := func(text string, _ bool) string { return text }
 	if n == nil {
 		return normalize, nil
 	}
-	if form, ok := normalForms[n.Type]; ok {
-		return func(text string) string { return normalizeKnown(form, text) }, nil
-	}
-	if n.Type != "Sequence" {
+	switch form, isForm := normalForms[n.Type]; {
+	case isForm:
+		return func(text string, _ bool) string { return normalizeKnown(form, text) }, nil
+	case n.Type == "Prepend":
+		return func(text string, prepend bool) string {
+			if prepend {
+				return n.Prepend + text
+			}
+			return text
+		}, nil
+	case n.Type == "Replace" && n.Pattern.String != "" && n.Content != "":
+		return func(text string, _ bool) string { return strings.ReplaceAll(text, n.Pattern.String, n.Content) }, nil
+	case n.Type != "Sequence":
 		return nil, unsupported(fmt.Sprintf("the normalizer %q", n.Type))
 	}
 	for _, step := range n.Normalizers {
@@ -35,7 +50,7 @@ func (n *normalizer) compile() (func(string) string, error) {
 			return nil, err
 		}
 		earlier := normalize
-		normalize = func(text string) string { return next(earlier(text)) }
+		normalize = func(text string, prepend bool) string { return next(earlier(text, prepend), prepend) }
 	}
 	return normalize, nil
 }

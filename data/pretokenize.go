@@ -3,6 +3,7 @@ package data
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -28,6 +29,15 @@ type preTokenizer struct {
 	Pattern  splitPattern `json:"pattern,omitzero"` // Split
 	Behavior string       `json:"behavior,omitzero"`
 	Invert   *bool        `json:"invert,omitzero"`
+
+	Replacement   string `json:"replacement,omitzero"` // Metaspace
+	PrependScheme string `json:"prepend_scheme,omitzero"`
+	Split         *bool  `json:"split,omitzero"`
+
+	Decoders []*preTokenizer `json:"decoders,omitzero"` // a decoder's Sequence
+	Content  string          `json:"content,omitzero"`  // its Replace and Strip
+	Start    *int            `json:"start,omitzero"`
+	Stop     *int            `json:"stop,omitzero"`
 }
 
 type splitPattern struct {
@@ -50,47 +60,62 @@ func (p *preTokenizer) flatten() []*preTokenizer {
 		return []*preTokenizer{p}
 	}
 	var steps []*preTokenizer
-	for _, step := range p.Steps {
+	for _, step := range slices.Concat(p.Steps, p.Decoders) {
 		steps = append(steps, step.flatten()...)
 	}
 	return steps
 }
 
-func (p *preTokenizer) compile() ([]splitter, error) {
-	var splitters []splitter
-	steps := p.flatten()
-	for i, step := range steps {
-		switch {
-		case step.Type == "ByteLevel" && i < len(steps)-1:
-			return nil, unsupported(fmt.Sprintf("the pre_tokenizer %q after ByteLevel", steps[i+1].Type))
-		case step.Type == "ByteLevel":
-			if isSet(step.AddPrefixSpace) {
-				splitters = append(splitters, addPrefixSpace)
-			}
-			if step.UseRegex == nil || *step.UseRegex {
-				splitters = append(splitters, splitBy(gpt2Word))
-			}
-			return splitters, nil
-		case step.Type == "Digits":
-			splitters = append(splitters, splitDigits(isSet(step.IndividualDigits)))
-		case step.Type == "Split":
-			split, err := step.compileSplit()
-			if err != nil {
-				return nil, err
-			}
-			splitters = append(splitters, split)
-		default:
-			return nil, unsupported(fmt.Sprintf("the pre_tokenizer %q", step.Type))
-		}
-	}
-	return nil, unsupported("a pre_tokenizer without ByteLevel")
+// wordSteps are a pre-tokenizer's steps. The last one may want a space before what it is given.
+type wordSteps struct {
+	splitters              []splitter
+	spaceFirst, spaceLater bool     // before the first stretch of a text, and before the others
+	spaces                 []string // with which a stretch has its space already
+	last                   splitter
 }
 
-func addPrefixSpace(text string, word func(string)) {
-	if text[0] != ' ' {
-		text = " " + text
+func whole(text string, word func(string)) { word(text) }
+
+func (p *preTokenizer) compile(byteFallback bool) (w wordSteps, err error) {
+	steps, last := p.flatten(), "ByteLevel"
+	if w.last = whole; byteFallback {
+		last = "Metaspace"
 	}
-	word(text)
+	for i, step := range steps {
+		var split splitter
+		switch {
+		case step.Type == last && i < len(steps)-1:
+			return w, unsupported(fmt.Sprintf("the pre_tokenizer %q after %s", steps[i+1].Type, last))
+		case step.Type == last && byteFallback:
+			return w, w.endWithMetaspace(step)
+		case step.Type == last:
+			w.spaceFirst, w.spaceLater, w.spaces = isSet(step.AddPrefixSpace), isSet(step.AddPrefixSpace), []string{" "}
+			if step.UseRegex == nil || *step.UseRegex {
+				w.last = splitBy(gpt2Word)
+			}
+			return w, nil
+		case step.Type == "Digits":
+			split = splitDigits(isSet(step.IndividualDigits))
+		case step.Type == "Split":
+			if split, err = step.compileSplit(); err != nil {
+				return w, err
+			}
+		default:
+			return w, unsupported(fmt.Sprintf("the pre_tokenizer %q, with byte_fallback %t,", step.Type, byteFallback))
+		}
+		w.splitters = append(w.splitters, split)
+	}
+	if !byteFallback {
+		return w, unsupported("a pre_tokenizer without ByteLevel")
+	}
+	return w, nil
+}
+
+func (w *wordSteps) spaced(text string) string {
+	if slices.ContainsFunc(w.spaces, func(space string) bool { return strings.HasPrefix(text, space) }) {
+		return text
+	}
+	return " " + text
 }
 
 func splitDigits(singly bool) splitter {
@@ -120,6 +145,12 @@ func splitBy(firstWord func(string) int) splitter {
 var dialect = regexp.MustCompile(`(^|[^\[\\{])\^|(^|[^\\])\$($|[|)])|\\[wWbBhH]|\{[\d,]+\}\+|&&|\[\[|\[:|\(\?[a-hj-z]`)
 
 func (p *preTokenizer) compileSplit() (splitter, error) {
+	if p.Behavior == "MergedWithPrevious" && p.Pattern.String != "" && !isSet(p.Invert) {
+		return splitBy(func(text string) int {
+			_, after, _ := strings.Cut(text, p.Pattern.String)
+			return len(text) - len(after)
+		}), nil
+	}
 	keepGaps := p.Behavior == "Isolated"
 	if onlyMatches := p.Behavior == "Removed" && isSet(p.Invert); !keepGaps && !onlyMatches {
 		return nil, unsupported(fmt.Sprintf("the Split behavior %q", p.Behavior))

@@ -21,7 +21,7 @@ var TokenizerFiles = []string{
 	"tokenizer_config.json", "special_tokens_map.json", "config.json", "generation_config.json",
 }
 
-// LoadTokenizer reads the byte-level BPE in a folder that transformers saved, with the model's
+// LoadTokenizer reads the BPE in a folder that transformers saved, with the model's
 // start and end tokens. A setting that would change the ids is obeyed, or refused by name.
 func LoadTokenizer(dir string) (Tokenizer, error) {
 	bpe, err := loadBPE(dir)
@@ -203,8 +203,10 @@ func (s *tokenizerSettings) apply(spec *bpeSpec) error {
 	case c.SplitSpecialTokens:
 		return errors.New("split_special_tokens is not supported; set it to false in tokenizer_config.json")
 	}
-	if steps := spec.PreTokenizer.flatten(); c.AddPrefixSpace != nil && len(steps) > 0 {
+	if steps := spec.PreTokenizer.flatten(); c.AddPrefixSpace != nil && len(steps) > 0 && !spec.Model.ByteFallback {
 		steps[len(steps)-1].AddPrefixSpace = c.AddPrefixSpace
+	} else if c.AddPrefixSpace != nil && !*c.AddPrefixSpace {
+		spec.dropFirstSpace()
 	}
 
 	listed := map[string]int{}
@@ -216,7 +218,7 @@ func (s *tokenizerSettings) apply(spec *bpeSpec) error {
 		spec.AddedTokens = append(spec.AddedTokens, token)
 	}
 	named := slices.Concat(namedTokens{c.Start, c.End, c.Unknown, c.Separator, c.Padding, c.Classifier, c.Mask}, c.Additional, c.Extra)
-	if _, ok := spec.Model.Vocab[EndOfText]; ok && !c.End.stated {
+	if _, ok := spec.Model.Vocab[EndOfText]; ok && !c.End.stated && !spec.Model.ByteFallback {
 		named = append(named, namedToken{addedToken: addedToken{Content: EndOfText}})
 	}
 	for id, token := range c.Added {

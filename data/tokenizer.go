@@ -36,6 +36,15 @@ func IsCharacterLevel(tokenizer Tokenizer) bool {
 	return ok
 }
 
+// Continuation returns the ids of text that follows other text, such as an answer or one token.
+// They lack the space that some tokenizers, such as Llama 2's, put before a text.
+func Continuation(tokenizer Tokenizer, text string) ([]int32, error) {
+	if bpe, ok := tokenizer.(*BPE); ok {
+		return bpe.encode(text, false)
+	}
+	return tokenizer.Encode(text)
+}
+
 // Lookup returns the tokens of text, each with its own text. A character that a
 // character-level tokenizer lacks is no error here: its id is -1.
 func Lookup(tokenizer Tokenizer, text string) (ids []int32, pieces []string, err error) {
