@@ -65,7 +65,7 @@ func Teachable(model *yat.Model, given []Lesson) (lessons []Lesson, skipped data
 	tokens := 0
 	for _, lesson := range lessons {
 		if lesson.Subject == "" {
-			continuation, _ := model.Tokenizer().Encode(lesson.Continuation) // write has checked it.
+			continuation, _ := data.Continuation(model.Tokenizer(), lesson.Continuation) // write has checked it.
 			tokens += len(continuation)
 		}
 	}
@@ -131,7 +131,7 @@ func Template(prompt, name string) (string, error) {
 func Spaced(model *yat.Model, prompt, answer string) string {
 	const word = " the"
 	if spaced := data.Spaced(prompt, answer); spaced != answer {
-		if tokens, err := model.Tokenizer().Encode(word); err == nil && len(tokens) < len(word) {
+		if tokens, err := data.Continuation(model.Tokenizer(), word); err == nil && len(tokens) < len(word) {
 			return spaced
 		}
 	}

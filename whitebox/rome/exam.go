@@ -94,7 +94,7 @@ func posed(model *yat.Model, prompt, answer string) (subject.Cue, error) {
 	if err != nil {
 		return subject.Cue{}, err
 	}
-	wanted, err := model.Tokenizer().Encode(answer)
+	wanted, err := data.Continuation(model.Tokenizer(), answer)
 	if err != nil {
 		return subject.Cue{}, err
 	}
