@@ -8,7 +8,7 @@ import (
 type recordCommand struct {
 	modelFlags
 	textArgument
-	Site yat.SiteKind `required:"" enum:"input,queries,keys,values,pattern,heads,attention_output,middle,ffn_input,preactivation,slots,ffn_output,residual" placeholder:"KIND" help:"One of ${enum}."`
+	Site yat.SiteKind `required:"" enum:"input,queries,keys,values,pattern,heads,attention_raw,attention_output,middle,ffn_input,memory_inputs,preactivation,slots,ffn_raw,ffn_output,residual" placeholder:"KIND" help:"One of ${enum}."`
 	layerFlag
 	Window *count `placeholder:"N" help:"How many tokens of text run at once. Default: 128, or the context if that is shorter, less the start token."`
 	outFlags
