@@ -2,6 +2,7 @@ package data_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -9,7 +10,9 @@ import (
 
 	"github.com/yatbox/yatbox/data"
 	. "github.com/yatbox/yatbox/internal/testenv"
+	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 var (
@@ -62,6 +65,27 @@ func TestAModelFileKeepsItsPieces(t *testing.T) {
 		const text = "ab <s>ab 😀"
 		if opened := Must(yat.Open(t.Context(), path)); !slices.Equal(Must(opened.Encode(text)), Must(model.Encode(text))) || !slices.Equal(opened.Start(), []int32{256}) {
 			t.Errorf("%s changes in a model's file", layout)
+		}
+	}
+}
+
+func TestVerbsPutNoSpaceBeforeWhatFollows(t *testing.T) {
+	for layout := range layouts {
+		rng := rand.New(rand.NewPCG(1, 0))
+		config := TinyConfig(yat.GELU)
+		config.Width = 64
+		model := Must(yat.New(config, loadPieces(t, layout, object{}), func(p yat.Parameter, shape []int) (*yat.Tensor, error) {
+			if p.Role == nn.Gain {
+				return yat.Filled(1, shape...), nil
+			}
+			return Random(rng, 0.3, shape...), nil
+		}))
+		if word, stop := Must(model.Token(" ab")), Must(model.Token(".")); model.Tokenizer().Decode(word, stop) != " ab." {
+			t.Errorf("%s reads the tokens as %d and %d", layout, word, stop)
+		}
+		taught := Must(whitebox.Remember(model, "ab", ".é ab"))
+		if got := Must(taught.Model.Generate(t.Context(), "ab", yat.Sampling{Tokens: 4})); got != ".é ab" {
+			t.Errorf("%s goes on with %q", layout, got)
 		}
 	}
 }

@@ -17,6 +17,9 @@ func (x *indexer) scanText(ctx context.Context, index *whitebox.Index, progress 
 	var tokens []int32
 	for piece, err := range data.Stream(strings.NewReader(x.options.Corpus)) {
 		more, encodeErr := x.model.Tokenizer().Encode(piece)
+		if len(tokens) > 0 {
+			more, encodeErr = data.Continuation(x.model.Tokenizer(), piece)
+		}
 		if err := cmp.Or(err, encodeErr, ctx.Err()); err != nil {
 			return err
 		}

@@ -110,7 +110,7 @@ var errOtherText = errors.New("the index was begun on another text; start a new 
 func (x *Index) Scan(ctx context.Context, text io.Reader, progress func(done, total int)) error {
 	x.scanning.Lock()
 	defer x.scanning.Unlock()
-	encode, length, width := x.model.Tokenizer().Encode, x.model.TextWindow(), 0
+	encode, length, width := encoderOf(x.model), x.model.TextWindow(), 0
 	total, err := countTokens(ctx, text, encode)
 	if err != nil {
 		return err

@@ -159,8 +159,8 @@ type noveltyJudge struct {
 	offset, judged int
 }
 
-func (j *noveltyJudge) encode(piece string) ([]int32, error) {
-	ids, err := j.model.Tokenizer().Encode(piece)
+func (j *noveltyJudge) encode(piece string, opens bool) ([]int32, error) {
+	ids, err := encoderOf(j.model)(piece, opens)
 	if _, lacks := errors.AsType[*data.UnknownCharError](err); !lacks {
 		return ids, err
 	}

@@ -69,7 +69,7 @@ func StreamPeaks(ctx context.Context, model *yat.Model, r PeakRequest) (MeanPeak
 	if err := model.CheckLayer(r.Layer); err != nil {
 		return MeanPeak{}, err
 	}
-	encode, length := model.Tokenizer().Encode, model.TextWindow()
+	encode, length := encoderOf(model), model.TextWindow()
 	total, err := countTokens(ctx, r.Text, encode)
 	if err != nil {
 		return MeanPeak{}, err

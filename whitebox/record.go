@@ -56,7 +56,7 @@ func Record(ctx context.Context, model *yat.Model, r RecordRequest) (*Recorded, 
 	if err := cmp.Or(model.CheckSite(r.Site), bounds.Check("the window", r.Window, 1, model.Span())); err != nil {
 		return nil, err
 	}
-	total, err := countTokens(ctx, r.Text, model.Tokenizer().Encode)
+	total, err := countTokens(ctx, r.Text, encoderOf(model))
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +91,7 @@ func (r RecordRequest) write(ctx context.Context, model *yat.Model, file *os.Fil
 	defer out.Close()
 
 	done := 0
-	for windows, err := range batches(r.Text, model.Tokenizer().Encode, r.Window, windowsAtOnce(r.Window, vec.Size(rowShape))) {
+	for windows, err := range batches(r.Text, encoderOf(model), r.Window, windowsAtOnce(r.Window, vec.Size(rowShape))) {
 		if err != nil {
 			return nil, err
 		}

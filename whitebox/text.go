@@ -13,7 +13,16 @@ import (
 )
 
 // An encoder turns one piece of a text into tokens.
-type encoder func(piece string) ([]int32, error)
+type encoder func(piece string, opens bool) ([]int32, error)
+
+func encoderOf(model *yat.Model) encoder {
+	return func(piece string, opens bool) ([]int32, error) {
+		if opens {
+			return model.Tokenizer().Encode(piece)
+		}
+		return data.Continuation(model.Tokenizer(), piece)
+	}
+}
 
 // A literal is a text that was given as a string. Unlike a file's, its line ends and
 // its NULs are meant, and stay as they are.
@@ -38,7 +47,7 @@ func pieces(text io.Reader, encode encoder) iter.Seq2[[]int32, error] {
 		for piece, err := range stream(text) {
 			var tokens []int32
 			if err == nil {
-				tokens, err = encode(piece)
+				tokens, err = encode(piece, read == 0)
 			}
 			if unknown, ok := errors.AsType[*data.UnknownCharError](err); ok {
 				unknown.Position += read

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/subject"
 	"github.com/yatbox/yatbox/internal/tensorfile"
 	"github.com/yatbox/yatbox/internal/vec"
@@ -36,7 +37,7 @@ func (l *ledger) planTexts(model *yat.Model) (p *textPlan, err error) {
 		if err != nil {
 			return p, e.refused(err)
 		}
-		continuation, err := model.Tokenizer().Encode(e.Continuation)
+		continuation, err := data.Continuation(model.Tokenizer(), e.Continuation)
 		if err != nil {
 			return p, e.refused(err)
 		}

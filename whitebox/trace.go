@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -111,7 +112,7 @@ func TraceAt(ctx context.Context, model *yat.Model, r TraceRequest) (*CausalTrac
 
 func answerTo(ctx context.Context, model *yat.Model, row yat.Row, given string) ([]int32, error) {
 	if given != "" {
-		return model.Tokenizer().Encode(given)
+		return data.Continuation(model.Tokenizer(), given)
 	}
 	logits, err := model.NextLogits(ctx, row)
 	if err != nil {

@@ -97,7 +97,7 @@ func (m *Model) Token(text string) (int32, error) {
 		}
 		return int32(id), nil
 	}
-	ids, err := m.tokenizer.Encode(text)
+	ids, err := data.Continuation(m.tokenizer, text)
 	if err != nil {
 		return 0, err
 	}

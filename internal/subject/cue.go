@@ -41,7 +41,7 @@ func Pose(model *yat.Model, template, subject, answer string) (c Cue, err error)
 		c.Ends = append(c.Ends, min(len(upTo), len(c.Tokens))-1)
 	}
 	if answer != "" {
-		if c.Answer, err = model.Tokenizer().Encode(answer); err != nil {
+		if c.Answer, err = data.Continuation(model.Tokenizer(), answer); err != nil {
 			return c, err
 		}
 		c.Tokens = append(c.Tokens, c.Answer[:len(c.Answer)-1]...)

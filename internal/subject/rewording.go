@@ -19,7 +19,7 @@ var asides = [guardedSteps / 2]string{", as everyone knows,", ", or so they say,
 // withAside is the cue with some words after its subject, if they fit the context.
 func (c Cue) withAside(model *yat.Model, aside string) Cue {
 	tokenizer := model.Tokenizer()
-	inserted, err := tokenizer.Encode(data.DropUnknown(tokenizer, aside))
+	inserted, err := data.Continuation(tokenizer, data.DropUnknown(tokenizer, aside))
 	if err != nil || len(c.Tokens)+len(inserted) > model.Config().Context {
 		return c
 	}
