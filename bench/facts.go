@@ -7,7 +7,7 @@ import (
 	"strconv"
 
 	"github.com/yatbox/yatbox/internal/memory"
-	"github.com/yatbox/yatbox/whitebox/rome"
+	"github.com/yatbox/yatbox/whitebox/teach"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -15,20 +15,21 @@ import (
 // with a range of those what `yatbox edit` does.
 func facts(ctx context.Context, args []string) fields {
 	seen := map[string]bool{}
-	all := slices.DeleteFunc(must(rome.LoadFacts(args[0])), func(f rome.Fact) bool {
+	all := slices.DeleteFunc(must(teach.LoadFacts(args[0])), func(f teach.Fact) bool {
 		repeated := seen[f.Subject]
 		seen[f.Subject] = true
 		return repeated
 	})
 	chosen := all[must(strconv.Atoi(args[3])):min(must(strconv.Atoi(args[4])), len(all))]
-	model, progress := must(yat.Open(ctx, args[1])), func(stage string, done, total int) { log.Printf("%s: %d of %d", stage, done, total) }
+	model := must(yat.Open(ctx, args[1]))
+	ctx = yat.WithProgress(ctx, func(stage string, done, total int) { log.Printf("%s: %d of %d", stage, done, total) })
 	memory.CollectSooner(model.Size())
-	var edited *rome.Edited
+	var edited *teach.Edited
 	took := seconds(func() {
-		edited = must(rome.Edit(ctx, model, chosen, rome.Options{Method: rome.Method(args[2]), Progress: progress}))
+		edited = must(teach.Edit(ctx, model, chosen, teach.Options{Method: teach.Method(args[2])}))
 	})
 	check(edited.Patch.Save(args[5]))
-	c := must(rome.Compare(ctx, model, edited.Model, chosen, progress))
+	c := must(teach.Compare(ctx, model, edited.Model, chosen))
 	return fields{"method": args[2], "facts": len(chosen), "seconds": took, "before": c.Before, "after": c.After, "failed": c.Failed}
 }
 

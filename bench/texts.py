@@ -6,7 +6,7 @@ from functools import partial
 
 from programs import ROOT
 
-PROSE = ROOT / "whitebox" / "rome" / "ordinary.txt"
+PROSE = ROOT / "whitebox" / "teach" / "ordinary.txt"
 SPACES = " \t\n\r\v\f\x1c\x1f\x85\xa0\u2003\u2028\u200b\u3000\ufeff"
 CONTRACTIONS = ["'s", "'t", "'re", "'ve", "'m", "'ll", "'d", "'S", "'LL", "'ſ", "’s", "''", "don't", "y'all'd"]
 ODDITIES = [

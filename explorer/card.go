@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/whitebox/teach"
 )
 
 type cardRequest struct {
@@ -17,7 +18,7 @@ type cardRequest struct {
 type slotCard struct {
 	whitebox.Card
 	// Taught is the memory that the slot was written for, if it was not trained.
-	Taught *whitebox.Memory `json:"taught,omitempty"`
+	Taught *teach.Memory `json:"taught,omitempty"`
 }
 
 // card describes a slot of the unchanged model, or one that the request's lessons add.
@@ -42,5 +43,5 @@ func card(ctx context.Context, c call, r cardRequest) (_ *slotCard, err error) {
 		return nil, err
 	}
 	memories, err := whitebox.Memories(model)
-	return &slotCard{cards[0], holder(memories, r.Layer, r.Slot)}, err
+	return &slotCard{cards[0], memories.Holder(r.Layer, r.Slot)}, err
 }

@@ -41,7 +41,7 @@ func drawn(model *yat.Model, g *circuit.AttributionGraph) (*drawnGraph, error) {
 		case rank <= labelled:
 			width = letters(n.Writes[0].Token)
 		}
-		if room.Nodes = append(room.Nodes, width); holder(memories, n.Layer, n.Slot) != nil {
+		if room.Nodes = append(room.Nodes, width); memories.Holder(n.Layer, n.Slot) != nil {
 			d.Taught = append(d.Taught, n.ID)
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/yatbox/yatbox/data"
 	. "github.com/yatbox/yatbox/internal/testenv"
 	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/whitebox/teach"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -331,7 +332,7 @@ func TestGainsAndAModelsOwnMemoriesBothHold(t *testing.T) {
 	taught := withMemories(t)
 	e, fact, line := start(t, taught.Model, Options{Corpus: "To be"}), taught.Memories[0], taught.Memories[1]
 	head := `{"kind": "head", "gain": 0.5}`
-	off := func(m whitebox.Memory) string {
+	off := func(m teach.Memory) string {
 		return fmt.Sprintf(`{"kind": "slot", "layer": %d, "index": %d, "gain": 0}`, m.Layer, m.Slots[0])
 	}
 	const lesson = `{"kind": "line", "prompt": "To b", "text": "x"}`

@@ -10,6 +10,7 @@ import (
 
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/circuit"
+	"github.com/yatbox/yatbox/whitebox/teach"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -34,7 +35,7 @@ func (v *variants) with(ctx context.Context, changes []change) (*whitebox.Rememb
 	gains := slices.DeleteFunc(slices.Clone(changes), func(c change) bool { return !c.isGain() })
 	taught, err := &whitebox.Remembered{Model: v.base}, error(nil)
 	if len(lessons) > 0 {
-		taught, err = v.kept(ctx, lessons, func() (*whitebox.Remembered, error) { return teach(ctx, v.base, lessons) })
+		taught, err = v.kept(ctx, lessons, func() (*whitebox.Remembered, error) { return taughtWith(ctx, v.base, lessons) })
 	}
 	if err != nil || len(gains) == 0 {
 		return taught, err
@@ -64,10 +65,26 @@ func (v *variants) kept(ctx context.Context, changes []change, build func() (*wh
 	return variant, err
 }
 
-func teach(ctx context.Context, model *yat.Model, lessons []change) (*whitebox.Remembered, error) {
+func taughtWith(ctx context.Context, model *yat.Model, lessons []change) (*whitebox.Remembered, error) {
 	var teaching whitebox.Teaching
 	for _, c := range lessons {
 		teaching.Lessons = append(teaching.Lessons, whitebox.Lesson{Context: c.Prompt, Subject: c.Subject, Continuation: c.Text})
 	}
 	return whitebox.Teach(ctx, model, teaching)
+}
+
+func scaled(ctx context.Context, variant whitebox.Remembered, changes []change) (*whitebox.Remembered, error) {
+	var gains []teach.Gain
+	for _, c := range changes {
+		gains = append(gains, teach.Gain{Layer: c.Layer, Index: c.Index, Head: c.Kind == "head", Factor: *c.Gain})
+	}
+	again, err := teach.Scale(ctx, variant.Model, gains...)
+	if err != nil {
+		return nil, err
+	}
+	variant.Model, variant.Checked, variant.Held = again.Model, again.Checked, nil
+	for _, memory := range variant.Memories {
+		variant.Held = append(variant.Held, !slices.Contains(variant.Failed, memory.Name))
+	}
+	return &variant, nil
 }

@@ -70,7 +70,7 @@ def make_tokenizer() -> Tokenizer:
     tokenizer.decoder = decoders.ByteLevel()
     alphabet = pre_tokenizers.ByteLevel.alphabet()
     trainer = trainers.BpeTrainer(vocab_size=400, special_tokens=[END], initial_alphabet=alphabet)
-    tokenizer.train([str(ROOT / "whitebox" / "rome" / "ordinary.txt")], trainer)
+    tokenizer.train([str(ROOT / "whitebox" / "teach" / "ordinary.txt")], trainer)
     return tokenizer
 
 
@@ -118,7 +118,7 @@ def record(model: Any, folder: Path, tokenizer: Tokenizer) -> None:
 def record_real(name: str, path: Path) -> None:
     """Record a real model's ids, and its logits of the likeliest tokens and of a spread of others."""
     tokenizer, model = AutoTokenizer.from_pretrained(name), load(name)
-    prose = (ROOT / "whitebox" / "rome" / "ordinary.txt").read_text()
+    prose = (ROOT / "whitebox" / "teach" / "ordinary.txt").read_text()
     cases = []
     for text in [*TEXTS, "The capital of Japan is the city of", prose[:1500]]:
         ids = tokenizer.encode(text)

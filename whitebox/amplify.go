@@ -6,19 +6,17 @@ import (
 	"fmt"
 
 	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/whitebox/teach"
 	"github.com/yatbox/yatbox/yat"
 )
 
-// Amplify returns the model with one slot's value multiplied by gain.
+// Amplify returns the model with one slot's value multiplied by gain. Its memories still hold; see [teach.Scale].
 func Amplify(model *yat.Model, layer, slot int, gain float64) (*yat.Model, error) {
-	if _, err := model.Gain(layer, slot, gain); err != nil {
+	scaled, err := teach.Scale(context.Background(), model, teach.Gain{Layer: layer, Index: slot, Factor: gain})
+	if err != nil {
 		return nil, err
 	}
-	weights, width := model.Weights(), model.Config().Width
-	home, index := weights.Blocks[layer].Locate(slot)
-	memory := &weights.Blocks[layer].Memories[home.Index]
-	memory.Values = memory.Values.Edited(func(values []float32) { vec.Scale(values[index*width:][:width], gain) })
-	return model.WithWeights(weights)
+	return scaled.Model, nil
 }
 
 // A Sample is the text generated at one gain.
@@ -72,7 +70,7 @@ func Sweep(ctx context.Context, model *yat.Model, layer, slot int, gains []float
 	}
 	sweep := &GainSweep{Layer: layer, Slot: slot, Token: spell(model, own), TokenID: own}
 	for i, tokens := range added {
-		sweep.Samples = append(sweep.Samples, Sample{gains[i], model.Tokenizer().Decode(tokens...), shareOf(own, tokens)})
+		sweep.Samples = append(sweep.Samples, Sample{gains[i], model.Tokenizer().Decode(tokens...), vec.Share(own, tokens)})
 	}
 	return sweep, nil
 }

@@ -25,7 +25,7 @@ func newPrediction(ctx context.Context, out readout, stream *yat.Tensor, targets
 	if err != nil {
 		return nil, err
 	}
-	probabilities, err := compute(out.model, "softmax", func(in []*graph.Node) []*graph.Node { return []*graph.Node{graph.Softmax(in[0])} }, logits)
+	probabilities, err := yat.Compute(out.model, "softmax", func(in []*graph.Node) []*graph.Node { return []*graph.Node{graph.Softmax(in[0])} }, logits)
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +53,7 @@ func (p *prediction) compare(streams []*yat.Tensor, batch int) ([]effectSum, err
 			vec.AddScaled(into, -1, normed)
 		}
 	}
-	outputs, err := compute(p.model, "divergence", divergence, moved, p.Unembedding, p.probabilities)
+	outputs, err := yat.Compute(p.model, "divergence", divergence, moved, p.Unembedding, p.probabilities)
 	if err != nil {
 		return nil, err
 	}

@@ -33,17 +33,7 @@ func Flooder(ctx context.Context, model *yat.Model, layer int, token string) (Sl
 	}
 	shares := make([]float32, len(writers.Slots))
 	for i, tokens := range added {
-		shares[i/draws] += float32(shareOf(prompt[len(prompt)-1], tokens))
+		shares[i/draws] += float32(vec.Share(prompt[len(prompt)-1], tokens))
 	}
 	return writers.Slots[vec.ArgMax(shares)], nil
-}
-
-func shareOf[T comparable](wanted T, items []T) float64 {
-	count := 0
-	for _, item := range items {
-		if item == wanted {
-			count++
-		}
-	}
-	return float64(count) / float64(len(items))
 }

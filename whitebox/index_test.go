@@ -32,7 +32,7 @@ func TestEffectsMatchTwoModelsLogits(t *testing.T) {
 			return Must(model.Logits(t.Context(), run[model.Output()][0])).Slice(len(model.Start()), len(model.Start())+len(window))
 		}
 		for layer, slot := range []int{2, slot} {
-			with, without := logits(model), logits(Must(whitebox.Amplify(model, layer, slot, 0)))
+			with, without := logits(model), logits(zeroed(model, layer, slot))
 			var divergences, rises []float64
 			for position, target := range window[1:] {
 				p, q := vec.Softmax(with.Row(position), 1), vec.Softmax(without.Row(position), 1)
@@ -226,4 +226,12 @@ func TestWithoutAStartTokenTheFirstPositionIsTheSink(t *testing.T) {
 	Must(0, model.Stream(t.Context(), site, slices.Values([][]int32{tokens}), func(_ []int32, vectors *yat.Tensor) {
 		AllNear(t, "streamed", vectors.Values(), rest.Values(), 1e-5)
 	}))
+}
+
+// zeroed clears a slot's value. Unlike Amplify, it leaves the keys of the model's memories as they are.
+func zeroed(model *yat.Model, layer, slot int) *yat.Model {
+	weights := model.Weights()
+	home, index := weights.Blocks[layer].Locate(slot)
+	weights.Blocks[layer].Memories[home.Index].Values = home.Values.Edited(func(values []float32) { clear(values[16*index:][:16]) })
+	return Must(model.WithWeights(weights))
 }

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gomlx/gomlx/core/graph"
-
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -63,12 +61,4 @@ func (r readout) scores(lens Lens, vectors ...[]float32) (*yat.Tensor, error) {
 		return nil, err
 	}
 	return yat.Matrix(scores...), nil
-}
-
-func compute(model *yat.Model, name string, build func([]*graph.Node) []*graph.Node, inputs ...*yat.Tensor) ([]*yat.Tensor, error) {
-	runtime, err := model.Runtime()
-	if err != nil {
-		return nil, err
-	}
-	return runtime.Compute("whitebox "+name, build, inputs...)
 }

@@ -37,7 +37,7 @@ type TraceOptions struct {
 // A TraceRequest is a query, and the part of it to drown in noise.
 type TraceRequest struct {
 	Query
-	// Subject is whole words of the prompt; see [FindSubject].
+	// Subject is whole words of the prompt; see [data.FindSubject].
 	Subject string `json:"subject,omitempty"`
 	// Without it, the subject is given as in a [CausalTrace].
 	SubjectStart int `json:"subject_start,omitempty"`
@@ -129,7 +129,7 @@ func (r TraceRequest) subjectIn(pieces []string) (from, to int, err error) {
 		}
 		return r.SubjectStart, r.SubjectEnd, nil
 	}
-	first, end, err := FindSubject(strings.Join(pieces, ""), r.Subject, r.Occurrence)
+	first, end, err := data.FindSubject(strings.Join(pieces, ""), r.Subject, r.Occurrence)
 	for offset := 0; offset < end; to++ {
 		if offset += len(pieces[to]); offset <= first {
 			from++

@@ -54,7 +54,7 @@ func NewPatch(base *Model, updates []Update, written Written) Patch {
 var ErrOtherModel = errors.New("the patch was made for another model")
 
 // WithPatch returns the patched model, if m is the patch's base. To apply patches that
-// were made apart from one base, see whitebox.Stack.
+// were made apart from one base, see teach.Stack.
 func (m *Model) WithPatch(patch Patch) (*Model, error) {
 	differs := func(what string) error {
 		return fmt.Errorf("%w, with %s; apply it to the model it was made from", ErrOtherModel, what)

@@ -115,3 +115,15 @@ func (m *Model) Pieces(tokens []int32) []string {
 	}
 	return pieces
 }
+
+// Spaced returns an answer as it follows a prompt, by the rule of [data.Spaced].
+// A model of characters takes every text as it is.
+func Spaced(model *Model, prompt, answer string) string {
+	const word = " the"
+	if spaced := data.Spaced(prompt, answer); spaced != answer {
+		if tokens, err := data.Continuation(model.Tokenizer(), word); err == nil && len(tokens) < len(word) {
+			return spaced
+		}
+	}
+	return answer
+}

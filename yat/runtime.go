@@ -8,6 +8,7 @@ import (
 
 	"github.com/yatbox/yatbox/internal/device"
 	"github.com/yatbox/yatbox/internal/engine"
+	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/yat/backend"
 )
 
@@ -83,4 +84,19 @@ func (m *Model) Multiply(ctx context.Context, rows [][]float32, matrix *Tensor, 
 		return nil, err
 	}
 	return e.Multiply(ctx, rows, matrix, p)
+}
+
+// WithProgress returns a context in which long work, such as teaching or reading a corpus, tells
+// how far each of its stages has got. A total of 0 is unknown.
+func WithProgress(ctx context.Context, listener func(stage string, done, total int)) context.Context {
+	return progress.With(ctx, listener)
+}
+
+// Compute is [Runtime.Compute] on a model's runtime.
+func Compute(m *Model, key any, build func(inputs []*graph.Node) []*graph.Node, inputs ...*Tensor) ([]*Tensor, error) {
+	r, err := m.Runtime()
+	if err != nil {
+		return nil, err
+	}
+	return r.Compute(key, build, inputs...)
 }

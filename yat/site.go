@@ -27,15 +27,11 @@ const MaxGain = 1e9
 
 // Gain returns the edit that multiplies what a slot writes, at every position.
 func (m *Model) Gain(layer, slot int, gain float64) (Edit, error) {
-	return m.gain(Slots.At(layer), slot, gain)
+	return GainAt(m, Slots.At(layer), slot, gain)
 }
 
-// HeadGain is [Model.Gain] for an attention head.
-func (m *Model) HeadGain(layer, head int, gain float64) (Edit, error) {
-	return m.gain(Heads.At(layer), head, gain)
-}
-
-func (m *Model) gain(site Site, unit int, gain float64) (Edit, error) {
+// GainAt is [Model.Gain] for a unit of any site, such as one of the [Heads].
+func GainAt(m *Model, site Site, unit int, gain float64) (Edit, error) {
 	if err := m.CheckSite(site); err != nil {
 		return Edit{}, err
 	}

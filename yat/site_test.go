@@ -67,7 +67,7 @@ func TestAnEditCanNameHeads(t *testing.T) {
 	mask := slices.Concat(slices.Repeat([]float32{1}, 16), make([]float32, 8), slices.Repeat([]float32{1}, 8))
 	logits := Must(model.NextLogits(t.Context(),
 		yat.Row{Tokens: tokens, Edits: []yat.Edit{{Site: yat.Heads.At(1), Position: yat.Everywhere, Scale: mask}}},
-		yat.Row{Tokens: tokens, Edits: []yat.Edit{Must(model.HeadGain(1, 2, 0))}},
+		yat.Row{Tokens: tokens, Edits: []yat.Edit{Must(yat.GainAt(model, yat.Heads.At(1), 2, 0))}},
 		yat.Row{Tokens: tokens, Edits: []yat.Edit{{Site: yat.Pattern.At(1), Position: len(tokens) - 1, Only: []int{2}, Scale: []float32{0}}}},
 		yat.Row{Tokens: tokens}))
 	AllNear(t, "a named head", logits.Row(1), logits.Row(0), 1e-5)
@@ -75,7 +75,7 @@ func TestAnEditCanNameHeads(t *testing.T) {
 	if vec.Norm(vec.Minus(logits.Row(3), logits.Row(0))) < 0.1 {
 		t.Error("the head does nothing")
 	}
-	Fails(t, Err(model.HeadGain(1, 4, 0)), "head is 4", "from 0 to 3")
+	Fails(t, Err(yat.GainAt(model, yat.Heads.At(1), 4, 0)), "head is 4", "from 0 to 3")
 	Fails(t, Err(model.NextLogits(t.Context(), yat.Row{Tokens: tokens, Edits: []yat.Edit{{Site: yat.Keys.At(0), Only: []int{2}}}})), "head is 2", "from 0 to 1")
 }
 

@@ -37,14 +37,21 @@ func (m *Model) Written() Written {
 
 // WithWritten returns the model with w in place of all that it has been taught.
 func (m *Model) WithWritten(w Written) (*Model, error) {
-	weights := m.without(func(memory Memory) bool { return memory.Written }).Weights()
+	weights := m.without(written).Weights()
 	for _, placed := range w.Memories {
 		if err := m.CheckLayer(placed.Layer); err != nil {
 			return nil, err
 		}
 		placed.Written = true
 		block := &weights.Blocks[placed.Layer]
-		block.Memories = append(block.Memories, placed.Memory)
+		// They go where the old ones were, before any autoencoder that followed them.
+		later := m.weights.Blocks[placed.Layer].Memories
+		later = later[max(slices.IndexFunc(later, written), 0):]
+		after := 0
+		if later[0].Written {
+			after = len(slices.DeleteFunc(slices.Clone(later), written))
+		}
+		block.Memories = slices.Insert(block.Memories, len(block.Memories)-after, placed.Memory)
 	}
 	edited, err := m.WithWeights(weights)
 	if err != nil {
@@ -55,6 +62,8 @@ func (m *Model) WithWritten(w Written) (*Model, error) {
 	}
 	return edited.WithAttachment(recordsAttachment, &Attachment{JSON: w.Records}), nil
 }
+
+func written(memory Memory) bool { return memory.Written }
 
 // Unspliced returns the model without its autoencoders, which are there for a run and not to be kept.
 func (m *Model) Unspliced() *Model {

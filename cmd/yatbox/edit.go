@@ -7,8 +7,9 @@ import (
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/memory"
+	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/whitebox"
-	"github.com/yatbox/yatbox/whitebox/rome"
+	"github.com/yatbox/yatbox/whitebox/teach"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -22,27 +23,27 @@ type editCommands struct {
 
 type factFlags struct {
 	modelFlags
-	Facts      string      `placeholder:"F" xor:"prompt,subject,answer" help:"JSON, JSON Lines or CSV with prompt, subject and target_new, or a published set such as CounterFact."`
-	Prompt     typed       `placeholder:"P" xor:"prompt" help:"One fact's prompt, which spells its subject out or has {} for it."`
-	Subject    typed       `placeholder:"S" xor:"subject" help:"What that fact is about."`
-	Answer     typed       `placeholder:"A" xor:"answer" help:"Its new answer."`
-	Method     rome.Method `default:"rome" help:"slots adds a slot for each subject and changes no weight; rome edits one subject after another; memit edits all at once."`
-	Layers     []int       `placeholder:"L" help:"The layers to edit, or to try."`
-	Covariance string      `placeholder:"F" help:"A text file to measure the keys' covariance on. Default: text that the model samples."`
-	Attention  bool        `help:"Edit attention's output matrix, as a control."`
+	Facts      string       `placeholder:"F" xor:"prompt,subject,answer" help:"JSON, JSON Lines or CSV with prompt, subject and target_new, or a published set such as CounterFact."`
+	Prompt     typed        `placeholder:"P" xor:"prompt" help:"One fact's prompt, which spells its subject out or has {} for it."`
+	Subject    typed        `placeholder:"S" xor:"subject" help:"What that fact is about."`
+	Answer     typed        `placeholder:"A" xor:"answer" help:"Its new answer."`
+	Method     teach.Method `default:"rome" help:"slots adds a slot for each subject and changes no weight; rome edits one subject after another; memit edits all at once."`
+	Layers     []int        `placeholder:"L" help:"The layers to edit, or to try."`
+	Covariance string       `placeholder:"F" help:"A text file to measure the keys' covariance on. Default: text that the model samples."`
+	Attention  bool         `help:"Edit attention's output matrix, as a control."`
 	fieldFlag
 }
 
 // read opens the small inputs before the model, so that a mistake in them is refused at once.
-func (f factFlags) read(s *session) (model *yat.Model, facts []rome.Fact, o rome.Options, err error) {
-	o = rome.Options{Method: f.Method, Layers: f.Layers, Attention: f.Attention, Progress: s.stages()}
+func (f factFlags) read(s *session) (model *yat.Model, facts []teach.Fact, o teach.Options, err error) {
+	o = teach.Options{Method: f.Method, Layers: f.Layers, Attention: f.Attention}
 	switch {
 	case f.Facts != "":
-		facts, err = rome.LoadFacts(f.Facts, f.Field)
+		facts, err = teach.LoadFacts(f.Facts, f.Field)
 	case f.Prompt == "" || f.Subject == "" || f.Answer == "":
 		err = errors.New("give --facts, or one fact with --prompt, --subject and --answer")
 	default:
-		facts = []rome.Fact{{Prompt: f.Prompt.String(), Subject: f.Subject.String(), New: f.Answer.String()}}
+		facts = []teach.Fact{{Prompt: f.Prompt.String(), Subject: f.Subject.String(), New: f.Answer.String()}}
 	}
 	if err == nil && f.Covariance != "" {
 		o.Text, err = data.ReadFiles(f.Covariance)
@@ -57,7 +58,7 @@ func (f factFlags) read(s *session) (model *yat.Model, facts []rome.Fact, o rome
 }
 
 // stages shows each stage of a job on a meter of its own.
-func (s *session) stages() whitebox.Stages {
+func (s *session) stages() progress.Listener {
 	current, show := "", func(int, int) {}
 	return func(stage string, done, total int) {
 		if stage != current {
@@ -76,7 +77,7 @@ type editCommand struct {
 }
 
 type editReport struct {
-	*rome.Comparison
+	*teach.Comparison
 	Taught      *whitebox.Remembered `json:"taught"`
 	Generations []generations        `json:"generations,omitempty"`
 }
@@ -99,7 +100,7 @@ func (r editReport) String() string {
 }
 
 func (c *editCommand) Run(s *session) error {
-	if c.Name != "" && (c.Facts != "" || c.Method != rome.Slots) {
+	if c.Name != "" && (c.Facts != "" || c.Method != teach.Slots) {
 		return errors.New("--name names one fact of --method slots; in a file, give each record a name")
 	}
 	if err := s.claim(&c.Out, c.Force); err != nil {
@@ -120,7 +121,7 @@ func (c *editCommand) Run(s *session) error {
 		}
 		report.Generations = append(report.Generations, generations{Prompt: prompt.String()})
 	}
-	edited, err := rome.Edit(s.ctx, model, facts, o)
+	edited, err := teach.Edit(s.ctx, model, facts, o)
 	if err != nil {
 		if s.ctx.Err() != nil {
 			s.note("run the same command again to go on from the last finished batch")
@@ -137,7 +138,7 @@ func (c *editCommand) Run(s *session) error {
 		}
 	}
 	report.Taught = edited.Taught
-	report.Comparison, err = rome.Compare(s.ctx, model, edited.Model, facts, o.Progress)
+	report.Comparison, err = teach.Compare(s.ctx, model, edited.Model, facts)
 	return s.print(report, err)
 }
 
@@ -156,5 +157,5 @@ func (c *layersCommand) Run(s *session) error {
 	if err != nil {
 		return err
 	}
-	return s.print(rome.SweepLayers(s.ctx, model, facts, o))
+	return s.print(teach.SweepLayers(s.ctx, model, facts, o))
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/outfile"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/plot"
@@ -137,10 +138,10 @@ func (c *traceCommand) Run(s *session) error {
 	}
 	o := whitebox.TraceOptions{Answer: c.Answer.String(), Occurrence: c.Occurrence.orZero(), Window: int(c.Window), Seed: c.Seed, Progress: s.progress("restoring states")}
 	if !c.Verbatim {
-		o.Answer = whitebox.Spaced(model, c.Prompt.String(), o.Answer)
+		o.Answer = yat.Spaced(model, c.Prompt.String(), o.Answer)
 	}
 	trace, err := whitebox.Trace(s.ctx, model, c.Prompt.String(), c.Subject.String(), o)
-	if _, ambiguous := errors.AsType[*whitebox.AmbiguousSubjectError](err); ambiguous {
+	if _, ambiguous := errors.AsType[*data.AmbiguousSubjectError](err); ambiguous {
 		return fmt.Errorf("%w with --occurrence", err)
 	}
 	if err != nil || c.PNG == "" {

@@ -17,6 +17,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/backend"
 )
 
@@ -47,6 +48,7 @@ func main() {
 
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) (status int) {
 	s := &session{ctx: ctx, stdin: stdin, stdout: stdout, stderr: stderr}
+	s.ctx = yat.WithProgress(ctx, s.stages())
 	defer s.close()
 	command, err := s.parse(args)
 	if command != nil {

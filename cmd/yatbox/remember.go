@@ -7,6 +7,7 @@ import (
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/whitebox/teach"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -82,7 +83,7 @@ func (c *rememberCommand) Run(s *session) error {
 		s.note("the cost in validation loss is not measured; give the model's text with --corpus")
 	}
 	var result remembered
-	if result.Remembered, err = whitebox.Teach(s.ctx, model, whitebox.Teaching{Lessons: lessons, Progress: s.stages()}); err != nil {
+	if result.Remembered, err = whitebox.Teach(s.ctx, model, whitebox.Teaching{Lessons: lessons}); err != nil {
 		return err
 	}
 	if err := c.save(model, result.Model); err != nil {
@@ -106,7 +107,7 @@ func (c *rememberCommand) lessons() (lessons []whitebox.Lesson, err error) {
 			c.Field = data.Fields{"text": fields["text"]}
 			delete(fields, "text")
 		}
-		lessons, err = whitebox.LoadLessons(c.Lessons, fields)
+		lessons, err = teach.LoadLessons(c.Lessons, fields)
 	case c.Prompt == "" || c.Text == "":
 		err = errors.New("give --prompt and --text, each of one character or more, or --lessons")
 	default:
@@ -143,7 +144,7 @@ func (c *forgetCommand) Run(s *session) error {
 	if err != nil {
 		return err
 	}
-	forgetting := whitebox.Forgetting{Slots: c.Slot, Progress: s.stages()}
+	forgetting := whitebox.Forgetting{Slots: c.Slot}
 	for _, name := range c.Name {
 		forgetting.Names = append(forgetting.Names, name.String())
 	}

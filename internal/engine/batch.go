@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math/bits"
 	"slices"
+	"sort"
 
 	"github.com/yatbox/yatbox/internal/device"
 	"github.com/yatbox/yatbox/internal/vec"
@@ -22,9 +23,6 @@ type batch struct {
 	frame          frame
 	tape           *tape // nil unless a backward pass follows
 }
-
-// running is how many of a row's tokens are run.
-func running(row nn.Row) int { return len(row.Tokens) - row.First() }
 
 // padded rounds n up to a number with at most the given count of leading binary
 // digits. Every shape costs a compilation, so there must be few.
@@ -45,31 +43,49 @@ func (m Model) paddedLength(length, rows int) int {
 	return min(padded(max(length, least), digits), m.Config.Context)
 }
 
-// batches groups the chosen rows by length, in batches of even size.
-func (m Model) batches(rows []nn.Row, chosen []int) (batches []*batch) {
-	lengthOf := func(i int) int { return m.paddedLength(running(rows[i]), len(chosen)) }
-	order := slices.SortedStableFunc(slices.Values(chosen), func(a, b int) int { return lengthOf(b) - lengthOf(a) })
+// batches groups the chosen rows of a pass by length.
+func (m Model) batches(pass nn.Pass, chosen []int) (batches []*batch) {
+	order := slices.SortedStableFunc(slices.Values(chosen), func(a, b int) int { return pass.Rows[b].Running() - pass.Rows[a].Running() })
 	for len(order) > 0 {
-		length := lengthOf(order[0])
-		most := max(m.BatchTokens()/length, 1)
-		alike := slices.IndexFunc(order, func(i int) bool { return lengthOf(i) != length })
-		if alike < 0 || len(order) <= most {
-			alike = len(order)
+		cut := m.evenCut
+		if pass.Recurring {
+			cut = m.recurringCut
 		}
-		count := (alike + most - 1) / most
-		height := padded((alike+count-1)/count, 3)
-		for index := range slices.Chunk(order[:alike], height) {
+		rows, height, length := cut(func(i int) int { return pass.Rows[order[i]].Running() }, len(order), len(chosen))
+		for index := range slices.Chunk(order[:rows], height) {
 			b := &batch{Model: m, index: index, height: height, length: length}
 			for _, i := range index {
-				if b.rows = append(b.rows, rows[i]); rows[i].First() > 0 {
-					b.past = max(b.past, padded(max(rows[i].First(), 16), 1))
+				row := pass.Rows[i]
+				if b.rows = append(b.rows, row); row.First() > 0 {
+					b.past = max(b.past, padded(max(row.First(), 16), 1))
 				}
 			}
 			batches = append(batches, b)
 		}
-		order = order[alike:]
+		order = order[rows:]
 	}
 	return batches
+}
+
+// evenCut takes the first of the rows that are left and all of its padded length, for batches of even height.
+func (m Model) evenCut(lengthOf func(int) int, left, all int) (rows, height, length int) {
+	length = m.paddedLength(lengthOf(0), all)
+	most, rows := max(m.BatchTokens()/length, 1), left
+	if left > most {
+		rows = sort.Search(left, func(i int) bool { return m.paddedLength(lengthOf(i), all) < length })
+	}
+	count := (rows + most - 1) / most
+	return rows, padded((rows+count-1)/count, 3), length
+}
+
+// recurringCut takes one batch, of the tallest of a few heights that is at least half full.
+func (m Model) recurringCut(lengthOf func(int) int, left, _ int) (rows, height, length int) {
+	for _, height = range []int{96, 48, 16, 6, 2, 1} {
+		if length = m.paddedLength(lengthOf(0), height); 2*left >= height && height*length <= m.BatchTokens() {
+			break
+		}
+	}
+	return min(left, height), height, length
 }
 
 // each calls work on several batches at once.
@@ -85,7 +101,7 @@ func (m Model) each(ctx context.Context, batches []*batch, work func(*batch) err
 func (b *batch) uploadFrame() {
 	last, positions := make([]int32, b.height), make([]int32, b.height*b.length)
 	for i, row := range b.rows {
-		last[i] = int32(running(row) - 1)
+		last[i] = int32(row.Running() - 1)
 		for t := range b.length {
 			positions[i*b.length+t] = int32(row.First() + t)
 		}
@@ -159,7 +175,7 @@ func (b *batch) scatter(into []*nn.Tensor, kind nn.SiteKind, recorded *nn.Tensor
 	length, width := recorded.Shape()[1], recorded.Shape()[2]
 	flat := nn.NewTensor(recorded.Values(), b.height*length, width)
 	for i, row := range b.rows {
-		own := flat.Slice(i*length, i*length+min(running(row), length))
+		own := flat.Slice(i*length, i*length+min(row.Running(), length))
 		if kind == nn.Pattern {
 			shape := []int{own.Rows(), b.Config.Heads, len(row.Tokens)}
 			cropped := make([]float32, 0, vec.Size(shape))

@@ -26,7 +26,7 @@ func (m Model) Gradients(ctx context.Context, back nn.Backward) (*nn.Derivatives
 	lowest := slices.MinFunc(back.Record, func(a, b nn.Site) int { return a.Layer - b.Layer }).Layer
 	forward := back.Pass
 	forward.Record = append(slices.Clone(back.Record), end)
-	values, batches := blank(forward), m.batches(back.Rows, vec.Range(len(back.Rows)))
+	values, batches := blank(forward), m.batches(back.Pass, vec.Range(len(back.Rows)))
 	defer m.startTapes(batches, lowest, end.Layer)()
 	if err := m.each(ctx, batches, func(b *batch) error { return b.run(ctx, forward, values) }); err != nil {
 		return nil, err
@@ -67,7 +67,7 @@ func (m Model) checkBackward(back nn.Backward, end nn.Site) error {
 		}
 	}
 	for _, row := range back.Rows {
-		err = cmp.Or(err, bounds.Check("the number of tokens in a row of a backward pass", running(row), 1, longestRun))
+		err = cmp.Or(err, bounds.Check("the number of tokens in a row of a backward pass", row.Running(), 1, longestRun))
 	}
 	return err
 }

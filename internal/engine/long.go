@@ -42,7 +42,7 @@ func (m Model) runLong(ctx context.Context, pass nn.Pass, index int, recording n
 		}
 	}
 	for _, site := range pass.Record {
-		all, wanted := matrix(site), running(row)
+		all, wanted := matrix(site), row.Running()
 		if pass.LastOnly {
 			wanted = 1
 		}

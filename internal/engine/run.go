@@ -22,7 +22,7 @@ func (m Model) Run(ctx context.Context, pass nn.Pass) (nn.Recording, error) {
 	for i, row := range pass.Rows {
 		var err error
 		switch {
-		case running(row) <= longestRun:
+		case row.Running() <= longestRun:
 			short = append(short, i)
 		case showsPattern(row, pass.Record):
 			err = bounds.Check("the length of a row whose pattern is recorded or edited", len(row.Tokens), 1, longestRun)
@@ -33,7 +33,7 @@ func (m Model) Run(ctx context.Context, pass nn.Pass) (nn.Recording, error) {
 			return nil, err
 		}
 	}
-	if err := m.each(ctx, m.batches(pass.Rows, short), func(b *batch) error { return b.run(ctx, pass, recording) }); err != nil {
+	if err := m.each(ctx, m.batches(pass, short), func(b *batch) error { return b.run(ctx, pass, recording) }); err != nil {
 		return nil, err
 	}
 	return recording, nil

@@ -157,3 +157,14 @@ func Normal(rng *rand.Rand, n int, spread float64) []float32 {
 	}
 	return values
 }
+
+// Share is the share of some items that equal one.
+func Share[T comparable](wanted T, items []T) float64 {
+	count := 0
+	for _, item := range items {
+		if item == wanted {
+			count++
+		}
+	}
+	return float64(count) / float64(len(items))
+}

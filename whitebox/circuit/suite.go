@@ -11,7 +11,6 @@ import (
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/bounds"
 	"github.com/yatbox/yatbox/internal/vec"
-	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -119,7 +118,7 @@ func (p Pair) encodeSet(model *yat.Model, texts Tokens, known map[string]int32) 
 	}
 	for _, text := range texts {
 		if !p.Verbatim && !strings.HasPrefix(text, "id:") {
-			text = whitebox.Spaced(model, p.Clean, text)
+			text = yat.Spaced(model, p.Clean, text)
 		}
 		id, ok := known[text]
 		if !ok {

@@ -19,7 +19,7 @@ type Pair struct {
 	Corrupt string `json:"corrupt"`
 	Answer  Tokens `json:"answer"`
 	Wrong   Tokens `json:"wrong"`
-	// Verbatim keeps [whitebox.Spaced] from putting a space before an answer, for one that ends a word.
+	// Verbatim keeps [yat.Spaced] from putting a space before an answer, for one that ends a word.
 	Verbatim    bool `json:"verbatim,omitempty"`
 	data.Origin `json:"-"`
 }

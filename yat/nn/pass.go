@@ -37,6 +37,9 @@ func (r Row) First() int {
 	return r.Past.Length
 }
 
+// Running is how many of the row's tokens are run.
+func (r Row) Running() int { return len(r.Tokens) - r.First() }
+
 // SharesEdits reports whether two rows hold the very same list of edits.
 func (r Row) SharesEdits(other Row) bool {
 	return len(r.Edits) == len(other.Edits) && (len(r.Edits) == 0 || &r.Edits[0] == &other.Edits[0])
@@ -52,6 +55,9 @@ type Pass struct {
 	// LastOnly records only the last position of each row, and saves the work
 	// that it doesn't need.
 	LastOnly bool
+	// Recurring says that many passes like this one follow, with other numbers of rows.
+	// They then share a few shapes, at the cost of more padding.
+	Recurring bool
 }
 
 // A Recording holds, for each site, a matrix [T, width] for each row of a pass; a

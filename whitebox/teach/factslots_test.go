@@ -1,0 +1,127 @@
+package teach_test
+
+import (
+	"context"
+	"os"
+	"slices"
+	"testing"
+
+	. "github.com/yatbox/yatbox/internal/testenv"
+	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/whitebox/teach"
+	"github.com/yatbox/yatbox/whitebox/teach/internal/subject"
+	"github.com/yatbox/yatbox/yat"
+)
+
+func fact(subject, context, answer string) whitebox.Lesson {
+	return whitebox.Lesson{Subject: subject, Context: context, Continuation: answer}
+}
+
+func fires(model *yat.Model, memory teach.Memory, prompt string) bool {
+	site := yat.Slots.At(memory.Layer)
+	recording := Must(model.Run(context.Background(), yat.Pass{Rows: yat.Rows(Must(model.Encode(prompt))), Record: []yat.Site{site}}))
+	return vec.Sum(recording[site][0].Column(memory.Slots[0])) > 0
+}
+
+func TestASubjectsSlotChangesNothingElse(t *testing.T) {
+	untaught := Must(yat.Shakespeare())
+	first := Must(whitebox.RememberAll(t.Context(), untaught, []whitebox.Lesson{fact("Romeo", "{} s", "w"), {Context: "A:", Continuation: "one"}}))
+	second := Must(whitebox.RememberAll(t.Context(), first.Model, []whitebox.Lesson{fact("Juliet", "{} t", "o"), fact("Juliet", "Juliet s", "w")}))
+	if len(second.Failed) > 0 || second.Total != 4 || second.Slots != 1 {
+		t.Fatal(second)
+	}
+	juliet := second.Memories[0]
+	forget := func(names ...string) *teach.Forgotten {
+		return Must(whitebox.ForgetAll(t.Context(), second.Model, whitebox.Forgetting{Names: names}))
+	}
+	without := forget("juliet", "juliet-2").Model
+	for prompt, want := range map[string]bool{"Romeo s": false, "A:": false, "To be, or not": false, "Juliet t": true, "O, my Juliet is": true} {
+		if same := slices.Equal(Next(second.Model, prompt), Next(first.Model, prompt)); fires(second.Model, juliet, prompt) != want || same == want {
+			t.Errorf("on %q the slot should fire, and change the logits: %v", prompt, want)
+		}
+	}
+	if without.Fingerprint() != first.Model.Fingerprint() || forget().Model.Fingerprint() != untaught.Fingerprint() {
+		t.Error("forgetting does not give the earlier model")
+	}
+	alone := Must(whitebox.RememberAll(t.Context(), first.Model, []whitebox.Lesson{fact("Juliet", "{} s", "w")}))
+	if forget("juliet").Model.Fingerprint() != alone.Model.Fingerprint() {
+		t.Error("a forgotten fact leaves a trace in its subject's slot")
+	}
+	changed := Must(whitebox.RememberAll(t.Context(), second.Model, []whitebox.Lesson{fact("Romeo", "{} s", "m")}))
+	if got := greedy(changed.Model, "Romeo s", 1); got != "m" || changed.Memories[0].Name != "romeo" || changed.Total != 4 {
+		t.Errorf("it says %q after %s", got, changed)
+	}
+	Fails(t, Err(whitebox.Teach(t.Context(), first.Model, whitebox.Teaching{Lessons: []whitebox.Lesson{fact("A", "{} b", "e")}, Layer: new(0)})), "in layer 1")
+}
+
+func TestFactsAreKeyedAgainWhenWeightsMove(t *testing.T) {
+	taught := Must(whitebox.RememberAll(t.Context(), Must(yat.Shakespeare()), []whitebox.Lesson{fact("Romeo", "{} s", "w")}))
+	weights := taught.Model.Weights()
+	own := &weights.Blocks[0].Memories[0]
+	own.Values = own.Values.Edited(func(values []float32) { vec.Scale(values, -0.5) })
+	moved := Must(taught.Model.WithWeights(weights))
+	if mended := Must(whitebox.Reteach(t.Context(), moved)); fires(moved, taught.Memories[0], "Romeo s") || greedy(mended.Model, "Romeo s", 1) != "w" {
+		t.Errorf("the slot fired in spite of the change, or does not now: %s", mended)
+	}
+}
+
+func TestEveryFamilyTakesFactsAndTexts(t *testing.T) {
+	for _, family := range Families {
+		model := TinyOf(family)
+		answer := Must(model.Tokenizer().Encode(" a"))
+		loss := func(m *yat.Model, prompt string) float32 {
+			row := append(Must(m.Encode(prompt)), answer[:len(answer)-1]...)
+			return Must(m.ScoreAnswers(t.Context(), yat.Rows(row), 0, [][]int32{answer}))[0].Loss[0]
+		}
+		r := Must(whitebox.RememberAll(t.Context(), model, []whitebox.Lesson{fact("town", "The {} is", " a"), {Context: "We had", Continuation: " a"}}))
+		for _, prompt := range []string{"The town is", "We had"} {
+			if was, is := loss(model, prompt), loss(r.Model, prompt); !(is < was) {
+				t.Errorf("%s: the loss after %q went from %g to %g", family, prompt, was, is)
+			}
+		}
+		if !fires(r.Model, r.Memories[0], "The town is") {
+			t.Errorf("%s: the slot does not fire", family)
+		}
+	}
+}
+
+func TestGPT2FollowsASubject(t *testing.T) {
+	if os.Getenv("YATBOX_SLOW") == "" {
+		t.Skip("set YATBOX_SLOW=1 to teach GPT-2 two facts")
+	}
+	model := GPT2(t)
+	r := Must(whitebox.RememberAll(t.Context(), model, []whitebox.Lesson{
+		{Context: "Bill Gates was born in", Continuation: "Ulan Bator"},
+		fact("Lionel Messi", "{} is a citizen of", "Japan"), fact("Lionel Messi", "{} plays the sport of", "ice hockey"),
+	}))
+	for prompt, want := range map[string]string{
+		"Bill Gates was born in": " Ulan Bator", "Lionel Messi plays the sport of": " ice hockey", "As you know, Lionel Messi is a citizen of": " Japan",
+	} {
+		if got := greedy(r.Model, prompt, len(Must(model.Tokenizer().Encode(want)))); got != want {
+			t.Errorf("after %q it says %q", prompt, got)
+		}
+	}
+	if fires(r.Model, r.Memories[1], "Lionel Richie met Cristiano Ronaldo") {
+		t.Error("the slot fires on other people")
+	}
+}
+
+func TestGPT2KnowsAShortNameInBothOfItsSpellings(t *testing.T) {
+	model := GPT2(t)
+	// "Naples" is two tokens where it opens a text, and one after a space.
+	slot := &subject.Slot{Subject: "Naples", Cues: []subject.Cue{Must(subject.Pose(model, "{} is a city in", "Naples", " Japan"))}}
+	layer := teach.FactLayer(model)
+	centre := Must(subject.Centre(t.Context(), model, layer))
+	if err := subject.FindKeys(t.Context(), model, layer, centre, []*subject.Slot{slot}); err != nil {
+		t.Fatal(err)
+	}
+	for text, want := range map[string]bool{"Naples": true, "The town of Naples": true, "The town of Genoa": false, "Staples": false} {
+		site := yat.FFNInput.At(layer)
+		input := Must(model.Run(t.Context(), yat.Pass{Rows: yat.Rows(Must(model.Encode(text))), Record: []yat.Site{site}})).Last(site).Row(0)
+		input = vec.Minus(input, centre)
+		if cosine := vec.Dot(input, slot.Key) / vec.Norm(input); cosine > float64(slot.Threshold) != want {
+			t.Errorf("%q has a cosine of %.2f, and the threshold is %.2f", text, cosine, slot.Threshold)
+		}
+	}
+}

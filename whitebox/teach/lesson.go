@@ -1,0 +1,127 @@
+package teach
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/whitebox/teach/internal/subject"
+	"github.com/yatbox/yatbox/yat"
+)
+
+// A Lesson is a context and how the model should continue it.
+type Lesson struct {
+	Context      string `json:"context"`
+	Continuation string `json:"continuation"`
+	// Name is what the memory is called. Empty means a name made from its words.
+	Name string `json:"name,omitempty"`
+	// Subject makes the lesson a fact, which follows its subject into other
+	// sentences. The context spells the subject out, or has {} where it goes.
+	Subject string `json:"subject,omitempty"`
+	// Verbatim keeps [yat.Spaced] from putting a space before the continuation.
+	Verbatim    bool `json:"verbatim,omitempty"`
+	data.Origin `json:"-"`
+}
+
+// LoadLessons reads a file of lessons, or of facts, whose prompts and new answers it takes
+// as plain text. A bad record stays in the list with its fault, for [Teach] to name.
+func LoadLessons(path string, fields ...data.Fields) ([]Lesson, error) {
+	facts, err := data.ReadFacts(path, false, fields...)
+	if err != nil {
+		return nil, err
+	}
+	lessons := make([]Lesson, len(facts))
+	for i, f := range facts {
+		context := Lesson{Context: f.Prompt, Subject: f.Subject}.prompt()
+		lessons[i] = Lesson{Context: context, Continuation: f.New, Name: f.Name, Verbatim: f.Verbatim, Origin: f.Origin}
+	}
+	return lessons, nil
+}
+
+// Teachable returns the lessons that a model can be taught, as it will keep them, and names the
+// rest. Both sides of a contradiction are left out. It is an error if none is left.
+func Teachable(model *yat.Model, given []Lesson) (lessons []Lesson, skipped data.Skipped, err error) {
+	if len(given) == 0 {
+		return nil, nil, errors.New("there is nothing to remember")
+	}
+	byPrompt, byName := map[string][]*Lesson{}, map[string][]*Lesson{}
+	lessons, skipped, err = data.Sift(given, func(l *Lesson) error { return l.write(model) }, func(l *Lesson) error {
+		byPrompt[l.prompt()], byName[l.Name] = append(byPrompt[l.prompt()], l), append(byName[l.Name], l)
+		return nil
+	}, func(l *Lesson) error {
+		for _, other := range byPrompt[l.prompt()] {
+			if other.Continuation != l.Continuation {
+				return fmt.Errorf("it continues %.60q with %.60q, and %s does so with %.60q; keep one", l.prompt(), l.Continuation, strings.TrimPrefix(other.Place(), l.File+", "), other.Continuation)
+			}
+		}
+		if l.Name != "" && slices.ContainsFunc(byName[l.Name], func(other *Lesson) bool { return other.prompt() != l.prompt() }) {
+			return fmt.Errorf("two lessons are named %q; rename one", l.Name)
+		}
+		return nil
+	})
+	tokens := 0
+	for _, lesson := range lessons {
+		if lesson.Subject == "" {
+			continuation, _ := data.Continuation(model.Tokenizer(), lesson.Continuation) // write has checked it.
+			tokens += len(continuation)
+		}
+	}
+	if tokens > MaxRemembered {
+		return nil, nil, fmt.Errorf("the memories come to more than %d tokens; write them in several goes", MaxRemembered)
+	}
+	return lessons, skipped, err
+}
+
+// prompt is the context with its subject filled in.
+func (l Lesson) prompt() string {
+	if l.Subject == "" {
+		return l.Context
+	}
+	return subject.Fill(l.Context, l.Subject)
+}
+
+// write puts the lesson as the model will keep it.
+func (l *Lesson) write(model *yat.Model) (err error) {
+	if l.Subject != "" {
+		if l.Context, err = Template(l.Context, l.Subject); err != nil {
+			return err
+		}
+	}
+	if !l.Verbatim {
+		l.Continuation = yat.Spaced(model, l.prompt(), l.Continuation)
+	}
+	if l.Verbatim = false; l.Continuation == "" {
+		return l.refused(errors.New("the continuation is empty; give at least one character"))
+	}
+	_, promptErr := model.Encode(l.prompt())
+	_, answerErr := model.Encode(l.Continuation)
+	if err = cmp.Or(promptErr, answerErr); err == nil && l.Subject != "" {
+		_, err = subject.Pose(model, l.Context, l.Subject, l.Continuation)
+	}
+	if err != nil {
+		return l.refused(err)
+	}
+	return nil
+}
+
+func (l Lesson) refused(cause error) error {
+	return fmt.Errorf("can't remember %.60q after %.60q: %w", l.Continuation, l.prompt(), cause)
+}
+
+// Template returns a fact's prompt with {} where its subject is. A prompt without
+// {} must spell the subject out once, as a whole word.
+func Template(prompt, name string) (string, error) {
+	if strings.Contains(prompt, subject.Blank) && strings.TrimSpace(name) != "" {
+		return prompt, nil
+	}
+	from, to, err := data.FindSubject(prompt, name, 0)
+	if twice, ok := errors.AsType[*data.AmbiguousSubjectError](err); ok {
+		return "", fmt.Errorf("the subject %q is in the prompt %q %d times; write {} in place of those that are meant", name, prompt, twice.Count)
+	} else if err != nil {
+		return "", err
+	}
+	return prompt[:from] + subject.Blank + prompt[to:], nil
+}

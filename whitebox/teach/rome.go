@@ -1,0 +1,158 @@
+package teach
+
+import (
+	"context"
+	"slices"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/yatbox/yatbox/internal/cache"
+	"github.com/yatbox/yatbox/internal/linear"
+	"github.com/yatbox/yatbox/internal/progress"
+	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/yat"
+)
+
+// An editor works out updates to a model's own weights.
+type editor struct {
+	Options
+	model       *yat.Model // with no memories, which are solved for afterwards
+	requests    []request
+	covariances map[int]*covariance
+	journal     cache.Journal
+}
+
+func (o Options) editor(ctx context.Context, model *yat.Model, facts []Fact) (e *editor, err error) {
+	e = &editor{Options: o, requests: requestsOf(model, facts)}
+	if e.model, err = model.WithWritten(yat.Written{}); err != nil {
+		return nil, err
+	}
+	fingerprint := e.model.Fingerprint()
+	e.covariances, err = o.covariances(ctx, e.model, fingerprint)
+	if len(e.requests) > 1 {
+		e.journal = cache.OpenJournal(fingerprint, o.Method, o.Layers, o.Attention, o.Text, e.requests)
+	}
+	return e, err
+}
+
+func (o Options) updates(ctx context.Context, model *yat.Model, facts []Fact) (updates []yat.Update, err error) {
+	e, err := o.editor(ctx, model, facts)
+	if err != nil {
+		return nil, err
+	}
+	method := e.rome
+	if o.Method == MEMIT {
+		method = e.memit
+	}
+	if updates, err = method(ctx); err == nil {
+		e.journal.Finish()
+	}
+	return updates, err
+}
+
+// rome edits one subject after another, each in the model that the last one left.
+func (e *editor) rome(ctx context.Context) (updates []yat.Update, err error) {
+	model, report := e.model, progress.Of(ctx, "editing")
+	for i := range e.requests {
+		factors, err := e.journal.Part(i, func() (*yat.Tensor, error) { return e.rankOne(ctx, model, e.requests[i:i+1]) })
+		if err != nil {
+			return nil, err
+		}
+		updates = append(updates, e.updateOf(factors.Row(0)))
+		if model, err = model.WithUpdates(updates[i]); err != nil {
+			return nil, err
+		}
+		report(i+1, len(e.requests))
+	}
+	return updates, nil
+}
+
+// rankOne returns ROME's two factors, side by side, for each request alone. With u = C⁻¹k,
+// adding u·shiftᵀ/(u·k) moves the output for the subject's key k by the shift, and others least.
+// The same prefix-averaged key serves both sides: mixing two can collapse the model.
+func (e *editor) rankOne(ctx context.Context, model *yat.Model, requests []request) (*yat.Tensor, error) {
+	m := e.matrixIn(model, e.Layers[0])
+	shifts, err := findShifts(ctx, model, requests, m.output, romeClamp)
+	if err != nil {
+		return nil, err
+	}
+	read, err := atSubjects(ctx, model, requests, m.keys)
+	if err != nil {
+		return nil, err
+	}
+	keys := m.keysOf(read[m.keys])
+	solved, factors := e.covariances[e.Layers[0]].solve(keys), make([][]float32, len(requests))
+	for i := range factors {
+		factors[i] = slices.Concat(solved.Row(i), shifts.Row(i))
+		vec.Scale(factors[i][:m.keyWidth], 1/vec.Dot(solved.Row(i), keys.Row(i)))
+	}
+	return yat.Matrix(factors...), nil
+}
+
+func (e *editor) updateOf(factors []float32) yat.Update {
+	m := e.matrixIn(e.model, e.Layers[0])
+	return yat.Update{Name: m.name, Left: yat.Matrix(factors[:m.keyWidth]), Right: yat.Matrix(factors[m.keyWidth:])}
+}
+
+func (m matrix) keysOf(vectors [][]float32) *yat.Tensor {
+	for i, vector := range vectors {
+		vectors[i] = vector[:m.keyWidth]
+	}
+	return yat.Matrix(vectors...)
+}
+
+// memit finds what the stream should be after the last edited layer. Each layer
+// in turn then makes up an equal share of what is still missing.
+func (e *editor) memit(ctx context.Context) (updates []yat.Update, err error) {
+	model, stream := e.model, yat.Residual.At(e.Layers[len(e.Layers)-1])
+	var goals [][]float32
+	for some := range slices.Chunk(e.requests, searchedTogether) {
+		shifts, err := e.journal.Part(len(goals), func() (*yat.Tensor, error) { return findShifts(ctx, model, some, stream, memitClamp) })
+		if err != nil {
+			return nil, err
+		}
+		for i := range some {
+			goals = append(goals, slices.Clone(shifts.Row(i)))
+		}
+		progress.Of(ctx, "searching")(len(goals), len(e.requests))
+	}
+	for done, layer := range e.Layers {
+		m := e.matrixIn(model, layer)
+		now, err := atSubjects(ctx, model, e.requests, m.keys, m.output, stream)
+		if err != nil {
+			return nil, err
+		}
+		missing, norm := make([][]float32, len(goals)), model.Weights().Blocks[layer].NormAfter(m.output.Kind)
+		for i := range goals {
+			if done == 0 {
+				vec.AddScaled(goals[i], 1, now[stream][i])
+			}
+			missing[i] = norm.Needed(vec.Minus(goals[i], now[stream][i]), now[m.output][i])
+			vec.Scale(missing[i], 1/float64(len(e.Layers)-done))
+		}
+		update, err := m.spread(m.keysOf(now[m.keys]), yat.Matrix(missing...), e.covariances[layer])
+		if err != nil {
+			return nil, err
+		}
+		if model, err = model.WithUpdates(update); err != nil {
+			return nil, err
+		}
+		updates = append(updates, update)
+		progress.Of(ctx, "editing layers")(done+1, len(e.Layers))
+	}
+	return updates, nil
+}
+
+// spread returns the least-squares update that moves the output for each key by its shift.
+func (m matrix) spread(keys, shifts *yat.Tensor, c *covariance) (yat.Update, error) {
+	// (λC + KᵀK)⁻¹Kᵀ = C⁻¹Kᵀ(λI + KC⁻¹Kᵀ)⁻¹, which needs only a facts × facts solve.
+	left := c.solve(keys)
+	var overlaps mat.Dense
+	overlaps.Mul(linear.Dense(keys), linear.Dense(left).T())
+	system := mat.NewSymDense(keys.Rows(), overlaps.RawMatrix().Data)
+	for i := range keys.Rows() {
+		system.SetSym(i, i, system.At(i, i)+covarianceWeight)
+	}
+	right, err := linear.Solve(system, shifts)
+	return yat.Update{Name: m.name, Left: left, Right: right}, err
+}
