@@ -57,6 +57,9 @@ type Store struct {
 // Slots is the number of slots.
 func (s Store) Slots() int { return s.Values.Rows() }
 
+// Signed reports whether the slots fire as freely with either sign, as gated ones do.
+func (s Store) Signed() bool { return s.Gates != nil }
+
 // openings give the share of its score that a smooth kind of slot lets through.
 var openings = map[Kind]func(*Node) *Node{GELU: ops.TanhNormalCDF, ExactGELU: ops.NormalCDF, SwiGLU: Sigmoid, GeGLU: ops.TanhNormalCDF}
 
@@ -66,9 +69,10 @@ func (f *Forward) Activate(s Store, x *Node, first int) *Node {
 	visit := func(h *Node) *Node { return f.Visit(Preactivation, h, first) }
 	switch s.Kind {
 	case Yat:
-		return f.yat(s, x, visit)
+		return f.yat(s, x, nil, visit)
 	case Local:
-		return Mul(f.yat(s, x, visit), f.withinReach(s, x))
+		distance, within := f.withinReach(s, x)
+		return Mul(f.yat(s, x, distance, visit), within)
 	case Nearest:
 		return f.nearest(s, x, visit)
 	case SwiGLU, GeGLU:
@@ -92,8 +96,13 @@ func (f *Forward) Activate(s Store, x *Node, first int) *Node {
 	}
 }
 
-func (f *Forward) yat(s Store, x *Node, visit func(*Node) *Node) *Node {
-	score, distance := kernelParts(x, f.Nodes[s.Keys], Softplus(f.Nodes[s.Offset]), Softplus(f.Nodes[s.Epsilon]))
+// yat takes the squared distances from exact, if they are given, and their gradients from the kernel.
+func (f *Forward) yat(s Store, x, exact *Node, visit func(*Node) *Node) *Node {
+	epsilon := Softplus(f.Nodes[s.Epsilon])
+	score, distance := kernelParts(x, f.Nodes[s.Keys], Softplus(f.Nodes[s.Offset]), epsilon)
+	if exact != nil {
+		distance = Add(distance, StopGradient(Sub(Add(exact, epsilon), distance)))
+	}
 	if score = visit(score); f.Frozen {
 		return Mul(score, StopGradient(Div(score, distance)))
 	}
