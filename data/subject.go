@@ -51,7 +51,7 @@ type AmbiguousSubjectError struct {
 }
 
 func (e *AmbiguousSubjectError) Error() string {
-	return fmt.Sprintf("the subject %q is in the prompt %q %d times; choose an occurrence from 1 to %[3]d", e.Subject, e.Prompt, e.Count)
+	return fmt.Sprintf("the subject %q is in the prompt %q %d times; choose one from 1 to %[3]d with --occurrence", e.Subject, e.Prompt, e.Count)
 }
 
 // breaksWord reports whether a word can start or end at a byte of text.

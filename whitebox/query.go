@@ -1,8 +1,8 @@
 package whitebox
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -13,15 +13,38 @@ import (
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// A Query asks about the prediction at one position of a prompt.
+// A Query asks about the prediction at one position of a text.
 type Query struct {
-	Prompt string `json:"prompt,omitempty"`
-	// Tokens stand in for Prompt. Nothing is put before them.
-	Tokens []int32 `json:"token_ids,omitempty"`
-	// Position counts the start token. Nil means the last.
-	Position *int `json:"position,omitempty"`
-	// Edits apply during the run. Their positions count as Position does.
-	Edits []yat.Edit `json:"edits,omitempty"`
+	yat.Text
+	Position *int       `json:"position,omitempty" placeholder:"N" doc:"Ask about the prediction after this token, from 0 with the start token. Default: the last."`
+	Edits    []yat.Edit `json:"edits,omitempty" kong:"-" maxItems:"8" doc:"These apply during the run. Their positions count the start token too."`
+}
+
+// A Target says which logit to explain. By default it is the prediction's.
+type Target struct {
+	Token    string `json:"token,omitempty" placeholder:"T" doc:"Its text, or id:N. Default: the model's prediction."`
+	TokenID  *int32 `json:"token_id,omitempty" kong:"-"`
+	Versus   string `json:"versus,omitempty" placeholder:"T" doc:"Explain the difference from this token's logit."`
+	VersusID *int32 `json:"versus_id,omitempty" kong:"-"`
+}
+
+// IDs returns those of the two tokens that are given.
+func (t Target) IDs(model *yat.Model) (token, versus *int32, err error) {
+	chosen := func(text string, id *int32) (*int32, error) {
+		switch {
+		case id != nil && text != "":
+			return nil, fmt.Errorf("a token is given both as %q and by the id %d; give one of them", text, *id)
+		case id != nil:
+			return id, yat.CheckTokens(model, *id)
+		case text != "":
+			token, err := model.Token(text)
+			return &token, err
+		}
+		return nil, nil
+	}
+	token, tokenErr := chosen(t.Token, t.TokenID)
+	versus, versusErr := chosen(t.Versus, t.VersusID)
+	return token, versus, cmp.Or(tokenErr, versusErr)
 }
 
 // A Prompt is the text that a result is about.
@@ -42,11 +65,11 @@ func (p Prompt) String() string {
 // Row returns the query's tokens up to its position, cut to the context, with the
 // edits that fall on them.
 func (q Query) Row(model *yat.Model) (row yat.Row, seen Prompt, err error) {
-	all, err := q.tokens(model)
+	text, err := model.Tokenize(q.Text)
 	if err != nil {
 		return row, seen, err
 	}
-	last := len(all) - 1
+	all, last := text.IDs, len(text.IDs)-1
 	if q.Position != nil {
 		if last = *q.Position; last < 0 || last >= len(all) {
 			return row, seen, fmt.Errorf("the position is %d; it must be from 0 to %d", last, len(all)-1)
@@ -67,16 +90,6 @@ func (q Query) Row(model *yat.Model) (row yat.Row, seen Prompt, err error) {
 		}
 	}
 	return row, seen, nil
-}
-
-func (q Query) tokens(model *yat.Model) ([]int32, error) {
-	switch {
-	case len(q.Tokens) == 0:
-		return model.Encode(q.Prompt)
-	case q.Prompt != "":
-		return nil, errors.New("there are both a prompt and its tokens; give one of them")
-	}
-	return q.Tokens, checkIDs(model, q.Tokens...)
 }
 
 // A lastToken is a run of one query, recorded at its position.
@@ -153,3 +166,5 @@ func (q Query) run(ctx context.Context, model *yat.Model, more ...yat.Site) (run
 	}
 	return run, nil
 }
+
+func spell(model *yat.Model, ids ...int32) string { return model.Tokenizer().Decode(ids...) }

@@ -74,14 +74,3 @@ func (m *Model) Score(ctx context.Context, outputs []*Tensor, targets [][]int32)
 	}
 	return scores, nil
 }
-
-// ScoreAnswers runs rows from a layer, and scores each row's answer as [Model.Score]
-// does. So a row ends with all of its answer but the last token.
-func (m *Model) ScoreAnswers(ctx context.Context, rows []Row, from int, answers [][]int32) ([]Scores, error) {
-	single := !slices.ContainsFunc(answers, func(answer []int32) bool { return len(answer) != 1 })
-	recording, err := m.Run(ctx, Pass{Rows: rows, From: from, Record: []Site{m.Output()}, LastOnly: single})
-	if err != nil {
-		return nil, err
-	}
-	return m.Score(ctx, recording[m.Output()], answers)
-}

@@ -75,7 +75,7 @@ func (m *Model) scanGroup(ctx context.Context, windows [][]int32, sites []Site, 
 		}
 		inputs, targets = append(inputs, window[:len(window)-1]), append(targets, window[1:])
 	}
-	recording, err := m.runText(ctx, inputs, append(slices.Clone(sites), m.Output()), edits)
+	recording, err := RunText(ctx, m, inputs, append(slices.Clone(sites), m.Output()), edits...)
 	if err != nil {
 		return nil, err
 	}

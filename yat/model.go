@@ -10,6 +10,7 @@ import (
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/bounds"
+	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
@@ -163,4 +164,16 @@ func (m *Model) CheckSlot(layer, slot int) error {
 		return err
 	}
 	return bounds.Check("the slot", slot, 0, m.Slots(layer)-1)
+}
+
+// SlotsOrAll checks a list of slots. An empty one stands for the whole layer.
+func SlotsOrAll(m *Model, layer int, slots []int) ([]int, error) {
+	err := m.CheckLayer(layer)
+	for _, slot := range slots {
+		err = cmp.Or(err, m.CheckSlot(layer, slot))
+	}
+	if err == nil && len(slots) == 0 {
+		return vec.Range(m.Slots(layer)), nil
+	}
+	return slots, err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/yatbox/yatbox/data"
 	. "github.com/yatbox/yatbox/internal/testenv"
 	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/whitebox/index"
 	"github.com/yatbox/yatbox/whitebox/sae"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -118,10 +119,10 @@ func TestAPatchKnowsAllOfItsModel(t *testing.T) {
 	otherTokenizer := Must(yat.Open(t.Context(), dir))
 	Fails(t, Err(otherTokenizer.WithPatch(patch)), "another tokenizer")
 
-	var index bytes.Buffer
-	Must(0, Must(whitebox.NewIndex(TinyGPT2(), whitebox.IndexOptions{})).Save(&index))
+	var file bytes.Buffer
+	Must(0, Must(whitebox.NewIndex(TinyGPT2(), whitebox.IndexOptions{})).Save(&file))
 	for _, other := range []*yat.Model{otherConfig, otherTokenizer, bare} {
-		Fails(t, Err(whitebox.LoadIndex(bytes.NewReader(index.Bytes()), other)), "another model")
+		Fails(t, Err(index.Load(bytes.NewReader(file.Bytes()), other)), "another model")
 	}
 }
 

@@ -15,7 +15,7 @@ func (m *Model) Stream(ctx context.Context, site Site, windows iter.Seq[[]int32]
 		return err
 	}
 	for group := range m.grouped(windows, site) {
-		recording, err := m.runText(ctx, group, []Site{site}, nil)
+		recording, err := RunText(ctx, m, group, []Site{site})
 		if err != nil {
 			return err
 		}
@@ -60,8 +60,8 @@ func (m *Model) grouped(windows iter.Seq[[]int32], sites ...Site) iter.Seq[[][]i
 	}
 }
 
-// runText puts the start token before each window, and leaves it out of the recording.
-func (m *Model) runText(ctx context.Context, windows [][]int32, sites []Site, edits []Edit) (Recording, error) {
+// RunText runs windows of text. It puts the start token before each window, and leaves it out of the recording.
+func RunText(ctx context.Context, m *Model, windows [][]int32, sites []Site, edits ...Edit) (Recording, error) {
 	pass := Pass{Record: sites}
 	for _, window := range windows {
 		pass.Rows = append(pass.Rows, Row{Tokens: slices.Concat(m.start, window), Edits: edits})

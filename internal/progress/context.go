@@ -21,3 +21,11 @@ func Of(ctx context.Context, stage string) func(done, total int) {
 		}
 	}
 }
+
+// Or is [Of], unless a request has a function of its own.
+func Or(ctx context.Context, own func(done, total int), stage string) func(done, total int) {
+	if own != nil {
+		return own
+	}
+	return Of(ctx, stage)
+}

@@ -166,3 +166,9 @@ func File(t testing.TB, name, content string) string {
 	}
 	return path
 }
+
+// AnswerLoss is the loss of each token of an answer. The row ends with all of it but the last.
+func AnswerLoss(model *yat.Model, row yat.Row, answer []int32) []float32 {
+	ctx, output := context.Background(), model.Output()
+	return Must(model.Score(ctx, Must(model.Run(ctx, yat.Pass{Rows: []yat.Row{row}, Record: []yat.Site{output}}))[output], [][]int32{answer}))[0].Loss
+}

@@ -168,3 +168,6 @@ func Share[T comparable](wanted T, items []T) float64 {
 	}
 	return float64(count) / float64(len(items))
 }
+
+// Abs is the size of x, without a branch.
+func Abs(x float32) float32 { return math.Float32frombits(math.Float32bits(x) &^ (1 << 31)) }

@@ -6,7 +6,7 @@ import (
 
 	. "github.com/yatbox/yatbox/internal/testenv"
 
-	"github.com/yatbox/yatbox/internal/prototype"
+	"github.com/yatbox/yatbox/whitebox/prototype"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/train"
 )

@@ -9,8 +9,8 @@ import (
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/memory"
-	"github.com/yatbox/yatbox/internal/novelty"
-	"github.com/yatbox/yatbox/internal/prototype"
+	"github.com/yatbox/yatbox/whitebox/novelty"
+	"github.com/yatbox/yatbox/whitebox/prototype"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/backend"
 )

@@ -18,9 +18,9 @@ import (
 	. "github.com/yatbox/yatbox/internal/testenv"
 
 	"github.com/yatbox/yatbox/data"
-	"github.com/yatbox/yatbox/internal/novelty"
 	"github.com/yatbox/yatbox/internal/ops"
 	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/whitebox/novelty"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/backend"
 	"github.com/yatbox/yatbox/yat/train"

@@ -1,0 +1,24 @@
+// Package show has what the results' String methods share.
+package show
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Lines puts each item on a line.
+func Lines[T fmt.Stringer](items []T) string {
+	texts := make([]string, len(items))
+	for i, item := range items {
+		texts[i] = item.String()
+	}
+	return strings.Join(texts, "\n")
+}
+
+// Sign is "positive" or "negative".
+func Sign(sign int) string {
+	if sign < 0 {
+		return "negative"
+	}
+	return "positive"
+}
