@@ -21,6 +21,8 @@ import (
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/circuit"
+	"github.com/yatbox/yatbox/whitebox/index"
+	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -38,7 +40,7 @@ func TestEffectsMatchTwoModelsLogits(t *testing.T) {
 				p, q := vec.Softmax(with.Row(position), 1), vec.Softmax(without.Row(position), 1)
 				divergences, rises = append(divergences, stat.KullbackLeibler(p, q)), append(rises, math.Log(p[target]/q[target]))
 			}
-			got := Must(whitebox.Ablate(t.Context(), model, whitebox.AblateRequest{Layer: layer, Slots: []int{0, slot}, Windows: [][]int32{window}}))[1]
+			got := Must(whitebox.Ablate(t.Context(), model, index.AblateRequest{Layer: layer, Slots: []int{0, slot}, Windows: [][]int32{window}}))[1]
 			AllNear(t, fmt.Sprint("layer ", layer), []float64{got.Divergence, got.LossRise, got.LossError},
 				[]float64{stat.Mean(divergences, nil), stat.Mean(rises, nil), stat.StdErr(stat.StdDev(rises, nil), float64(len(rises)))}, 1e-5)
 		}
@@ -67,7 +69,7 @@ func compareSamples(t *testing.T, model *yat.Model) {
 		if err := index.Add(t.Context(), sample...); err != nil {
 			t.Fatal(err)
 		}
-		Must(index.Measure(t.Context(), model.LastLayer(), nil, nil))
+		Must(index.Measure(t.Context(), model.LastLayer(), nil))
 		samples[i].Cards = Must(index.Tallies(model.LastLayer()))
 		for _, card := range samples[i].Ranked()[:10] {
 			leaders = append(leaders, card.Slot.Slot)
@@ -93,8 +95,8 @@ func TestEachSignHasItsContextsAndItsTokens(t *testing.T) {
 		card := cards[slices.IndexFunc(cards, func(card whitebox.Card) bool { return card.Sign == sign })]
 		loud := Must(whitebox.Amplify(model, 1, card.Slot.Slot, 1e5))
 		for _, side := range []struct {
-			contexts []whitebox.Context
-			writes   whitebox.Ranking
+			contexts []index.Context
+			writes   lens.Ranking
 		}{{card.Contexts, card.Writes}, {card.OppositeContexts, card.Opposite}} {
 			for _, c := range side.contexts[:2] {
 				if written := vec.ArgMax(Next(loud, data.Soliloquy[c.Position/32*32:c.Position+1])); int32(written) != side.writes[0].TokenID {
@@ -112,7 +114,7 @@ func TestAnIndexResumesFromItsFile(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	var file bytes.Buffer
 	err := stopped.Scan(ctx, strings.NewReader(text), func(done, total int) {
-		if card := Must(stopped.Cards(0, 5))[0]; total != 9000 || card.Contexts[0].Position >= done || card.LossTokens != 0 {
+		if card := Must(stopped.Cards(t.Context(), 0, 5))[0]; total != 9000 || card.Contexts[0].Position >= done || card.LossTokens != 0 {
 			t.Errorf("after %d of %d tokens: %s", done, total, card)
 		}
 		stop()
@@ -120,31 +122,30 @@ func TestAnIndexResumesFromItsFile(t *testing.T) {
 	if !errors.Is(err, context.Canceled) || stopped.Complete() || stopped.Save(&file) != nil {
 		t.Fatal(err)
 	}
-	resumed := Must(whitebox.LoadIndex(bytes.NewReader(file.Bytes()), model))
+	resumed := Must(index.Load(bytes.NewReader(file.Bytes()), model))
 	Fails(t, resumed.Scan(t.Context(), strings.NewReader("a"+text), nil), "another text")
 	Fails(t, resumed.Scan(t.Context(), strings.NewReader("a"), nil), "another text")
 	for _, index := range []*whitebox.Index{whole, resumed} {
 		if err := index.Scan(t.Context(), io.MultiReader(strings.NewReader(text)), nil); err != nil || !index.Complete() || index.Tokens() != 9000 {
 			t.Fatal(err, index.Tokens())
 		}
-		Must(index.Measure(t.Context(), 0, []int{5}, nil))
+		Must(index.Measure(t.Context(), 0, []int{5}))
 	}
 	for layer := range 2 {
-		if got, want := Must(resumed.Cards(layer)), Must(whole.Cards(layer)); !reflect.DeepEqual(got, want) {
+		if got, want := Must(resumed.Cards(t.Context(), layer)), Must(whole.Cards(t.Context(), layer)); !reflect.DeepEqual(got, want) {
 			t.Errorf("resumed: %s\nat one go: %s", got[5], want[5])
 		}
 	}
-	Fails(t, Err(whitebox.LoadIndex(bytes.NewReader(file.Bytes()), Tiny(yat.SwiGLU, 2))), "another model")
-	Fails(t, Err(whitebox.LoadIndex(bytes.NewReader(file.Bytes()[:file.Len()-3]), model)), "damaged")
+	Fails(t, Err(index.Load(bytes.NewReader(file.Bytes()), Tiny(yat.SwiGLU, 2))), "another model")
+	Fails(t, Err(index.Load(bytes.NewReader(file.Bytes()[:file.Len()-3]), model)), "damaged")
 }
 
 func TestContextsReportsBothPhases(t *testing.T) {
-	var reading, ablating [2]int
-	Must(whitebox.Contexts(t.Context(), Tiny(yat.ReLU, 1), 0, strings.NewReader(data.Soliloquy[:64]), whitebox.ContextOptions{
-		Reading: func(done, total int) { reading = [2]int{done, total} }, Ablating: func(done, total int) { ablating = [2]int{done, total} },
-	}))
-	if reading != [2]int{64, 64} || ablating != [2]int{2 * 24, 2 * 24} {
-		t.Errorf("progress ends at %v and %v", reading, ablating)
+	ends := map[string][2]int{}
+	ctx := yat.WithProgress(t.Context(), func(stage string, done, total int) { ends[stage] = [2]int{done, total} })
+	Must(whitebox.Contexts(ctx, Tiny(yat.ReLU, 1), 0, strings.NewReader(data.Soliloquy[:64]), whitebox.ContextOptions{}))
+	if ends["reading tokens"] != [2]int{64, 64} || ends["removing slots"] != [2]int{2 * 24, 2 * 24} {
+		t.Errorf("progress ends at %v", ends)
 	}
 }
 
@@ -176,8 +177,8 @@ func TestConcurrentUseOfAnIndex(t *testing.T) {
 			if err := index.Add(t.Context(), Must(model.Encode(prompt))); err != nil {
 				t.Error(err)
 			}
-			Must(index.Measure(t.Context(), 1, []int{2}, nil))
-			if card := Must(index.Cards(1, 2))[0]; card.LossTokens == 0 || index.Save(io.Discard) != nil {
+			Must(index.Measure(t.Context(), 1, []int{2}))
+			if card := Must(index.Cards(t.Context(), 1, 2))[0]; card.LossTokens == 0 || index.Save(io.Discard) != nil {
 				t.Errorf("%s", card)
 			}
 		})

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/yatbox/yatbox/internal/stream"
+	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -45,7 +47,7 @@ func (p *Peaks) Weights() []float64 {
 // Peak is [StreamPeaks] for a text that is small enough to keep every token of.
 func Peak(ctx context.Context, model *yat.Model, layer int, text string) (peaks *Peaks, err error) {
 	peaks = &Peaks{}
-	peaks.MeanPeak, err = StreamPeaks(ctx, model, PeakRequest{Layer: layer, Text: literally(text), Tokens: appendTo(&peaks.Tokens)})
+	peaks.MeanPeak, err = StreamPeaks(ctx, model, PeakRequest{Layer: layer, Text: stream.Literal(text), Tokens: stream.AppendTo(&peaks.Tokens)})
 	if err != nil {
 		return nil, err
 	}
@@ -58,8 +60,6 @@ type PeakRequest struct {
 	Text  io.Reader
 	// Tokens, if set, is given all the tokens in order, a few at a time. Its error ends the work.
 	Tokens func([]TokenPeak) error
-	// Progress, if set, is told how many tokens have been read. The total is 0 unless Text is an [io.Seeker].
-	Progress func(done, total int)
 }
 
 // StreamPeaks finds the largest activation among a layer's slots at each token: the
@@ -69,17 +69,12 @@ func StreamPeaks(ctx context.Context, model *yat.Model, r PeakRequest) (MeanPeak
 	if err := model.CheckLayer(r.Layer); err != nil {
 		return MeanPeak{}, err
 	}
-	encode, length := encoderOf(model), model.TextWindow()
-	total, err := countTokens(ctx, r.Text, encode)
-	if err != nil {
-		return MeanPeak{}, err
-	}
-	sum, summed, count, signed := 0.0, 0, 0, gated(model.Weights().Blocks[r.Layer].Memories[0])
-	for windows, err := range batches(r.Text, encode, length, windowsAtOnce(length, model.Slots(r.Layer))) {
+	sum, summed, count, signed := 0.0, 0, 0, model.Weights().Blocks[r.Layer].Memories[0].Signed()
+	for windows, err := range (stream.Cutter{Model: model, Length: model.TextWindow(), Width: model.Slots(r.Layer)}).Windows(ctx, r.Text) {
 		if err != nil {
 			return MeanPeak{}, err
 		}
-		recording, err := recordSlots(ctx, model, windows, r.Layer)
+		recording, err := yat.RunText(ctx, model, windows, []yat.Site{yat.Slots.At(r.Layer)})
 		if err != nil {
 			return MeanPeak{}, err
 		}
@@ -92,11 +87,10 @@ func StreamPeaks(ctx context.Context, model *yat.Model, r PeakRequest) (MeanPeak
 				}
 			}
 		}
-		if err := give(r.Tokens, peaks); err != nil {
+		if err := stream.Give(r.Tokens, peaks); err != nil {
 			return MeanPeak{}, err
 		}
 		count += len(peaks)
-		tell(r.Progress, count, total)
 	}
 	return MeanPeak{r.Layer, sum / float64(max(summed, 1)), count}, nil
 }
@@ -105,7 +99,7 @@ func peakOf(activations []float32, signed bool) (slot int, peak float64) {
 	highest := activations[0]
 	for u, activation := range activations {
 		if signed {
-			activation = size(activation)
+			activation = vec.Abs(activation)
 		}
 		if activation > highest {
 			slot, highest = u, activation

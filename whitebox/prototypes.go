@@ -7,58 +7,30 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/yatbox/yatbox/internal/prototype"
+	"github.com/yatbox/yatbox/internal/show"
+	"github.com/yatbox/yatbox/whitebox/prototype"
 	"github.com/yatbox/yatbox/yat"
 )
 
-type (
-	// Prototypes reads each of a Yat model's keys as the real text whose input lies nearest to it.
-	// Layers has each layer's [Locality], and At(layer, slot) returns one [Prototype].
-	Prototypes = prototype.Set
-	// A Prototype is a slot's Distance from its nearest input, ‖x − w‖² / ‖x‖², and that
-	// input's Text. Text is nil if the input is too far to stand for the key.
-	Prototype = prototype.Prototype
-	// An Excerpt is a Token with the text Before and After it.
-	Excerpt = prototype.Excerpt
-	// A Locality is how near a layer's keys lie to real inputs: the median slot's Nearest
-	// input, the Typical input, and the Correlation of the kernel with a distance-blind one.
-	Locality = prototype.Layer
-	// A PrototypeRequest names the Corpus to search: its training text, or with HeldOut its
-	// validation text, up to a number of Tokens.
-	PrototypeRequest = prototype.Request
-)
+// A PrototypeRequest names the text in which to look for the input nearest to each key of a Yat model.
+type PrototypeRequest = prototype.Request
 
-// ErrNoPrototypes says that a model's file holds no prototypes for its keys.
-var ErrNoPrototypes = prototype.ErrNone
-
-// FindPrototypes searches a corpus for the input nearest to each key of a Yat model.
-func FindPrototypes(ctx context.Context, model *yat.Model, r PrototypeRequest) (*Prototypes, error) {
-	return prototype.Find(ctx, model, r)
-}
-
-// StoredPrototypes returns the prototypes in a model's file, or [ErrNoPrototypes].
-// Recipe prototype stores them as training ends.
-func StoredPrototypes(model *yat.Model) (*Prototypes, error) { return prototype.Of(model) }
-
-// WithPrototypes returns the model with prototypes to be saved in its file. They quote the corpus.
-func WithPrototypes(model *yat.Model, prototypes *Prototypes) (*yat.Model, error) {
-	return prototype.With(model, prototypes)
-}
+// The verbs of package [prototype].
+var FindPrototypes, StoredPrototypes = prototype.Find, prototype.Of
 
 // An ExampleRequest says which prediction to explain by example.
 type ExampleRequest struct {
 	AttributeRequest
-	// Top is the number of slots, 5 unless set.
-	Top int `json:"top,omitempty"`
+	Top int `json:"top,omitempty" default:"5" minimum:"1" maximum:"100" doc:"How many slots to show."`
 	// Prototypes are the model's stored ones unless set.
-	Prototypes *Prototypes `json:"-"`
+	Prototypes *prototype.Set `json:"-" kong:"-"`
 }
 
 // An Exemplar is a slot's part of a logit, with the text that its key stands for.
 type Exemplar struct {
 	Part
 	// Prototype is nil for a slot that was added to the model.
-	Prototype *Prototype `json:"prototype"`
+	Prototype *prototype.Prototype `json:"prototype"`
 }
 
 func (e Exemplar) String() string {
@@ -87,7 +59,7 @@ func (e *Explanation) String() string {
 	if e.Versus != "" {
 		fmt.Fprintf(&text, "; against %q", e.Versus)
 	}
-	fmt.Fprintf(&text, "\n%s\nthese slots add %+.2f, and all parts %+.2f", lines(e.Slots), e.Shown, e.Total)
+	fmt.Fprintf(&text, "\n%s\nthese slots add %+.2f, and all parts %+.2f", show.Lines(e.Slots), e.Shown, e.Total)
 	if !slices.ContainsFunc(e.Slots, func(s Exemplar) bool { return s.Prototype == nil || s.Prototype.Text != nil }) {
 		text.WriteString("\nno text stands for these keys; `yatbox train --recipe prototype` trains ones that can be read")
 	}

@@ -11,6 +11,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	. "github.com/yatbox/yatbox/internal/testenv"
+	"github.com/yatbox/yatbox/whitebox/prototype"
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/vec"
@@ -78,11 +79,11 @@ func TestPrototypesAreSavedAndExplainAPrediction(t *testing.T) {
 	model, corpus := plantedKey(t)
 	request := whitebox.ExampleRequest{Top: 1}
 	request.Prompt = data.Soliloquy[32 : strings.Index(data.Soliloquy, "question")+1]
-	if _, err := whitebox.ExplainByExample(t.Context(), model, request); !errors.Is(err, whitebox.ErrNoPrototypes) {
+	if _, err := whitebox.ExplainByExample(t.Context(), model, request); !errors.Is(err, prototype.ErrNone) {
 		t.Errorf("with no prototypes: %v", err)
 	}
 	path, set := filepath.Join(t.TempDir(), "m"), Must(whitebox.FindPrototypes(t.Context(), model, whitebox.PrototypeRequest{Corpus: corpus}))
-	if err := Must(whitebox.WithPrototypes(model, set)).Save(path); err != nil {
+	if err := Must(prototype.With(model, set)).Save(path); err != nil {
 		t.Fatal(err)
 	}
 	model = Must(yat.Load(path))

@@ -8,11 +8,11 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strconv"
 
 	"github.com/yatbox/yatbox/internal/bounds"
 	"github.com/yatbox/yatbox/internal/outfile"
+	"github.com/yatbox/yatbox/internal/stream"
 	"github.com/yatbox/yatbox/internal/tensorfile"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
@@ -27,8 +27,6 @@ type RecordRequest struct {
 	Window int `json:"window,omitempty"`
 	// Out is the file to write. One that is there is replaced, and only when all is done.
 	Out string `json:"out"`
-	// Progress counts tokens. The total is 0 if Text can't seek.
-	Progress func(done, total int) `json:"-"`
 }
 
 // Recorded describes the file that [Record] wrote.
@@ -56,13 +54,9 @@ func Record(ctx context.Context, model *yat.Model, r RecordRequest) (*Recorded, 
 	if err := cmp.Or(model.CheckSite(r.Site), bounds.Check("the window", r.Window, 1, model.Span())); err != nil {
 		return nil, err
 	}
-	total, err := countTokens(ctx, r.Text, encoderOf(model))
-	if err != nil {
-		return nil, err
-	}
 	var recorded *Recorded
-	err = outfile.WriteWith(r.Out, func(file *os.File) (err error) {
-		recorded, err = r.write(ctx, model, file, total)
+	err := outfile.WriteWith(r.Out, func(file *os.File) (err error) {
+		recorded, err = r.write(ctx, model, file)
 		return err
 	})
 	if err != nil {
@@ -71,7 +65,7 @@ func Record(ctx context.Context, model *yat.Model, r RecordRequest) (*Recorded, 
 	return recorded, nil
 }
 
-func (r RecordRequest) write(ctx context.Context, model *yat.Model, file *os.File, total int) (*Recorded, error) {
+func (r RecordRequest) write(ctx context.Context, model *yat.Model, file *os.File) (*Recorded, error) {
 	start := model.Start()
 	axes := model.Axes(r.Site, len(start)+r.Window)
 	rowShape := []int{axes.Width()}
@@ -91,21 +85,17 @@ func (r RecordRequest) write(ctx context.Context, model *yat.Model, file *os.Fil
 	defer out.Close()
 
 	done := 0
-	for windows, err := range batches(r.Text, encoderOf(model), r.Window, windowsAtOnce(r.Window, vec.Size(rowShape))) {
+	for windows, err := range (stream.Cutter{Model: model, Length: r.Window, Width: vec.Size(rowShape)}).Windows(ctx, r.Text) {
 		if err != nil {
 			return nil, err
 		}
-		pass := yat.Pass{Record: []yat.Site{r.Site}}
-		for _, window := range windows {
-			pass.Rows = append(pass.Rows, yat.Row{Tokens: slices.Concat(start, window)})
-		}
-		recording, err := model.Run(ctx, pass)
+		recording, err := yat.RunText(ctx, model, windows, []yat.Site{r.Site})
 		if err != nil {
 			return nil, err
 		}
 		for i, window := range windows {
 			length := len(start) + len(window)
-			values := recording[r.Site][i].Slice(len(start), length).Values()
+			values := recording[r.Site][i].Values()
 			if r.Site.Kind == yat.Pattern {
 				values = padRows(values, length, axes.Each)
 			}
@@ -114,7 +104,6 @@ func (r RecordRequest) write(ctx context.Context, model *yat.Model, file *os.Fil
 			}
 			done += len(window)
 		}
-		tell(r.Progress, done, total)
 	}
 	size, err := out.Finish()
 	return &Recorded{r.Out, r.Site, r.Window, append([]int{done}, rowShape...), size}, err

@@ -56,7 +56,7 @@ func TestAFailedRecordingLosesNothing(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	long := strings.NewReader(strings.Repeat("To be ", 2000))
-	_, err := whitebox.Record(ctx, model, whitebox.RecordRequest{Text: long, Site: yat.Slots.At(0), Out: out, Progress: func(int, int) { cancel() }})
+	_, err := whitebox.Record(yat.WithProgress(ctx, func(string, int, int) { cancel() }), model, whitebox.RecordRequest{Text: long, Site: yat.Slots.At(0), Out: out})
 	if files := Must(os.ReadDir(filepath.Dir(out))); !errors.Is(err, context.Canceled) || len(files) != 1 || string(Must(os.ReadFile(out))) != "old" {
 		t.Errorf("an interrupted recording returns %v, and leaves %v", err, files)
 	}

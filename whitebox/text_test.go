@@ -8,6 +8,7 @@ import (
 	"github.com/yatbox/yatbox/data"
 	. "github.com/yatbox/yatbox/internal/testenv"
 	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/whitebox/novelty"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -24,7 +25,7 @@ func (e *endless) Read(into []byte) (int, error) {
 func TestResultsComeBeforeTheTextEnds(t *testing.T) {
 	model, enough := Must(yat.Shakespeare()), errors.New("enough")
 	_, peakErr := whitebox.StreamPeaks(t.Context(), model, whitebox.PeakRequest{Text: &endless{}, Tokens: func([]whitebox.TokenPeak) error { return enough }})
-	_, noveltyErr := whitebox.StreamNovelty(t.Context(), model, whitebox.NoveltyRequest{Text: &endless{}, Windows: func([]whitebox.NovelWindow) error { return enough }})
+	_, noveltyErr := whitebox.StreamNovelty(t.Context(), model, novelty.Request{Text: &endless{}, Windows: func([]novelty.Window) error { return enough }})
 	if !errors.Is(peakErr, enough) || !errors.Is(noveltyErr, enough) {
 		t.Error(peakErr, noveltyErr)
 	}

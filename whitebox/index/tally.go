@@ -1,10 +1,12 @@
-package whitebox
+package index
 
 import (
 	"math"
 	"slices"
 	"sort"
 
+	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -25,11 +27,7 @@ type excerpt struct {
 	At, Position int
 }
 
-func (e excerpt) size() float32 { return size(e.Activations[e.At]) }
-
-func size(activation float32) float32 {
-	return math.Float32frombits(math.Float32bits(activation) &^ (1 << 31))
-}
+func (e excerpt) size() float32 { return vec.Abs(e.Activations[e.At]) }
 
 // A keeping says how many excerpts to keep, and how many tokens around their peak.
 type keeping struct{ Top, Before, After int }
@@ -39,7 +37,7 @@ func (t *tally) add(window []int32, activations []float32, offset int, gated boo
 	high, low := 0, 0
 	for i, activation := range activations {
 		switch {
-		case !(size(activation) < math.MaxFloat32/2):
+		case !(vec.Abs(activation) < math.MaxFloat32/2):
 			return
 		case activation > activations[high]:
 			high = i
@@ -58,7 +56,7 @@ func (t *tally) add(window []int32, activations []float32, offset int, gated boo
 	perBin := 1 / t.BinWidth // exact, as the width is a power of two
 	for _, activation := range activations {
 		if gated || activation > 0 { // An ungated slot's dip below zero is no firing.
-			t.Counts[uint8(size(activation)*perBin)]++
+			t.Counts[uint8(vec.Abs(activation)*perBin)]++
 		}
 	}
 	if activations[high] > 0 {
@@ -77,10 +75,10 @@ func strongest(excerpts []excerpt) float32 {
 }
 
 func (k keeping) offer(kept []excerpt, window []int32, activations []float32, at, offset int) []excerpt {
-	if len(kept) == k.Top && kept[k.Top-1].size() >= size(activations[at]) {
+	if len(kept) == k.Top && kept[k.Top-1].size() >= vec.Abs(activations[at]) {
 		return kept
 	}
-	place := sort.Search(len(kept), func(i int) bool { return kept[i].size() < size(activations[at]) })
+	place := sort.Search(len(kept), func(i int) bool { return kept[i].size() < vec.Abs(activations[at]) })
 	from, to := max(at-k.Before, 0), min(at+k.After+1, len(window))
 	return slices.Insert(kept[:min(len(kept), k.Top-1)], place, excerpt{slices.Clone(window[from:to]), slices.Clone(activations[from:to]), at - from, offset + at})
 }
@@ -108,7 +106,7 @@ func (t *tally) sides() (sign int, own, opposite []excerpt) {
 }
 
 // card is all of a slot's card but what it writes, after so many tokens.
-func (t *tally) card(model *yat.Model, slot Slot, tokens int) Card {
+func (t *tally) card(model *yat.Model, slot lens.Slot, tokens int) Card {
 	card := Card{Slot: slot, Effect: t.Effect, Histogram: []int{tokens}}
 	sign, own, opposite := t.sides()
 	if card.Sign, card.Contexts = sign, contextsOf(model, own); len(own) == 0 {

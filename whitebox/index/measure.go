@@ -1,4 +1,4 @@
-package whitebox
+package index
 
 import (
 	"cmp"
@@ -11,11 +11,11 @@ import (
 )
 
 // Measure removes each of some slots of a layer, or of all, on a uniform sample of
-// the text so far. It returns their effects, which later cards carry too. Progress may be nil.
+// the text so far. It returns their effects, which later cards carry too.
 //
 // The sample is 4,096 tokens unless the options set it. Where that would take too long
 // for so many slots, their effects are estimated from gradients, and only the leaders are removed.
-func (x *Index) Measure(ctx context.Context, layer int, slots []int, progress func(done, total int)) ([]Effect, error) {
+func (x *Index) Measure(ctx context.Context, layer int, slots []int) ([]Effect, error) {
 	slots, err := x.held(layer, slots)
 	if err != nil {
 		return nil, err
@@ -30,7 +30,7 @@ func (x *Index) Measure(ctx context.Context, layer int, slots []int, progress fu
 	if x.state.LossTokens == 0 && len(slots) > 2*leaders && !affordable(x.model, layer, len(slots)*len(sample)) {
 		measure = ablateLeaders
 	}
-	effects, err := measure(ctx, x.model, AblateRequest{layer, slots, sample, progress})
+	effects, err := measure(ctx, x.model, AblateRequest{layer, slots, sample})
 	if err != nil {
 		return nil, err
 	}
@@ -47,18 +47,13 @@ const leaders = 16
 
 // ablateLeaders estimates every slot's effect, and measures those of the leaders.
 func ablateLeaders(ctx context.Context, model *yat.Model, r AblateRequest) ([]Effect, error) {
-	const estimating = 6 // about what a window's estimate costs, in removals
-	windows := len(r.Windows)
-	after := func(before, each int) func(done, total int) {
-		return func(done, _ int) { tell(r.Progress, before+each*done, (estimating+leaders)*windows) }
-	}
-	effects, err := estimate(ctx, model, AblateRequest{r.Layer, r.Slots, r.Windows, after(0, estimating)})
+	effects, err := estimate(ctx, model, r)
 	if err != nil {
 		return nil, err
 	}
 	order := vec.Range(len(effects))
 	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(effects[b].Divergence, effects[a].Divergence) })
-	again := AblateRequest{Layer: r.Layer, Windows: r.Windows, Progress: after(estimating*windows, 1)}
+	again := AblateRequest{Layer: r.Layer, Windows: r.Windows}
 	for _, i := range order[:leaders] {
 		again.Slots = append(again.Slots, r.Slots[i])
 	}

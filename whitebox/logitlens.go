@@ -5,14 +5,16 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/yatbox/yatbox/internal/show"
 	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/yat"
 )
 
 // A Guess is what the model would predict if it ended after one layer.
 type Guess struct {
-	Layer int     `json:"layer"`
-	Top   Ranking `json:"top"` // scored by probability
+	Layer int          `json:"layer"`
+	Top   lens.Ranking `json:"top"` // scored by probability
 	// Probability is that of the token that the whole model predicts.
 	Probability float64 `json:"probability"`
 }
@@ -28,13 +30,13 @@ type Guesses struct {
 }
 
 func (g *Guesses) String() string {
-	return fmt.Sprintf("after %s the model predicts %q\nlayer  probability  likeliest\n%s", g.Prompt, g.Token, lines(g.Layers))
+	return fmt.Sprintf("after %s the model predicts %q\nlayer  probability  likeliest\n%s", g.Prompt, g.Token, show.Lines(g.Layers))
 }
 
-// A LensRequest is a query, and how many tokens to keep for each layer: 5 unless set.
+// A LensRequest is a query for the logit lens.
 type LensRequest struct {
 	Query
-	Top int `json:"top,omitempty"`
+	Top int `json:"top,omitempty" default:"5" minimum:"1" maximum:"100" doc:"How many tokens to show for a layer."`
 }
 
 // LogitLens is [LogitLensAt] for the token after a prompt.
@@ -60,11 +62,11 @@ func LogitLensAt(ctx context.Context, model *yat.Model, r LensRequest) (*Guesses
 	if err != nil {
 		return nil, err
 	}
-	final := best(model, logits.Row(model.LastLayer()))
+	final := lens.Best(model, logits.Row(model.LastLayer()))
 	guesses := &Guesses{Prompt: run.prompt, Token: spell(model, final), TokenID: final}
 	for layer := range streams {
 		p := vec.Softmax(logits.Row(layer), 1)
-		guesses.Layers = append(guesses.Layers, Guess{layer, rank(model, vec.Convert[float32](p), cmp.Or(r.Top, 5)), p[final]})
+		guesses.Layers = append(guesses.Layers, Guess{layer, lens.Rank(model, vec.Convert[float32](p), cmp.Or(r.Top, 5)), p[final]})
 	}
 	return guesses, nil
 }

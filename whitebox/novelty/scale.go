@@ -1,5 +1,4 @@
-// Package novelty is the calibration behind whitebox.Novelty. It is apart from
-// whitebox so that training can make one.
+// Package novelty says how unlike a model's own text another is.
 //
 // A stretch of text has two statistics: the model's mean loss on it, and how far
 // its slots' mean √|activation| lie from their usual values. Each becomes a tail

@@ -1,4 +1,4 @@
-package whitebox
+package index
 
 import (
 	"cmp"
@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/yatbox/yatbox/internal/show"
+	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -30,7 +32,7 @@ func (c Context) String() string {
 // A Card is what fires a slot, what it writes, and what it is worth.
 type Card struct {
 	// The slot's Sign is that of its strongest activation.
-	Slot
+	lens.Slot
 	// Contexts are the strongest of that sign, one to a window. There it writes Writes.
 	Contexts []Context `json:"contexts"`
 	// OppositeContexts are the strongest of the other sign, where it writes Opposite.
@@ -46,7 +48,7 @@ type Card struct {
 }
 
 func (c Card) String() string {
-	return fmt.Sprintf("%s\nfires on %.2f%% of tokens; without it: %s\n%s\n", c.Slot, 100*c.FiringRate, c.Effect, lines(slices.Concat(c.Contexts, c.OppositeContexts)))
+	return fmt.Sprintf("%s\nfires on %.2f%% of tokens; without it: %s\n%s\n", c.Slot, 100*c.FiringRate, c.Effect, show.Lines(slices.Concat(c.Contexts, c.OppositeContexts)))
 }
 
 // Purity is the share of the card's contexts that peak on its commonest token.
@@ -81,34 +83,31 @@ func (c *Catalogue) Ranked() []Card {
 }
 
 func (c *Catalogue) String() string {
-	return fmt.Sprintf("%s\nfrom %d tokens; the slots that matter most come first", lines(c.Ranked()), c.Tokens)
+	return fmt.Sprintf("%s\nfrom %d tokens; the slots that matter most come first", show.Lines(c.Ranked()), c.Tokens)
 }
 
-// ContextOptions say what [Contexts] keeps. The zero value is 8 contexts for every slot.
-type ContextOptions struct {
-	Slots []int
-	Top   int
-	// LossTokens is about how many tokens each slot's removal is measured on; see [Index.Measure].
-	LossTokens int
-	// Reading and Ablating, if set, are told how far those two phases have come.
-	Reading, Ablating func(done, total int)
+// CardOptions say what [Contexts] keeps. The zero value is 8 contexts for every slot.
+type CardOptions struct {
+	Slots      []int `json:"slots,omitempty" name:"slot" placeholder:"U" doc:"Default: all."`
+	Top        int   `json:"top,omitempty" default:"8" minimum:"1" doc:"How many contexts to keep for a slot."`
+	LossTokens int   `json:"loss_tokens,omitempty" minimum:"1" placeholder:"N" doc:"Remove each slot on this many tokens. Default: 4096; on a large model, all but the 16 that matter most are then estimated."`
 }
 
 // Contexts streams a text of any size through the model, in memory that does not
 // grow with it, and returns a card for each slot of a layer.
-func Contexts(ctx context.Context, model *yat.Model, layer int, text io.Reader, o ContextOptions) (*Catalogue, error) {
-	index, err := NewIndex(model, IndexOptions{Layers: []int{layer}, Slots: o.Slots, Top: o.Top, LossTokens: o.LossTokens})
+func Contexts(ctx context.Context, model *yat.Model, layer int, text io.Reader, o CardOptions) (*Catalogue, error) {
+	index, err := New(model, Options{Layers: []int{layer}, Slots: o.Slots, Top: o.Top, LossTokens: o.LossTokens})
 	if err != nil {
 		return nil, err
 	}
-	if err := index.Scan(ctx, text, o.Reading); err != nil {
+	if err := index.Scan(ctx, text, nil); err != nil {
 		return nil, err
 	}
-	effects, err := index.Measure(ctx, layer, o.Slots, o.Ablating)
+	effects, err := index.Measure(ctx, layer, o.Slots)
 	if err != nil {
 		return nil, err
 	}
-	cards, err := index.Cards(layer, o.Slots...)
+	cards, err := index.Cards(ctx, layer, o.Slots...)
 	if err != nil {
 		return nil, err
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/ops"
+	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -32,8 +33,6 @@ type Request struct {
 	HeldOut bool
 	// Tokens is the most to search, in windows spread evenly through the text. It is 131,072 unless set.
 	Tokens int
-	// Progress, if set, is told how many windows are done.
-	Progress func(done, total int)
 }
 
 func (r Request) windows(length int) ([][]int32, error) {
@@ -92,9 +91,8 @@ func Find(ctx context.Context, model *yat.Model, request Request) (*Set, error) 
 				return nil, err
 			}
 		}
-		if done += len(group); request.Progress != nil {
-			request.Progress(done, len(windows))
-		}
+		done += len(group)
+		progress.Of(ctx, "searching windows")(done, len(windows))
 	}
 	set := &Set{Tokens: len(windows) * length}
 	for layer, search := range searches {

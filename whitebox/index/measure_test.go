@@ -1,4 +1,4 @@
-package whitebox
+package index
 
 import (
 	"cmp"
@@ -17,10 +17,10 @@ func TestEstimatesFollowRemoval(t *testing.T) {
 	model, done, total := Must(yat.Shakespeare()), 0, 0
 	request := AblateRequest{Layer: 1, Slots: vec.Range(48), Windows: slices.Collect(slices.Chunk(Must(model.Encode(data.Soliloquy[:512])), 64))}
 	exact := Must(Ablate(t.Context(), model, request))
-	request.Progress = func(d, t int) { done, total = d, t }
+	ctx := yat.WithProgress(t.Context(), func(_ string, d, t int) { done, total = d, t })
 	var ratios, rises, estimates []float64
 	most := slices.MaxFunc(exact, func(a, b Effect) int { return cmp.Compare(a.Divergence, b.Divergence) })
-	for slot, effect := range Must(ablateLeaders(t.Context(), model, request)) {
+	for slot, effect := range Must(ablateLeaders(ctx, model, request)) {
 		if want := exact[slot]; !effect.Estimated {
 			Near(t, "a leader's divergence", effect.Divergence/want.Divergence, 1, 1e-3)
 		} else if ratios, rises, estimates = append(ratios, effect.Divergence/want.Divergence), append(rises, want.LossRise), append(estimates, effect.LossRise); want == most {

@@ -1,4 +1,4 @@
-package whitebox
+package index
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -45,7 +46,7 @@ func estimate(ctx context.Context, model *yat.Model, r AblateRequest) ([]Effect,
 				s.divergence, s.rise, s.squares = s.divergence+moved*moved/2, s.rise+rise, s.squares+rise*rise
 			}
 		}
-		tell(r.Progress, w+1, len(r.Windows))
+		progress.Of(ctx, "estimating")(w+1, len(r.Windows))
 	}
 	effects := make([]Effect, len(r.Slots))
 	for i := range effects {

@@ -1,4 +1,4 @@
-package whitebox
+package index
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -51,14 +52,12 @@ type AblateRequest struct {
 	Slots []int `json:"slots,omitempty"`
 	// Windows are as for [yat.Model.Loss]. They run once for each slot, from its layer on.
 	Windows [][]int32 `json:"windows"`
-	// Progress, if set, is told how many of those runs are done.
-	Progress func(done, total int) `json:"-"`
 }
 
-// Ablate returns the effect of removing each slot. Unlike [Attribute], that counts
+// Ablate returns the effect of removing each slot. Unlike attribution, that counts
 // every path to the output.
 func Ablate(ctx context.Context, model *yat.Model, r AblateRequest) ([]Effect, error) {
-	slots, err := slotsOrAll(model, r.Layer, r.Slots)
+	slots, err := yat.SlotsOrAll(model, r.Layer, r.Slots)
 	if err != nil {
 		return nil, err
 	}
@@ -67,11 +66,11 @@ func Ablate(ctx context.Context, model *yat.Model, r AblateRequest) ([]Effect, e
 	}
 	var mu sync.Mutex
 	done := 0
-	a := ablation{readoutOf(model), r.Layer, slots, func(runs int) {
+	a := ablation{model, model.Weights(), r.Layer, slots, func(runs int) {
 		mu.Lock()
 		defer mu.Unlock()
 		done += runs
-		tell(r.Progress, done, len(slots)*len(r.Windows))
+		progress.Of(ctx, "removing slots")(done, len(slots)*len(r.Windows))
 	}}
 	sums := make([][]effectSum, len(r.Windows))
 	group, ctx := errgroup.WithContext(ctx)
@@ -87,12 +86,6 @@ func Ablate(ctx context.Context, model *yat.Model, r AblateRequest) ([]Effect, e
 		effects[i] = effectOf(sums, i)
 	}
 	return effects, nil
-}
-
-func tell(progress func(done, total int), done, total int) {
-	if progress != nil {
-		progress(done, total)
-	}
 }
 
 // An effectSum adds up one slot's effects over one window.
@@ -124,7 +117,8 @@ func effectOf(windows [][]effectSum, slot int) Effect {
 }
 
 type ablation struct {
-	readout
+	model *yat.Model
+	yat.Weights
 	layer int
 	slots []int
 	ran   func(runs int)
@@ -133,7 +127,7 @@ type ablation struct {
 // window measures every slot on one window.
 func (a ablation) window(ctx context.Context, window []int32) ([]effectSum, error) {
 	row, targets := yat.Row{Tokens: slices.Concat(a.model.Start(), window[:len(window)-1])}, window[1:]
-	if err := checkIDs(a.model, window...); err != nil {
+	if err := yat.CheckTokens(a.model, window...); err != nil {
 		return nil, err
 	}
 	input, fired, output := yat.Input.At(a.layer), yat.Slots.At(a.layer), a.model.Output()
@@ -142,7 +136,7 @@ func (a ablation) window(ctx context.Context, window []int32) ([]effectSum, erro
 		return nil, err
 	}
 	row.Input = clean[input][0]
-	before, err := newPrediction(ctx, a.readout, clean[output][0], targets)
+	before, err := newPrediction(ctx, a.model, clean[output][0], targets)
 	if err != nil {
 		return nil, err
 	}

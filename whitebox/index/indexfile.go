@@ -1,4 +1,4 @@
-package whitebox
+package index
 
 import (
 	"compress/gzip"
@@ -21,7 +21,7 @@ func headerFor(model *yat.Model) indexHeader {
 	return indexHeader{2, model.Fingerprint()}
 }
 
-// Save writes the index as it stands, for [LoadIndex].
+// Save writes the index as it stands, for [Load].
 func (x *Index) Save(w io.Writer) error {
 	packed, err := gzip.NewWriterLevel(w, gzip.BestSpeed)
 	if err != nil {
@@ -36,8 +36,8 @@ func (x *Index) Save(w io.Writer) error {
 	return errors.Join(encoder.Encode(x.state), packed.Close())
 }
 
-// LoadIndex reads an index that was saved for the same model.
-func LoadIndex(r io.Reader, model *yat.Model) (*Index, error) {
+// Load reads an index that was saved for the same model.
+func Load(r io.Reader, model *yat.Model) (*Index, error) {
 	damaged := func(err error) error { return fmt.Errorf("the saved index is damaged (%w); build it again", err) }
 	packed, err := gzip.NewReader(r)
 	if err != nil {

@@ -1,4 +1,4 @@
-package whitebox
+package index
 
 import (
 	"context"
@@ -12,28 +12,27 @@ import (
 
 // A prediction is a model's output on one window, to compare other runs with.
 type prediction struct {
-	readout
+	model *yat.Model
+	yat.Weights
 	targets       []int32
 	normed        [][]float32 // the final norm's output before its bias, at each target
 	probabilities *yat.Tensor // [T, V]
 }
 
 // newPrediction reads the last positions of a final stream, one for each target.
-func newPrediction(ctx context.Context, out readout, stream *yat.Tensor, targets []int32) (*prediction, error) {
+func newPrediction(ctx context.Context, model *yat.Model, stream *yat.Tensor, targets []int32) (*prediction, error) {
 	stream = stream.Slice(stream.Rows()-len(targets), stream.Rows())
-	logits, err := out.model.Logits(ctx, stream)
+	logits, err := model.Logits(ctx, stream)
 	if err != nil {
 		return nil, err
 	}
-	probabilities, err := yat.Compute(out.model, "softmax", func(in []*graph.Node) []*graph.Node { return []*graph.Node{graph.Softmax(in[0])} }, logits)
+	probabilities, err := yat.Compute(model, "softmax", func(in []*graph.Node) []*graph.Node { return []*graph.Node{graph.Softmax(in[0])} }, logits)
 	if err != nil {
 		return nil, err
 	}
-	p := &prediction{readout: out, targets: targets, probabilities: probabilities[0]}
+	p := &prediction{model: model, Weights: model.Weights(), targets: targets, probabilities: probabilities[0]}
 	for position := range targets {
-		normed := out.FinalNorm.Linear(stream.Row(position))
-		vec.Scale(normed, 1/out.divisor(stream.Row(position)))
-		p.normed = append(p.normed, normed)
+		p.normed = append(p.normed, p.FinalNorm.Frozen(stream.Row(position), stream.Row(position)))
 	}
 	return p, nil
 }
@@ -49,7 +48,7 @@ func (p *prediction) compare(streams []*yat.Tensor, batch int) ([]effectSum, err
 	for n, stream := range streams {
 		for position, normed := range p.normed {
 			x, into := stream.Row(stream.Rows()-length+position), moved.Row(n*length+position)
-			vec.AddScaled(into, 1/p.divisor(x), p.FinalNorm.Linear(x))
+			vec.AddScaled(into, 1/p.FinalNorm.Divisor(x), p.FinalNorm.Linear(x))
 			vec.AddScaled(into, -1, normed)
 		}
 	}

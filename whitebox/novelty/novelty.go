@@ -1,4 +1,4 @@
-package whitebox
+package novelty
 
 import (
 	"context"
@@ -7,8 +7,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/yatbox/yatbox/data"
-	"github.com/yatbox/yatbox/internal/novelty"
+	"github.com/yatbox/yatbox/internal/stream"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -23,16 +22,16 @@ type Judgement struct {
 	Novel bool    `json:"novel"`
 }
 
-// A NovelWindow is the judgement of the tokens from Start up to End.
-type NovelWindow struct {
+// A Window is the judgement of the tokens from Start up to End.
+type Window struct {
 	Start int `json:"start"`
 	End   int `json:"end"`
 	Judgement
 	Loss float64 `json:"loss"`
 }
 
-// A NovelToken is the judgement of one token. A text's first has score 0.
-type NovelToken struct {
+// A Token is the judgement of one token. A text's first has score 0.
+type Token struct {
 	Token   string `json:"token"`
 	TokenID int32  `json:"token_id"` // −1 for a character that the model lacks
 	Judgement
@@ -41,10 +40,11 @@ type NovelToken struct {
 // A Verdict says how unlike the calibration text a text is.
 type Verdict struct {
 	// Novel is true if half or more of the windows are.
-	Novel        bool        `json:"novel"`
-	WindowCount  int         `json:"window_count"`
-	FlaggedCount int         `json:"flagged_count"`
-	Highest      NovelWindow `json:"highest"`
+	Novel        bool   `json:"novel"`
+	TokenCount   int    `json:"token_count"`
+	WindowCount  int    `json:"window_count"`
+	FlaggedCount int    `json:"flagged_count"`
+	Highest      Window `json:"highest"`
 	// Unknown lists the characters that the model lacks.
 	Unknown string `json:"unknown,omitempty"`
 }
@@ -65,7 +65,7 @@ func (v Verdict) String() string {
 	return text
 }
 
-func (v *Verdict) add(window NovelWindow) {
+func (v *Verdict) add(window Window) {
 	if v.WindowCount++; v.WindowCount == 1 || window.Score > v.Highest.Score {
 		v.Highest = window
 	}
@@ -75,54 +75,32 @@ func (v *Verdict) add(window NovelWindow) {
 	v.Novel = v.Flagged() >= 0.5
 }
 
-// A NoveltyReport is a verdict with the judgement of every window and token.
-type NoveltyReport struct {
+// A Report is a verdict with the judgement of every window and token.
+type Report struct {
 	Verdict
-	Windows []NovelWindow `json:"windows"`
-	Tokens  []NovelToken  `json:"tokens"`
+	Windows []Window `json:"windows"`
+	Tokens  []Token  `json:"tokens"`
 }
 
-// Calibrate returns the model calibrated so that [Novelty] flags 5% of text like
-// the corpus's validation split. Training does this by itself.
-func Calibrate(ctx context.Context, model *yat.Model, corpus *data.Corpus) (*yat.Model, error) {
-	return novelty.Calibrate(ctx, model, corpus)
-}
-
-// Novelty is [StreamNovelty] for a text that is small enough to keep every token of.
-func Novelty(ctx context.Context, model *yat.Model, text string) (report *NoveltyReport, err error) {
-	report = &NoveltyReport{}
-	request := NoveltyRequest{Text: literally(text), Windows: appendTo(&report.Windows), Tokens: appendTo(&report.Tokens)}
-	if report.Verdict, err = StreamNovelty(ctx, model, request); err != nil {
-		return nil, err
-	}
-	return report, nil
-}
-
-// A NoveltyRequest is a text of any size, and where its results go.
-type NoveltyRequest struct {
+// A Request is a text of any size, and where its results go.
+type Request struct {
 	Text io.Reader
 	// Windows and Tokens, if set, are given all of those in order, a few at a time. An error ends the work.
-	Windows func([]NovelWindow) error
-	Tokens  func([]NovelToken) error
-	// Progress, if set, is told how many tokens have been read. The total is 0 unless Text is an [io.Seeker].
-	Progress func(done, total int)
+	Windows func([]Window) error
+	Tokens  func([]Token) error
 }
 
-// StreamNovelty scores each window and each token of a text, from the model's loss and
+// Judge scores each window and each token of a text, from the model's loss and
 // from how unusual its slots' activity is; see docs/reading.md. Windows follow each
 // other, and the last reaches back so as to be full. The model must be calibrated.
-func StreamNovelty(ctx context.Context, model *yat.Model, r NoveltyRequest) (Verdict, error) {
-	calibration, err := novelty.Of(model)
+func Judge(ctx context.Context, model *yat.Model, r Request) (Verdict, error) {
+	calibration, err := Of(model)
 	if err != nil {
 		return Verdict{}, err
 	}
-	j := &noveltyJudge{NoveltyRequest: r, model: model, calibration: calibration, lacking: map[int32]bool{}}
-	total, err := countTokens(ctx, r.Text, j.encode)
-	if err != nil {
-		return Verdict{}, err
-	}
+	j := &judge{Request: r, model: model, calibration: calibration, lacking: map[int32]bool{}}
 	length := min(calibration.Longest(), model.Span())
-	for chunks, err := range batches(r.Text, j.encode, length, windowsAtOnce(length, model.Config().Layers*model.Slots(0))) {
+	for chunks, err := range (stream.Cutter{Model: model, Length: length, Width: model.Config().Layers * model.Slots(0), Unknown: true}).Windows(ctx, r.Text) {
 		if err != nil {
 			return Verdict{}, err
 		}
@@ -135,7 +113,6 @@ func StreamNovelty(ctx context.Context, model *yat.Model, r NoveltyRequest) (Ver
 		if err := j.judge(ctx, length, starts...); err != nil {
 			return Verdict{}, err
 		}
-		tell(r.Progress, j.offset+len(j.held), total)
 	}
 	end := j.offset + len(j.held)
 	if end < 2 {
@@ -144,14 +121,15 @@ func StreamNovelty(ctx context.Context, model *yat.Model, r NoveltyRequest) (Ver
 	if length = min(length, end-1); j.judged < end {
 		err = j.judge(ctx, length, end-length-1)
 	}
+	j.verdict.TokenCount = end
 	return j.verdict, err
 }
 
-// A noveltyJudge is part of the way through a text.
-type noveltyJudge struct {
-	NoveltyRequest
+// A judge is part of the way through a text.
+type judge struct {
+	Request
 	model       *yat.Model
-	calibration novelty.Calibration
+	calibration Calibration
 	verdict     Verdict
 	lacking     map[int32]bool
 	// held is the text's tokens from offset on. A character c that the model lacks is −1−c.
@@ -159,25 +137,11 @@ type noveltyJudge struct {
 	offset, judged int
 }
 
-func (j *noveltyJudge) encode(piece string, opens bool) ([]int32, error) {
-	ids, err := encoderOf(j.model)(piece, opens)
-	if _, lacks := errors.AsType[*data.UnknownCharError](err); !lacks {
-		return ids, err
-	}
-	ids, chars, err := data.Lookup(j.model.Tokenizer(), piece)
-	for i, id := range ids {
-		if id < 0 {
-			ids[i] = -1 - []rune(chars[i])[0]
-		}
-	}
-	return ids, err
-}
-
 func isUnknown(id int32) bool { return id < 0 }
 
 // judge scores windows that each make so many predictions. For a character that
 // it lacks, the model is shown a space, or failing that its first token.
-func (j *noveltyJudge) judge(ctx context.Context, length int, starts ...int) error {
+func (j *judge) judge(ctx context.Context, length int, starts ...int) error {
 	space, _ := j.model.Token(" ")
 	shown := make([][]int32, len(starts))
 	for i, start := range starts {
@@ -188,17 +152,17 @@ func (j *noveltyJudge) judge(ctx context.Context, length int, starts ...int) err
 			}
 		}
 	}
-	var windows []NovelWindow
-	var tokens []NovelToken
-	for scanned, err := range j.model.Scan(ctx, shown, novelty.Sites(j.model)) {
+	var windows []Window
+	var tokens []Token
+	for scanned, err := range j.model.Scan(ctx, shown, Sites(j.model)) {
 		if err != nil {
 			return err
 		}
-		window := NovelWindow{Start: starts[len(windows)], End: starts[len(windows)] + length + 1}
+		window := Window{Start: starts[len(windows)], End: starts[len(windows)] + length + 1}
 		if j.judged == 0 {
 			tokens = append(tokens, j.next(Judgement{}))
 		}
-		for sample, total := range novelty.Samples(j.model, scanned) {
+		for sample, total := range Samples(j.model, scanned) {
 			if window.Start+total.Length == j.judged {
 				var own Judgement
 				if j.Tokens != nil {
@@ -217,26 +181,26 @@ func (j *noveltyJudge) judge(ctx context.Context, length int, starts ...int) err
 		j.verdict.add(window)
 		windows = append(windows, window)
 	}
-	if err := give(j.Tokens, tokens); err != nil {
+	if err := stream.Give(j.Tokens, tokens); err != nil {
 		return err
 	}
-	return give(j.Windows, windows)
+	return stream.Give(j.Windows, windows)
 }
 
 // next gives the next token its judgement.
-func (j *noveltyJudge) next(judgement Judgement) NovelToken {
+func (j *judge) next(judgement Judgement) Token {
 	id := j.held[j.judged-j.offset]
 	if j.judged++; !isUnknown(id) {
-		return NovelToken{spell(j.model, id), id, judgement}
+		return Token{j.model.Tokenizer().Decode(id), id, judgement}
 	}
 	char := string(-1 - id)
 	if !j.lacking[id] {
 		j.lacking[id], j.verdict.Unknown = true, j.verdict.Unknown+char
 	}
-	return NovelToken{char, -1, Judgement{UnknownScore, true}}
+	return Token{char, -1, Judgement{UnknownScore, true}}
 }
 
-func judgement(scale *novelty.Scale, sample novelty.Sample) Judgement {
+func judgement(scale *Scale, sample Sample) Judgement {
 	score := scale.Score(sample)
 	return Judgement{score, score > scale.Threshold}
 }

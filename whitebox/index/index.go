@@ -1,4 +1,5 @@
-package whitebox
+// Package index finds what fires each slot in a text, and what removing the slot costs. The result is a card.
+package index
 
 import (
 	"cmp"
@@ -13,12 +14,15 @@ import (
 	"sync"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/progress"
+	"github.com/yatbox/yatbox/internal/stream"
 	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/yat"
 )
 
-// IndexOptions say what an [Index] keeps. The zero value is 8 contexts for every slot of every layer.
-type IndexOptions struct {
+// Options say what an [Index] keeps. The zero value is 8 contexts for every slot of every layer.
+type Options struct {
 	Layers []int
 	Slots  []int // in each of the layers
 	Top    int
@@ -54,8 +58,8 @@ const (
 	mostLossTokens    = 1 << 20
 )
 
-// NewIndex returns an empty index.
-func NewIndex(model *yat.Model, o IndexOptions) (*Index, error) {
+// New returns an empty index.
+func New(model *yat.Model, o Options) (*Index, error) {
 	keep := keeping{Top: cmp.Or(o.Top, 8), Before: 12, After: 3}
 	if keep.Top < 1 || keep.Top > mostContexts {
 		return nil, fmt.Errorf("top is %d; it must be from 1 to %d", keep.Top, mostContexts)
@@ -71,7 +75,7 @@ func NewIndex(model *yat.Model, o IndexOptions) (*Index, error) {
 	}
 	x := &Index{model: model, state: indexState{Keep: keep, LossTokens: o.LossTokens, Tallies: map[int]map[int]*tally{}}}
 	for _, layer := range o.Layers {
-		slots, err := slotsOrAll(model, layer, o.Slots)
+		slots, err := yat.SlotsOrAll(model, layer, o.Slots)
 		if err != nil {
 			return nil, err
 		}
@@ -105,22 +109,21 @@ var errOtherText = errors.New("the index was begun on another text; start a new 
 // Scan reads a text from its start. It passes over what the index holds already,
 // so a scan that was stopped, or saved and loaded, goes on where it was.
 //
-// Between small batches, with no lock held, progress is told how many tokens have been
-// read. The total is 0 unless text is an [io.Seeker]. Progress may be nil.
-func (x *Index) Scan(ctx context.Context, text io.Reader, progress func(done, total int)) error {
+// Between small batches, with no lock held, report is told how many tokens have been
+// read. The total is 0 unless text is an [io.Seeker]. It may be nil.
+func (x *Index) Scan(ctx context.Context, text io.Reader, report func(done, total int)) error {
 	x.scanning.Lock()
 	defer x.scanning.Unlock()
-	encode, length, width := encoderOf(x.model), x.model.TextWindow(), 0
-	total, err := countTokens(ctx, text, encode)
-	if err != nil {
-		return err
+	if report != nil {
+		ctx = progress.With(ctx, func(_ string, done, total int) { report(done, total) })
 	}
+	width := 0
 	for _, layer := range x.Layers() {
 		width += x.model.Slots(layer)
 	}
 	var passed indexState
-	for windows, err := range batches(text, encode, length, windowsAtOnce(length, width)) {
-		if err := cmp.Or(err, ctx.Err()); err != nil {
+	for windows, err := range (stream.Cutter{Model: x.model, Length: x.model.TextWindow(), Width: width}).Windows(ctx, text) {
+		if err != nil {
 			return err
 		}
 		for ; len(windows) > 0 && passed.Tokens < x.state.Tokens; windows = windows[1:] {
@@ -136,7 +139,6 @@ func (x *Index) Scan(ctx context.Context, text io.Reader, progress func(done, to
 			return err
 		}
 		passed.Tokens, passed.Digest = x.state.Tokens, x.state.Digest
-		tell(progress, passed.Tokens, total)
 	}
 	if passed.Digest != x.state.Digest {
 		return errOtherText
@@ -166,13 +168,17 @@ func (x *Index) Add(ctx context.Context, windows ...[]int32) error {
 }
 
 func (x *Index) add(ctx context.Context, windows [][]int32) error {
-	recording, err := recordSlots(ctx, x.model, windows, x.Layers()...)
+	var sites []yat.Site
+	for _, layer := range x.Layers() {
+		sites = append(sites, yat.Slots.At(layer))
+	}
+	recording, err := yat.RunText(ctx, x.model, windows, sites)
 	if err != nil {
 		return err
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	s, out, length := &x.state, readoutOf(x.model), x.model.TextWindow()
+	s, blocks, length := &x.state, x.model.Weights().Blocks, x.model.TextWindow()
 	sunk := x.model.Sink() - len(x.model.Start())
 	var layers sync.WaitGroup
 	for layer, tallies := range s.Tallies {
@@ -180,14 +186,14 @@ func (x *Index) add(ctx context.Context, windows [][]int32) error {
 			column, width, fired := make([]float32, length), x.model.Slots(layer), recording[yat.Slots.At(layer)]
 			for _, slot := range slices.Sorted(maps.Keys(tallies)) { // in order, for the cache's sake
 				t, offset := tallies[slot], s.Tokens
-				memory, _ := out.slot(layer, slot)
+				memory, _ := blocks[layer].Locate(slot)
 				for i, window := range windows {
 					values := fired[i].Values()
 					for position := range window {
 						column[position] = values[position*width+slot]
 					}
 					clear(column[:sunk])
-					t.add(window, column[:len(window)], offset, gated(memory), s.Keep)
+					t.add(window, column[:len(window)], offset, memory.Signed(), s.Keep)
 					offset += len(window)
 				}
 			}
@@ -217,7 +223,7 @@ func (s *indexState) offer(window []int32, room int) {
 
 // held checks that some slots are in the index. No slots means all that are.
 func (x *Index) held(layer int, slots []int) ([]int, error) {
-	if _, err := slotsOrAll(x.model, layer, slots); err != nil {
+	if _, err := yat.SlotsOrAll(x.model, layer, slots); err != nil {
 		return nil, err
 	}
 	tallies := x.state.Tallies[layer]
@@ -260,29 +266,27 @@ func (x *Index) Tallies(layer int, slots ...int) ([]Card, error) {
 	defer x.mu.RUnlock()
 	cards := make([]Card, len(slots))
 	for i, slot := range slots {
-		cards[i] = x.state.Tallies[layer][slot].card(x.model, Slot{Layer: layer, Slot: slot}, x.state.Tokens)
+		cards[i] = x.state.Tallies[layer][slot].card(x.model, lens.Slot{Layer: layer, Slot: slot}, x.state.Tokens)
 	}
 	return cards, nil
 }
 
 // Cards returns the cards of some slots of a layer, or of all, from the text so far.
 // A card has an effect only after [Index.Measure].
-func (x *Index) Cards(layer int, slots ...int) ([]Card, error) {
+func (x *Index) Cards(ctx context.Context, layer int, slots ...int) ([]Card, error) {
 	cards, err := x.Tallies(layer, slots...)
 	if err != nil {
 		return nil, err
 	}
-	var o ReadOptions
-	negative := map[int]bool{}
+	r := lens.Request{Layer: &layer, Negative: map[int]bool{}}
 	for _, card := range cards {
-		o.Slots, negative[card.Slot.Slot] = append(o.Slots, card.Slot.Slot), card.Sign < 0
+		r.Slots, r.Negative[card.Slot.Slot] = append(r.Slots, card.Slot.Slot), card.Sign < 0
 	}
-	reading, err := read(x.model, layer, o, negative)
+	reading, err := lens.Read(ctx, x.model, r)
 	if err != nil {
 		return nil, err
 	}
-	for i, slot := range reading.Slots {
-		slot.Key, slot.Gate, slot.Value = nil, nil, nil
+	for i, slot := range reading.Brief().Slots {
 		cards[i].Slot = slot
 	}
 	return cards, nil
