@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/yatbox/yatbox/internal/show"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox/teach"
 	"github.com/yatbox/yatbox/yat"
@@ -41,7 +42,7 @@ type GainSweep struct {
 }
 
 func (s *GainSweep) String() string {
-	return fmt.Sprintf("layer %d slot %d, and the share of %q in the text\n%s", s.Layer, s.Slot, s.Token, lines(s.Samples))
+	return fmt.Sprintf("layer %d slot %d, and the share of %q in the text\n%s", s.Layer, s.Slot, s.Token, show.Lines(s.Samples))
 }
 
 // Sweep continues a prompt at each gain of a slot. The gains run as one batch,
@@ -64,7 +65,7 @@ func Sweep(ctx context.Context, model *yat.Model, layer, slot int, gains []float
 	if err != nil {
 		return nil, err
 	}
-	own, err := readoutOf(model).promoted(layer, slot, float64(fired.Last(yat.Slots.At(layer)).Row(0)[slot]))
+	own, err := promoted(ctx, model, layer, slot, fired.Last(yat.Slots.At(layer)).Row(0)[slot])
 	if err != nil {
 		return nil, err
 	}

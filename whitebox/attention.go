@@ -13,22 +13,15 @@ import (
 // An AttentionRequest asks where heads look, up to the query's position.
 type AttentionRequest struct {
 	Query
-	// Nil means every layer, or every head.
-	Layer *int `json:"layer,omitempty"`
-	Head  *int `json:"head,omitempty"`
+	Layer *int `json:"layer,omitempty" placeholder:"L" doc:"Default: all."`
+	Head  *int `json:"head,omitempty" placeholder:"H" doc:"Default: all."`
 }
 
 // AttentionPatterns are the patterns of some heads on a prompt, by layer and then by head.
 type AttentionPatterns struct {
 	Prompt
-	Tokens []PromptToken `json:"tokens"` // the start token included
+	Tokens []yat.Token   `json:"tokens"` // the start token included
 	Heads  []HeadPattern `json:"heads"`
-}
-
-// A PromptToken is one token of a prompt.
-type PromptToken struct {
-	Token   string `json:"token"`
-	TokenID int32  `json:"token_id"`
 }
 
 // A HeadPattern is where one head looks.
@@ -70,10 +63,7 @@ func Attention(ctx context.Context, model *yat.Model, r AttentionRequest) (*Atte
 	if err != nil {
 		return nil, err
 	}
-	a := &AttentionPatterns{Prompt: prompt}
-	for _, id := range row.Tokens {
-		a.Tokens = append(a.Tokens, PromptToken{spell(model, id), id})
-	}
+	a := &AttentionPatterns{Prompt: prompt, Tokens: yat.Spell(model, row.Tokens...)}
 	for _, site := range pass.Record {
 		weights := recording[site][0].Values() // [T, H, T]
 		for _, head := range heads {

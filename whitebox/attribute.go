@@ -10,24 +10,19 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/yatbox/yatbox/internal/show"
 	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// An AttributeRequest says which logit to explain. By default it is the prediction's.
+// An AttributeRequest says which logit to explain.
 type AttributeRequest struct {
 	Query
-	// The token is given by its text or by its id.
-	Token   string `json:"token,omitempty"`
-	TokenID *int32 `json:"token_id,omitempty"`
-	// With Versus, the difference from this token's logit is explained.
-	Versus   string `json:"versus,omitempty"`
-	VersusID *int32 `json:"versus_id,omitempty"`
-	// Weights stand in for both: the sum of each id's logit times its weight is explained.
-	Weights map[int32]float64 `json:"weights,omitempty"`
-	// Raw leaves in each part what it adds to every logit alike, as the post does.
-	// On a pretrained model that swamps what sets one token apart.
-	Raw bool `json:"raw,omitempty"`
+	Target
+	Weights map[int32]float64 `json:"weights,omitempty" kong:"-" doc:"In place of tokens: the sum of each id's logit times its weight is explained."`
+	Raw     bool              `json:"raw,omitempty" doc:"Leave in each part what it adds to all tokens alike, as the post does."`
 }
 
 // An Attribution splits a logit into parts that sum to it. Unless it is Raw, a
@@ -101,7 +96,7 @@ func AttributeAt(ctx context.Context, model *yat.Model, r AttributeRequest) (*At
 		return nil, err
 	}
 	logits := read.Row(0)
-	a := &Attribution{Prompt: run.prompt, TokenID: *cmp.Or(token, new(best(model, logits))), VersusID: versus, Weights: r.Weights, Raw: r.Raw}
+	a := &Attribution{Prompt: run.prompt, TokenID: *cmp.Or(token, new(lens.Best(model, logits))), VersusID: versus, Weights: r.Weights, Raw: r.Raw}
 	a.Token, a.Probability = spell(model, a.TokenID), vec.Softmax(logits, 1)[a.TokenID]
 	weights := r.Weights
 	if len(weights) == 0 {
@@ -121,9 +116,8 @@ func AttributeAt(ctx context.Context, model *yat.Model, r AttributeRequest) (*At
 
 // subjects checks the request's tokens, and returns those that it gives.
 func (r AttributeRequest) subjects(model *yat.Model) (token, versus *int32, err error) {
-	token, tokenErr := chosen(model, r.Token, r.TokenID)
-	versus, versusErr := chosen(model, r.Versus, r.VersusID)
-	if err := cmp.Or(tokenErr, versusErr); err != nil || len(r.Weights) == 0 {
+	token, versus, err = r.IDs(model)
+	if err != nil || len(r.Weights) == 0 {
 		return token, versus, err
 	}
 	if token != nil || versus != nil {
@@ -136,12 +130,12 @@ func (r AttributeRequest) subjects(model *yat.Model) (token, versus *int32, err 
 		}
 	}
 	heaviest := slices.MaxFunc(ids, func(a, b int32) int { return cmp.Compare(r.Weights[a], r.Weights[b]) })
-	return &heaviest, nil, checkIDs(model, ids...)
+	return &heaviest, nil, yat.CheckTokens(model, ids...)
 }
 
 // splitLogits returns the parts of a weighted sum of a run's logits.
 func splitLogits(model *yat.Model, run lastToken, weights map[int32]float64, raw bool) []Part {
-	out, stream := readoutOf(model), run.at(model.Output())
+	out, stream := model.Weights(), run.at(model.Output())
 	wanted, mass := make([]float32, len(stream)), 0.0
 	for _, id := range slices.Sorted(maps.Keys(weights)) {
 		vec.AddScaled(wanted, weights[id], out.Unembedding.Row(int(id)))
@@ -149,15 +143,14 @@ func splitLogits(model *yat.Model, run lastToken, weights map[int32]float64, raw
 	}
 	var shared []Part
 	if !raw && math.Abs(mass) > 1e-9 {
-		mean := out.meanToken()
+		mean := out.Unembedding.MeanRow()
 		vec.AddScaled(wanted, -mass, mean)
-		shared = []Part{{Name: "shared", Source: FromShared, Layer: model.LastLayer(), Value: mass * out.logit(stream, mean)}}
+		shared = []Part{{Name: "shared", Source: FromShared, Layer: model.LastLayer(), Value: mass * out.FinalNorm.Through(nn.Affine{Direction: mean}, stream).At(stream)}}
 	}
-	direction := out.FinalNorm.Transposed(wanted)
-	vec.Scale(direction, 1/out.divisor(stream))
-	parts := finalStream(model, run)(direction)
+	read := out.FinalNorm.Through(nn.Affine{Direction: wanted}, stream)
+	parts := finalStream(model, run)(read.Direction)
 	if out.FinalNorm.Bias != nil {
-		parts = append(parts, Part{Name: "final_norm.bias", Source: FromBias, Layer: model.LastLayer(), Value: out.FinalNorm.Offset(wanted)})
+		parts = append(parts, Part{Name: "final_norm.bias", Source: FromBias, Layer: model.LastLayer(), Value: read.Offset})
 	}
 	return append(parts, shared...)
 }
@@ -252,5 +245,5 @@ func (a *Attribution) String() string {
 	if shared := a.Shared(); shared != 0 {
 		text += fmt.Sprintf("all tokens share %.4f of it; the other parts make up the %+.4f over the mean token\n", shared, a.Logit-shared)
 	}
-	return text + fmt.Sprintf("\nby sublayer\n%s\n\nlargest parts\n%s", lines(a.Sublayers()), lines(a.Largest(8)))
+	return text + fmt.Sprintf("\nby sublayer\n%s\n\nlargest parts\n%s", show.Lines(a.Sublayers()), show.Lines(a.Largest(8)))
 }

@@ -2,6 +2,7 @@ package whitebox_test
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -176,7 +177,7 @@ func TestAGatedSlotIsReadWithTheSignThatItFiresWith(t *testing.T) {
 	read := Must(whitebox.Read(model, 1, whitebox.ReadOptions{Slots: []int{slot}})).Slots[0]
 	threshold := Must(whitebox.Takeover(model, slot, prompt))
 	sweep := Must(whitebox.Sweep(t.Context(), model, 1, slot, []float64{1}, prompt, yat.Sampling{Tokens: 1}))
-	writer := Must(whitebox.WritersOf(model, 1, loudest, 1, whitebox.ReadOptions{Slots: []int{slot}})).Slots[0]
+	writer := Must(whitebox.Writers(model, 1, fmt.Sprint("id:", loudest), 1, whitebox.ReadOptions{Slots: []int{slot}})).Slots[0]
 	for what, id := range map[string]int32{"read": read.Opposite[0].TokenID, "takeover": threshold.TokenID, "sweep": sweep.TokenID, "writer": writer.Writes[0].TokenID} {
 		if id != loudest {
 			t.Errorf("%s names token %d, and the amplified slot writes %d", what, id, loudest)

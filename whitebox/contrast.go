@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/yatbox/yatbox/internal/show"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -26,7 +27,7 @@ type Detector struct {
 }
 
 func (d Detector) String() string {
-	return fmt.Sprintf("layer %d slot %d tells them apart by %.2f, when %s", d.Layer, d.Slot, d.Margin, SignName(d.Sign))
+	return fmt.Sprintf("layer %d slot %d tells them apart by %.2f, when %s", d.Layer, d.Slot, d.Margin, show.Sign(d.Sign))
 }
 
 // Contrast finds the slot of a layer with the widest margin. Among thousands, one can
@@ -48,15 +49,15 @@ func Contrast(ctx context.Context, model *yat.Model, r ContrastRequest) (Detecto
 		return Detector{}, err
 	}
 	var widest Detector
-	out := readoutOf(model)
+	block := model.Weights().Blocks[r.Layer]
 	for slot := range model.Slots(r.Layer) {
 		column := fired.Column(slot)
 		on, off := column[:len(r.Examples)], column[len(r.Examples):]
 		if margin := float64(slices.Min(on) - slices.Max(off)); slot == 0 || margin > widest.Margin {
 			widest = Detector{r.Layer, slot, 1, margin}
 		}
-		memory, _ := out.slot(r.Layer, slot)
-		if margin := float64(slices.Min(off) - slices.Max(on)); gated(memory) && slices.Max(on) < 0 && margin > widest.Margin {
+		memory, _ := block.Locate(slot)
+		if margin := float64(slices.Min(off) - slices.Max(on)); memory.Signed() && slices.Max(on) < 0 && margin > widest.Margin {
 			widest = Detector{r.Layer, slot, -1, margin}
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/whitebox/index"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -103,7 +104,7 @@ func ExampleContexts() {
 func ExampleAblate() {
 	model := must(yat.Shakespeare())
 	windows := [][]int32{must(model.Encode("To be, or not to be"))}
-	fmt.Println(must(whitebox.Ablate(context.Background(), model, whitebox.AblateRequest{Layer: 2, Slots: []int{22}, Windows: windows}))[0])
+	fmt.Println(must(whitebox.Ablate(context.Background(), model, index.AblateRequest{Layer: 2, Slots: []int{22}, Windows: windows}))[0])
 	// Output: divergence 0.0061 nats, loss -0.020 ± 0.011, on 18 tokens
 }
 
@@ -162,7 +163,7 @@ func ExampleIndex() {
 	if err := index.Scan(context.Background(), strings.NewReader(data.Soliloquy), nil); err != nil {
 		log.Fatal(err)
 	}
-	card := must(index.Cards(2, 212))[0]
+	card := must(index.Cards(context.Background(), 2, 212))[0]
 	fmt.Printf("%d layers; slot 212 writes %q\n", len(index.Layers()), card.Writes[0].Token)
 	// Output: 3 layers; slot 212 writes "\n"
 }

@@ -9,6 +9,8 @@ import (
 	. "github.com/yatbox/yatbox/internal/testenv"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/whitebox/index"
+	"github.com/yatbox/yatbox/whitebox/prototype"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -45,8 +47,8 @@ func TestContrastFindsAPlantedSlot(t *testing.T) {
 }
 
 func TestPurity(t *testing.T) {
-	on := func(token int32) whitebox.Context { return whitebox.Context{TokenIDs: []int32{9, token}, At: 1} }
-	Near(t, "purity", whitebox.Card{Contexts: []whitebox.Context{on(1), on(2), on(2), on(3)}}.Purity(), 0.5, 0)
+	on := func(token int32) index.Context { return index.Context{TokenIDs: []int32{9, token}, At: 1} }
+	Near(t, "purity", whitebox.Card{Contexts: []index.Context{on(1), on(2), on(2), on(3)}}.Purity(), 0.5, 0)
 }
 
 func TestSplitNamesTheStrongestLatent(t *testing.T) {
@@ -74,7 +76,7 @@ func TestSlotsShowStoredPrototypes(t *testing.T) {
 	model := Tiny(yat.Yat, 1)
 	corpus := Must(data.NewCorpus(strings.Repeat(data.Soliloquy, 2), model.Tokenizer()))
 	prototypes := Must(whitebox.FindPrototypes(t.Context(), model, whitebox.PrototypeRequest{Corpus: corpus}))
-	model = Must(whitebox.WithPrototypes(model, prototypes))
+	model = Must(prototype.With(model, prototypes))
 	card := Must(whitebox.Contexts(t.Context(), model, 1, strings.NewReader(prompt), whitebox.ContextOptions{Slots: []int{5}})).Cards[0]
 	if want := prototypes.At(1, 5).String(); !strings.Contains(card.String(), want) {
 		t.Errorf("no %q in %s", want, card)

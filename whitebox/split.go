@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/yatbox/yatbox/whitebox/index"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -28,8 +29,8 @@ type SplitRequest struct {
 
 // A Meaning is a latent that is the strongest at some of a slot's contexts.
 type Meaning struct {
-	Latent   int       `json:"latent"`
-	Contexts []Context `json:"contexts"`
+	Latent   int             `json:"latent"`
+	Contexts []index.Context `json:"contexts"`
 }
 
 // Split groups a card's contexts by the latent of its layer that fires hardest at

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/yatbox/yatbox/internal/show"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -30,7 +31,7 @@ type Steering struct {
 	Samples []Steered `json:"samples"`
 }
 
-func (s *Steering) String() string { return lines(s.Samples) }
+func (s *Steering) String() string { return show.Lines(s.Samples) }
 
 // Steer continues a prompt at each level, with the same random draws. Unlike a gain
 // in [Sweep], that wakes a slot that is off, as a GELU or a latent mostly is.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -51,13 +52,11 @@ func Takeover(model *yat.Model, slot int, prompt string) (*Threshold, error) {
 	if err != nil {
 		return nil, err
 	}
-	out := readoutOf(model)
-	activation := float64(run.at(yat.Slots.At(layer))[slot])
-	race, err := newRace(out, run, slot)
+	race, err := newRace(ctx, model, run, slot)
 	if err != nil {
 		return nil, err
 	}
-	token, err := out.promoted(layer, slot, activation)
+	token, err := promoted(ctx, model, layer, slot, run.at(yat.Slots.At(layer))[slot])
 	if err != nil {
 		return nil, err
 	}
@@ -75,7 +74,7 @@ func Takeover(model *yat.Model, slot int, prompt string) (*Threshold, error) {
 	if err != nil {
 		return nil, err
 	}
-	t.BelowID, t.AboveID = best(model, logits.Row(0)), best(model, logits.Row(1))
+	t.BelowID, t.AboveID = lens.Best(model, logits.Row(0)), lens.Best(model, logits.Row(1))
 	t.Below, t.Above = spell(model, t.BelowID), spell(model, t.AboveID)
 	t.Confirmed = t.AboveID == token && (t.BelowID != token || extra == 0)
 	return t, nil
@@ -84,21 +83,21 @@ func Takeover(model *yat.Model, slot int, prompt string) (*Threshold, error) {
 // A race is every token's logit as a function of the extra gain g. The final stream is
 // rest + (sum + g·write)/s(g), where s is the divisor of any norm after the slot, and else 1.
 type race struct {
-	scores *yat.Tensor // of rest, sum and write
+	scores [][]float32 // of rest, sum and write
 	bias   []float64
 	// shares are those of the three vectors in the final norm's output.
 	shares func(g float64) [3]float64
 }
 
-func newRace(out readout, run lastToken, slot int) (r race, err error) {
-	layer := out.model.LastLayer()
+func newRace(ctx context.Context, model *yat.Model, run lastToken, slot int) (r race, err error) {
+	out, layer := model.Weights(), model.LastLayer()
 	m, index := out.Blocks[layer].Locate(slot)
 	scale := float64(run.at(yat.Slots.At(layer))[slot])
 	if m.Standardised {
 		deviation, _ := m.Restoring(run.readBy(layer, m))
 		scale *= deviation
 	}
-	norm, write, stream := out.Blocks[layer].NormAfter(m.Writes), vec.Scaled(m.Values.Row(index), scale), run.at(out.model.Output())
+	norm, write, stream := out.Blocks[layer].NormAfter(m.Writes), vec.Scaled(m.Values.Row(index), scale), run.at(model.Output())
 	sum := run.at(m.Writes.At(layer))
 	if sum == nil {
 		sum = stream
@@ -110,17 +109,17 @@ func newRace(out readout, run lastToken, slot int) (r race, err error) {
 		sigma := outer(1, 1/s, g/s)
 		return [3]float64{1 / sigma, 1 / (s * sigma), g / (s * sigma)}
 	}
-	for token := range int32(out.model.Tokenizer().Size()) {
-		r.bias = append(r.bias, out.bias(token))
+	for token := range model.Tokenizer().Size() {
+		r.bias = append(r.bias, out.FinalNorm.Offset(out.Unembedding.Row(token)))
 	}
-	r.scores, err = out.scores(Exact, vectors...)
+	r.scores, err = Exact.Scores(ctx, model, vectors...)
 	return r, err
 }
 
 func (r race) logit(token int, shares [3]float64) float64 {
 	logit := r.bias[token]
 	for i, share := range shares {
-		logit += share * float64(r.scores.Row(i)[token])
+		logit += share * float64(r.scores[i][token])
 	}
 	return logit
 }

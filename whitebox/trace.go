@@ -12,36 +12,28 @@ import (
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/yat"
 )
 
-// TraceOptions adjust [Trace]. The zero value is the method of Meng et al. (2022),
-// restoring one layer at a time.
+// TraceOptions adjust [Trace]. The zero value is the method of Meng et al. (2022), restoring one layer at a time.
 type TraceOptions struct {
-	// Answer is the text whose probability is traced, of any number of tokens.
-	// Empty means the model's prediction.
-	Answer string `json:"answer,omitempty"`
-	// Occurrence chooses, from 1, where the prompt has the subject more than once.
-	Occurrence int `json:"occurrence,omitempty"`
-	// Runs is the number of noisy runs; 10 unless set.
-	Runs int `json:"runs,omitempty"`
-	// Noise is in standard deviations of the token embeddings; 3 unless set.
-	Noise float64 `json:"noise,omitempty"`
-	// Window is how many layers' MLPs, or attention, are restored together; 1 unless set.
-	Window int    `json:"window,omitempty"`
-	Seed   uint64 `json:"seed,omitempty"`
-	// Progress, if set, is told how many states have been restored.
-	Progress func(done, total int) `json:"-"`
+	Answer     string  `json:"answer,omitempty" placeholder:"A" doc:"It gets a space before it where a writer would put one. Default: the model's prediction."`
+	Verbatim   bool    `json:"verbatim,omitempty" doc:"Put no space before the answer."`
+	Occurrence int     `json:"occurrence,omitempty" minimum:"1" placeholder:"N" doc:"Which one, from 1, if the prompt has the subject more than once."`
+	Runs       int     `json:"runs,omitempty" default:"10" minimum:"1" doc:"How many runs with noise."`
+	Noise      float64 `json:"noise,omitempty" default:"3" doc:"In standard deviations of the embeddings."`
+	Window     int     `json:"window,omitempty" default:"1" minimum:"1" doc:"How many layers' MLPs or attention to restore at once."`
+	Seed       uint64  `json:"seed,omitempty" placeholder:"S" doc:"Fixes the noise."`
 }
 
 // A TraceRequest is a query, and the part of it to drown in noise.
 type TraceRequest struct {
 	Query
-	// Subject is whole words of the prompt; see [data.FindSubject].
-	Subject string `json:"subject,omitempty"`
+	Subject string `json:"subject,omitempty" placeholder:"S" doc:"Whole words of the prompt, to drown in noise."`
 	// Without it, the subject is given as in a [CausalTrace].
-	SubjectStart int `json:"subject_start,omitempty"`
-	SubjectEnd   int `json:"subject_end,omitempty"`
+	SubjectStart int `json:"subject_start,omitempty" kong:"-"`
+	SubjectEnd   int `json:"subject_end,omitempty" kong:"-"`
 	TraceOptions
 }
 
@@ -81,6 +73,9 @@ func TraceAt(ctx context.Context, model *yat.Model, r TraceRequest) (*CausalTrac
 	}
 	tokens, start := row.Tokens, model.Started(row.Tokens)
 	trace := &CausalTrace{Tokens: model.Pieces(tokens[start:]), TokenIDs: tokens[start:]}
+	if !r.Verbatim {
+		r.Answer = yat.Spaced(model, seen.Text, r.Answer)
+	}
 	if trace.AnswerIDs, err = answerTo(ctx, model, row, r.Answer); err != nil {
 		return nil, err
 	}
@@ -88,10 +83,10 @@ func TraceAt(ctx context.Context, model *yat.Model, r TraceRequest) (*CausalTrac
 	if length := len(row.Tokens) + seen.Dropped; length > model.Config().Context {
 		return nil, fmt.Errorf("the prompt and the answer take %d tokens, and the context holds %d; shorten them", length, model.Config().Context)
 	}
-	if trace.SubjectStart, trace.SubjectEnd, err = r.subjectIn(trace.Tokens); err != nil {
+	if trace.SubjectStart, trace.SubjectEnd, err = r.subjectIn(model, trace.TokenIDs); err != nil {
 		return nil, err
 	}
-	p := Intervention{Source: row, Targets: r.noisy(model, row, start+trace.SubjectStart, start+trace.SubjectEnd), Answer: trace.AnswerIDs, Progress: r.Progress}
+	p := Intervention{Source: row, Targets: r.noisy(model, row, start+trace.SubjectStart, start+trace.SubjectEnd), Answer: trace.AnswerIDs}
 	layers := model.Config().Layers
 	for _, kind := range []yat.SiteKind{yat.Residual, yat.FFNOutput, yat.AttentionOutput} {
 		for position := start; position < len(tokens); position++ {
@@ -118,23 +113,22 @@ func answerTo(ctx context.Context, model *yat.Model, row yat.Row, given string) 
 	if err != nil {
 		return nil, err
 	}
-	return []int32{best(model, logits.Row(0))}, nil
+	return []int32{lens.Best(model, logits.Row(0))}, nil
 }
 
-// subjectIn returns the range of the pieces that the subject touches.
-func (r TraceRequest) subjectIn(pieces []string) (from, to int, err error) {
+// subjectIn returns the range of the tokens that the subject touches.
+func (r TraceRequest) subjectIn(model *yat.Model, tokens []int32) (from, to int, err error) {
 	if r.Subject == "" && r.SubjectEnd != 0 {
-		if r.SubjectStart < 0 || r.SubjectStart >= r.SubjectEnd || r.SubjectEnd > len(pieces) {
-			return 0, 0, fmt.Errorf("the subject is tokens %d up to %d; give one or more, from 0 up to %d", r.SubjectStart, r.SubjectEnd, len(pieces))
+		if r.SubjectStart < 0 || r.SubjectStart >= r.SubjectEnd || r.SubjectEnd > len(tokens) {
+			return 0, 0, fmt.Errorf("the subject is tokens %d up to %d; give one or more, from 0 up to %d", r.SubjectStart, r.SubjectEnd, len(tokens))
 		}
 		return r.SubjectStart, r.SubjectEnd, nil
 	}
-	first, end, err := data.FindSubject(strings.Join(pieces, ""), r.Subject, r.Occurrence)
-	for offset := 0; offset < end; to++ {
-		if offset += len(pieces[to]); offset <= first {
-			from++
-		}
+	text, err := model.Tokenize(yat.Text{Tokens: tokens})
+	if err == nil {
+		from, to, err = data.FindSubject(text.Text, r.Subject, r.Occurrence)
 	}
+	from, to = text.Covering(from, to)
 	return from, to, err
 }
 
@@ -160,7 +154,7 @@ func (o TraceOptions) spots(kind yat.SiteKind, layer, layers, position int) (spo
 		window = 1
 	}
 	for l := max(layer-window/2, 0); l < min(layer+(window+1)/2, layers); l++ {
-		spots = append(spots, Spot{kind.At(l), position})
+		spots = append(spots, Spot{Site: kind.At(l), Position: position})
 	}
 	return spots
 }

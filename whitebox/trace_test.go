@@ -28,8 +28,8 @@ func checkIntervention(t *testing.T, source, target []yat.Edit) {
 	p.Targets = []yat.Row{{Tokens: Must(model.Encode("To dian")), Edits: target}, {Tokens: p.Source.Tokens, Edits: []yat.Edit{noise, Must(model.Gain(1, 2, 9))}}}
 	for _, kind := range []yat.SiteKind{yat.Input, yat.Values, yat.AttentionOutput, yat.Slots, yat.Residual} {
 		for position := range 7 {
-			p.Restore = append(p.Restore, []whitebox.Spot{{kind.At(0), position}}, []whitebox.Spot{{kind.At(1), position}},
-				[]whitebox.Spot{{kind.At(0), position}, {kind.At(1), 6}})
+			p.Restore = append(p.Restore, []whitebox.Spot{{Site: kind.At(0), Position: position}}, []whitebox.Spot{{Site: kind.At(1), Position: position}},
+				[]whitebox.Spot{{Site: kind.At(0), Position: position}, {Site: kind.At(1), Position: 6}})
 		}
 	}
 	got := Must(whitebox.Intervene(t.Context(), model, p))
@@ -61,8 +61,8 @@ func TestTraceCorners(t *testing.T) {
 func TestTraceTakesWholeWords(t *testing.T) {
 	model, done, total := Tiny(yat.Yat, 1), 0, 0
 	trace := func(prompt string, o whitebox.TraceOptions) (*whitebox.CausalTrace, error) {
-		o.Runs, o.Progress = 1, func(d, t int) { done, total = d, t }
-		return whitebox.Trace(t.Context(), model, prompt, "be", o)
+		o.Runs = 1
+		return whitebox.Trace(yat.WithProgress(t.Context(), func(_ string, d, t int) { done, total = d, t }), model, prompt, "be", o)
 	}
 	if got := Must(trace("bear be", whitebox.TraceOptions{})); got.SubjectStart != 5 || got.SubjectEnd != 7 || done != total || total == 0 {
 		t.Errorf("the subject is %d to %d; progress ends at %d of %d", got.SubjectStart, got.SubjectEnd, done, total)

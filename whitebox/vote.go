@@ -7,7 +7,9 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/yatbox/yatbox/internal/show"
 	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -32,12 +34,12 @@ type Votes struct {
 }
 
 func (v *Votes) String() string {
-	return fmt.Sprintf("after %s the FFN favours %q, by %.2f in all\n%s", v.Prompt, v.Token, v.Total, lines(v.Pushes[:min(3, len(v.Pushes))]))
+	return fmt.Sprintf("after %s the FFN favours %q, by %.2f in all\n%s", v.Prompt, v.Token, v.Total, show.Lines(v.Pushes[:min(3, len(v.Pushes))]))
 }
 
 // Vote is the post's form of attribution: it reads one FFN's slots through a
 // lens, and splits the top score among them. [Attribute] explains the real logit.
-func Vote(model *yat.Model, prompt string, layer int, lens Lens) (*Votes, error) {
+func Vote(model *yat.Model, prompt string, layer int, through Lens) (*Votes, error) {
 	if err := model.CheckLayer(layer); err != nil {
 		return nil, err
 	}
@@ -45,21 +47,21 @@ func Vote(model *yat.Model, prompt string, layer int, lens Lens) (*Votes, error)
 	if err != nil {
 		return nil, err
 	}
-	out, activations := readoutOf(model), run.at(yat.Slots.At(layer))
+	out, activations := model.Weights(), run.at(yat.Slots.At(layer))
 	output := make([]float32, model.Config().Width)
 	writes := maps.Collect(run.written(layer, out.Blocks[layer]))
 	slots := slices.Sorted(maps.Keys(writes))[1:]
 	for _, slot := range slots {
 		vec.AddScaled(output, 1, writes[slot])
 	}
-	scores, err := out.scores(lens, output)
+	scores, err := through.Scores(context.Background(), model, output)
 	if err != nil {
 		return nil, err
 	}
-	token := best(model, scores.Values())
+	token := lens.Best(model, scores[0])
 	direction := out.Unembedding.Row(int(token))
-	if lens != Raw {
-		direction = out.FinalNorm.Transposed(vec.Minus(direction, out.meanToken()))
+	if through != Raw {
+		direction = out.FinalNorm.Transposed(vec.Minus(direction, out.Unembedding.MeanRow()))
 	}
 	votes := &Votes{Prompt: run.prompt, Token: spell(model, token), TokenID: token, Total: vec.Dot(output, direction)}
 	for _, slot := range slots {

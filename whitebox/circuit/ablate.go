@@ -11,6 +11,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/yatbox/yatbox/internal/bounds"
+	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -33,8 +34,7 @@ type AblateRequest struct {
 	// To is [Mean] unless set.
 	To To `json:"to,omitempty"`
 	// Pairs is the most to run; 100 unless set.
-	Pairs    int                   `json:"pairs,omitempty"`
-	Progress func(done, total int) `json:"-"`
+	Pairs int `json:"pairs,omitempty"`
 }
 
 // An Ablation is how the model does on a task's clean prompts without some parts.
@@ -73,7 +73,7 @@ func Ablate(ctx context.Context, model *yat.Model, r AblateRequest) (*Ablation, 
 		return nil, err
 	}
 	sites, means, chunks := slices.Collect(maps.Keys(chosen)), s.newMeans(), s.chunks(1024)
-	steps := &counter{report: r.Progress, total: len(chunks)}
+	steps := &counter{report: progress.Of(ctx, "ablating"), total: len(chunks)}
 	if a.To == Mean {
 		steps.total *= 2
 		for _, examples := range chunks {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -18,12 +19,12 @@ type AttributeRequest struct {
 // A TaskAttribution is an attribution averaged over a task's clean prompts.
 type TaskAttribution struct {
 	*whitebox.Attribution
-	Scored  Scored `json:"scored"`
-	Skipped []Skip `json:"skipped,omitempty"`
+	Scored  Scored       `json:"scored,omitzero"`
+	Skipped data.Skipped `json:"skipped,omitempty"`
 }
 
 func (a *TaskAttribution) String() string {
-	return a.Scored.String() + a.Attribution.String() + skipNote(a.Skipped)
+	return a.Scored.String() + a.Attribution.String() + a.Skipped.Note()
 }
 
 // Attribute averages [whitebox.AttributeAt] over a task. Only a sum of logits has

@@ -10,26 +10,23 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/yatbox/yatbox/internal/bounds"
+	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/yat"
 )
 
 // MaxNodes is the size of the largest circuit.
 const MaxNodes = 10_000
 
-// A FindRequest asks for the nodes that carry a task.
+// A FindRequest asks for a task's circuit.
 type FindRequest struct {
-	Task Task `json:"task"`
-	// Test is what the circuit is scored on. Without it, up to half of Task is kept for that.
-	Test *Task `json:"test,omitempty"`
-	// Nodes is the circuit's size; 100 unless set.
-	Nodes int `json:"nodes,omitempty"`
-	// Sizes are the curve's other sizes; 10, 20, 50, 100, 200 and 500 if nil.
-	Sizes []int `json:"sizes,omitzero"`
-	// Pairs is the most to choose by, and the most to score on; 100 unless set.
-	Pairs    int                   `json:"pairs,omitempty"`
-	Method   Method                `json:"method,omitempty"`
-	Seed     uint64                `json:"seed,omitempty"` // of the random sets
-	Progress func(done, total int) `json:"-"`
+	Task     Task                  `json:"task" kong:"-"`
+	Test     *Task                 `json:"test,omitempty" kong:"-" doc:"What the circuit is scored on. Default: up to half of the task, kept for that."`
+	Nodes    int                   `json:"nodes,omitempty" default:"100" minimum:"1" doc:"The circuit's size."`
+	Sizes    []int                 `json:"sizes,omitzero" placeholder:"N" doc:"The other sizes to try. Default: 10,20,50,100,200,500."`
+	Pairs    int                   `json:"pairs,omitempty" default:"100" minimum:"1" doc:"The most pairs to choose by, and to score on."`
+	Method   Method                `json:"method,omitempty" doc:"Score slots by relevance, the default, or by the plain gradient."`
+	Seed     uint64                `json:"seed,omitempty" placeholder:"S" doc:"Fixes the random sets."`
+	Progress func(done, total int) `json:"-" kong:"-"`
 }
 
 // A Point is how the best nodes of one size do, and as many random ones. Each
@@ -76,7 +73,7 @@ func Find(ctx context.Context, model *yat.Model, r FindRequest) (*Circuit, error
 		return nil, err
 	}
 	f := train.frame()
-	c := &Circuit{Scored: train.scored(), Method: method, Tokens: tokensOf(model, train.longest().clean), Candidates: slotCount(model) * (f.length - f.start), TestPairs: len(test.examples)}
+	c := &Circuit{Scored: train.scored(), Method: method, Tokens: yat.Spell(model, train.longest().clean...), Candidates: slotCount(model) * (f.length - f.start), TestPairs: len(test.examples)}
 	size, sizes, err := r.sizes(c.Candidates)
 	if err != nil {
 		return nil, err
@@ -85,7 +82,7 @@ func Find(ctx context.Context, model *yat.Model, r FindRequest) (*Circuit, error
 	if err != nil {
 		return nil, err
 	}
-	steps := &counter{report: r.Progress, total: 4*len(train.examples) + (2+4*len(sizes))*len(test.examples)}
+	steps := &counter{report: progress.Or(ctx, r.Progress, "running"), total: 4*len(train.examples) + (2+4*len(sizes))*len(test.examples)}
 	scored, err := train.score(ctx, method, past, steps)
 	if err != nil {
 		return nil, err

@@ -11,6 +11,7 @@ import (
 	"github.com/yatbox/yatbox/internal/bounds"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -24,22 +25,12 @@ const (
 // over the mean token's.
 type GraphRequest struct {
 	whitebox.Query
-	// The token is given by its text or by its id.
-	Token   string `json:"token,omitempty"`
-	TokenID *int32 `json:"token_id,omitempty"`
-	// With Versus, the difference from this token's logit is explained.
-	Versus   string `json:"versus,omitempty"`
-	VersusID *int32 `json:"versus_id,omitempty"`
-	// With Slot, its activation is explained and no logit. Its position is the last if nil or −1.
-	Slot *Unit `json:"slot,omitempty"`
-	// Nodes is how many slots the graph has at most, beside its target; 150 unless set.
-	Nodes int `json:"nodes,omitempty"`
-	// Method chooses the nodes. Edges are always those of the linear copy.
-	Method Method `json:"method,omitempty"`
-	// The baseline is Means or, if they are nil, [MeansOn] Text or else [OrdinaryMeans].
-	// Those are much of the work, so pass Means to draw several graphs.
-	Means Means  `json:"-"`
-	Text  string `json:"-"`
+	whitebox.Target
+	Slot   *Unit  `json:"slot,omitempty" placeholder:"L:U" doc:"Explain this slot's activation at the last token, or L:U@P at another, and no logit."`
+	Nodes  int    `json:"nodes,omitempty" default:"150" minimum:"1" doc:"How many slots to keep; at most 500."`
+	Method Method `json:"method,omitempty" doc:"Choose slots by relevance, the default, or by the plain gradient. Edges are always those of the linear copy."`
+	// The baseline is Means or, if they are nil, [OrdinaryMeans].
+	Means Means `json:"-" kong:"-"`
 }
 
 // A Kind says what a [GraphNode] is.
@@ -68,7 +59,7 @@ type GraphNode struct {
 	Remainder float64 `json:"remainder"`
 	Constant  float64 `json:"constant"`
 	// Writes is the tokens that the slot's departure from its mean promotes directly.
-	Writes whitebox.Ranking `json:"writes,omitempty"`
+	Writes lens.Ranking `json:"writes,omitempty"`
 }
 
 // An Edge is a source's direct effect on a target in the linear copy: through the
@@ -136,11 +127,16 @@ func Graph(ctx context.Context, model *yat.Model, r GraphRequest) (*AttributionG
 	}
 	// A short prompt's runs keep one core busy, so other work goes on beside them.
 	var beside errgroup.Group
-	beside.Go(func() (err error) { run.means, err = r.means(ctx, model); return err })
+	beside.Go(func() (err error) {
+		if run.means = r.Means; r.Means == nil {
+			run.means, err = OrdinaryMeans(ctx, model)
+		}
+		return err
+	})
 	if err := cmp.Or(run.backward(ctx, method), beside.Wait()); err != nil {
 		return nil, err
 	}
-	g := &AttributionGraph{Prompt: run.prompt, Tokens: tokensOf(model, run.tokens), Answer: run.answer, Method: method}
+	g := &AttributionGraph{Prompt: run.prompt, Tokens: yat.Spell(model, run.tokens...), Answer: run.answer, Method: method}
 	g.addNodes(run, nodes)
 	if err := g.addWrites(ctx, run); err != nil {
 		return nil, err
@@ -210,12 +206,8 @@ func (g *AttributionGraph) addWrites(ctx context.Context, run *promptRun) error 
 	if err != nil {
 		return err
 	}
-	tokenizer := run.model.Tokenizer()
 	for i, n := range read {
-		shared := vec.Dot(values[i], run.meanToken())
-		for _, id := range vec.Top(scores[i][:min(len(scores[i]), tokenizer.Size())], 5) {
-			n.Writes = append(n.Writes, whitebox.Scored{Token: tokenizer.Decode(int32(id)), TokenID: int32(id), Score: float64(scores[i][id]) - shared})
-		}
+		n.Writes = lens.Rank(run.model, vec.Centred(scores[i]), 5)
 	}
 	return nil
 }

@@ -79,7 +79,7 @@ func TestEdgesChainToRelevance(t *testing.T) {
 		if run.means = madeUpMeans(model); run.backward(t.Context(), Relevance) != nil {
 			t.Fatal("no backward pass")
 		}
-		g := &AttributionGraph{Tokens: tokensOf(model, run.tokens)}
+		g := &AttributionGraph{Tokens: yat.Spell(model, run.tokens...)}
 		g.addNodes(run, 1<<20)
 		edges := Must(carry(t.Context(), run, g.Nodes))
 		relevance := func(n GraphNode) float64 { return n.Score / (n.Activation - n.Mean) }

@@ -12,6 +12,8 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/yatbox/yatbox/internal/bounds"
+	"github.com/yatbox/yatbox/internal/patching"
+	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -86,14 +88,14 @@ func Intervene(ctx context.Context, model *yat.Model, r InterveneRequest) (*Patc
 	}
 	layers := model.Config().Layers
 	gains := make([][]float64, layers*sweep.parts) // for each part, what it wins back in each pair
-	steps := &counter{report: r.Progress, total: len(s.examples) * layers}
+	steps := &counter{report: progress.Or(ctx, r.Progress, "restoring"), total: len(s.examples) * layers}
 	for _, examples := range s.chunks(512) {
 		if err := sweep.run(ctx, examples, corrupt, gains, steps); err != nil {
 			return nil, err
 		}
 		corrupt = corrupt[len(examples):]
 	}
-	p := &Patching{Baseline: baseline, Scored: s.scored(), Over: r.Over, Position: r.Position, Tokens: tokensOf(model, s.longest().clean)}
+	p := &Patching{Baseline: baseline, Scored: s.scored(), Over: r.Over, Position: r.Position, Tokens: yat.Spell(model, s.longest().clean...)}
 	for i, gained := range gains {
 		gap := baseline.Clean - baseline.Corrupt
 		effect := Effect{Layer: i / sweep.parts, Index: i % sweep.parts, Effect: stat.Mean(gained, nil) / gap}
@@ -112,67 +114,44 @@ type sweep struct {
 	parts int // in a layer
 }
 
-// run adds some examples to gains. It runs only the layers and positions that a restored part can reach.
+// run adds some examples to gains.
 func (s sweep) run(ctx context.Context, examples []example, baselines []float64, gains [][]float64, steps *counter) error {
-	config, kind := s.model.Config(), siteOver[s.Over]
-	clean, err := s.model.Run(ctx, yat.Pass{Rows: cleanRows(examples, nil), Record: everyLayer(config.Layers, kind)})
-	if err != nil {
-		return err
+	e := patching.Experiment{Rows: slices.Concat(cleanRows(examples, nil), corruptRows(examples, nil)), Read: 1, Resume: true}
+	for part := range gains {
+		gains[part] = append(gains[part], make([]float64, len(examples))...)
+		for i, example := range examples {
+			e.Trials = append(e.Trials, patching.Trial{Source: i, Target: len(examples) + i, Spots: s.spots(example, part/s.parts, part%s.parts)})
+		}
 	}
-	corrupt, err := s.model.Run(ctx, yat.Pass{Rows: corruptRows(examples, nil), Record: append(everyLayer(config.Layers, yat.Input), config.PastSites(0)...)})
-	if err != nil {
-		return err
-	}
-	for layer := range config.Layers {
-		pass := yat.Pass{From: layer}
+	before, layers := steps.done, len(gains)/s.parts
+	ctx = progress.With(ctx, func(_ string, done, total int) { steps.add(before + done*len(examples)*layers/total - steps.done) })
+	_, err := e.Run(ctx, s.model, func(pass yat.Pass, trials []int) error {
 		var measured []example
-		var into []*float64
-		for part := range s.parts {
-			gained := &gains[layer*s.parts+part]
-			*gained = append(*gained, make([]float64, len(examples))...)
-			for i, e := range examples {
-				edits := s.restoring(e, kind.At(layer), part, clean[kind.At(layer)][i])
-				if edits == nil {
-					continue
-				}
-				row := yat.Row{Tokens: e.corrupt, Edits: edits, Input: corrupt[yat.Input.At(layer)][i], Past: corrupt.Past(i, edits[0].Position)}
-				gain := &(*gained)[len(*gained)-len(examples)+i]
-				*gain = -baselines[i]
-				pass.Rows, measured, into = append(pass.Rows, row), append(measured, e), append(into, gain)
-			}
+		for _, trial := range trials {
+			measured = append(measured, examples[trial%len(examples)])
 		}
-		if pass.Rows != nil {
-			restored, err := differences(ctx, s.model, pass, measured)
-			if err != nil {
-				return err
-			}
-			for i, difference := range restored {
-				*into[i] += difference
-			}
+		restored, err := differences(ctx, s.model, pass, measured)
+		for n, difference := range restored {
+			gained, i := gains[trials[n]/len(examples)], trials[n]%len(examples)
+			gained[len(gained)-len(examples)+i] = difference - baselines[i]
 		}
-		steps.add(len(examples))
-	}
-	return nil
+		return err
+	})
+	return err
 }
 
-// restoring returns the edits that restore a part, by position. There are none
-// before the prompts differ, where there is nothing to restore.
-func (s sweep) restoring(e example, site yat.Site, part int, clean *yat.Tensor) (edits []yat.Edit) {
-	only := s.Position
-	if s.Over != Heads {
-		only = &part
+// spots are those of a part. There are none before the prompts differ, where there is nothing to restore.
+func (s sweep) spots(e example, layer, part int) (spots []patching.Spot) {
+	only, heads := &part, []int(nil)
+	if s.Over == Heads {
+		only, heads = s.Position, []int{part}
 	}
 	for position := sharedLength(e.clean, e.corrupt); position < len(e.clean); position++ {
-		if only != nil && position != s.in(len(e.clean), *only) {
-			continue
+		if only == nil || position == s.in(len(e.clean), *only) {
+			spots = append(spots, patching.Spot{Site: siteOver[s.Over].At(layer), Position: position, Only: heads})
 		}
-		edit := yat.Replace(site, position, clean.Row(position))
-		if s.Over == Heads {
-			edit.Only = []int{part}
-		}
-		edits = append(edits, edit)
 	}
-	return edits
+	return spots
 }
 
 // Top returns the n effects of greatest size.

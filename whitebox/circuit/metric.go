@@ -10,6 +10,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
 
+	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -63,13 +64,13 @@ type Baseline struct {
 	Clean   float64 `json:"clean"`
 	Corrupt float64 `json:"corrupt"`
 	// Accuracy is the share of clean prompts after which the answer is preferred.
-	Accuracy float64 `json:"accuracy"`
-	Skipped  []Skip  `json:"skipped,omitempty"`
+	Accuracy float64      `json:"accuracy"`
+	Skipped  data.Skipped `json:"skipped,omitempty"`
 }
 
 func (b Baseline) String() string {
 	return fmt.Sprintf("%d pairs, %.0f%% right; the logit difference is %+.2f clean and %+.2f corrupt%s",
-		b.Pairs, 100*b.Accuracy, b.Clean, b.Corrupt, skipNote(b.Skipped))
+		b.Pairs, 100*b.Accuracy, b.Clean, b.Corrupt, b.Skipped.Note())
 }
 
 // ErrUnsolved says that the model does not do a task, so no share of it can be measured.

@@ -1,6 +1,10 @@
 package circuit
 
 import (
+	"weak"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"context"
 	_ "embed"
 	"errors"
@@ -17,8 +21,21 @@ var ordinary string
 // Means is each slot's mean activation on some text, by layer.
 type Means [][]float32
 
-// OrdinaryMeans is [MeansOn] a built-in passage of 220 English words.
-func OrdinaryMeans(ctx context.Context, model *yat.Model) (Means, error) {
+// OrdinaryMeans is [MeansOn] a built-in passage of 220 English words. They are
+// much of a graph's work, so they are kept for the last few models.
+func OrdinaryMeans(ctx context.Context, model *yat.Model) (means Means, err error) {
+	means, known := recentMeans.Get(weak.Make(model))
+	if !known {
+		if means, err = ordinaryMeans(ctx, model); err == nil {
+			recentMeans.Add(weak.Make(model), means)
+		}
+	}
+	return means, err
+}
+
+var recentMeans, _ = lru.New[weak.Pointer[yat.Model], Means](4) // Only a size under 1 fails.
+
+func ordinaryMeans(ctx context.Context, model *yat.Model) (Means, error) {
 	if _, err := model.Tokenizer().Encode(ordinary); err == nil {
 		return MeansOn(ctx, model, ordinary)
 	}
@@ -41,7 +58,7 @@ func MeansOn(ctx context.Context, model *yat.Model, text string) (Means, error) 
 	if len(tokens) <= sunk {
 		return nil, errors.New("the text for the means is empty; give a few hundred words")
 	}
-	start, means := model.Start(), make(Means, model.Config().Layers)
+	means := make(Means, model.Config().Layers)
 	for layer := range means {
 		means[layer] = make([]float32, model.Slots(layer))
 	}
@@ -51,33 +68,19 @@ func MeansOn(ctx context.Context, model *yat.Model, text string) (Means, error) 
 		count += len(windows[i]) - sunk
 	}
 	for some := range slices.Chunk(windows[:min(len(windows), 16)], 4) {
-		pass := yat.Pass{Record: everyLayer(len(means), yat.Slots)}
-		for _, window := range some {
-			pass.Rows = append(pass.Rows, yat.Row{Tokens: slices.Concat(start, window)})
-		}
-		recording, err := model.Run(ctx, pass)
+		recording, err := yat.RunText(ctx, model, some, everyLayer(len(means), yat.Slots))
 		if err != nil {
 			return nil, err
 		}
 		for site, rows := range recording {
 			for _, row := range rows {
-				for position := model.Sink(); position < row.Rows(); position++ {
+				for position := sunk; position < row.Rows(); position++ {
 					vec.AddScaled(means[site.Layer], 1/float64(count), row.Row(position))
 				}
 			}
 		}
 	}
 	return means, nil
-}
-
-func (r GraphRequest) means(ctx context.Context, model *yat.Model) (Means, error) {
-	switch {
-	case r.Means != nil:
-		return r.Means, nil
-	case r.Text != "":
-		return MeansOn(ctx, model, r.Text)
-	}
-	return OrdinaryMeans(ctx, model)
 }
 
 func (m Means) check(model *yat.Model) error {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/yatbox/yatbox/internal/bounds"
 	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/nn"
 )
@@ -44,9 +45,8 @@ func (r GraphRequest) newRun(model *yat.Model) (*promptRun, error) {
 	if start, most := len(model.Start()), min(MaxGraphTokens, model.Config().Context); len(tokens) <= run.start || len(tokens) > most || seen.Dropped > 0 {
 		return nil, fmt.Errorf("the prompt is %d tokens; a graph takes from %d to %d", seen.Dropped+len(tokens)-start, run.start+1-start, most-start)
 	}
-	token, tokenErr := chosenToken(model, r.Token, r.TokenID)
-	versus, versusErr := chosenToken(model, r.Versus, r.VersusID)
-	if err := cmp.Or(tokenErr, versusErr); err != nil {
+	token, versus, err := r.IDs(model)
+	if err != nil {
 		return nil, err
 	}
 	run.target = Node{Layer: model.Config().Layers, Position: len(tokens) - 1}
@@ -66,19 +66,6 @@ func (r GraphRequest) newRun(model *yat.Model) (*promptRun, error) {
 	}
 	run.tokens = tokens[:run.target.Position+1]
 	return run, nil
-}
-
-func chosenToken(model *yat.Model, text string, id *int32) (*int32, error) {
-	switch {
-	case id != nil && text != "":
-		return nil, fmt.Errorf("a token is given both as %q and by the id %d; give one of them", text, *id)
-	case id != nil:
-		return id, bounds.Check("a token's id", int(*id), 0, model.Tokenizer().Size()-1)
-	case text != "":
-		token, err := model.Token(text)
-		return &token, err
-	}
-	return nil, nil
 }
 
 // layers is how many the target can depend on.
@@ -139,7 +126,7 @@ func (r *promptRun) readAnswer(ctx context.Context, stream *yat.Tensor) error {
 	}
 	a, logits, tokenizer := r.answer, read.Row(0), r.model.Tokenizer()
 	if a.TokenID < 0 {
-		a.TokenID = int32(vec.ArgMax(logits[:min(len(logits), tokenizer.Size())]))
+		a.TokenID = lens.Best(r.model, logits)
 	}
 	a.Token.Token, a.Probability = tokenizer.Decode(a.TokenID), vec.Softmax(logits, 1)[a.TokenID]
 	against := vec.Mean(logits)

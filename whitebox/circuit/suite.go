@@ -23,11 +23,6 @@ const (
 // How many pairs are run unless a request says: few where each takes many runs.
 const fewPairs, manyPairs = 20, 100
 
-// A Skip is a pair that could not be read or does not fit the model's tokenizer, and so was left out.
-type Skip = data.Skip
-
-func skipNote(skipped data.Skipped) string { return skipped.Note() }
-
 // Scored are the tokens that the first pair's answers stand for, to show how answers were read.
 type Scored struct {
 	Answer []Token `json:"answer"`
@@ -48,7 +43,7 @@ func (s Scored) String() string {
 }
 
 func (s *suite) scored() Scored {
-	return Scored{tokensOf(s.model, s.examples[0].answer), tokensOf(s.model, s.examples[0].wrong)}
+	return Scored{yat.Spell(s.model, s.examples[0].answer...), yat.Spell(s.model, s.examples[0].wrong...)}
 }
 
 // An example is a pair as tokens.
@@ -61,7 +56,7 @@ type example struct {
 type suite struct {
 	model    *yat.Model
 	examples []example
-	skipped  []Skip
+	skipped  data.Skipped
 }
 
 // encode returns every pair that fits the model. A published task has some that don't fit any given tokenizer.
@@ -238,14 +233,13 @@ func everyLayer(layers int, kinds ...yat.SiteKind) (sites []yat.Site) {
 	return sites
 }
 
-// A counter reports steps to a Progress function, which may be nil.
+// A counter reports steps of work.
 type counter struct {
 	report      func(done, total int)
 	done, total int
 }
 
 func (c *counter) add(steps int) {
-	if c.done += steps; c.report != nil {
-		c.report(c.done, c.total)
-	}
+	c.done += steps
+	c.report(c.done, c.total)
 }

@@ -34,7 +34,7 @@ type Tokens []string
 // A Task is a behaviour, given by examples. Its measure is the logit difference:
 // the log of the answers' probability over that of the wrong ones.
 type Task struct {
-	Name  string `json:"name"`
+	Name  string `json:"name,omitempty"`
 	Pairs []Pair `json:"pairs"`
 }
 

@@ -9,18 +9,7 @@ import (
 )
 
 // A Token is one token of a prompt.
-type Token struct {
-	Token   string `json:"token"`
-	TokenID int32  `json:"token_id"`
-}
-
-func tokensOf(model *yat.Model, ids []int32) []Token {
-	tokens := make([]Token, len(ids))
-	for i, id := range ids {
-		tokens[i] = Token{model.Tokenizer().Decode(id), id}
-	}
-	return tokens
-}
+type Token = yat.Token
 
 // A Unit is a slot, perhaps at one position.
 type Unit struct {

@@ -14,6 +14,7 @@ import (
 	"gonum.org/v1/plot/vg/draw"
 
 	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/yat"
 )
 
 const attentionScale = "white 0, full blue 1"
@@ -40,7 +41,7 @@ func Attention(a *whitebox.AttentionPatterns) *Figure {
 	return f
 }
 
-func headPanel(head whitebox.HeadPattern, tokens []whitebox.PromptToken, columns int) *gonum.Plot {
+func headPanel(head whitebox.HeadPattern, tokens []yat.Token, columns int) *gonum.Plot {
 	_, p := newFigure(Axes{Title: fmt.Sprintf("head %d.%d", head.Layer, head.Head)})
 	p.Title.TextStyle.Font, p.Title.Padding = sans(10), 3
 	size := float64(len(tokens))

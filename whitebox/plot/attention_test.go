@@ -8,6 +8,7 @@ import (
 	. "github.com/yatbox/yatbox/internal/testenv"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/plot"
+	"github.com/yatbox/yatbox/yat"
 )
 
 // blueCentre is the mean place of a figure's full blue, as shares of its width and height.
@@ -25,7 +26,7 @@ func blueCentre(figure *plot.Figure) (x, y float64) {
 func TestAttentionPutsAWeightInItsPlace(t *testing.T) {
 	// Only the last head has a weight: from the last token to the first.
 	patterns := func(layers, heads int) *whitebox.AttentionPatterns {
-		a := &whitebox.AttentionPatterns{Tokens: make([]whitebox.PromptToken, 2)}
+		a := &whitebox.AttentionPatterns{Tokens: make([]yat.Token, 2)}
 		for i := range layers * heads {
 			a.Heads = append(a.Heads, whitebox.HeadPattern{Layer: i / heads, Head: i % heads, Pattern: [][]float32{{0, 0}, {0, 0}}})
 		}

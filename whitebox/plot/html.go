@@ -11,8 +11,12 @@ import (
 	"sync"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/show"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/whitebox/index"
+	"github.com/yatbox/yatbox/whitebox/lens"
+	"github.com/yatbox/yatbox/whitebox/novelty"
 )
 
 // HTML is markup in which all of a user's text is escaped.
@@ -66,7 +70,7 @@ func Peaks(caption string, peaks *whitebox.Peaks, full float64) HTML {
 }
 
 // Novelty shows a text tinted by each token's novelty.
-func Novelty(caption string, report *whitebox.NoveltyReport) HTML {
+func Novelty(caption string, report *novelty.Report) HTML {
 	const full = 4
 	var tokens []string
 	var values []float64
@@ -101,7 +105,7 @@ type cardView struct {
 // A sideView is one sign of a slot: where it fires so, and what it then writes.
 type sideView struct {
 	Sign   string // empty if the slot has only one
-	Writes whitebox.Ranking
+	Writes lens.Ranking
 	Lines  []contextView
 }
 
@@ -116,7 +120,7 @@ func viewOf(card whitebox.Card) cardView {
 	for _, count := range card.Histogram {
 		view.Bars = append(view.Bars, int(tallest*math.Log1p(float64(count))/math.Log1p(float64(slices.Max(card.Histogram)))))
 	}
-	linesOf := func(contexts []whitebox.Context) (lines []contextView) {
+	linesOf := func(contexts []index.Context) (lines []contextView) {
 		for _, context := range contexts {
 			full := math.Abs(float64(slices.Concat(card.Contexts, contexts)[0].Peak()))
 			lines = append(lines, contextView{context.Peak(), tints(context.Tokens, vec.Convert[float64](context.Activations), full, "↵")})
@@ -125,8 +129,8 @@ func viewOf(card whitebox.Card) cardView {
 	}
 	view.Sides = []sideView{{"", card.Writes, linesOf(card.Contexts)}}
 	if card.Opposite != nil {
-		view.Sides[0].Sign = whitebox.SignName(card.Sign)
-		view.Sides = append(view.Sides, sideView{whitebox.SignName(-card.Sign), card.Opposite, linesOf(card.OppositeContexts)})
+		view.Sides[0].Sign = show.Sign(card.Sign)
+		view.Sides = append(view.Sides, sideView{show.Sign(-card.Sign), card.Opposite, linesOf(card.OppositeContexts)})
 	}
 	return view
 }

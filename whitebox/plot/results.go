@@ -16,6 +16,7 @@ import (
 
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/whitebox/lens"
 )
 
 // Attribution shows a logit by sublayer, beside its largest single parts. What all
@@ -74,7 +75,7 @@ func Loss(losses []float32, steps int) *Figure {
 
 // Memory maps a reading: a column for each slot, sorted by its top token, and a
 // row for each of the tokens most often on top. It shows the scores that were read.
-func Memory(reading *whitebox.Reading, rows int) *Figure {
+func Memory(reading *lens.Reading, rows int) *Figure {
 	wins := map[string]int{}
 	for _, slot := range reading.Slots {
 		wins[slot.Writes[0].Token]++

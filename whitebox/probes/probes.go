@@ -14,8 +14,8 @@ import (
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/linear"
-	"github.com/yatbox/yatbox/internal/novelty"
 	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/whitebox/novelty"
 	"github.com/yatbox/yatbox/yat"
 )
 

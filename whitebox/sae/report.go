@@ -7,6 +7,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -32,10 +33,10 @@ func (r Report) String() string {
 
 // Evaluate measures an SAE on windows such as [data.Corpus.ValidationWindows] gives.
 func Evaluate(ctx context.Context, model *yat.Model, s *SAE, windows [][]int32) (Report, error) {
-	return evaluate(ctx, model, s, windows, nil)
+	return evaluate(ctx, model, s, windows, progress.Of(ctx, "measuring"))
 }
 
-func evaluate(ctx context.Context, model *yat.Model, s *SAE, windows [][]int32, progress func(done, total int)) (Report, error) {
+func evaluate(ctx context.Context, model *yat.Model, s *SAE, windows [][]int32, tell func(done, total int)) (Report, error) {
 	total := 0
 	for _, window := range windows {
 		total += len(window) - 1
@@ -71,9 +72,7 @@ func evaluate(ctx context.Context, model *yat.Model, s *SAE, windows [][]int32, 
 				}
 			}
 		}
-		if progress != nil {
-			progress(fit.count, total)
-		}
+		tell(fit.count, total)
 	}
 	tokens := float64(fit.count)
 	report.Tokens, report.L0, report.ExplainedVariance = fit.count, report.L0/tokens, fit.explained()

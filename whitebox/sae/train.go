@@ -10,6 +10,7 @@ import (
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/memory"
+	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -113,7 +114,7 @@ func Train(ctx context.Context, model *yat.Model, corpus *data.Corpus, o Options
 		return nil, err
 	}
 	s := &SAE{Site: site, Memory: fitted, Origin: originOf(model)}
-	report, err := evaluate(ctx, model, s, heldOut[:min(len(heldOut), mostHeldOut)], o.Progress)
+	report, err := evaluate(ctx, model, s, heldOut[:min(len(heldOut), mostHeldOut)], progress.Or(ctx, o.Progress, "measuring tokens"))
 	if err != nil {
 		return nil, err
 	}
@@ -135,9 +136,8 @@ func Fit(ctx context.Context, runtime *yat.Runtime, width int, source Source, o 
 	stepsPerBuffer := min(max(bufferFloats/(width*o.Batch), 1), steps)
 	rng := rand.New(rand.NewPCG(o.Seed, 1))
 
-	if o.Progress != nil {
-		o.Progress(0, steps*o.Batch)
-	}
+	report := progress.Or(ctx, o.Progress, "training on tokens")
+	report(0, steps*o.Batch)
 	var f *fitter
 	batch := make([]float32, 0, o.Batch*width)
 	for step := 0; step < steps; {
@@ -166,9 +166,8 @@ func Fit(ctx context.Context, runtime *yat.Runtime, width int, source Source, o 
 			if err := cmp.Or(f.step(batch, step, steps), ctx.Err()); err != nil {
 				return yat.Memory{}, err
 			}
-			if step++; o.Progress != nil {
-				o.Progress(step*o.Batch, steps*o.Batch)
-			}
+			step++
+			report(step*o.Batch, steps*o.Batch)
 		}
 	}
 	return f.memory()

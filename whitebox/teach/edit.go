@@ -2,8 +2,11 @@ package teach
 
 import (
 	"context"
+	"slices"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/progress"
+	"github.com/yatbox/yatbox/whitebox/teach/internal/subject"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -13,6 +16,8 @@ type Edited struct {
 	Patch yat.Patch  `json:"-"`
 	// Taught has the check of all the model's memories and, for [Slots], the memory of each fact.
 	Taught *Remembered `json:"taught"`
+	// Held counts the facts whose new answer now comes first.
+	Held int `json:"held"`
 	// Skipped are the facts that [Usable] left out.
 	Skipped data.Skipped `json:"skipped"`
 }
@@ -39,7 +44,24 @@ func Edit(ctx context.Context, model *yat.Model, facts []Fact, o Options) (_ *Ed
 	}
 	edited.Model, edited.Taught.Skipped = edited.Taught.Model, nil
 	edited.Patch = yat.NewPatch(model, updates, edited.Model.Written())
-	return edited, nil
+	edited.Held, err = held(ctx, edited, facts)
+	return edited, err
+}
+
+func held(ctx context.Context, edited *Edited, facts []Fact) (count int, err error) {
+	holding := edited.Taught.Held
+	if holding == nil {
+		cues := make([]subject.Cue, len(facts))
+		for i, f := range facts {
+			cues[i], _ = f.cue(edited.Model, "") // It is usable.
+		}
+		var outcomes []subject.Outcome
+		outcomes, err = subject.Ask(ctx, edited.Model, cues, progress.Of(ctx, "checking"))
+		for _, outcome := range outcomes {
+			holding = append(holding, outcome.Top)
+		}
+	}
+	return len(slices.DeleteFunc(slices.Clone(holding), func(holds bool) bool { return !holds })), err
 }
 
 func (o Options) teach(ctx context.Context, model *yat.Model, facts []Fact) (*Remembered, error) {

@@ -17,10 +17,10 @@ import (
 // mean loss per token wins a prompt; with no true answer, the new one wins if it is
 // the greedy one. A measure that no fact has prompts for is nil.
 type Scores struct {
-	Efficacy      float64  `json:"efficacy"`      // the new answer wins the fact's own prompt
-	Paraphrase    *float64 `json:"paraphrase"`    // the new answer wins the paraphrases
-	Neighbourhood *float64 `json:"neighbourhood"` // the true answer wins the neighbours
-	Score         float64  `json:"score"`         // their harmonic mean, as in CounterFact; NaN, or null, without all three
+	Efficacy      float64  `json:"efficacy"`              // the new answer wins the fact's own prompt
+	Paraphrase    *float64 `json:"paraphrase"`            // the new answer wins the paraphrases
+	Neighbourhood *float64 `json:"neighbourhood"`         // the true answer wins the neighbours
+	Score         float64  `json:"score" nullable:"true"` // their harmonic mean, as in CounterFact; NaN, or null, without all three
 	// Top is how often greedy decoding gives the new answer. Efficacy can be 100 while this is 0.
 	Top           float64  `json:"top"`
 	ParaphraseTop *float64 `json:"paraphrase_top"`

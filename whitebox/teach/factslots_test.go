@@ -72,7 +72,7 @@ func TestEveryFamilyTakesFactsAndTexts(t *testing.T) {
 		answer := Must(model.Tokenizer().Encode(" a"))
 		loss := func(m *yat.Model, prompt string) float32 {
 			row := append(Must(m.Encode(prompt)), answer[:len(answer)-1]...)
-			return Must(m.ScoreAnswers(t.Context(), yat.Rows(row), 0, [][]int32{answer}))[0].Loss[0]
+			return AnswerLoss(m, yat.Row{Tokens: row}, answer)[0]
 		}
 		r := Must(whitebox.RememberAll(t.Context(), model, []whitebox.Lesson{fact("town", "The {} is", " a"), {Context: "We had", Continuation: " a"}}))
 		for _, prompt := range []string{"The town is", "We had"} {

@@ -1,6 +1,7 @@
 package teach
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,10 +13,9 @@ import (
 
 // A Forgetting chooses memories by name or by slot. The zero value chooses all.
 type Forgetting struct {
-	Names []string `json:"names,omitempty"`
-	// Slots are of the last layer, and each takes all of the memories that use it.
+	Names []string `json:"names,omitempty" name:"name" placeholder:"N" sep:"none" doc:"A memory to forget, as the memories command lists it. Default: all."`
 	// A slot from a file of version 1 goes alone, since nothing says what it belongs to.
-	Slots []int `json:"slots,omitempty"`
+	Slots []int `json:"slots,omitempty" name:"slot" placeholder:"U" doc:"Forget the memories that use this slot of the last layer."`
 }
 
 // Forgotten is a model without some memories.
@@ -45,7 +45,7 @@ func Forget(ctx context.Context, model *yat.Model, f Forgetting) (*Forgotten, er
 	if err != nil {
 		return nil, err
 	}
-	if err := f.check(model, l.listed); err != nil {
+	if err := cmp.Or(ctx.Err(), f.check(model, l.listed)); err != nil {
 		return nil, err
 	}
 	result, change := &Forgotten{}, revision{subjects: map[string]bool{}}

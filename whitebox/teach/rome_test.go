@@ -37,7 +37,7 @@ func someFacts(count int) (facts []teach.Fact) {
 func answerLoss(model *yat.Model, fact teach.Fact) float64 {
 	answer := Must(model.Tokenizer().Encode(" " + fact.New))
 	row := append(Must(model.Encode(fact.Text())), answer[:len(answer)-1]...)
-	return vec.Mean(Must(model.ScoreAnswers(context.Background(), yat.Rows(row), 0, [][]int32{answer}))[0].Loss)
+	return vec.Mean(AnswerLoss(model, yat.Row{Tokens: row}, answer))
 }
 
 func TestEditsRaiseTheNewAnswerAndSaveAsPatches(t *testing.T) {

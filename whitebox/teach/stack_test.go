@@ -19,13 +19,13 @@ func TestPatchesMadeApartStack(t *testing.T) {
 	taught := func(lessons ...teach.Lesson) yat.Patch {
 		return patchOf(Must(whitebox.RememberAll(t.Context(), base, lessons)).Model)
 	}
-	romeo := taught(teach.Lesson{Context: "ROMEO:\n", Continuation: "Go, go."}, fact("Juliet", "{} is a", "x"))
-	nurse := taught(teach.Lesson{Context: "Nurse:\n", Continuation: "Go, go."}, fact("Tybalt", "{} is a", "z"))
+	romeo := taught(teach.Lesson{Context: "ROMEO:\n", Continuation: "Go, go."}, fact("Juliet", "{} t", "o"))
+	nurse := taught(teach.Lesson{Context: "Nurse:\n", Continuation: "Go, go."}, fact("Romeo", "{} s", "w"))
 	louder := patchOf(Must(whitebox.Amplify(base, 0, 3, 4)))
 
 	for _, patches := range [][]yat.Patch{{romeo, nurse}, {louder, nurse, romeo}, {romeo, nurse, louder}} {
 		model := Must(teach.Stack(t.Context(), base, patches...))
-		for prompt, want := range map[string]string{"ROMEO:\n": "Go, go.", "Nurse:\n": "Go, go.", "Juliet is a": "x", "Tybalt is a": "z"} {
+		for prompt, want := range map[string]string{"ROMEO:\n": "Go, go.", "Nurse:\n": "Go, go.", "Juliet t": "o", "Romeo s": "w"} {
 			if got := greedy(model, prompt, len(want)); got != want {
 				t.Errorf("with %d patches, %q goes on %q", len(patches), prompt, got)
 			}
@@ -54,11 +54,11 @@ func TestGainsAndMemoriesBothLast(t *testing.T) {
 
 func TestANewerFactReplacesAMemoryOfItsPrompt(t *testing.T) {
 	t.Setenv("YATBOX_CACHE", t.TempDir())
-	f, o := teach.Fact{Prompt: "{} is a", Subject: "Juliet", New: "x"}, teach.Options{Method: teach.Slots}
+	f, o := teach.Fact{Prompt: "{} t", Subject: "Juliet", New: "o"}, teach.Options{Method: teach.Slots}
 	held := Must(teach.Edit(t.Context(), Must(yat.Shakespeare()), []teach.Fact{f}, o)).Model
-	f.New, o = "z", teach.Options{Text: data.Soliloquy}
+	f.New, o = "r", teach.Options{Text: data.Soliloquy}
 	edited := Must(teach.Edit(t.Context(), held, []teach.Fact{f}, o))
-	if got := greedy(edited.Model, "Juliet is a", 1); got != "z" || !slices.Equal(edited.Taught.Replaced, []string{"juliet"}) {
+	if got := greedy(edited.Model, "Juliet t", 1); got != "r" || !slices.Equal(edited.Taught.Replaced, []string{"juliet"}) {
 		t.Errorf("the model says %q, and %q were replaced", got, edited.Taught.Replaced)
 	}
 }

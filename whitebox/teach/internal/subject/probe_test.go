@@ -38,7 +38,7 @@ func TestGradientsMatchDifferencesOfWholeRuns(t *testing.T) {
 				for _, end := range cue.Ends {
 					row.Edits = append(row.Edits, yat.Edit{Site: site, Position: end, Shift: moved})
 				}
-				total += vec.Sum(Must(model.ScoreAnswers(t.Context(), []yat.Row{row}, 0, [][]int32{cue.Answer}))[0].Loss)
+				total += vec.Sum(AnswerLoss(model, row, cue.Answer))
 			}
 			return total
 		}
