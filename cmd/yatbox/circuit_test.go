@@ -44,8 +44,8 @@ func TestCircuitCommands(t *testing.T) {
 		"ioi, line 1":     {"circuit", "--task", "ioi"},
 		"input":           {"circuit", "--task", task, "--png", task, "--force"},
 		"exists":          {"graph", "--prompt", "a", "--out", "graph.json"},
-		"used together":   {"attribute", "--task", task, "--token", "a"},
-		"--prompt=P or -": {"attribute"},
+		"stands in for":   {"attribute", "--task", task, "--token", "a"},
+		"prompt is empty": {"attribute"},
 	} {
 		if _, stderr, status := call("", args...); status == 0 || !strings.Contains(stderr, words) {
 			t.Errorf("%q gives %q", args, stderr)

@@ -1,49 +1,60 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/outfile"
+	"github.com/yatbox/yatbox/internal/verbs"
 )
 
-// claim reserves the file that the flag out names, if any, until the command ends.
-// Call it before any work. It refuses what [outfile.Claim] and [session.spareInputs] refuse.
-func (s *session) claim(out *string, replace bool, replaceable ...*string) error {
-	if *out == "" {
-		return nil
-	}
-	if err := s.spareInputs(*out, append(replaceable, out)...); err != nil {
-		return err
-	}
-	return s.hold(outfile.Claim(*out, replace))
-}
-
-// claimFolder is [session.claim] for the named files of a folder.
-func (s *session) claimFolder(out *string, replace bool, names ...string) error {
-	for _, name := range names {
-		if err := s.spareInputs(filepath.Join(*out, name), out); err != nil {
+// claim reserves the files that the command's outputs name until it ends. Call it before any work.
+// It refuses what [outfile.Claim] and [session.spareInputs] refuse.
+func (s *session) claim(force bool, model *modelFlags) error {
+	for _, value := range s.values {
+		out, ok := value.Target.Interface().(verbs.Output)
+		if !ok || out == "" && !value.Required {
+			continue
+		} else if out == "" {
+			return fmt.Errorf("--%s needs the name of a file", value.Name)
+		}
+		path, names := string(out), strings.FieldsFunc(value.Tag.Get("folder"), func(r rune) bool { return r == ',' })
+		var replaceable verbs.Path
+		if value.Tag.Has("replaces") && filepath.Ext(path) != ".patch" {
+			replaceable, model.saved, model.replaced = model.Model, true, sameFile(path, string(model.Model))
+		}
+		err := s.spareInputs(path, replaceable)
+		for _, name := range names {
+			err = cmp.Or(err, s.spareInputs(filepath.Join(path, name), ""))
+		}
+		var release func()
+		if err == nil && len(names) > 0 {
+			release, err = outfile.ClaimFolder(path, force, names...)
+		} else if err == nil {
+			release, err = outfile.Claim(path, force)
+		}
+		if err != nil {
 			return err
 		}
-	}
-	return s.hold(outfile.ClaimFolder(*out, replace, names...))
-}
-
-func (s *session) hold(release func(), err error) error {
-	if err == nil {
 		s.releases = append(s.releases, release)
 	}
-	return err
+	return nil
 }
 
-// spareInputs refuses to write a file that the command also reads, by any name or link.
-// So that none is forgotten, every flag or argument of type string or []string counts as
-// an input, but for the exceptions. Text that is no path has the type [typed].
-func (s *session) spareInputs(path string, except ...*string) error {
+func sameFile(a, b string) bool {
+	first, err := os.Stat(a)
+	second, _ := os.Stat(b)
+	return err == nil && os.SameFile(first, second)
+}
+
+// spareInputs refuses to write a file that the command also reads, by any name or link, unless that is its model.
+func (s *session) spareInputs(path string, model verbs.Path) error {
 	out, err := os.Stat(path)
 	if err != nil {
 		return nil //nolint:nilerr // What does not exist is no input.
@@ -51,37 +62,31 @@ func (s *session) spareInputs(path string, except ...*string) error {
 	refuse := func(input string) error {
 		return fmt.Errorf("%s is also an input (%s), which writing would destroy; choose another name", path, input)
 	}
-	if file, ok := s.stdin.(interface{ Stat() (os.FileInfo, error) }); ok {
+	if file, ok := s.front.Stdin.(interface{ Stat() (os.FileInfo, error) }); ok {
 		if in, err := file.Stat(); err == nil && in.Mode().IsRegular() && os.SameFile(in, out) {
 			return refuse("standard input")
 		}
 	}
 	for _, value := range s.values {
-		var paths []string
-		switch field := value.Target.Addr().Interface().(type) {
-		case *string:
-			if value.Enum == "" && !slices.Contains(except, field) {
-				paths = []string{*field}
-			}
-		case *[]string:
-			paths = *field
+		given, _ := value.Target.Interface().([]verbs.Path)
+		if one, ok := value.Target.Interface().(verbs.Path); ok && (value.Name != "model" || !sameFile(path, string(model))) {
+			given = []verbs.Path{one}
 		}
-		if value.Name == "corpus" {
+		paths := verbs.Strings(given)
+		if slices.Contains([]string{"corpus", "file", "covariance"}, value.Name) {
 			inFolders, _ := data.ListFiles(paths...) // Reading the corpus reports what is wrong with it.
-			paths = slices.Concat(paths, inFolders)
+			paths = append(paths, inFolders...)
 		}
-		for _, given := range paths {
-			for _, file := range filesOf(given) {
-				if in, err := os.Stat(file); err == nil && os.SameFile(in, out) {
-					return refuse(value.ShortSummary())
-				}
+		for _, input := range paths {
+			if slices.ContainsFunc(filesOf(input), func(file string) bool { return sameFile(path, file) }) {
+				return refuse(value.ShortSummary())
 			}
 		}
 	}
 	return nil
 }
 
-var partOfFolder = regexp.MustCompile(`^(config|cfg|vocab|tokenizer.*|.*_config|.*tokens.*|.*\.index)\.json$|^merges\.txt$|^(model|sae_weights).*\.safetensors$`)
+var partOfFolder = regexp.MustCompile(`^(config|cfg|vocab|tokenizer.*|.*_config|.*tokens.*|.*\.index)\.json$|^merges\.txt$|^(model|adapter_model|sae|sae_weights).*\.safetensors$`)
 
 // filesOf lists the files that are read when path is given: itself, and the parts of a model or an SAE.
 func filesOf(path string) []string {

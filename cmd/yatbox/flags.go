@@ -2,129 +2,111 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"strings"
+	"path/filepath"
+	"slices"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/yatbox/yatbox/internal/verbs"
 	"github.com/yatbox/yatbox/whitebox/sae"
+	"github.com/yatbox/yatbox/whitebox/teach"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/backend"
+	"golang.org/x/sync/errgroup"
 )
 
-// typed is text from the command line, where \n, \t and \\ are escapes. Any other
-// backslash is itself.
-type typed string
-
-var escapes = strings.NewReplacer(`\n`, "\n", `\t`, "\t", `\\`, `\`)
-
-func (t typed) String() string { return escapes.Replace(string(t)) }
-
-// token is one token from the command line: its text, as [typed], or its number, as in id:198.
-type token string
-
-// in returns the token's id in a model.
-func (t token) in(model *yat.Model) (int32, error) {
-	return model.Token(typed(t).String())
-}
-
 type modelFlags struct {
-	Model string   `placeholder:"M" help:"A model file, the post's model.json, or a Hugging Face model's name or folder. Default: the built-in model; prototypes names the second."`
-	Patch []string `placeholder:"P" sep:"none" help:"Apply an edit saved by the edit command."`
-	SAE   []string `placeholder:"DIR" sep:"none" help:"Splice in a sparse autoencoder; its latents follow the layer's slots."`
-	BOS   *bool    `help:"Put the model's start token before each text; --bos=false leaves it out."`
+	Model    verbs.Path   `placeholder:"M" help:"A model file, the post's model.json, or the name or folder of a Hugging Face model or LoRA adapter. Default: the built-in model; prototypes names the second."`
+	Revision string       `placeholder:"R" help:"A branch, tag or commit of a model on Hugging Face."`
+	Patch    []verbs.Path `placeholder:"P" sep:"none" help:"Apply a saved edit; repeat it for more."`
+	SAE      []verbs.Path `placeholder:"DIR" sep:"none" help:"Splice in a sparse autoencoder; its latents follow the layer's slots."`
+	BOS      *bool        `help:"Put the model's start token before each text; --bos=false leaves it out."`
+
+	saved, replaced bool // whether the command saves the model, and does so over its own file
 }
 
 // load opens the model while the backend starts.
 func (f modelFlags) load(s *session) (*yat.Model, error) {
 	var starting errgroup.Group
 	starting.Go(func() (err error) { s.runtime, err = yat.NewRuntime(s.backend); return err })
-	model, err := yat.Open(s.ctx, f.Model)
+	model, err := yat.OpenAt(s.ctx, string(f.Model), f.Revision)
 	if err := cmp.Or(starting.Wait(), err); err != nil {
 		return nil, err
 	}
-	if model, err = withParts(model, f.Patch, f.SAE); err != nil {
-		return nil, err
-	}
-	if f.BOS != nil {
-		model = model.WithStartToken(*f.BOS)
+	if stopped := yat.Unfinished(model); stopped != "" {
+		s.note(fmt.Sprintf("%s is not finished: %s, and train --resume goes on", f.Model, stopped))
 	}
 	if started := s.runtime.Backend(); s.backend == backend.Auto || started.Advice != "" {
-		s.note("backend: %s", started)
+		s.note("backend: " + started.String())
 	}
-	return model.On(s.runtime), nil
-}
-
-// withParts applies patches and splices SAEs, each in the order given. A patch fits only
-// the model that it was made from, so one made with SAEs in place waits for them.
-func withParts(model *yat.Model, patches, saes []string) (*yat.Model, error) {
-	if len(patches) > 0 {
-		patch, err := yat.LoadPatch(patches[0])
-		if err != nil {
-			return nil, err
-		}
-		patched, err := model.WithPatch(patch)
-		if err == nil {
-			return withParts(patched, patches[1:], saes)
-		} else if len(saes) == 0 {
-			return nil, fmt.Errorf("%s: %w", patches[0], err)
-		}
+	s.front.Model = filepath.Base(cmp.Or(string(f.Model), "built-in Shakespeare model"))
+	if model, err = f.withParts(s.ctx, model.On(s.runtime)); err != nil || f.BOS == nil {
+		return model, err
 	}
-	if len(saes) == 0 {
-		return model, nil
+	restarted := model.WithStartToken(*f.BOS)
+	if model.Written().Records == nil || slices.Equal(model.Start(), restarted.Start()) {
+		return restarted, nil
 	}
-	loaded, err := sae.Load(saes[0])
+	retaught, err := teach.Reteach(s.ctx, restarted)
 	if err != nil {
 		return nil, err
 	}
-	if model, err = sae.Splice(model, loaded); err != nil {
-		return nil, err
+	return retaught.Model, nil
+}
+
+// withParts applies the patches and splices the SAEs. A patch that was made with the SAEs in place waits for them.
+func (f modelFlags) withParts(ctx context.Context, model *yat.Model) (_ *yat.Model, err error) {
+	patches := make([]yat.Patch, len(f.Patch))
+	for i, path := range f.Patch {
+		if patches[i], err = yat.LoadPatch(string(path)); err != nil {
+			return nil, err
+		}
+		if f.replaced && len(patches[i].Updates) > 0 {
+			return nil, fmt.Errorf("%s changes weights, which would then be saved over %s for good; choose another --out", path, f.Model)
+		}
 	}
-	return withParts(model, patches, saes[1:])
-}
-
-type layerFlag struct {
-	Layer *int `placeholder:"L" help:"Default: the last."`
-}
-
-func (f layerFlag) in(model *yat.Model) int {
-	if f.Layer == nil {
-		return model.LastLayer()
+	if f.saved { // What is spliced in for one run is not kept.
+		f.SAE = nil
 	}
-	return *f.Layer
-}
-
-type forceFlag struct {
-	Force bool `help:"Replace that file if it exists."`
-}
-
-type outFlags struct {
-	Out string `required:"" placeholder:"PATH" help:"Where to save the result."`
-	forceFlag
-}
-
-func (f outFlags) Validate() error {
-	if f.Out == "" {
-		return errors.New("--out needs the name of a file")
+	early := len(patches)
+	patched, err := teach.Stack(ctx, model, patches...)
+	if waiting, ok := errors.AsType[*teach.PatchError](err); ok && errors.Is(err, yat.ErrOtherModel) && len(f.SAE) > 0 {
+		early = waiting.Index
+		patched, err = teach.Stack(ctx, model, patches[:early]...)
 	}
-	return nil
+	for i := 0; i < len(f.SAE) && err == nil; i++ {
+		var loaded *sae.SAE
+		if loaded, err = sae.Load(string(f.SAE[i])); err == nil {
+			patched, err = sae.Splice(patched, loaded)
+		}
+	}
+	before := 0
+	if err == nil {
+		before = early
+		patched, err = teach.Stack(ctx, patched, patches[early:]...)
+	}
+	if failed, ok := errors.AsType[*teach.PatchError](err); ok {
+		err = fmt.Errorf("%s: %w", f.Patch[before+failed.Index], failed.Err)
+	}
+	return patched, err
 }
 
-// count is a flag that must be 1 or more, where the library would take 0 as unset.
-type count int
-
-func (c *count) Validate() error {
-	if c != nil && *c < 1 {
-		return fmt.Errorf("%d is too few; give 1 or more", *c)
+// words spells the flags out again, for a command that opens the same model.
+func (f modelFlags) words() (words []string) {
+	add := func(flag string, values ...verbs.Path) {
+		for _, value := range values {
+			if value != "" {
+				words = append(words, flag, string(value))
+			}
+		}
 	}
-	return nil
-}
-
-// orZero is an optional count's value, for an option whose zero means the default.
-func (c *count) orZero() int {
-	if c == nil {
-		return 0
+	add("--model", f.Model)
+	add("--revision", verbs.Path(f.Revision))
+	add("--patch", f.Patch...)
+	add("--sae", f.SAE...)
+	if f.BOS != nil {
+		words = append(words, fmt.Sprint("--bos=", *f.BOS))
 	}
-	return int(*c)
+	return words
 }

@@ -2,20 +2,25 @@ package main
 
 import (
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/yatbox/yatbox/data"
 	. "github.com/yatbox/yatbox/internal/testenv"
+	"github.com/yatbox/yatbox/internal/verbs"
 	"github.com/yatbox/yatbox/whitebox/sae"
 	"github.com/yatbox/yatbox/yat"
 )
 
 func TestATokenIsItsTextOrItsNumber(t *testing.T) {
-	model := Must(yat.Shakespeare())
-	if byText, byID := Must(token(`\n`).in(model)), Must(token("id:7").in(model)); byText != 0 || byID != 7 {
-		t.Errorf("the ids are %d and %d", byText, byID)
+	for given, want := range map[string]float64{`\n`: 0, "id:7": 7} {
+		if got := object(t, "", "attribute", "--prompt", "To", "--token", given)["token_id"]; got != want {
+			t.Errorf("%s is token %v", given, got)
+		}
 	}
-	Fails(t, Err(token("id:65").in(model)), "from 0 to 64")
+	Fails(t, Err(Must(yat.Shakespeare()).Token("id:65")), "from 0 to 64")
 }
 
 func TestAPatchAppliesWhetherOrNotItWasMadeWithTheSAE(t *testing.T) {
@@ -29,15 +34,42 @@ func TestAPatchAppliesWhetherOrNotItWasMadeWithTheSAE(t *testing.T) {
 		if err := yat.NewPatch(base, []yat.Update{update}, yat.Written{}).Save(path); err != nil {
 			t.Fatal(err)
 		}
-		if Must(withParts(plain, []string{path}, []string{folder})).Fingerprint() != want {
+		with := func(patches ...string) (*yat.Model, error) {
+			flags := modelFlags{SAE: []verbs.Path{folder}}
+			for _, patch := range patches {
+				flags.Patch = append(flags.Patch, verbs.Path(patch))
+			}
+			return flags.withParts(t.Context(), plain)
+		}
+		if Must(with(path)).Fingerprint() != want {
 			t.Error("the patched model differs")
 		}
-		Fails(t, Err(withParts(plain, []string{path, path}, []string{folder})), "another model")
+		Fails(t, Err(with(path, path)), "patch", "clashes")
 	}
 }
 
 func TestVersion(t *testing.T) {
 	if stdout, _, status := call("", "--version"); status != 0 || !strings.HasPrefix(stdout, "yatbox ") || strings.Count(stdout, "\n") != 1 {
 		t.Errorf("status %d, and %q", status, stdout)
+	}
+}
+
+func TestHelpIsACommand(t *testing.T) {
+	all, _, status := call("", "help")
+	if one, _, _ := call("", "help", "read"); status != 0 || !strings.Contains(one, "How many tokens to show") {
+		t.Errorf("status %d, and read's help is %q", status, one)
+	}
+	if !regexp.MustCompile(`(?s)Start here.*serve.*tour.*Run.*generate.*Ask why.*graph.*Change.*edit.*Train`).MatchString(all) {
+		t.Errorf("the help is not by job:\n%s", all)
+	}
+}
+
+func TestMemoriesHoldUnderOtherFlags(t *testing.T) {
+	patch, model := filepath.Join(t.TempDir(), "p.patch"), []string{"--model", TinyGPT2Dir(), "--prompt", "The password is"}
+	object(t, "", append([]string{"remember", "--bos=false", "--text", " the", "--corpus", File(t, "c", strings.Repeat(data.Soliloquy, 5)), "--out", patch}, model...)...)
+	for _, more := range [][]string{nil, {"--bos=true"}, {"--amplify", "0:3=9"}} {
+		if got := object(t, "", slices.Concat([]string{"generate", "--patch", patch, "--tokens", "1", "--temperature", "0"}, model, more)...)["text"]; got != " the" {
+			t.Errorf("with %q, the model says %q", more, got)
+		}
 	}
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/yatbox/yatbox/data"
-	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/whitebox/circuit"
 	"github.com/yatbox/yatbox/yat/backend"
 )
 
@@ -26,15 +26,18 @@ type commands struct {
 	JSON    bool             `help:"Print one JSON object."`
 	Version kong.VersionFlag `help:"Print the version."`
 
-	Start     startCommands     `embed:"" group:"Start here"`
-	Exploring exploreCommands   `embed:"" group:"Start here"`
-	Training  trainCommands     `embed:"" group:"Train"`
-	Running   runCommands       `embed:"" group:"Run"`
-	Looking   lookCommands      `embed:"" group:"Look inside"`
-	Circuits  circuitCommands   `embed:"" group:"Ask why"`
-	Keys      prototypeCommands `embed:"" group:"Look inside"`
-	Editing   editCommands      `embed:"" group:"Edit"`
+	// These are no verbs, as they ask nothing of a model.
+	Serve  serveCommand  `cmd:"" group:"Start here" help:"Explore a model in a browser."`
+	Doctor doctorCommand `cmd:"" group:"Start here" help:"Say which backends work here, and how to get the rest."`
+	Train  trainCommand  `cmd:"" group:"Train" help:"Train a model of characters or words."`
+	Task   taskCommand   `cmd:"" group:"Ask why" help:"Print a built-in task, to read or edit."`
 }
+
+type taskCommand struct {
+	Name string `arg:"" enum:"ioi,greater-than,agreement" help:"ioi, greater-than or agreement."`
+}
+
+func (c *taskCommand) Run(s *session) error { return s.print(circuit.OpenTask(c.Name)) }
 
 const description = `yatbox opens the feed-forward half of a transformer.
 
@@ -47,11 +50,10 @@ func main() {
 }
 
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) (status int) {
-	s := &session{ctx: ctx, stdin: stdin, stdout: stdout, stderr: stderr}
-	s.ctx = yat.WithProgress(ctx, s.stages())
+	s := newSession(ctx, stdin, stdout, stderr)
 	defer s.close()
 	command, err := s.parse(args)
-	if command != nil {
+	if command != nil && err == nil {
 		err = command.Run(s)
 	}
 	if err == nil {
@@ -62,14 +64,14 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		status = interruptedStatus
 		message = strings.NewReplacer(context.Canceled.Error(), "interrupted", context.Cause(ctx).Error(), "interrupted").Replace(message)
 	}
-	s.note("yatbox: %s", message)
+	s.fail(message)
 	return status
 }
 
 // parse fills in the session's flags. It returns no command if it has answered --help or --version.
 func (s *session) parse(args []string) (*kong.Context, error) {
-	if len(args) == 0 {
-		args = []string{"--help"}
+	if len(args) == 0 || args[0] == "help" {
+		args = append(slices.Clone(args[min(len(args), 1):]), "--help")
 	}
 	for _, arg := range args {
 		if !utf8.ValidString(arg) {
@@ -78,8 +80,8 @@ func (s *session) parse(args []string) (*kong.Context, error) {
 	}
 	var given commands
 	answered := false
-	parser := kong.Must(&given, kong.Name("yatbox"), kong.Description(description), kong.Writers(s.stdout, s.stderr), kong.Vars{"version": version()},
-		kong.WithHyphenPrefixedParameters(true), kong.ConfigureHelp(kong.HelpOptions{Compact: true}), kong.Exit(func(int) { answered = true }))
+	parser := kong.Must(&given, append(grammar(), kong.Name("yatbox"), kong.Description(description), kong.Writers(s.stdout, s.stderr), kong.Vars{"version": version()},
+		kong.WithHyphenPrefixedParameters(true), kong.ConfigureHelp(kong.HelpOptions{Compact: true}), kong.Exit(func(int) { answered = true }))...)
 	command, err := parser.Parse(args)
 	if answered {
 		return nil, nil
@@ -87,11 +89,11 @@ func (s *session) parse(args []string) (*kong.Context, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; see yatbox --help", err)
 	}
-	s.backend, s.json, s.values = given.Backend, given.JSON, slices.Clone(command.Selected().Positional)
+	s.backend, s.front.Person, s.values = given.Backend, !given.JSON, slices.Clone(command.Selected().Positional)
 	for _, flag := range command.Selected().Flags {
 		s.values = append(s.values, flag.Value)
 	}
-	return command, nil
+	return command, checkMinimums(command)
 }
 
 // version is the release or the commit that Go stamped on this binary.

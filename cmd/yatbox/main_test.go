@@ -64,11 +64,11 @@ func TestFromOwnTextToEveryVerb(t *testing.T) {
 	object(t, "explained_variance loss_recovered dead l0", on(gpt2, "sae", "--corpus", corpus, "--tokens", "2048", "--k", "4", "--out", "sae")...)
 	object(t, "slots", on(gpt2, "contexts", "--corpus", "-", "--sae", "sae", "--slot", "70", "--html", "slots.html")...)
 	object(t, "residual mlp attention", on(gpt2, "trace", "--prompt", "The town met", "--subject", "town", "--png", "trace.png")...)
-	facts := File(t, "f.json", `[{"requested_rewrite": {"prompt": "{} is", "subject": "Anna", "target_true": {"str": "a"}, "target_new": {"str": "the"}}}]`)
+	facts := File(t, "f.json", `[{"requested_rewrite": {"prompt": "To {}", "subject": "Anna", "target_true": {"str": "a"}, "target_new": {"str": "the"}}}]`)
 	object(t, "before after", on(gpt2, "edit", "--facts", facts, "--out", "patch")...)
 	object(t, "before layers", on(gpt2, "layers", "--facts", facts)...)
 	logit := func(args ...string) any {
-		return object(t, "token probability parts", on(gpt2, append([]string{"attribute", "--prompt", "Anna is"}, args...)...)...)["logit"]
+		return object(t, "token probability parts", on(gpt2, append([]string{"attribute", "--prompt", "To Anna"}, args...)...)...)["logit"]
 	}
 	if plain := logit(); plain == logit("--patch", "patch") || plain == logit("--bos=false") {
 		t.Error("--patch or --bos changes nothing")
@@ -80,7 +80,7 @@ func TestGenerateMatchesTheLibrary(t *testing.T) {
 	if got := object(t, "", "generate", "--prompt", `- ROMEO:\n`, "--tokens", "20", "--temperature", "0", "--amplify", "2:7=12.5")["text"]; got != want {
 		t.Errorf("%q, want %q", got, want)
 	}
-	if got := typed(`a\\n\x\t`).String(); got != "a\\n\\x\t" {
+	if got := escapes.Replace(`a\\n\x\t`); got != "a\\n\\x\t" {
 		t.Errorf("escapes give %q", got)
 	}
 	object(t, "auto backends", "doctor")

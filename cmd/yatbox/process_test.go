@@ -15,18 +15,20 @@ import (
 )
 
 // started runs yatbox as a process of its own, with a standard input that never ends, until it
-// has printed cue on standard error. Interrupt presses Ctrl-C, and returns what follows.
+// has printed cue on standard error or, with no cue, read some input. Interrupt presses Ctrl-C, and returns what follows.
 func started(t *testing.T, cue string, args ...string) (interrupt func() (stderr string, status int)) {
 	t.Helper()
 	command := exec.CommandContext(t.Context(), Must(os.Executable()), args...)
 	// With no plugin to find, the Go backend starts and says so.
 	command.Env = append(os.Environ(), "YATBOX_AS_COMMAND=1", "YATBOX_BACKEND=auto", "PJRT_PLUGIN_LIBRARY_PATH="+t.TempDir())
-	Must(command.StdinPipe())
+	stdin := Must(command.StdinPipe())
 	stderr := bufio.NewReader(Must(command.StderrPipe()))
 	if err := command.Start(); err != nil {
 		t.Fatal(err)
 	}
-	if line, err := stderr.ReadString('\n'); err != nil || !strings.Contains(line, cue) {
+	if cue == "" {
+		Must(io.WriteString(stdin, strings.Repeat("a", 1<<20))) // more than a pipe holds
+	} else if line, err := stderr.ReadString('\n'); err != nil || !strings.Contains(line, cue) {
 		t.Fatalf("%q begins with %q, %v", args, line, err)
 	}
 	return func() (string, int) {
@@ -54,7 +56,7 @@ func TestCtrlCSaysSoAndASecondRunIsRefused(t *testing.T) {
 }
 
 func TestCtrlCEndsAWaitForInput(t *testing.T) {
-	if stderr, status := started(t, "backend", "peak")(); status != interruptedStatus || !strings.Contains(stderr, "interrupted") {
+	if stderr, status := started(t, "", "peak")(); status != interruptedStatus || !strings.Contains(stderr, "interrupted") {
 		t.Errorf("status %d, and %q", status, stderr)
 	}
 }

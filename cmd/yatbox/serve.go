@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -16,21 +15,21 @@ import (
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/explorer"
 	"github.com/yatbox/yatbox/internal/memory"
+	"github.com/yatbox/yatbox/internal/verbs"
+	"github.com/yatbox/yatbox/yat"
 )
-
-type exploreCommands struct {
-	Serve serveCommand `cmd:"" help:"Explore a model in a browser."`
-}
 
 type serveCommand struct {
 	modelFlags
-	Corpus []string `placeholder:"F" sep:"none" help:"Text for the slots' cards: files, folders or patterns. Default: text that the model writes."`
-	textFlags
+	verbs.Corpus
 	Port      uint16     `default:"8642" help:"0 picks a free one."`
 	Listen    netip.Addr `default:"127.0.0.1" placeholder:"IP" help:"The address to listen on. Any but loopback lets other machines connect."`
 	AllowHost []string   `placeholder:"NAME" help:"A name or address, besides localhost, that browsers reach the server by."`
-	Token     string     `placeholder:"SECRET" env:"YATBOX_TOKEN" help:"Keeps links working across restarts. Default: a random one."`
+	Token     secret     `placeholder:"SECRET" env:"YATBOX_TOKEN" help:"Keeps links working across restarts. Default: a random one."`
 }
+
+// A secret is taken as it is typed, with no escapes.
+type secret string
 
 type serving struct {
 	URL string `json:"url"`
@@ -56,32 +55,30 @@ func (c *serveCommand) Run(s *session) error {
 
 	port := strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
 	link := url.URL{Scheme: "http", Host: net.JoinHostPort(host, port), Path: "/", RawQuery: "token=" + url.QueryEscape(handler.Token())}
-	if !s.json {
+	if s.front.Person {
 		s.note("Open this link in a browser. Ctrl-C stops the server.")
 	}
 	if err := s.print(serving{link.String()}, nil); err != nil {
 		return err
 	}
-	return serve(s.ctx, listener, handler)
+	return serve(yat.WithProgress(s.ctx, nil), listener, handler)
 }
 
 func (c *serveCommand) explorer(s *session, host string) (*explorer.Explorer, error) {
-	o := explorer.Options{Name: modelName(c.Model), Flags: c.words(), CorpusName: corpusName(c.Corpus...), Token: c.Token, Hosts: append(c.AllowHost, host), Log: s.stderr}
-	var err error
-	if len(c.Corpus) > 0 {
-		if o.Corpus, err = c.whole(s, c.Corpus...); err != nil {
-			return nil, err
-		}
-	}
 	cache, err := data.CacheDir()
 	if err != nil {
 		return nil, err
 	}
-	o.CacheDir = filepath.Join(cache, "explorer")
 	model, err := c.load(s)
-	if err == nil && o.Corpus != "" {
-		s.count(model, o.Corpus)
-		model, err = withPrototypesFrom(s, model, strings.NewReader(o.Corpus))
+	if err != nil {
+		return nil, err
+	}
+	o := explorer.Options{
+		Name: s.front.Model, Flags: c.words(), CorpusName: c.Name(), CacheDir: filepath.Join(cache, "explorer"),
+		Token: string(c.Token), Hosts: append(c.AllowHost, host), Log: s.stderr,
+	}
+	if o.Corpus, err = c.Or(s.ctx, model, ""); err == nil && o.Corpus != "" {
+		model, err = verbs.WithPrototypes(s.ctx, model, strings.NewReader(o.Corpus))
 	}
 	if err != nil {
 		return nil, err
@@ -104,38 +101,4 @@ func serve(ctx context.Context, listener net.Listener, handler http.Handler) err
 		defer cancel()
 		return server.Shutdown(closing)
 	}
-}
-
-// words spells the flags out again, for a command that opens the same model.
-func (f modelFlags) words() (words []string) {
-	add := func(flag string, values ...string) {
-		for _, value := range values {
-			if value != "" {
-				words = append(words, flag, value)
-			}
-		}
-	}
-	add("--model", f.Model)
-	add("--patch", f.Patch...)
-	add("--sae", f.SAE...)
-	if f.BOS != nil {
-		words = append(words, fmt.Sprint("--bos=", *f.BOS))
-	}
-	return words
-}
-
-// modelName is what a page calls a model. Pages get shared, so it names no folders.
-func modelName(source string) string {
-	return filepath.Base(cmp.Or(source, "built-in Shakespeare model"))
-}
-
-func corpusName(paths ...string) string {
-	var names []string
-	for _, path := range paths {
-		if path == "-" {
-			path = "standard input"
-		}
-		names = append(names, filepath.Base(path))
-	}
-	return cmp.Or(strings.Join(names, ", "), "tinyshakespeare")
 }

@@ -1,15 +1,19 @@
 package main
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"regexp"
+	"sync"
 
 	"github.com/alecthomas/kong"
-
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/explorer"
 	"github.com/yatbox/yatbox/internal/progress"
+	"github.com/yatbox/yatbox/internal/verbs"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/backend"
 )
@@ -17,19 +21,28 @@ import (
 // A session is what every command shares: the global flags and the streams.
 type session struct {
 	ctx            context.Context
+	front          verbs.Front
 	backend        backend.Name
-	json           bool
-	stdin          io.Reader
 	stdout, stderr io.Writer
 	runtime        *yat.Runtime
 	values         []*kong.Value // The command's flags and arguments.
-	meters         []*progress.Meter
 	releases       []func()
-	text           *data.Text // until it has been noted
-	tokens         int        // in that text
+
+	mu      sync.Mutex
+	meter   *progress.Meter
+	notes   []string // They wait for the work to start, so that a refusal stays one line.
+	emitted bool
+}
+
+func newSession(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer) *session {
+	s := &session{stdout: stdout, stderr: stderr, meter: &progress.Meter{}}
+	s.front = verbs.Front{Stdin: stdin, Note: s.note, Emit: s.emit, Page: explorer.Page}
+	s.ctx = s.front.In(yat.WithProgress(ctx, s.report))
+	return s
 }
 
 func (s *session) close() {
+	s.front.Close()
 	for _, release := range s.releases {
 		release()
 	}
@@ -38,56 +51,76 @@ func (s *session) close() {
 	}
 }
 
+// note tells the user something that is not a result.
+func (s *session) note(text string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.notes = append(s.notes, text)
+}
+
+// flush frees the terminal's line for other text, and writes the notes.
+func (s *session) flush() {
+	s.meter.Clear()
+	for _, note := range s.notes {
+		fmt.Fprintln(s.stderr, data.Printable(note))
+	}
+	s.notes = nil
+}
+
+// report shows each stage of the work on a meter of its own.
+func (s *session) report(stage string, done, total int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if stage != s.meter.What || s.notes != nil {
+		s.flush()
+	}
+	if stage != s.meter.What {
+		s.meter = &progress.Meter{To: s.stderr, What: stage}
+	}
+	s.meter.Set(int64(done), int64(total))
+}
+
+// emit fails when nobody reads, which stops the work.
+func (s *session) emit(part fmt.Stringer) error {
+	s.flush()
+	s.emitted = true
+	_, err := io.WriteString(s.stdout, data.Printable(part.String()))
+	return err
+}
+
 // print shows a result, unless making it failed.
 func (s *session) print(result fmt.Stringer, err error) error {
 	if err != nil {
 		return err
 	}
-	s.noteText()
-	s.clearProgress()
-	if !s.json {
-		_, err = fmt.Fprintln(s.stdout, data.Printable(result.String()))
-		return err
+	if s.flush(); !s.front.Person {
+		return verbs.Marshal(escaping{s.stdout}, result)
 	}
-	encoded, err := marshal(result)
-	if err != nil {
-		return err
+	if !s.emitted {
+		err = s.emit(result)
 	}
-	_, err = fmt.Fprintf(s.stdout, "%s\n", encoded)
-	return err
+	s.emitted = false
+	_, endErr := fmt.Fprintln(s.stdout)
+	return cmp.Or(err, endErr)
 }
+
+func (s *session) fail(message string) {
+	if s.emitted {
+		fmt.Fprintln(s.stdout) // The error gets a line of its own.
+	}
+	s.notes = []string{"yatbox: " + message}
+	s.flush()
+}
+
+// escaping takes whole JSON tokens. It escapes DEL, the C1 controls and direction overrides, which JSON leaves as they are.
+type escaping struct{ io.Writer }
 
 var obeyed = regexp.MustCompile(`[\x{7f}-\x{9f}\x{202a}-\x{202e}\x{2066}-\x{2069}]`)
 
-// note tells the user something that is not a result.
-func (s *session) note(format string, args ...any) {
-	s.clearProgress()
-	fmt.Fprintln(s.stderr, data.Printable(fmt.Sprintf(format, args...)))
-}
-
-// progress returns a function that shows how much is done. A total of 0 is unknown.
-func (s *session) progress(what string) func(done, total int) {
-	meter := &progress.Meter{To: s.stderr, What: what}
-	s.meters = append(s.meters, meter)
-	return func(done, total int) {
-		if s.tokens > 0 {
-			s.noteText()
-		}
-		meter.Set(int64(done), int64(total))
+func (e escaping) Write(encoded []byte) (int, error) {
+	if bytes.IndexByte(encoded, 0x7f) < 0 && bytes.IndexByte(encoded, 0xc2) < 0 && bytes.IndexByte(encoded, 0xe2) < 0 {
+		return e.Writer.Write(encoded) // None of them can be there, and the search is slow.
 	}
-}
-
-// clearProgress frees the terminal's line for other text.
-func (s *session) clearProgress() {
-	for _, meter := range s.meters {
-		meter.Clear()
-	}
-}
-
-// noteText says once what was read. It waits for the work to start, so that a refusal stays one line.
-func (s *session) noteText() {
-	if s.text != nil {
-		s.note("%s", s.text.Summary(s.tokens))
-		s.text = nil
-	}
+	_, err := e.Writer.Write(obeyed.ReplaceAllFunc(encoded, func(char []byte) []byte { return fmt.Appendf(nil, `\u%04x`, bytes.Runes(char)[0]) }))
+	return len(encoded), err
 }

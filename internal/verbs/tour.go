@@ -1,4 +1,4 @@
-package main
+package verbs
 
 import (
 	"cmp"
@@ -8,22 +8,12 @@ import (
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/yat"
 )
 
-type startCommands struct {
-	Tour   tourCommand   `cmd:"" help:"Read, attribute, amplify and probe a model."`
-	Doctor doctorCommand `cmd:"" help:"Say which backends work here, and how to get the rest."`
-}
-
-type tourCommand struct {
-	modelFlags
-	Corpus string `placeholder:"F" help:"Text like the model's own. Default: a speech from Hamlet."`
-	textFlags
-}
-
 type tour struct {
-	Read      *whitebox.Reading     `json:"read"`
+	Read      *lens.Reading         `json:"read"`
 	Attribute *whitebox.Attribution `json:"attribute"`
 	Amplify   *whitebox.GainSweep   `json:"amplify"`
 	Takeover  *whitebox.Threshold   `json:"takeover"`
@@ -63,24 +53,17 @@ Next: yatbox train --corpus YOUR.txt --out my.safetensors, or yatbox --help.`,
 		t.model, t.Amplify.Token, t.Read, t.Attribute, t.Amplify, t.Takeover, t.Peak.Text, t.Peak.Random, t.Peak.Repeated)
 }
 
-func (c *tourCommand) Run(s *session) error {
+func takeTour(ctx context.Context, model *yat.Model, c Corpus) (*tour, error) {
 	const mostText = 4096
-	text := data.Soliloquy
-	if c.Corpus != "" {
-		var err error
-		if text, err = c.whole(s, c.Corpus); err != nil {
-			return err
-		}
-	}
-	model, err := c.load(s)
-	if err != nil {
-		return err
-	}
 	t := &tour{model: model}
-	if err := t.explain(s.ctx); err != nil {
-		return err
+	text, err := c.Or(ctx, model, data.Soliloquy)
+	if err == nil {
+		err = t.explain(ctx)
 	}
-	return s.print(t, t.probe(s.ctx, strings.ToValidUTF8(text[:min(len(text), mostText)], "")))
+	if err != nil {
+		return nil, err
+	}
+	return t, t.probe(ctx, strings.ToValidUTF8(text[:min(len(text), mostText)], ""))
 }
 
 // known is what the model can read of a text, or else its first token.
@@ -93,7 +76,7 @@ func (t *tour) explain(ctx context.Context) (err error) {
 	if t.Read, err = whitebox.Writers(t.model, layer, newline, 8, whitebox.ReadOptions{}); err != nil {
 		return err
 	}
-	if t.Attribute, err = whitebox.Attribute(t.model, prompt); err != nil {
+	if t.Attribute, err = whitebox.AttributeAt(ctx, t.model, whitebox.AttributeRequest{Prompt: prompt}); err != nil {
 		return err
 	}
 	flooder, err := whitebox.Flooder(ctx, t.model, layer, newline)

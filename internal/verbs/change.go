@@ -1,0 +1,112 @@
+package verbs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/whitebox/teach"
+	"github.com/yatbox/yatbox/yat"
+)
+
+// A Taught is where a model goes whose memories have changed.
+type Taught struct {
+	Out Output `json:"-" required:"true" replaces:"model" placeholder:"PATH" doc:"Where to save the model. A name that ends in .patch gets just its memories, for --patch."`
+}
+
+func (t Taught) save(before, after *yat.Model) error {
+	if filepath.Ext(string(t.Out)) == ".patch" {
+		return yat.NewPatch(before, nil, after.Written()).Save(string(t.Out))
+	}
+	return t.Out.save(after.Save)
+}
+
+type rememberRequest struct {
+	Prompt      string         `json:"prompt,omitempty" placeholder:"P" doc:"The context."`
+	Text        string         `json:"text,omitempty" placeholder:"T" doc:"How the model should continue it."`
+	Title       string         `json:"name,omitempty" name:"name" placeholder:"N" doc:"The memory's name. Default: made from its first words."`
+	Lessons     []teach.Lesson `json:"lessons,omitempty" kong:"-"`
+	LessonsPath Path           `json:"-" name:"lessons" placeholder:"F" doc:"Many at once: JSON, JSON Lines or CSV with context and continuation, or facts. --field then names theirs, but text= the corpus's."`
+	Verbatim    bool           `json:"verbatim,omitempty" doc:"Put no space between a word of the prompt and a word of the text."`
+	Corpus
+	Taught
+}
+
+func (r *rememberRequest) prepare() (err error) {
+	switch one := r.Prompt+r.Text+r.Title != ""; {
+	case r.LessonsPath != "" && !one:
+		fields := r.Field
+		if r.Field = nil; fields["text"] != "" && r.Given() {
+			r.Field = data.Fields{"text": fields["text"]}
+			delete(fields, "text")
+		}
+		r.Lessons, err = teach.LoadLessons(string(r.LessonsPath), fields)
+	case r.Lessons != nil && !one:
+	case r.Prompt == "" || r.Text == "" || r.LessonsPath != "" || r.Lessons != nil:
+		err = errors.New("give either --prompt and --text, each of one character or more, or --lessons")
+	default:
+		r.Lessons = []teach.Lesson{{Context: r.Prompt, Continuation: r.Text, Name: r.Title}}
+	}
+	for i := range r.Lessons {
+		r.Lessons[i].Verbatim = r.Lessons[i].Verbatim || r.Verbatim
+	}
+	return err
+}
+
+type remembered struct {
+	*teach.Remembered
+	// Cost is the rise in validation loss. It is null where there is no corpus to measure it on.
+	Cost *float64 `json:"cost"`
+}
+
+func (r remembered) String() string {
+	if r.Cost == nil {
+		return r.Remembered.String()
+	}
+	return fmt.Sprintf("%s\nvalidation loss %+.5f", r.Remembered, *r.Cost)
+}
+
+func remember(ctx context.Context, model *yat.Model, r rememberRequest) (result remembered, err error) {
+	corpus, err := r.tokenized(ctx, model)
+	if err == nil {
+		_, err = corpus.ValidationWindows(model.TextWindow())
+	}
+	if err != nil && r.Given() {
+		return result, err
+	} else if err != nil {
+		corpus = nil
+		frontOf(ctx).Note("the cost in validation loss is not measured; give the model's text with --corpus")
+	}
+	if result.Remembered, err = teach.Teach(ctx, model, teach.Teaching{Lessons: r.Lessons}); err != nil {
+		return result, err
+	} else if result.HeldShare() == 0 {
+		return result, errors.New("no lesson holds, so nothing was saved; the model can't be made to put some of their tokens first")
+	}
+	if err := r.save(model, result.Model); err != nil || corpus == nil {
+		return result, err
+	}
+	cost, err := teach.Cost(ctx, model, result.Model, corpus)
+	if result.Cost = &cost; err != nil {
+		err = fmt.Errorf("the memories were written, but their cost was not measured: %w", err)
+	}
+	return result, err
+}
+
+func memories(_ context.Context, model *yat.Model, _ struct{}) (teach.MemoryList, error) {
+	return teach.Memories(model)
+}
+
+type forgetRequest struct {
+	teach.Forgetting
+	Taught
+}
+
+func forget(ctx context.Context, model *yat.Model, r forgetRequest) (*teach.Forgotten, error) {
+	forgotten, err := teach.Forget(ctx, model, r.Forgetting)
+	if err != nil {
+		return nil, err
+	}
+	return forgotten, r.save(model, forgotten.Model)
+}

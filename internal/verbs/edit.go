@@ -1,0 +1,120 @@
+package verbs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/memory"
+	"github.com/yatbox/yatbox/whitebox/teach"
+	"github.com/yatbox/yatbox/yat"
+)
+
+// Facts are some facts, and how to write them.
+type Facts struct {
+	List    []teach.Fact `json:"facts,omitempty" kong:"-"`
+	Path    Path         `json:"-" name:"facts" placeholder:"F" doc:"JSON, JSON Lines or CSV with prompt, subject and target_new, or a published set such as CounterFact."`
+	Prompt  string       `json:"prompt,omitempty" placeholder:"P" doc:"One fact's prompt, which spells its subject out or has {} for it."`
+	Subject string       `json:"subject,omitempty" placeholder:"S" doc:"What that fact is about."`
+	Answer  string       `json:"answer,omitempty" placeholder:"A" doc:"Its new answer."`
+	Fields
+	teach.Options
+	Covariance Path `json:"-" placeholder:"F" doc:"Text to measure the keys' covariance on. Default: text that the model samples."`
+}
+
+func (f *Facts) prepare() (err error) {
+	switch one := f.Prompt+f.Subject+f.Answer != ""; {
+	case f.Path != "" && !one:
+		f.List, err = teach.LoadFacts(string(f.Path), f.Field)
+	case f.List != nil && !one:
+	case f.Prompt == "" || f.Subject == "" || f.Answer == "" || f.Path != "" || f.List != nil:
+		err = errors.New("give either --facts, or one fact with --prompt, --subject and --answer")
+	default:
+		f.List = []teach.Fact{{Prompt: f.Prompt, Subject: f.Subject, New: f.Answer}}
+	}
+	if err == nil && f.Covariance != "" {
+		f.Text, err = data.ReadFiles(string(f.Covariance))
+	}
+	return err
+}
+
+func layers(ctx context.Context, model *yat.Model, f Facts) (*teach.Sweep, error) {
+	memory.CollectSooner(model.Size())
+	return teach.SweepLayers(ctx, model, f.List, f.Options)
+}
+
+type editRequest struct {
+	Facts
+	Name string   `json:"name,omitempty" placeholder:"N" doc:"The name of one fact's memory, with --method slots. Default: made from its subject."`
+	Try  []string `json:"try,omitempty" placeholder:"P" sep:"none" doc:"Also continue this prompt, before and after."`
+	Out  Output   `json:"-" required:"true" placeholder:"PATH" doc:"Where to save the patch, for --patch."`
+}
+
+func (r *editRequest) prepare() error {
+	if r.Name != "" && (r.Prompt == "" || r.Method != teach.Slots) {
+		return errors.New("--name names one fact of --method slots; in a file, give each record a name")
+	}
+	err := r.Facts.prepare()
+	if err == nil && r.Prompt != "" {
+		r.List[0].Name, r.Try = r.Name, slices.Insert(r.Try, 0, r.List[0].Text())
+	}
+	return err
+}
+
+type editReport struct {
+	*teach.Comparison
+	Taught      *teach.Remembered `json:"taught"`
+	Generations []generations     `json:"generations,omitempty"`
+}
+
+type generations struct {
+	Prompt string `json:"prompt"`
+	Before string `json:"before"`
+	After  string `json:"after"`
+}
+
+func (r *editReport) String() string {
+	var text strings.Builder
+	if r.Taught.Total+len(r.Taught.Replaced) > 0 {
+		fmt.Fprintln(&text, r.Taught)
+	}
+	for _, g := range r.Generations {
+		fmt.Fprintf(&text, "%q\n  before  %q\n  after   %q\n", g.Prompt, g.Before, g.After)
+	}
+	return text.String() + r.Comparison.String()
+}
+
+func edit(ctx context.Context, model *yat.Model, r editRequest) (report *editReport, err error) {
+	report = &editReport{Generations: make([]generations, len(r.Try))}
+	greedy := yat.Sampling{Tokens: 20}
+	for i, prompt := range r.Try {
+		report.Generations[i].Prompt = prompt
+		if report.Generations[i].Before, err = model.Generate(ctx, prompt, greedy); err != nil {
+			return nil, fmt.Errorf("continuing %.60q: %w", prompt, err)
+		}
+	}
+	memory.CollectSooner(model.Size())
+	edited, err := teach.Edit(ctx, model, r.List, r.Options)
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return nil, fmt.Errorf("%w; run the same command again to go on from the last finished batch", err)
+	case err != nil:
+		return nil, err
+	case edited.Held == 0:
+		return nil, errors.New("no new answer comes first after the edit, so nothing was saved; try another --method, or find a better layer with yatbox layers")
+	}
+	err = r.Out.save(edited.Patch.Save) // Scoring takes long, and may be stopped.
+	for i := 0; i < len(r.Try) && err == nil; i++ {
+		report.Generations[i].After, err = edited.Model.Generate(ctx, r.Try[i], greedy)
+	}
+	if report.Taught = edited.Taught; err == nil {
+		report.Comparison, err = teach.Compare(ctx, model, edited.Model, r.List)
+	}
+	if err != nil && ctx.Err() != nil {
+		err = fmt.Errorf("the patch was saved, but not scored: %w", err)
+	}
+	return report, err
+}

@@ -1,0 +1,115 @@
+package verbs
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/whitebox/index"
+	"github.com/yatbox/yatbox/whitebox/lens"
+	"github.com/yatbox/yatbox/whitebox/plot"
+	"github.com/yatbox/yatbox/yat"
+)
+
+func read(ctx context.Context, model *yat.Model, r lens.Request) (*lens.Reading, error) {
+	reading, err := lens.Read(ctx, model, r)
+	if err == nil && len(r.Slots) == 0 && r.Writes == "" {
+		reading.Brief()
+	}
+	return reading, err
+}
+
+type contextsRequest struct {
+	Layer
+	Corpus
+	index.CardOptions
+	HTML Output `json:"-" placeholder:"FILE" doc:"Save a page in which to browse and search the slots."`
+}
+
+func contexts(ctx context.Context, model *yat.Model, r contextsRequest) (*index.Catalogue, error) {
+	text, counted, err := r.stream(ctx, model)
+	if err == nil { // before the search for prototypes
+		_, err = index.New(model, index.Options{Layers: []int{r.in(model)}, Slots: r.Slots, Top: r.Top, LossTokens: r.LossTokens})
+	}
+	if err == nil {
+		model, err = WithPrototypes(ctx, model, text)
+	}
+	if err != nil {
+		return nil, err
+	}
+	catalogue, err := index.Contexts(ctx, model, r.in(model), text, r.CardOptions)
+	if err != nil {
+		return nil, err
+	}
+	front, name := frontOf(ctx), "tinyshakespeare"
+	if counted(catalogue.Tokens); r.HTML == "" {
+		return catalogue, nil
+	} else if r.Given() {
+		name = cmp.Or(r.Name(), "the given text")
+	}
+	if err = r.HTML.write(front.Page(catalogue, front.Model, name)); err == nil && front.Person {
+		err = front.Emit(saved{r.HTML})
+	}
+	return catalogue, err
+}
+
+type activationsRequest struct {
+	yat.Text
+	Layer
+	Slots []int `json:"slots" name:"slot" required:"true" placeholder:"U" minItems:"1" maxItems:"256" doc:"The slots to show."`
+}
+
+type firing struct {
+	Tokens      []yat.Token `json:"tokens"`
+	Activations [][]float32 `json:"activations"` // by token, then by slot
+}
+
+func (f *firing) String() string {
+	lines := make([]string, len(f.Tokens))
+	for i, token := range f.Tokens {
+		lines[i] = fmt.Sprintf("%-16q %s", token.Token, strings.Trim(fmt.Sprintf("%8.3f", f.Activations[i]), "[]"))
+	}
+	return strings.Join(lines, "\n")
+}
+
+func activations(ctx context.Context, model *yat.Model, r activationsRequest) (*firing, error) {
+	row, _, err := whitebox.Query{Text: r.Text}.Row(model)
+	slots, slotsErr := yat.SlotsOrAll(model, r.in(model), r.Slots)
+	if err := cmp.Or(err, slotsErr); err != nil {
+		return nil, err
+	}
+	site := yat.Slots.At(r.in(model))
+	recording, err := model.Run(ctx, yat.Pass{Rows: []yat.Row{row}, Record: []yat.Site{site}})
+	if err != nil {
+		return nil, err
+	}
+	var columns [][]float32
+	for _, slot := range slots {
+		columns = append(columns, recording[site][0].Column(slot))
+	}
+	return &firing{yat.Spell(model, row.Tokens...), yat.Matrix(columns...).Transposed().AllRows()}, nil
+}
+
+type attentionRequest struct {
+	whitebox.AttentionRequest
+	Figure
+}
+
+// Weights is how many the answer holds, for a server's limit.
+func (r attentionRequest) Weights(model *yat.Model) int {
+	row, _, _ := r.Row(model) // The verb reports the error.
+	weights := len(row.Tokens) * len(row.Tokens)
+	if r.Layer == nil {
+		weights *= model.Config().Layers
+	}
+	if r.Head == nil {
+		weights *= model.Config().Heads
+	}
+	return weights
+}
+
+func attention(ctx context.Context, model *yat.Model, r attentionRequest) (*whitebox.AttentionPatterns, error) {
+	return drawing(r.Figure, plot.Attention)(whitebox.Attention(ctx, model, r.AttentionRequest))
+}

@@ -1,0 +1,115 @@
+package verbs
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/whitebox/teach"
+	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/backend"
+)
+
+type generateRequest struct {
+	whitebox.Query
+	Length      int             `json:"tokens,omitempty" name:"tokens" default:"200" maximum:"1000" doc:"The most tokens to add."`
+	Endless     bool            `json:"endless,omitempty" doc:"Go on past the model's end token."`
+	Temperature float64         `json:"temperature,omitempty" default:"0.8" doc:"0 is greedy."`
+	Seed        uint64          `json:"seed,omitempty" placeholder:"S" doc:"Fixes the random draws."`
+	Amplify     []amplification `json:"-" placeholder:"L:U=GAIN" doc:"Multiply the value of slot U of layer L."`
+	Stream      bool            `json:"stream,omitempty" kong:"-" doc:"Send a line of JSON for each piece of text, as it is written."`
+}
+
+type amplification teach.Gain
+
+func (a *amplification) UnmarshalText(text []byte) error {
+	if _, err := fmt.Sscanf(string(text)+"\n", "%d:%d=%g\n", &a.Layer, &a.Index, &a.Factor); err != nil {
+		return fmt.Errorf("%q is not LAYER:SLOT=GAIN, such as 2:248=12", text)
+	}
+	return nil
+}
+
+type generated struct {
+	Text string `json:"text"`
+}
+
+func (g generated) String() string { return g.Text }
+
+func generate(ctx context.Context, model *yat.Model, r generateRequest) (whole generated, err error) {
+	row, _, err := r.Row(model)
+	if err == nil && len(r.Amplify) > 0 {
+		model, err = amplified(ctx, model, r.Amplify)
+	}
+	if err != nil {
+		return whole, err
+	}
+	front, opening := frontOf(ctx), ""
+	if front.Person { // It comes with the first piece, so that a request that is refused prints nothing.
+		opening = r.Prompt
+	}
+	var text strings.Builder
+	for piece, err := range model.Write(ctx, row, yat.Sampling{Tokens: r.Length, Temperature: r.Temperature, Seed: r.Seed, Endless: r.Endless}) {
+		if text.WriteString(piece); err == nil && (r.Stream || front.Person) {
+			err, opening = front.Emit(generated{opening + piece}), ""
+		}
+		if err != nil {
+			return whole, err
+		}
+	}
+	return generated{opening + text.String()}, nil
+}
+
+func amplified(ctx context.Context, model *yat.Model, amplifications []amplification) (*yat.Model, error) {
+	var gains []teach.Gain
+	for _, a := range amplifications {
+		gains = append(gains, teach.Gain(a))
+	}
+	scaled, err := teach.Scale(ctx, model, gains...)
+	if err != nil {
+		return nil, err
+	}
+	return scaled.Model, nil
+}
+
+type tokenized struct {
+	Tokens []yat.Token `json:"tokens"`
+	// Start says that the first is the model's start token.
+	Start bool `json:"start"`
+	// Dropped is how many of the prompt's first tokens don't fit the context.
+	Dropped int `json:"dropped"`
+}
+
+func (t *tokenized) String() string {
+	text := "position      id  token"
+	for position, token := range t.Tokens {
+		text += fmt.Sprintf("\n%8d  %6d  %q", position, token.TokenID, token.Token)
+	}
+	return text
+}
+
+func tokens(_ context.Context, model *yat.Model, text yat.Text) (*tokenized, error) {
+	t, err := model.Tokenize(text)
+	return &tokenized{yat.Spell(model, t.IDs...), model.Started(t.IDs) > 0, len(t.IDs) - len(model.Window(t.IDs))}, err
+}
+
+type evaluation struct {
+	ValLoss     float64      `json:"val_loss"`
+	BitsPerByte float64      `json:"bits_per_byte"`
+	Backend     backend.Name `json:"backend"`
+}
+
+func (e *evaluation) String() string {
+	return fmt.Sprintf("validation loss %.4f (%.3f bits per byte)", e.ValLoss, e.BitsPerByte)
+}
+
+func evaluate(ctx context.Context, model *yat.Model, c Corpus) (*evaluation, error) {
+	corpus, err := c.tokenized(ctx, model)
+	runtime, runtimeErr := model.Runtime()
+	if err := cmp.Or(err, runtimeErr); err != nil {
+		return nil, err
+	}
+	loss, err := model.ValidationLoss(ctx, corpus)
+	return &evaluation{loss, corpus.BitsPerByte(loss, model.Span()), runtime.Backend().Kind}, err
+}

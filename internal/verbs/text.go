@@ -1,0 +1,141 @@
+package verbs
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"path/filepath"
+	"strings"
+
+	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/yat"
+)
+
+// Fields says what a file's records call their fields.
+type Fields struct {
+	Field data.Fields `json:"-" placeholder:"OURS=THEIRS" mapsep:"none" doc:"What the file's records call a field, as in prompt=question; repeat it for more."`
+}
+
+// A Corpus is text from files, or from the request.
+type Corpus struct {
+	Paths  []Path `json:"-" name:"corpus" placeholder:"F" sep:"none" doc:"A file of text or records, a folder, or a pattern such as 'src/**/*.go'; repeat it for more."`
+	Inline string `json:"corpus,omitempty" kong:"-"`
+	Fields
+	Plain bool `json:"-" doc:"Read JSON and CSV files as they stand, and not their records' text."`
+}
+
+// A File is the same as a command's argument.
+type File struct {
+	Path   Path   `json:"-" arg:"" optional:"" name:"file" doc:"Text or records, as --corpus takes them. Default: standard input."`
+	Inline string `json:"text,omitempty" kong:"-"`
+	Fields
+	Plain bool `json:"-" doc:"Read JSON and CSV as they stand, and not their records' text."`
+}
+
+func (f File) corpus() Corpus {
+	return Corpus{[]Path{cmp.Or(f.Path, "-")}, f.Inline, f.Fields, f.Plain}
+}
+
+// Given reports whether there is a corpus.
+func (c Corpus) Given() bool { return len(c.Paths) > 0 || c.Inline != "" }
+
+// Name lists the files without their folders, which would say too much of the machine.
+func (c Corpus) Name() string {
+	var names []string
+	for _, path := range c.Paths {
+		if name := filepath.Base(string(path)); name != "-" && name != "." {
+			names = append(names, name)
+		}
+	}
+	return strings.Join(names, ", ")
+}
+
+// open returns the corpus, and the function that says how much of it was read. Without one, it is the text that the
+// model is known to suit; the model is nil if it is yet to be trained.
+func (c Corpus) open(ctx context.Context, model *yat.Model) (_ io.ReadSeeker, counted func(tokens int), err error) {
+	if !c.Given() {
+		text, err := yat.DefaultText(ctx, model)
+		return strings.NewReader(text), func(int) {}, err
+	}
+	front := frontOf(ctx)
+	o, paths := data.TextOptions{Fields: c.Field, Plain: c.Plain, Stdin: front.Stdin}, Strings(c.Paths)
+	if c.Inline != "" {
+		o.Stdin, paths = strings.NewReader(c.Inline), []string{"-"}
+	}
+	text, err := data.OpenText(o, paths...)
+	if err != nil {
+		return nil, nil, err
+	}
+	front.closers = append(front.closers, text)
+	return text, func(tokens int) { front.Note(text.Summary(tokens)) }, nil
+}
+
+// stream is open for a text of any size, which can then be checked and counted before the work.
+// What comes through a pipe is kept on disk for that.
+func (c Corpus) stream(ctx context.Context, model *yat.Model) (io.ReadSeeker, func(tokens int), error) {
+	text, counted, err := c.open(ctx, model)
+	if err != nil {
+		return nil, nil, err
+	} else if _, err := text.Seek(0, io.SeekStart); err == nil {
+		return text, counted, nil
+	}
+	kept, err := scratch(ctx)
+	if err == nil {
+		_, err = io.Copy(kept, text)
+	}
+	if err == nil {
+		_, err = kept.Seek(0, io.SeekStart)
+	}
+	return kept, counted, err
+}
+
+// Whole is open for a text that is held in memory.
+func (c Corpus) Whole(ctx context.Context, model *yat.Model) (all string, counted func(tokens int), err error) {
+	text, counted, err := c.open(ctx, model)
+	if files, ok := text.(*data.Text); ok {
+		all, err = files.All()
+	} else if err == nil {
+		all, err = data.ReadText(text)
+	}
+	return all, counted, err
+}
+
+// Or returns the corpus as the model reads it, or another text if there is none.
+func (c Corpus) Or(ctx context.Context, model *yat.Model, otherwise string) (string, error) {
+	if !c.Given() {
+		return otherwise, nil
+	}
+	text, counted, err := c.Whole(ctx, model)
+	if err == nil {
+		tokens, _ := model.Tokenizer().Encode(text) // The verb reports what is wrong with it.
+		counted(len(tokens))
+	}
+	return text, err
+}
+
+func (c Corpus) tokenized(ctx context.Context, model *yat.Model) (*data.Corpus, error) {
+	text, counted, err := c.Whole(ctx, model)
+	if err != nil {
+		return nil, err
+	}
+	corpus, err := yat.CorpusFor(model, text)
+	if err == nil {
+		counted(len(corpus.Train) + len(corpus.Validation))
+	}
+	return corpus, err
+}
+
+// Strings converts paths.
+func Strings(paths []Path) (all []string) {
+	for _, path := range paths {
+		all = append(all, string(path))
+	}
+	return all
+}
+
+// A Layer is one that a request may name.
+type Layer struct {
+	Layer *int `json:"layer,omitempty" placeholder:"L" doc:"Default: the last."`
+}
+
+func (l Layer) in(model *yat.Model) int { return *cmp.Or(l.Layer, new(model.LastLayer())) }
