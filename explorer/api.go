@@ -1,7 +1,6 @@
 package explorer
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -10,59 +9,44 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"reflect"
 	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
 
-	"github.com/yatbox/yatbox/yat"
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/yatbox/yatbox/internal/verbs"
+	"github.com/yatbox/yatbox/whitebox/teach"
 )
 
-// A call is one request in progress.
-type call struct {
-	*Explorer
-	changes []change
+// A route is a verb, and what the server knows of its request.
+type route struct {
+	verbs.Verb
+	schema   *huma.Schema
+	defaults []byte
+	// own verbs get the unchanged model. Instant ones neither wait their turn nor pause the indexing.
+	own, instant bool
 }
 
-// changed returns the model with the request's changes.
-func (c call) changed(ctx context.Context) (*yat.Model, error) {
-	variant, err := c.variants.with(ctx, c.changes)
-	if err != nil {
-		return nil, err
-	}
-	return variant.Model, nil
-}
-
-// A verb decodes a request, and returns a result to marshal or an [http.Handler] that sends itself.
-type verb func(ctx context.Context, c call, request []byte) (any, error)
-
-var verbs = map[string]verb{
-	"model":       typed(describe),
-	"index":       typed(indexProgress),
-	"tokens":      typed(tokenize),
-	"lens":        typed(lens),
-	"attribute":   typed(attribute),
-	"attention":   typed(attention),
-	"graph":       typed(graph),
-	"activations": typed(activations),
-	"generate":    typed(generate),
-	"slots":       typed(searchSlots),
-	"card":        typed(card),
-	"lessons":     typed(lessons),
-	"patch":       typed(patch),
-}
-
-// Verbs that leave the model alone neither wait their turn nor pause the indexing.
-var instant = []string{"model", "index", "tokens"}
-
-func typed[Request, Result any](answer func(context.Context, call, Request) (Result, error)) verb {
-	return func(ctx context.Context, c call, encoded []byte) (any, error) {
-		var request Request
-		if err := decode(encoded, &request); err != nil {
-			return nil, err
+// declare makes a route of each verb, and describes them all in OpenAPI.
+func (e *Explorer) declare() {
+	all := []verbs.Job{{Title: "The explorer's own", Verbs: []verbs.Verb{
+		verbs.New("model", "Describe the model.", e.describe),
+		verbs.New("index", "Say how far the corpus has been read, or pause that.", e.index.status),
+		verbs.New("slots", "Search the slots' cards.", e.searchSlots),
+		verbs.New("card", "Show one slot's card.", e.card),
+		verbs.New("lessons", "Say where each of the changes' lines and facts is, and whether it holds.", e.lessons),
+		verbs.New("patch", "Give the changes as a patch file.", e.patch),
+	}}}
+	e.api, e.verbs = newOpenAPI(), map[string]route{}
+	for i, job := range append(all, verbs.All...) {
+		for _, verb := range job.Verbs {
+			r := route{Verb: verb, own: i == 0 || verb.Name == "tokens", instant: slices.Contains([]string{"model", "index", "tokens"}, verb.Name)}
+			r.schema, r.defaults = describeVerb(e.api, job.Title, verb)
+			e.verbs[verb.Name] = r
 		}
-		return answer(ctx, c, request)
 	}
 }
 
@@ -75,43 +59,51 @@ func (e *Explorer) serveAPI(w http.ResponseWriter, r *http.Request) {
 	}()
 	ctx, cancel := context.WithTimeout(r.Context(), maxDuration)
 	defer cancel()
-	if err := e.answer(w, r.WithContext(ctx)); err != nil {
-		fail(w, err)
-	}
+	out := &responder{ResponseWriter: w}
+	front := verbs.Front{Model: e.options.Name, Stdin: strings.NewReader(""), Note: func(string) {}, Emit: out.emit, Page: Page}
+	defer front.Close()
+	out.finish(e.answer(out, r.WithContext(front.In(ctx))))
 }
 
-func (e *Explorer) answer(w http.ResponseWriter, r *http.Request) error {
-	name := r.PathValue("name")
-	if verbs[name] == nil {
-		return refuse(http.StatusNotFound, "there is no verb %q; the verbs are %s", name, strings.Join(slices.Sorted(maps.Keys(verbs)), ", "))
+type changesKey struct{}
+
+// changed returns the model with a request's changes.
+func (e *Explorer) changed(ctx context.Context) (*teach.Remembered, error) {
+	return e.variants.with(ctx, ctx.Value(changesKey{}).([]change))
+}
+
+func (e *Explorer) answer(w *responder, r *http.Request) (any, error) {
+	route, known := e.verbs[r.PathValue("name")]
+	if !known {
+		return nil, refuse(http.StatusNotFound, "there is no verb %q; the verbs are %s", r.PathValue("name"), strings.Join(slices.Sorted(maps.Keys(e.verbs)), ", "))
 	}
 	if r.Method != http.MethodPost {
 		w.Header().Set("Allow", http.MethodPost)
-		return refuse(http.StatusMethodNotAllowed, "send the request as JSON, by POST")
+		return nil, refuse(http.StatusMethodNotAllowed, "send the request as JSON, by POST")
 	}
-	request, changes, err := readRequest(w, r)
+	request, changes, err := e.read(w, r, route)
+	if err == nil {
+		err = cmp.Or(w.wantFile(request, r.URL.Query().Get("file")), verbs.Prepare(request))
+	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err := checkChanges(e.model, changes); err != nil {
-		return err
-	}
-	if !slices.Contains(instant, name) {
-		leave, err := e.enter(r.Context())
+	ctx, model := context.WithValue(r.Context(), changesKey{}, changes), e.model
+	if !route.instant {
+		leave, err := e.enter(ctx)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		defer leave()
 	}
-	result, err := verbs[name](r.Context(), call{e, changes}, request)
-	if err != nil {
-		return err
+	if !route.own {
+		variant, err := e.changed(ctx)
+		if err != nil {
+			return nil, err
+		}
+		model = variant.Model
 	}
-	if sender, ok := result.(http.Handler); ok {
-		sender.ServeHTTP(w, r)
-		return nil
-	}
-	return reply(w, http.StatusOK, result)
+	return route.Run(ctx, model, request)
 }
 
 // enter waits for a request's turn to compute.
@@ -131,70 +123,33 @@ func (e *Explorer) enter(ctx context.Context) (leave func(), err error) {
 	}, nil
 }
 
-// readRequest takes the changes out of a body, and leaves the verb's own request.
-func readRequest(w http.ResponseWriter, r *http.Request) (request []byte, changes []change, err error) {
-	control := http.NewResponseController(w)
+// read returns a verb's request and the changes that come with it, if they fit its schema and the limits.
+func (e *Explorer) read(w *responder, r *http.Request, route route) (request any, changes []change, err error) {
+	control := http.NewResponseController(w.ResponseWriter)
 	_ = control.SetReadDeadline(time.Now().Add(maxTransfer)) // It fails only where there is no connection to wait on.
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
+	body, err := io.ReadAll(http.MaxBytesReader(w.ResponseWriter, r.Body, maxBodyBytes))
 	if _, long := errors.AsType[*http.MaxBytesError](err); long {
 		return nil, nil, refuse(http.StatusRequestEntityTooLarge, "the request is too long; the explorer takes at most %d bytes", maxBodyBytes)
 	} else if err != nil {
 		return nil, nil, err
 	}
 	_ = control.SetReadDeadline(time.Time{})
+	if len(body) == 0 {
+		body = []byte("{}")
+	}
+	var fields map[string]any
 	if !utf8.Valid(body) {
 		return nil, nil, errors.New("the request is not valid UTF-8; give a token that is part of a character by its id")
-	}
-	var fields map[string]json.RawMessage
-	if err := json.Unmarshal(body, &fields); len(body) > 0 && err != nil {
+	} else if json.Unmarshal(body, &fields) != nil || fields == nil {
 		return nil, nil, errors.New(`the request is not one JSON object, such as {"prompt": "To be"}`)
 	}
-	if listed, ok := fields["changes"]; ok {
-		err = decode(listed, &changes)
-		delete(fields, "changes")
+	if err := validate(e.api, route.schema, fields); err != nil {
+		return nil, nil, err
 	}
-	request, marshalErr := json.Marshal(fields)
-	return request, changes, cmp.Or(err, marshalErr)
-}
-
-// decode refuses unknown fields, since a misspelt one would silently get the default's answer.
-func decode(encoded []byte, value any) error {
-	decoder := json.NewDecoder(bytes.NewReader(encoded))
-	decoder.DisallowUnknownFields()
-	err := decoder.Decode(value)
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("the field %q can't be %s; see docs/explorer.md", cmp.Or(wrong.Field, "changes"), wrong.Value)
-	} else if err != nil {
-		return fmt.Errorf("%s; see docs/explorer.md", strings.TrimPrefix(err.Error(), "json: "))
+	var common everyRequest
+	request = reflect.New(route.Request).Interface()
+	if err := cmp.Or(json.Unmarshal(route.defaults, request), json.Unmarshal(body, request), json.Unmarshal(body, &common)); err != nil {
+		return nil, nil, fmt.Errorf("%s; see /openapi.json", strings.TrimPrefix(err.Error(), "json: "))
 	}
-	return nil
-}
-
-func reply(w http.ResponseWriter, status int, result any) error {
-	encoded, err := json.Marshal(result)
-	if _, ok := errors.AsType[*json.UnsupportedValueError](err); ok {
-		return errors.New("the result is not finite; use smaller gains")
-	} else if err != nil {
-		return refusal{err, http.StatusInternalServerError}
-	}
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	send(w, append(encoded, '\n'))
-	return nil
-}
-
-// send writes to a client. If that has gone, or does not read, there is no one to tell.
-func send(w http.ResponseWriter, content []byte) {
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(maxTransfer))
-	_, _ = w.Write(content)
-}
-
-type failure struct {
-	Error string `json:"error"`
-}
-
-func fail(w http.ResponseWriter, err error) {
-	err = explained(err)
-	refused, _ := errors.AsType[refusal](err)
-	_ = reply(w, cmp.Or(refused.status, http.StatusBadRequest), failure{err.Error()}) // A string always marshals.
+	return request, common.Changes, cmp.Or(checkSize(e.model, request), checkChanges(e.model, common.Changes))
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/yatbox/yatbox/internal/outfile"
 	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/whitebox/index"
 )
 
 // A cache is the file that holds an indexer's work for one model and corpus: what the
@@ -42,7 +43,7 @@ func (c *cache) load() {
 	if gob.NewDecoder(buffered).Decode(&layers) != nil || len(layers) != len(c.writes.layers) {
 		return
 	}
-	index, err := whitebox.LoadIndex(buffered, c.model)
+	index, err := index.Load(buffered, c.model)
 	if err != nil {
 		return
 	}

@@ -6,13 +6,14 @@ import (
 
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/teach"
+	"github.com/yatbox/yatbox/yat"
 )
 
 type cardRequest struct {
-	Layer int `json:"layer"`
-	Slot  int `json:"slot"`
+	Layer int `json:"layer,omitempty"`
+	Slot  int `json:"slot,omitempty"`
 	// Measure asks for the slot's effect, which takes a run of the model on 4,096 tokens.
-	Measure bool `json:"measure"`
+	Measure bool `json:"measure,omitempty"`
 }
 
 type slotCard struct {
@@ -22,23 +23,25 @@ type slotCard struct {
 }
 
 // card describes a slot of the unchanged model, or one that the request's lessons add.
-func card(ctx context.Context, c call, r cardRequest) (_ *slotCard, err error) {
-	model, index := c.model, c.index.index.Load()
+func (e *Explorer) card(ctx context.Context, model *yat.Model, r cardRequest) (_ *slotCard, err error) {
+	index := e.index.index.Load()
 	switch {
 	case model.CheckSlot(r.Layer, r.Slot) != nil:
-		if model, err = c.changed(ctx); err == nil {
+		var changed *teach.Remembered
+		if changed, err = e.changed(ctx); err == nil {
+			model = changed.Model
 			index, err = whitebox.NewIndex(model, whitebox.IndexOptions{Layers: []int{r.Layer}, Slots: []int{r.Slot}})
 		}
 	case r.Measure && index.Tokens() == 0:
 		err = errors.New("none of the corpus has been read yet; try again in a moment")
 	case r.Measure:
-		_, err = index.Measure(ctx, r.Layer, []int{r.Slot}, nil)
-		c.index.measurements.Add(1)
+		_, err = index.Measure(ctx, r.Layer, []int{r.Slot})
+		e.index.measurements.Add(1)
 	}
 	if err != nil {
 		return nil, err
 	}
-	cards, err := index.Cards(r.Layer, r.Slot)
+	cards, err := index.Cards(ctx, r.Layer, r.Slot)
 	if err != nil {
 		return nil, err
 	}

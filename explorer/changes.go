@@ -5,23 +5,22 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"net/http"
 
-	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/whitebox/teach"
 	"github.com/yatbox/yatbox/yat"
 )
 
 // A change is one step of an experiment: the gain of a slot or head, or a line or fact to teach.
 type change struct {
-	Kind string `json:"kind"`
+	Kind string `json:"kind" enum:"slot,head,line,fact"`
 
-	Layer int      `json:"layer"`
-	Index int      `json:"index"`
-	Gain  *float64 `json:"gain"`
+	Layer int      `json:"layer,omitempty"`
+	Index int      `json:"index,omitempty"`
+	Gain  *float64 `json:"gain,omitempty"`
 
-	Prompt  string `json:"prompt"`
-	Subject string `json:"subject"`
-	Text    string `json:"text"`
+	Prompt  string `json:"prompt,omitempty"`
+	Subject string `json:"subject,omitempty"`
+	Text    string `json:"text,omitempty"`
 }
 
 func (c change) isGain() bool { return c.Kind == "slot" || c.Kind == "head" }
@@ -36,8 +35,6 @@ func (c change) check(model *yat.Model) error {
 		return fmt.Errorf("there is no head %d; heads run from 0 to %d", c.Index, heads-1)
 	case c.Kind == "head":
 		return model.CheckLayer(c.Layer)
-	case c.Kind != "line" && c.Kind != "fact":
-		return fmt.Errorf("its kind is %q; it must be slot, head, line or fact", c.Kind)
 	case (c.Kind == "fact") != (c.Subject != ""):
 		return errors.New("a fact needs a subject, and a line has none")
 	}
@@ -45,9 +42,6 @@ func (c change) check(model *yat.Model) error {
 }
 
 func checkChanges(model *yat.Model, changes []change) error {
-	if err := atMost(maxChanges, len(changes), "changes"); err != nil {
-		return err
-	}
 	for _, c := range changes {
 		if err := c.check(model); err != nil {
 			return fmt.Errorf("a change is refused: %w", err)
@@ -56,27 +50,20 @@ func checkChanges(model *yat.Model, changes []change) error {
 	return nil
 }
 
-// lessons says where each line and fact was written, and whether it holds.
-func lessons(ctx context.Context, c call, _ struct{}) (*whitebox.Remembered, error) {
-	return c.variants.with(ctx, c.changes)
+func (e *Explorer) lessons(ctx context.Context, _ *yat.Model, _ struct{}) (*teach.Remembered, error) {
+	return e.changed(ctx)
 }
 
-func patch(ctx context.Context, c call, _ struct{}) (http.Handler, error) {
-	if len(c.changes) == 0 {
+func (e *Explorer) patch(ctx context.Context, model *yat.Model, _ struct{}) (download, error) {
+	changed, err := e.changed(ctx)
+	if err != nil {
+		return nil, err
+	} else if changed.Model == model {
 		return nil, errors.New("there are no changes; give one or more")
 	}
-	changed, err := c.changed(ctx)
+	difference, err := yat.Diff(model, changed.Model)
 	if err != nil {
 		return nil, err
 	}
-	difference, err := yat.Diff(c.model, changed)
-	if err != nil {
-		return nil, err
-	}
-	file, err := difference.Bytes()
-	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "application/octet-stream")
-		w.Header().Set("Content-Disposition", `attachment; filename="changes.patch"`)
-		send(w, file)
-	}), err
+	return difference.Bytes()
 }

@@ -19,17 +19,17 @@ type description struct {
 	Examples   []string `json:"examples"`
 }
 
-func describe(_ context.Context, c call, _ struct{}) (*description, error) {
-	runtime, err := c.model.Runtime()
+func (e *Explorer) describe(_ context.Context, model *yat.Model, _ struct{}) (*description, error) {
+	runtime, err := model.Runtime()
 	if err != nil {
 		return nil, err
 	}
 	d := &description{
-		Name: c.options.Name, Flags: c.options.Flags, Description: c.model.String(), Backend: string(runtime.Backend().Kind), Config: c.model.Config(),
-		Characters: data.IsCharacterLevel(c.model.Tokenizer()), Examples: examples(c.model),
+		Name: e.options.Name, Flags: e.options.Flags, Description: model.String(), Backend: string(runtime.Backend().Kind), Config: model.Config(),
+		Characters: data.IsCharacterLevel(model.Tokenizer()), Examples: examples(model),
 	}
 	for layer := range d.Config.Layers {
-		d.Slots = append(d.Slots, c.model.Slots(layer))
+		d.Slots = append(d.Slots, model.Slots(layer))
 	}
 	return d, nil
 }

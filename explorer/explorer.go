@@ -1,12 +1,14 @@
 // Package explorer serves a model to a browser: a page on which to read, trace
 // and change it, and the JSON API that the page calls. The requests and results
-// are those of package whitebox; docs/explorer.md lists them.
+// are those of the command line; /openapi.json lists them.
 //
 // The server keeps no state for a client. A request carries the changes that it
 // wants made to the model, so any number of people can experiment at once.
 package explorer
 
 import (
+	"github.com/danielgtaylor/huma/v2"
+
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -48,6 +50,8 @@ type Explorer struct {
 	model    *yat.Model
 	options  Options
 	routes   *http.ServeMux
+	verbs    map[string]route
+	api      *huma.OpenAPI
 	variants *variants
 	index    *indexer
 
@@ -70,6 +74,7 @@ func New(model *yat.Model, o Options) (*Explorer, error) {
 	if e.index, err = newIndexer(model, o, &e.traffic); err != nil {
 		return nil, err
 	}
+	e.declare()
 	e.route()
 	ctx, stop := context.WithCancel(context.Background())
 	e.stop = stop
@@ -90,5 +95,6 @@ func (e *Explorer) Close() {
 func (e *Explorer) route() {
 	e.routes.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, assets, "web/index.html") })
 	e.routes.Handle("GET "+assetPath, http.FileServerFS(assets))
+	e.routes.HandleFunc("GET /openapi.json", func(w http.ResponseWriter, _ *http.Request) { (&responder{ResponseWriter: w}).finish(e.api, nil) })
 	e.routes.HandleFunc("/api/{name}", e.serveAPI)
 }

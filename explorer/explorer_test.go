@@ -1,6 +1,7 @@
 package explorer
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -8,7 +9,9 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -17,9 +20,14 @@ import (
 	"github.com/yatbox/yatbox/data"
 	. "github.com/yatbox/yatbox/internal/testenv"
 	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/whitebox/index"
 	"github.com/yatbox/yatbox/whitebox/teach"
 	"github.com/yatbox/yatbox/yat"
 )
+
+type generated struct {
+	Text string `json:"text"`
+}
 
 func start(t *testing.T, model *yat.Model, o Options) *Explorer {
 	o.Token = "secret"
@@ -127,8 +135,9 @@ func TestBadRequestsAreToldWhy(t *testing.T) {
 func TestAFaultOrACrowdEndsNothing(t *testing.T) {
 	var log strings.Builder
 	e := start(t, Tiny(yat.Yat, 1), Options{Corpus: "To be", Log: &log})
-	verbs["fault"] = func(context.Context, call, []byte) (any, error) { panic("broken") }
-	defer delete(verbs, "fault")
+	faulty := e.verbs["memories"]
+	faulty.Run = func(context.Context, *yat.Model, any) (any, error) { panic("broken") }
+	e.verbs["fault"] = faulty
 	for range maxWaiting + 1 {
 		if w := post(e, "fault", ""); w.Code != 500 || !strings.Contains(log.String(), "broken") {
 			t.Fatal(w.Code, w.Body)
@@ -264,12 +273,50 @@ func TestASavedPageKeepsTextAsText(t *testing.T) {
 	}
 }
 
-func TestEveryVerbIsDocumented(t *testing.T) {
-	manual := strings.Split(string(Must(os.ReadFile("../docs/explorer.md"))), "\n")
-	for name := range verbs {
-		if !slices.ContainsFunc(manual, func(line string) bool { return strings.HasPrefix(line, "| `"+name+"` |") }) {
-			t.Errorf("docs/explorer.md lacks %s", name)
+func TestOpenAPIListsEveryVerb(t *testing.T) {
+	e, w := tiny(t), httptest.NewRecorder()
+	e.ServeHTTP(w, httptest.NewRequest("GET", "http://localhost/openapi.json?token=secret", nil))
+	var api struct{ Paths map[string]any }
+	if err := json.Unmarshal(w.Body.Bytes(), &api); err != nil || len(api.Paths) != len(e.verbs) || api.Paths["/api/graph"] == nil {
+		t.Errorf("%v: %d paths for %d verbs", err, len(api.Paths), len(e.verbs))
+	}
+}
+
+func TestNoRequestNamesAFile(t *testing.T) {
+	check := func(name string, fields reflect.Type) {
+		for _, field := range reflect.VisibleFields(fields) {
+			if kind := field.Type.String(); (strings.HasSuffix(kind, "verbs.Path") || kind == "verbs.Output") && field.Tag.Get("json") != "-" {
+				t.Errorf("%s takes the file %s from a client", name, field.Name)
+			}
 		}
+	}
+	e := tiny(t)
+	for name, route := range e.verbs {
+		check(name, route.Request)
+	}
+	if w := post(e, "peak", `{"path": "explorer_test.go"}`); w.Code != http.StatusBadRequest {
+		t.Error(w.Code, w.Body)
+	}
+}
+
+func TestAVerbsFileCanBeAskedFor(t *testing.T) {
+	e := tiny(t)
+	fetch := func(verb, file, body string) []byte {
+		w, r := httptest.NewRecorder(), requestFor(t.Context(), verb, body)
+		r.URL.RawQuery += "&file=" + file
+		e.ServeHTTP(w, r)
+		return w.Body.Bytes()
+	}
+	if image := fetch("attention", "png", `{"prompt": "To be"}`); !bytes.HasPrefix(image, []byte("\x89PNG")) {
+		t.Errorf("the figure is %.80q", image)
+	}
+	file := fetch("remember", "out.patch", `{"prompt": "To be", "text": "k", "corpus": `+strconv.Quote(strings.Repeat(data.Soliloquy, 2))+`}`)
+	patched := Must(e.model.WithPatch(Must(yat.LoadPatch(File(t, "p", string(file))))))
+	if got := Must(patched.Generate(t.Context(), "To be", yat.Sampling{Tokens: 1})); got != "k" {
+		t.Errorf("the patch gives %q", got)
+	}
+	if refusal := fetch("attention", "..%2Fpng", `{"prompt": "To be"}`); !bytes.Contains(refusal, []byte("writes no file")) {
+		t.Errorf("another name gives %.80q", refusal)
 	}
 }
 
@@ -415,7 +462,7 @@ func TestASearchTellsAWordFromAPartOfOne(t *testing.T) {
 		ids              []int32
 		anywhere, asWord bool
 	}{{[]int32{0, 1, 3}, true, false}, {[]int32{0, 2, 3}, true, true}, {[]int32{3, 1, 4}, true, false}, {[]int32{2, 3, 1}, false, false}} {
-		anywhere, asWord := firesOn(whitebox.Context{TokenIDs: c.ids, Activations: []float32{0, 1, 0}, At: 1})
+		anywhere, asWord := firesOn(index.Context{TokenIDs: c.ids, Activations: []float32{0, 1, 0}, At: 1})
 		if (anywhere > 0) != c.anywhere || (asWord > 0) != c.asWord {
 			t.Errorf("on %v it gave %g and %g", c.ids, anywhere, asWord)
 		}

@@ -64,11 +64,10 @@ func newIndexer(model *yat.Model, o Options, requests *traffic) (*indexer, error
 
 type indexRequest struct {
 	// Pause stops the background work, for every client, or lets it go on.
-	Pause *bool `json:"pause"`
+	Pause *bool `json:"pause,omitempty"`
 }
 
-func indexProgress(_ context.Context, c call, r indexRequest) (progress, error) {
-	x := c.index
+func (x *indexer) status(_ context.Context, _ *yat.Model, r indexRequest) (progress, error) {
 	tokens := x.index.Load().Tokens()
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -161,7 +160,8 @@ func (x *indexer) measure(ctx context.Context) error {
 	for layer := x.model.LastLayer(); layer >= 0; layer-- {
 		cards, err := index.Tallies(layer)
 		if err == nil && !measured(cards) {
-			_, err = index.Measure(ctx, layer, nil, x.stage(ctx, fmt.Sprint("measuring the effects in layer ", layer)))
+			report := x.stage(ctx, fmt.Sprint("measuring the effects in layer ", layer))
+			_, err = index.Measure(yat.WithProgress(ctx, func(_ string, done, total int) { report(done, total) }), layer, nil)
 			x.measurements.Add(1)
 		}
 		if err != nil {

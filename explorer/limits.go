@@ -8,20 +8,15 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/yat"
 )
 
-// The limits on a request. docs/explorer.md states them.
+// The limits on a request, besides those in its schema. docs/explorer.md states them.
 const (
 	maxBodyBytes    = 64 << 10
 	maxPromptTokens = 256
-	maxGenerated    = 1000
-	maxListed       = 100     // tokens in a ranking, cards on a page, bytes in a search
+	maxListed       = 100     // cards on a page, bytes in a search
 	maxWeights      = 1 << 22 // of attention, in one answer
-	maxEdits        = 8
-	maxChanges      = 32
-	maxSlots        = 256
 	maxComputing    = 4
 	maxWaiting      = 64
 	maxDuration     = 5 * time.Minute
@@ -61,6 +56,16 @@ func checkPrompt(model *yat.Model, prompt string) error {
 	return cmp.Or(err, atMost(maxPromptTokens, len(tokens), "tokens of text"))
 }
 
-func checkQuery(model *yat.Model, q whitebox.Query) error {
-	return cmp.Or(checkPrompt(model, q.Prompt), atMost(maxPromptTokens, len(q.Tokens), "tokens"), atMost(maxEdits, len(q.Edits), "edits"))
+// checkSize applies the limits that depend on the model.
+func checkSize(model *yat.Model, request any) error {
+	if asking, ok := request.(interface{ Asked() yat.Text }); ok {
+		text, _ := model.Tokenize(asking.Asked()) // The verb reports the error.
+		if err := atMost(maxPromptTokens, len(text.IDs)-model.Started(text.IDs), "tokens of text"); err != nil {
+			return err
+		}
+	}
+	if attending, ok := request.(interface{ Weights(*yat.Model) int }); ok {
+		return atMost(maxWeights, attending.Weights(model), "attention weights")
+	}
+	return nil
 }

@@ -11,20 +11,21 @@ import (
 	"unicode/utf8"
 
 	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/whitebox/index"
 	"github.com/yatbox/yatbox/yat"
 )
 
 // A search finds slots, and ranks them.
 type search struct {
-	Text   string `json:"text"`
-	Within string `json:"within"` // any, fires or writes
-	Layer  *int   `json:"layer"`
-	Slot   *int   `json:"slot"`
+	Text   string `json:"text,omitempty"`
+	Within string `json:"within,omitempty"` // any, fires or writes
+	Layer  *int   `json:"layer,omitempty"`
+	Slot   *int   `json:"slot,omitempty"`
 	// Order is match, number, rate or effect. By effect, slots that have not been measured are left out.
-	Order   string `json:"order"`
-	Reverse bool   `json:"reverse"`
-	Offset  int    `json:"offset"`
-	Count   int    `json:"count"`
+	Order   string `json:"order,omitempty"`
+	Reverse bool   `json:"reverse,omitempty"`
+	Offset  int    `json:"offset,omitempty"`
+	Count   int    `json:"count,omitempty"`
 }
 
 type found struct {
@@ -55,14 +56,14 @@ type hit struct {
 	rank        rank
 }
 
-func searchSlots(ctx context.Context, c call, s search) (*found, error) {
+func (e *Explorer) searchSlots(ctx context.Context, model *yat.Model, s search) (*found, error) {
 	if err := s.check(); err != nil {
 		return nil, err
 	}
 	s.Text = strings.ToLower(s.Text)
 	var hits []hit
-	for layer := range c.model.Config().Layers {
-		more, err := s.inLayer(c.index, layer)
+	for layer := range model.Config().Layers {
+		more, err := s.inLayer(e.index, layer)
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
@@ -73,7 +74,7 @@ func searchSlots(ctx context.Context, c call, s search) (*found, error) {
 		slices.Reverse(hits)
 	}
 	page := hits[min(s.Offset, len(hits)):]
-	cards, err := cardsOf(ctx, c.index.index.Load(), page[:min(cmp.Or(s.Count, 24), len(page))])
+	cards, err := cardsOf(ctx, e.index.index.Load(), page[:min(cmp.Or(s.Count, 24), len(page))])
 	return &found{len(hits), cards}, err
 }
 
@@ -124,7 +125,7 @@ func cardsOf(ctx context.Context, index *whitebox.Index, hits []hit) ([]whitebox
 		slots[hit.layer], places[hit.layer] = append(slots[hit.layer], hit.slot), append(places[hit.layer], place)
 	}
 	for layer := range slots {
-		read, err := index.Cards(layer, slots[layer]...)
+		read, err := index.Cards(ctx, layer, slots[layer]...)
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
@@ -160,13 +161,13 @@ func (s search) match(slot whitebox.Slot, fired rank) (best rank, matches bool) 
 // matcher returns the size of a slot's activation on text, where that reaches half of a context's peak, and
 // how far it stands out from the other tokens if the text is a word there. A slot that is always on scores
 // nothing for that. The text and the vocabulary are in lower case. It runs on a million contexts.
-func matcher(vocabulary []string, text string) func(whitebox.Context) (anywhere, asWord float64) {
+func matcher(vocabulary []string, text string) func(index.Context) (anywhere, asWord float64) {
 	const contrast = 3 // times the other tokens' mean
 	var whole []byte
 	wanted := []byte(text)
 	letter := func(at int) bool { return at >= 0 && at < len(whole) && 'a' <= whole[at] && whole[at] <= 'z' }
 	withinWord := func(at int) bool { return letter(at-1) && letter(at) }
-	return func(c whitebox.Context) (anywhere, asWord float64) {
+	return func(c index.Context) (anywhere, asWord float64) {
 		whole = whole[:0]
 		for _, id := range c.TokenIDs {
 			whole = append(whole, vocabulary[id]...)

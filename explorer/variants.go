@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/yatbox/yatbox/whitebox"
-	"github.com/yatbox/yatbox/whitebox/circuit"
 	"github.com/yatbox/yatbox/whitebox/teach"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -18,15 +17,13 @@ import (
 type variants struct {
 	base     *yat.Model
 	made     *lru.Cache[string, *whitebox.Remembered]
-	means    *lru.Cache[*yat.Model, circuit.Means]
 	teaching *semaphore.Weighted
 }
 
 func newVariants(base *yat.Model) *variants {
 	const kept = 4
 	made, _ := lru.New[string, *whitebox.Remembered](kept) // Only a size under 1 fails.
-	means, _ := lru.New[*yat.Model, circuit.Means](kept)
-	return &variants{base, made, means, semaphore.NewWeighted(1)}
+	return &variants{base, made, semaphore.NewWeighted(1)}
 }
 
 // with teaches the lessons first, whatever the order, so that a slider's move finds them solved.
