@@ -15,7 +15,8 @@ const EndOfText = "<|endoftext|>"
 type BPE struct {
 	spec    bpeSpec
 	special Special
-	tokens  []string // by id; as the file spells them
+	chat    *chatTemplate // or nil
+	tokens  []string      // by id; as the file spells them
 
 	// The steps of Encode, in their order.
 	rawAdded        addedTokens

@@ -1,3 +1,3 @@
 // Package data turns text into tokens: it reads files and records, fetches tinyshakespeare,
-// loads and learns tokenizers, splits a corpus and draws seeded batches from it.
+// loads and learns tokenizers, writes chats in their templates, splits a corpus and draws seeded batches from it.
 package data

@@ -18,11 +18,11 @@ import (
 // where there is none vocab.json and merges.txt. The rest are read if they are there.
 var TokenizerFiles = []string{
 	"tokenizer.json", "vocab.json", "merges.txt", "added_tokens.json",
-	"tokenizer_config.json", "special_tokens_map.json", "config.json", "generation_config.json",
+	"tokenizer_config.json", "special_tokens_map.json", "config.json", "generation_config.json", chatFile,
 }
 
-// LoadTokenizer reads the BPE in a folder that transformers saved, with the model's
-// start and end tokens. A setting that would change the ids is obeyed, or refused by name.
+// LoadTokenizer reads the BPE in a folder that transformers saved, with the model's start and end
+// tokens and its chat template. A setting that would change the ids is obeyed, or refused by name.
 func LoadTokenizer(dir string) (Tokenizer, error) {
 	bpe, err := loadBPE(dir)
 	if err != nil {
@@ -57,7 +57,11 @@ func loadBPE(dir string) (*BPE, error) {
 	} else if prefix != nil {
 		special.Start = prefix
 	}
-	return newBPE(spec, special)
+	bpe, err := newBPE(spec, special)
+	if err == nil {
+		bpe.chat = s.config.chatTemplate(dir, bpe)
+	}
+	return bpe, err
 }
 
 func readTokenizerFile(dir, name string, value any) error {
@@ -89,6 +93,9 @@ type tokenizerConfig struct {
 	AddEnd             bool                 `json:"add_eos_token"`
 	SplitSpecialTokens bool                 `json:"split_special_tokens"`
 	Added              map[int32]addedToken `json:"added_tokens_decoder"`
+
+	Chat                  any  `json:"chat_template"`
+	SanitizeControlTokens bool `json:"sanitize_control_tokens"`
 
 	Start      namedToken  `json:"bos_token"`
 	End        namedToken  `json:"eos_token"`

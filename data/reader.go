@@ -21,6 +21,8 @@ type TextOptions struct {
 	Plain bool
 	// Stdin is read for the path "-".
 	Stdin io.Reader
+	// Tokenizer, if it has a chat template, writes the records of messages in that.
+	Tokenizer Tokenizer
 }
 
 // A Text reads the files of [ListFiles] as one, in memory that does not grow with them. Of a file
@@ -199,7 +201,7 @@ func (t *Text) readFile(name string, tally *Tally, write func(text string, start
 	defer s.stop()
 	var err error
 	if t.holdsRecords(name, s.line()) {
-		err = tally.readRecords(name, s.records(t.names), write)
+		err = tally.readRecords(name, s.records(t.names), t.options.Tokenizer, write)
 	} else {
 		for starts := true; s.rest != "" && write(s.rest, starts); starts = false {
 			s.rest = ""
@@ -223,12 +225,19 @@ func (t *Text) holdsRecords(name, firstLine string) bool {
 	return !t.options.Plain && (len(t.options.Fields) > 0 && len(t.files) == 1 || isObject && blank(firstLine[length:]))
 }
 
-func (t *Tally) readRecords(name string, records iter.Seq[Record], write func(text string, starts bool) bool) error {
+func (t *Tally) readRecords(name string, records iter.Seq[Record], tokenizer Tokenizer, write func(text string, starts bool) bool) error {
 	var first Origin
 	before, count := t.Records, 0
 	for r := range records {
 		count++
 		texts, origin := r.turns()
+		if origin.Fault == nil && HasChat(tokenizer) && r.Text("text") == "" && r.Text("messages") != "" {
+			conversation, err := r.chat(tokenizer)
+			if _, ok := errors.AsType[refusal](err); err != nil && !ok {
+				return err
+			}
+			texts, origin.Fault = []string{conversation.Text}, err
+		}
 		if origin.Record = count; origin.Fault != nil {
 			if t.LeftOut++; len(t.Skipped) < mostNamed {
 				t.Skipped = append(t.Skipped, Skip{origin, origin.Fault.Error()})

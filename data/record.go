@@ -20,6 +20,7 @@ type Fields map[string]string
 type Record struct {
 	Origin
 	values map[string]any
+	cells  map[string]any // of a table's row, as they were typed
 	names  *names
 }
 
@@ -124,6 +125,14 @@ func (r Record) Needs(fields ...string) Origin {
 	return r.Origin
 }
 
+// verbatim returns the fields, with no list or object read out of a table's cell.
+func (r Record) verbatim() map[string]any {
+	if r.cells != nil {
+		return r.cells
+	}
+	return r.values
+}
+
 func (r Record) at(path string) []string {
 	found := find(r.values, path)
 	if found != nil {
@@ -136,7 +145,7 @@ func (r Record) at(path string) []string {
 func (r Record) each(path string) (records []Record) {
 	for _, value := range find(r.values, path) {
 		if object, ok := value.(map[string]any); ok {
-			inner := Record{r.Origin, maps.Clone(r.values), r.names}
+			inner := Record{Origin: r.Origin, values: maps.Clone(r.values), names: r.names}
 			maps.Copy(inner.values, object)
 			records = append(records, inner)
 		}

@@ -23,7 +23,7 @@ func (s *scanner) rows(names *names) iter.Seq[Record] {
 		t := s.header(names)
 		first := true
 		for s.skip("\n"); s.rest != ""; s.skip("\n") {
-			r := Record{s.at, map[string]any{}, names}
+			r := Record{s.at, map[string]any{}, map[string]any{}, names}
 			var cells []string
 			if cells, r.Fault = s.row(t); r.Fault == nil && (filled(cells) == 0 || slices.Equal(cells, t.columns)) {
 				continue
@@ -37,6 +37,7 @@ func (s *scanner) rows(names *names) iter.Seq[Record] {
 			}
 			for i, column := range t.columns[:min(len(cells), len(t.columns))] {
 				r.values[plainName(column)] = []any{r.values[plainName(column)], cellValue(cells[i])} // A name may head several columns.
+				r.cells[plainName(column)] = cells[i]
 			}
 			if !yield(r) {
 				return

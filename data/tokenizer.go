@@ -67,6 +67,7 @@ type storedTokenizer struct {
 	Characters string   `json:"characters,omitempty"`
 	BPE        *bpeSpec `json:"bpe,omitempty"`
 	Special
+	Chat *chatTemplate `json:"chat,omitempty"`
 
 	// Version 1 knew only GPT-2's pipeline, and stored its tables.
 	Tokens []string `json:"tokens,omitempty"`
@@ -79,7 +80,7 @@ func MarshalTokenizer(tokenizer Tokenizer) (json.RawMessage, error) {
 	case *Chars:
 		return json.Marshal(storedTokenizer{Characters: t.Alphabet()})
 	case *BPE:
-		return json.Marshal(storedTokenizer{BPE: &t.spec, Special: t.special})
+		return json.Marshal(storedTokenizer{BPE: &t.spec, Special: t.special, Chat: t.chat})
 	}
 	return nil, fmt.Errorf("a tokenizer of type %T can't be saved; use one from package data", tokenizer)
 }
@@ -108,7 +109,11 @@ func (s storedTokenizer) tokenizer() (Tokenizer, error) {
 		s.BPE, s.Special = &spec, Special{Start: []int32{id}, End: []int32{id}}
 	}
 	if s.BPE != nil {
-		return newBPE(*s.BPE, s.Special)
+		bpe, err := newBPE(*s.BPE, s.Special)
+		if err == nil {
+			bpe.chat = s.Chat
+		}
+		return bpe, err
 	}
 	if s.Characters == "" {
 		return nil, errors.New("it has neither characters nor tokens")
