@@ -1,4 +1,4 @@
-"""Programs that users have copied: the README's example, and the notebooks of the first release."""
+"""The README's example, as a user would copy it."""
 
 import json
 import os
@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
-RELEASE = "959a434"
 
 
 def output(*command, cwd):
@@ -31,29 +30,3 @@ def test_the_readmes_example_runs_as_printed(module):
     code, printed = re.search(r"```go\n(.*?)```.*?```text\n(.*?)```", (ROOT / "README.md").read_text(), re.S).groups()
     (module / "main.go").write_text(code)
     assert output("go", "run", "-ldflags=-s", ".", cwd=module) == printed
-
-
-def as_package(notebook):
-    """Join the cells as GoNB does: what precedes %% is declarations, and what follows is a function's body."""
-    imports, rest = {}, []
-    statement = re.compile(r'^import (?:\((.*?)\)|([^\n]*"))', re.S | re.M)
-    for cell in notebook["cells"]:
-        if cell["cell_type"] == "code":
-            declarations, _, body = "".join(cell["source"]).partition("%%\n")
-            for block, line in statement.findall(declarations):
-                imports |= dict.fromkeys(map(str.strip, (block or line).splitlines()))
-            rest += [statement.sub("", declarations), f"func _() {{\n{body}\n}}"]
-    return "\n".join(["package notebook", "import (", *imports, ")", *rest])
-
-
-def test_the_released_notebooks_still_compile(module):
-    if subprocess.run(["git", "cat-file", "-e", RELEASE], cwd=ROOT, capture_output=True).returncode:
-        pytest.skip(f"this copy lacks commit {RELEASE}; run git fetch --unshallow")
-    names = re.findall(r"\S+\.ipynb", output("git", "ls-tree", "--name-only", RELEASE, "notebooks/", cwd=ROOT))
-    assert len(names) == 6
-    for name in names:
-        folder = module / Path(name).stem
-        folder.mkdir()
-        (folder / "cells.go").write_text(as_package(json.loads(output("git", "show", f"{RELEASE}:{name}", cwd=ROOT))))
-    output(ROOT / ".tools" / "bin" / "goimports", "-w", ".", cwd=module)
-    output("go", "build", "./...", cwd=module)

@@ -37,11 +37,11 @@ func withSAE(model *yat.Model, site yat.Site, kind yat.Kind) *yat.Model {
 func eachModel(t *testing.T, law func(t *testing.T, model *yat.Model, slot int)) {
 	models := map[string]*yat.Model{
 		"remembered":       Must(whitebox.Remember(Tiny(yat.GELU, 1), prompt, "k")).Model,
-		"sae on ffn":       withSAE(Tiny(yat.Yat, 1), yat.FFNOutput.At(1), yat.Sparse),
+		"sae on ffn":       withSAE(Tiny(yat.Yat, 1), yat.FFNOutput.At(1), nn.Sparse),
 		"sae on attention": withSAE(withSAE(TinyOf("gpt_neox"), yat.AttentionOutput.At(1), yat.ReLU), yat.Middle.At(1), yat.ReLU),
-		"sae on stream":    withSAE(withSAE(Tiny(yat.Yat, 1), yat.Residual.At(0), yat.ReLU), yat.Residual.At(1), yat.JumpReLU),
+		"sae on stream":    withSAE(withSAE(Tiny(yat.Yat, 1), yat.Residual.At(0), yat.ReLU), yat.Residual.At(1), nn.JumpReLU),
 	}
-	for _, kind := range yat.FFNKinds() {
+	for _, kind := range nn.FFNKinds() {
 		models[string(kind)] = Tiny(kind, 1)
 	}
 	for _, family := range Families {
@@ -75,7 +75,7 @@ func TestSlotsSumToTheRecordedOutput(t *testing.T) {
 }
 
 func TestActivationsFollowTheirDefinitions(t *testing.T) {
-	for _, kind := range yat.FFNKinds() {
+	for _, kind := range nn.FFNKinds() {
 		model := Tiny(kind, 2)
 		x, memory := last(model, yat.FFNInput.At(1)), model.Weights().Blocks[1].Memories[0]
 		softplus := func(raw *yat.Tensor) float64 { return math.Log1p(math.Exp(float64(raw.Values()[0]))) }

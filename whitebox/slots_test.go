@@ -12,6 +12,7 @@ import (
 	"github.com/yatbox/yatbox/whitebox/index"
 	"github.com/yatbox/yatbox/whitebox/prototype"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 func TestRebuildEndsAtTheOutput(t *testing.T) {
@@ -52,7 +53,7 @@ func TestPurity(t *testing.T) {
 }
 
 func TestSplitNamesTheStrongestLatent(t *testing.T) {
-	model := withSAE(Tiny(yat.Yat, 1), yat.FFNOutput.At(1), yat.Sparse)
+	model := withSAE(Tiny(yat.Yat, 1), yat.FFNOutput.At(1), nn.Sparse)
 	card := Must(whitebox.Contexts(t.Context(), model, 1, strings.NewReader(data.Soliloquy), whitebox.ContextOptions{Slots: []int{3}})).Cards[0]
 	var strongest []int
 	err := model.Stream(t.Context(), yat.Slots.At(1), slices.Chunk(Must(model.Encode(data.Soliloquy)), 32), func(window []int32, fired *yat.Tensor) {

@@ -9,6 +9,7 @@ import (
 	"github.com/gomlx/gomlx/ml/model"
 
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // must ends an example at an error.
@@ -41,9 +42,9 @@ func ExampleModel_Run() {
 func ExampleGradients() {
 	model, site := must(yat.Shakespeare()), yat.Pattern.At(0)
 	tokens, e := must(model.Encode("not to b")), must(model.Token("e"))
-	derivatives := must(yat.Gradients(context.Background(), model, yat.Backward{
+	derivatives := must(yat.Gradients(context.Background(), model, nn.Backward{
 		Pass:   yat.Pass{Rows: yat.Rows(tokens), Record: []yat.Site{site}},
-		Places: []yat.Place{{Row: 0, Position: len(tokens) - 1}},
+		Places: []nn.Place{{Row: 0, Position: len(tokens) - 1}},
 		Metric: func(logits *yat.Tensor) *yat.Tensor {
 			return yat.Filled(0, logits.Shape()...).Edited(func(gradient []float32) { gradient[e] = 1 })
 		},

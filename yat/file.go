@@ -122,7 +122,7 @@ func readFinite(file *tensorfile.File, name string) (*Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	if tensor := NewTensor(array.Values, array.Shape...); tensor.Finite() {
+	if tensor := nn.NewTensor(array.Values, array.Shape...); tensor.Finite() {
 		return tensor, nil
 	}
 	return nil, fmt.Errorf("tensor %q is not finite; the file is damaged", name)

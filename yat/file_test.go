@@ -14,6 +14,7 @@ import (
 	. "github.com/yatbox/yatbox/internal/testenv"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 func saved(t testing.TB, save func(path string) error) string {
@@ -27,7 +28,7 @@ func saved(t testing.TB, save func(path string) error) string {
 
 func TestSaveAndLoad(t *testing.T) {
 	models := []*yat.Model{TinyGPT2(), TinyGPT2().WithStartToken(false)}
-	for _, kind := range yat.FFNKinds() {
+	for _, kind := range nn.FFNKinds() {
 		models = append(models, Tiny(kind, 1))
 	}
 	for _, model := range models {

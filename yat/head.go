@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/yatbox/yatbox/internal/bounds"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // Logits reads residual vectors [N, D] out through the final norm and the
@@ -63,7 +64,7 @@ func (m *Model) Score(ctx context.Context, outputs []*Tensor, targets [][]int32)
 		vectors = append(vectors, output.Slice(output.Rows()-len(targets[i]), output.Rows()).Values())
 	}
 	wanted := slices.Concat(targets...)
-	loss, top, err := e.Score(ctx, NewTensor(slices.Concat(vectors...), len(wanted), m.config.Width), wanted)
+	loss, top, err := e.Score(ctx, nn.NewTensor(slices.Concat(vectors...), len(wanted), m.config.Width), wanted)
 	if err != nil {
 		return nil, err
 	}

@@ -28,7 +28,7 @@ func FFN(scope *model.Scope, x *graph.Node, slots int) *graph.Node {
 		return scope.VariableWithShape(name, shapes.Make(x.DType(), rows, columns)).NodeValue(g)
 	}
 	positive := func(name string, start float64) *graph.Node {
-		raw := scope.VariableWithValue(name, Unsoftplus(start).Values()[0]).NodeValue(g)
+		raw := scope.VariableWithValue(name, nn.Unsoftplus(start).Values()[0]).NodeValue(g)
 		return graph.Softplus(graph.ConvertDType(raw, x.DType()))
 	}
 	weights := Kernel(x, matrix("keys", width, slots), positive("offset", 0.5), positive("epsilon", 1))

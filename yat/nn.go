@@ -2,7 +2,7 @@ package yat
 
 import "github.com/yatbox/yatbox/yat/nn"
 
-// The types of package nn, which documents them in full. They are here so that a program needs one import.
+// What it takes to run and edit a model is here, so that a program needs one import. Package nn documents it.
 
 // Tensor is an immutable float32 array.
 type Tensor = nn.Tensor
@@ -12,15 +12,6 @@ type Config = nn.Config
 
 // Weights is all that a transformer has learned.
 type Weights = nn.Weights
-
-// Block is the weights of one layer.
-type Block = nn.Block
-
-// Norm is a LayerNorm or an RMSNorm.
-type Norm = nn.Norm
-
-// Linear is a matrix and a bias.
-type Linear = nn.Linear
 
 // Memory is slots, in their place in a layer.
 type Memory = nn.Memory
@@ -49,26 +40,12 @@ type Pass = nn.Pass
 // Recording is what a pass recorded.
 type Recording = nn.Recording
 
-// Backward is a pass, and a metric to differentiate.
-type Backward = nn.Backward
-
-// Place is a position in a row.
-type Place = nn.Place
-
-// Derivatives is sites, and the metric's gradient at each.
-type Derivatives = nn.Derivatives
-
-// The kinds of memory; see [nn.Kind].
+// The kinds of FFN that can be trained; see [nn.Kind].
 const (
-	Yat       = nn.Yat
-	ReLU      = nn.ReLU
-	GELU      = nn.GELU
-	ExactGELU = nn.ExactGELU
-	SwiGLU    = nn.SwiGLU
-	Sparse    = nn.Sparse
-	JumpReLU  = nn.JumpReLU
-	Nearest   = nn.Nearest
-	Local     = nn.Local
+	Yat    = nn.Yat
+	ReLU   = nn.ReLU
+	GELU   = nn.GELU
+	SwiGLU = nn.SwiGLU
 )
 
 // The sites of a layer, in the order in which they are computed; see [nn.SiteKind].
@@ -91,20 +68,8 @@ const (
 // Everywhere is the Position of an [Edit] that applies to a whole row.
 const Everywhere = nn.Everywhere
 
-// MaxSlots is the most slots in one memory.
-const MaxSlots = nn.MaxSlots
-
-// FFNKinds lists the kinds that a transformer can be trained with.
-func FFNKinds() []Kind { return nn.FFNKinds() }
-
-// NewTensor takes ownership of values. It panics if they don't fill the shape.
-func NewTensor(values []float32, shape ...int) *Tensor { return nn.NewTensor(values, shape...) }
-
 // Matrix returns the matrix with the given rows, of which there is at least one.
 func Matrix(rows ...[]float32) *Tensor { return nn.Matrix(rows...) }
 
 // Filled returns a tensor with one value everywhere.
 func Filled(value float32, shape ...int) *Tensor { return nn.Filled(value, shape...) }
-
-// Unsoftplus returns the scalar whose softplus is the given positive value.
-func Unsoftplus(positive float64) *Tensor { return nn.Unsoftplus(positive) }

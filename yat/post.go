@@ -53,9 +53,9 @@ func loadPost(path string) (*Model, error) {
 	for _, field := range weights.Fields(chars.Size()) {
 		switch field.Role {
 		case nn.KernelOffset:
-			*field.Tensor = Unsoftplus(export.Scalars[field.Layer].B)
+			*field.Tensor = nn.Unsoftplus(export.Scalars[field.Layer].B)
 		case nn.KernelEpsilon:
-			*field.Tensor = Unsoftplus(export.Scalars[field.Layer].Eps)
+			*field.Tensor = nn.Unsoftplus(export.Scalars[field.Layer].Eps)
 		default:
 			if *field.Tensor, err = postTensor(stored, field); err != nil {
 				return nil, fmt.Errorf("%s: %w", path, err)
@@ -85,14 +85,14 @@ func postTensor(stored map[string][]float32, field nn.Field) (*Tensor, error) {
 			return nil, fmt.Errorf("tensor %q is missing, or has the wrong size", name)
 		}
 		if field.Role == nn.QKVMatrix {
-			part = NewTensor(part, field.Shape[0], field.Shape[0]).Transposed().Values()
+			part = nn.NewTensor(part, field.Shape[0], field.Shape[0]).Transposed().Values()
 		}
 		values = append(values, part...)
 	}
 	if slices.Contains([]nn.Role{nn.QKVMatrix, nn.KeyMatrix, nn.ValueMatrix, nn.UnembeddingTable}, field.Role) {
-		return NewTensor(values, field.Shape[1], field.Shape[0]).Transposed(), nil
+		return nn.NewTensor(values, field.Shape[1], field.Shape[0]).Transposed(), nil
 	}
-	return NewTensor(values, field.Shape...), nil
+	return nn.NewTensor(values, field.Shape...), nil
 }
 
 // read cuts weights.bin into the listed tensors.

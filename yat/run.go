@@ -28,7 +28,7 @@ func (m *Model) Run(ctx context.Context, pass Pass) (Recording, error) {
 }
 
 // Gradients runs a pass, and differentiates a metric with respect to each site that it records.
-func Gradients(ctx context.Context, m *Model, back Backward) (*Derivatives, error) {
+func Gradients(ctx context.Context, m *Model, back nn.Backward) (*nn.Derivatives, error) {
 	e, err := m.engine()
 	if err != nil {
 		return nil, err

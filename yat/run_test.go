@@ -15,6 +15,7 @@ import (
 	. "github.com/yatbox/yatbox/internal/testenv"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 	"github.com/yatbox/yatbox/yat/train"
 )
 
@@ -154,7 +155,7 @@ func TestKindsAreMatchedInSize(t *testing.T) {
 	size := func(kind yat.Kind) float64 {
 		return float64(Must(train.Fast().Start.Model(yat.PostConfig().WithFFN(kind), data.CharsOf("ab"), 0)).Size())
 	}
-	for _, kind := range yat.FFNKinds() {
+	for _, kind := range nn.FFNKinds() {
 		Near(t, string(kind), size(kind)/size(yat.Yat), 1, 0.002)
 	}
 }

@@ -23,7 +23,7 @@ func wholePass(model *yat.Model, tokens []int32) *yat.Tensor {
 	for i, token := range tokens {
 		ids[i] = float32(token)
 	}
-	inputs := []*yat.Tensor{yat.NewTensor(ids, 1, len(ids))}
+	inputs := []*yat.Tensor{nn.NewTensor(ids, 1, len(ids))}
 	for _, parameter := range model.Parameters() {
 		inputs = append(inputs, parameter.Tensor)
 	}
@@ -51,7 +51,7 @@ func TestTopKCountsTies(t *testing.T) {
 	model := Tiny(yat.Yat, 1)
 	for k, want := range map[int][]float32{2: {5, 5, 0, 0}, 3: {5, 5, 3, 0}} {
 		spliced := Must(model.WithMemory(0, yat.Memory{
-			Kind: yat.Sparse, K: k, Splice: nn.Replacing(yat.Residual), Keys: yat.Filled(0, 16, 4), KeyBias: yat.NewTensor([]float32{5, 5, 3, 1}, 4),
+			Kind: nn.Sparse, K: k, Splice: nn.Replacing(yat.Residual), Keys: yat.Filled(0, 16, 4), KeyBias: nn.NewTensor([]float32{5, 5, 3, 1}, 4),
 			Values: yat.Filled(0, 4, 16), Bias: yat.Filled(0, 16),
 		}))
 		AllNear(t, "latents", record(spliced, yat.Row{Tokens: []int32{1}}, yat.Slots.At(0)).Last(yat.Slots.At(0)).Values()[24:], want, 0)
@@ -79,7 +79,7 @@ func TestACPUReadsWeightsWhereTheyAre(t *testing.T) {
 	if r.Backend().Kind == backend.CUDA {
 		t.Skip("a GPU has its own memory")
 	}
-	weights := yat.NewTensor(values, 256, 256)
+	weights := nn.NewTensor(values, 256, 256)
 	for _, want := range []float32{3, 7} {
 		values[len(values)-1] = want
 		got := Must(r.Compute("sum", func(in []*graph.Node) []*graph.Node { return []*graph.Node{graph.ReduceAllSum(in[0])} }, weights))

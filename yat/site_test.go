@@ -50,7 +50,7 @@ func TestSitesFollowFromEachOther(t *testing.T) {
 		AllNear(t, "heads", at(yat.Heads, last), heads, 1e-5)
 		AllNear(t, "middle", vec.Minus(at(yat.Middle, last), at(yat.Input, last)), at(yat.AttentionOutput, last), 1e-5)
 		AllNear(t, "residual", vec.Minus(at(yat.Residual, last), at(yat.Middle, last)), at(yat.FFNOutput, last), 1e-5)
-		if c.FFN == yat.ExactGELU {
+		if c.FFN == nn.ExactGELU {
 			s := float64(at(yat.Preactivation, last)[5])
 			Near(t, "slot", float64(at(yat.Slots, last)[5]), s*math.Erfc(-s/math.Sqrt2)/2, 1e-5)
 		}
@@ -84,8 +84,8 @@ func TestGradientsMatchFiniteDifferences(t *testing.T) {
 		const position, step = 3, 0.01
 		rng, tokens := rand.New(rand.NewPCG(7, 7)), Must(model.Encode("To be, or"))
 		weights, sites := Random(rng, 0.3, 1, model.Vocabulary()), allSites(0)
-		got := Must(yat.Gradients(t.Context(), model, yat.Backward{
-			Pass: yat.Pass{Rows: yat.Rows(tokens), Record: sites}, Places: []yat.Place{{Position: len(tokens) - 1}},
+		got := Must(yat.Gradients(t.Context(), model, nn.Backward{
+			Pass: yat.Pass{Rows: yat.Rows(tokens), Record: sites}, Places: []nn.Place{{Position: len(tokens) - 1}},
 			Metric: func(*yat.Tensor) *yat.Tensor { return weights },
 		}))
 		var rows []yat.Row
@@ -122,9 +122,9 @@ func TestALargePassHasTheGradientsOfASmallOne(t *testing.T) {
 	}))
 	tokens, site := Must(model.Encode("To be, or not")), yat.Input.At(0)
 	gradient := func(rows int) []float32 {
-		return Must(yat.Gradients(t.Context(), model, yat.Backward{
+		return Must(yat.Gradients(t.Context(), model, nn.Backward{
 			Pass:   yat.Pass{Rows: slices.Repeat(yat.Rows(tokens), rows), Record: []yat.Site{site}},
-			Places: []yat.Place{{Row: rows - 1, Position: len(tokens) - 1}},
+			Places: []nn.Place{{Row: rows - 1, Position: len(tokens) - 1}},
 			Metric: func(logits *yat.Tensor) *yat.Tensor { return logits },
 		})).Gradients[site][rows-1].Values()
 	}
@@ -137,8 +137,8 @@ func TestRelevanceSumsToTheMetric(t *testing.T) {
 	model := TinyOf("llama")
 	tokens, sites := Must(model.Encode("To be, or")), []yat.Site{yat.Input.At(0), yat.Middle.At(1)}
 	var logit float64
-	got := Must(yat.Gradients(t.Context(), model, yat.Backward{
-		Pass: yat.Pass{Rows: yat.Rows(tokens), Record: sites}, Places: []yat.Place{{Position: len(tokens) - 1}}, Relevance: true,
+	got := Must(yat.Gradients(t.Context(), model, nn.Backward{
+		Pass: yat.Pass{Rows: yat.Rows(tokens), Record: sites}, Places: []nn.Place{{Position: len(tokens) - 1}}, Relevance: true,
 		Metric: func(logits *yat.Tensor) *yat.Tensor {
 			logit = float64(logits.Row(0)[9])
 			return yat.Filled(0, logits.Shape()...).Edited(func(g []float32) { g[9] = 1 })
@@ -157,9 +157,9 @@ func TestAPastStandsInForTheFirstTokens(t *testing.T) {
 		rows := []yat.Row{row, row, row}
 		rows[1].Past, rows[2].Past = kept.Past(0, 2), kept.Past(0, 5)
 		last := len(tokens) - 1
-		got := Must(yat.Gradients(t.Context(), model, yat.Backward{
+		got := Must(yat.Gradients(t.Context(), model, nn.Backward{
 			Pass: yat.Pass{Rows: rows, Record: []yat.Site{site, model.Output()}}, At: model.Output(),
-			Places: []yat.Place{{Row: 0, Position: last}, {Row: 1, Position: last}, {Row: 2, Position: last}},
+			Places: []nn.Place{{Row: 0, Position: last}, {Row: 1, Position: last}, {Row: 2, Position: last}},
 			Metric: func(stream *yat.Tensor) *yat.Tensor { return stream },
 		}))
 		for i, row := range rows {
@@ -213,7 +213,7 @@ func TestWriteStreamsWhatGenerateReturns(t *testing.T) {
 }
 
 func TestATensorMarshalsAsItsValues(t *testing.T) {
-	tensors := []*yat.Tensor{yat.Filled(2), yat.NewTensor([]float32{1, 2, 3, 4.5}, 2, 1, 2)}
+	tensors := []*yat.Tensor{yat.Filled(2), nn.NewTensor([]float32{1, 2, 3, 4.5}, 2, 1, 2)}
 	if got := string(Must(json.Marshal(tensors))); got != "[2,[[[1,2]],[[3,4.5]]]]" {
 		t.Error(got)
 	}

@@ -6,10 +6,11 @@ import (
 	. "github.com/yatbox/yatbox/internal/testenv"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 func TestASubsetIsTheModelWithTheOtherSlotsSilenced(t *testing.T) {
-	for _, kind := range yat.FFNKinds() {
+	for _, kind := range nn.FFNKinds() {
 		model := Tiny(kind, 1)
 		row := yat.Row{Tokens: Must(model.Encode("To be")), Edits: []yat.Edit{
 			{Site: yat.Slots.At(0), Position: yat.Everywhere, Only: vec.Range(24)[3:], Scale: []float32{0}},

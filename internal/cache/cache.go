@@ -11,6 +11,7 @@ import (
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/tensorfile"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // Path returns the place, in a folder of the cache, of the result of some inputs as they print.
@@ -27,7 +28,7 @@ func Path(folder string, inputs ...any) string {
 func Tensor(path string, compute func() (*yat.Tensor, error)) (*yat.Tensor, error) {
 	if file, err := tensorfile.Read(path); err == nil {
 		if array, err := file.Array("values"); err == nil {
-			return yat.NewTensor(array.Values, array.Shape...), nil
+			return nn.NewTensor(array.Values, array.Shape...), nil
 		}
 	}
 	made, err := compute()

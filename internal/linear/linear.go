@@ -8,6 +8,7 @@ import (
 
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // Dense widens a matrix.
@@ -18,7 +19,7 @@ func Dense(t *yat.Tensor) *mat.Dense {
 // Tensor narrows a matrix.
 func Tensor(m mat.Matrix) *yat.Tensor {
 	raw := mat.DenseCopyOf(m).RawMatrix()
-	return yat.NewTensor(vec.Convert[float32](raw.Data), raw.Rows, raw.Cols)
+	return nn.NewTensor(vec.Convert[float32](raw.Data), raw.Rows, raw.Cols)
 }
 
 // ErrSingular says that a system has no stable solution.

@@ -110,7 +110,7 @@ func Tiny(kind yat.Kind, seed uint64) *yat.Model {
 
 // Random returns a tensor of normal values.
 func Random(rng *rand.Rand, spread float64, shape ...int) *yat.Tensor {
-	return yat.NewTensor(vec.Normal(rng, vec.Size(shape), spread), shape...)
+	return nn.NewTensor(vec.Normal(rng, vec.Size(shape), spread), shape...)
 }
 
 // Next returns the logits after a prompt.

@@ -22,9 +22,9 @@ func autoencoder(reads yat.SiteKind, kind yat.Kind, keepsError, standardised boo
 		Kind: kind, Keys: Random(rng, 0.3, 16, 10), KeyBias: Random(rng, 0.3, 10), Values: Random(rng, 0.3, 10, 16), Bias: Random(rng, 0.3, 16),
 	}}
 	switch kind {
-	case yat.Sparse:
+	case nn.Sparse:
 		memory.K = 4
-	case yat.JumpReLU:
+	case nn.JumpReLU:
 		memory.Threshold = yat.Filled(0.1, 10)
 	}
 	if keepsError {
@@ -53,7 +53,7 @@ func loud(model *yat.Model) *yat.Model {
 func crowded() *yat.Model {
 	added := Tiny(yat.Yat, 9).Weights().Blocks[0].Memories[0]
 	added.Splice = nn.BesideFFN
-	model := with(Tiny(yat.GELU, 1), 0, autoencoder(yat.Residual, yat.JumpReLU, true, true), added, autoencoder(yat.FFNOutput, yat.Sparse, true, false))
+	model := with(Tiny(yat.GELU, 1), 0, autoencoder(yat.Residual, nn.JumpReLU, true, true), added, autoencoder(yat.FFNOutput, nn.Sparse, true, false))
 	return with(model, 1, autoencoder(yat.FFNOutput, yat.ReLU, false, true))
 }
 
@@ -61,19 +61,19 @@ func crowded() *yat.Model {
 func eachModel(t *testing.T, test func(t *testing.T, model *yat.Model)) {
 	rng := rand.New(rand.NewPCG(2, 0))
 	nearest := yat.Memory{Splice: nn.BesideFFN, Store: nn.Store{
-		Kind: yat.Nearest, Keys: Random(rng, 0.25, 16, 5), Values: Random(rng, 1, 5, 16), Centre: Random(rng, 0.3, 16), Threshold: yat.Filled(0.1, 5),
+		Kind: nn.Nearest, Keys: Random(rng, 0.25, 16, 5), Values: Random(rng, 1, 5, 16), Centre: Random(rng, 0.3, 16), Threshold: yat.Filled(0.1, 5),
 	}}
 	models := map[string]*yat.Model{
 		"crowded": crowded(), "nearest": with(Tiny(yat.ReLU, 1), 1, nearest),
-		"rebuilt": with(Tiny(yat.SwiGLU, 1), 0, autoencoder(yat.FFNOutput, yat.ReLU, false, false), autoencoder(yat.Residual, yat.Sparse, false, false)),
+		"rebuilt": with(Tiny(yat.SwiGLU, 1), 0, autoencoder(yat.FFNOutput, yat.ReLU, false, false), autoencoder(yat.Residual, nn.Sparse, false, false)),
 	}
-	transcoder, direction := autoencoder(yat.FFNOutput, yat.Sparse, true, false), autoencoder(yat.Residual, yat.ReLU, false, false)
+	transcoder, direction := autoencoder(yat.FFNOutput, nn.Sparse, true, false), autoencoder(yat.Residual, yat.ReLU, false, false)
 	transcoder.Reads, direction.Replaces = yat.FFNInput, false
 	models["spliced"] = with(TinyOf("gpt_neox"), 0, autoencoder(yat.AttentionOutput, yat.ReLU, true, true), autoencoder(yat.Middle, yat.ReLU, true, false), transcoder, direction)
 	transcoder.Decoder = nil
 	models["transcoded"] = with(TinyOf("gpt_neox"), 0, autoencoder(yat.AttentionOutput, yat.ReLU, false, false), transcoder, direction)
 	models["remembered"] = Must(whitebox.Remember(Tiny(yat.Yat, 1), "To", " be, k")).Model
-	for _, kind := range yat.FFNKinds() {
+	for _, kind := range nn.FFNKinds() {
 		models[string(kind)] = Tiny(kind, 1)
 	}
 	for _, family := range Families {

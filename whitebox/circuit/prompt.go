@@ -18,7 +18,7 @@ import (
 type promptRun struct {
 	model *yat.Model
 	yat.Weights
-	*yat.Derivatives
+	*nn.Derivatives
 	prompt string
 	means  Means
 	tokens []int32 // up to the target's position
@@ -86,9 +86,9 @@ func (r *promptRun) readBy(layer int, m nn.Located, position int) []float32 {
 }
 
 func (r *promptRun) backward(ctx context.Context, method Method) (err error) {
-	back := yat.Backward{
+	back := nn.Backward{
 		Pass:   yat.Pass{Rows: yat.Rows(r.tokens), Record: everyLayer(r.layers(), yat.Input, yat.Pattern, nn.RawAttention, yat.Middle, nn.MemoryInputs, yat.Slots, nn.RawFFN)},
-		Places: []yat.Place{{Position: r.target.Position}}, At: r.targetSite(), Relevance: method == Relevance,
+		Places: []nn.Place{{Position: r.target.Position}}, At: r.targetSite(), Relevance: method == Relevance,
 	}
 	var answerErr error
 	back.Metric = func(read *yat.Tensor) *yat.Tensor {

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // A Method is the gradient by which nodes are scored. Neither is always the better.
@@ -75,10 +76,10 @@ func (s *suite) score(ctx context.Context, method Method, past *yat.Past, steps 
 }
 
 // backward asks for the gradient of each example's logit difference.
-func (s *suite) backward(examples []example, pass yat.Pass, method Method) yat.Backward {
-	back, weights := yat.Backward{Pass: pass, At: s.model.Output(), Relevance: method == Relevance}, s.model.Weights()
+func (s *suite) backward(examples []example, pass yat.Pass, method Method) nn.Backward {
+	back, weights := nn.Backward{Pass: pass, At: s.model.Output(), Relevance: method == Relevance}, s.model.Weights()
 	for i, e := range examples {
-		back.Places = append(back.Places, yat.Place{Row: i, Position: len(e.clean) - 1})
+		back.Places = append(back.Places, nn.Place{Row: i, Position: len(e.clean) - 1})
 	}
 	back.Metric = func(streams *yat.Tensor) *yat.Tensor {
 		gradients := make([][]float32, len(examples))

@@ -9,6 +9,7 @@ import (
 	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // estimate is [Ablate] to second order, for every slot at once, from two backward
@@ -26,11 +27,11 @@ func estimate(ctx context.Context, model *yat.Model, r AblateRequest) ([]Effect,
 			return nil, err
 		}
 		row.Input = entering[yat.Input.At(r.Layer)][0]
-		back := yat.Backward{Pass: yat.Pass{Rows: []yat.Row{row}, From: r.Layer, Record: []yat.Site{site}}}
+		back := nn.Backward{Pass: yat.Pass{Rows: []yat.Row{row}, From: r.Layer, Record: []yat.Site{site}}}
 		for i := range targets {
-			back.Places = append(back.Places, yat.Place{Position: len(model.Start()) + i})
+			back.Places = append(back.Places, nn.Place{Position: len(model.Start()) + i})
 		}
-		var found [2]*yat.Derivatives
+		var found [2]*nn.Derivatives
 		for i, seed := range []seeder{lossSeed(targets), fisherSeed(rand.New(rand.NewPCG(uint64(w), 0)))} {
 			back.Metric = seed.metric
 			if found[i], err = yat.Gradients(ctx, model, back); err != nil {

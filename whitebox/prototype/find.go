@@ -17,6 +17,7 @@ import (
 	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // Near is the largest distance at which an input stands for a key. Between
@@ -87,7 +88,7 @@ func Find(ctx context.Context, model *yat.Model, request Request) (*Set, error) 
 			for _, row := range recording[sites[layer]] {
 				inputs = append(inputs, row.Slice(len(start), row.Rows()).Values()...)
 			}
-			if err := search.add(model, yat.NewTensor(inputs, len(group)*length, model.Config().Width)); err != nil {
+			if err := search.add(model, nn.NewTensor(inputs, len(group)*length, model.Config().Width)); err != nil {
 				return nil, err
 			}
 		}

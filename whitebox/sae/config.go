@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // A config is what cfg.json says about the maths.
@@ -99,7 +100,7 @@ func parseSAELens(o object) (c config, err error) {
 		p.refuse("architecture", architecture)
 	}
 	c.width, c.latents, c.subtractBias = take(p, o, "d_in", 0), take(p, o, "d_sae", 0), take(p, o, "apply_b_dec_to_input", true)
-	if c.kind == yat.Sparse {
+	if c.kind == nn.Sparse {
 		c.k, c.rescale = take(p, o, "k", c.k), take(p, o, "rescale_acts_by_decoder_norm", false)
 	}
 	c.Origin = Origin{take(p, metadata, "model_name", ""), take(p, metadata, "model_embeddings", "")}

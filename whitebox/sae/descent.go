@@ -13,6 +13,7 @@ import (
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/backend"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // A descent minimises one loss by Adam, on a device of its own.
@@ -75,7 +76,7 @@ func (d *descent) finish() (weights []*yat.Tensor, err error) {
 		if err != nil {
 			return nil, err
 		}
-		weight := yat.NewTensor(values, array.Shape()...)
+		weight := nn.NewTensor(values, array.Shape()...)
 		if !weight.Finite() {
 			return nil, errors.New("training diverged; lower the rate")
 		}

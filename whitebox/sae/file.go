@@ -16,6 +16,7 @@ import (
 	"github.com/yatbox/yatbox/internal/tensorfile"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // The two files of an SAE's folder, as SAELens names them.
@@ -24,7 +25,7 @@ const (
 	WeightsFile = "sae_weights.safetensors"
 )
 
-var architectures = map[string]yat.Kind{"standard": yat.ReLU, "topk": yat.Sparse, "jumprelu": yat.JumpReLU}
+var architectures = map[string]yat.Kind{"standard": yat.ReLU, "topk": nn.Sparse, "jumprelu": nn.JumpReLU}
 
 func nameOf[T comparable](names map[string]T, value T) string {
 	for name, named := range names {
@@ -53,7 +54,7 @@ func (s *SAE) Save(dir string) error {
 	if m.Standardised {
 		config["normalize_activations"] = "layer_norm"
 	}
-	if m.Kind == yat.Sparse {
+	if m.Kind == nn.Sparse {
 		config["k"], config["rescale_acts_by_decoder_norm"] = m.K, false
 	}
 	arrays := map[string]tensorfile.Array{}
@@ -75,7 +76,7 @@ func (s *SAE) Save(dir string) error {
 
 func tensorsOf(m *yat.Memory) map[string]**yat.Tensor {
 	tensors := map[string]**yat.Tensor{"W_enc": &m.Keys, "b_enc": &m.KeyBias, "W_dec": &m.Values, "b_dec": &m.Bias}
-	if m.Kind == yat.JumpReLU {
+	if m.Kind == nn.JumpReLU {
 		tensors["threshold"] = &m.Threshold
 	}
 	return tensors
@@ -96,7 +97,7 @@ func Load(dir string) (*SAE, error) {
 	} else {
 		c, err = parseSAELens(raw)
 	}
-	if err == nil && c.kind == yat.Sparse {
+	if err == nil && c.kind == nn.Sparse {
 		err = bounds.Check("k", c.k, 1, c.latents)
 	}
 	if err != nil {
@@ -143,7 +144,7 @@ func (c config) read(file *tensorfile.File) (yat.Memory, error) {
 		if err != nil {
 			return m, err
 		}
-		if *field = yat.NewTensor(array.Values, array.Shape...); !slices.Equal(array.Shape, shapes[name]) || !(*field).Finite() {
+		if *field = nn.NewTensor(array.Values, array.Shape...); !slices.Equal(array.Shape, shapes[name]) || !(*field).Finite() {
 			return m, fmt.Errorf("tensor %q must be finite with shape %v, and has shape %v", name, shapes[name], array.Shape)
 		}
 	}
@@ -175,6 +176,6 @@ func (c config) folded(m yat.Memory) yat.Memory {
 	if c.rescale {
 		m.Values = withUnitRows(m.Values)
 	}
-	m.Keys, m.KeyBias = yat.Matrix(folded...).Transposed(), yat.NewTensor(keyBias, c.latents)
+	m.Keys, m.KeyBias = yat.Matrix(folded...).Transposed(), nn.NewTensor(keyBias, c.latents)
 	return m
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/backend"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // A fitter trains an SAE on whitened vectors.
@@ -28,7 +29,7 @@ func newFitter(name backend.Name, o Options, sample *yat.Tensor, rng *rand.Rand)
 		return nil, err
 	}
 	width := len(w.mean)
-	values := yat.NewTensor(vec.Normal(rng, o.Latents*width, 1/math.Sqrt(float64(width))), o.Latents, width)
+	values := nn.NewTensor(vec.Normal(rng, o.Latents*width, 1/math.Sqrt(float64(width))), o.Latents, width)
 	keys := values.Transposed()
 	vec.Scale(keys.Values(), 0.3)
 	d, err := newDescent(name, keys, yat.Filled(0, o.Latents), values, yat.Filled(0, width))
@@ -77,7 +78,7 @@ func (f *fitter) memory() (yat.Memory, error) {
 	}
 	m := yat.Memory{Kind: yat.ReLU, Keys: weights[0], KeyBias: weights[1], Values: weights[2], Bias: weights[3]}
 	if f.options.K > 0 {
-		m.Kind, m.K = yat.Sparse, f.options.K
+		m.Kind, m.K = nn.Sparse, f.options.K
 	}
 	m.Values = withUnitRows(m.Values)
 	return f.whitening.folded(m), nil

@@ -6,6 +6,7 @@ import (
 
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // Planted is synthetic activations whose true features are known: each vector is
@@ -19,7 +20,7 @@ type Planted struct {
 // Plant draws random directions, of which each vector will hold active.
 func Plant(features, width, active int, seed uint64) *Planted {
 	rng := rand.New(rand.NewPCG(seed, 3))
-	return &Planted{withUnitRows(yat.NewTensor(vec.Normal(rng, features*width, 1), features, width)), active, rng}
+	return &Planted{withUnitRows(nn.NewTensor(vec.Normal(rng, features*width, 1), features, width)), active, rng}
 }
 
 // Draw is a [Source].

@@ -19,7 +19,7 @@ type SAE struct {
 	// Site is what a layer's attention or FFN adds to the stream, or the stream after either.
 	Site yat.Site
 	// Memory holds the encoder as its keys, and the decoder as its values. Its
-	// kind is [yat.Sparse], [yat.ReLU] or [yat.JumpReLU].
+	// kind is [nn.Sparse], [yat.ReLU] or [nn.JumpReLU].
 	Memory yat.Memory
 	// Origin keeps it from being spliced into another model.
 	Origin Origin

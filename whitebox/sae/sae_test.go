@@ -17,6 +17,7 @@ import (
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox/sae"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 func TestToyKeepsMoreFeaturesAsTheyGrowSparse(t *testing.T) {
@@ -59,7 +60,7 @@ func TestTrainSpliceSaveAndLoad(t *testing.T) {
 		}
 		loaded, spliced := Must(sae.Load(dir)), Must(sae.Splice(model, trained.SAE))
 		AllNear(t, "spliced", Next(spliced, "To be"), Next(model, "To be"), 1e-5)
-		if Must(sae.Splice(model, loaded)).Fingerprint() != spliced.Fingerprint() || loaded.Site != site || loaded.Memory.Kind != yat.Sparse || loaded.Memory.K != 6 {
+		if Must(sae.Splice(model, loaded)).Fingerprint() != spliced.Fingerprint() || loaded.Site != site || loaded.Memory.Kind != nn.Sparse || loaded.Memory.K != 6 {
 			t.Error("the SAE changed on disk")
 		}
 	}
@@ -70,7 +71,7 @@ func TestReportOfAConstantReconstruction(t *testing.T) {
 	model := Tiny(yat.ReLU, 1)
 	site, windows := yat.FFNOutput.At(1), Must(speech(model).ValidationWindows(32))
 	report := func(bias []float32) sae.Report {
-		memory := yat.Memory{Kind: yat.ReLU, Keys: yat.Filled(0, 16, 4), KeyBias: yat.Filled(-1, 4), Values: yat.Filled(1, 4, 16), Bias: yat.NewTensor(bias, 16)}
+		memory := yat.Memory{Kind: yat.ReLU, Keys: yat.Filled(0, 16, 4), KeyBias: yat.Filled(-1, 4), Values: yat.Filled(1, 4, 16), Bias: nn.NewTensor(bias, 16)}
 		return Must(sae.Evaluate(t.Context(), model, &sae.SAE{Site: site, Memory: memory}, windows))
 	}
 	mean := make([]float32, 16)
@@ -141,7 +142,7 @@ func TestSettingsAreFoldedOrRefused(t *testing.T) {
 	AllNear(t, "rescaled", flat(Must(sae.Load(folder(t, newFormat))).Memory), []float32{5, 4, 15, 12, 0, -2, 0.6, 0.8, 0, 1}, 1e-6)
 	old := Must(sae.Load(folder(t, oldFormat)))
 	AllNear(t, "centred", flat(old.Memory), []float32{-1, -2, 1, 2, 1, 1, 3, 4, 0, 2}, 0)
-	if old.Site != yat.Residual.At(0) || old.Memory.Kind != yat.Sparse || old.Memory.K != 1 {
+	if old.Site != yat.Residual.At(0) || old.Memory.Kind != nn.Sparse || old.Memory.K != 1 {
 		t.Errorf("read %+v", old)
 	}
 	for key, value := range map[string]string{

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
-	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // sparsifyNames are sparsify's names for SAELens's file and tensors. Its encoder is transposed.
@@ -17,7 +17,7 @@ var sparsifyNames = map[string]string{WeightsFile: "sae.safetensors", "W_enc": "
 // module that its SAE reads, and keeps the model's name in the folder above.
 func parseSparsify(o object, dir string) (c config, err error) {
 	p := &parser{}
-	c = config{kind: yat.Sparse, subtractBias: true, renamed: sparsifyNames, k: take(p, o, "k", 32), width: take(p, o, "d_in", 0)}
+	c = config{kind: nn.Sparse, subtractBias: true, renamed: sparsifyNames, k: take(p, o, "k", 32), width: take(p, o, "d_in", 0)}
 	c.latents = cmp.Or(take(p, o, "num_latents", 0), c.width*take(p, o, "expansion_factor", 32))
 	p.only(o, "activation", "topk")
 	for _, key := range []string{"transcode", "skip_connection", "signed"} {

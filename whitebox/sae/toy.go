@@ -14,6 +14,7 @@ import (
 	"github.com/yatbox/yatbox/internal/device"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // Toy is the model of superposition of Elhage et al. (2022). Features x, each
@@ -53,7 +54,7 @@ func (t Toy) Train(ctx context.Context, runtime *yat.Runtime) (models []ToyModel
 		return nil, fmt.Errorf("a toy needs 1 to %d features, dimensions and sparsities, sparsities from 0 to below 1, and a positive decay", most)
 	}
 	rng, count := rand.New(rand.NewPCG(t.Seed, 2)), len(t.Sparsities)*toyRestarts
-	start := yat.NewTensor(vec.Normal(rng, count*t.Features*t.Dimensions, 0.3), count, t.Features, t.Dimensions)
+	start := nn.NewTensor(vec.Normal(rng, count*t.Features*t.Dimensions, 0.3), count, t.Features, t.Dimensions)
 	d, err := newDescent(runtime.Backend().Kind, start, yat.Filled(0, count, 1, t.Features))
 	if err != nil {
 		return nil, err
@@ -72,7 +73,7 @@ func (t Toy) Train(ctx context.Context, runtime *yat.Runtime) (models []ToyModel
 	if err != nil {
 		return nil, err
 	}
-	x := yat.NewTensor(t.draw(rng, judged), len(t.Sparsities), judged, t.Features)
+	x := nn.NewTensor(t.draw(rng, judged), len(t.Sparsities), judged, t.Features)
 	losses, err := runtime.Compute(fmt.Sprint("toy losses", t.Decay), func(in []*Node) []*Node {
 		return []*Node{Neg(t.losses(in[:2], in[2]))}
 	}, weights[0], weights[1], x)

@@ -12,6 +12,7 @@ import (
 	"github.com/yatbox/yatbox/internal/memory"
 	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // Options say what SAE to train. The zero value is TopK with k = 16 and 8 latents
@@ -44,8 +45,8 @@ func (o Options) resolved(width int) (Options, error) {
 		o.K = cmp.Or(o.K, 16)
 	}
 	switch {
-	case o.Latents < 1 || o.Latents > yat.MaxSlots:
-		return o, fmt.Errorf("the number of latents is %d; it must be from 1 to %d", o.Latents, yat.MaxSlots)
+	case o.Latents < 1 || o.Latents > nn.MaxSlots:
+		return o, fmt.Errorf("the number of latents is %d; it must be from 1 to %d", o.Latents, nn.MaxSlots)
 	case o.L1 != 0 && o.K != 0:
 		return o, errors.New("k is for TopK and l1 is for ReLU; give one of them")
 	case o.K < 0 || o.K > o.Latents:
@@ -148,7 +149,7 @@ func Fit(ctx context.Context, runtime *yat.Runtime, width int, source Source, o 
 		if len(vectors)%width != 0 || len(vectors) < stepsPerBuffer*o.Batch*width {
 			return yat.Memory{}, fmt.Errorf("the source gave %d numbers, not %d vectors of width %d", len(vectors), stepsPerBuffer*o.Batch, width)
 		}
-		buffer := yat.NewTensor(vectors, len(vectors)/width, width)
+		buffer := nn.NewTensor(vectors, len(vectors)/width, width)
 		if f == nil {
 			if f, err = newFitter(runtime.Backend().Kind, o, buffer, rng); err != nil {
 				return yat.Memory{}, err

@@ -12,6 +12,7 @@ import (
 	"github.com/yatbox/yatbox/internal/linear"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // A whitening partly evens out the variance of activations before the encoder sees them.
@@ -69,6 +70,6 @@ func (w whitening) folded(m yat.Memory) yat.Memory {
 	m.KeyBias = m.KeyBias.Edited(func(bias []float32) { vec.AddScaled(bias, -1, product(yat.Matrix(w.mean), m.Keys).Values()) })
 	bias := product(yat.Matrix(m.Bias.Values()), w.outOf).Values()
 	vec.AddScaled(bias, 1, w.mean)
-	m.Bias = yat.NewTensor(bias, len(bias))
+	m.Bias = nn.NewTensor(bias, len(bias))
 	return m
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 const (
@@ -108,7 +109,7 @@ func sampleText(ctx context.Context, model *yat.Model, report func(done, total i
 		}
 	}
 	report(sampledRows, sampledRows)
-	return yat.NewTensor(ids, len(ids)), nil
+	return nn.NewTensor(ids, len(ids)), nil
 }
 
 func secondMoment(ctx context.Context, model *yat.Model, m matrix, windows [][]int32, report func(done, total int)) ([]float32, error) {
@@ -147,5 +148,5 @@ func factorOf(moment []float32, n int) (*yat.Tensor, error) {
 	if !ok {
 		return nil, errors.New("the text fires none of the layer's keys, so it gives no covariance; use a longer one")
 	}
-	return yat.NewTensor(vec.Convert[float32](upper.Data), n, n), nil
+	return nn.NewTensor(vec.Convert[float32](upper.Data), n, n), nil
 }

@@ -32,7 +32,7 @@ const subjectsAtOnce = 128
 // facts, or else a third of the way up.
 func FactLayer(model *yat.Model) int {
 	for _, placed := range model.Written().Memories {
-		if placed.Kind == yat.Nearest {
+		if placed.Kind == nn.Nearest {
 			return placed.Layer
 		}
 	}
@@ -170,7 +170,7 @@ func (p *factPlan) memory() *yat.Placed {
 		keys, values, thresholds = append(keys, slot.Key), append(values, slot.Value), append(thresholds, slot.Threshold)
 	}
 	return &yat.Placed{Layer: p.layer, Memory: yat.Memory{
-		Kind: yat.Nearest, Splice: nn.BesideFFN, Keys: yat.Matrix(keys...).Transposed(), Values: yat.Matrix(values...),
-		Threshold: yat.NewTensor(thresholds, len(thresholds)), Centre: yat.NewTensor(p.centre, len(p.centre)),
+		Kind: nn.Nearest, Splice: nn.BesideFFN, Keys: yat.Matrix(keys...).Transposed(), Values: yat.Matrix(values...),
+		Threshold: nn.NewTensor(thresholds, len(thresholds)), Centre: nn.NewTensor(p.centre, len(p.centre)),
 	}}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox/teach/internal/subject"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // A Memory is something that a model was taught, and the slots that hold it.
@@ -108,9 +109,9 @@ func ledgerOf(model *yat.Model) (*ledger, error) {
 		for _, memory := range block.Memories {
 			switch placed := (&yat.Placed{Layer: layer, Memory: memory}); {
 			case !memory.Written:
-			case memory.Kind == yat.Nearest && hasFacts && l.facts == nil:
+			case memory.Kind == nn.Nearest && hasFacts && l.facts == nil:
 				l.facts, firsts[placed] = placed, first
-			case memory.Kind == yat.Local && hasTexts && l.texts == nil:
+			case memory.Kind == nn.Local && hasTexts && l.texts == nil:
 				l.texts, firsts[placed] = placed, first
 			default:
 				l.others = append(l.others, *placed)

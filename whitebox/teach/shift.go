@@ -12,6 +12,7 @@ import (
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox/teach/internal/subject"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // A request is all the facts about one subject. They have one key, so they must share one shift.
@@ -163,7 +164,7 @@ func (s *search) update(model *yat.Model, gradient []float32, step int, clamp fl
 	stepped, err := yat.Compute(model, "Adam for a shift", func(in []*graph.Node) []*graph.Node {
 		direction, moments := ops.Adam(in[0], in[1], in[2], beta1, beta2, in[3], in[4])
 		return append(moments, direction)
-	}, yat.NewTensor(gradient, len(gradient)), s.moments[0], s.moments[1], correction(beta1), correction(beta2))
+	}, nn.NewTensor(gradient, len(gradient)), s.moments[0], s.moments[1], correction(beta1), correction(beta2))
 	if err != nil {
 		return err
 	}

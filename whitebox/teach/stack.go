@@ -10,6 +10,7 @@ import (
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // Stack applies patches in order. Each was made from the model or from what some of the earlier ones made of it. Where
@@ -115,7 +116,7 @@ func (l *ledger) adopt(their *ledger, subjects map[string]bool) error {
 		offset = ours.Slots()
 		ours.Keys = yat.Matrix(slices.Concat(ours.Keys.Transposed().AllRows(), more.Keys.Transposed().AllRows())...).Transposed()
 		ours.Values = yat.Matrix(slices.Concat(ours.Values.AllRows(), more.Values.AllRows())...)
-		ours.Threshold = yat.NewTensor(slices.Concat(ours.Threshold.Values(), more.Threshold.Values()), ours.Slots())
+		ours.Threshold = nn.NewTensor(slices.Concat(ours.Threshold.Values(), more.Threshold.Values()), ours.Slots())
 	}
 	for _, e := range their.entries {
 		if prompts[e.prompt()] {

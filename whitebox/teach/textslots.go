@@ -170,7 +170,7 @@ func localMemory(keys, shifts [][]float32, thresholds []float32) yat.Memory {
 		vec.Scale(shifts[i], epsilon/((square+offset)*(square+offset)))
 	}
 	return yat.Memory{
-		Kind: yat.Local, Splice: nn.BesideFFN, Keys: matrix.Transposed(), Values: yat.Matrix(shifts...),
-		Offset: yat.Unsoftplus(offset), Epsilon: yat.Unsoftplus(epsilon), Threshold: yat.NewTensor(thresholds, len(keys)),
+		Kind: nn.Local, Splice: nn.BesideFFN, Keys: matrix.Transposed(), Values: yat.Matrix(shifts...),
+		Offset: nn.Unsoftplus(offset), Epsilon: nn.Unsoftplus(epsilon), Threshold: nn.NewTensor(thresholds, len(keys)),
 	}
 }

@@ -41,15 +41,15 @@ func (s Start) Model(config yat.Config, tokenizer data.Tokenizer, seed uint64) (
 	return yat.New(config, tokenizer, func(p yat.Parameter, shape []int) (*yat.Tensor, error) {
 		switch {
 		case p.Role == nn.KernelOffset:
-			return yat.Unsoftplus(0.5), nil
+			return nn.Unsoftplus(0.5), nil
 		case p.Role == nn.KernelEpsilon:
-			return yat.Unsoftplus(cmp.Or(s.Epsilon, 1)), nil
+			return nn.Unsoftplus(cmp.Or(s.Epsilon, 1)), nil
 		case p.Role == nn.PositionTable && s.Waves != 0:
 			return waves(config.Context, config.Width, s.Waves), nil
 		case p.Role == nn.Gain:
 			return yat.Filled(1, shape...), nil
 		}
-		return yat.NewTensor(vec.Normal(rng, vec.Size(shape), spread[p.Role]), shape...), nil
+		return nn.NewTensor(vec.Normal(rng, vec.Size(shape), spread[p.Role]), shape...), nil
 	})
 }
 
@@ -65,5 +65,5 @@ func waves(context, width int, amplitude float64) *yat.Tensor {
 			values[position*width+i], values[position*width+count+i] = float32(amplitude*sin), float32(amplitude*cos)
 		}
 	}
-	return yat.NewTensor(values, context, width)
+	return nn.NewTensor(values, context, width)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/yatbox/yatbox/whitebox/prototype"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/backend"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // Options says what to train. The zero value trains the post's architecture with
@@ -189,7 +190,7 @@ func (r *run) train(ctx context.Context) (*Result, error) {
 		if err != nil {
 			return nil, err
 		}
-		if !yat.NewTensor(losses, len(losses)).Finite() {
+		if !nn.NewTensor(losses, len(losses)).Finite() {
 			return nil, r.diverged(t.step)
 		}
 		progress.Losses, progress.Remaining = append(progress.Losses, losses...), timed.remaining(t.step, progress.Steps)

@@ -23,6 +23,7 @@ import (
 	"github.com/yatbox/yatbox/whitebox/novelty"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/backend"
+	"github.com/yatbox/yatbox/yat/nn"
 	"github.com/yatbox/yatbox/yat/train"
 )
 
@@ -47,7 +48,7 @@ func cancelAt(t *testing.T, o *train.Options, step int) context.Context {
 }
 
 func TestEveryKindLearns(t *testing.T) {
-	for _, kind := range yat.FFNKinds() {
+	for _, kind := range nn.FFNKinds() {
 		o := tiny(t, train.Fast(), 60)
 		o.Config, o.Backend = TinyConfig(kind), backend.Go // XLA would spend a minute compiling.
 		if kind == yat.Yat {

@@ -9,6 +9,7 @@ import (
 	"github.com/yatbox/yatbox/internal/device"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/backend"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // A trainer holds a model and its optimizer's state on devices, and takes steps.
@@ -201,11 +202,11 @@ func (t *trainer) download() (*yat.Model, map[string]*yat.Tensor, error) {
 				return nil, nil, err
 			}
 			if k > 0 {
-				moments[momentName(g, k-1)] = yat.NewTensor(values, group.shape...)
+				moments[momentName(g, k-1)] = nn.NewTensor(values, group.shape...)
 				continue
 			}
 			for i, span := range group.spans(parameters) {
-				parameters[i].Tensor = yat.NewTensor(values[span[0]:span[1]:span[1]], parameters[i].Shape()...)
+				parameters[i].Tensor = nn.NewTensor(values[span[0]:span[1]:span[1]], parameters[i].Shape()...)
 			}
 		}
 	}

@@ -61,7 +61,7 @@ func (p *Prober) Prepare(ctx context.Context, cues []Cue) ([]Probe, error) {
 	}
 	probes, width := make([]Probe, len(cues)), p.model.Config().Width
 	for i, row := range pass.Rows {
-		row.Input = yat.NewTensor(append(make([]float32, row.First()*width), recording[entering][i].Values()...), len(row.Tokens), width)
+		row.Input = nn.NewTensor(append(make([]float32, row.First()*width), recording[entering][i].Values()...), len(row.Tokens), width)
 		probes[i] = Probe{cues[i], row}
 	}
 	return probes, nil
@@ -130,11 +130,11 @@ type use struct {
 }
 
 func (p *Prober) addGradients(ctx context.Context, uses []use) error {
-	back := yat.Backward{Pass: yat.Pass{Recurring: true, From: p.site.Layer, Record: []yat.Site{p.site}}}
+	back := nn.Backward{Pass: yat.Pass{Recurring: true, From: p.site.Layer, Record: []yat.Site{p.site}}}
 	for i, u := range uses {
 		back.Rows = append(back.Rows, u.row)
 		for position := len(u.Tokens) - u.reads(); position < len(u.Tokens); position++ {
-			back.Places = append(back.Places, yat.Place{Row: i, Position: position})
+			back.Places = append(back.Places, nn.Place{Row: i, Position: position})
 		}
 	}
 	back.Metric = func(logits *yat.Tensor) *yat.Tensor {
