@@ -45,20 +45,28 @@ func inked(figure *plot.Figure, ink color.NRGBA) (count int, box image.Rectangle
 	return count, box
 }
 
+// Axes and titles are grey, so coloured ink moves only if the data that is drawn does.
 func TestFiguresShowTheirData(t *testing.T) {
-	model := Tiny(yat.Yat, 1)
-	sweep := Must(whitebox.Sweep(t.Context(), model, 1, 0, []float64{1, 9}, "To", yat.Sampling{Tokens: 3}))
-	for name, figure := range map[string]*plot.Figure{
-		"attribution": plot.Attribution(Must(whitebox.Attribute(model, "To"))),
-		"memory":      plot.Memory(Must(whitebox.Read(model, 1, whitebox.ReadOptions{})), 9),
-		"sweep":       plot.Sweep(sweep, Must(whitebox.Takeover(model, 0, "To"))),
-		"trace":       plot.Trace(Must(whitebox.Trace(t.Context(), model, "To be", "To", whitebox.TraceOptions{Runs: 1}))),
-		"loss":        plot.Loss([]float32{3, 2, 2.5}, 4),
-		"directions":  plot.Directions("", [][]float32{{1, 1}, {-1, 0}}),
-	} {
+	figures := func(seed uint64) map[string]*plot.Figure {
+		model, x := Tiny(yat.Yat, seed), float32(seed)
+		sweep := Must(whitebox.Sweep(t.Context(), model, 1, 0, []float64{1, 9, 999}, "To", yat.Sampling{Tokens: 9}))
+		return map[string]*plot.Figure{
+			"attribution": plot.Attribution(Must(whitebox.Attribute(model, "To"))),
+			"memory":      plot.Memory(Must(whitebox.Read(model, 1, whitebox.ReadOptions{})), 9),
+			"sweep":       plot.Sweep(sweep, Must(whitebox.Takeover(model, 0, "To"))),
+			"trace":       plot.Trace(Must(whitebox.Trace(t.Context(), model, "To be", "To", whitebox.TraceOptions{Runs: 1}))),
+			"loss":        plot.Loss([]float32{3, x, 2.5}, 4),
+			"directions":  plot.Directions("", [][]float32{{1, x}, {-1, 0}}),
+		}
+	}
+	others := figures(2)
+	for name, figure := range figures(1) {
 		blues, _ := inked(figure, blue)
-		if oranges, _ := inked(figure, orange); blues+oranges < 300 {
-			t.Errorf("%s has %d coloured pixels", name, blues+oranges)
+		oranges, _ := inked(figure, orange)
+		otherBlues, _ := inked(others[name], blue)
+		otherOranges, _ := inked(others[name], orange)
+		if blues+oranges < 300 || blues == otherBlues && oranges == otherOranges {
+			t.Errorf("%s has %d blue and %d orange pixels, and with other data %d and %d", name, blues, oranges, otherBlues, otherOranges)
 		}
 	}
 	if count, _ := inked(plot.Lines(plot.Axes{Title: "blank"}), blue); count > 0 {
