@@ -6,13 +6,30 @@ import (
 	"sort"
 	"strings"
 
+	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/bounds"
 )
 
-// A Text is what a model is asked about. Every verb takes one, and only [Model.Tokenize] reads it.
+// A Text is what a model is asked about: a prompt, a conversation or tokens. Every verb takes one, and only [Model.Tokenize] reads it.
 type Text struct {
-	Prompt string  `json:"prompt,omitempty" placeholder:"P" doc:"The text before the prediction."`
-	Tokens []int32 `json:"token_ids,omitempty" kong:"-" maxItems:"256" doc:"These stand in for the prompt. Nothing is put before them."`
+	Prompt   string         `json:"prompt,omitempty" placeholder:"P" doc:"The text before the prediction."`
+	Chat     bool           `json:"chat,omitempty" doc:"Give the prompt as a user's turn, in the model's own chat template."`
+	System   string         `json:"system,omitempty" placeholder:"S" doc:"The system message of that chat."`
+	Messages []data.Message `json:"messages,omitempty" placeholder:"F" doc:"The chat's earlier turns, each a role and its content. If the assistant's comes last, it is continued."`
+	Tokens   []int32        `json:"token_ids,omitempty" kong:"-" maxItems:"256" doc:"These stand in for the prompt. Nothing is put before them."`
+}
+
+// IsChat reports whether the text is a conversation.
+func (t Text) IsChat() bool { return t.Chat || t.System != "" || len(t.Messages) > 0 }
+
+func (t Text) conversation() (messages []data.Message) {
+	if t.System != "" {
+		messages = append(messages, data.Message{Role: "system", Content: t.System})
+	}
+	if messages = append(messages, t.Messages...); t.Prompt != "" {
+		messages = append(messages, data.Message{Role: "user", Content: t.Prompt})
+	}
+	return messages
 }
 
 // Asked returns the text of any request that embeds one.
@@ -24,17 +41,31 @@ type Tokenized struct {
 	// Text is all the tokens spelt out, and Ends is where in it each one ends.
 	Text string
 	Ends []int
+	// Turns says which tokens are each message's content.
+	Turns []Turn
+}
+
+// A Turn is the tokens IDs[First:End] of one message. There are none where the template hides their place.
+type Turn struct {
+	Role  string `json:"role"`
+	First int    `json:"first"`
+	End   int    `json:"end"`
 }
 
 // Tokenize returns a text's tokens.
 func (m *Model) Tokenize(text Text) (t Tokenized, err error) {
-	switch {
-	case len(text.Tokens) == 0:
-		t.IDs, err = m.Encode(text.Prompt)
-	case text.Prompt != "":
+	var chat data.Conversation
+	switch given := len(text.Tokens) > 0; {
+	case given && (text.Prompt != "" || text.IsChat()):
 		err = errors.New("there are both a prompt and its tokens; give one of them")
-	default:
+	case given:
 		t.IDs, err = text.Tokens, CheckTokens(m, text.Tokens...)
+	case text.IsChat():
+		if chat, err = data.Chat(m.tokenizer, text.conversation()); err == nil {
+			t.IDs, err = m.tokenizer.Encode(chat.Text) // The template has the start token, if the model wants one.
+		}
+	default:
+		t.IDs, err = m.Encode(text.Prompt)
 	}
 	if err != nil {
 		return Tokenized{}, err
@@ -45,6 +76,13 @@ func (m *Model) Tokenize(text Text) (t Tokenized, err error) {
 		t.Ends = append(t.Ends, spelt.Len())
 	}
 	t.Text = spelt.String()
+	for i, content := range chat.Contents {
+		turn := Turn{Role: text.conversation()[i].Role}
+		if content.End > content.Start && t.Text == chat.Text { // A tokenizer may respell a text.
+			turn.First, turn.End = t.Covering(content.Start, content.End)
+		}
+		t.Turns = append(t.Turns, turn)
+	}
 	return t, nil
 }
 

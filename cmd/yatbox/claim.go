@@ -67,6 +67,9 @@ func (s *session) spareInputs(path string, model verbs.Path) error {
 			return refuse("standard input")
 		}
 	}
+	if sameFile(path, s.messages) {
+		return refuse("--messages")
+	}
 	for _, value := range s.values {
 		given, _ := value.Target.Interface().([]verbs.Path)
 		if one, ok := value.Target.Interface().(verbs.Path); ok && (value.Name != "model" || !sameFile(path, string(model))) {

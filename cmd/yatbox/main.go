@@ -80,7 +80,7 @@ func (s *session) parse(args []string) (*kong.Context, error) {
 	}
 	var given commands
 	answered := false
-	parser := kong.Must(&given, append(grammar(), kong.Name("yatbox"), kong.Description(description), kong.Writers(s.stdout, s.stderr), kong.Vars{"version": version()},
+	parser := kong.Must(&given, append(s.grammar(), kong.Name("yatbox"), kong.Description(description), kong.Writers(s.stdout, s.stderr), kong.Vars{"version": version()},
 		kong.WithHyphenPrefixedParameters(true), kong.ConfigureHelp(kong.HelpOptions{Compact: true}), kong.Exit(func(int) { answered = true }))...)
 	command, err := parser.Parse(args)
 	if answered {

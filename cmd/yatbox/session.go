@@ -26,6 +26,7 @@ type session struct {
 	stdout, stderr io.Writer
 	runtime        *yat.Runtime
 	values         []*kong.Value // The command's flags and arguments.
+	messages       string        // The file that --messages read.
 	releases       []func()
 
 	mu      sync.Mutex

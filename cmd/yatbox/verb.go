@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/alecthomas/kong"
+	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/verbs"
 	"github.com/yatbox/yatbox/whitebox/circuit"
 )
@@ -26,11 +27,15 @@ type forceFlag struct {
 }
 
 // grammar makes a command of each verb.
-func grammar() []kong.Option {
+func (s *session) grammar() []kong.Option {
 	options := []kong.Option{
 		kong.TypeMapper(reflect.TypeFor[string](), parsed(func(text string) (string, error) { return escapes.Replace(text), nil })),
 		kong.TypeMapper(reflect.TypeFor[circuit.Unit](), parsed(circuit.ParseUnit)),
 		kong.TypeMapper(reflect.TypeFor[circuit.Head](), parsed(circuit.ParseHead)),
+		kong.TypeMapper(reflect.TypeFor[[]data.Message](), parsed(func(path string) ([]data.Message, error) {
+			s.messages = path
+			return data.ReadMessages(path)
+		})),
 		kong.PostBuild(func(k *kong.Kong) error {
 			slices.SortStableFunc(k.Model.Children, func(a, b *kong.Node) int { return jobOf(a) - jobOf(b) })
 			return kong.Visit(k.Model, func(node kong.Visitable, next kong.Next) error {

@@ -46,7 +46,7 @@ func generate(ctx context.Context, model *yat.Model, r generateRequest) (whole g
 		return whole, err
 	}
 	front, opening := frontOf(ctx), ""
-	if front.Person { // It comes with the first piece, so that a request that is refused prints nothing.
+	if front.Person && !r.IsChat() { // It comes with the first piece, so that a request that is refused prints nothing.
 		opening = r.Prompt
 	}
 	var text strings.Builder
@@ -78,7 +78,8 @@ type tokenized struct {
 	// Start says that the first is the model's start token.
 	Start bool `json:"start"`
 	// Dropped is how many of the prompt's first tokens don't fit the context.
-	Dropped int `json:"dropped"`
+	Dropped int        `json:"dropped"`
+	Turns   []yat.Turn `json:"turns,omitempty"`
 }
 
 func (t *tokenized) String() string {
@@ -91,7 +92,7 @@ func (t *tokenized) String() string {
 
 func tokens(_ context.Context, model *yat.Model, text yat.Text) (*tokenized, error) {
 	t, err := model.Tokenize(text)
-	return &tokenized{yat.Spell(model, t.IDs...), model.Started(t.IDs) > 0, len(t.IDs) - len(model.Window(t.IDs))}, err
+	return &tokenized{yat.Spell(model, t.IDs...), model.Started(t.IDs) > 0, len(t.IDs) - len(model.Window(t.IDs)), t.Turns}, err
 }
 
 type evaluation struct {

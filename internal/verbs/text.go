@@ -59,6 +59,9 @@ func (c Corpus) open(ctx context.Context, model *yat.Model) (_ io.ReadSeeker, co
 	}
 	front := frontOf(ctx)
 	o, paths := data.TextOptions{Fields: c.Field, Plain: c.Plain, Stdin: front.Stdin}, Strings(c.Paths)
+	if model != nil {
+		o.Tokenizer = model.Tokenizer()
+	}
 	if c.Inline != "" {
 		o.Stdin, paths = strings.NewReader(c.Inline), []string{"-"}
 	}
