@@ -48,6 +48,7 @@ func (e *Explorer) declare() {
 			e.verbs[verb.Name] = r
 		}
 	}
+	describeNulls(e.api, e.verbs)
 }
 
 func (e *Explorer) serveAPI(w http.ResponseWriter, r *http.Request) {

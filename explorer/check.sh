@@ -1,11 +1,15 @@
 #!/usr/bin/env bash
-# Type-checks and lints the explorer's page, and tests it in Chromium. It needs Node 20.19 or later.
-# `check.sh lint` or `check.sh test` does one of the two. $YATBOX names a binary to test, in place of building one.
+# Type-checks the explorer's page against the server's API, lints it, and tests it in Chromium. It needs Node 20.19 or later.
+# `check.sh lint` or `check.sh test` does one of the two. $YATBOX names a binary to use, in place of building one.
 set -euo pipefail
 cd "$(dirname "$0")"
 part=${1:-all}
 
 [ node_modules/.package-lock.json -nt package-lock.json ] || npm ci --no-audit --no-fund --ignore-scripts --loglevel error
+if [ -z "${YATBOX:-}" ]; then
+	export YATBOX=$PWD/../bin/yatbox
+	go build -o "$YATBOX" ../cmd/yatbox
+fi
 [ "$part" = test ] || npm run --silent lint
 [ "$part" = lint ] && exit
 
@@ -18,8 +22,4 @@ if [ -z "${CHROMIUM:-}" ] && ! command -v chromium >/dev/null; then
 	DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium fonts-dejavu-core >/dev/null
 fi
 export CHROMIUM=${CHROMIUM:-$(command -v chromium)}
-if [ -z "${YATBOX:-}" ]; then
-	export YATBOX=$PWD/../bin/yatbox
-	go build -o "$YATBOX" ../cmd/yatbox
-fi
 npm test --silent

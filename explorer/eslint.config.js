@@ -16,5 +16,5 @@ export default [
       ],
     },
   },
-  { files: ["browser/**"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
+  { files: ["browser/**", "*.js"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
 ];

@@ -7,8 +7,6 @@
 package explorer
 
 import (
-	"github.com/danielgtaylor/huma/v2"
-
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -17,6 +15,7 @@ import (
 	"net/http"
 	"sync"
 
+	"github.com/danielgtaylor/huma/v2"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/yatbox/yatbox/yat"

@@ -273,15 +273,6 @@ func TestASavedPageKeepsTextAsText(t *testing.T) {
 	}
 }
 
-func TestOpenAPIListsEveryVerb(t *testing.T) {
-	e, w := tiny(t), httptest.NewRecorder()
-	e.ServeHTTP(w, httptest.NewRequest("GET", "http://localhost/openapi.json?token=secret", nil))
-	var api struct{ Paths map[string]any }
-	if err := json.Unmarshal(w.Body.Bytes(), &api); err != nil || len(api.Paths) != len(e.verbs) || api.Paths["/api/graph"] == nil {
-		t.Errorf("%v: %d paths for %d verbs", err, len(api.Paths), len(e.verbs))
-	}
-}
-
 func TestNoRequestNamesAFile(t *testing.T) {
 	check := func(name string, fields reflect.Type) {
 		for _, field := range reflect.VisibleFields(fields) {

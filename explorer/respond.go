@@ -3,8 +3,11 @@ package explorer
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
+	jsonv2 "encoding/json/v2"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -14,6 +17,21 @@ import (
 
 	"github.com/yatbox/yatbox/internal/verbs"
 )
+
+const (
+	jsonType  = "application/json"
+	linesType = "application/x-ndjson"
+	fileType  = "application/octet-stream"
+)
+
+// marshal writes a line of JSON in which a list is never null, as the schemas promise.
+func marshal(to io.Writer, result any) error {
+	err := jsonv2.MarshalWrite(to, result, json.DefaultOptionsV1(), jsonv2.FormatNilSliceAsNull(false), jsonv2.FormatNilMapAsNull(false))
+	if err == nil {
+		_, err = io.WriteString(to, "\n")
+	}
+	return err
+}
 
 // A responder answers one request: with JSON, with lines of it as they come, or with a file.
 type responder struct {
@@ -66,8 +84,8 @@ func (w *responder) Write(content []byte) (int, error) {
 
 func (w *responder) emit(part fmt.Stringer) error {
 	w.streaming = true
-	w.Header().Set("Content-Type", "application/x-ndjson")
-	return cmp.Or(verbs.Marshal(w, part), http.NewResponseController(w.ResponseWriter).Flush())
+	w.Header().Set("Content-Type", linesType)
+	return cmp.Or(marshal(w, part), http.NewResponseController(w.ResponseWriter).Flush())
 }
 
 // finish sends the result or the error. If the client has gone, there is no one to tell.
@@ -79,22 +97,22 @@ func (w *responder) finish(result any, err error) {
 	content, binary := result.(download)
 	switch {
 	case w.streaming && err != nil:
-		_ = verbs.Marshal(w, failure{explained(err).Error()})
+		_ = marshal(w, failure{explained(err).Error()})
 		return
 	case w.streaming:
 		return
 	case err == nil && w.file != "":
 		content, err = os.ReadFile(w.file)
 		binary = true
-	case err == nil && !binary && verbs.Marshal(&body, result) != nil:
+	case err == nil && !binary && marshal(&body, result) != nil:
 		err = errors.New("the result is not finite; use smaller gains")
 	}
 	if err != nil {
 		fail(w, err)
 		return
 	}
-	if w.Header().Set("Content-Type", "application/json"); binary {
-		w.Header().Set("Content-Type", "application/octet-stream")
+	if w.Header().Set("Content-Type", jsonType); binary {
+		w.Header().Set("Content-Type", fileType)
 		w.Header().Set("Content-Disposition", "attachment")
 	}
 	_, _ = w.Write(append(body.Bytes(), content...))
@@ -103,7 +121,7 @@ func (w *responder) finish(result any, err error) {
 func fail(w http.ResponseWriter, err error) {
 	err = explained(err)
 	refused, _ := errors.AsType[refusal](err)
-	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Type", jsonType)
 	w.WriteHeader(cmp.Or(refused.status, http.StatusBadRequest))
-	_ = verbs.Marshal(w, failure{err.Error()})
+	_ = marshal(w, failure{err.Error()})
 }

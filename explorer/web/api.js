@@ -1,5 +1,7 @@
 // Calls the server; docs/explorer.md describes its API.
 
+/** @import { Exact, Request, Result, Verb } from "./types.js" */
+
 const token = new URLSearchParams(location.search).get("token") ?? "";
 
 /**
@@ -12,32 +14,43 @@ function unanswered(cause) {
 
 /**
  * Sends a request, and throws the server's own words if it is refused.
- * @param {string} name
- * @param {object} request
+ * @template {Verb} V
+ * @template {Request<V>} Given
+ * @param {V} verb
+ * @param {Exact<V, Given>} request
  * @param {AbortSignal} [signal]
  */
-export async function send(name, request, signal) {
+export async function send(verb, request, signal) {
   const headers = { Authorization: `Bearer ${token}`, "Content-Type": "application/json" };
   const body = JSON.stringify(request);
-  const response = await fetch(`api/${name}`, { method: "POST", headers, body, signal }).catch(unanswered);
+  const response = await fetch(`api/${verb}`, { method: "POST", headers, body, signal }).catch(unanswered);
   if (!response.ok) throw new Error((await response.json()).error);
   return response;
 }
 
 /**
- * @template {keyof import("./types.js").Results} Name
- * @param {Name} name
- * @param {object} request
+ * @template {Verb} V
+ * @template {Request<V>} Given
+ * @param {V} verb
+ * @param {Exact<V, Given>} request
  * @param {AbortSignal} [signal]
- * @returns {Promise<import("./types.js").Results[Name]>}
+ * @returns {Promise<Result<V>>}
  */
-export async function call(name, request, signal) {
-  return (await send(name, request, signal)).json();
+export async function call(verb, request, signal) {
+  return (await send(verb, request, signal)).json();
 }
 
 /**
+ * The function that calls one verb.
+ * @template {Verb} V
+ * @param {V} verb
+ * @returns {(request: Request<V>, signal: AbortSignal) => Promise<Result<V>>}
+ */
+export const calling = (verb) => (request, signal) => call(verb, /** @type {never} */ (request), signal);
+
+/**
  * Yields generated text as it is written.
- * @param {object} request
+ * @param {Request<"generate">} request
  * @param {AbortSignal} signal
  * @returns {AsyncGenerator<string>}
  */
@@ -50,9 +63,10 @@ export async function* generate(request, signal) {
     const lines = (unfinished + read.value).split("\n");
     unfinished = lines.pop() ?? "";
     for (const line of lines) {
-      const { text, error } = JSON.parse(line);
-      if (error) throw new Error(error);
-      yield text;
+      /** @type {Result<"generate"> | import("../openapi.js").Failure} */
+      const piece = JSON.parse(line);
+      if ("error" in piece) throw new Error(piece.error);
+      yield piece.text;
     }
   }
 }

@@ -1,189 +1,42 @@
-// The API's JSON, as far as the page reads it. docs/explorer.md describes it.
+// The page's names for the server's types, which check.sh generates from /openapi.json.
 
-export interface Token {
-  token: string;
-  token_id: number;
-}
-export interface Scored extends Token {
-  score: number;
-}
+import type { Verbs } from "../openapi.js";
 
-export interface Model {
-  name: string;
-  /** What another command needs to open the same model. */
-  flags?: string[];
-  description: string;
-  backend: string;
-  config: { layers: number; heads: number };
-  /** How many each layer has. */
-  slots: number[];
-  characters: boolean;
-  examples: string[];
-}
+export type Verb = keyof Verbs;
+export type Request<V extends Verb> = Verbs[V]["request"];
+export type Result<V extends Verb> = Verbs[V]["result"];
+/** A request with no field that the verb lacks. TypeScript alone looks for those only in a literal. */
+export type Exact<V extends Verb, Given> = Given & Record<Exclude<keyof Given, keyof Request<V>>, never>;
+/** Some fields of a request, all given. */
+type Given<V extends Verb, Field extends keyof Request<V>> = Required<Pick<Request<V>, Field>>;
 
-export interface Tokens {
-  tokens: Token[];
-  start: boolean;
-  dropped: number;
-}
-export interface Activations extends Tokens {
-  activations: number[][];
-}
-export interface Guesses extends Token {
-  layers: { layer: number; top: Scored[] }[];
-}
-export interface Attention {
-  tokens: Token[];
-  heads: { layer: number; head: number; pattern: number[][] }[];
-}
+export type Model = Result<"model">;
+export type Query = Given<"lens", "prompt"> & Pick<Request<"lens">, "position" | "changes">;
+export type Target = Pick<Request<"attribute"> | Request<"graph">, "token" | "versus">;
+export type Sampling = Pick<Request<"generate">, "tokens" | "temperature" | "seed">;
+export type Tokens = Result<"tokens">;
+export type Token = Tokens["tokens"][number];
+export type Activations = Result<"activations">;
+export type Guesses = Result<"lens">;
+export type Attention = Result<"attention">;
+export type Attribution = Result<"attribute">;
+export type Part = Attribution["parts"][number];
 
-export interface Part {
-  name: string;
-  value: number;
-  source: string;
-  layer: number;
-  index: number;
-}
-export interface Attribution extends Token {
-  versus?: string;
-  probability: number;
-  logit: number;
-  parts: Part[];
-  part_count: number;
-  totals: Record<string, number>;
-}
+export type Card = Result<"card">;
+export type Scored = Card["writes"][number];
+export type Context = Card["contexts"][number];
+export type Prototype = NonNullable<Card["prototype"]>;
+export type Search = Request<"slots"> & Given<"slots", "order" | "offset" | "count">;
+export type Found = Result<"slots">;
+export type Progress = Result<"index">;
 
-export interface Context {
-  tokens: string[];
-  activations: number[];
-  at: number;
-}
-export interface Prototype {
-  distance: number;
-  text: (Token & { before: string; after: string }) | null;
-}
-export interface Card {
-  taught?: Memory;
-  prototype?: Prototype;
-  layer: number;
-  slot: number;
-  sign: number;
-  writes: Scored[];
-  contexts: Context[];
-  opposite?: Scored[];
-  opposite_contexts?: Context[];
-  firing_rate: number;
-  threshold: number;
-  histogram: number[];
-  bin_width: number;
-  loss_rise?: number;
-  loss_error?: number;
-  divergence?: number;
-  loss_tokens?: number;
-  estimated?: boolean;
-}
-export interface Search {
-  text?: string;
-  layer?: number;
-  slot?: number;
-  within: string;
-  order: string;
-  reverse: boolean;
-  offset: number;
-  count: number;
-}
-export interface Found {
-  total: number;
-  slots: Card[];
-}
-export interface Progress {
-  corpus: string;
-  tokens: number;
-  stage: string;
-  done: number;
-  total: number;
-  paused: boolean;
-  error?: string;
-}
+export type Graph = Result<"graph">;
+export type GraphNode = Graph["nodes"][number];
+export type Edge = Graph["edges"][number];
 
-export interface GraphNode extends Token {
-  id: string;
-  kind: "embedding" | "slot" | "logit";
-  layer: number;
-  slot: number;
-  position: number;
-  activation: number;
-  mean: number;
-  score: number;
-  writes?: Scored[];
-}
-export interface Edge {
-  source: string;
-  target: string;
-  weight: number;
-  direct: number;
-  heads?: { layer: number; head: number; weight: number }[];
-}
-export interface Place {
-  x: number;
-  line: number;
-  width: number;
-}
-export interface Layout {
-  places: Place[];
-  columns: Place[];
-  bands: { layer: number; first: number; lines: number }[];
-  width: number;
-  lines: number;
-}
-export interface Graph extends Token {
-  layout: Layout;
-  taught?: string[];
-  versus?: string;
-  tokens: Token[];
-  nodes: GraphNode[];
-  edges: Edge[];
-  explained: number;
-  check: { removed: number; before: number; after: number; random: number };
-}
-
-export interface Gain {
-  kind: "slot" | "head";
-  layer: number;
-  index: number;
-  gain: number;
-}
-export interface Lesson {
-  kind: "line" | "fact";
-  prompt: string;
-  subject?: string;
-  text: string;
-}
+type AnyChange = Given<"lessons", "changes">["changes"][number];
+export type Gain = { kind: "slot" | "head" } & Required<Pick<AnyChange, "layer" | "index" | "gain">>;
+export type Lesson = { kind: "line" | "fact" } & Required<Pick<AnyChange, "prompt" | "text">> &
+  Pick<AnyChange, "subject">;
 export type Change = Gain | Lesson;
-export interface Memory {
-  name: string;
-  context: string;
-  continuation: string;
-  subject?: string;
-  layer: number;
-  slots: number[];
-}
-export interface Taught {
-  memories: Memory[];
-  replaced?: string[];
-  held: boolean[];
-}
-
-export interface Results {
-  model: Model;
-  tokens: Tokens;
-  activations: Activations;
-  lens: Guesses;
-  attribute: Attribution;
-  attention: Attention;
-  graph: Graph;
-  index: Progress;
-  slots: Found;
-  card: Card;
-  lessons: Taught;
-}
+export type Memory = Result<"lessons">["memories"][number];

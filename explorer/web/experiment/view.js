@@ -1,7 +1,7 @@
 // The experiment view: the changed model beside the original.
 
 import { canUndo, get, getNumber, go, undo } from "../address.js";
-import { call } from "../api.js";
+import { calling } from "../api.js";
 import { fill, h } from "../dom.js";
 import { visible } from "../format.js";
 import { live } from "../live.js";
@@ -16,15 +16,12 @@ import { writer } from "./writer.js";
 
 /** @param {string} title */
 function side(title) {
-  const next = live(
-    "Running the model",
-    (/** @type {object} */ request, signal) => call("lens", request, signal),
-    (guesses) =>
-      h(
-        "ol",
-        { class: "bars" },
-        ...likeliest(guesses).map((scored) => h("li", {}, h("span", {}, token(scored.token)), shareBar(scored.score))),
-      ),
+  const next = live("Running the model", calling("lens"), (guesses) =>
+    h(
+      "ol",
+      { class: "bars" },
+      ...likeliest(guesses).map((scored) => h("li", {}, h("span", {}, token(scored.token)), shareBar(scored.score))),
+    ),
   );
   const text = writer();
   const body = h("div", { class: "stack" }, next.element, text.element);
@@ -33,7 +30,7 @@ function side(title) {
   return {
     element: h("section", { class: "stack", "aria-label": title }, h("h3", {}, title), body, unused),
     stop,
-    /** @type {(query: {prompt: string, changes?: object[]}, sampling: object) => void} */
+    /** @type {(query: import("../types.js").Query, sampling: import("../types.js").Sampling) => void} */
     show(query, sampling) {
       body.hidden = query.changes?.length === 0;
       unused.hidden = !body.hidden;
@@ -108,6 +105,7 @@ export function experimentView(model) {
     clear.ariaDisabled = String(changes().length === 0);
     download.disabled = changes().length === 0;
     again.disabled = temperature.value() === "0";
+    /** @type {import("../types.js").Sampling} */
     const sampling = {
       tokens: Number(length.value()),
       temperature: Number(temperature.value()),

@@ -10,7 +10,7 @@ import { note } from "../widgets.js";
 /** @typedef {{given: string, added: string, ended?: boolean}} Text */
 
 /**
- * @param {{prompt: string, position?: number}} request
+ * @param {import("../types.js").Query & import("../types.js").Sampling} request
  * @param {AbortSignal} signal
  * @param {(part: Text) => void} early
  * @returns {Promise<Text>}

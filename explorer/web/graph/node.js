@@ -87,7 +87,7 @@ export function nodeDetail(graph, node) {
       kind === "slot" &&
         !taught &&
         `Its activation is ${fixed(activation)}, against ${fixed(node.mean)} on ordinary text. `,
-      kind === "logit" && [...standing(graph, activation), ". "],
+      kind === "logit" && [...standing({ ...graph, token: node.token }, activation), ". "],
       isRoot ? "Click any node to follow its links." : `By all paths it adds ${signed(node.score)} to the top node.`,
     ),
     Boolean(node.writes?.length) && h("div", { class: "writes" }, note("writes"), writes(node.writes ?? [])),

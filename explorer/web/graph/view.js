@@ -15,13 +15,13 @@ import { nodeDetail } from "./node.js";
 /** @param {Graph} graph */
 function summary(graph) {
   const { nodes, explained, check } = graph;
-  const [{ kind, layer, slot, activation }] = nodes;
+  const [{ kind, layer, slot, activation, token: answer }] = nodes;
   const shown = (/** @type {number} */ value) => h("b", {}, kind === "logit" ? percent(value) : fixed(value));
   return h(
     "p",
     {},
     kind === "logit"
-      ? [...standing(graph, activation), ". The probability of ", token(graph.token), " is "]
+      ? [...standing({ ...graph, token: answer }, activation), ". The probability of ", token(answer), " is "]
       : [slotLink(layer, slot), " has the activation "],
     shown(check.before),
     `. Run again with the ${check.removed} strongest slots held at their averages, it is `,
@@ -33,6 +33,7 @@ function summary(graph) {
   );
 }
 
+/** @returns {Pick<import("../types.js").Request<"graph">, "token" | "versus" | "slot">} */
 function root() {
   const [, layer, slot, position] = (/^(\d+):(\d+):(\d+)$/.exec(get("root") ?? "") ?? []).map(Number);
   return slot === undefined ? target() : { slot: { layer, slot, position } };

@@ -1,7 +1,7 @@
 // Where each head of a layer looks.
 
 import { getNumber, go } from "../address.js";
-import { call } from "../api.js";
+import { calling } from "../api.js";
 import { h, roving } from "../dom.js";
 import { turn } from "../experiment/changes.js";
 import { percent } from "../format.js";
@@ -82,12 +82,7 @@ export function attentionPanel(model) {
     model.slots.map((_, i) => [i, `${i}`]),
     { initial: model.slots.length - 1 },
   );
-  const shown = live(
-    "Reading attention",
-    (/** @type {object} */ request, signal) => call("attention", request, signal),
-    patterns,
-    ["head"],
-  );
+  const shown = live("Reading attention", calling("attention"), patterns, ["head"]);
   const explanation = [
     "Each head lets a token look back at earlier ones. In a picture, each row is a token, each column is one that it can look at, and deeper ",
     key("share", "green"),

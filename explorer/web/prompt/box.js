@@ -1,7 +1,7 @@
 // The prompt and its tokens, above every view that asks about them.
 
 import { get, getNumber, go } from "../address.js";
-import { call } from "../api.js";
+import { call, calling } from "../api.js";
 import { h, roving } from "../dom.js";
 import { changes } from "../experiment/changes.js";
 import { spelled, visible } from "../format.js";
@@ -25,12 +25,13 @@ export const prompt = (model) => get("prompt") ?? model.examples[0];
 /**
  * The part of a request that says what is asked about.
  * @param {Model} model
+ * @returns {import("../types.js").Query}
  */
 export const query = (model) => ({ prompt: prompt(model), position: getNumber("at"), changes: changes() });
 
 /**
  * The part of a prompt that a position is asked about.
- * @param {{prompt: string, position?: number}} query
+ * @param {import("../types.js").Query} query
  * @param {AbortSignal} [signal]
  */
 export async function textAsked({ prompt, position }, signal) {
@@ -73,12 +74,7 @@ export function promptBox(model) {
       visible(example.length > 26 ? `${example.slice(0, 24)}…` : example),
     );
   });
-  const tokens = live(
-    "Reading the prompt",
-    (/** @type {object} */ request, signal) => call("tokens", request, signal),
-    strip,
-    ["at"],
-  );
+  const tokens = live("Reading the prompt", calling("tokens"), strip, ["at"]);
   const read = h("div", { class: "field" }, h("span", {}, "Tokens"), tokens.element);
   const typed = h("div", { class: "stack" }, field("Prompt", text), h("div", { class: "row" }, note("Try"), examples));
 

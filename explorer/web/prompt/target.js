@@ -1,14 +1,14 @@
 // The token that is explained, and the one that it is set against. The address holds each as text, or as id:198, as the command line does.
 
 import { get, go } from "../address.js";
-import { call } from "../api.js";
+import { call, calling } from "../api.js";
 import { h } from "../dom.js";
 import { signed, spelled, unescaped } from "../format.js";
 import { live } from "../live.js";
 import { bindText, field, note, row, token } from "../widgets.js";
 import { query, textAsked } from "./box.js";
 
-/** @typedef {{token?: string, versus?: string}} Target */
+/** @typedef {import("../types.js").Target} Target */
 
 const entries = /** @type {const} */ (["token", "versus"]);
 const resets = { node: null, root: null };
@@ -50,13 +50,13 @@ async function pieces(text, signal) {
  * @param {Verb} verb
  */
 export const explaining =
-  (verb) => async (/** @type {Target & Record<string, unknown>} */ request, /** @type {AbortSignal} */ signal) => {
+  (verb) => async (/** @type {import("../types.js").Request<Verb>} */ request, /** @type {AbortSignal} */ signal) => {
     for (const text of written(request).flatMap((entry) => request[entry] ?? [])) {
       const parts = (await pieces(text, signal)).map(({ token }) => spelled(token));
       if (parts.length > 1)
         throw new Error(`“${spelled(text)}” is ${parts.length} tokens: ${parts.join(" + ")}. Choose one.`);
     }
-    return call(verb, request, signal);
+    return calling(verb)(request, signal);
   };
 
 /**
@@ -75,7 +75,7 @@ export const standing = ({ token: text, versus }, lead) => [
 
 /**
  * Offers the token that a typed word starts with in running text, where it has a space in front.
- * @param {Target & {prompt: string, position?: number}} request
+ * @param {Target & import("../types.js").Query} request
  * @param {AbortSignal} signal
  */
 async function offers(request, signal) {

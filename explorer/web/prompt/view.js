@@ -1,6 +1,6 @@
 // The prompt view: a prediction, and three ways to look behind it.
 
-import { call } from "../api.js";
+import { calling } from "../api.js";
 import { h } from "../dom.js";
 import { live } from "../live.js";
 import { key, panel } from "../widgets.js";
@@ -12,10 +12,8 @@ import { explaining, target, targetFields } from "./target.js";
 
 /** @param {import("../types.js").Model} model */
 export function promptView(model) {
-  /** @type {(request: object, signal: AbortSignal) => Promise<import("../types.js").Guesses>} */
-  const guess = (request, signal) => call("lens", request, signal);
-  const next = live("Running the model", guess, predictions, ["token", "versus"]);
-  const layers = live("Reading each layer", guess, lens);
+  const next = live("Running the model", calling("lens"), predictions, ["token", "versus"]);
+  const layers = live("Reading each layer", calling("lens"), lens);
   const why = live("Splitting the logit", explaining("attribute"), attribution);
   const fields = targetFields(model);
   const attention = attentionPanel(model);

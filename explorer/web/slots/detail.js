@@ -1,6 +1,6 @@
 // The live card: what the saved page shows, and what only a running model can add.
 
-import { call } from "../api.js";
+import { call, calling } from "../api.js";
 import { fill, h } from "../dom.js";
 import { changes, turn } from "../experiment/changes.js";
 import { visible } from "../format.js";
@@ -35,20 +35,17 @@ export function detail(model, layer, slot) {
   const added = slot >= model.slots[layer]; // by a lesson among the changes
   /** @type {Card | undefined} */
   let drawn;
-  const onPrompt = live(
-    "Running the prompt",
-    (/** @type {object} */ request, signal) => call("activations", request, signal),
-    (result) =>
-      drawn?.taught
-        ? onOrOff(result)
-        : [
-            note("Its activation at each token."),
-            firing(result, Math.abs(drawn?.contexts[0]?.activations[drawn.contexts[0].at] ?? 0)),
-          ],
+  const onPrompt = live("Running the prompt", calling("activations"), (result) =>
+    drawn?.taught
+      ? onOrOff(result)
+      : [
+          note("Its activation at each token."),
+          firing(result, Math.abs(drawn?.contexts[0]?.activations[drawn.contexts[0].at] ?? 0)),
+        ],
   );
   const measured = live(
     "Running the model without this slot",
-    async (/** @type {object} */ request, signal) => {
+    async (/** @type {import("../types.js").Request<"card">} */ request, signal) => {
       const card = await call("card", request, signal);
       dispatchEvent(new Event("measured"));
       return card;
@@ -83,7 +80,7 @@ export function detail(model, layer, slot) {
     return [fullCard(result, reading.element), here];
   }
 
-  const card = live("Reading the slot", (/** @type {object} */ request, signal) => call("card", request, signal), draw);
+  const card = live("Reading the slot", calling("card"), draw);
   card.show({ layer, slot, changes: added ? changes() : [] });
   const actions = row(
     h("button", { onclick: () => turn("slot", layer, slot, 10) }, "Turn it up"),

@@ -9,7 +9,7 @@ import { unescaped } from "../format.js";
  * Reads what was typed. A bare number names a slot, unless the search is in text only.
  * @param {string} typed
  * @param {string} within
- * @returns {{text?: string, layer?: number, slot?: number}}
+ * @returns {Pick<import("../types.js").Search, "text" | "layer" | "slot">}
  */
 export function parse(typed, within) {
   const [, word, layer, slot] = /^\s*(slot\s*)?(?:(\d{1,9}):)?(\d{1,9})\s*$/i.exec(typed) ?? [];

@@ -1,6 +1,6 @@
 // The slots view: the browser, on an index that may still be growing.
 
-import { call } from "../api.js";
+import { calling } from "../api.js";
 import { h } from "../dom.js";
 import { browser } from "./browser.js";
 import { indexing } from "./indexing.js";
@@ -15,7 +15,7 @@ export function slotsView(model) {
   );
   const slots = browser(
     model.slots.map((_, layer) => layer),
-    (search, signal) => call("slots", search, signal),
+    calling("slots"),
     status.element,
   );
   addEventListener("measured", refresh);
