@@ -117,6 +117,7 @@ var badRequests = []struct {
 	{"patch", `{"changes": [{"kind": "slot"}]}`, "gain", 400},
 	{"patch", `{"changes": [{"kind": "file"}]}`, "slot, head", 400},
 	{"patch", `{"changes": [{}` + strings.Repeat(",{}", 32) + `]}`, "at most 32", 413},
+	{"lens", `{"prompt": "To", "changes": [{"kind": "line", "prompt": "To", "text": "e"}, {"kind": "fact", "prompt": "To be", "subject": "Bob", "text": "e"}]}`, "Bob", 400},
 	{"fly", `{}`, "attribute", 404},
 }
 

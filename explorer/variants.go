@@ -3,6 +3,7 @@ package explorer
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -67,7 +68,11 @@ func taughtWith(ctx context.Context, model *yat.Model, lessons []change) (*white
 	for _, c := range lessons {
 		teaching.Lessons = append(teaching.Lessons, whitebox.Lesson{Context: c.Prompt, Subject: c.Subject, Continuation: c.Text})
 	}
-	return whitebox.Teach(ctx, model, teaching)
+	taught, err := whitebox.Teach(ctx, model, teaching)
+	if err == nil && len(taught.Skipped) > 0 { // Most verbs' results have no place to say that one was left out.
+		return nil, fmt.Errorf("a change is refused: %s", taught.Skipped[0].Reason)
+	}
+	return taught, err
 }
 
 func scaled(ctx context.Context, variant whitebox.Remembered, changes []change) (*whitebox.Remembered, error) {
