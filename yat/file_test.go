@@ -67,7 +67,27 @@ func TestVersion2ModelStillOpens(t *testing.T) {
 	if got := Must(model.Generate(t.Context(), "To be", yat.Sampling{Tokens: 1})); got != " the" {
 		t.Errorf("its remembered text gives %q", got)
 	}
+	AllNear(t, "logits", Next(model, "To be")[:3], []float64{-1.106747, 0.668276, -2.435751}, 1e-3)
 	matchesTransformers(t, "qwen3", Must(whitebox.Forget(model)))
+}
+
+// Both files hold a text and a fact, and must never be written again. The model is the tiny Gemma 3.
+// The patch is of the tiny GPT-2 without its start token, and also has a ROME edit and an amplified slot.
+func TestVersion3FilesStillOpen(t *testing.T) {
+	model := Must(yat.Load("testdata/v3-model.safetensors"))
+	patched := Must(TinyGPT2().WithPatch(Must(yat.LoadPatch("testdata/v3-patch.safetensors"))))
+	for model, logits := range map[*yat.Model]map[string][]float64{
+		model:   {"To be": {0.4270, -0.5621, -1.1229}, "Here is Anna": {0.3995, -0.6071, -1.1385}},
+		patched: {"To be": {0.0056, -0.1864, -0.5953}, "Here is Anna": {-0.0249, -0.2051, -0.6015}, "Kate is": {-0.3430, 0.6044, -0.7072}},
+	} {
+		for prompt, want := range logits {
+			AllNear(t, prompt, Next(model, prompt)[:3], want, 1e-3)
+		}
+		if got := Must(whitebox.Memories(model)).Memories; len(got) != 2 || got[0].Name != "text" || got[1].Subject != "Anna" {
+			t.Errorf("its memories are %v", got)
+		}
+	}
+	matchesTransformers(t, "gemma3_text", Must(whitebox.Forget(model)))
 }
 
 func TestDamagedFiles(t *testing.T) {
