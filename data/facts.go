@@ -58,7 +58,11 @@ func ReadFacts(path string, needSubject bool, fields ...Fields) ([]Fact, error) 
 			rewrites = []Record{r}
 		}
 		for _, rewrite := range rewrites {
-			facts = append(facts, factOf(rewrite, rewrite.Needs(needed...)))
+			f := factOf(rewrite, rewrite.Needs(needed...))
+			if needSubject && !f.Verbatim { // A space after an answer is a slip that no spreadsheet shows, and would be taught.
+				f.New, f.True = cmp.Or(strings.TrimRight(f.New, " "), f.New), cmp.Or(strings.TrimRight(f.True, " "), f.True)
+			}
+			facts = append(facts, f)
 		}
 		return facts
 	}, fields...)

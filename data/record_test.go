@@ -42,6 +42,7 @@ func TestEveryLayoutGivesTheSameFact(t *testing.T) {
 	}
 	counts[Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("sep=|\n"+header+"\n"+row))] = 1
 	counts[header+"\n"+`Kew, "old", is in|Kew |1905|['London', 'LDN']|["Kew's in"]|['Soho is in']`] = 1
+	counts["```csv\n"+header+"\n"+cell+"|Kew|1905 |London  |Kew's in|Soho is in\n```\n"] = 1
 	for text, count := range counts {
 		facts, err := data.ReadFacts(File(t, "f", text), true)
 		for _, got := range facts {

@@ -17,7 +17,7 @@ type table struct {
 	padded  bool // spaces follow its commas
 }
 
-// rows yields the rows of a CSV file, less empty ones and repeats of the header.
+// rows yields the rows of a CSV file, less empty ones, Markdown's fence and repeats of the header.
 func (s *scanner) rows(names *names) iter.Seq[Record] {
 	return func(yield func(Record) bool) {
 		t := s.header(names)
@@ -25,7 +25,7 @@ func (s *scanner) rows(names *names) iter.Seq[Record] {
 		for s.skip("\n"); s.rest != ""; s.skip("\n") {
 			r := Record{s.at, map[string]any{}, map[string]any{}, names}
 			var cells []string
-			if cells, r.Fault = s.row(t); r.Fault == nil && (filled(cells) == 0 || slices.Equal(cells, t.columns)) {
+			if cells, r.Fault = s.row(t); r.Fault == nil && (filled(cells) == 0 || slices.Equal(cells, []string{"```"}) || slices.Equal(cells, t.columns)) {
 				continue
 			}
 			if first && names.count(cells) > max(names.count(t.columns), 1) { // The row above only grouped the columns.
