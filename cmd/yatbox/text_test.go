@@ -40,6 +40,14 @@ func TestTeachingNamesWhatItLeftOut(t *testing.T) {
 	}
 }
 
+func TestALongListNamesWhatItLeavesOutBeforeTheWork(t *testing.T) {
+	facts := File(t, "f.csv", "prompt,subject,target_new\nIt is,Paris,a\n"+strings.Repeat("Juliet s,Juliet,w\n", 100))
+	_, stderr, _ := call("", "edit", "--method", "slots", "--facts", facts, "--out", facts+".patch")
+	if !strings.Contains(stderr, "100 of 101 facts can be used\nleft out "+facts+", line 2: the subject") {
+		t.Errorf("it says %q", stderr)
+	}
+}
+
 func TestATracedAnswerGetsItsSpace(t *testing.T) {
 	for flag, want := range map[string]string{"--verbatim=false": " a", "--verbatim": "a"} {
 		if got := object(t, "answer", "trace", "--model", TinyGPT2Dir(), "--prompt", "We had", "--subject", "We", "--answer", "a", flag)["answer"]; got != want {

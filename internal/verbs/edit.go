@@ -41,8 +41,19 @@ func (f *Facts) prepare() (err error) {
 	return err
 }
 
+// begin names what a long list loses at once, since the result that does so may be hours away.
+func (f Facts) begin(ctx context.Context, model *yat.Model) {
+	const long = 100
+	if memory.CollectSooner(model.Size()); len(f.List) <= long || len(f.List) > teach.MaxFacts {
+		return
+	}
+	if usable, skipped, err := teach.Usable(model, f.List); err == nil { // The work reports an error.
+		frontOf(ctx).Note(fmt.Sprintf("%d of %d facts can be used%s", len(usable), len(f.List), skipped.Note()))
+	}
+}
+
 func layers(ctx context.Context, model *yat.Model, f Facts) (*teach.Sweep, error) {
-	memory.CollectSooner(model.Size())
+	f.begin(ctx, model)
 	return teach.SweepLayers(ctx, model, f.List, f.Options)
 }
 
@@ -96,7 +107,7 @@ func edit(ctx context.Context, model *yat.Model, r editRequest) (report *editRep
 			return nil, fmt.Errorf("continuing %.60q: %w", prompt, err)
 		}
 	}
-	memory.CollectSooner(model.Size())
+	r.begin(ctx, model)
 	edited, err := teach.Edit(ctx, model, r.List, r.Options)
 	switch {
 	case err != nil && ctx.Err() != nil:

@@ -100,6 +100,7 @@ func (p *factPlan) write(ctx context.Context, model *yat.Model, change revision)
 	}
 	done, report, width := 0, progress.Of(ctx, "teaching"), len(p.centre)
 	for some := range slices.Chunk(stale, subjectsAtOnce) {
+		report(done, len(stale))
 		solved, err := p.journal.Part(done, func() (*yat.Tensor, error) { return p.solved(ctx, model, some) })
 		if err != nil {
 			return nil, err
@@ -108,8 +109,8 @@ func (p *factPlan) write(ctx context.Context, model *yat.Model, change revision)
 			slot.Key, slot.Value, slot.Threshold = solved.Row(i)[:width], solved.Row(i)[width:2*width], solved.Row(i)[2*width]
 		}
 		done += len(some)
-		report(done, len(stale))
 	}
+	report(done, len(stale))
 	return p.memory(), nil
 }
 

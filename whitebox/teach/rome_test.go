@@ -214,7 +214,11 @@ func TestAStoppedEditGoesOn(t *testing.T) {
 		t.Setenv("YATBOX_CACHE", t.TempDir())
 		want := Must(edit(t.Context(), nil)).Model.Fingerprint()
 		ctx, stop := context.WithCancel(t.Context())
-		_, err := edit(ctx, func(string, int, int) { stop() })
+		_, err := edit(ctx, func(_ string, done, _ int) {
+			if done > 0 {
+				stop()
+			}
+		})
 		parts := func() []string {
 			return Must(filepath.Glob(filepath.Join(os.Getenv("YATBOX_CACHE"), "unfinished", "*", "*")))
 		}
@@ -229,6 +233,47 @@ func TestAStoppedEditGoesOn(t *testing.T) {
 		}))
 		if resumed.Model.Fingerprint() != want || parts() != nil {
 			t.Errorf("%s resumed to another model, or left %q", method, parts())
+		}
+	}
+}
+
+func TestAStoppedEditLendsNothingToAnother(t *testing.T) {
+	base := TinyGPT2()
+	for method, count := range map[teach.Method]int{teach.ROME: 2, teach.MEMIT: 33, teach.Slots: 129} {
+		edit := func(ctx context.Context, model *yat.Model, answer string) (*teach.Edited, error) {
+			var facts []teach.Fact
+			for i := range count {
+				facts = append(facts, teach.Fact{Prompt: "{} is", Subject: fmt.Sprint(i), New: answer})
+			}
+			return teach.Edit(ctx, model, facts, teach.Options{Method: method})
+		}
+		stopped := t.TempDir()
+		t.Setenv("YATBOX_CACHE", stopped)
+		parts := func() []string { return Must(filepath.Glob(filepath.Join(stopped, "unfinished", "*", "*"))) }
+		ctx, stop := context.WithCancel(t.Context())
+		_, err := edit(yat.WithProgress(ctx, func(string, int, int) {
+			if parts() != nil {
+				stop()
+			}
+		}), base, "a")
+		if stop(); !errors.Is(err, context.Canceled) {
+			t.Fatalf("%s stopped with %v", method, err)
+		}
+		for _, other := range []struct {
+			name, answer string
+			model        *yat.Model
+		}{
+			{"other facts", "the", base},
+			{"other weights", "a", Must(whitebox.Amplify(base, 0, 3, 5))},
+			{"an older memory", "a", Must(whitebox.Remember(base, "To be", "k")).Model}, // Last, as it may rightly use the work up.
+		} {
+			t.Setenv("YATBOX_CACHE", t.TempDir())
+			want := Must(edit(t.Context(), other.model, other.answer)).Model
+			t.Setenv("YATBOX_CACHE", stopped)
+			got := Must(edit(t.Context(), other.model, other.answer)).Model
+			if got.Fingerprint() != want.Fingerprint() {
+				t.Errorf("%s with %s took up the stopped run's work", method, other.name)
+			}
 		}
 	}
 }
