@@ -42,33 +42,53 @@ func LoadLessons(path string, fields ...data.Fields) ([]Lesson, error) {
 }
 
 // Teachable returns the lessons that a model can be taught, as it will keep them, and names the
-// rest. Both sides of a contradiction are left out. It is an error if none is left.
+// rest. Both sides of a contradiction are left out, as is a text that contradicts a memory which it does not replace.
+// It is an error if none is left.
 func Teachable(model *yat.Model, given []Lesson) (lessons []Lesson, skipped data.Skipped, err error) {
 	if len(given) == 0 {
 		return nil, nil, errors.New("there is nothing to remember")
 	}
+	known, err := ledgerOf(model)
+	if err != nil {
+		return nil, nil, err
+	}
 	byPrompt, byName := map[string][]*Lesson{}, map[string][]*Lesson{}
+	tokens, predictions, wanted := 0, map[*Lesson][]prediction{}, rivals{}
 	lessons, skipped, err = data.Sift(given, func(l *Lesson) error { return l.write(model) }, func(l *Lesson) error {
 		byPrompt[l.prompt()], byName[l.Name] = append(byPrompt[l.prompt()], l), append(byName[l.Name], l)
 		return nil
 	}, func(l *Lesson) error {
 		for _, other := range byPrompt[l.prompt()] {
 			if other.Continuation != l.Continuation {
-				return fmt.Errorf("it continues %.60q with %.60q, and %s does so with %.60q; keep one", l.prompt(), l.Continuation, strings.TrimPrefix(other.Place(), l.File+", "), other.Continuation)
+				return fmt.Errorf("it continues %.60q with %.60q, and %s does so with %.60q; keep one", l.prompt(), l.Continuation, other.placeFrom(l), other.Continuation)
 			}
 		}
 		if l.Name != "" && slices.ContainsFunc(byName[l.Name], func(other *Lesson) bool { return other.prompt() != l.prompt() }) {
 			return fmt.Errorf("two lessons are named %q; rename one", l.Name)
 		}
 		return nil
-	})
-	tokens := 0
-	for _, lesson := range lessons {
-		if lesson.Subject == "" {
-			continuation, _ := data.Continuation(model.Tokenizer(), lesson.Continuation) // write has checked it.
-			tokens += len(continuation)
+	}, func(l *Lesson) (err error) {
+		if l.Subject == "" {
+			continuation, _ := data.Continuation(model.Tokenizer(), l.Continuation) // write has checked it.
+			if tokens += len(continuation); tokens <= MaxRemembered {
+				predictions[l], err = l.predictions(model)
+				wanted.add(l, predictions[l])
+			}
 		}
-	}
+		return err
+	}, func(l *Lesson) error {
+		if l.Subject != "" {
+			return nil
+		}
+		for _, e := range known.entries {
+			if !e.isFact() && byPrompt[e.prompt()] == nil && byName[e.Name] == nil {
+				remembered, _ := e.predictions(model) // It has been taught.
+				wanted.add(&e.Lesson, remembered)
+			}
+		}
+		known.entries = nil // Once is enough.
+		return wanted.contradiction(l, predictions[l])
+	})
 	if tokens > MaxRemembered {
 		return nil, nil, fmt.Errorf("the memories come to more than %d tokens; write them in several goes", MaxRemembered)
 	}

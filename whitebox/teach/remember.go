@@ -53,6 +53,9 @@ type Checked struct {
 }
 
 func (c Checked) String() string {
+	if c.Total == 0 {
+		return "no memories are left"
+	}
 	text := fmt.Sprintf("%d of %d memories hold", c.Total-len(c.Failed)-len(c.Unchecked), c.Total)
 	if len(c.Failed) > 0 {
 		text += "; these do not: " + someOf(c.Failed)
@@ -116,13 +119,6 @@ func Reteach(ctx context.Context, model *yat.Model) (*Remembered, error) {
 	r := &Remembered{}
 	r.Model, r.Checked, err = l.solve(ctx, model, revision{moved: true})
 	return r, err
-}
-
-func contradiction(a, b Lesson) error {
-	named := func(l Lesson) string {
-		return strings.TrimSpace(fmt.Sprintf("%s %.60q after %.60q", l.Name, l.Continuation, l.prompt()))
-	}
-	return fmt.Errorf("two memories continue the same text differently: %s, and %s; keep one", named(a), named(b))
 }
 
 // admit adds an entry for each distinct lesson, in place of any with its name or

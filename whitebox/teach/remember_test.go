@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/yatbox/yatbox/data"
@@ -234,7 +236,7 @@ func TestBadLessons(t *testing.T) {
 	Fails(t, Err(whitebox.Forget(model, 3)), "slot 3 was trained")
 
 	model = Must(whitebox.Remember(model, "To", " be")).Model
-	Fails(t, remember(lesson("To b", "y")), `be " be"`, `"To b"`)
+	Fails(t, remember(lesson("To b", "y")), "the memory be", `"To b"`)
 	Fails(t, Err(whitebox.ForgetAll(t.Context(), model, whitebox.Forgetting{Names: []string{"bee"}})), `"bee"`, "has be")
 	written := model.Written()
 	written.Records = bytes.Replace(written.Records, []byte("[0,"), []byte("[9,"), 1)
@@ -250,5 +252,35 @@ func TestLessonsOfManyLengthsShareTheirPrograms(t *testing.T) {
 	}
 	if runtime.Compilations() > 12 {
 		t.Errorf("20 lessons took %d compilations", runtime.Compilations())
+	}
+}
+
+// A layerCounter counts work: a run asks its context whether to stop before each layer of each batch.
+type layerCounter struct {
+	context.Context
+	layers *atomic.Int64
+}
+
+func (c layerCounter) Err() error {
+	c.layers.Add(1)
+	return c.Context.Err()
+}
+
+// There are as many new slots as tokens, so all else is linear, and it is the runs through those that must be few.
+func TestALongTextGoesThroughItsOwnSlotsOnlyOnce(t *testing.T) {
+	config := TinyConfig(yat.Yat)
+	config.Context = 128
+	rng := rand.New(rand.NewPCG(1, 1))
+	model := Must(yat.New(config, data.CharsOf(data.Soliloquy), func(_ yat.Parameter, shape []int) (*yat.Tensor, error) { return Random(rng, 0.3, shape...), nil }))
+	const windows = 8
+	var layers atomic.Int64
+	ctx := yat.WithProgress(layerCounter{t.Context(), &layers}, func(stage string, _, _ int) {
+		if stage == "remembering" { // The slots are not in the model yet.
+			layers.Store(0)
+		}
+	})
+	Must(whitebox.RememberAll(ctx, model, []whitebox.Lesson{{Context: "To", Continuation: data.RandomText(model.Tokenizer(), windows*config.Context, 1)}}))
+	if got := layers.Load(); got == 0 || got > 3*windows {
+		t.Errorf("checking %d windows of text took %d steps", windows, got)
 	}
 }

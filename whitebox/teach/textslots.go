@@ -1,13 +1,12 @@
 package teach
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
 	"slices"
 
-	"github.com/yatbox/yatbox/data"
-	"github.com/yatbox/yatbox/internal/tensorfile"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox/teach/internal/subject"
 	"github.com/yatbox/yatbox/yat"
@@ -27,43 +26,34 @@ type textPlan struct {
 
 func (l *ledger) planTexts(model *yat.Model) (p *textPlan, err error) {
 	p = &textPlan{gains: map[int]float64{}}
-	type asked struct{ slot, entry int }
-	seen := map[[sha256.Size]byte]asked{}
+	slots, wanted := map[[sha256.Size]byte]int{}, rivals{}
 	for i := range l.entries {
 		e := &l.entries[i]
 		if e.isFact() {
 			continue
 		}
-		tokens, err := model.Encode(e.Context)
-		if err != nil {
-			return p, e.refused(err)
-		}
-		continuation, err := data.Continuation(model.Tokenizer(), e.Continuation)
-		if err != nil {
-			return p, e.refused(err)
+		predictions, err := e.predictions(model)
+		wanted.add(&e.Lesson, predictions)
+		if err := cmp.Or(err, wanted.contradiction(&e.Lesson, predictions)); err != nil {
+			return p, err
 		}
 		e.Slots = nil
-		for step, target := range continuation {
-			window := model.Window(tokens)
-			key := sha256.Sum256(tensorfile.Recast[byte](window))
-			earlier, repeated := seen[key]
+		for step, next := range predictions {
+			slot, repeated := slots[next.digest]
 			if !repeated {
-				earlier = asked{len(p.targets), i}
-				seen[key], p.targets = earlier, append(p.targets, target)
-			}
-			if p.targets[earlier.slot] != target {
-				return p, contradiction(l.entries[earlier.entry].Lesson, e.Lesson)
+				slot = len(p.targets)
+				slots[next.digest], p.targets = slot, append(p.targets, next.target)
 			}
 			if step < len(e.Gains) && e.Gains[step] != 1 {
-				p.gains[earlier.slot] = e.Gains[step]
+				p.gains[slot] = e.Gains[step]
 			}
 			// One row serves a text for as long as its window does not slide.
-			if step == 0 || len(window) < len(tokens) {
+			if step == 0 || next.slid {
 				p.cues, p.names = append(p.cues, subject.Cue{}), append(p.names, e.Name)
 			}
 			cue := &p.cues[len(p.cues)-1]
-			cue.Tokens, cue.Answer = window, append(cue.Answer, target)
-			p.slots, e.Slots, tokens = append(p.slots, earlier.slot), append(e.Slots, earlier.slot), append(tokens, target)
+			cue.Tokens, cue.Answer = next.window, append(cue.Answer, next.target)
+			p.slots, e.Slots = append(p.slots, slot), append(e.Slots, slot)
 		}
 		if len(p.targets) > MaxTextSlots {
 			return p, fmt.Errorf("the model's texts would come to more than %d tokens; forget some", MaxTextSlots)
