@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedModel
 
 ROOT = Path(__file__).resolve().parent.parent
 FOLDER = ROOT / "internal" / "testenv" / "testdata"
@@ -87,7 +87,7 @@ def make(family: str, folder: Path, tokenizer: Tokenizer) -> None:
     record(load(folder), folder, tokenizer)
 
 
-def load(folder: Path | str) -> Any:
+def load(folder: Path | str) -> PreTrainedModel:
     return AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
 
 
@@ -105,7 +105,7 @@ def make_adapter(name: str, folder: Path, tokenizer: Tokenizer) -> None:
 
 
 @torch.no_grad()
-def record(model: Any, folder: Path, tokenizer: Tokenizer) -> None:
+def record(model: PreTrainedModel | PeftModel, folder: Path, tokenizer: Tokenizer) -> None:
     cases = []
     for text in TEXTS:
         ids = tokenizer.encode(text).ids
