@@ -16,8 +16,10 @@ GO_TEST := $(WITH_PLUGINS) go test -timeout 60m
 .PHONY: lab setup build test notebooks lint model bench parity gpu-kit gpu h100 gpu-all fuzz race dist xla prerequisites
 .NOTPARALLEL:
 
+# Its root is the checkout, so that links between the notebooks and the docs can be followed.
 lab: setup ## open the notebooks in JupyterLab
-	$(VENV) -m jupyterlab --ServerApp.root_dir=notebooks --ip=127.0.0.1 $(if $(filter 0,$(shell id -u)),--allow-root) $(LAB_FLAGS)
+	$(VENV) -m jupyterlab --ServerApp.root_dir=. --FileContentsManager.preferred_dir=notebooks \
+		--ip=127.0.0.1 $(if $(filter 0,$(shell id -u)),--allow-root) $(LAB_FLAGS)
 
 setup: prerequisites xla .tools/lab.installed .tools/bin/gonb ## install what the notebooks need
 	go mod download

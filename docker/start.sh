@@ -9,4 +9,10 @@ done
 [ "${1:-}" != serve ] || exec yatbox "$@" --listen 0.0.0.0
 [ $# -eq 0 ] || exec "$@"
 yatbox doctor
-exec /opt/yatbox/.tools/venv/bin/python -m jupyterlab --ip=0.0.0.0 --port=8888 --no-browser --ServerApp.root_dir=/data
+# JupyterLab's root is laid out as a checkout is, so that links between the notebooks and the docs can be followed.
+root=$(mktemp -d)
+ln -s /data "$root/notebooks"
+ln -s /opt/yatbox/docs /opt/yatbox/*.md /opt/yatbox/LICENSE "$root"
+chmod a-w "$root" # A file saved here would go with the container.
+exec /opt/yatbox/.tools/venv/bin/python -m jupyterlab --ip=0.0.0.0 --port=8888 --no-browser \
+	--ServerApp.root_dir="$root" --FileContentsManager.preferred_dir=notebooks
