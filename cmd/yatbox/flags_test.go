@@ -73,3 +73,17 @@ func TestMemoriesHoldUnderOtherFlags(t *testing.T) {
 		}
 	}
 }
+
+func TestAPatchFollowsOneThatItRetaughtWithoutTheStartToken(t *testing.T) {
+	model, corpus := []string{"--model", TinyGPT2Dir()}, File(t, "c", strings.Repeat(data.Soliloquy, 5))
+	t.Chdir(t.TempDir())
+	teach := append([]string{"remember", "--text", " the", "--corpus", corpus}, model...)
+	object(t, "", slices.Concat(teach, []string{"--prompt", "It is", "--out", "a.patch"})...)
+	object(t, "", slices.Concat(teach, []string{"--prompt", "To be", "--patch", "a.patch", "--bos=false", "--out", "b.patch"})...)
+	for _, prompt := range []string{"It is", "To be"} {
+		args := append([]string{"generate", "--patch", "a.patch", "--patch", "b.patch", "--tokens", "1", "--temperature", "0", "--prompt", prompt}, model...)
+		if got := object(t, "", args...)["text"]; got != " the" {
+			t.Errorf("%q goes on %q", prompt, got)
+		}
+	}
+}

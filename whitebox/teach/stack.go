@@ -30,11 +30,31 @@ func Stack(ctx context.Context, model *yat.Model, patches ...yat.Patch) (*yat.Mo
 			}
 		}
 		if err != nil {
-			return nil, &PatchError{i, err}
+			if patched = superseding(stages[i], patch); patched == nil {
+				return nil, &PatchError{i, err}
+			}
 		}
 		stages = append(stages, patched)
 	}
 	return stages[len(patches)], nil
+}
+
+// superseding returns what a patch makes of the model's own weights, if that has all the model's memories, and else nil.
+// Such a patch was made from them as solved for again, with another start token or another backend's rounding.
+func superseding(model *yat.Model, patch yat.Patch) *yat.Model {
+	patched, err := model.WithWritten(yat.Written{})
+	if err == nil {
+		patched, err = patched.WithPatch(patch)
+	}
+	if err != nil {
+		return nil
+	}
+	ours, ourErr := ledgerOf(model)
+	theirs, theirErr := ledgerOf(patched)
+	if cmp.Or(ourErr, theirErr) != nil || len(ours.others) > 0 || slices.ContainsFunc(ours.entries, func(e entry) bool { return !theirs.has(e) }) {
+		return nil
+	}
+	return patched
 }
 
 // A PatchError says which of the patches, from 0, could not be applied.
