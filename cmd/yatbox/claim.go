@@ -26,7 +26,9 @@ func (s *session) claim(force bool, model *modelFlags) error {
 		}
 		path, names := string(out), strings.FieldsFunc(value.Tag.Get("folder"), func(r rune) bool { return r == ',' })
 		var replaceable verbs.Path
-		if value.Tag.Has("replaces") && filepath.Ext(path) != ".patch" {
+		if kinds := value.Tag.Get("replaces"); kinds == "model" && filepath.Ext(path) == ".patch" {
+			return fmt.Errorf("this command saves a whole model, and no patch; give --%s a name such as model.safetensors", value.Name)
+		} else if kinds != "" && filepath.Ext(path) != ".patch" {
 			replaceable, model.saved, model.replaced = model.Model, true, sameFile(path, string(model.Model))
 		}
 		err := s.spareInputs(path, replaceable)

@@ -40,6 +40,10 @@ func (f modelFlags) load(s *session) (*yat.Model, error) {
 	if started := s.runtime.Backend(); s.backend == backend.Auto || started.Advice != "" {
 		s.note("backend: " + started.String())
 	}
+	if f.saved && f.SAE != nil {
+		f.SAE = nil
+		s.note("--sae is left out, as a saved model keeps no autoencoder; give it again with that model")
+	}
 	s.front.Model = filepath.Base(cmp.Or(string(f.Model), "built-in Shakespeare model"))
 	if model, err = f.withParts(s.ctx, model.On(s.runtime)); err != nil || f.BOS == nil {
 		return model, err
@@ -65,9 +69,6 @@ func (f modelFlags) withParts(ctx context.Context, model *yat.Model) (_ *yat.Mod
 		if f.replaced && len(patches[i].Updates) > 0 {
 			return nil, fmt.Errorf("%s changes weights, which would then be saved over %s for good; choose another --out", path, f.Model)
 		}
-	}
-	if f.saved { // What is spliced in for one run is not kept.
-		f.SAE = nil
 	}
 	early := len(patches)
 	patched, err := teach.Stack(ctx, model, patches...)

@@ -5,6 +5,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -87,7 +88,11 @@ func (s *session) parse(args []string) (*kong.Context, error) {
 		return nil, nil
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w; see yatbox --help", err)
+		help := "yatbox"
+		if parsing, ok := errors.AsType[*kong.ParseError](err); ok && parsing.Context.Selected() != nil {
+			help += " " + parsing.Context.Selected().Name
+		}
+		return nil, fmt.Errorf("%w; see %s --help", err, help)
 	}
 	s.backend, s.front.Person, s.values = given.Backend, !given.JSON, slices.Clone(command.Selected().Positional)
 	for _, flag := range command.Selected().Flags {

@@ -103,6 +103,9 @@ func TestErrorsAreOneLine(t *testing.T) {
 		`\x1b`:        {"peak", "no\x1b[2Jfile"},
 		"UTF-8":       {"generate", "--prompt", "\xe8"},
 		"--help":      {"fly"},
+		"read --help": {"read", "--bos", "false"},
+		"--sae":       {"read", "--model", t.TempDir()},
+		"whole model": {"calibrate", "--out", mine + ".patch"},
 	} {
 		stdout, stderr, status := call("", append([]string{"--backend", "go"}, args...)...)
 		_, message, _ := strings.Cut(stderr, "yatbox: ")

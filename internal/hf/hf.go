@@ -5,7 +5,9 @@ package hf
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"slices"
@@ -36,6 +38,9 @@ var architectures = map[string]architecture{
 // readConfig returns the architecture and shape of the model in a folder, if it can be run here.
 func readConfig(dir string) (architecture, nn.Config, error) {
 	s, err := readSettings(dir, configFile)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("%w; give the folder that holds a model's config.json and weights, or an autoencoder's with --sae", err)
+	}
 	if err != nil {
 		return architecture{}, nn.Config{}, err
 	}

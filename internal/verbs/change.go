@@ -13,7 +13,7 @@ import (
 
 // A Taught is where a model goes whose memories have changed.
 type Taught struct {
-	Out Output `json:"-" required:"true" replaces:"model" placeholder:"PATH" doc:"Where to save the model. A name that ends in .patch gets just its memories, for --patch."`
+	Out Output `json:"-" required:"true" replaces:"model,patch" placeholder:"PATH" doc:"Where to save the model. A name that ends in .patch gets just its memories, for --patch."`
 }
 
 func (t Taught) save(before, after *yat.Model) error {

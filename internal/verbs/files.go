@@ -23,7 +23,7 @@ import (
 type Path string
 
 // An Output names a file to write, if it is not empty. With the tag replaces:"model" that may be
-// the model's own file, and with folder:"a,b" it is a folder of those files.
+// the model's own file, with replaces:"model,patch" a patch instead, and with folder:"a,b" it is a folder of those files.
 type Output string
 
 // Outputs lists those fields of a request's type.
