@@ -33,7 +33,7 @@ COMMANDS = [
     (f"attention {LINE}", "pattern", 1e-4),
     (f"lens {LINE}", "probability", 1e-4),
     (f"generate {LINE} --temperature 0 --tokens 12 --amplify 2:212=5", "text", 0),
-    (f"remember {TINY} {LINE} --text a --out taught.patch", "held", 0),
+    (f"remember {TINY} --prompt 'To be' --text the --corpus text.txt --out taught.patch", "held", 0),
     (f"graph {LINE} --nodes 10", "explained", 1e-3),
     (f"trace {FACT}", "residual", 1e-3),
     ("circuit --task task.jsonl --nodes 5 --sizes 5", "faithfulness", 1e-3),
