@@ -9,7 +9,7 @@ import (
 // Diff returns the patch that makes edited from base. It holds edited's memories, and each row of a
 // tensor that differs, so it is small after amplifying slots or heads. It copies no tensor that mostly differs.
 func Diff(base, edited *Model) (Patch, error) {
-	before, after := append(base.bare().Parameters(), base.latentValues()...), append(edited.bare().Parameters(), edited.latentValues()...)
+	before, after := append(Bare(base).Parameters(), base.latentValues()...), append(Bare(edited).Parameters(), edited.latentValues()...)
 	if !slices.EqualFunc(before, after, func(a, b Parameter) bool { return slices.Equal(a.Shape(), b.Shape()) }) || base.config != edited.config {
 		return Patch{}, errors.New("the two models differ in shape or in their autoencoders, so no patch makes one from the other")
 	}

@@ -85,7 +85,7 @@ func (m *Model) WithWeights(weights Weights) (*Model, error) {
 }
 
 // own lists the model's tensors without those of the memories that were added to it.
-func (m *Model) own() []*Tensor { return nn.Tensors(m.bare().weights.Fields(m.Vocabulary())) }
+func (m *Model) own() []*Tensor { return nn.Tensors(Bare(m).weights.Fields(m.Vocabulary())) }
 
 // WithMemory returns the model with one more memory in a layer.
 func (m *Model) WithMemory(layer int, memory Memory) (*Model, error) {

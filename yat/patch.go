@@ -45,7 +45,7 @@ func NewPatch(base *Model, updates []Update, written Written) Patch {
 		Settings: &Settings{base.config, base.tokenizerDigest(), base.lacksStart()},
 	}
 	if len(base.Written().Memories) > 0 {
-		patch.Untaught = base.bare().weightsDigest()
+		patch.Untaught = Bare(base).weightsDigest()
 	}
 	return patch
 }

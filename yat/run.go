@@ -36,6 +36,15 @@ func Gradients(ctx context.Context, m *Model, back nn.Backward) (*nn.Derivatives
 	return e.Gradients(ctx, back)
 }
 
+// Slopes visits each layer's [nn.Forward.Slope] and mean output on rows of one length, leaving added memories out.
+func Slopes(ctx context.Context, m *Model, rows []Row, from SiteKind, skipped int, visit func(slope, mean *Tensor)) error {
+	e, err := Bare(m).engine()
+	if err != nil {
+		return err
+	}
+	return e.Slopes(ctx, rows, from, skipped, visit)
+}
+
 // Graph builds the whole model into a GoMLX graph, as training does, and returns
 // the logits [B, T, V] of int32 tokens [B, T]. The parameters stand in for
 // [Model.Parameters], in order. Each site but the pattern passes through visit, which

@@ -70,7 +70,8 @@ func (m *Model) Unspliced() *Model {
 	return m.without(func(memory Memory) bool { return memory.Replaces })
 }
 
-func (m *Model) bare() *Model { return m.without(func(Memory) bool { return true }) }
+// Bare returns a model without the memories and autoencoders that were added to it.
+func Bare(m *Model) *Model { return m.without(func(Memory) bool { return true }) }
 
 // without drops some of the memories that were added to the model.
 func (m *Model) without(unwanted func(Memory) bool) *Model {

@@ -1,13 +1,12 @@
 package nn
 
 import (
-	"gonum.org/v1/gonum/floats"
-
 	"math"
 	"slices"
 
 	. "github.com/gomlx/gomlx/core/graph"
 	"github.com/gomlx/gomlx/ml/nn"
+	"gonum.org/v1/gonum/floats"
 
 	"github.com/yatbox/yatbox/internal/vec"
 )
@@ -38,11 +37,17 @@ func (f *Forward) Norm(n Norm, x *Node) *Node {
 		return nn.RMSNorm(x, f.Nodes[n.Gain], last, n.Epsilon, 0, x.DType())
 	case !f.Frozen:
 		return nn.LayerNorm(x, last, n.Epsilon, f.Nodes[n.Gain], f.Nodes[n.Bias], nil)
-	case !n.RMS:
+	}
+	x, scale := n.standard(x)
+	return f.plus(Mul(Mul(x, StopGradient(scale)), f.along(n.Gain, x)), n.Bias)
+}
+
+// standard returns the part of x that the norm sees, and 1 over its divisor.
+func (n Norm) standard(x *Node) (visible, scale *Node) {
+	if !n.RMS {
 		x = centred(x)
 	}
-	scale := StopGradient(Rsqrt(AddScalar(ReduceAndKeep(Square(x), ReduceMean, -1), n.Epsilon)))
-	return f.plus(Mul(Mul(x, scale), f.along(n.Gain, x)), n.Bias)
+	return x, Rsqrt(AddScalar(ReduceAndKeep(Square(x), ReduceMean, -1), n.Epsilon))
 }
 
 func centred(x *Node) *Node { return Sub(x, ReduceAndKeep(x, ReduceMean, -1)) }
