@@ -5,4 +5,7 @@
 //
 // No verb changes its model. Results are plain structs that print for people
 // and marshal to JSON. Layers, slots and positions count from 0.
+//
+// The packages below it go further: teach writes memories and facts, circuit traces
+// answers, index makes cards, sae trains autoencoders, and plot draws results.
 package whitebox
