@@ -14,7 +14,7 @@ import (
 )
 
 // adapter copies a tiny adapter into a folder, with some of its settings replaced.
-func adapter(t *testing.T, name, dir, settings string) string {
+func adapter(name, dir, settings string) string {
 	var config map[string]any
 	path := filepath.Join(dir, "adapter_config.json")
 	for _, file := range []string{"adapter_config.json", "adapter_model.safetensors"} {
@@ -33,13 +33,13 @@ func TestAdaptersMatchPEFT(t *testing.T) {
 }
 
 func TestAnAdapterBesideTheWeightsApplies(t *testing.T) {
-	matchesTransformers(t, "lora-conv1d", Must(yat.Open(t.Context(), adapter(t, "conv1d", variant(t, "gpt2", "", nil), ""))))
+	matchesTransformers(t, "lora-conv1d", Must(yat.Open(t.Context(), adapter("conv1d", variant(t, "gpt2", "", nil), ""))))
 }
 
 func TestAdaptersThatCannotBeObeyedAreRefusedByName(t *testing.T) {
 	t.Chdir(filepath.Dir(TinyDir("")))
 	open := func(settings string) error {
-		return Err(yat.Open(t.Context(), adapter(t, "patterns", t.TempDir(), settings)))
+		return Err(yat.Open(t.Context(), adapter("patterns", t.TempDir(), settings)))
 	}
 	for _, setting := range []string{`"peft_type": "IA3"`, `"init_lora_weights": "pissa"`, `"lora_bias": true`, `"layer_replication": [[0, 1]]`, `"newer": 1`} {
 		Fails(t, open(setting), strings.Split(setting, `"`)[1], "not supported")
