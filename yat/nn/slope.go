@@ -17,7 +17,7 @@ func (f *Forward) Slope(b Block, x *Node, from SiteKind, skipped int) (output, s
 	g, rows, length := x.Graph(), x.Shape().Dim(0), x.Shape().Dim(1)
 	counted := GreaterOrEqual(Iota(g, shapes.Make(dtypes.Int32, rows, length, 1), 1), Scalar(g, dtypes.Int32, skipped))
 	f.CosSin, f.ShowPattern = b.Rotary.fromStart(x), true
-	s := &slopeSteps{forwardSteps{Forward: f, block: b}, from, DivScalar(ConvertDType(counted, x.DType()), rows*(length-skipped))}
+	s := &slopeSteps{Forward: f, block: b, from: from, share: DivScalar(ConvertDType(counted, x.DType()), rows*(length-skipped))}
 	out := Wire(b, s, sloped{h: x, slope: ZerosLike(s.identity())})
 	return out.h, out.slope, ReduceSum(Mul(out.h, s.share), 0, 1)
 }
@@ -25,15 +25,16 @@ func (f *Forward) Slope(b Block, x *Node, from SiteKind, skipped int) (output, s
 // A sloped is a site, with its mean slope. After a sublayer's norm that is still the slope of the norm's
 // input, since the divisor and the sublayer's own slopes vary together from token to token.
 type sloped struct {
-	h, slope    *Node
-	norm        Norm
-	unit, scale *Node // the normed input before the gain, and 1 over the divisor
+	h, slope           *Node
+	norm               Norm
+	input, unit, scale *Node // the norm's input, its output before the gain, and 1 over its divisor
 }
 
 type slopeSteps struct {
 	forwardSteps
-	from  SiteKind
-	share *Node // [B, T, 1]; each token's share of a mean
+	from     SiteKind
+	share    *Node  // [B, T, 1]; each token's share of a mean
+	entering sloped // the FFN
 }
 
 func (s *slopeSteps) identity() *Node {
@@ -56,13 +57,34 @@ func (s *slopeSteps) Replace(Located, sloped, sloped) sloped {
 }
 
 func (s *slopeSteps) Norm(n Norm, site SiteKind, x sloped) sloped {
-	normed := sloped{h: s.Forward.Norm(n, x.h), slope: x.slope, norm: n}
+	normed := sloped{h: s.Forward.Norm(n, x.h), slope: x.slope, norm: n, input: x.h}
 	normed.unit, normed.scale = n.standard(x.h)
 	normed.unit = Mul(normed.unit, normed.scale)
-	if site != RawAttention && site != RawFFN {
+	// A sublayer has divided its slope by its output's norm already, token by token. That leaves what the divisor takes back.
+	var along *Node
+	switch site {
+	case RawAttention: // It mixes tokens, so this is a product of means.
+		along = MatMul(x.slope, summedOver(Mul(normed.unit, s.share), normed.unit))
+	case RawFFN:
+		each := autodiff.Gradient(ReduceAllSum(Mul(x.h, StopGradient(Mul(normed.unit, Mul(normed.scale, s.share))))), s.entering.input)[0]
+		along = MatMul(s.entering.slope, summedOver(each, normed.unit))
+	default:
 		return normed
 	}
-	return sloped{h: normed.h, slope: s.onward(normed, s.read(normed, Linear{}, normed.h, s.share), s.identity())}
+	if !n.RMS {
+		x.slope = centred(x.slope)
+	}
+	return sloped{h: normed.h, slope: Mul(Sub(x.slope, DivScalar(along, s.Width)), s.along(n.Gain, along))}
+}
+
+// shareOf is each token's share of the mean of a sublayer's output, after any norm's divisor.
+func (s *slopeSteps) shareOf(site SiteKind, output *Node) *Node {
+	n := s.block.NormAfter(site)
+	if n.Gain == nil {
+		return s.share
+	}
+	_, scale := n.standard(output)
+	return StopGradient(Mul(s.share, scale))
 }
 
 func (s *slopeSteps) Attention(x sloped) sloped {
@@ -71,7 +93,7 @@ func (s *slopeSteps) Attention(x sloped) sloped {
 	output := s.forwardSteps.Attention(x.h)
 	rows, length := x.h.Shape().Dim(0), x.h.Shape().Dim(1)
 	// A position's values count for each head as much as the head attends to it, if it is changed at all.
-	received := Transpose(ReduceSum(Reshape(Mul(seen[Pattern], s.share), rows, length, s.Heads, length), 1), 1, 2) // [B, T, H]
+	received := Transpose(ReduceSum(Reshape(Mul(seen[Pattern], s.shareOf(RawAttention, output)), rows, length, s.Heads, length), 1), 1, 2) // [B, T, H]
 	received = Mul(received, Sign(s.share))
 	forHeads := func(values *Node) *Node { // [..., G·E] to [n, H·E]
 		values = Reshape(values, -1, s.KVHeads(), 1, s.HeadWidth())
@@ -86,68 +108,67 @@ func (s *slopeSteps) Attention(x sloped) sloped {
 		}
 	}
 	weights := sideBySide(BroadcastToDims(InsertAxes(received, -1), rows, length, s.Heads, s.HeadWidth()))
-	slope := s.read(x, values, ReshapeWithShape(forHeads(seen[Values]), weights.Shape()), weights)
-	return sloped{h: output, slope: s.onward(x, slope, s.Nodes[s.block.Mix.Weight])}
+	slope := s.through(x, read{values, ReshapeWithShape(forHeads(seen[Values]), weights.Shape()), weights})
+	return sloped{h: output, slope: s.onward(x, slope, s.block.Mix.Weight)}
 }
 
 func (s *slopeSteps) Memory(m Located, x sloped) sloped {
-	var slots, slope *Node
-	if m.Kind == Yat { // It depends on the input's product with the key, and on its length.
-		score, distance := kernelParts(x.h, s.Nodes[m.Keys], Softplus(s.Nodes[m.Offset]), Softplus(s.Nodes[m.Epsilon]))
-		slots = Div(Square(score), distance)
-		each := Div(MulScalar(s.share, 2), distance)
-		slope = s.read(x, Linear{Weight: m.Keys}, Sub(score, Softplus(s.Nodes[m.Offset])), Mul(Add(score, slots), each))
-		pulled := Mul(x.h, s.along(x.norm.Gain, x.h))
-		pulled = Sub(pulled, Mul(x.unit, ReduceAndKeep(Mul(x.unit, pulled), ReduceMean, -1)))
-		slope = Sub(slope, summedOver(Mul(pulled, x.scale), Mul(slots, each)))
-	} else { // Each slot depends on its own entry of one product or two.
-		var products []*Node
-		s.Product = func(product *Node) *Node { products = append(products, product); return product }
-		slots, s.Product = s.Activate(m.Store, x.h, 0), nil
-		reads := []Linear{{Weight: m.Gates}, {m.Keys, m.KeyBias}}[2-len(products):]
-		var radial *Node
-		for i, weights := range autodiff.Gradient(ReduceAllSum(Mul(slots, s.share)), products...) {
-			frozen, rest := s.readParts(x, reads[i], products[i], weights)
-			slope, radial = ops.Sum(slope, frozen), ops.Sum(radial, rest)
+	var products []*Node
+	s.entering, s.Product = x, func(product *Node) *Node { products = append(products, product); return product }
+	slots := s.Activate(m.Store, x.h, 0)
+	s.Product = nil
+	output := s.Linear(Linear{m.Values, m.Bias}, slots)
+	share := s.shareOf(RawFFN, output)
+	if m.Kind == Yat {
+		return sloped{h: output, slope: s.onward(x, s.yatSlope(m.Store, x, slots, share), m.Values)}
+	}
+	// Any other kind of slot depends on its own entry of one product or two.
+	reads := []read{{Linear: Linear{Weight: m.Gates}}, {Linear: Linear{m.Keys, m.KeyBias}}}[2-len(products):]
+	for i, weights := range autodiff.Gradient(ReduceAllSum(Mul(slots, share)), products...) {
+		reads[i].product, reads[i].weights = products[i], weights
+	}
+	return sloped{h: output, slope: s.onward(x, s.through(x, reads...), m.Values)}
+}
+
+// yatSlope has two parts, as the kernel depends on the input's product with the key, and on its length.
+func (s *slopeSteps) yatSlope(m Store, x sloped, slots, share *Node) *Node {
+	b := Softplus(s.Nodes[m.Offset])
+	score, distance := kernelParts(x.h, s.Nodes[m.Keys], b, Softplus(s.Nodes[m.Epsilon]))
+	each := Div(MulScalar(share, 2), distance)
+	lengthening := Mul(x.h, s.along(x.norm.Gain, x.h))
+	lengthening = Mul(Sub(lengthening, Mul(x.unit, ReduceAndKeep(Mul(x.unit, lengthening), ReduceMean, -1))), x.scale)
+	return Sub(s.through(x, read{Linear{Weight: m.Keys}, Sub(score, b), Mul(Add(score, slots), each)}), summedOver(lengthening, Mul(slots, each)))
+}
+
+// A read is a product [B, T, K] of a normed input, and how much each entry of it counts.
+type read struct {
+	Linear
+	product, weights *Node
+}
+
+// through sums the Jacobians [D, K] of weights ⊙ product with respect to the norm's input, over tokens and reads.
+// With the divisor frozen, that needs only the weights' sums. The divisor then takes back one outer product for each token.
+func (s *slopeSteps) through(x sloped, reads ...read) *Node {
+	var frozen, scaled *Node
+	for _, r := range reads {
+		matrix, weights := s.Nodes[r.Weight], Mul(r.weights, x.scale)
+		if x.norm.Bias != nil {
+			r.product = Sub(r.product, ops.Product(s.along(x.norm.Bias, r.product), matrix))
 		}
-		slope = s.divided(x, slope, radial)
+		if r.Bias != nil {
+			r.product = Sub(r.product, Reshape(s.Nodes[r.Bias], 1, 1, -1))
+		}
+		frozen, scaled = ops.Sum(frozen, Mul(matrix, InsertAxes(ReduceSum(weights, 0, 1), 0))), ops.Sum(scaled, Mul(weights, r.product))
 	}
-	return sloped{h: s.Linear(Linear{m.Values, m.Bias}, slots), slope: s.onward(x, slope, s.Nodes[m.Values])}
-}
-
-// read sums, over tokens, the Jacobians [D, K] of weights ⊙ product with respect to the norm's input.
-// The product [B, T, K] is l of the normed x, or with the zero Linear, x itself.
-func (s *slopeSteps) read(x sloped, l Linear, product, weights *Node) *Node {
-	frozen, radial := s.readParts(x, l, product, weights)
-	return s.divided(x, frozen, radial)
-}
-
-// readParts returns that sum with the divisor frozen, and what each token's divisor scales, [B, T, K].
-func (s *slopeSteps) readParts(x sloped, l Linear, product, weights *Node) (frozen, radial *Node) {
-	matrix := s.Nodes[l.Weight]
-	if matrix == nil {
-		matrix = s.identity()
-	}
-	if x.norm.Bias != nil {
-		product = Sub(product, ops.Product(s.along(x.norm.Bias, product), matrix))
-	}
-	if l.Bias != nil {
-		product = Sub(product, Reshape(s.Nodes[l.Bias], 1, 1, -1))
-	}
-	weights = Mul(weights, x.scale)
-	return Mul(Mul(matrix, InsertAxes(s.Nodes[x.norm.Gain], -1)), InsertAxes(ReduceSum(weights, 0, 1), 0)), Mul(weights, product)
-}
-
-func (s *slopeSteps) divided(x sloped, frozen, radial *Node) *Node {
-	return Sub(frozen, DivScalar(summedOver(x.unit, radial), s.Width))
+	return Sub(Mul(frozen, InsertAxes(s.Nodes[x.norm.Gain], -1)), DivScalar(summedOver(x.unit, scaled), s.Width))
 }
 
 // onward takes a sublayer's slope from its norm's input on through its output matrix, and back to the start.
-func (s *slopeSteps) onward(x sloped, slope, matrix *Node) *Node {
+func (s *slopeSteps) onward(x sloped, slope *Node, matrix *Tensor) *Node {
 	if !x.norm.RMS {
 		slope = Sub(slope, ReduceAndKeep(slope, ReduceMean, 0))
 	}
-	return MatMul(x.slope, MatMul(slope, matrix))
+	return MatMul(x.slope, MatMul(slope, s.Nodes[matrix]))
 }
 
 // summedOver is the sum over tokens of the outer products of a [B, T, D] and b [B, T, K].

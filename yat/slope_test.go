@@ -1,0 +1,85 @@
+package yat_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	. "github.com/yatbox/yatbox/internal/testenv"
+	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
+)
+
+// A sublayer's mean slope is the mean of its real Jacobians, which central differences give. So each is
+// tested alone: the FFN from the middle, and attention with no FFN and no queries to move its pattern.
+func TestMeanSlopesMatchRealDifferences(t *testing.T) {
+	models := map[string]*yat.Model{}
+	for _, kind := range nn.FFNKinds() {
+		models[string(kind)] = Tiny(kind, 1)
+	}
+	for _, family := range Families {
+		models[family] = TinyOf(family)
+	}
+	for name, model := range models {
+		for _, sublayer := range []string{"ffn", "attention"} {
+			t.Run(fmt.Sprint(name, " ", sublayer), func(t *testing.T) { slopeMatches(t, alone(model, sublayer)) })
+		}
+	}
+}
+
+func alone(model *yat.Model, sublayer string) *yat.Model {
+	weights, config := model.Weights(), model.Config()
+	b := &weights.Blocks[1]
+	zeroed := func(t *yat.Tensor) *yat.Tensor { return yat.Filled(0, t.Shape()...) }
+	if sublayer == "ffn" {
+		b.Mix.Weight = zeroed(b.Mix.Weight)
+		return Must(model.WithWeights(weights))
+	}
+	b.Memories[0].Values = zeroed(b.Memories[0].Values)
+	b.QKV.Weight = b.QKV.Weight.Edited(func(values []float32) {
+		from, to := config.ValueColumns()
+		for row := range config.Width {
+			clear(values[row*to:][:from])
+		}
+	})
+	return Must(model.WithWeights(weights))
+}
+
+func slopeMatches(t *testing.T, model *yat.Model) {
+	const skipped, length, step = 2, 12, 0.01
+	rng, width := rand.New(rand.NewPCG(1, 2)), model.Config().Width
+	rows := make([]yat.Row, 3)
+	for i := range rows {
+		for range length {
+			rows[i].Tokens = append(rows[i].Tokens, rng.Int32N(int32(model.Tokenizer().Size())))
+		}
+	}
+	var slope, mean *yat.Tensor
+	Must(0, yat.Slopes(t.Context(), model, rows, yat.Input, skipped, func(s, m *yat.Tensor) { slope, mean = s, m }))
+	meanWith := func(v []float32, scale float64) []float32 {
+		for i := range rows {
+			rows[i].Edits = nil
+			for position := skipped; position < length; position++ {
+				rows[i].Edits = append(rows[i].Edits, yat.Edit{Site: yat.Input.At(1), Position: position, Shift: vec.Scaled(v, scale)})
+			}
+		}
+		sum := make([]float32, width)
+		for _, row := range Must(model.Run(t.Context(), yat.Pass{Rows: rows, Record: []yat.Site{model.Output()}}))[model.Output()] {
+			vec.AddScaled(sum, 1/float64(len(rows)), row.Slice(skipped, length).MeanRow())
+		}
+		return sum
+	}
+	v := vec.Normal(rng, width, 1)
+	AllNear(t, "the mean", mean.Values(), meanWith(v, 0), 1e-4)
+	got := vec.Minus(vec.Convert[float32](slope.Transposed().Times(v)), v)
+	want := vec.Minus(vec.Scaled(vec.Minus(meanWith(v, step), meanWith(v, -step)), 0.5/step), v)
+	tolerance := 0.02
+	if model.Config().OutputNorms && strings.HasSuffix(t.Name(), "attention") { // Part of that norm's slope is averaged apart.
+		tolerance = 0.35
+	}
+	if miss := vec.Norm(vec.Minus(got, want)) / vec.Norm(want); !(miss < tolerance) {
+		t.Errorf("the slope misses by %.3f of the real change", miss)
+	}
+}
