@@ -3,6 +3,7 @@ package whitebox
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/yatbox/yatbox/internal/show"
@@ -11,7 +12,7 @@ import (
 	"github.com/yatbox/yatbox/yat"
 )
 
-// A Guess is what the model would predict if it ended after one layer.
+// A Guess is the prediction as one layer leaves it.
 type Guess struct {
 	Layer int          `json:"layer"`
 	Top   lens.Ranking `json:"top"` // scored by probability
@@ -26,6 +27,7 @@ type Guesses struct {
 	Prompt
 	Token   string  `json:"token"` // the final prediction
 	TokenID int32   `json:"token_id"`
+	Lens    Lens    `json:"lens"`
 	Layers  []Guess `json:"layers"`
 }
 
@@ -36,18 +38,24 @@ func (g *Guesses) String() string {
 // A LensRequest is a query for the logit lens.
 type LensRequest struct {
 	Query
-	Top int `json:"top,omitempty" default:"5" minimum:"1" maximum:"100" doc:"How many tokens to show for a layer."`
+	Top  int  `json:"top,omitempty" default:"5" minimum:"1" maximum:"100" doc:"How many tokens to show for a layer."`
+	Lens Lens `json:"lens,omitempty" doc:"jacobian, the default on pretrained models, allows for the later layers; exact skips them."`
 }
 
 // LogitLens is [LogitLensAt] for the token after a prompt.
 func LogitLens(model *yat.Model, prompt string, top int) (*Guesses, error) {
-	return LogitLensAt(context.Background(), model, LensRequest{Query{Prompt: prompt}, top})
+	return LogitLensAt(context.Background(), model, LensRequest{Prompt: prompt, Top: top})
 }
 
-// LogitLensAt reads the residual stream after each layer through the final norm
-// and the unembedding, and keeps the top tokens.
+// LogitLensAt reads the residual stream after each layer as a prediction, and keeps the top tokens.
 func LogitLensAt(ctx context.Context, model *yat.Model, r LensRequest) (*Guesses, error) {
-	if r.Top < 0 {
+	through, err := r.Lens.For(model)
+	switch {
+	case err != nil:
+		return nil, err
+	case through == Raw:
+		return nil, errors.New("the raw lens gives no probabilities; use jacobian or exact")
+	case r.Top < 0:
 		return nil, fmt.Errorf("top is %d; it must be 1 or more", r.Top)
 	}
 	run, err := r.run(ctx, model)
@@ -58,15 +66,19 @@ func LogitLensAt(ctx context.Context, model *yat.Model, r LensRequest) (*Guesses
 	for layer := range model.Config().Layers {
 		streams = append(streams, run.at(yat.Residual.At(layer)))
 	}
-	logits, err := model.Logits(ctx, yat.Matrix(streams...))
+	finals, err := through.Foreseen(ctx, model, streams)
+	if err != nil {
+		return nil, err
+	}
+	logits, err := model.Logits(ctx, yat.Matrix(finals...))
 	if err != nil {
 		return nil, err
 	}
 	final := lens.Best(model, logits.Row(model.LastLayer()))
-	guesses := &Guesses{Prompt: run.prompt, Token: spell(model, final), TokenID: final}
+	guesses := &Guesses{Prompt: run.prompt, Token: spell(model, final), TokenID: final, Lens: through}
 	for layer := range streams {
 		p := vec.Softmax(logits.Row(layer), 1)
-		guesses.Layers = append(guesses.Layers, Guess{layer, lens.Rank(model, vec.Convert[float32](p), cmp.Or(r.Top, 5)), p[final]})
+		guesses.Layers = append(guesses.Layers, Guess{Layer: layer, Top: lens.Rank(model, vec.Convert[float32](p), cmp.Or(r.Top, 5)), Probability: p[final]})
 	}
 	return guesses, nil
 }

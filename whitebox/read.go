@@ -22,7 +22,7 @@ type (
 )
 
 // The lenses.
-const Exact, Raw = lens.Exact, lens.Raw
+const Jacobian, Exact, Raw = lens.Jacobian, lens.Exact, lens.Raw
 
 // Read returns the slots of a layer: each one's key, its value, and the tokens that the value promotes.
 func Read(model *yat.Model, layer int, o ReadOptions) (*lens.Reading, error) {
@@ -39,9 +39,9 @@ func Writers(model *yat.Model, layer int, token string, count int, o ReadOptions
 
 // promoted is the token that a slot promotes most at an activation.
 func promoted(ctx context.Context, model *yat.Model, layer, slot int, activation float32) (int32, error) {
-	reading, err := lens.Read(ctx, model, lens.Request{Layer: &layer, Slots: []int{slot}, Lens: Exact, Top: 1, Negative: map[int]bool{slot: activation < 0}})
+	reading, err := lens.Read(ctx, model, lens.Request{Layer: &layer, Slots: []int{slot}, Lens: Exact, Top: 1})
 	if err != nil {
 		return 0, err
 	}
-	return reading.Slots[0].Writes[0].TokenID, nil
+	return reading.Slots[0].Signed(cmp.Compare(activation, 0)).Writes[0].TokenID, nil
 }

@@ -25,17 +25,30 @@ func Path(folder string, inputs ...any) string {
 }
 
 // Tensor returns the tensor stored at a [Path], computing and storing it if need be.
-func Tensor(path string, compute func() (*yat.Tensor, error)) (*yat.Tensor, error) {
-	if file, err := tensorfile.Read(path); err == nil {
-		if array, err := file.Array("values"); err == nil {
-			return nn.NewTensor(array.Values, array.Shape...), nil
+func Tensor(path string, compute func() (*yat.Tensor, error)) (t *yat.Tensor, err error) {
+	if t = Load(path); t == nil {
+		if t, err = compute(); err == nil {
+			Store(path, t)
 		}
 	}
-	made, err := compute()
-	if err == nil && path != "" && os.MkdirAll(filepath.Dir(path), 0o755) == nil {
-		_ = tensorfile.Write(path, map[string]tensorfile.Array{"values": {Shape: made.Shape(), Values: made.Values()}}, nil)
+	return t, err
+}
+
+// Load returns the tensor stored at a [Path], or nil.
+func Load(path string) *yat.Tensor {
+	if file, err := tensorfile.Read(path); err == nil {
+		if array, err := file.Array("values"); err == nil {
+			return nn.NewTensor(array.Values, array.Shape...)
+		}
 	}
-	return made, err
+	return nil
+}
+
+// Store keeps a tensor at a [Path].
+func Store(path string, t *yat.Tensor) {
+	if path != "" && os.MkdirAll(filepath.Dir(path), 0o755) == nil {
+		_ = tensorfile.Write(path, map[string]tensorfile.Array{"values": {Shape: t.Shape(), Values: t.Values()}}, nil)
+	}
 }
 
 // A Journal keeps the finished parts of one computation, so that a run which was stopped or

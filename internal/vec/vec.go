@@ -30,6 +30,12 @@ func Dot(a, b []float32) float64 { return blas32.DDot(vector(a), vector(b)) }
 // Norm is the Euclidean length.
 func Norm(x []float32) float64 { return math.Sqrt(Dot(x, x)) }
 
+// Length is [Norm] to divide by: it is never quite 0.
+func Length(x []float32) float64 { return max(Norm(x), 1e-30) }
+
+// Cosine is that of the angle between two vectors, or 0 if one is 0.
+func Cosine(a, b []float32) float64 { return Dot(a, b) / Length(a) / Length(b) }
+
 // AddScaled adds scale·x to into.
 func AddScaled(into []float32, scale float64, x []float32) {
 	blas32.Axpy(float32(scale), vector(x), vector(into))
@@ -45,12 +51,18 @@ func Scaled(x []float32, scale float64) []float32 {
 	return scaled
 }
 
+// Centre subtracts its mean from x.
+func Centre(x []float32) {
+	mean := float32(Mean(x))
+	for i := range x {
+		x[i] -= mean
+	}
+}
+
 // Centred returns x less its mean.
 func Centred(x []float32) []float32 {
-	mean, centred := float32(Mean(x)), make([]float32, len(x))
-	for i, v := range x {
-		centred[i] = v - mean
-	}
+	centred := slices.Clone(x)
+	Centre(centred)
 	return centred
 }
 

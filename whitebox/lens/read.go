@@ -24,6 +24,11 @@ type Slot struct {
 	Writes Ranking `json:"writes"`
 	// Opposite is what it promotes with the other sign, if it can fire with both, as a gated slot can.
 	Opposite Ranking `json:"opposite,omitempty"`
+	// Words and OppositeWords are those of the tokens that stand out, if any do.
+	Words         Words `json:"words,omitempty"`
+	OppositeWords Words `json:"opposite_words,omitempty"`
+	// Lens is the one that all these were read through.
+	Lens Lens `json:"lens"`
 	// Prototype is the text that the key stands for, if the model's file has prototypes.
 	Prototype *prototype.Prototype `json:"prototype,omitempty"`
 	Key       []float32            `json:"key,omitempty"`
@@ -31,10 +36,26 @@ type Slot struct {
 	Value     []float32            `json:"value,omitempty"`
 }
 
+// Signed returns the slot with the tokens of a sign as its Writes, if it can fire with both.
+func (s Slot) Signed(sign int) Slot {
+	if s.Opposite != nil && sign == -s.Sign {
+		s.Sign, s.Writes, s.Opposite, s.Words, s.OppositeWords = sign, s.Opposite, s.Writes, s.OppositeWords, s.Words
+	}
+	return s
+}
+
+// Written is what the slot writes with its Sign, for a reader: its clear words or, through a direct lens, its tokens.
+func (s Slot) Written() string {
+	if s.Lens != Jacobian {
+		return s.Writes.String()
+	}
+	return cmp.Or(s.Words.String(), "nothing clear")
+}
+
 func (s Slot) String() string {
-	text := fmt.Sprintf("layer %d slot %-4d writes %s", s.Layer, s.Slot, s.Writes)
+	text := fmt.Sprintf("layer %d slot %-4d writes %s", s.Layer, s.Slot, s.Written())
 	if s.Opposite != nil {
-		text += fmt.Sprintf(" when %s, and %s when %s", show.Sign(s.Sign), s.Opposite, show.Sign(-s.Sign))
+		text += fmt.Sprintf(" when %s, and %s when %s", show.Sign(s.Sign), s.Signed(-s.Sign).Written(), show.Sign(-s.Sign))
 	}
 	if s.Prototype != nil {
 		text += fmt.Sprintf("\n%18s %s", "its key:", s.Prototype)
@@ -50,10 +71,10 @@ type Reading struct {
 
 func (r *Reading) String() string { return show.Lines(r.Slots) }
 
-// Options say what to read. The zero value is every slot's top 6 tokens, through the [Exact] lens.
+// Options say what to read. The zero value is every slot's top 6 tokens, through the model's default lens.
 type Options struct {
 	Slots []int `json:"slots,omitempty" name:"slot" placeholder:"U" doc:"Default: all. In JSON, these come with their keys and values."`
-	Lens  Lens  `json:"lens,omitempty" doc:"exact, the default, folds in the final norm and measures against the mean token; raw is the post's."`
+	Lens  Lens  `json:"lens,omitempty" doc:"jacobian reads through the later layers, and is the default on pretrained models; exact reads the direct path; raw is the post's."`
 	Top   int   `json:"top,omitempty" default:"6" minimum:"1" maximum:"100" doc:"How many tokens to show for a slot."`
 }
 
@@ -63,19 +84,21 @@ type Request struct {
 	Options
 	Writes  string `json:"writes,omitempty" placeholder:"T" doc:"Find the slots that best write this token: its text, or id:N."`
 	Writers int    `json:"writers,omitempty" default:"5" minimum:"1" doc:"How many of those."`
-	// Negative marks gated slots to read with that sign first.
-	Negative map[int]bool `json:"-" kong:"-"`
 }
 
 // Read returns slots: each one's key, its value, and the tokens that the value promotes.
-// That is the direct path only: what an early slot does through later layers takes an ablation to measure.
+// That is no attribution: what a slot does on one prompt takes a graph or an ablation to measure.
 func Read(ctx context.Context, model *yat.Model, r Request) (_ *Reading, err error) {
-	layer, reading, top := *cmp.Or(r.Layer, new(model.LastLayer())), &Reading{Lens: cmp.Or(r.Lens, Exact)}, cmp.Or(r.Top, 6)
+	if r.Lens, err = r.Lens.For(model); err != nil {
+		return nil, err
+	}
+	layer, reading, top := *cmp.Or(r.Layer, new(model.LastLayer())), &Reading{Lens: r.Lens}, cmp.Or(r.Top, 6)
 	if top < 0 || r.Writers < 0 {
 		return nil, fmt.Errorf("top is %d, and the number of writers %d; each must be 1 or more", top, r.Writers)
 	}
+	var negative map[int]bool
 	if r.Writes != "" {
-		if r.Slots, r.Negative, err = r.writers(ctx, model, layer); err != nil {
+		if r.Slots, negative, err = r.writers(ctx, model, layer); err != nil {
 			return nil, err
 		}
 	}
@@ -84,13 +107,14 @@ func Read(ctx context.Context, model *yat.Model, r Request) (_ *Reading, err err
 		return nil, err
 	}
 	return reading, r.eachSlot(ctx, model, layer, func(slot int, memory nn.Located, scores []float32) {
-		index := slot - memory.First
-		s := Slot{Layer: layer, Slot: slot, Sign: 1, Writes: Rank(model, scores, top), Prototype: prototypes.At(layer, slot)}
+		index, unit := slot-memory.First, r.Lens.Unit(scores)
+		s := Slot{Layer: layer, Slot: slot, Sign: 1, Lens: r.Lens, Writes: Rank(model, scores, top), Words: Clear(model, scores, unit, top), Prototype: prototypes.At(layer, slot)}
 		if s.Key, s.Value = memory.Keys.Column(index), slices.Clone(memory.Values.Row(index)); memory.Signed() {
 			vec.Scale(scores, -1)
-			if s.Gate, s.Opposite = memory.Gates.Column(index), Rank(model, scores, top); r.Negative[slot] {
-				s.Sign, s.Writes, s.Opposite = -1, s.Opposite, s.Writes
-			}
+			s.Gate, s.Opposite, s.OppositeWords = memory.Gates.Column(index), Rank(model, scores, top), Clear(model, scores, unit, top)
+		}
+		if negative[slot] {
+			s = s.Signed(-1)
 		}
 		reading.Slots = append(reading.Slots, s)
 	})
@@ -149,18 +173,11 @@ func (o Options) eachSlot(ctx context.Context, model *yat.Model, layer int, visi
 	}
 	block := model.Weights().Blocks[layer]
 	for some := range slices.Chunk(slots, 320) {
-		var values [][]float32
-		for _, slot := range some {
-			values = append(values, block.Direction(slot))
-		}
-		scores, err := o.Lens.Scores(ctx, model, values...)
+		scores, err := o.Lens.Tokens(ctx, model, valuesOf(model, layer, some)...)
 		if err != nil {
 			return err
 		}
 		for i, slot := range some {
-			if o.Lens != Raw {
-				scores[i] = vec.Centred(scores[i])
-			}
 			memory, _ := block.Locate(slot)
 			visit(slot, memory, scores[i])
 		}

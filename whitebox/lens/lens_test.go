@@ -1,0 +1,151 @@
+package lens_test
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/yatbox/yatbox/data"
+	. "github.com/yatbox/yatbox/internal/testenv"
+	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/whitebox/lens"
+	"github.com/yatbox/yatbox/whitebox/sae"
+	"github.com/yatbox/yatbox/yat"
+)
+
+func TestTheLensBeatsTheDirectPathAndItsControl(t *testing.T) {
+	t.Setenv("YATBOX_CACHE", t.TempDir())
+	for _, a := range Must(lens.Compare(t.Context(), Must(yat.Shakespeare()), lens.CompareRequest{Layers: []int{0, 1}, Slots: 8, Rows: 8})).Layers {
+		if a.Jacobian < 0.95 || a.Exact > a.Jacobian-0.05 || a.Control > 0.5 {
+			t.Errorf("%+v", a)
+		}
+	}
+}
+
+func TestRealSlotsAreReadInWords(t *testing.T) {
+	model := Real(t, "HuggingFaceTB/SmolLM2-135M")
+	read := func(through lens.Lens) string {
+		return Must(whitebox.Read(model, 25, whitebox.ReadOptions{Slots: []int{1120}, Lens: through})).String()
+	}
+	if fitted, direct := read(""), read(lens.Exact); !strings.Contains(fitted, "dans, pour") || !strings.Contains(direct, "ikhail") {
+		t.Errorf("it reads\n%s\nand directly\n%s", fitted, direct)
+	}
+	if a := Must(lens.Compare(t.Context(), model, lens.CompareRequest{Layers: []int{18}, Slots: 4, Rows: 8})).Layers[0]; a.Jacobian < 0.85 || a.Exact > 0.6 {
+		t.Errorf("%+v", a)
+	}
+	guesses := Must(whitebox.LogitLens(model, "The capital of Japan is the city of", 1)).Layers
+	if guesses[24].Top[0].Token != " Tokyo" {
+		t.Errorf("after layer 24 it foresees %v", guesses[24])
+	}
+
+	// A control: few random mixtures of slots may be given words.
+	rng, vectors, worded := rand.New(rand.NewPCG(0, 0)), make([]lens.Vector, 64), 0
+	values := model.Weights().Blocks[25].Memories[0].Values.Transposed()
+	for i := range vectors {
+		mixture := values.Times(vec.Normal(rng, model.Config().Slots, 1))
+		vectors[i] = lens.Vector{Site: yat.Residual.At(25), Values: vec.Convert[float32](mixture)}
+	}
+	for _, scores := range Must(lens.Jacobian.Tokens(t.Context(), model, vectors...)) {
+		worded += min(len(lens.Clear(model, scores, 1, 3)), 1)
+	}
+	if t.Log(worded, "of 64 mixtures get words"); worded > 6 {
+		t.Fail()
+	}
+}
+
+// fits reads a slot, and says whether the lens had to be fitted.
+func fits(ctx context.Context, model *yat.Model) (reading *lens.Reading, fitted bool) {
+	ctx = yat.WithProgress(ctx, func(stage string, _, _ int) { fitted = fitted || stage == "fitting the lens" })
+	reading = Must(lens.Read(ctx, model, lens.Request{Layer: new(0), Slots: []int{3}}))
+	return reading, fitted
+}
+
+func TestTheLensIsCachedByModelAndText(t *testing.T) {
+	t.Setenv("YATBOX_CACHE", t.TempDir())
+	first, fitted := fits(t.Context(), TinyGPT2())
+	again, refitted := fits(t.Context(), TinyGPT2())
+	if !fitted || refitted || first.Lens != lens.Jacobian || !slices.Equal(first.Slots[0].Writes, again.Slots[0].Writes) {
+		t.Errorf("fitted: %v, and again: %v; it reads\n%v\n%v", fitted, refitted, first, again)
+	}
+	model, louder := TinyGPT2(), func() *yat.Model { return Must(whitebox.Amplify(TinyGPT2(), 1, 0, 9)) }
+	for what, want := range map[string]bool{"memory": false, "shared": false, "weights": true, "text": true, "start": true} {
+		ctx, other := t.Context(), model
+		switch what {
+		case "memory":
+			other = Must(whitebox.Remember(model, "The", " town")).Model
+		case "shared":
+			ctx, other = lens.FittedOn(ctx, model, ""), Must(whitebox.Amplify(model, 1, 1, 9))
+		case "weights":
+			other = louder()
+		case "text":
+			ctx = lens.FittedOn(ctx, model, data.Soliloquy)
+		case "start":
+			other = model.WithStartToken(false)
+		}
+		if _, fitted := fits(ctx, other); fitted != want {
+			t.Errorf("with another %s, fitted is %v", what, fitted)
+		}
+	}
+}
+
+func TestConcurrentReadersFitOnceAndAStoppedFitKeepsNothing(t *testing.T) {
+	t.Setenv("YATBOX_CACHE", t.TempDir())
+	model := TinyOf("llama")
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	ctx = yat.WithProgress(ctx, func(stage string, _, _ int) {
+		if stage == "fitting the lens" {
+			stop()
+		}
+	})
+	if _, err := lens.Read(ctx, model, lens.Request{}); !errors.Is(err, context.Canceled) {
+		t.Errorf("a stopped fit gives %v", err)
+	}
+	var readers sync.WaitGroup
+	var count atomic.Int32
+	for range 4 {
+		readers.Go(func() {
+			if _, fitted := fits(t.Context(), model); fitted {
+				count.Add(1)
+			}
+		})
+	}
+	if readers.Wait(); count.Load() != 1 {
+		t.Errorf("%d readers fitted the lens", count.Load())
+	}
+}
+
+func TestALatentIsReadFromWhereItWrites(t *testing.T) {
+	t.Setenv("YATBOX_CACHE", t.TempDir())
+	model, rng := Must(yat.Shakespeare()), rand.New(rand.NewPCG(1, 1))
+	windows := slices.Collect(slices.Chunk(Must(model.Tokenizer().Encode(data.Soliloquy)), 48))
+	for _, site := range []yat.SiteKind{yat.AttentionOutput, yat.Residual} {
+		memory := yat.Memory{Kind: yat.ReLU, Keys: Random(rng, 0.1, 128, 4), Values: Random(rng, 0.1, 4, 128), KeyBias: yat.Filled(0, 4), Bias: yat.Filled(0, 128)}
+		spliced := Must(sae.Splice(model, &sae.SAE{Site: site.At(2), Memory: memory}))
+		ctx := lens.FittedOn(t.Context(), spliced, strings.Repeat(data.Soliloquy, 9))
+		if cosines := Must(lens.Jacobian.Check(ctx, spliced, 2, []int{256, 259}, windows)); slices.Min(cosines) < 0.98 {
+			t.Errorf("at %s the cosines are %.3f", site, cosines)
+		}
+	}
+}
+
+func TestLabels(t *testing.T) {
+	var words lens.Words
+	for _, token := range []string{" Paris", "paris", "PARIS", "\xe6\x9d", "\n", " ", " ,", "\x1b[2J"} {
+		words = words.With(token)
+	}
+	for want, got := range map[string]string{
+		`? → Paris, "\n", " ", ",", "\x1b[2J"`: lens.Label(nil, words), "Paris → ?": lens.Label(words[:1], nil), "unclear": lens.Label(nil, nil),
+	} {
+		if got != want {
+			t.Errorf("the label is %s, want %s", got, want)
+		}
+	}
+	Fails(t, Err(lens.Read(t.Context(), TinyGPT2(), lens.Request{Lens: "tuned"})), "jacobian, exact or raw")
+}
