@@ -28,6 +28,9 @@ type Effect struct {
 	LossTokens int `json:"loss_tokens"`
 	// Estimated says that the slot was not removed, and the figures come from gradients.
 	Estimated bool `json:"estimated,omitempty"`
+	// Agreement is the cosine between what the slot is read as writing and what really adding its value does.
+	// Of many slots, only the 16 that matter most are checked, and the others have 0.
+	Agreement float64 `json:"agreement,omitempty"`
 }
 
 func (e Effect) String() string {
@@ -113,7 +116,7 @@ func effectOf(windows [][]effectSum, slot int) Effect {
 			scatter += miss * miss
 		}
 	}
-	return Effect{all.divergence / tokens, mean, math.Sqrt(scatter*count/max(count-1, 1)) / tokens, all.tokens, false}
+	return Effect{all.divergence / tokens, mean, math.Sqrt(scatter*count/max(count-1, 1)) / tokens, all.tokens, false, 0}
 }
 
 type ablation struct {

@@ -33,6 +33,8 @@ func (c Context) String() string {
 type Card struct {
 	// The slot's Sign is that of its strongest activation.
 	lens.Slot
+	// Label is what it fires on and what it writes, with its Sign; see [lens.Label].
+	Label string `json:"label"`
 	// Contexts are the strongest of that sign, one to a window. There it writes Writes.
 	Contexts []Context `json:"contexts"`
 	// OppositeContexts are the strongest of the other sign, where it writes Opposite.
@@ -48,7 +50,45 @@ type Card struct {
 }
 
 func (c Card) String() string {
-	return fmt.Sprintf("%s\nfires on %.2f%% of tokens; without it: %s\n%s\n", c.Slot, 100*c.FiringRate, c.Effect, show.Lines(slices.Concat(c.Contexts, c.OppositeContexts)))
+	text := fmt.Sprintf("%s\n%s", c.Label, c.Slot)
+	if c.Agreement != 0 {
+		text += "\n" + c.Check()
+	}
+	return fmt.Sprintf("%s\nfires on %.2f%% of tokens; without it: %s\n%s\n", text, 100*c.FiringRate, c.Effect, show.Lines(slices.Concat(c.Contexts, c.OppositeContexts)))
+}
+
+// Check says how well the reading agrees with the truth, if that was measured.
+func (c Card) Check() string {
+	if c.Agreement == 0 {
+		return ""
+	}
+	return fmt.Sprintf("what it is read as writing has cosine %.2f with the effect of really adding its value", c.Agreement)
+}
+
+// Fires returns the words on which two or more of the contexts peak, if those are half of them.
+func (c Card) Fires() (words lens.Words) {
+	var peaks []string
+	for _, context := range c.Contexts {
+		peaks = append(peaks, lens.Words{}.With(context.Tokens[context.At])...)
+	}
+	covered := 0
+	for i, peak := range peaks {
+		same := func(other string) bool { return strings.EqualFold(peak, other) }
+		if slices.ContainsFunc(peaks[:i], same) || slices.ContainsFunc(peaks[i+1:], same) {
+			words, covered = words.With(peak), covered+1
+		}
+	}
+	if 2*covered < len(c.Contexts) {
+		return nil
+	}
+	return words[:min(3, len(words))]
+}
+
+// Labelled returns the card with what its slot writes, turned to the card's sign.
+func (c Card) Labelled(slot lens.Slot) Card {
+	c.Slot = slot.Signed(c.Sign)
+	c.Label = lens.Label(c.Fires(), c.Words[:min(3, len(c.Words))])
+	return c
 }
 
 // Purity is the share of the card's contexts that peak on its commonest token.

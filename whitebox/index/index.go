@@ -278,16 +278,16 @@ func (x *Index) Cards(ctx context.Context, layer int, slots ...int) ([]Card, err
 	if err != nil {
 		return nil, err
 	}
-	r := lens.Request{Layer: &layer, Negative: map[int]bool{}}
+	r := lens.Request{Layer: &layer}
 	for _, card := range cards {
-		r.Slots, r.Negative[card.Slot.Slot] = append(r.Slots, card.Slot.Slot), card.Sign < 0
+		r.Slots = append(r.Slots, card.Slot.Slot)
 	}
 	reading, err := lens.Read(ctx, x.model, r)
 	if err != nil {
 		return nil, err
 	}
 	for i, slot := range reading.Brief().Slots {
-		cards[i].Slot = slot
+		cards[i] = cards[i].Labelled(slot)
 	}
 	return cards, nil
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -31,6 +32,9 @@ func (x *Index) Measure(ctx context.Context, layer int, slots []int) ([]Effect, 
 		measure = ablateLeaders
 	}
 	effects, err := measure(ctx, x.model, AblateRequest{layer, slots, sample})
+	if err == nil {
+		err = checkLeaders(ctx, x.model, AblateRequest{layer, slots, sample}, effects)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -45,19 +49,34 @@ func (x *Index) Measure(ctx context.Context, layer int, slots []int) ([]Effect, 
 // leaders is how many slots are always removed in earnest.
 const leaders = 16
 
+// leading returns the slots that matter most, and their indices.
+func leading(slots []int, effects []Effect) (order, best []int) {
+	order = vec.Range(len(effects))
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(effects[b].Divergence, effects[a].Divergence) })
+	for _, i := range order[:min(leaders, len(order))] {
+		best = append(best, slots[i])
+	}
+	return order, best
+}
+
+// checkLeaders holds the default lens's reading of the leaders against the truth.
+func checkLeaders(ctx context.Context, model *yat.Model, r AblateRequest, effects []Effect) error {
+	order, slots := leading(r.Slots, effects)
+	cosines, err := lens.Default(model).Check(ctx, model, r.Layer, slots, r.Windows)
+	for n := range cosines {
+		effects[order[n]].Agreement = cosines[n]
+	}
+	return err
+}
+
 // ablateLeaders estimates every slot's effect, and measures those of the leaders.
 func ablateLeaders(ctx context.Context, model *yat.Model, r AblateRequest) ([]Effect, error) {
 	effects, err := estimate(ctx, model, r)
 	if err != nil {
 		return nil, err
 	}
-	order := vec.Range(len(effects))
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(effects[b].Divergence, effects[a].Divergence) })
-	again := AblateRequest{Layer: r.Layer, Windows: r.Windows}
-	for _, i := range order[:leaders] {
-		again.Slots = append(again.Slots, r.Slots[i])
-	}
-	better, err := Ablate(ctx, model, again)
+	order, slots := leading(r.Slots, effects)
+	better, err := Ablate(ctx, model, AblateRequest{r.Layer, slots, r.Windows})
 	if err != nil {
 		return nil, err
 	}

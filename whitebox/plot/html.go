@@ -15,7 +15,6 @@ import (
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/index"
-	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/whitebox/novelty"
 )
 
@@ -105,7 +104,7 @@ type cardView struct {
 // A sideView is one sign of a slot: where it fires so, and what it then writes.
 type sideView struct {
 	Sign   string // empty if the slot has only one
-	Writes lens.Ranking
+	Writes string
 	Lines  []contextView
 }
 
@@ -127,10 +126,10 @@ func viewOf(card whitebox.Card) cardView {
 		}
 		return lines
 	}
-	view.Sides = []sideView{{"", card.Writes, linesOf(card.Contexts)}}
+	view.Sides = []sideView{{"", card.Written(), linesOf(card.Contexts)}}
 	if card.Opposite != nil {
 		view.Sides[0].Sign = show.Sign(card.Sign)
-		view.Sides = append(view.Sides, sideView{show.Sign(-card.Sign), card.Opposite, linesOf(card.OppositeContexts)})
+		view.Sides = append(view.Sides, sideView{show.Sign(-card.Sign), card.Signed(-card.Sign).Written(), linesOf(card.OppositeContexts)})
 	}
 	return view
 }
