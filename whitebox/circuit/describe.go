@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"strings"
+	"text/tabwriter"
 )
 
 // Label names a node for a reader.
@@ -11,6 +12,8 @@ func (n GraphNode) Label() string {
 	switch n.Kind {
 	case EmbeddingNode:
 		return fmt.Sprintf("token %d %q", n.Position, n.Token.Token)
+	case GroupNode:
+		return n.Text
 	case LogitNode:
 		return fmt.Sprintf("logit %q", n.Token.Token)
 	}
@@ -59,7 +62,7 @@ func (g *AttributionGraph) Summary() string {
 func (g *AttributionGraph) Describe(n GraphNode, edges int) string {
 	text := fmt.Sprintf("%s = %.2f", n.Label(), n.Activation)
 	if n.Kind == SlotNode {
-		text += fmt.Sprintf(", score %+.2f, writes %s", n.Score, n.Writes[:min(3, len(n.Writes))])
+		text += fmt.Sprintf(", score %+.2f: %s", n.Score, n.Text)
 	}
 	into := g.Into(n.ID)
 	for _, edge := range into[:min(max(edges, 0), len(into))] {
@@ -71,10 +74,23 @@ func (g *AttributionGraph) Describe(n GraphNode, edges int) string {
 	return text
 }
 
-func (g *AttributionGraph) String() string {
-	parts := []string{g.Summary() + "\n", g.Describe(g.Nodes[0], 5)}
-	for _, n := range g.Nodes[1:][:min(8, len(g.Slots()))] {
-		parts = append(parts, g.Describe(n, 3))
+// Story lists the shown groups from the input up, with any real results of holding them.
+func (g *AttributionGraph) Story() string {
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	held := ""
+	if len(g.Groups) > 0 && g.Groups[0].Held != nil {
+		held = "held\trandom\t"
 	}
-	return strings.Join(parts, "\n")
+	fmt.Fprintf(table, "layers\tat\tslots\tscore\t%sfires on → writes", held)
+	for _, group := range g.Shown() {
+		if group.Held != nil {
+			held = fmt.Sprintf("%.3g\t%.3g\t", group.Held.After, group.Held.Random)
+		}
+		fmt.Fprintf(table, "\n%s\t%q\t%d\t%+.2f\t%s%s", group.Layers(), g.Tokens[group.Position].Token, len(group.Nodes), group.Score, held, group.Text)
+	}
+	_ = table.Flush() // A builder takes everything.
+	return text.String()
 }
+
+func (g *AttributionGraph) String() string { return g.Summary() + "\n\n" + g.Story() }

@@ -26,9 +26,11 @@ const (
 type GraphRequest struct {
 	whitebox.Query
 	whitebox.Target
-	Slot   *Unit  `json:"slot,omitempty" placeholder:"L:U" doc:"Explain this slot's activation at the last token, or L:U@P at another, and no logit."`
-	Nodes  int    `json:"nodes,omitempty" default:"150" minimum:"1" doc:"How many slots to keep; at most 500."`
-	Method Method `json:"method,omitempty" doc:"Choose slots by relevance, the default, or by the plain gradient. Edges are always those of the linear copy."`
+	Slot   *Unit     `json:"slot,omitempty" placeholder:"L:U" doc:"Explain this slot's activation at the last token, or L:U@P at another, and no logit."`
+	Nodes  int       `json:"nodes,omitempty" default:"150" minimum:"1" doc:"How many slots to keep; at most 500."`
+	Method Method    `json:"method,omitempty" doc:"Choose slots by relevance, the default, or by the plain gradient. Edges are always those of the linear copy."`
+	Lens   lens.Lens `json:"lens,omitempty" doc:"What the slots are read through: jacobian, the default on pretrained models, exact or raw."`
+	Hold   bool      `json:"hold,omitempty" doc:"Really hold each of the first dozen groups at its mean, and as many random nodes."`
 	// The baseline is Means or, if they are nil, [OrdinaryMeans].
 	Means Means `json:"-" kong:"-"`
 }
@@ -41,6 +43,7 @@ const (
 	EmbeddingNode Kind = "embedding"
 	SlotNode      Kind = "slot"
 	LogitNode     Kind = "logit"
+	GroupNode     Kind = "group" // only in [AttributionGraph.Grouped]
 )
 
 // A GraphNode is an input token, a slot at a position, or the logit. An embedding's
@@ -58,8 +61,9 @@ type GraphNode struct {
 	// autoencoder's error, and Constant, which is the biases and the sink.
 	Remainder float64 `json:"remainder"`
 	Constant  float64 `json:"constant"`
-	// Writes is the tokens that the slot's departure from its mean promotes directly.
+	// Writes is the tokens that the slot's departure from its mean promotes.
 	Writes lens.Ranking `json:"writes,omitempty"`
+	Reading
 }
 
 // An Edge is a source's direct effect on a target in the linear copy: through the
@@ -68,6 +72,9 @@ type Edge struct {
 	Source string  `json:"source"`
 	Target string  `json:"target"`
 	Weight float64 `json:"weight"`
+	// Effect is what the source's departure from its mean does through this edge to the graph's target, by every onward path.
+	// Unlike weights, effects can be compared across the graph.
+	Effect float64 `json:"effect"`
 	// Direct is the part that passes through no head.
 	Direct float64 `json:"direct"`
 	// Heads are the three that carry most of the rest. A path counts for its last head.
@@ -90,6 +97,9 @@ type AttributionGraph struct {
 	// Nodes has the target, then slots by the size of their scores, then the embeddings.
 	Nodes []GraphNode `json:"nodes"`
 	Edges []Edge      `json:"edges"`
+	// Groups hold every slot but the target. The first [ShownGroups] tell the story.
+	Groups []Group   `json:"groups"`
+	Lens   lens.Lens `json:"lens"`
 	// Error is the most by which a node's edges and remainder miss its real activation,
 	// as a share of that activation, or of 1 if that is more.
 	Error float64 `json:"error"`
@@ -113,7 +123,8 @@ type Answer struct {
 func Graph(ctx context.Context, model *yat.Model, r GraphRequest) (*AttributionGraph, error) {
 	method, err := r.Method.checked()
 	nodes := cmp.Or(r.Nodes, 150)
-	if err := cmp.Or(err, bounds.Check("the number of nodes", nodes, 1, MaxGraphNodes)); err != nil {
+	through, lensErr := r.Lens.For(model)
+	if err := cmp.Or(err, lensErr, bounds.Check("the number of nodes", nodes, 1, MaxGraphNodes)); err != nil {
 		return nil, err
 	}
 	run, err := r.newRun(model)
@@ -136,18 +147,20 @@ func Graph(ctx context.Context, model *yat.Model, r GraphRequest) (*AttributionG
 	if err := cmp.Or(run.backward(ctx, method), beside.Wait()); err != nil {
 		return nil, err
 	}
-	g := &AttributionGraph{Prompt: run.prompt, Tokens: yat.Spell(model, run.tokens...), Answer: run.answer, Method: method}
+	g := &AttributionGraph{Prompt: run.prompt, Tokens: yat.Spell(model, run.tokens...), Answer: run.answer, Method: method, Lens: through}
 	g.addNodes(run, nodes)
-	if err := g.addWrites(ctx, run); err != nil {
-		return nil, err
-	}
-	slots := g.Slots()
+	slots, nodesAsAdded := g.Slots(), slices.Clone(g.Nodes)
+	var scores [][]float32
 	beside.Go(func() (err error) { g.Check, err = run.check(ctx, slots); return err })
+	beside.Go(func() (err error) { scores, err = run.readSlots(ctx, through, nodesAsAdded); return err })
 	if err := cmp.Or(g.addEdges(ctx, run), beside.Wait()); err != nil {
 		return nil, err
 	}
 	_, g.Explained = g.flow()
-	return g, nil
+	if g.addGroups(model, scores); r.Hold {
+		err = g.holdGroups(ctx, run)
+	}
+	return g, err
 }
 
 func (g *AttributionGraph) addNodes(run *promptRun, count int) {
@@ -167,9 +180,9 @@ func (g *AttributionGraph) addNodes(run *promptRun, count int) {
 	}
 	g.Nodes[0].Score = g.Nodes[0].Activation - g.Nodes[0].Mean
 
-	top := ranking{size: count}
+	var candidates []Node
 	for layer := range run.layers() {
-		site := yat.Slots.At(layer)
+		site, top := yat.Slots.At(layer), ranking{size: count}
 		for position := run.start; position < len(run.tokens); position++ {
 			fired, gradient := run.Values[site][0].Row(position), run.Gradients[site][0].Row(position)
 			for slot, mean := range run.means[layer] {
@@ -180,8 +193,10 @@ func (g *AttributionGraph) addNodes(run *promptRun, count int) {
 				}
 			}
 		}
+		candidates = append(candidates, top.best()...)
 	}
-	for _, n := range top.best() {
+	chosen := spreadOut(candidates, func(n Node) (float64, [2]int) { return n.Score, [2]int{n.Layer, n.Position} })
+	for _, n := range (&ranking{size: count, nodes: chosen[:min(count, len(chosen))]}).best() {
 		add(SlotNode, n, g.Tokens[n.Position])
 	}
 	site := yat.Input.At(0)
@@ -189,27 +204,6 @@ func (g *AttributionGraph) addNodes(run *promptRun, count int) {
 		score := vec.Dot(run.Values[site][0].Row(position), run.Gradients[site][0].Row(position))
 		add(EmbeddingNode, Node{Layer: -1, Position: position, Score: score}, g.Tokens[position])
 	}
-}
-
-// addWrites reads every slot's value through the exact lens, in one product.
-func (g *AttributionGraph) addWrites(ctx context.Context, run *promptRun) error {
-	var read []*GraphNode
-	var values [][]float32
-	for i := range g.Nodes {
-		if n := &g.Nodes[i]; n.Kind == SlotNode {
-			value := run.FinalNorm.Linear(run.Blocks[n.Layer].Direction(n.Slot))
-			vec.Scale(value, math.Copysign(1, n.Activation-n.Mean))
-			read, values = append(read, n), append(values, value)
-		}
-	}
-	scores, err := run.model.Multiply(ctx, values, run.Unembedding, yat.Product{Transposed: true})
-	if err != nil {
-		return err
-	}
-	for i, n := range read {
-		n.Writes = lens.Rank(run.model, vec.Centred(scores[i]), 5)
-	}
-	return nil
 }
 
 // addEdges keeps the edges that are 1% of all that enters their target, and the one
@@ -239,7 +233,11 @@ func (g *AttributionGraph) addEdges(ctx context.Context, run *promptRun) error {
 				n.Remainder += edge.Weight
 				continue
 			}
-			edge.Source, edge.Target = g.Nodes[source].ID, n.ID
+			from := g.Nodes[source]
+			edge.Source, edge.Target, edge.Effect = from.ID, n.ID, edge.Weight*n.Score/cmp.Or(n.Activation-n.Mean, 1)
+			if from.Kind == SlotNode {
+				edge.Effect *= 1 - from.Mean/from.Activation
+			}
 			g.Edges, sum = append(g.Edges, edge), sum+edge.Weight
 		}
 		slices.SortStableFunc(g.Edges[first:], func(a, b Edge) int { return cmp.Compare(math.Abs(b.Weight), math.Abs(a.Weight)) })

@@ -135,7 +135,7 @@ func (g *AttributionGraph) inFile(scan string) graphFile {
 			node.Probability, node.Target = g.Probability, true
 			beside.Layer, number = n.Layer-1, pastSlots
 		case SlotNode:
-			node.Feature, node.Label = paired(n.Layer, n.Slot), "writes "+n.Writes[:min(3, len(n.Writes))].String()
+			node.Feature, node.Label = paired(n.Layer, n.Slot), n.Text
 		}
 		node.Activation = &n.Activation
 		remainder := beside.inFile(number, "mlp reconstruction error", "remainder of "+n.Label(), influences[n.ID].unexplained)
@@ -153,7 +153,11 @@ func (g *AttributionGraph) inFile(scan string) graphFile {
 		"slug": fmt.Sprintf("yatbox-%x", digest[:6]), "scan": scan, "transcoder_list": []string{}, "schema_version": 1,
 		"prompt": g.Prompt, "prompt_tokens": tokens, "node_threshold": 1, // The end of the viewer's slider: no pruning.
 	}
-	view := map[string]any{"pinnedIds": []string{}, "supernodes": []string{}, "linkType": "both", "clickedId": g.Nodes[0].ID, "sg_pos": ""}
+	pinned, supernodes := []string{g.Nodes[0].ID}, [][]string{}
+	for _, group := range g.Shown() {
+		pinned, supernodes = append(pinned, group.Nodes...), append(supernodes, append([]string{group.Text}, group.Nodes...))
+	}
+	view := map[string]any{"pinnedIds": pinned, "supernodes": supernodes, "linkType": "both", "clickedId": g.Nodes[0].ID, "sg_pos": ""}
 	return graphFile{metadata, view, nodes, links}
 }
 

@@ -13,14 +13,24 @@ import (
 	"gonum.org/v1/plot/vg/draw"
 
 	"github.com/yatbox/yatbox/whitebox/circuit"
+	"github.com/yatbox/yatbox/whitebox/lens"
 )
 
 // Graph draws a graph's target and so many of its top slots, by position and layer,
 // with the two largest edges into each.
 func Graph(g *circuit.AttributionGraph, slots int) *Figure {
-	const key = "blue strengthens and orange weakens; a node is layer:slot and what it writes; h is the head that carries an edge"
+	return graphFigure(g, min(max(slots, 0), len(g.Slots())), "a node is layer:slot and what it writes")
+}
+
+// Story is [Graph] with a dozen groups in place of the slots.
+func Story(g *circuit.AttributionGraph) *Figure {
+	return graphFigure(g.Grouped(), len(g.Shown()), "a node is what a group of slots writes")
+}
+
+func graphFigure(g *circuit.AttributionGraph, nodes int, meaning string) *Figure {
+	key := "blue raises the target and orange lowers it, more if wider; " + meaning + "; h is the head that carries an edge"
 	f, p := newFigure(Axes{Title: fmt.Sprintf("%s = %.2f", g.Subject(), g.Nodes[0].Activation), X: key, Y: "layer"})
-	d := newDrawing(g, g.Nodes[:1+min(max(slots, 0), len(g.Slots()))])
+	d := newDrawing(g, g.Nodes[:1+nodes])
 	p.Add(d)
 	p.X.Tick.Marker, p.Y.Tick.Marker = gonum.ConstantTicks(d.columns), gonum.ConstantTicks(d.rows)
 	p.X.Min, p.X.Max, p.Y.Min, p.Y.Max = 0, d.Width, -0.3, float64(d.Lines)
@@ -55,15 +65,11 @@ func newDrawing(g *circuit.AttributionGraph, shown []circuit.GraphNode) *drawing
 		if n.ID == shown[0].ID {
 			count = 8
 		}
-		total := 0.0
-		for _, edge := range g.Into(n.ID) {
-			total += math.Abs(edge.Weight)
-		}
+		slices.SortStableFunc(into, moreEffect)
 		for _, edge := range into[:min(count, len(into))] {
 			if d.index(edge.Source) < 0 {
 				d.nodes = append(d.nodes, *g.Node(edge.Source))
 			}
-			edge.Weight /= math.Copysign(total, n.Activation) // A gated slot may fire below zero.
 			d.edges = append(d.edges, edge)
 		}
 	}
@@ -73,6 +79,8 @@ func newDrawing(g *circuit.AttributionGraph, shown []circuit.GraphNode) *drawing
 	d.layOut(g)
 	return d
 }
+
+func moreEffect(a, b circuit.Edge) int { return cmp.Compare(math.Abs(b.Effect), math.Abs(a.Effect)) }
 
 // layOut narrows the positions with no slot, and leaves out a long prompt's that have no node.
 func (d *drawing) layOut(g *circuit.AttributionGraph) {
@@ -84,6 +92,8 @@ func (d *drawing) layOut(g *circuit.AttributionGraph) {
 	for i, n := range d.nodes {
 		if room.Nodes = append(room.Nodes, 1); n.Kind == circuit.EmbeddingNode {
 			room.Nodes[i] = narrow
+		} else if n.Kind == circuit.GroupNode {
+			room.Nodes[i] = 0.2 + float64(len(written(n)))/17
 		}
 	}
 	d.Layout = LayOut(d.nodes, room)
@@ -102,6 +112,9 @@ func (d *drawing) layOut(g *circuit.AttributionGraph) {
 		d.rows = append(d.rows, gonum.Tick{Value: float64(band.First), Label: label})
 	}
 }
+
+// written is the half of a node's label that its column does not show.
+func written(n circuit.GraphNode) string { return cmp.Or(n.Words.String(), lens.Unclear) }
 
 func signed(value float64, opacity uint8) color.NRGBA {
 	c := blue
@@ -134,22 +147,25 @@ func (d *drawing) Plot(c draw.Canvas, p *gonum.Plot) {
 		c.Fill(box.Path())
 		c.FillText(style, point, text)
 	}
+	slices.SortStableFunc(d.edges, moreEffect)
 	for _, edge := range d.edges {
-		line := draw.LineStyle{Color: signed(edge.Weight, 0x60), Width: vg.Length(0.3 + 2.5*math.Sqrt(math.Abs(edge.Weight)))}
+		line := draw.LineStyle{Color: signed(edge.Effect, 0x60), Width: vg.Length(0.3 + 3.5*math.Sqrt(math.Abs(edge.Effect/cmp.Or(d.edges[0].Effect, 1))))}
 		c.StrokeLines(line, []vg.Point{at(edge.Source), at(edge.Target)})
 	}
 	largest := math.SmallestNonzeroFloat64
 	for _, n := range d.nodes[1:] {
-		if n.Kind == circuit.SlotNode {
+		if n.Kind != circuit.EmbeddingNode {
 			largest = max(largest, math.Abs(n.Score))
 		}
 	}
 	for _, n := range d.nodes {
 		glyph, label := draw.GlyphStyle{Color: grey, Radius: 3.5, Shape: draw.BoxGlyph{}}, ""
 		switch n.Kind {
-		case circuit.SlotNode:
+		case circuit.SlotNode, circuit.GroupNode:
 			glyph = draw.GlyphStyle{Color: signed(n.Score, 0xff), Radius: vg.Length(1.5 + 4*math.Sqrt(min(math.Abs(n.Score)/largest, 1))), Shape: draw.CircleGlyph{}}
-			label = fmt.Sprintf("%d:%d %.10q", n.Layer, n.Slot, n.Writes[0].Token)
+			if label = written(n); n.Kind == circuit.SlotNode {
+				label = fmt.Sprintf("%d:%d %.10s", n.Layer, n.Slot, cmp.Or(n.Words[:min(1, len(n.Words))].String(), "?"))
+			}
 		case circuit.LogitNode:
 			label = d.target
 		}
@@ -161,7 +177,6 @@ func (d *drawing) Plot(c draw.Canvas, p *gonum.Plot) {
 	crossing := slices.DeleteFunc(slices.Clone(d.edges), func(e circuit.Edge) bool {
 		return len(e.Heads) == 0 || d.nodes[d.index(e.Source)].Position == d.nodes[d.index(e.Target)].Position
 	})
-	slices.SortStableFunc(crossing, func(a, b circuit.Edge) int { return cmp.Compare(math.Abs(b.Weight), math.Abs(a.Weight)) })
 	for _, edge := range crossing[:min(12, len(crossing))] {
 		write(at(edge.Source).Add(at(edge.Target)).Scale(0.5), fmt.Sprintf("h%d.%d", edge.Heads[0].Layer, edge.Heads[0].Head), true)
 	}

@@ -1,0 +1,71 @@
+package circuit_test
+
+import (
+	"math"
+	"slices"
+	"strings"
+	"testing"
+
+	. "github.com/yatbox/yatbox/internal/testenv"
+	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/whitebox/circuit"
+	"github.com/yatbox/yatbox/yat"
+)
+
+func TestGroupsShareOutTheSlotsAndAreReallyHeld(t *testing.T) {
+	for _, model := range []*yat.Model{Must(yat.Shakespeare()), TinyOf("llama")} {
+		const prompt = "To be, or no"
+		g := Must(circuit.Graph(t.Context(), model, circuit.GraphRequest{Prompt: prompt, Nodes: 60, Hold: true}))
+		var all []string
+		for i, group := range g.Groups {
+			row, sum := yat.Row{Tokens: Must(model.Encode(prompt))}, 0.0
+			for _, id := range group.Nodes {
+				n := g.Node(id)
+				if n.Position != group.Position || n.Score*group.Score < 0 || n.Layer < group.FirstLayer || n.Layer > group.LastLayer || n.Text == "" {
+					t.Errorf("%+v has %+v", group, n)
+				}
+				edit := yat.Edit{Site: yat.Slots.At(n.Layer), Position: n.Position, Only: []int{n.Slot}, Scale: []float32{0}, Shift: []float32{float32(n.Mean)}}
+				all, sum, row.Edits = append(all, id), sum+n.Score, append(row.Edits, edit)
+			}
+			if Near(t, "the score", group.Score, sum, 1e-9); (group.Held != nil) != (i < circuit.ShownGroups) {
+				t.Errorf("group %d is held: %v", i, group.Held)
+			} else if group.Held != nil {
+				Near(t, "held", group.Held.After, vec.Softmax(Must(model.NextLogits(t.Context(), row)).Row(0), 1)[g.TokenID], 1e-4)
+			}
+		}
+		if slices.Sort(all); len(all) != 60 || len(slices.Compact(all)) != 60 || len(g.Groups) == 60 {
+			t.Errorf("%d groups hold %v", len(g.Groups), all)
+		}
+	}
+}
+
+func TestALastLayersEffectsSumToItsScores(t *testing.T) {
+	model := Must(yat.Shakespeare())
+	g := Must(circuit.Graph(t.Context(), model, circuit.GraphRequest{Prompt: "QUEEN ELIZAB"}))
+	grouped, checked := g.Grouped(), 0
+	for _, edge := range g.Into(g.Nodes[0].ID) { // Such a slot has no other way to the logit.
+		if n := g.Node(edge.Source); n.Layer == model.LastLayer() {
+			Near(t, n.Name(), edge.Effect, n.Score, 1e-3)
+			checked++
+		}
+	}
+	for _, edge := range grouped.Into(g.Nodes[0].ID) {
+		if n := grouped.Node(edge.Source); n.Layer == model.LastLayer() && math.Abs(edge.Effect-n.Score) > 1e-2 {
+			t.Errorf("%s scores %.3f, and its edge has %.3f", n.Text, n.Score, edge.Effect)
+		}
+	}
+	if checked < 5 || len(grouped.Edges) < circuit.ShownGroups {
+		t.Errorf("%d edges were checked, and the groups have %d", checked, len(grouped.Edges))
+	}
+}
+
+func TestARealGraphGoesFromTheSubjectThroughTheMiddle(t *testing.T) {
+	g := Must(circuit.Graph(t.Context(), Real(t, "HuggingFaceTB/SmolLM2-135M"), circuit.GraphRequest{Prompt: "Michael Jordan plays the sport of", Hold: true}))
+	last := len(slices.DeleteFunc(g.Slots(), func(n circuit.Node) bool { return n.Layer < 29 }))
+	told := slices.ContainsFunc(g.Shown(), func(group circuit.Group) bool {
+		return group.LastLayer < 15 && strings.HasPrefix(strings.ToLower(group.Text), "jordan → football") && group.Held.After < group.Held.Random
+	})
+	if !told || last > 30 {
+		t.Errorf("%d slots are in the last layer, and the story is\n%s", last, g.Story())
+	}
+}
