@@ -32,6 +32,7 @@ var asked = map[string][2]string{
 	"contexts":    {"--corpus TEXT --slot 3 --loss-tokens 32", `"corpus": TEXT, "slots": [3], "loss_tokens": 32`},
 	"activations": {"--prompt To --slot 1,2", `"prompt": "To", "slots": [1, 2]`},
 	"lens":        {"--prompt To --position 0", `"prompt": "To", "position": 0`},
+	"lenses":      {"--slots 2 --rows 1", `"slots": 2, "rows": 1`},
 	"attention":   {"--prompt To --head 1", `"prompt": "To", "head": 1`},
 	"prototypes":  {"--corpus TEXT --tokens 99", `"corpus": TEXT, "tokens": 99`},
 	"peak":        {"TEXT", `"text": TEXT`},

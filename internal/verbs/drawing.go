@@ -1,11 +1,13 @@
 package verbs
 
 import (
+	"cmp"
 	"strconv"
 	"unicode/utf8"
 
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/circuit"
+	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/whitebox/plot"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -17,34 +19,50 @@ type drawnGraph struct {
 	Layout plot.Layout `json:"layout"`
 	// Taught has the ids of the nodes that hold a memory.
 	Taught []string `json:"taught,omitempty"`
+	// Story is the same for [circuit.AttributionGraph.Grouped].
+	Story struct {
+		Nodes  []circuit.GraphNode `json:"nodes"`
+		Edges  []circuit.Edge      `json:"edges"`
+		Layout plot.Layout         `json:"layout"`
+	} `json:"story"`
 }
 
-// laidOut leaves room for the tokens, and for what the strongest slots write.
-func laidOut(model *yat.Model, g *circuit.AttributionGraph) (*drawnGraph, error) {
-	const labelled, longest, margin, across = 30, 10, 2, 110
-	letters := func(token string) float64 { // An escape or a wide character takes more than one.
-		shown := strconv.Quote(token)
-		return margin + min(float64(len(shown)+utf8.RuneCountInString(shown)-3)/2, longest)
-	}
+func drawn(model *yat.Model, g *circuit.AttributionGraph) (*drawnGraph, error) {
 	memories, err := whitebox.Memories(model)
-	d, room := &drawnGraph{AttributionGraph: g}, plot.Room{Width: across}
+	d, grouped := &drawnGraph{AttributionGraph: g, Layout: laidOut(g)}, g.Grouped()
+	d.Story.Nodes, d.Story.Edges, d.Story.Layout = grouped.Nodes, grouped.Edges, laidOut(grouped)
+	for _, n := range g.Nodes {
+		if memories.Holder(n.Layer, n.Slot) != nil {
+			d.Taught = append(d.Taught, n.ID)
+		}
+	}
+	return d, err
+}
+
+// laidOut leaves room for the tokens, for what groups write, and for the first word of the strongest slots.
+func laidOut(g *circuit.AttributionGraph) plot.Layout {
+	const labelled, longest, longestGroup, margin, across = 30, 10, 30, 2, 110
+	letters := func(token string, most float64) float64 { // An escape or a wide character takes more than one.
+		shown := strconv.Quote(token)
+		return margin + min(float64(len(shown)+utf8.RuneCountInString(shown)-3)/2, most)
+	}
+	room := plot.Room{Width: across}
 	for _, token := range g.Tokens {
-		room.Columns = append(room.Columns, letters(token.Token))
+		room.Columns = append(room.Columns, letters(token.Token, longest))
 	}
 	for rank, n := range g.Nodes {
 		width := margin + 0.5
 		switch {
+		case n.Kind == circuit.GroupNode:
+			width = letters(cmp.Or(n.Words.String(), lens.Unclear), longestGroup)
 		case n.Kind == circuit.LogitNode && g.VersusID != nil:
-			width = letters(g.Token.Token) + 1 + letters(g.Versus)
+			width = letters(g.Token.Token, longest) + 1 + letters(g.Versus, longest)
 		case n.Kind != circuit.SlotNode:
-			width = letters(n.Token.Token)
-		case rank <= labelled:
-			width = letters(n.Writes[0].Token)
+			width = letters(n.Token.Token, longest)
+		case rank <= labelled && n.Words != nil:
+			width = letters(n.Words[0], longest)
 		}
-		if room.Nodes = append(room.Nodes, width); memories.Holder(n.Layer, n.Slot) != nil {
-			d.Taught = append(d.Taught, n.ID)
-		}
+		room.Nodes = append(room.Nodes, width)
 	}
-	d.Layout = plot.LayOut(g.Nodes, room)
-	return d, err
+	return plot.LayOut(g.Nodes, room)
 }

@@ -109,9 +109,9 @@ func (*spool[T]) Schema(r huma.Registry) *huma.Schema {
 	return r.Schema(reflect.TypeFor[[]T](), true, "")
 }
 
-// Marshal writes a result as a line of JSON, without holding all of it.
+// Marshal writes a result as a line of JSON, without holding all of it. A list is never null.
 func Marshal(to io.Writer, result any) error {
-	if err := jsonv2.MarshalWrite(to, result, json.DefaultOptionsV1()); err != nil {
+	if err := jsonv2.MarshalWrite(to, result, json.DefaultOptionsV1(), jsonv2.FormatNilSliceAsNull(false), jsonv2.FormatNilMapAsNull(false)); err != nil {
 		return err
 	}
 	_, err := io.WriteString(to, "\n")

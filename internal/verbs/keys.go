@@ -109,11 +109,7 @@ func WithPrototypes(ctx context.Context, model *yat.Model, text io.ReadSeeker) (
 	if _, err := prototype.Of(model); err == nil || model.Config().FFN != yat.Yat {
 		return model, nil
 	}
-	var start string
-	var err error
-	for start, err = range data.Stream(text) {
-		break
-	}
+	start, err := startOf(text)
 	tokens, encodeErr := model.Tokenizer().Encode(start)
 	_, seekErr := text.Seek(0, io.SeekStart)
 	if err := cmp.Or(err, encodeErr, seekErr); err != nil || len(tokens) <= model.TextWindow() {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/circuit"
+	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/whitebox/plot"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -85,13 +86,13 @@ type graphRequest struct {
 func graph(ctx context.Context, model *yat.Model, r graphRequest) (*drawnGraph, error) {
 	text, err := r.Or(ctx, model, "")
 	if err == nil && r.Given() {
+		ctx = lens.FittedOn(ctx, model, text)
 		r.Means, err = circuit.MeansOn(ctx, model, text)
 	}
 	if err != nil {
 		return nil, err
 	}
-	const drawn = 24
-	g, err := drawing(r.Figure, func(g *circuit.AttributionGraph) *plot.Figure { return plot.Graph(g, drawn) })(circuit.Graph(ctx, model, r.GraphRequest))
+	g, err := drawing(r.Figure, plot.Story)(circuit.Graph(ctx, model, r.GraphRequest))
 	scan := cmp.Or(r.Scan, frontOf(ctx).Model)
 	if err == nil && r.Out != "" {
 		err = r.Out.write(g.Neuronpedia(scan))
@@ -102,7 +103,7 @@ func graph(ctx context.Context, model *yat.Model, r graphRequest) (*drawnGraph, 
 	if err != nil {
 		return nil, err
 	}
-	return laidOut(model, g)
+	return drawn(model, g)
 }
 
 type traceRequest struct {
