@@ -63,7 +63,7 @@ func (e *Explorer) serveAPI(w http.ResponseWriter, r *http.Request) {
 	out := &responder{ResponseWriter: w}
 	front := verbs.Front{Model: e.options.Name, Stdin: strings.NewReader(""), Note: func(string) {}, Emit: out.emit, Page: Page}
 	defer front.Close()
-	out.finish(e.answer(out, r.WithContext(front.In(ctx))))
+	out.finish(e.answer(out, r.WithContext(front.In(e.index.withLens(ctx)))))
 }
 
 type changesKey struct{}

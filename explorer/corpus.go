@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/stream"
 	"github.com/yatbox/yatbox/whitebox"
-	"github.com/yatbox/yatbox/yat"
 )
 
 // scanText indexes what is left of a text. It takes one window at a time, where
@@ -52,11 +52,11 @@ func (x *indexer) scanOwnText(ctx context.Context, index *whitebox.Index, progre
 			continue
 		}
 		// Writing a round counts as half of its work, and reading it as the other half.
-		report := func(tokens int) { progress(before+tokens/2, windows*window*sampledRows) }
-		texts, err := sample(ctx, x.model, length, uint64(before), report)
+		report := func(tokens, _ int) { progress(before+tokens/2, windows*window*sampledRows) }
+		texts, err := stream.Sample(ctx, x.model, sampledRows, length, uint64(before), report)
 		for row := (index.Tokens() - before) / length; row < sampledRows && err == nil; row++ {
 			err = x.add(ctx, index, texts[row])
-			report(round + index.Tokens() - before)
+			report(round+index.Tokens()-before, 0)
 		}
 		if err != nil {
 			return err
@@ -66,20 +66,3 @@ func (x *indexer) scanOwnText(ctx context.Context, index *whitebox.Index, progre
 }
 
 const sampledRows = 16
-
-// sample writes so many tokens in each row. It reports after every token, which is where it gives way to requests.
-func sample(ctx context.Context, model *yat.Model, length int, seed uint64, report func(tokens int)) ([][]int32, error) {
-	opening := model.Start()
-	if len(opening) == 0 {
-		newline, _ := model.Token("\n") // A model that lacks one opens with its token 0.
-		opening = []int32{newline}
-	}
-	rows, texts := slices.Repeat([]yat.Row{{Tokens: opening}}, sampledRows), make([][]int32, sampledRows)
-	sampling := yat.Sampling{Tokens: length, Temperature: 0.9, Seed: seed, Endless: true}
-	return texts, model.ContinueEach(ctx, rows, sampling, func(row int, token int32) bool {
-		if texts[row] = append(texts[row], token); row == sampledRows-1 {
-			report(sampledRows * len(texts[row]))
-		}
-		return true
-	})
-}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -20,6 +21,8 @@ type indexer struct {
 	options Options
 	giveWay func(context.Context)
 	traffic *traffic
+	// withLens gives every request the unchanged model's lens, so that a change needs no new fit.
+	withLens func(context.Context) context.Context
 
 	index        atomic.Pointer[whitebox.Index]
 	lowerCase    func() []string
@@ -52,7 +55,7 @@ func newIndexer(model *yat.Model, o Options, requests *traffic) (*indexer, error
 	if err != nil {
 		return nil, err
 	}
-	x := &indexer{model: model, options: o, giveWay: requests.awaitLull, traffic: requests, writes: newWrites(model)}
+	x := &indexer{model: model, options: o, giveWay: requests.awaitLull, traffic: requests, writes: newWrites(model), withLens: lens.Sharing(model, o.Corpus)}
 	x.index.Store(index)
 	x.lowerCase = sync.OnceValue(func() []string { return lowerCase(model) })
 	x.progress = progress{Corpus: cmp.Or(o.CorpusName, "the given text"), Stage: "starting"}
@@ -111,6 +114,7 @@ func (x *indexer) build(ctx context.Context) (err error) {
 			err = fmt.Errorf("a fault in yatbox: %v", fault)
 		}
 	}()
+	ctx = x.withLens(ctx)
 	x.cache = x.openCache()
 	defer x.cache.save()
 	for _, step := range []func(context.Context) error{x.scan, x.readWrites, x.measure} {
@@ -129,7 +133,7 @@ func (x *indexer) scan(ctx context.Context) error {
 	between := func(done, total int) {
 		deadline := time.Now().Add(time.Since(began))
 		for report(done, total); !x.writes.complete() && time.Now().Before(deadline) && ctx.Err() == nil; x.giveWay(ctx) {
-			if x.writes.readMore() != nil {
+			if x.writes.readMore(ctx) != nil {
 				break // readWrites meets the error again, and reports it.
 			}
 		}
@@ -143,7 +147,7 @@ func (x *indexer) scan(ctx context.Context) error {
 
 func (x *indexer) readWrites(ctx context.Context) error {
 	for report := x.stage(ctx, "reading what each slot writes"); !x.writes.complete(); report(x.writes.progress()) {
-		if err := cmp.Or(x.writes.readMore(), ctx.Err()); err != nil {
+		if err := cmp.Or(x.writes.readMore(ctx), ctx.Err()); err != nil {
 			return err
 		}
 	}

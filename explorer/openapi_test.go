@@ -39,6 +39,7 @@ func TestEveryVerbsAnswerFitsItsSchema(t *testing.T) {
 		"memories":    {"", line},
 		"forget":      {line},
 		"generate":    {prompt + `, "tokens": 2`},
+		"lenses":      {`"layers": [1], "slots": 2, "rows": 1`},
 		"eval":        {`"corpus": ` + text},
 		"read":        {"", `"slots": [1]`},
 		"contexts":    {`"slots": [1], "corpus": ` + text},

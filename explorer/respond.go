@@ -3,11 +3,8 @@ package explorer
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
-	jsonv2 "encoding/json/v2"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -23,15 +20,6 @@ const (
 	linesType = "application/x-ndjson"
 	fileType  = "application/octet-stream"
 )
-
-// marshal writes a line of JSON in which a list is never null, as the schemas promise.
-func marshal(to io.Writer, result any) error {
-	err := jsonv2.MarshalWrite(to, result, json.DefaultOptionsV1(), jsonv2.FormatNilSliceAsNull(false), jsonv2.FormatNilMapAsNull(false))
-	if err == nil {
-		_, err = io.WriteString(to, "\n")
-	}
-	return err
-}
 
 // A responder answers one request: with JSON, with lines of it as they come, or with a file.
 type responder struct {
@@ -85,7 +73,7 @@ func (w *responder) Write(content []byte) (int, error) {
 func (w *responder) emit(part fmt.Stringer) error {
 	w.streaming = true
 	w.Header().Set("Content-Type", linesType)
-	return cmp.Or(marshal(w, part), http.NewResponseController(w.ResponseWriter).Flush())
+	return cmp.Or(verbs.Marshal(w, part), http.NewResponseController(w.ResponseWriter).Flush())
 }
 
 // finish sends the result or the error. If the client has gone, there is no one to tell.
@@ -97,14 +85,14 @@ func (w *responder) finish(result any, err error) {
 	content, binary := result.(download)
 	switch {
 	case w.streaming && err != nil:
-		_ = marshal(w, failure{explained(err).Error()})
+		_ = verbs.Marshal(w, failure{explained(err).Error()})
 		return
 	case w.streaming:
 		return
 	case err == nil && w.file != "":
 		content, err = os.ReadFile(w.file)
 		binary = true
-	case err == nil && !binary && marshal(&body, result) != nil:
+	case err == nil && !binary && verbs.Marshal(&body, result) != nil:
 		err = errors.New("the result is not finite; use smaller gains")
 	}
 	if err != nil {
@@ -123,5 +111,5 @@ func fail(w http.ResponseWriter, err error) {
 	refused, _ := errors.AsType[refusal](err)
 	w.Header().Set("Content-Type", jsonType)
 	w.WriteHeader(cmp.Or(refused.status, http.StatusBadRequest))
-	_ = marshal(w, failure{err.Error()})
+	_ = verbs.Marshal(w, failure{err.Error()})
 }

@@ -1,10 +1,12 @@
 package explorer
 
 import (
+	"context"
 	"sync"
 
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -43,22 +45,19 @@ func (w *writes) complete() bool {
 }
 
 // readMore goes from the last layer down, as late slots write most plainly. Some must be left.
-func (w *writes) readMore() error {
+func (w *writes) readMore(ctx context.Context) error {
 	const atOnce = 64 // few enough not to hold a request up
 	layer := w.model.LastLayer()
 	for len(w.layers[layer]) == w.model.Slots(layer) {
 		layer--
 	}
 	left := vec.Range(w.model.Slots(layer))[len(w.layers[layer]):]
-	reading, err := whitebox.Read(w.model, layer, whitebox.ReadOptions{Slots: left[:min(atOnce, len(left))]})
+	reading, err := lens.Read(ctx, w.model, lens.Request{Layer: &layer, Slots: left[:min(atOnce, len(left))]})
 	if err != nil {
 		return err
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, slot := range reading.Slots {
-		slot.Key, slot.Gate, slot.Value = nil, nil, nil
-		w.layers[layer] = append(w.layers[layer], slot)
-	}
+	w.layers[layer] = append(w.layers[layer], reading.Brief().Slots...)
 	return nil
 }
