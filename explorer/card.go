@@ -41,7 +41,7 @@ func (e *Explorer) card(ctx context.Context, model *yat.Model, r cardRequest) (_
 	if err != nil {
 		return nil, err
 	}
-	cards, err := index.Cards(ctx, r.Layer, r.Slot)
+	cards, err := index.CardsAt(ctx, r.Layer, r.Slot)
 	if err != nil {
 		return nil, err
 	}

@@ -125,7 +125,7 @@ func cardsOf(ctx context.Context, index *whitebox.Index, hits []hit) ([]whitebox
 		slots[hit.layer], places[hit.layer] = append(slots[hit.layer], hit.slot), append(places[hit.layer], place)
 	}
 	for layer := range slots {
-		read, err := index.Cards(ctx, layer, slots[layer]...)
+		read, err := index.CardsAt(ctx, layer, slots[layer]...)
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}

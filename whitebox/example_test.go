@@ -163,7 +163,7 @@ func ExampleIndex() {
 	if err := index.Scan(context.Background(), strings.NewReader(data.Soliloquy), nil); err != nil {
 		log.Fatal(err)
 	}
-	card := must(index.Cards(context.Background(), 2, 212))[0]
+	card := must(index.CardsAt(context.Background(), 2, 212))[0]
 	fmt.Printf("%d layers; slot 212 writes %q\n", len(index.Layers()), card.Writes[0].Token)
 	// Output: 3 layers; slot 212 writes "\n"
 }

@@ -114,7 +114,7 @@ func TestAnIndexResumesFromItsFile(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	var file bytes.Buffer
 	err := stopped.Scan(ctx, strings.NewReader(text), func(done, total int) {
-		if card := Must(stopped.Cards(t.Context(), 0, 5))[0]; total != 9000 || card.Contexts[0].Position >= done || card.LossTokens != 0 {
+		if card := Must(stopped.CardsAt(t.Context(), 0, 5))[0]; total != 9000 || card.Contexts[0].Position >= done || card.LossTokens != 0 {
 			t.Errorf("after %d of %d tokens: %s", done, total, card)
 		}
 		stop()
@@ -132,7 +132,7 @@ func TestAnIndexResumesFromItsFile(t *testing.T) {
 		Must(index.Measure(t.Context(), 0, []int{5}))
 	}
 	for layer := range 2 {
-		if got, want := Must(resumed.Cards(t.Context(), layer)), Must(whole.Cards(t.Context(), layer)); !reflect.DeepEqual(got, want) {
+		if got, want := Must(resumed.CardsAt(t.Context(), layer)), Must(whole.CardsAt(t.Context(), layer)); !reflect.DeepEqual(got, want) {
 			t.Errorf("resumed: %s\nat one go: %s", got[5], want[5])
 		}
 	}
@@ -178,7 +178,7 @@ func TestConcurrentUseOfAnIndex(t *testing.T) {
 				t.Error(err)
 			}
 			Must(index.Measure(t.Context(), 1, []int{2}))
-			if card := Must(index.Cards(t.Context(), 1, 2))[0]; card.LossTokens == 0 || index.Save(io.Discard) != nil {
+			if card := Must(index.CardsAt(t.Context(), 1, 2))[0]; card.LossTokens == 0 || index.Save(io.Discard) != nil {
 				t.Errorf("%s", card)
 			}
 		})

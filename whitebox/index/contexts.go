@@ -147,7 +147,7 @@ func Contexts(ctx context.Context, model *yat.Model, layer int, text io.Reader, 
 	if err != nil {
 		return nil, err
 	}
-	cards, err := index.Cards(ctx, layer, o.Slots...)
+	cards, err := index.CardsAt(ctx, layer, o.Slots...)
 	if err != nil {
 		return nil, err
 	}

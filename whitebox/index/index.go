@@ -271,9 +271,14 @@ func (x *Index) Tallies(layer int, slots ...int) ([]Card, error) {
 	return cards, nil
 }
 
-// Cards returns the cards of some slots of a layer, or of all, from the text so far.
+// Cards is [Index.CardsAt] with no way to stop it.
+func (x *Index) Cards(layer int, slots ...int) ([]Card, error) {
+	return x.CardsAt(context.Background(), layer, slots...)
+}
+
+// CardsAt returns the cards of some slots of a layer, or of all, from the text so far.
 // A card has an effect only after [Index.Measure].
-func (x *Index) Cards(ctx context.Context, layer int, slots ...int) ([]Card, error) {
+func (x *Index) CardsAt(ctx context.Context, layer int, slots ...int) ([]Card, error) {
 	cards, err := x.Tallies(layer, slots...)
 	if err != nil {
 		return nil, err
