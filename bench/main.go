@@ -21,7 +21,7 @@ var tasks = map[string]func(ctx context.Context, args []string) fields{
 	"size": size, "bandwidth": bandwidth, "generate": generate, "record": record, "trace": trace,
 	"activations": activations, "sae": fitSAE, "training-memory": trainingMemory, "analysis-memory": analysisMemory,
 	"facts": facts, "serve": serve, "encode": encode, "learn": learn, "logits": logits, "sites": sites, "latents": latents,
-	"graph": explain, "slowdown": slowdown, "circuit": findCircuit, "chat": chat,
+	"lens": fitLens, "graph": explain, "slowdown": slowdown, "circuit": findCircuit, "chat": chat,
 }
 
 func main() {

@@ -1,25 +1,51 @@
-"""Attribution graphs and circuits, against the same work in PyTorch."""
+"""The Jacobian lens, attribution graphs and circuits, against the same work in PyTorch."""
 
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from harness import Bench, Programs, require
 from part_pretrained import MODELS, firsts
-from programs import peer, task
+from programs import peer, task, yatbox
 
 PROMPT = "The capital of the state that contains the city of Dallas is"
 
 
-def graph(bench: Bench) -> None:
-    """One process each, which times three graphs after a first."""
+def lens_text(corpus: Path, folder: Path) -> Path:
+    path = folder / "lens.txt"
+    path.write_text(corpus.read_text()[:20_000])
+    return path
+
+
+def lens(bench: Bench) -> None:
+    """From a loaded model to one slot's words, compilation included. Then what a cached lens adds to a command."""
+    text = lens_text(bench.corpus, bench.scratch)
     for title, model in MODELS.items():
         programs: Programs = {
-            "PyTorch": partial(peer, "circuits", "graph", model, PROMPT, 3),
-            "yatbox": partial(task, "graph", model, PROMPT, backend=bench.backend),
+            "PyTorch": partial(peer, "jacobian", model, text, 6),
+            "yatbox": partial(task, "lens", model, text, 6, backend=bench.backend),
+        }
+        theirs, ours = firsts(bench.race(f"fitting the lens of {title}", "seconds", programs))
+        require(theirs["ids"] == ours["ids"], "the slot writes other tokens")
+        require(abs(theirs["scores"][0] / ours["scores"][0] - 1) < 1e-2, "its scores differ")
+        for verb, *flags in (("read", "--layer", "6", "--slot", "0"), ("graph", "--prompt", PROMPT)):
+            command = partial(yatbox, verb, "--model", model, *flags, "--lens", backend=bench.backend)
+            command("jacobian")
+            lenses: Programs = {name: partial(command, name) for name in ("exact", "jacobian")}
+            bench.race(f"{verb} on {title} from process start, with the lens cached", "wall", lenses)
+
+
+def graph(bench: Bench) -> None:
+    """One process each, which times three graphs after a first."""
+    text = lens_text(bench.corpus, bench.scratch)
+    for title, model in MODELS.items():
+        programs: Programs = {
+            "PyTorch": partial(peer, "circuits", "graph", model, PROMPT, text, 3),
+            "yatbox": partial(task, "graph", model, PROMPT, text, backend=bench.backend),
         }
         race = replace(bench, rounds=1).race(f"a graph of 150 nodes on 12 tokens in {title}", "seconds", programs)
         theirs, ours = firsts(race)
-        print(f"  yatbox's first graph, which compiles, takes {ours['cold']:.2f} s")
+        print(f"  yatbox's first graph, which compiles and may fit the lens, takes {ours['cold']:.2f} s")
         for run in ("before", "after"):
             require(abs(ours["check"][run] / theirs["check"][run] - 1) < 1e-2, "the answer's probability differs")
 
@@ -41,4 +67,4 @@ def circuit(bench: Bench) -> None:
                 require(abs(ours[figure] - theirs[figure]) < 1e-2, f"{figure} differs at {ours['size']} nodes")
 
 
-PARTS = [graph, circuit]
+PARTS = [lens, graph, circuit]

@@ -1,6 +1,6 @@
 """Circuits and attribution graphs in PyTorch, on transformers' GPT-2 and Llama, as docs/circuits.md defines them.
 
-Usage: peer_circuits.py circuit MODEL TRAIN TEST METHOD SIZES, or graph MODEL PROMPT [ROUNDS]
+Usage: peer_circuits.py circuit MODEL TRAIN TEST METHOD SIZES, or graph MODEL PROMPT TEXT [ROUNDS]
 """
 
 import json
@@ -14,6 +14,7 @@ from typing import Any
 
 import torch
 from common import median_seconds, report
+from peer_jacobian import Lens
 from torch import Tensor
 from transformers import AttentionInterface, AutoModelForCausalLM, AutoTokenizer
 
@@ -44,7 +45,6 @@ class Subject:
         self.model.eval().requires_grad_(False)
         self.body, self.gated = self.model.base_model, self.model.config.model_type == "llama"
         self.mlps = [block.mlp for block in (self.body.layers if self.gated else self.body.h)]
-        self.final_norm = self.body.norm if self.gated else self.body.ln_f
         self.frozen = False
         self.visit: Callable[[int, Tensor], Tensor] = lambda _, neurons: neurons
         self.written: Callable[[Tensor], Tensor] = lambda output: output
@@ -220,8 +220,31 @@ def edges(subject: Subject, embedded: Tensor, direction: Tensor, nodes: list[dic
     return found
 
 
-def explain(subject: Subject, prompt: str) -> dict[str, Any]:
-    means, head = ordinary_means(subject), subject.model.lm_head.weight
+def spread_out(scores: Tensor) -> Tensor:
+    """Return the flat indices of the nodes whose scores are largest, over the root of their rank in their cell."""
+    sizes, slots = scores.abs().topk(NODES)
+    best = (sizes / torch.arange(1, NODES + 1).sqrt()).flatten().topk(NODES).indices
+    chosen = best // NODES * scores.shape[-1] + slots.flatten()[best]
+    return chosen[scores.flatten()[chosen].abs().argsort(descending=True)]
+
+
+def groups(nodes: list[dict[str, Any]], readings: Tensor, layers: int) -> list[list[int]]:
+    """Return the top tokens of each group's summed reading."""
+    chance = torch.special.ndtri(torch.tensor(1 - 0.5 / readings.shape[1]))
+    sums: dict[tuple[object, ...], list[Tensor]] = {}
+    for node, reading, clear in zip(nodes, readings, (readings.amax(1) > 1.18 * chance).tolist(), strict=True):
+        stage = min(4 * node["layer"] // (layers - (layers + 9) // 10), 4)
+        cell = sums.setdefault((node["position"], stage, node["score"] > 0, clear), [])
+        cosines = [torch.cosine_similarity(other, reading, 0).item() if clear else 1 for other in cell]
+        if max(cosines, default=0) > 0.2:
+            cell[cosines.index(max(cosines))].add_(reading, alpha=abs(node["score"]))
+        else:
+            cell.append(reading * abs(node["score"]))
+    return torch.stack([total for cell in sums.values() for total in cell]).topk(12).indices.tolist()
+
+
+def explain(subject: Subject, lens: Lens, means: Tensor, prompt: str) -> dict[str, Any]:
+    head = subject.model.lm_head.weight
     embedded = subject.embed([subject.tokens(prompt)]).requires_grad_()
     with subject.linear():
         final, neurons = subject.run(embedded)
@@ -231,27 +254,29 @@ def explain(subject: Subject, prompt: str) -> dict[str, Any]:
     departures = torch.cat(neurons).detach() - means
     scores = departures * torch.cat(gradients)
     scores[:, 0] = 0
-    chosen = scores.abs().flatten().topk(NODES).indices
+    chosen = spread_out(scores)
     nodes = listed(scores, chosen)
 
     signs = departures.flatten()[chosen].sign()
-    values = torch.stack([subject.value(n["layer"], n["slot"]) for n in nodes]) * signs[:, None]
-    values = values if subject.gated else values - values.mean(1, keepdim=True)
-    writes = (values * subject.final_norm.weight @ head.T).topk(5).indices
+    readings = lens.scores([(n["layer"], n["slot"]) for n in nodes]) * signs[:, None]
+    writes, labels = readings.topk(5).indices, groups(nodes, readings, len(neurons))
     top = chosen[scores.flatten()[chosen].topk(REMOVED).indices]
     masks = {"after": mask_of(scores, top), "kept": ~mask_of(scores, chosen)}
     masks["random"] = mask_of(scores, torch.randint(scores.numel(), (REMOVED,)))
     check = {name: (head @ subject.held(embedded, m, means)[0]).softmax(0)[token].item() for name, m in masks.items()}
     check["before"] = probability.item()
     found = edges(subject, embedded, direction, nodes)
-    return {"nodes": nodes, "edges": found, "writes": writes.tolist(), "check": check}
+    return {"nodes": nodes, "edges": found, "writes": writes.tolist(), "groups": labels, "check": check}
 
 
-def graph(subject: Subject, prompt: str, rounds: str = "0") -> None:
-    result = explain(subject, prompt)
+def graph(subject: Subject, prompt: str, text: str, rounds: str = "0") -> None:
+    """The lens and the means are made once, as yatbox keeps them too."""
+    lens = Lens(subject.model, subject.tokens(Path(text).read_text()))
+    once = partial(explain, subject, lens, ordinary_means(subject), prompt)
+    result = once()
     if int(rounds):
         began = time.process_time()
-        result["seconds"] = median_seconds(partial(explain, subject, prompt), 0, int(rounds))
+        result["seconds"] = median_seconds(once, 0, int(rounds))
         result["processor"] = (time.process_time() - began) / int(rounds)
     report(**result)
 

@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 
 import pytest
-from part_circuits import PROMPT
+from part_circuits import PROMPT, lens_text
 from part_pretrained import MODELS
-from programs import peer, yatbox
+from programs import peer, task, yatbox
 
 pytestmark = pytest.mark.skipif(not os.environ.get("YATBOX_SLOW"), reason="set YATBOX_SLOW=1 to run real models")
 
@@ -28,8 +28,10 @@ def scores(nodes):
     return {(n["layer"], n["slot"], n["position"]): n["score"] for n in nodes if n.get("kind", "slot") == "slot"}
 
 
-def test_graph(model):
-    ours, theirs = yatbox("graph", "--model", model, "--prompt", PROMPT), peer("circuits", "graph", model, PROMPT)
+def test_graph(model, tmp_path):
+    text = lens_text(Path(os.environ["YATBOX_REFERENCE"]) / "tinyshakespeare.txt", tmp_path)
+    ours, theirs = task("graph", model, PROMPT, text), peer("circuits", "graph", model, PROMPT, text)
+    assert abs(len(ours["groups"]) - len(theirs["groups"])) <= 2
     agree("scores", scores(ours["nodes"]), scores(theirs["nodes"]))
     names = {
         n["id"]: {"logit": "logit", "embedding": f"E_{n['position']}"}.get(n["kind"], n["id"]) for n in ours["nodes"]
