@@ -132,10 +132,11 @@ func (l Lens) Tokens(ctx context.Context, model *yat.Model, vectors ...Vector) (
 	return scores, nil
 }
 
-// Unit is the size of a typical score among some that [Lens.Tokens] gave.
+// Unit is the size of a typical score among some that [Lens.Tokens] gave. Through [Jacobian] that is 1, and somewhat more
+// for a vector that moves every token far: its whole spread would hide a broad topic, and none of it would pass junk.
 func (l Lens) Unit(scores []float32) float64 {
 	if l == Jacobian {
-		return 1
+		return math.Sqrt(max(vec.Norm(scores)/math.Sqrt(float64(len(scores))), 1))
 	}
 	return vec.Length(vec.Centred(scores)) / math.Sqrt(float64(len(scores)))
 }

@@ -44,17 +44,15 @@ func TestRealSlotsAreReadInWords(t *testing.T) {
 		t.Errorf("after layer 24 it foresees %v", guesses[24])
 	}
 
-	// A control: few random mixtures of slots may be given words.
+	// A control: few random directions may be given words.
 	rng, vectors, worded := rand.New(rand.NewPCG(0, 0)), make([]lens.Vector, 64), 0
-	values := model.Weights().Blocks[25].Memories[0].Values.Transposed()
 	for i := range vectors {
-		mixture := values.Times(vec.Normal(rng, model.Config().Slots, 1))
-		vectors[i] = lens.Vector{Site: yat.Residual.At(25), Values: vec.Convert[float32](mixture)}
+		vectors[i] = lens.Vector{Site: yat.Residual.At(25), Values: vec.Normal(rng, model.Config().Width, 1)}
 	}
 	for _, scores := range Must(lens.Jacobian.Tokens(t.Context(), model, vectors...)) {
-		worded += min(len(lens.Clear(model, scores, 1, 3)), 1)
+		worded += min(len(lens.Clear(model, scores, lens.Jacobian.Unit(scores), 3)), 1)
 	}
-	if t.Log(worded, "of 64 mixtures get words"); worded > 6 {
+	if t.Log(worded, "of 64 random directions get words"); worded > 10 {
 		t.Fail()
 	}
 }
