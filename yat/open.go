@@ -3,6 +3,7 @@ package yat
 import (
 	"context"
 	_ "embed"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -45,6 +46,8 @@ func OpenAt(ctx context.Context, source, revision string) (*Model, error) {
 	info, err := os.Stat(source)
 	onHub := err != nil && hub.ValidName(source) && !looksLocal(source)
 	switch {
+	case revision != "" && source == "":
+		return nil, errors.New("the built-in model has no revisions; name a model on Hugging Face with --model, or leave the revision out")
 	case revision != "" && !onHub:
 		return nil, fmt.Errorf("only a model on Hugging Face has revisions, and %q is none; leave the revision out", source)
 	case source == "":

@@ -98,6 +98,8 @@ func TestErrorsAreOneLine(t *testing.T) {
 		"too short":   {"train", "--corpus", mine, "--out", mine + "2"},
 		"1 or more":   {"train", "--out", mine + "2", "--steps", "0"},
 		"truncated":   {"read", "--model", mine},
+		"is a folder": {"read", "--patch", t.TempDir()},
+		"built-in":    {"read", "--revision", "x"},
 		"tpu":         {"read", "--backend", "tpu"},
 		"is empty":    {"peak"},
 		`\x1b`:        {"peak", "no\x1b[2Jfile"},

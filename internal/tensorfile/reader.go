@@ -38,15 +38,18 @@ func Open(path string) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
+	var reader *Reader
 	info, err := file.Stat()
-	if err == nil {
-		var reader *Reader
-		if reader, err = newReader(file, info.Size()); err == nil {
-			reader.Closer = file
-			return reader, nil
-		}
+	if err == nil && info.IsDir() {
+		err = errors.New("this is a folder; give the name of a file")
+	} else if err == nil {
+		reader, err = newReader(file, info.Size())
 	}
-	return nil, errors.Join(fmt.Errorf("%s: %w", path, err), file.Close())
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), file.Close())
+	}
+	reader.Closer = file
+	return reader, nil
 }
 
 func newReader(source io.ReaderAt, size int64) (*Reader, error) {
