@@ -28,7 +28,7 @@ type TokenWriter struct {
 // NewTokenWriter starts such a file in an empty one. Call Close when done, and Finish before that to complete it.
 func NewTokenWriter(file *os.File, rowShape []int, metadata map[string]string) (*TokenWriter, error) {
 	w := &TokenWriter{file: file, values: bufio.NewWriterSize(file, 1<<20), rowShape: rowShape, metadata: metadata}
-	longest, err := w.header(math.MaxInt64/8, math.MaxInt64/2)
+	longest, err := w.header(math.MaxInt/8, math.MaxInt64/2)
 	if err != nil {
 		return nil, err
 	}
@@ -41,20 +41,11 @@ func NewTokenWriter(file *os.File, rowShape []int, metadata map[string]string) (
 	return w, err
 }
 
-func (w *TokenWriter) header(rows, bytes int64) ([]byte, error) {
-	type entry struct {
-		Type    string   `json:"dtype"`
-		Shape   []int64  `json:"shape"`
-		Offsets [2]int64 `json:"data_offsets"`
-	}
-	shape := []int64{rows}
-	for _, size := range w.rowShape {
-		shape = append(shape, int64(size))
-	}
+func (w *TokenWriter) header(rows int, bytes int64) ([]byte, error) {
 	return json.Marshal(map[string]any{
 		"__metadata__": w.metadata,
-		"activations":  entry{"F32", shape, [2]int64{0, bytes}},
-		"tokens":       entry{"I32", shape[:1], [2]int64{bytes, bytes + 4*rows}},
+		"activations":  entry{"F32", append([]int{rows}, w.rowShape...), [2]int64{0, bytes}},
+		"tokens":       entry{"I32", []int{rows}, [2]int64{bytes, bytes + 4*int64(rows)}},
 	})
 }
 
@@ -70,7 +61,7 @@ func (w *TokenWriter) Add(tokens []int32, rows []float32) error {
 
 // Finish writes the tokens and the header, and returns the size of the file.
 func (w *TokenWriter) Finish() (size int64, err error) {
-	header, err := w.header(w.rows, w.bytes)
+	header, err := w.header(int(w.rows), w.bytes)
 	if err != nil {
 		return 0, err
 	}
