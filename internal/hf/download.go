@@ -9,17 +9,17 @@ import (
 	"github.com/yatbox/yatbox/internal/hf/hub"
 )
 
-// Download returns the folder of a model on the Hub at a revision, or at main if that is empty.
+// download returns the folder of a model on the Hub.
 // The weights come last, so that a model is refused before they are fetched.
-func Download(ctx context.Context, name, revision string) (string, error) {
-	dir, err := hub.Fetch(ctx, hub.Source{Name: name, Revision: revision}, "config.json")
+func download(ctx context.Context, from hub.Source) (string, error) {
+	dir, err := hub.Fetch(ctx, from, configFile)
 	if err != nil {
 		return "", err
 	}
 	if _, _, err := readConfig(dir); err != nil {
 		return "", err
 	}
-	commit := hub.Source{Name: name, Revision: filepath.Base(dir)} // The branch may move meanwhile.
+	commit := hub.Source{Name: from.Name, Revision: filepath.Base(dir)} // The branch may move meanwhile.
 	fetchUnless := func(needless bool, files ...string) {
 		if err == nil && !needless {
 			dir, err = hub.FetchOptional(ctx, commit, files...)
@@ -40,7 +40,7 @@ func Download(ctx context.Context, name, revision string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return hub.Fetch(ctx, commit, append(files, "config.json")...)
+	return hub.Fetch(ctx, commit, append(files, configFile)...)
 }
 
 func exists(dir, file string) bool {

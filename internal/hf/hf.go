@@ -117,7 +117,7 @@ func locate(ctx context.Context, from hub.Source) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return Download(ctx, from.Name, from.Revision)
+	return download(ctx, from)
 }
 
 func nameOf(from hub.Source, dir string) string {

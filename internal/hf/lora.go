@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"iter"
 	"maps"
 	"math"
 	"path/filepath"
@@ -57,12 +56,14 @@ func openLoRA(dir string) (*lora, error) {
 		base:  hub.Source{Name: setting(s, "base_model_name_or_path", ""), Revision: setting(s, "revision", "")},
 		alpha: setting(s, "lora_alpha", 8.0), stabilised: setting(s, "use_rslora", false),
 	}
-	for key, alpha := range inOrder(s, "alpha_pattern") {
+	alphas := setting(s, "alpha_pattern", map[string]float64(nil))
+	placeInFile := func(key string) int { return bytes.Index(s.values["alpha_pattern"], []byte(strconv.Quote(key))) }
+	for _, key := range slices.SortedFunc(maps.Keys(alphas), func(a, b string) int { return placeInFile(a) - placeInFile(b) }) {
 		pattern, err := regexp.Compile(`^(.*\.)?(` + key + `)$`)
 		if err != nil {
 			s.refuse("alpha_pattern", "merge the adapter in PEFT")
 		}
-		l.alphas = append(l.alphas, patterned{pattern, alpha})
+		l.alphas = append(l.alphas, patterned{pattern, alphas[key]})
 	}
 	if s.err == nil && !exists(dir, adapterFile) {
 		return nil, fmt.Errorf("there is no %s, and an adapter in a pickle can't be read; load it in PEFT and call save_pretrained", adapterFile)
@@ -71,19 +72,6 @@ func openLoRA(dir string) (*lora, error) {
 	}
 	l.Reader, err = tensorfile.Open(filepath.Join(dir, adapterFile))
 	return l, err
-}
-
-// inOrder yields an object of numbers as the file has it.
-func inOrder(s *settings, key string) iter.Seq2[string, float64] {
-	numbers, raw := setting(s, key, map[string]float64(nil)), s.values[key]
-	place := func(name string) int { return bytes.Index(raw, []byte(strconv.Quote(name))) }
-	return func(yield func(string, float64) bool) {
-		for _, name := range slices.SortedFunc(maps.Keys(numbers), func(a, b string) int { return place(a) - place(b) }) {
-			if !yield(name, numbers[name]) {
-				return
-			}
-		}
-	}
 }
 
 const peftPrefix = "base_model.model."
@@ -187,10 +175,8 @@ func (l *lora) changed(t *nn.Tensor, columns []int, c checkpoint, names []string
 
 func (l *lora) scale(module string, rank int) float64 {
 	alpha := l.alpha
-	for _, p := range slices.Backward(l.alphas) {
-		if p.pattern.MatchString(module) {
-			alpha = p.alpha
-		}
+	if at := slices.IndexFunc(l.alphas, func(p patterned) bool { return p.pattern.MatchString(module) }); at >= 0 {
+		alpha = l.alphas[at].alpha
 	}
 	if l.stabilised {
 		return alpha / math.Sqrt(float64(rank))

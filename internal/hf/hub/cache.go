@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -24,9 +25,9 @@ type repo struct{ name, revision, dir, commit string }
 // cachedRepo uses the folder of the name as given, as Python does, unless the model
 // is already cached under its other name only.
 func cachedRepo(name, revision string) *repo {
-	full := FullName(name)
+	full := cmp.Or(fullNames[name], name)
 	names := []string{name}
-	if short := path.Base(full); FullName(short) == full {
+	if short := path.Base(full); fullNames[short] == full {
 		names = append(names, short, full)
 	}
 	in := func(name string) *repo {

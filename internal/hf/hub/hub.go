@@ -35,9 +35,6 @@ var (
 // ValidName reports whether name has the form owner/model, or is a short name such as gpt2.
 func ValidName(name string) bool { return ownedName.MatchString(name) || fullNames[name] != "" }
 
-// FullName returns a model's name with its owner, where a short name stands for that.
-func FullName(name string) string { return cmp.Or(fullNames[name], name) }
-
 // A Source is a repository on the Hub. Its revision is a branch, a tag or a commit; empty means main.
 type Source struct{ Name, Revision string }
 
