@@ -1,6 +1,7 @@
 package download
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha1"
 	"crypto/sha256"
@@ -41,9 +42,7 @@ func (c Client) Save(ctx context.Context, f File, path string) error {
 	defer lock.Close()
 	// An error means a file system without locks. The checksum still guards the result.
 	if locked, err := lock.TryLock(); err == nil && !locked {
-		if c.Log != nil {
-			fmt.Fprintf(c.Log, "waiting for another download of %s\n", f.Name)
-		}
+		fmt.Fprintf(c.log(), "waiting for another download of %s\n", f.Name)
 		if _, err := lock.TryLockContext(ctx, 100*time.Millisecond); err != nil {
 			return err
 		}
@@ -69,16 +68,16 @@ func (c Client) complete(ctx context.Context, f File, draft string) error {
 	if err != nil {
 		return err
 	}
-	t := transfer{File: f, to: file, meter: &progress.Meter{To: io.Discard}}
-	if c.Log != nil && f.Size >= 1e6 {
-		t.meter = &progress.Meter{To: c.Log, What: "downloading " + f.Name, Bytes: true}
+	t := transfer{File: f, to: file, meter: &progress.Meter{To: c.log(), What: "downloading " + f.Name, Bytes: true}}
+	if f.Size < 1e6 {
+		t.meter.To = io.Discard
 	}
 	if t.have, err = file.Seek(0, io.SeekEnd); err == nil {
 		furthest := t.have
 		err = c.retry(ctx, func() (advanced bool, err error) {
 			defer t.meter.Clear()
 			if t.Size == 0 || t.have < t.Size {
-				err = c.send(ctx, http.MethodGet, f.URL, t.rangeHeader(), t.receive)
+				err = c.send(ctx, http.MethodGet, f.URL, t.have, t.receive)
 			}
 			advanced, furthest = t.have > furthest, max(furthest, t.have)
 			return advanced, err
@@ -90,10 +89,7 @@ func (c Client) complete(ctx context.Context, f File, draft string) error {
 	if err == nil {
 		err = file.Sync()
 	}
-	if closing := file.Close(); err == nil {
-		err = closing
-	}
-	if err == nil {
+	if err = cmp.Or(err, file.Close()); err == nil {
 		err = f.Verify(draft)
 	}
 	if errors.Is(err, errCorrupt) || err != nil && t.have == 0 {
@@ -108,13 +104,6 @@ type transfer struct {
 	to    *os.File
 	have  int64
 	meter *progress.Meter
-}
-
-func (t *transfer) rangeHeader() http.Header {
-	if t.have == 0 {
-		return nil
-	}
-	return http.Header{"Range": {fmt.Sprintf("bytes=%d-", t.have)}}
 }
 
 func (t *transfer) receive(response *http.Response, body io.Reader) error {

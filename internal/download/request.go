@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -26,6 +25,8 @@ type Client struct {
 	// Log, if set, is shown progress and told of each new try.
 	Log io.Writer
 }
+
+func (c Client) log() io.Writer { return cmp.Or(c.Log, io.Discard) }
 
 const (
 	mostRetries   = 5
@@ -78,7 +79,7 @@ func (t transient) Unwrap() error { return t.error }
 // file as Hugging Face's do: what it leads to has only the content.
 func (c Client) Head(ctx context.Context, address string) (answer *http.Response, err error) {
 	err = c.retry(ctx, func() (bool, error) {
-		return false, c.send(ctx, http.MethodHead, address, nil, func(response *http.Response, _ io.Reader) error {
+		return false, c.send(ctx, http.MethodHead, address, 0, func(response *http.Response, _ io.Reader) error {
 			answer = response
 			return nil
 		})
@@ -110,9 +111,7 @@ func (c Client) retry(ctx context.Context, try func() (advanced bool, err error)
 		if wait > longestWait {
 			return fmt.Errorf("%w, and asks for a wait of %s", err, wait.Round(time.Second))
 		}
-		if c.Log != nil {
-			fmt.Fprintf(c.Log, "%+q; trying again in %s\n", err, wait.Round(firstWait))
-		}
+		fmt.Fprintf(c.log(), "%+q; trying again in %s\n", err, wait.Round(firstWait))
 		select {
 		case <-time.After(wait):
 		case <-ctx.Done():
@@ -121,8 +120,8 @@ func (c Client) retry(ctx context.Context, try func() (advanced bool, err error)
 	}
 }
 
-// send makes one request, and hands a good answer to use.
-func (c Client) send(ctx context.Context, method, address string, header http.Header, use func(*http.Response, io.Reader) error) error {
+// send asks once for the bytes from an offset on, and hands a good answer to use.
+func (c Client) send(ctx context.Context, method, address string, offset int64, use func(*http.Response, io.Reader) error) error {
 	timeout := cmp.Or(c.Timeout, 10*time.Second)
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -135,7 +134,9 @@ func (c Client) send(ctx context.Context, method, address string, header http.He
 	}
 	request.Header.Set("User-Agent", "yatbox")
 	request.Header.Set("Accept-Encoding", "identity") // Sizes and ranges count the file's own bytes.
-	maps.Copy(request.Header, header)
+	if offset > 0 {
+		request.Header.Set("Range", fmt.Sprintf("bytes=%d-", offset))
+	}
 	if c.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.Token)
 	}
