@@ -51,12 +51,6 @@ func (c checkpoint) attached() (*yat.Model, error) {
 	return c.model.WithAttachment(Attachment, &yat.Attachment{JSON: encoded, Tensors: c.moments, UntilEdit: true}), nil
 }
 
-func checkpointIn(model *yat.Model) (c checkpoint, ok bool) {
-	state, ok := model.Attachment(Attachment)
-	c = checkpoint{model: model, moments: state.Tensors}
-	return c, ok && json.Unmarshal(state.JSON, &c) == nil && c.Step >= 0
-}
-
 // Finished reports whether a model is anything but the checkpoint of a run that stopped early.
 func Finished(model *yat.Model) bool { return yat.Unfinished(model) == "" }
 
@@ -85,8 +79,9 @@ func loadCheckpoint(out string) (checkpoint, error) {
 			return checkpoint{}, fmt.Errorf("can't resume: %s has slots that were added after training; forget its memories first", out)
 		}
 	}
-	c, ok := checkpointIn(model)
-	if !ok {
+	state, ok := model.Attachment(Attachment)
+	c := checkpoint{model: model, moments: state.Tensors}
+	if !ok || json.Unmarshal(state.JSON, &c) != nil || c.Step < 0 {
 		return checkpoint{}, fmt.Errorf("can't resume: %s holds no training state; train again from the start", out)
 	}
 	err, c.Replaces = c.checkReplaced(out), ""

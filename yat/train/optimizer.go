@@ -2,7 +2,6 @@ package train
 
 import (
 	"cmp"
-	"iter"
 	"math"
 	"slices"
 
@@ -18,13 +17,16 @@ import (
 // array: Muon's are a stack of equal matrices, and Adam's are one long vector.
 // A few large arrays compile and run faster than many small ones.
 type group struct {
-	members  []int // indices into the model's parameters
+	members  []span
 	shape    []int
 	muonRate float64 // zero for Adam
 	parts    int     // how many matrices lie side by side in each; Muon does better on them singly
 	pulled   bool    // whether these are keys that [Recipe.Pull] moves
 	owner    int     // the member of the team that updates it
 }
+
+// A span is where one of the model's parameters, by its index, lies in its group's flattened array.
+type span struct{ parameter, from, to int }
 
 func groupsOf(parameters []yat.Parameter, recipe Recipe) []*group {
 	muonRates := map[nn.Role]float64{
@@ -34,9 +36,10 @@ func groupsOf(parameters []yat.Parameter, recipe Recipe) []*group {
 	adam := &group{shape: []int{0}}
 	groups, byRole := []*group{adam}, map[nn.Role]*group{}
 	for i, p := range parameters {
+		size := len(p.Values())
 		if muonRates[p.Role] == 0 {
-			adam.members = append(adam.members, i)
-			adam.shape[0] += len(p.Values())
+			adam.members = append(adam.members, span{i, adam.shape[0], adam.shape[0] + size})
+			adam.shape[0] += size
 			continue
 		}
 		g := byRole[p.Role]
@@ -47,7 +50,7 @@ func groupsOf(parameters []yat.Parameter, recipe Recipe) []*group {
 			}
 			groups, byRole[p.Role] = append(groups, g), g
 		}
-		g.members = append(g.members, i)
+		g.members = append(g.members, span{i, g.shape[0] * size, (g.shape[0] + 1) * size})
 		g.shape[0]++
 	}
 	return groups
@@ -74,20 +77,6 @@ func (g *group) moments() int {
 		return 2
 	}
 	return 1
-}
-
-// spans yields each member with its range in the group's flattened array.
-func (g *group) spans(parameters []yat.Parameter) iter.Seq2[int, [2]int] {
-	return func(yield func(int, [2]int) bool) {
-		from := 0
-		for _, i := range g.members {
-			to := from + len(parameters[i].Values())
-			if !yield(i, [2]int{from, to}) {
-				return
-			}
-			from = to
-		}
-	}
 }
 
 // scheduleAt is what an update needs to know of the step: the factor on the

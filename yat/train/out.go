@@ -19,7 +19,6 @@ type output struct {
 	// checkpoints is path, unless that holds something that only a finished run may replace.
 	checkpoints string
 	replaces    string // the content of path, if checkpoints are not there
-	release     func()
 }
 
 func partial(out string) string { return out + ".partial" }
@@ -38,21 +37,16 @@ func latest(out string) string {
 }
 
 // claim keeps other runs from Out until release is called.
-func (o Options) claim() (output, error) {
-	out := output{path: o.Out, checkpoints: o.Out, release: func() {}}
+func (o Options) claim() (release func(), err error) {
 	if o.Out == "" {
-		return out, nil
+		return func() {}, nil
 	}
-	release, err := outfile.Claim(o.Out, o.Force || o.Resume, partial(o.Out))
-	if err != nil {
-		return output{}, err
-	}
-	if exists(partial(o.Out)) && !o.Force && !o.Resume {
+	release, err = outfile.Claim(o.Out, o.Force || o.Resume, partial(o.Out))
+	if err == nil && exists(partial(o.Out)) && !o.Force && !o.Resume {
 		release()
-		return output{}, fmt.Errorf("%s holds a stopped run; go on with --resume, or start again with --force", partial(o.Out))
+		return nil, fmt.Errorf("%s holds a stopped run; go on with --resume, or start again with --force", partial(o.Out))
 	}
-	out.release = release
-	return out, nil
+	return release, err
 }
 
 // spare sends checkpoints elsewhere, unless the file is the unfinished run that goes on.

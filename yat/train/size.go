@@ -21,8 +21,7 @@ func WithWidth(config yat.Config, width int) yat.Config {
 // [Prototype] were, with the rates, the start and the batch that suit another size.
 // It aims to keep the tokens in a step, and what a step does to the stream, as they were.
 func (r Recipe) For(config yat.Config) Recipe {
-	tuned := yat.PostConfig()
-	tuned = tuned.WithFFN(config.FFN)
+	tuned := yat.PostConfig().WithFFN(config.FFN)
 	root := func(is, was int) float64 { return math.Sqrt(float64(max(is, 1)) / float64(was)) }
 	wider, deeper, moreSlots := root(config.Width, tuned.Width), root(config.Layers, tuned.Layers), root(config.Slots, tuned.Slots)
 

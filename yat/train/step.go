@@ -17,8 +17,8 @@ func (t *trainer) gradient(inputs []*Node) []*Node {
 	parameters := t.model.Parameters()
 	nodes := make([]*Node, len(parameters))
 	for g, group := range t.groups {
-		for i, span := range group.spans(parameters) {
-			nodes[i] = Reshape(Slice(Reshape(packed[g], -1), AxisRange(span[0], span[1])), parameters[i].Shape()...)
+		for _, m := range group.members {
+			nodes[m.parameter] = Reshape(Slice(Reshape(packed[g], -1), AxisRange(m.from, m.to)), parameters[m.parameter].Shape()...)
 		}
 	}
 	length := windows.Shape().Dim(1) - 1
@@ -36,8 +36,8 @@ func (t *trainer) gradient(inputs []*Node) []*Node {
 	var outputs []*Node
 	for _, group := range t.groups {
 		var flat []*Node
-		for _, i := range group.members {
-			flat = append(flat, Reshape(gradients[i], gradients[i].Shape().Size()))
+		for _, m := range group.members {
+			flat = append(flat, Reshape(gradients[m.parameter], m.to-m.from))
 		}
 		outputs = append(outputs, Reshape(Concatenate(flat, 0), group.shape...))
 	}

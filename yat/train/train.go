@@ -96,16 +96,15 @@ func (r *Result) String() string {
 // the first step. If the loss stops being finite, Out keeps the last checkpoint.
 func Run(ctx context.Context, corpus *data.Corpus, o Options) (*Result, error) {
 	began := time.Now()
-	out, err := o.claim()
+	release, err := o.claim()
 	if err != nil {
 		return nil, err
 	}
-	defer out.release()
-	r := &run{Options: o, out: out}
+	defer release()
+	r := &run{Options: o, corpus: corpus, out: output{path: o.Out, checkpoints: o.Out}}
 	if o.Resume {
 		r.kept, r.corpus, err = o.resumed(corpus)
 	} else {
-		r.corpus = corpus
 		r.kept, err = o.fresh(corpus)
 	}
 	if err != nil {

@@ -68,8 +68,8 @@ func newTrainer(name backend.Name, from checkpoint) (_ *trainer, err error) {
 	t.state = make([][]device.Array, len(t.groups))
 	for g, group := range t.groups {
 		var weights []float32
-		for _, i := range group.members {
-			weights = append(weights, parameters[i].Values()...)
+		for _, m := range group.members {
+			weights = append(weights, parameters[m.parameter].Values()...)
 		}
 		d := t.team[group.owner]
 		t.state[g] = []device.Array{device.Upload(d, weights, group.shape...)}
@@ -205,8 +205,8 @@ func (t *trainer) download() (*yat.Model, map[string]*yat.Tensor, error) {
 				moments[momentName(g, k-1)] = nn.NewTensor(values, group.shape...)
 				continue
 			}
-			for i, span := range group.spans(parameters) {
-				parameters[i].Tensor = nn.NewTensor(values[span[0]:span[1]:span[1]], parameters[i].Shape()...)
+			for _, m := range group.members {
+				parameters[m.parameter].Tensor = nn.NewTensor(values[m.from:m.to:m.to], parameters[m.parameter].Shape()...)
 			}
 		}
 	}
