@@ -35,16 +35,15 @@ const cpuWheel = "xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so"
 
 var plugins = map[Name]plugin{
 	CPU: {
-		[]string{cpuWheel, "pjrt_c_api_cpu*_plugin.*"},
-		"xla-cpu-pjrt==0.0.1",
-		"",
-		"cuda|nvidia",
+		patterns:     []string{cpuWheel, "pjrt_c_api_cpu*_plugin.*"},
+		pipArgument:  "xla-cpu-pjrt==0.0.1",
+		otherDevices: "cuda|nvidia",
 	},
 	CUDA: {
-		[]string{"jax_plugins/xla_cuda*/xla_cuda_plugin.so", "pjrt_c_api_cuda*_plugin.*", "nvidia/pjrt_c_api_cuda*_plugin.*"},
-		"'jax-cuda13-plugin[with-cuda]==0.12.0.1'",
-		"; CUDA 13 needs NVIDIA's driver 580 or later, and a GPU of compute capability 7.5 or more",
-		"cpu",
+		patterns:     []string{"jax_plugins/xla_cuda*/xla_cuda_plugin.so", "pjrt_c_api_cuda*_plugin.*", "nvidia/pjrt_c_api_cuda*_plugin.*"},
+		pipArgument:  "'jax-cuda13-plugin[with-cuda]==0.12.0.1'",
+		needs:        "; CUDA 13 needs NVIDIA's driver 580 or later, and a GPU of compute capability 7.5 or more",
+		otherDevices: "cpu",
 	},
 }
 
