@@ -62,29 +62,24 @@ type pairUses struct {
 }
 
 func newLearner(ctx context.Context, text string) (*learner, error) {
-	var (
-		words  []string
-		counts []int32
-		index  = map[string]int32{}
-	)
+	var words []string // in the order of their first use
+	counts := map[string]int32{}
 	for n := 0; text != ""; n++ {
 		if n%(1<<16) == 0 && ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
 		word := text[:gpt2Word(text)]
 		text = text[len(word):]
-		if i, seen := index[word]; seen {
-			counts[i]++
-		} else {
-			index[word] = int32(len(words))
-			words, counts = append(words, word), append(counts, 1)
+		if counts[word]++; len(counts) > len(words) {
+			words = append(words, word)
 		}
 	}
 	l := &learner{pairs: map[pair]*pairUses{}}
-	for i, word := range words {
+	for _, word := range words {
+		count := counts[word]
 		for j := range len(word) {
 			l.symbols.add(int32(word[j]), j > 0)
-			l.weights = append(l.weights, counts[i])
+			l.weights = append(l.weights, count)
 		}
 	}
 	for at := range l.symbols {

@@ -266,8 +266,8 @@ func (s *bpeSpec) size() int32 {
 // special takes the start token from the tokenizer before the model, since Qwen's config.json names
 // one that it never uses, and the end tokens from where transformers' generate does.
 func (s *tokenizerSettings) special(spec *bpeSpec) Special {
-	idsOf := func(token namedToken) tokenIDs {
-		if at := slices.IndexFunc(spec.AddedTokens, func(t addedToken) bool { return t.Content == token.Content }); at >= 0 {
+	idsOf := func(content string) tokenIDs {
+		if at := slices.IndexFunc(spec.AddedTokens, func(t addedToken) bool { return t.Content == content }); at >= 0 {
 			return tokenIDs{spec.AddedTokens[at].ID}
 		}
 		return nil
@@ -282,11 +282,11 @@ func (s *tokenizerSettings) special(spec *bpeSpec) Special {
 		}
 		return nil
 	}
-	endOfText := idsOf(namedToken{addedToken: addedToken{Content: EndOfText}})
-	special := Special{End: first(s.generation.End, s.model.End, idsOf(s.config.End), endOfText)}
+	endOfText := idsOf(EndOfText)
+	special := Special{End: first(s.generation.End, s.model.End, idsOf(s.config.End.Content), endOfText)}
 	switch {
 	case s.config.Start.stated:
-		special.Start = idsOf(s.config.Start)
+		special.Start = idsOf(s.config.Start.Content)
 	case s.model.Start == nil || len(s.model.Start) > 0:
 		special.Start = first(s.model.Start, s.generation.Start, endOfText)
 	}

@@ -87,18 +87,18 @@ func MarshalTokenizer(tokenizer Tokenizer) (json.RawMessage, error) {
 
 // UnmarshalTokenizer reads the tokenizer entry of a model file of any version.
 func UnmarshalTokenizer(raw json.RawMessage) (Tokenizer, error) {
-	var stored storedTokenizer
-	if err := json.Unmarshal(raw, &stored); err != nil {
-		return nil, fmt.Errorf("the tokenizer is damaged: %w", err)
-	}
-	tokenizer, err := stored.tokenizer()
+	tokenizer, err := unmarshalTokenizer(raw)
 	if err != nil {
 		return nil, fmt.Errorf("the tokenizer is damaged: %w", err)
 	}
 	return tokenizer, nil
 }
 
-func (s storedTokenizer) tokenizer() (Tokenizer, error) {
+func unmarshalTokenizer(raw json.RawMessage) (Tokenizer, error) {
+	var s storedTokenizer
+	if err := json.Unmarshal(raw, &s); err != nil {
+		return nil, err
+	}
 	if s.Tokens != nil {
 		spec := gpt2Spec(s.Tokens, s.Merges)
 		id, ok := spec.Model.Vocab[EndOfText]
