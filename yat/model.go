@@ -142,9 +142,16 @@ func (m *Model) Size() int {
 // String describes the model in a line.
 func (m *Model) String() string {
 	c := m.config
-	text := fmt.Sprintf("%d layers of width %d, %d heads, %d %s slots a layer, context %d, %d tokens, %d parameters",
-		c.Layers, c.Width, c.Heads, c.Slots, c.FFN, c.Context, m.Vocabulary(), m.Size())
+	text := fmt.Sprintf("%s of width %d, %s, %s a layer, context %d, %d tokens, %d parameters",
+		counted(c.Layers, "layer"), c.Width, counted(c.Heads, "head"), counted(c.Slots, string(c.FFN)+" slot"), c.Context, m.Vocabulary(), m.Size())
 	return strings.TrimSuffix(text+"; "+Unfinished(m), "; ")
+}
+
+func counted(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
 }
 
 // LastLayer is the index of the last layer.

@@ -3,6 +3,7 @@ package yat_test
 import (
 	"math/rand/v2"
 	"runtime"
+	"strings"
 	"testing"
 	"weak"
 
@@ -116,5 +117,16 @@ func TestFFNIsTheKernelTimesItsValues(t *testing.T) {
 	}
 	if AllNear(t, "output", outputs[0].Value().([][]float32)[0], want, 1e-7); vec.Norm(want) < 1e-4 {
 		t.Error("the layer is silent")
+	}
+}
+
+func TestASummaryCountsOneInTheSingular(t *testing.T) {
+	for n, want := range map[int]string{1: "1 layer of width 8, 1 head, 1 yat slot a layer,", 2: "2 layers of width 8, 2 heads, 2 yat slots a layer,"} {
+		config := yat.PostConfig()
+		config.Layers, config.Width, config.Heads, config.Slots = n, 8, n, n
+		model := Must(yat.New(config, Tiny(yat.Yat, 1).Tokenizer(), func(_ yat.Parameter, shape []int) (*yat.Tensor, error) { return yat.Filled(1, shape...), nil }))
+		if !strings.HasPrefix(model.String(), want) {
+			t.Errorf("the summary is %q", model)
+		}
 	}
 }
