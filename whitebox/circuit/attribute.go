@@ -24,7 +24,7 @@ type TaskAttribution struct {
 }
 
 func (a *TaskAttribution) String() string {
-	return a.Scored.String() + a.Attribution.String() + a.Skipped.Note()
+	return a.Scored.String() + a.Attribution.String() + skipNote(a.Skipped)
 }
 
 // Attribute averages [whitebox.AttributeAt] over a task. Only a sum of logits has

@@ -13,7 +13,7 @@ func generate(name string, draw func(rng *rand.Rand) Pair) Task {
 	task, seen, rng := Task{Name: name}, map[string]bool{}, rand.New(rand.NewPCG(1, 0))
 	for len(task.Pairs) < 300 {
 		if pair := draw(rng); !seen[pair.Clean] {
-			seen[pair.Clean] = true
+			seen[pair.Clean], pair.builtIn = true, true
 			task.Pairs = append(task.Pairs, pair)
 		}
 	}

@@ -70,7 +70,7 @@ type Baseline struct {
 
 func (b Baseline) String() string {
 	return fmt.Sprintf("%d pairs, %.0f%% right; the logit difference is %+.2f clean and %+.2f corrupt%s",
-		b.Pairs, 100*b.Accuracy, b.Clean, b.Corrupt, b.Skipped.Note())
+		b.Pairs, 100*b.Accuracy, b.Clean, b.Corrupt, skipNote(b.Skipped))
 }
 
 // ErrUnsolved says that the model does not do a task, so no share of it can be measured.

@@ -71,10 +71,24 @@ func encode(model *yat.Model, task Task) (s *suite, err error) {
 		e, err := encodePair(model, *pair, known)
 		if err == nil {
 			s.examples = append(s.examples, e)
+		} else if pair.builtIn {
+			return builtInFault{err}
 		}
 		return err
 	})
 	return s, err
+}
+
+// A builtInFault is that of a generated pair, which the user has no file to mend in.
+type builtInFault struct{ error }
+
+// skipNote names the user's pairs that were left out, and only counts the built-in ones.
+func skipNote(skipped data.Skipped) string {
+	own := slices.DeleteFunc(slices.Clone(skipped), func(skip data.Skip) bool { return errors.As(skip.Fault, &builtInFault{}) })
+	if len(own) == len(skipped) {
+		return own.Note()
+	}
+	return fmt.Sprintf("\nleft out %d of the built-in pairs, which the model's tokens don't fit%s", len(skipped)-len(own), own.Note())
 }
 
 func encodePair(model *yat.Model, pair Pair, known map[string]int32) (e example, err error) {

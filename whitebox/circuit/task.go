@@ -22,6 +22,7 @@ type Pair struct {
 	// Verbatim keeps [yat.Spaced] from putting a space before an answer, for one that ends a word.
 	Verbatim    bool `json:"verbatim,omitempty"`
 	data.Origin `json:"-"`
+	builtIn     bool
 }
 
 func (p Pair) String() string {

@@ -115,3 +115,15 @@ func TestPartsAreParsed(t *testing.T) {
 		Fails(t, Err(ParseUnit(text)), "LAYER:SLOT")
 	}
 }
+
+func TestBuiltInPairsThatDoNotFitAreOnlyCounted(t *testing.T) {
+	model := Tiny(yat.GELU, 1)
+	task := solvedTask(model, 1, 10, false)
+	task.Pairs = slices.Concat(task.Pairs, Agreement().Pairs[:30], []Pair{{Clean: "to be", Corrupt: "to"}})
+	got := Must(Attribute(t.Context(), model, AttributeRequest{Task: task}))
+	for _, text := range []string{got.String(), Baseline{Skipped: got.Skipped}.String()} {
+		if len(got.Skipped) != 31 || strings.Count(text, "left out") != 2 || !strings.Contains(text, "left out 30 of the built-in pairs") || !strings.Contains(text, "line 41") {
+			t.Errorf("%d pairs are skipped, and the text is %s", len(got.Skipped), text)
+		}
+	}
+}
