@@ -55,10 +55,7 @@ func Attention(ctx context.Context, model *yat.Model, r AttentionRequest) (*Atte
 		return nil, fmt.Errorf("the patterns of %d tokens are %d million weights, past the limit of %d million; ask for one layer, or shorten the prompt",
 			length, weights/1e6, maxAttentionWeights/1_000_000)
 	}
-	pass := yat.Pass{Rows: []yat.Row{row}}
-	for _, layer := range layers {
-		pass.Record = append(pass.Record, yat.Pattern.At(layer))
-	}
+	pass := yat.Pass{Rows: []yat.Row{row}, Record: yat.Sites(layers, yat.Pattern)}
 	recording, err := model.Run(ctx, pass)
 	if err != nil {
 		return nil, err

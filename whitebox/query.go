@@ -154,9 +154,7 @@ func (q Query) run(ctx context.Context, model *yat.Model, more ...yat.Site) (run
 		if edited || !block.Plain() { // Attribution must see what stands between the sources and the stream.
 			kinds = append(kinds, nn.RawAttention, yat.AttentionOutput, yat.Middle, nn.MemoryInputs, nn.RawFFN, yat.FFNOutput)
 		}
-		for _, kind := range kinds {
-			pass.Record = append(pass.Record, kind.At(layer))
-		}
+		pass.Record = append(pass.Record, yat.Sites([]int{layer}, kinds...)...)
 	}
 	if run.recording, err = model.Run(ctx, pass); err != nil {
 		return lastToken{}, err

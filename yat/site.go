@@ -11,6 +11,16 @@ import (
 // Output is the site from which the logits are read.
 func (m *Model) Output() Site { return Residual.At(m.LastLayer()) }
 
+// Sites lists the sites of some kinds in some layers, layer by layer.
+func Sites(layers []int, kinds ...SiteKind) (sites []Site) {
+	for _, layer := range layers {
+		for _, kind := range kinds {
+			sites = append(sites, kind.At(layer))
+		}
+	}
+	return sites
+}
+
 // CheckSite returns an error, with the valid range, if m has no such site.
 func (m *Model) CheckSite(site Site) error { return m.weights.CheckSite(site) }
 

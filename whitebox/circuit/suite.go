@@ -238,13 +238,8 @@ func sharedLength(a, b []int32) (n int) {
 }
 
 // everyLayer lists the sites of the given kinds in the first so many layers.
-func everyLayer(layers int, kinds ...yat.SiteKind) (sites []yat.Site) {
-	for layer := range layers {
-		for _, kind := range kinds {
-			sites = append(sites, kind.At(layer))
-		}
-	}
-	return sites
+func everyLayer(layers int, kinds ...yat.SiteKind) []yat.Site {
+	return yat.Sites(vec.Range(layers), kinds...)
 }
 
 // A counter reports steps of work.

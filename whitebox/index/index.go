@@ -168,11 +168,7 @@ func (x *Index) Add(ctx context.Context, windows ...[]int32) error {
 }
 
 func (x *Index) add(ctx context.Context, windows [][]int32) error {
-	var sites []yat.Site
-	for _, layer := range x.Layers() {
-		sites = append(sites, yat.Slots.At(layer))
-	}
-	recording, err := yat.RunText(ctx, x.model, windows, sites)
+	recording, err := yat.RunText(ctx, x.model, windows, yat.Sites(x.Layers(), yat.Slots))
 	if err != nil {
 		return err
 	}

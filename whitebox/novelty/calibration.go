@@ -33,11 +33,8 @@ func (c Calibration) Windows(length int) *Scale {
 func (c Calibration) Longest() int { return max(c[len(c)-1].Length, 1) }
 
 // Sites are what a scan must record for [Samples].
-func Sites(model *yat.Model) (sites []yat.Site) {
-	for layer := range model.Config().Layers {
-		sites = append(sites, yat.Slots.At(layer))
-	}
-	return sites
+func Sites(model *yat.Model) []yat.Site {
+	return yat.Sites(vec.Range(model.Config().Layers), yat.Slots)
 }
 
 // Samples yields, for each prediction of a window, its own sample and the sum of
