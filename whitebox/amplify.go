@@ -61,11 +61,11 @@ func Sweep(ctx context.Context, model *yat.Model, layer, slot int, gains []float
 	if err != nil {
 		return nil, err
 	}
-	fired, err := model.Run(ctx, yat.Pass{Rows: yat.Rows(model.Window(tokens)), Record: []yat.Site{yat.Slots.At(layer)}})
+	fired, err := lastSlots(ctx, model, layer, yat.Rows(model.Window(tokens)))
 	if err != nil {
 		return nil, err
 	}
-	own, err := promoted(ctx, model, layer, slot, fired.Last(yat.Slots.At(layer)).Row(0)[slot])
+	own, err := promoted(ctx, model, layer, slot, fired.Row(0)[slot])
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/gonum/stat"
 
+	"github.com/yatbox/yatbox/internal/linear"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -46,7 +47,7 @@ func MapKeys(ctx context.Context, model *yat.Model, layer int, text string) (*Ke
 	}
 	keys, variances := model.Weights().Blocks[layer].Memories[0].Keys, components.VarsTo(nil)
 	return &KeyMap{
-		Layer: layer, Inputs: project(x), Keys: project(mat.NewDense(width, keys.Shape()[1], vec.Convert[float64](keys.Values())).T()),
+		Layer: layer, Inputs: project(x), Keys: project(linear.Dense(keys).T()),
 		Variance: (variances[0] + variances[1]) / vec.Sum(vec.Convert[float32](variances)),
 	}, nil
 }

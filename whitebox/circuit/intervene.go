@@ -156,8 +156,7 @@ func (s sweep) spots(e example, layer, part int) (spots []patching.Spot) {
 
 // Top returns the n effects of greatest size.
 func (p *Patching) Top(n int) []Effect {
-	effects := slices.Clone(p.Effects)
-	slices.SortStableFunc(effects, func(a, b Effect) int { return cmp.Compare(math.Abs(b.Effect), math.Abs(a.Effect)) })
+	effects := slices.SortedStableFunc(slices.Values(p.Effects), func(a, b Effect) int { return cmp.Compare(math.Abs(b.Effect), math.Abs(a.Effect)) })
 	return effects[:min(max(n, 0), len(effects))]
 }
 

@@ -86,10 +86,8 @@ func attentionOverview(title string, heads []whitebox.HeadPattern) *Figure {
 	for _, head := range heads {
 		p.Add(patternSquare{head.Pattern, float64(head.Head) - 0.46, float64(last.Layer-head.Layer) - 0.46, 0.92})
 	}
-	layers := numbers(last.Layer + 1)
-	slices.Reverse(layers)
 	p.NominalX(numbers(last.Head + 1)...)
-	p.NominalY(layers...)
+	p.NominalY(reversed(numbers(last.Layer + 1))...)
 	p.X.Min, p.X.Max, p.Y.Min, p.Y.Max = -0.5, float64(last.Head)+0.5, -0.5, float64(last.Layer)+0.5
 	f.height = 90 + 6.3*vg.Inch*vg.Length(last.Layer+1)/vg.Length(last.Head+1)
 	return f

@@ -61,11 +61,10 @@ func Tinted(caption string, tokens []string, values []float64, full float64) HTM
 // Peaks shows a text tinted by peak weight.
 func Peaks(caption string, peaks *whitebox.Peaks, full float64) HTML {
 	var tokens []string
-	var values []float64
 	for _, token := range peaks.Tokens {
-		tokens, values = append(tokens, token.Token), append(values, token.Peak)
+		tokens = append(tokens, token.Token)
 	}
-	return Tinted(fmt.Sprintf("%s: mean peak weight %.2f", caption, peaks.Mean), tokens, values, full)
+	return Tinted(fmt.Sprintf("%s: mean peak weight %.2f", caption, peaks.Mean), tokens, peaks.Weights(), full)
 }
 
 // Novelty shows a text tinted by each token's novelty.

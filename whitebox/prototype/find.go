@@ -3,6 +3,7 @@
 package prototype
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,10 +48,7 @@ func (r Request) windows(length int) ([][]int32, error) {
 	if !r.HeldOut {
 		all = data.Windows(r.Corpus.Train, length)
 	}
-	if r.Tokens == 0 {
-		r.Tokens = DefaultTokens
-	}
-	windows := make([][]int32, min(max(r.Tokens/length, 1), len(all)))
+	windows := make([][]int32, min(max(cmp.Or(r.Tokens, DefaultTokens)/length, 1), len(all)))
 	for i := range windows {
 		windows[i] = all[i*len(all)/len(windows)]
 	}
@@ -73,20 +71,20 @@ func Find(ctx context.Context, model *yat.Model, request Request) (*Set, error) 
 		searches[layer], sites = newSearch(block.Memories[0]), append(sites, yat.FFNInput.At(layer))
 	}
 	const mostTokens, mostDistances = 4096, 1 << 22
-	done, start := 0, model.Start()
+	done := 0
 	for group := range slices.Chunk(windows, max(min(mostTokens, mostDistances/model.Config().Slots)/length, 1)) {
-		pass := yat.Pass{Record: sites}
-		for _, window := range group {
-			pass.Rows = append(pass.Rows, yat.Row{Tokens: slices.Concat(start, window[:length])})
+		texts := make([][]int32, len(group))
+		for i, window := range group {
+			texts[i] = window[:length]
 		}
-		recording, err := model.Run(ctx, pass)
+		recording, err := yat.RunText(ctx, model, texts, sites)
 		if err != nil {
 			return nil, err
 		}
 		for layer, search := range searches {
 			var inputs []float32
 			for _, row := range recording[sites[layer]] {
-				inputs = append(inputs, row.Slice(len(start), row.Rows()).Values()...)
+				inputs = append(inputs, row.Values()...)
 			}
 			if err := search.add(model, nn.NewTensor(inputs, len(group)*length, model.Config().Width)); err != nil {
 				return nil, err
@@ -117,11 +115,7 @@ func newSearch(memory yat.Memory) *search {
 }
 
 func (s *search) add(model *yat.Model, inputs *yat.Tensor) error {
-	runtime, err := model.Runtime()
-	if err != nil {
-		return err
-	}
-	out, err := runtime.Compute("prototypes", compare, inputs, s.memory.Keys, s.memory.Offset, s.memory.Epsilon)
+	out, err := yat.Compute(model, "prototypes", compare, inputs, s.memory.Keys, s.memory.Offset, s.memory.Epsilon)
 	if err != nil {
 		return err
 	}

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"strings"
 
+	"github.com/yatbox/yatbox/internal/show"
 	"github.com/yatbox/yatbox/internal/tensorfile"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -82,11 +82,7 @@ func (s *Set) At(layer, slot int) *Prototype {
 }
 
 func (s *Set) String() string {
-	lines := []string{fmt.Sprintf("distances are ‖x − w‖² / ‖x‖² over %d tokens; a prototype lies within %g", s.Tokens, Near)}
-	for _, layer := range s.Layers {
-		lines = append(lines, layer.String())
-	}
-	return strings.Join(lines, "\n")
+	return fmt.Sprintf("distances are ‖x − w‖² / ‖x‖² over %d tokens; a prototype lies within %g\n%s", s.Tokens, Near, show.Lines(s.Layers))
 }
 
 // Attachment names the prototypes in a model file.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"iter"
-	"slices"
 
 	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/internal/vec"
@@ -79,7 +78,7 @@ func evaluate(ctx context.Context, model *yat.Model, s *SAE, windows [][]int32, 
 	if gap := zeroed - cleanLoss/tokens; gap != 0 {
 		report.LossRecovered = (zeroed - rebuiltLoss/tokens) / gap
 	}
-	report.Dead = float64(len(slices.DeleteFunc(fired, func(f bool) bool { return f }))) / float64(s.Memory.Slots())
+	report.Dead = vec.Share(false, fired)
 	return report, nil
 }
 
