@@ -27,11 +27,7 @@ type Forgotten struct {
 }
 
 func (f *Forgotten) String() string {
-	names := make([]string, len(f.Memories))
-	for i, memory := range f.Memories {
-		names[i] = memory.Name
-	}
-	text := fmt.Sprintf("forgot %s; removed %d slots", someOf(names), f.Slots)
+	text := fmt.Sprintf("forgot %s; removed %d slots", someOf(namesOf(f.Memories)), f.Slots)
 	if f.Total == 0 {
 		return text
 	}
@@ -87,16 +83,20 @@ func (f Forgetting) check(model *yat.Model, memories []Memory) error {
 	if len(memories) == 0 {
 		return errors.New("the model has no remembered slots to forget")
 	}
-	names := make([]string, len(memories))
-	for i, memory := range memories {
-		names[i] = memory.Name
-	}
+	names := namesOf(memories)
 	for _, name := range f.Names {
 		if !slices.Contains(names, name) {
 			return fmt.Errorf("no memory is named %q; the model has %s", name, someOf(names))
 		}
 	}
 	return nil
+}
+
+func namesOf(memories []Memory) (names []string) {
+	for _, memory := range memories {
+		names = append(names, memory.Name)
+	}
+	return names
 }
 
 // keepSlots keeps part of a memory that has no records.

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/yatbox/yatbox/internal/show"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox/teach/internal/subject"
 	"github.com/yatbox/yatbox/yat"
@@ -49,11 +50,7 @@ func (l MemoryList) String() string {
 	if len(l.Memories) == 0 {
 		return "the model has no memories"
 	}
-	lines := make([]string, len(l.Memories))
-	for i, memory := range l.Memories {
-		lines[i] = memory.String()
-	}
-	return strings.Join(lines, "\n")
+	return show.Lines(l.Memories)
 }
 
 // Holder returns the memory that a slot was taught for, or nil.
@@ -105,19 +102,17 @@ func ledgerOf(model *yat.Model) (*ledger, error) {
 	hasTexts := slices.ContainsFunc(l.entries, func(e entry) bool { return !e.isFact() })
 	firsts := map[*yat.Placed]int{}
 	for layer, block := range model.Weights().Blocks {
-		first := 0
-		for _, memory := range block.Memories {
-			switch placed := (&yat.Placed{Layer: layer, Memory: memory}); {
+		for _, memory := range block.Located() {
+			switch placed := (&yat.Placed{Layer: layer, Memory: memory.Memory}); {
 			case !memory.Written:
 			case memory.Kind == nn.Nearest && hasFacts && l.facts == nil:
-				l.facts, firsts[placed] = placed, first
+				l.facts, firsts[placed] = placed, memory.First
 			case memory.Kind == nn.Local && hasTexts && l.texts == nil:
-				l.texts, firsts[placed] = placed, first
+				l.texts, firsts[placed] = placed, memory.First
 			default:
 				l.others = append(l.others, *placed)
-				l.listed = append(l.listed, Memory{Name: unnamed(len(l.others) - 1), Layer: layer, Slots: movedUp(vec.Range(memory.Slots()), first)})
+				l.listed = append(l.listed, Memory{Name: unnamed(len(l.others) - 1), Layer: layer, Slots: movedUp(vec.Range(memory.Slots()), memory.First)})
 			}
-			first += memory.Slots()
 		}
 	}
 	for _, e := range l.entries {

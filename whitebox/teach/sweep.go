@@ -8,6 +8,7 @@ import (
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/progress"
+	"github.com/yatbox/yatbox/internal/show"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -97,11 +98,7 @@ type Sweep struct {
 }
 
 func (s *Sweep) String() string {
-	text := "unedited  " + s.Before.String()
-	for _, layer := range s.Layers {
-		text += "\n" + layer.String()
-	}
-	return text + s.Skipped.Note()
+	return fmt.Sprintf("unedited  %s\n%s%s", s.Before, show.Lines(s.Layers), s.Skipped.Note())
 }
 
 // SweepLayers scores edits in each of o.Layers, or in every layer: ROME's singly,
