@@ -83,16 +83,18 @@ func writeFile(path, key string, header any, tensors []Parameter) error {
 }
 
 // Load reads a file written by [Model.Save]. [Open] also takes other sources.
-func Load(path string) (*Model, error) {
+func Load(path string) (*Model, error) { return readFile(path, fromFile) }
+
+// readFile names the file in any error about what it holds.
+func readFile[T any](path string, parse func(*tensorfile.File) (T, error)) (value T, err error) {
 	file, err := tensorfile.Read(path)
 	if err != nil {
-		return nil, err
+		return value, err
 	}
-	m, err := fromFile(file)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+	if value, err = parse(file); err != nil {
+		err = fmt.Errorf("%s: %w", path, err)
 	}
-	return m, nil
+	return value, err
 }
 
 // readHeader checks the version first, since a later format may not fit header at all.

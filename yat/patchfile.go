@@ -72,17 +72,7 @@ func (p Patch) Bytes() ([]byte, error) {
 }
 
 // LoadPatch reads a file written by [Patch.Save].
-func LoadPatch(path string) (Patch, error) {
-	file, err := tensorfile.Read(path)
-	if err != nil {
-		return Patch{}, err
-	}
-	patch, err := patchIn(file)
-	if err != nil {
-		return Patch{}, fmt.Errorf("%s: %w", path, err)
-	}
-	return patch, nil
-}
+func LoadPatch(path string) (Patch, error) { return readFile(path, patchIn) }
 
 func patchIn(file *tensorfile.File) (_ Patch, err error) {
 	var header patchHeader

@@ -8,8 +8,7 @@ import (
 
 // Stream runs windows of text, each of [Model.Span] tokens or fewer, and visits
 // each in order with a site's vector at every token past the [Model.Sink].
-// It holds only a few windows
-// at a time.
+// It holds only a few windows at a time.
 func (m *Model) Stream(ctx context.Context, site Site, windows iter.Seq[[]int32], visit func(window []int32, vectors *Tensor)) error {
 	if err := m.CheckSite(site); err != nil {
 		return err
