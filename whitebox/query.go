@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"iter"
 	"slices"
 	"strconv"
 
@@ -112,26 +111,28 @@ func (l lastToken) readBy(layer int, m nn.Located) []float32 {
 	return l.at(nn.MemoryInputs.At(layer))[m.Index*width:][:width]
 }
 
-// written yields what each slot of a layer's FFN adds to the stream, and then with slot −1 what its biases do.
-func (l lastToken) written(layer int, block nn.Block) iter.Seq2[int, []float32] {
-	return func(yield func(int, []float32) bool) {
-		activations, biases := l.at(yat.Slots.At(layer)), make([]float32, len(l.at(yat.Input.At(layer))))
-		for _, m := range block.Located() {
-			if m.Index > 0 && m.Splice != nn.BesideFFN {
-				continue
-			}
-			norm, raw := block.NormAfter(m.Writes), l.at(m.Writes.At(layer))
-			for i := range m.Slots() {
-				if !yield(m.First+i, vec.Scaled(norm.Frozen(m.Values.Row(i), raw), float64(activations[m.First+i]))) {
-					return
-				}
-			}
-			if m.Bias != nil {
-				vec.AddScaled(biases, 1, norm.Frozen(m.Bias.Values(), raw))
-			}
+// A slotWrite is what one slot adds to the stream.
+type slotWrite struct {
+	slot   int
+	vector []float32
+}
+
+// written returns what each slot of a layer's FFN adds to the stream, in order, and what its biases do.
+func (l lastToken) written(layer int, block nn.Block) (writes []slotWrite, biases []float32) {
+	activations, biases := l.at(yat.Slots.At(layer)), make([]float32, len(l.at(yat.Input.At(layer))))
+	for _, m := range block.Located() {
+		if m.Index > 0 && m.Splice != nn.BesideFFN {
+			continue
 		}
-		yield(-1, biases)
+		norm, raw := block.NormAfter(m.Writes), l.at(m.Writes.At(layer))
+		for i := range m.Slots() {
+			writes = append(writes, slotWrite{m.First + i, vec.Scaled(norm.Frozen(m.Values.Row(i), raw), float64(activations[m.First+i]))})
+		}
+		if m.Bias != nil {
+			vec.AddScaled(biases, 1, norm.Frozen(m.Bias.Values(), raw))
+		}
 	}
+	return writes, biases
 }
 
 func (l lastToken) edited(site yat.Site) bool {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/yatbox/yatbox/internal/vec"
@@ -36,11 +35,13 @@ func Rebuild(ctx context.Context, model *yat.Model, r RebuildRequest) (*Rebuilt,
 	if err != nil {
 		return nil, err
 	}
-	output, writes := run.at(yat.FFNOutput.At(r.Layer)), maps.Collect(run.written(r.Layer, model.Weights().Blocks[r.Layer]))
-	missing, rebuilt := vec.Minus(output, writes[-1]), &Rebuilt{Slots: slices.Sorted(maps.Keys(writes))[1:]}
-	slices.SortStableFunc(rebuilt.Slots, func(u, v int) int { return cmp.Compare(vec.Norm(writes[v]), vec.Norm(writes[u])) })
-	for _, slot := range rebuilt.Slots {
-		vec.AddScaled(missing, -1, writes[slot])
+	output := run.at(yat.FFNOutput.At(r.Layer))
+	writes, biases := run.written(r.Layer, model.Weights().Blocks[r.Layer])
+	slices.SortStableFunc(writes, func(a, b slotWrite) int { return cmp.Compare(vec.Norm(b.vector), vec.Norm(a.vector)) })
+	missing, rebuilt := vec.Minus(output, biases), &Rebuilt{}
+	for _, write := range writes {
+		vec.AddScaled(missing, -1, write.vector)
+		rebuilt.Slots = append(rebuilt.Slots, write.slot)
 		rebuilt.Errors = append(rebuilt.Errors, vec.Norm(missing)/cmp.Or(vec.Norm(output), 1))
 	}
 	return rebuilt, nil

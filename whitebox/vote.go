@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/yatbox/yatbox/internal/show"
@@ -49,10 +48,9 @@ func Vote(model *yat.Model, prompt string, layer int, through Lens) (*Votes, err
 	}
 	out, activations := model.Weights(), run.at(yat.Slots.At(layer))
 	output := make([]float32, model.Config().Width)
-	writes := maps.Collect(run.written(layer, out.Blocks[layer]))
-	slots := slices.Sorted(maps.Keys(writes))[1:]
-	for _, slot := range slots {
-		vec.AddScaled(output, 1, writes[slot])
+	writes, _ := run.written(layer, out.Blocks[layer])
+	for _, write := range writes {
+		vec.AddScaled(output, 1, write.vector)
 	}
 	scores, err := through.Scores(context.Background(), model, output)
 	if err != nil {
@@ -64,8 +62,8 @@ func Vote(model *yat.Model, prompt string, layer int, through Lens) (*Votes, err
 		direction = out.FinalNorm.Transposed(vec.Minus(direction, out.Unembedding.MeanRow()))
 	}
 	votes := &Votes{Prompt: run.prompt, Token: spell(model, token), TokenID: token, Total: vec.Dot(output, direction)}
-	for _, slot := range slots {
-		votes.Pushes = append(votes.Pushes, Push{slot, float64(activations[slot]), vec.Dot(writes[slot], direction)})
+	for _, write := range writes {
+		votes.Pushes = append(votes.Pushes, Push{write.slot, float64(activations[write.slot]), vec.Dot(write.vector, direction)})
 	}
 	slices.SortStableFunc(votes.Pushes, func(p, q Push) int { return cmp.Compare(q.Push, p.Push) })
 	return votes, nil
