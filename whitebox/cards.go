@@ -24,10 +24,17 @@ type (
 )
 
 // The verbs of package [index].
-var Contexts, NewIndex, Ablate = index.Contexts, index.New, index.Ablate
+var (
+	Contexts = index.Contexts
+	NewIndex = index.New
+	Ablate   = index.Ablate
+)
 
 // The verbs of package [novelty].
-var Calibrate, StreamNovelty = novelty.Calibrate, novelty.Judge
+var (
+	Calibrate     = novelty.Calibrate
+	StreamNovelty = novelty.Judge
+)
 
 // Novelty is [StreamNovelty] for a text that is small enough to keep every token of.
 func Novelty(ctx context.Context, model *yat.Model, text string) (report *novelty.Report, err error) {

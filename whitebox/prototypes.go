@@ -16,7 +16,10 @@ import (
 type PrototypeRequest = prototype.Request
 
 // The verbs of package [prototype].
-var FindPrototypes, StoredPrototypes = prototype.Find, prototype.Of
+var (
+	FindPrototypes   = prototype.Find
+	StoredPrototypes = prototype.Of
+)
 
 // An ExampleRequest says which prediction to explain by example.
 type ExampleRequest struct {

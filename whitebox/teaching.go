@@ -20,7 +20,13 @@ type (
 )
 
 // The verbs of package [teach].
-var Teach, Reteach, ForgetAll, Memories, Cost = teach.Teach, teach.Reteach, teach.Forget, teach.Memories, teach.Cost
+var (
+	Teach     = teach.Teach
+	Reteach   = teach.Reteach
+	ForgetAll = teach.Forget
+	Memories  = teach.Memories
+	Cost      = teach.Cost
+)
 
 // Remember teaches a model to continue one prompt so, with no training.
 func Remember(model *yat.Model, prompt, continuation string) (*Remembered, error) {

@@ -18,7 +18,17 @@ type (
 )
 
 // The methods.
-const ROME, MEMIT, Slots = teach.ROME, teach.MEMIT, teach.Slots
+const (
+	ROME  = teach.ROME
+	MEMIT = teach.MEMIT
+	Slots = teach.Slots
+)
 
 // The verbs.
-var LoadFacts, Edit, Evaluate, SweepLayers, Ordinary = teach.LoadFacts, teach.Edit, teach.Evaluate, teach.SweepLayers, teach.Ordinary
+var (
+	LoadFacts   = teach.LoadFacts
+	Edit        = teach.Edit
+	Evaluate    = teach.Evaluate
+	SweepLayers = teach.SweepLayers
+	Ordinary    = teach.Ordinary
+)
