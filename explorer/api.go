@@ -60,6 +60,8 @@ func (e *Explorer) serveAPI(w http.ResponseWriter, r *http.Request) {
 	}()
 	ctx, cancel := context.WithTimeout(r.Context(), maxDuration)
 	defer cancel()
+	ctx, end := e.index.showingFit(ctx, func(step, bool) {})
+	defer end()
 	out := &responder{ResponseWriter: w}
 	front := verbs.Front{Model: e.options.Name, Stdin: strings.NewReader(""), Note: func(string) {}, Emit: out.emit, Page: Page}
 	defer front.Close()

@@ -11,6 +11,7 @@ import (
 	"github.com/yatbox/yatbox/internal/outfile"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/index"
+	"github.com/yatbox/yatbox/whitebox/lens"
 )
 
 // A cache is the file that holds an indexer's work for one model and corpus: what the
@@ -25,7 +26,7 @@ func (x *indexer) openCache() *cache {
 	c := &cache{indexer: x}
 	if x.options.CacheDir != "" {
 		digest := sha256.New()
-		fmt.Fprint(digest, x.model.Fingerprint(), x.options.Corpus)
+		fmt.Fprint(digest, x.model.Fingerprint(), lens.Default(x.model), x.options.Corpus)
 		c.path = filepath.Join(x.options.CacheDir, fmt.Sprintf("%.16x.index", digest.Sum(nil)))
 		c.load()
 	}

@@ -43,6 +43,8 @@ type progress struct {
 	Total  int    `json:"total"`
 	Paused bool   `json:"paused"`
 	Error  string `json:"error,omitempty"`
+	// Lens is the work on the lens that is going on, in the background or in a request.
+	Lens *step `json:"lens,omitempty"`
 }
 
 func newIndexer(model *yat.Model, o Options, requests *traffic) (*indexer, error) {
@@ -81,8 +83,11 @@ func (x *indexer) status(_ context.Context, _ *yat.Model, r indexRequest) (progr
 			x.traffic.end()
 		}
 	}
-	x.progress.Tokens = tokens
-	return x.progress, nil
+	now := x.progress
+	if now.Tokens = tokens; now.Lens != nil {
+		now.Lens = new(*now.Lens) // Its owner goes on writing to it.
+	}
+	return now, nil
 }
 
 // stage returns the function that reports a stage's progress, and then gives way to any requests.
@@ -117,8 +122,8 @@ func (x *indexer) build(ctx context.Context) (err error) {
 	ctx = x.withLens(ctx)
 	x.cache = x.openCache()
 	defer x.cache.save()
-	for _, step := range []func(context.Context) error{x.scan, x.readWrites, x.measure} {
-		if err := step(ctx); err != nil {
+	for _, part := range []func(context.Context) error{x.prepareLens, x.scan, x.readWrites, x.measure} {
+		if err := part(ctx); err != nil {
 			return err
 		}
 		x.cache.save()
@@ -165,7 +170,10 @@ func (x *indexer) measure(ctx context.Context) error {
 		cards, err := index.Tallies(layer)
 		if err == nil && !measured(cards) {
 			report := x.stage(ctx, fmt.Sprint("measuring the effects in layer ", layer))
-			_, err = index.Measure(yat.WithProgress(ctx, func(_ string, done, total int) { report(done, total) }), layer, nil)
+			err = x.inBackground(ctx, report, func(ctx context.Context) error {
+				_, err := index.Measure(ctx, layer, nil)
+				return err
+			})
 			x.measurements.Add(1)
 		}
 		if err != nil {

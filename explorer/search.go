@@ -12,6 +12,7 @@ import (
 
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/index"
+	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -142,9 +143,13 @@ func (s search) match(slot whitebox.Slot, fired rank) (best rank, matches bool) 
 	if s.Text == "" || s.Within == "fires" {
 		return best, matches
 	}
-	for _, written := range slices.Concat(slot.Writes, slot.Opposite) {
+	text := s.Text
+	if slot.Lens == lens.Jacobian && strings.TrimSpace(text) != "" { // Words have lost their leading space.
+		text = strings.TrimPrefix(text, " ")
+	}
+	for _, written := range slices.Concat(legible(slot), legible(slot.Signed(-slot.Sign))) {
 		lower := strings.ToLower(written.Token)
-		if !strings.Contains(lower, s.Text) {
+		if !strings.Contains(lower, text) {
 			continue
 		}
 		this := rank{fired[0], 0, fired[2], max(written.Score, 0)}
@@ -156,6 +161,18 @@ func (s search) match(slot whitebox.Slot, fired rank) (best rank, matches bool) 
 		}
 	}
 	return best, matches
+}
+
+// legible is what a card shows as written. Through the Jacobian lens, that is the clear words, with the top scores in turn.
+func legible(slot whitebox.Slot) lens.Ranking {
+	if slot.Lens != lens.Jacobian {
+		return slot.Writes
+	}
+	words := make(lens.Ranking, len(slot.Words))
+	for i, word := range slot.Words {
+		words[i] = lens.Scored{Token: word, Score: slot.Writes[i].Score}
+	}
+	return words
 }
 
 // matcher returns the size of a slot's activation on text, where that reaches half of a context's peak, and

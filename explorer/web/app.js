@@ -5,6 +5,7 @@ import { call } from "./api.js";
 import { fill, h } from "./dom.js";
 import { changes, setChanges } from "./experiment/changes.js";
 import { experimentView } from "./experiment/view.js";
+import { fitting } from "./fitting.js";
 import { count } from "./format.js";
 import { graphView } from "./graph/view.js";
 import { guideView } from "./guide.js";
@@ -41,7 +42,7 @@ function start(model) {
   const waiting = empty("Type a prompt above, or pick one to try.");
   const cards = drawer((layer, slot) => detail(model, layer, slot));
   const main = h("main", { class: "stack" }, banner, box.element, waiting, ...views.map((view) => view.element));
-  fill(document.body, header, main, cards.element);
+  fill(document.body, header, main, cards.element, fitting());
 
   watch(() => {
     const current = views.find(({ name }) => name === get("view")) ?? views[0];

@@ -21,6 +21,12 @@ export function percent(share) {
   return `${fixed(100 * share, 1)}%`;
 }
 
+/**
+ * A probability that is to be compared with others, however small they are.
+ * @param {number} share
+ */
+export const chance = (share) => (share >= 0.1 ? percent(share) : `${(100 * share).toPrecision(3)}%`);
+
 /** @param {string} char */
 const escaped = (char) => `\\u${char.codePointAt(0)?.toString(16).padStart(4, "0")}`;
 
@@ -43,6 +49,13 @@ export const spelled = (token) =>
   visible(token)
     .replaceAll(" ", "␣")
     .replace(/[\p{Z}\p{Cf}]/gu, escaped) || "∅";
+
+/**
+ * Words in a row, as the server's labels have them: what is not letters and digits is in quotes.
+ * @param {string[]} words
+ */
+export const listed = (words) =>
+  words.map((word) => (/^[\p{L}\p{N}]+$/u.test(word) ? word : `"${spelled(word)}"`)).join(", ");
 
 /**
  * Running text, which keeps its line breaks.

@@ -16,7 +16,7 @@ export function guideView({ description, backend, config }) {
     ],
     [
       link({ view: "graph" }, {}, "Graph"),
-      "Follow that answer back, through the slots that fired, to the tokens that fired them.",
+      "Follow that answer back, through groups of slots that fired, to the tokens that fired them.",
     ],
     [
       link({ view: "slots" }, {}, "Slots"),
@@ -67,6 +67,12 @@ export function guideView({ description, backend, config }) {
     [
       "Activation",
       "How strongly a slot fires at a token. In some models it can be negative, and the slot then writes the opposite.",
+    ],
+    ["Label", "What a slot fires on → what it writes. A “?” is a half that is not clear, and “unclear” is both."],
+    ["Group", "Slots of a graph that fire at one token, in nearby layers, and write alike."],
+    [
+      "Lens",
+      "A way to read a slot's value as tokens. The Jacobian lens, used on pretrained models, allows for what the later layers do on average. It is fitted once for a model, and kept.",
     ],
     [
       "Prototype",

@@ -6,7 +6,7 @@ import { count } from "./format.js";
 import { browser } from "./slots/browser.js";
 import { effect, fullCard, section } from "./slots/card.js";
 import { drawer } from "./slots/drawer.js";
-import { contextsOf, firedOn, holds, sought } from "./slots/search.js";
+import { contextsOf, firedOn, holds, sought, writtenBy } from "./slots/search.js";
 import { themeButton } from "./theme.js";
 import { empty, note } from "./widgets.js";
 
@@ -23,7 +23,7 @@ async function filter(search) {
   const [fires, written] = sought(search);
   const kept = saved.slots.flatMap((card) => {
     const lines = contextsOf(card).filter((context) => fires && firedOn(context, fires).size).length;
-    const tokens = [...card.writes, ...(card.opposite ?? [])].filter(({ token }) => holds(token, written));
+    const tokens = [...writtenBy(card), ...writtenBy(card, true)].filter(({ token }) => holds(card, token, written));
     const named = (search.layer ?? card.layer) === card.layer && (search.slot ?? card.slot) === card.slot;
     const keys = { match: lines * (1 - card.firing_rate), rate: card.firing_rate, effect: card.divergence };
     const key = /** @type {Record<string, number | undefined>} */ (keys)[search.order] ?? 0;

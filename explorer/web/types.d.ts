@@ -32,6 +32,7 @@ export type Progress = Result<"index">;
 
 export type Graph = Result<"graph">;
 export type GraphNode = Graph["nodes"][number];
+export type Group = Graph["groups"][number];
 export type Edge = Graph["edges"][number];
 
 type AnyChange = Given<"lessons", "changes">["changes"][number];

@@ -2,7 +2,7 @@
 
 import { get, go, href } from "./address.js";
 import { h } from "./dom.js";
-import { decimals, percent, signed, spelled } from "./format.js";
+import { decimals, percent, signed, spelled, visible } from "./format.js";
 
 /** @typedef {import("./dom.js").Children} Children */
 
@@ -26,6 +26,12 @@ export const row = (...children) => h("div", { class: "row" }, ...children);
 
 /** @param {string} text */
 export const token = (text) => h("bdi", { class: "token" }, spelled(text));
+
+/**
+ * What a slot or group fires on and what it writes, or a user's name for it.
+ * @param {string} text
+ */
+export const label = (text) => h("bdi", { class: text === "unclear" ? "label unclear" : "label" }, visible(text));
 
 /**
  * @param {"up" | "down" | "share"} colour
@@ -93,7 +99,7 @@ export function signedBar(value, full) {
  */
 export function signedBars(name, entries) {
   const full = Math.max(...entries.map(({ value }) => Math.abs(value)));
-  const items = entries.map(({ label, value }) => h("li", {}, h("span", {}, label), signedBar(value, full)));
+  const items = entries.map((entry) => h("li", {}, h("span", {}, entry.label), signedBar(entry.value, full)));
   return h("ul", { class: "bars", "aria-label": name }, items);
 }
 

@@ -1,13 +1,12 @@
 package verbs
 
 import (
-	"cmp"
+	"fmt"
 	"strconv"
 	"unicode/utf8"
 
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/circuit"
-	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/whitebox/plot"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -41,7 +40,7 @@ func drawn(model *yat.Model, g *circuit.AttributionGraph) (*drawnGraph, error) {
 
 // laidOut leaves room for the tokens, for what groups write, and for the first word of the strongest slots.
 func laidOut(g *circuit.AttributionGraph) plot.Layout {
-	const labelled, longest, longestGroup, margin, across = 30, 10, 30, 2, 110
+	const labelled, longest, longestGroup, roomForName, margin, across = 30, 10, 24, 14, 2, 110
 	letters := func(token string, most float64) float64 { // An escape or a wide character takes more than one.
 		shown := strconv.Quote(token)
 		return margin + min(float64(len(shown)+utf8.RuneCountInString(shown)-3)/2, most)
@@ -54,11 +53,13 @@ func laidOut(g *circuit.AttributionGraph) plot.Layout {
 		width := margin + 0.5
 		switch {
 		case n.Kind == circuit.GroupNode:
-			width = letters(cmp.Or(n.Words.String(), lens.Unclear), longestGroup)
+			width = max(letters(n.Words.String(), longestGroup), roomForName)
 		case n.Kind == circuit.LogitNode && g.VersusID != nil:
 			width = letters(g.Token.Token, longest) + 1 + letters(g.Versus, longest)
 		case n.Kind != circuit.SlotNode:
 			width = letters(n.Token.Token, longest)
+		case rank == 0:
+			width = letters(fmt.Sprint(n.Layer, ":", n.Slot), longest)
 		case rank <= labelled && n.Words != nil:
 			width = letters(n.Words[0], longest)
 		}

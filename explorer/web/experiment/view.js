@@ -35,7 +35,7 @@ function side(title) {
       body.hidden = query.changes?.length === 0;
       unused.hidden = !body.hidden;
       if (body.hidden) return stop();
-      next.show({ ...query, top: 6 });
+      next.show({ ...query, top: 6, lens: "exact" });
       text.show({ ...query, ...sampling });
     },
   };

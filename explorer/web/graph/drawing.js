@@ -1,14 +1,16 @@
-// Draws a graph: its strongest edges, or all those of the selected node.
+// Draws a graph's groups or its slots, with the strongest edges, or all those of what is selected.
 
 import { go } from "../address.js";
 import { roving, svg } from "../dom.js";
-import { signed, spelled } from "../format.js";
+import { listed, signed, spelled, visible } from "../format.js";
+import { layersOf } from "./group.js";
+import { nameOf } from "./names.js";
 
 /** @typedef {import("../types.js").Graph} Graph */
 /** @typedef {import("../types.js").GraphNode} GraphNode */
+/** @typedef {Graph["story"]} Picture The nodes, edges and layout of either the groups or the slots. */
 
-const overview = 90; // edges
-const margin = 64; // pixels, for the layers' names
+const margin = 92; // pixels, for the layers' names
 const [letter, line] = [7.3, 24]; // pixels
 
 /**
@@ -27,18 +29,19 @@ function fitted(text, { width }) {
  * @param {Graph} graph
  * @param {GraphNode} node
  */
-function labelOf({ versus }, { kind, token, writes }) {
-  if (kind === "logit" && versus) return `${spelled(token)} − ${spelled(versus)}`;
-  return spelled(writes?.[0].token ?? token);
+function labelOf(graph, { id, kind, layer, slot, token, words }) {
+  if (kind === "group") return visible(nameOf(graph, id) ?? (words ? listed(words) : "unclear"));
+  if (kind === "slot") return id === graph.nodes[0].id ? `${layer}:${slot}` : words ? spelled(words[0]) : "";
+  return kind === "logit" && graph.versus ? `${spelled(token)} − ${spelled(graph.versus)}` : spelled(token);
 }
 
 /**
  * The server's layout in pixels, with the input at the bottom. It spreads over any spare width.
  * @param {Graph} graph
+ * @param {Picture} picture
  * @param {number} available
  */
-function inPixels(graph, available) {
-  const { layout, nodes, tokens } = graph;
+function inPixels(graph, { layout, nodes }, available) {
   const across = Math.max(letter, available / layout.width);
   const padding = Math.max(layout.bands.length > 20 ? 1 : 5, (440 / layout.bands.length - line) / 2 - 10);
   const height = layout.lines * line + 2 * padding * layout.bands.length + line / 2;
@@ -54,53 +57,78 @@ function inPixels(graph, available) {
   });
   const columns = layout.columns.map((column, i) => ({
     x: column.x * across,
-    label: fitted(spelled(tokens[i].token), column),
+    label: fitted(spelled(graph.tokens[i].token), column),
   }));
   return { placed, columns, bands: bands.reverse(), width: layout.width * across, height };
 }
 
-/** @param {GraphNode} node */
-function nodeName({ kind, layer, slot, token, position }) {
-  if (kind === "logit") return `the answer ${spelled(token)}`;
-  return `${kind === "slot" ? `slot ${layer}:${slot} on` : "the token"} ${spelled(token)} at ${position}`;
-}
-
 /**
- * The edges to draw, each with a strength from 0 to 1.
  * @param {Graph} graph
- * @param {GraphNode | undefined} selected
+ * @param {GraphNode} node
  */
-function shownEdges({ nodes, edges }, selected) {
-  const into = Map.groupBy(edges, (edge) => edge.target);
-  const strongest = Math.max(...nodes.slice(1).map(({ score }) => Math.abs(score)));
-  // An edge matters by its share of what enters a node, times how much that node matters.
-  const weighed = nodes.flatMap((node, rank) => {
-    const entering = into.get(node.id) ?? [];
-    const largest = Math.max(...entering.map(({ weight }) => Math.abs(weight)));
-    const matters = rank === 0 || node === selected ? strongest : Math.abs(node.score);
-    return entering.map((edge) => ({ edge, strength: (Math.abs(edge.weight) / largest) * (matters / strongest) || 0 }));
-  });
-  if (selected) return weighed.filter(({ edge }) => edge.source === selected.id || edge.target === selected.id);
-  return weighed.sort((a, b) => b.strength - a.strength).slice(0, overview);
+function nodeName(graph, { id, kind, layer, slot, token, position, label }) {
+  const where = `${spelled(token)} at ${position}`;
+  if (kind === "group") return `the group “${visible(nameOf(graph, id) ?? label)}” on ${where}`;
+  if (kind === "slot") return `slot ${layer}:${slot} “${visible(label)}” on ${where}`;
+  return kind === "logit" ? `the answer ${spelled(token)}` : `the token ${where}`;
+}
+
+/**
+ * The edges to draw, each with a strength from 0 to 1 that goes by its effect on the top node.
+ * @param {Picture} picture
+ * @param {Set<string>} selected
+ * @param {boolean} grouped
+ */
+function shownEdges({ nodes, edges }, selected, grouped) {
+  const ranked = edges.toSorted((a, b) => Math.abs(b.effect) - Math.abs(a.effect));
+  const overview = new Set(ranked.slice(0, grouped ? 20 : 90));
+  // No group is left hanging: each keeps its strongest way in and out.
+  for (const end of grouped ? /** @type {const} */ (["source", "target"]) : [])
+    for (const { id } of nodes) overview.add(ranked.find((edge) => edge[end] === id) ?? ranked[0]);
+  return ranked
+    .filter((edge) => (selected.size ? selected.has(edge.source) || selected.has(edge.target) : overview.has(edge)))
+    .map((edge) => ({ edge, strength: Math.sqrt(Math.abs(edge.effect / ranked[0].effect)) || 0 }));
+}
+
+/**
+ * The drawn nodes that stand for an id: its own, or a slot's group, or a group's slots.
+ * @param {Graph} graph
+ * @param {Picture} picture
+ * @param {string | null} id
+ */
+function standingFor({ groups }, { nodes }, id) {
+  const related = groups.flatMap((group) =>
+    group.id === id ? group.nodes : group.nodes.includes(id ?? "") ? group.id : [],
+  );
+  return new Set(nodes.map((node) => node.id).filter((own) => own === id || related.includes(own)));
 }
 
 /**
  * @param {Graph} graph
- * @param {GraphNode | undefined} selected
+ * @param {boolean} grouped
+ * @param {string | null} chosen The id of a node or a group.
  * @param {number} available
  */
-export function drawing(graph, selected, available) {
-  const { placed, columns, bands, width, height } = inPixels(graph, available - margin);
+export function drawing(graph, grouped, chosen, available) {
+  const picture = grouped ? graph.story : graph;
+  const { placed, columns, bands, width, height } = inPixels(graph, picture, available - margin);
   const places = new Map(placed.map((place) => [place.node.id, place]));
-  const edges = shownEdges(graph, selected);
-  const linked = new Set(edges.flatMap(({ edge }) => [edge.source, edge.target]));
-  const strongest = Math.abs(graph.nodes[1]?.score) || 1;
+  const selected = standingFor(graph, picture, chosen);
+  const edges = shownEdges(picture, selected, grouped);
+  const linked = new Set([...selected, ...edges.flatMap(({ edge }) => [edge.source, edge.target])]);
+  const inner = picture.nodes.slice(1).filter(({ kind }) => kind !== "embedding");
+  const strongest = Math.max(0, ...inner.map(({ score }) => Math.abs(score))) || 1;
 
   /** @param {number} width */
   const stripes = (width) =>
     bands.map(({ top, height }, i) => i % 2 === 0 && svg("rect", { class: "band", y: top, width, height }));
   const names = bands.map(({ layer, top, height }, i) => {
-    const name = layer < 0 ? "input" : i === 0 && graph.nodes[0].kind === "logit" ? "answer" : `layer ${layer}`;
+    const groups = graph.groups.filter(({ id }) => places.get(id)?.node.layer === layer);
+    const range = layersOf({
+      first_layer: Math.min(layer, ...groups.map((group) => group.first_layer)),
+      last_layer: Math.max(layer, ...groups.map((group) => group.last_layer)),
+    });
+    const name = layer < 0 ? "input" : i === 0 && graph.nodes[0].kind === "logit" ? "answer" : range;
     return svg("text", { x: margin - 8, y: top + height / 2 }, name);
   });
   const input = bands[bands.length - 1];
@@ -113,21 +141,22 @@ export function drawing(graph, selected, available) {
     if (!from || !to) return undefined;
     const middle = (from.y + to.y) / 2;
     const d = `M${from.x},${from.y}C${from.x},${middle} ${to.x},${middle} ${to.x},${to.y}`;
-    return svg("path", { d, class: `edge ${edge.weight < 0 ? "down" : "up"}`, "--size": Math.min(strength, 1) });
+    return svg("path", { d, class: `edge ${edge.effect < 0 ? "down" : "up"}`, "--size": Math.min(strength, 1) });
   });
 
   const marks = placed
     .toSorted((a, b) => a.y - b.y || a.x - b.x)
     .map(({ node, label, width, x, y }) => {
       const size = Math.sqrt(Math.min(Math.abs(node.score) / strongest, 1));
-      const select = () => go({ node: node === selected ? null : node.id });
-      const role = node === graph.nodes[0] ? "root" : node.score < 0 ? "down" : "up";
+      const select = () => go({ node: node.id === chosen ? null : node.id });
+      const role = node === picture.nodes[0] ? "root" : node.score < 0 ? "down" : "up";
+      const unclear = node.kind === "group" && !node.words && !nameOf(graph, node.id);
       const attributes = {
-        class: `node ${role} ${selected && node !== selected && !linked.has(node.id) ? "faded" : ""}`,
+        class: `node ${role} ${unclear ? "unclear" : ""} ${selected.size && !linked.has(node.id) ? "faded" : ""}`,
         transform: `translate(${x},${y})`,
         role: "button",
         "data-key": node.id,
-        "aria-pressed": node === selected,
+        "aria-pressed": selected.has(node.id),
         "--size": size,
         onclick: select,
         onkeydown: (/** @type {KeyboardEvent} */ event) =>
@@ -135,11 +164,17 @@ export function drawing(graph, selected, available) {
       };
       const shape = label
         ? [
-            svg("rect", { x: -width / 2, y: -10, width, height: 20, rx: node.kind === "slot" ? 10 : 3 }),
+            svg("rect", {
+              x: -width / 2,
+              y: -10,
+              width,
+              height: 20,
+              rx: node.kind === "slot" ? 10 : node.kind === "group" ? 6 : 3,
+            }),
             svg("text", {}, label),
           ]
         : svg("circle", { r: 5 + 2 * size });
-      return svg("g", attributes, svg("title", {}, `${nodeName(node)}, ${signed(node.score)}`), shape);
+      return svg("g", attributes, svg("title", {}, `${nodeName(graph, node)}, ${signed(node.score)}`), shape);
     });
 
   return [

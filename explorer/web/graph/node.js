@@ -4,8 +4,8 @@ import { go } from "../address.js";
 import { h } from "../dom.js";
 import { fixed, signed } from "../format.js";
 import { standing } from "../prompt/target.js";
-import { writes } from "../slots/card.js";
-import { link, note, row, signedBars, slotLink, token } from "../widgets.js";
+import { label, link, note, row, signedBars, slotLink, token } from "../widgets.js";
+import { groupLink, groupList } from "./group.js";
 
 /** @typedef {import("../types.js").Graph} Graph */
 /** @typedef {import("../types.js").GraphNode} GraphNode */
@@ -39,6 +39,7 @@ function neighbours({ nodes, taught }, edges, end) {
           node.kind === "slot" ? " on " : " ",
           token(node.token),
           carried,
+          node.kind === "slot" && h("small", { class: "gloss" }, label(node.label)),
         ],
         value: edge.value,
       },
@@ -49,8 +50,9 @@ function neighbours({ nodes, taught }, edges, end) {
 /**
  * @param {Graph} graph
  * @param {GraphNode} node
+ * @param {boolean} grouped Whether the groups are drawn, and not the slots.
  */
-export function nodeDetail(graph, node) {
+export function nodeDetail(graph, node, grouped) {
   const { kind, layer, slot, position } = node;
   const taught = graph.taught?.includes(node.id);
   const activation = taught ? 1 : node.activation;
@@ -67,10 +69,12 @@ export function nodeDetail(graph, node) {
   );
   const rest = { label: "all else", value: activation - feeding.reduce((sum, { value }) => sum + value, 0) };
   const expand = () => go({ root: `${layer}:${slot}:${position}`, node: null });
-  return [
+  const group = graph.groups.find(({ nodes }) => nodes.includes(node.id));
+  const about = [
+    group && h("p", {}, "In the group ", groupLink(graph, group)),
     h(
       "h3",
-      {},
+      { tabindex: -1, "data-key": node.id },
       kind === "slot"
         ? [slotLink(layer, slot), " on "]
         : kind === "logit"
@@ -82,15 +86,21 @@ export function nodeDetail(graph, node) {
       kind === "logit" && Boolean(graph.versus) && [" − ", token(graph.versus ?? "")],
       kind !== "logit" && ` at position ${position}`,
     ),
+    kind === "slot" && !taught && h("p", { class: "reading" }, label(node.label)),
     note(
       taught && "It holds something that was taught, and fires here, which counts as 1. ",
       kind === "slot" &&
         !taught &&
         `Its activation is ${fixed(activation)}, against ${fixed(node.mean)} on ordinary text. `,
       kind === "logit" && [...standing({ ...graph, token: node.token }, activation), ". "],
-      isRoot ? "Click any node to follow its links." : `By all paths it adds ${signed(node.score)} to the top node.`,
+      isRoot
+        ? `Click any ${grouped && graph.groups.length ? "group to open it" : "node to follow its links"}.`
+        : `By all paths it adds ${signed(node.score)} to the top node.`,
     ),
-    Boolean(node.writes?.length) && h("div", { class: "writes" }, note("writes"), writes(node.writes ?? [])),
+  ];
+  if (isRoot && grouped && graph.groups.length) return [about, ...groupList(graph)];
+  return [
+    about,
     kind === "slot" && !isRoot && !taught && row(h("button", { onclick: expand }, "Expand: why did it fire?")),
     kind !== "embedding" && [
       h("h3", {}, "What feeds it"),

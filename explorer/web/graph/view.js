@@ -1,13 +1,14 @@
-// The graph view: the paths from the prompt's tokens, through slots, to an answer or to one slot.
+// The graph view: the paths from the prompt's tokens, through groups of slots, to an answer or to one slot.
 
 import { get } from "../address.js";
 import { h } from "../dom.js";
-import { fixed, percent } from "../format.js";
+import { percent } from "../format.js";
 import { live } from "../live.js";
 import { query } from "../prompt/box.js";
 import { explaining, standing, target, targetFields } from "../prompt/target.js";
 import { key, link, menu, panel, slotLink, token } from "../widgets.js";
 import { drawing } from "./drawing.js";
+import { groupDetail, holding, outcome } from "./group.js";
 import { nodeDetail } from "./node.js";
 
 /** @typedef {import("../types.js").Graph} Graph */
@@ -16,7 +17,7 @@ import { nodeDetail } from "./node.js";
 function summary(graph) {
   const { nodes, explained, check } = graph;
   const [{ kind, layer, slot, activation, token: answer }] = nodes;
-  const shown = (/** @type {number} */ value) => h("b", {}, kind === "logit" ? percent(value) : fixed(value));
+  const shown = (/** @type {number} */ value) => h("b", {}, outcome(graph, value));
   return h(
     "p",
     {},
@@ -24,10 +25,14 @@ function summary(graph) {
       ? [...standing({ ...graph, token: answer }, activation), ". The probability of ", token(answer), " is "]
       : [slotLink(layer, slot), " has the activation "],
     shown(check.before),
-    `. Run again with the ${check.removed} strongest slots held at their averages, it is `,
-    shown(check.after),
-    ", and with as many random ones ",
-    shown(check.random),
+    check.removed > 0
+      ? [
+          `. Run again with the ${check.removed === 1 ? "strongest slot held at its mean" : `${check.removed} strongest slots held at their means`}, it is `,
+          shown(check.after),
+          ", and with as many random ones ",
+          shown(check.random),
+        ]
+      : graph.groups.length === 0 && ". No other slot feeds it",
     `. The lines trace ${percent(explained)} of it all the way to the input; the rest goes through slots and links too small to show. `,
     kind !== "logit" && link({ root: null, node: null }, {}, "Back to the answer"),
   );
@@ -43,19 +48,37 @@ function root() {
 export function graphView(model) {
   const fields = targetFields(model);
   const size = menu(
-    "Nodes",
+    "Slots traced",
     "nodes",
     [30, 60, 150, 300].map((n) => [n, `${n}`]),
-    { initial: 60, resets: { node: null } },
+    { initial: 150, resets: { node: null } },
   );
-  fields.element.lastChild?.before(size.element);
+  const detail = menu("Draw", "draw", [
+    ["groups", "a dozen groups"],
+    ["slots", "every slot"],
+  ]);
+  fields.element.lastChild?.before(detail.element, size.element);
   let canvas = h("div");
   /** @type {Graph | undefined} */
   let drawn;
 
-  /** @param {Graph} graph */
-  function draw(graph) {
-    const selected = graph.nodes.find(({ id }) => id === get("node"));
+  /** @type {(ReturnType<typeof holding> & {graph: Graph}) | undefined} */
+  let held;
+
+  /**
+   * @param {Graph} graph
+   * @param {import("../types.js").Request<"graph">} request
+   */
+  function draw(graph, request) {
+    if (held?.graph !== graph) {
+      held?.stop();
+      held = { graph, ...holding(graph, request) };
+    }
+    const [chosen, grouped] = [get("node"), detail.value() === "groups"];
+    const group = graph.groups.find(({ id }) => id === chosen);
+    const opened = group
+      ? groupDetail(graph, group, held.of(group))
+      : nodeDetail(graph, graph.nodes.find(({ id }) => id === chosen) ?? graph.nodes[0], grouped);
     const whole = shown.element.clientWidth;
     const side = matchMedia("(width < 62rem)").matches
       ? 0
@@ -63,7 +86,7 @@ export function graphView(model) {
     // The answer is at the right, which a narrow window should show first.
     const scrolled = graph === drawn ? canvas.scrollLeft : Number.MAX_SAFE_INTEGER;
     drawn = graph;
-    canvas = h("div", { class: "scroll canvas" }, drawing(graph, selected, whole - side - 2));
+    canvas = h("div", { class: "scroll canvas" }, drawing(graph, grouped, chosen, whole - side - 2));
     queueMicrotask(() => {
       canvas.scrollLeft = Math.min(scrolled, canvas.scrollWidth);
       canvas.querySelector('[aria-pressed="true"]')?.scrollIntoView({ block: "nearest", inline: "nearest" });
@@ -74,27 +97,25 @@ export function graphView(model) {
         "div",
         { class: "columns narrow-last" },
         canvas,
-        h("aside", { class: "node-detail", "aria-label": "Node" }, ...nodeDetail(graph, selected ?? graph.nodes[0])),
+        h("aside", { class: "node-detail", "aria-label": "Node" }, ...opened),
       ),
     ];
   }
 
-  const shown = live("Tracing the graph", explaining("graph"), draw, ["node"]);
+  const shown = live("Tracing the graph", explaining("graph"), draw, ["node", "draw", "names"]);
   const explanation = [
-    "Read it from the bottom up: the prompt's tokens, the slots that they fire in each layer, and the answer. A deeper node does more ",
+    "Read it from the bottom up: the prompt's tokens, the slots that fire above each, and the answer. Slots that write alike form a group, ",
+    "which shows the words that it writes. A deeper node or a thicker line does more ",
     key("up", "for"),
     " or ",
     key("down", "against"),
-    " the answer, and the strongest are labelled with the token that they push up most, which may be nonsense. A thicker line does more to ",
-    key("up", "raise"),
-    " or ",
-    key("down", "lower"),
-    " the node above it. Only the strongest lines are drawn until you pick a node.",
+    " the answer. Only the strongest lines are drawn until you pick a node.",
   ];
 
   function update() {
     fields.sync();
     size.sync();
+    detail.sync();
     shown.show({ ...query(model), ...root(), nodes: Number(size.value()) });
   }
 

@@ -1,7 +1,7 @@
 // Which parts of the model pushed a token up or down.
 
 import { h } from "../dom.js";
-import { count, percent } from "../format.js";
+import { chance, count } from "../format.js";
 import { link, note, signedBars, slotLink, token } from "../widgets.js";
 import { standing } from "./target.js";
 
@@ -52,7 +52,7 @@ export function attribution(result) {
       {},
       standing(result, logit - (totals.shared ?? 0)),
       result.versus ? [". The probability of ", token(result.token), " is "] : ". Its probability is ",
-      h("b", {}, percent(probability)),
+      h("b", {}, chance(probability)),
       ".",
     ),
     h(

@@ -49,7 +49,7 @@ export function predictions(guesses) {
 }
 
 /** @param {Guesses} guesses */
-export function lens({ layers, token_id: final }) {
+export function byLayer({ layers, token_id: final, lens }) {
   const rows = layers.map(({ layer, top }) => {
     const cells = top.map(({ token, token_id, score }) =>
       h(
@@ -62,5 +62,12 @@ export function lens({ layers, token_id: final }) {
     return h("tr", {}, h("th", { scope: "row" }, `layer ${layer}`), cells);
   });
   const table = h("table", { class: "lens" }, h("tbody", {}, rows));
-  return h("div", { class: "scroll", tabindex: 0, role: "group", "aria-label": "Guesses by layer" }, table);
+  return [
+    note(
+      lens === "jacobian"
+        ? "This is the Jacobian lens: each row is what the model would predict if the later layers did only what they do on average. The last row is its real prediction."
+        : "This is the logit lens: each row is what the model would predict if it stopped there.",
+    ),
+    h("div", { class: "scroll", tabindex: 0, role: "group", "aria-label": "Guesses by layer" }, table),
+  ];
 }

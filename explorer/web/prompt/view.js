@@ -7,13 +7,13 @@ import { key, panel } from "../widgets.js";
 import { attentionPanel } from "./attention.js";
 import { attribution } from "./attribution.js";
 import { query } from "./box.js";
-import { lens, predictions } from "./predictions.js";
+import { byLayer, predictions } from "./predictions.js";
 import { explaining, target, targetFields } from "./target.js";
 
 /** @param {import("../types.js").Model} model */
 export function promptView(model) {
   const next = live("Running the model", calling("lens"), predictions, ["token", "versus"]);
-  const layers = live("Reading each layer", calling("lens"), lens);
+  const layers = live("Reading each layer", calling("lens"), byLayer);
   const why = live("Splitting the logit", explaining("attribute"), attribution);
   const fields = targetFields(model);
   const attention = attentionPanel(model);
@@ -52,9 +52,9 @@ export function promptView(model) {
       panel(
         "Layer by layer",
         [
-          "What the model would predict if it stopped after each layer: the logit lens. Deeper ",
+          "The next token, as it can be read after each layer. Deeper ",
           key("share", "green"),
-          " is likelier, and its final answer is underlined.",
+          " is likelier, and the final answer is underlined.",
         ],
         layers.element,
       ),
@@ -64,7 +64,8 @@ export function promptView(model) {
 
   function update() {
     fields.sync();
-    next.show({ ...query(model), top: 12 });
+    // Both lenses end in the model's own prediction, and this one needs no fit.
+    next.show({ ...query(model), top: 12, lens: "exact" });
     why.show({ ...query(model), ...target(), largest: 10 });
     layers.show({ ...query(model), top: 4 });
     attention.update();

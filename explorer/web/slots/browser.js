@@ -18,7 +18,7 @@ const resets = { page: null };
 function nothingFound({ slot, order }) {
   if (slot !== undefined) return "There is no slot with that number here.";
   if (order === "effect") return "No matching slot has had its effect measured yet.";
-  return "No slot matches. Only each slot's strongest contexts and top tokens are searched, so try shorter text.";
+  return "No slot matches. Only each slot's strongest contexts and what it plainly writes are searched, so try shorter text.";
 }
 
 /**
@@ -91,7 +91,7 @@ export function browser(layers, find, about) {
     [
       "A slot is one neuron of a layer's feed-forward network: it fires on some text, and then writes a push towards ",
       "some next tokens. Slot 2:7 is number 7 of layer 2. Its effect is how far predictions move without it. ",
-      "Click its name for the whole card.",
+      "Its label is what it fires on → what it writes, with “?” for a half that is not clear. Click its name for the whole card.",
     ],
     h(
       "div",
@@ -101,7 +101,7 @@ export function browser(layers, find, about) {
       layer.element,
       order.element,
     ),
-    note(contextsKey(), " Beside a written token is the size of its push. Matches are underlined."),
+    note(contextsKey(), " A number beside a written token is the size of its push. Matches are underlined."),
     about,
   );
 

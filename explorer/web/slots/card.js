@@ -2,8 +2,8 @@
 
 import { h } from "../dom.js";
 import { count, decimals, fixed, percent, signed, visible } from "../format.js";
-import { key, note, slotLink, tint, token } from "../widgets.js";
-import { contextsOf, firedOn, holds, sought } from "./search.js";
+import { key, label, note, slotLink, tint, token } from "../widgets.js";
+import { contextsOf, firedOn, holds, sought, writtenBy } from "./search.js";
 
 /** @typedef {import("../types.js").Card} Card */
 /** @typedef {import("../types.js").Context} Context */
@@ -53,12 +53,18 @@ function contextList(card, contexts, wanted = "") {
   return h("ol", { class: "contexts" }, ...contexts.map((context) => contextLine(context, full, wanted)));
 }
 
-/** @param {import("../types.js").Scored[]} tokens */
-export function writes(tokens, wanted = "") {
-  const legible = tokens[0]?.score >= 0.005; // A taught line's value is tiny, as its activation is huge.
+/**
+ * @param {Card} card
+ * @param {boolean} opposite
+ */
+function writes(card, opposite, wanted = "") {
+  const tokens = writtenBy(card, opposite);
+  // A word stands for several tokens. A taught line's value is tiny, as its activation is huge.
+  const legible = card.lens !== "jacobian" && tokens[0]?.score >= 0.005;
+  if (!tokens.length) return h("span", { class: "unclear" }, "nothing clear");
   return tokens.map((scored) =>
     h(
-      holds(scored.token, wanted) ? "mark" : "span",
+      holds(card, scored.token, wanted) ? "mark" : "span",
       {},
       token(scored.token),
       legible && h("small", {}, fixed(scored.score)),
@@ -78,24 +84,24 @@ export function briefCard(card, search) {
   const contexts = contextsOf(card);
   const matching = contexts.filter((context) => firedOn(context, fires).size > 0);
   const shown = [...new Set([...matching, ...contexts])].slice(0, 3);
-  const other = card.opposite ?? [];
   const bothSigns =
-    other.some(({ token }) => holds(token, written)) || shown.some((context) => !card.contexts.includes(context));
-  /** @type {(sign: number, tokens: import("../types.js").Scored[]) => HTMLElement} */
-  const side = (sign, tokens) =>
+    writtenBy(card, true).some(({ token }) => holds(card, token, written)) ||
+    shown.some((context) => !card.contexts.includes(context));
+  const side = (/** @type {boolean} */ opposite) =>
     h(
       "div",
       { class: "writes" },
-      note(other.length ? `${sign < 0 ? "below" : "above"} zero, writes` : "writes"),
-      writes(tokens, written),
+      note(card.opposite ? `${card.sign < 0 === opposite ? "above" : "below"} zero, writes` : "writes"),
+      writes(card, opposite, written),
     );
   const facts = `fires on ${percent(card.firing_rate)} of tokens${card.loss_tokens ? ` · ${card.estimated ? "estimated " : ""}effect ${divergence(card)}` : ""}`;
   return h(
     "article",
     { class: "panel card" },
     h("header", {}, h("h3", {}, slotLink(card.layer, card.slot)), !unread(card) && note(facts)),
-    side(card.sign, card.writes),
-    bothSigns && side(-card.sign, other),
+    h("p", { class: "reading" }, label(card.label)),
+    side(false),
+    bothSigns && side(true),
     contextList(card, shown, fires),
   );
 }
@@ -160,22 +166,43 @@ export function effect(card) {
   ];
 }
 
+/** @param {number} cosine */
+function agreement(cosine) {
+  const verdict = cosine >= 0.8 ? "holds well" : cosine >= 0.5 ? "holds in part" : "is not to be trusted";
+  return [
+    h("p", { class: "agreement" }, `This reading ${verdict}: its agreement is `, h("b", {}, fixed(cosine))),
+    note(
+      "The slot's value was really added on some of the corpus. Agreement is the cosine between what that did to ",
+      "every token and what was read: 1 is the same, and 0 is unrelated.",
+    ),
+  ];
+}
+
 /**
  * All but the effect, which may still have to be measured.
  * @param {Card} card
  * @param {HTMLElement} [reading] Shows how the reading of the corpus goes.
+ * @param {HTMLElement} [check] Offers to check what it writes.
  */
-export function fullCard(card, reading) {
+export function fullCard(card, reading, check) {
   const other = card.opposite_contexts ?? [];
   const sign = card.sign < 0 ? "below" : "above";
   return [
+    h("p", { class: "reading" }, label(card.label)),
+    note("A label is what the slot fires on → what it writes. A “?” is a half that is not clear."),
     section(
       "What it writes",
-      note(
-        `The tokens that it pushes up most when its activation is ${sign} zero. A score is the push for an activation `,
-        "of size 1, before the model's last rescaling. Later layers may make something else of it.",
-      ),
-      h("div", { class: "writes" }, writes(card.writes)),
+      card.lens === "jacobian"
+        ? note(
+            `The words that it clearly pushes up when its activation is ${sign} zero, read through what the later `,
+            "layers do on average (the Jacobian lens).",
+          )
+        : note(
+            `The tokens that it pushes up most when its activation is ${sign} zero. A score is the push for an activation `,
+            "of size 1, before the model's last rescaling. Later layers may make something else of it.",
+          ),
+      h("div", { class: "writes" }, writes(card, false)),
+      card.agreement ? agreement(card.agreement) : check,
     ),
     section(
       "What fires it",
@@ -186,8 +213,8 @@ export function fullCard(card, reading) {
     other.length > 0 &&
       section(
         "With the other sign",
-        note("This slot fires both ways. In the lines below, it writes these tokens instead."),
-        h("div", { class: "writes" }, writes(card.opposite ?? [])),
+        note("This slot fires both ways. In the lines below, it writes this instead."),
+        h("div", { class: "writes" }, writes(card, true)),
         contextList(card, other),
       ),
     card.prototype && section("Its prototype", nearest(card.prototype)),

@@ -1,6 +1,6 @@
 // The live card: what the saved page shows, and what only a running model can add.
 
-import { call, calling } from "../api.js";
+import { calling } from "../api.js";
 import { fill, h } from "../dom.js";
 import { changes, turn } from "../experiment/changes.js";
 import { visible } from "../format.js";
@@ -43,30 +43,28 @@ export function detail(model, layer, slot) {
           firing(result, Math.abs(drawn?.contexts[0]?.activations[drawn.contexts[0].at] ?? 0)),
         ],
   );
-  const measured = live(
-    "Running the model without this slot",
-    async (/** @type {import("../types.js").Request<"card">} */ request, signal) => {
-      const card = await call("card", request, signal);
-      dispatchEvent(new Event("measured"));
-      return card;
-    },
-    effect,
-  );
   const reading = indexing(({ tokens }) => tokens > 0 && (reading.stop(), card.refresh()));
 
-  function offer() {
+  /**
+   * A button that measures the slot, which both finds its effect and checks its reading.
+   * @param {string} name
+   * @param {string} explanation
+   */
+  function offer(name, explanation) {
+    const measured = live("Running the model with this slot changed", calling("card"), () => {
+      dispatchEvent(new Event("measured"));
+      card.refresh();
+      return undefined;
+    });
     const measure = () => {
       fill(element, measured.element);
       measured.show({ layer, slot, measure: true });
     };
-    const element = h(
-      "div",
-      { class: "stack" },
-      note("This runs the model on a sample of the corpus with the slot off."),
-      row(h("button", { onclick: measure }, "Measure its effect")),
-    );
-    return element;
+    const element = h("div", { class: "stack" }, note(explanation), row(h("button", { onclick: measure }, name)));
+    return { element, stop: measured.stop };
   }
+  const check = offer("Check this reading", "To check it, the slot's value is really added on some of the corpus.");
+  const worth = offer("Measure its effect", "This runs the model on a sample of the corpus with the slot off.");
 
   /** @param {Card} result */
   function draw(result) {
@@ -75,7 +73,11 @@ export function detail(model, layer, slot) {
     const here = Boolean(prompt(model)) && section("On your prompt", onPrompt.element);
     if (result.taught) return [lesson(result.taught), here];
     if (!unread(result))
-      return [fullCard(result), here, section("What it is worth", result.loss_tokens ? effect(result) : offer())];
+      return [
+        fullCard(result, undefined, check.element),
+        here,
+        section("What it is worth", result.loss_tokens ? effect(result) : worth.element),
+      ];
     reading.start();
     return [fullCard(result, reading.element), here];
   }
@@ -88,6 +90,6 @@ export function detail(model, layer, slot) {
   );
   return {
     element: h("div", { class: "stack" }, slot < model.slots[layer] && actions, card.element),
-    stop: () => [card, onPrompt, measured, reading].forEach((part) => part.stop()),
+    stop: () => [card, onPrompt, check, worth, reading].forEach((part) => part.stop()),
   };
 }

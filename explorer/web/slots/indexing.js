@@ -4,6 +4,7 @@ import { call } from "../api.js";
 import { h } from "../dom.js";
 import { count, percent } from "../format.js";
 import { live } from "../live.js";
+import { lensWork } from "../fitting.js";
 import { note } from "../widgets.js";
 
 /** @typedef {import("../types.js").Progress} Progress */
@@ -24,7 +25,8 @@ export function indexing(onprogress, meanwhile) {
 
   /** The controls stay the same elements, as a press may span an update. @param {Progress} now */
   function draw(now) {
-    const { corpus, tokens, stage, done, total, paused, error } = now;
+    const { corpus, tokens, paused, error } = now;
+    const { stage, done, total } = now.stage ? (lensWork(now) ?? now) : now;
     read.textContent = `The corpus is ${corpus}: ${count(tokens)} tokens${stage === "reading the corpus" ? " so far" : ""}.`;
     doing.textContent = `${paused ? "Paused while" : "Now"} ${stage}: ${percent(done / (total || 1))}.`;
     toggle.textContent = paused ? "Go on" : "Pause";

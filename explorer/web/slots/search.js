@@ -36,10 +36,25 @@ export function firedOn({ tokens, activations, at }, text) {
 }
 
 /**
+ * Whether something that a card writes has the text in it. Words have lost their leading space.
+ * @param {Card} card
  * @param {string} token
  * @param {string} text
  */
-export const holds = (token, text) => text !== "" && token.toLowerCase().includes(text.toLowerCase());
+export function holds({ lens }, token, text) {
+  const wanted = lens === "jacobian" && text.trim() ? text.replace(/^ /, "") : text;
+  return wanted !== "" && token.toLowerCase().includes(wanted.toLowerCase());
+}
+
+/**
+ * What a slot writes with its card's sign, or with the other. Through the Jacobian lens only the clear words count.
+ * @param {Card} card
+ * @returns {{token: string, score: number}[]}
+ */
+export function writtenBy(card, opposite = false) {
+  const [tokens = [], words = []] = opposite ? [card.opposite, card.opposite_words] : [card.writes, card.words];
+  return card.lens === "jacobian" ? words.map((token, i) => ({ token, score: tokens[i].score })) : tokens;
+}
 
 /** @param {Card} card */
 export const contextsOf = (card) => [...card.contexts, ...(card.opposite_contexts ?? [])];
