@@ -66,7 +66,8 @@ test("the focus stays where it was when a part is drawn again", async (t) => {
     assert.ok(await control.evaluate((element) => element === document.activeElement));
   }
   await view(page, "Graph");
-  await page.getByLabel("What feeds it").getByRole("link", { name: /^slot/ }).first().press("Enter");
+  await page.getByLabel("Groups", { exact: true }).getByRole("link").first().press("Enter");
+  await page.getByLabel("Its slots").getByRole("link").first().press("Enter");
   await page.getByRole("button", { name: "Expand" }).press("Enter");
   await settled(page);
   assert.equal(await region(page, "The graph behind the answer").locator(":focus").count(), 1);

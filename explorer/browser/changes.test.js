@@ -34,7 +34,7 @@ test("a patch's line holds under a gain, is silenced by its own 0, and shows no 
   const page = await open(t, patched.at(experiment({ changes: gain(30, 0, 110) })));
   assert.match(await written(page), /^zqx/);
 
-  await page.goto(patched.at({ view: "graph", prompt: "ROMEO:\n", nodes: 30 }));
+  await page.goto(patched.at({ view: "graph", prompt: "ROMEO:\n", nodes: 30, draw: "slots" }));
   await click(page, page.getByLabel("What feeds it").getByRole("link", { name: `slot 2:${first}` }));
   assert.doesNotMatch(await page.getByLabel("Node", { exact: true }).innerText(), /\d{4}\.\d/);
   await click(page, page.getByRole("heading").getByRole("link", { name: `slot 2:${first}` }));

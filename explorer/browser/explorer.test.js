@@ -56,7 +56,7 @@ test("the prompt view shows the command line's numbers", async (t) => {
 });
 
 test("the graph shows the command line's edges, and a node expands", async (t) => {
-  const page = await open(t, server.at({ view: "graph", prompt, nodes: 150 }));
+  const page = await open(t, server.at({ view: "graph", prompt, draw: "slots" }));
   const { nodes, edges } = command("graph", "--prompt", prompt);
   const into = (node) =>
     bySize(edges.filter(({ target }) => target === node.id).map(({ weight }) => weight)).slice(0, 8);
@@ -82,7 +82,7 @@ test("the graph shows the command line's edges, and a node expands", async (t) =
 });
 
 test("a node's links are not all rounded away when they are small", async (t) => {
-  const page = await open(t, server.at({ view: "graph", prompt }));
+  const page = await open(t, server.at({ view: "graph", prompt, draw: "slots", nodes: 60 }));
   const { nodes } = command("graph", "--prompt", prompt, "--nodes", "60");
   const [faintest] = nodes.filter(({ kind }) => kind === "slot").sort((a, b) => a.activation - b.activation);
   assert.ok(faintest.activation < 0.05);

@@ -2,6 +2,7 @@ package verbs
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 	"unicode/utf8"
 
@@ -40,7 +41,7 @@ func drawn(model *yat.Model, g *circuit.AttributionGraph) (*drawnGraph, error) {
 
 // laidOut leaves room for the tokens, for what groups write, and for the first word of the strongest slots.
 func laidOut(g *circuit.AttributionGraph) plot.Layout {
-	const labelled, longest, longestGroup, roomForName, margin, across = 30, 10, 24, 14, 2, 110
+	const labelled, longest, longestGroup, roomForName, margin, across = 30, 10, 26, 14, 2, 110
 	letters := func(token string, most float64) float64 { // An escape or a wide character takes more than one.
 		shown := strconv.Quote(token)
 		return margin + min(float64(len(shown)+utf8.RuneCountInString(shown)-3)/2, most)
@@ -53,9 +54,14 @@ func laidOut(g *circuit.AttributionGraph) plot.Layout {
 		width := margin + 0.5
 		switch {
 		case n.Kind == circuit.GroupNode:
+			for len(n.Words) > 1 && letters(n.Words.String(), math.Inf(1)) > margin+longestGroup { // The page shows whole words.
+				n.Words = n.Words[:len(n.Words)-1]
+			}
 			width = max(letters(n.Words.String(), longestGroup), roomForName)
 		case n.Kind == circuit.LogitNode && g.VersusID != nil:
 			width = letters(g.Token.Token, longest) + 1 + letters(g.Versus, longest)
+		case n.Kind == circuit.LogitNode:
+			width = letters(n.Token.Token, longestGroup)
 		case n.Kind != circuit.SlotNode:
 			width = letters(n.Token.Token, longest)
 		case rank == 0:

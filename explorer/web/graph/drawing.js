@@ -28,9 +28,12 @@ function fitted(text, { width }) {
 /**
  * @param {Graph} graph
  * @param {GraphNode} node
+ * @param {{width: number}} place
  */
-function labelOf(graph, { id, kind, layer, slot, token, words }) {
-  if (kind === "group") return visible(nameOf(graph, id) ?? (words ? listed(words) : "unclear"));
+function labelOf(graph, { id, kind, layer, slot, token, words }, place) {
+  const lists = words?.map((_, last) => listed(words.slice(0, last + 1))) ?? ["unclear"];
+  if (kind === "group")
+    return visible(nameOf(graph, id) ?? lists.findLast((list) => fitted(list, place) === list) ?? lists[0]);
   if (kind === "slot") return id === graph.nodes[0].id ? `${layer}:${slot}` : words ? spelled(words[0]) : "";
   return kind === "logit" && graph.versus ? `${spelled(token)} − ${spelled(graph.versus)}` : spelled(token);
 }
@@ -52,7 +55,7 @@ function inPixels(graph, { layout, nodes }, available) {
   const placed = layout.places.map((place, i) => {
     const below = bands.findIndex(({ layer }) => layer === nodes[i].layer);
     const y = height - (place.line + 0.5) * line - (2 * below + 1) * padding;
-    const label = fitted(labelOf(graph, nodes[i]), place);
+    const label = fitted(labelOf(graph, nodes[i], place), place);
     return { node: nodes[i], label, width: place.width * letter - 5, x: place.x * across, y };
   });
   const columns = layout.columns.map((column, i) => ({
@@ -140,7 +143,11 @@ export function drawing(graph, grouped, chosen, available) {
     const [from, to] = [places.get(edge.source), places.get(edge.target)];
     if (!from || !to) return undefined;
     const middle = (from.y + to.y) / 2;
-    const d = `M${from.x},${from.y}C${from.x},${middle} ${to.x},${middle} ${to.x},${to.y}`;
+    // A line up a column of groups bows out, or it would run behind those that it passes.
+    const passes = ({ x, y } = from) => x === from.x && x === to.x && (y - from.y) * (y - to.y) < 0;
+    const bow = grouped && placed.some(passes) ? Math.min(120 + Math.abs(from.y - to.y) / 2, from.x) : 0;
+    const [first, second] = bow ? [from.y, to.y] : [middle, middle];
+    const d = `M${from.x},${from.y}C${from.x - bow},${first} ${to.x - bow},${second} ${to.x},${to.y}`;
     return svg("path", { d, class: `edge ${edge.effect < 0 ? "down" : "up"}`, "--size": Math.min(strength, 1) });
   });
 
@@ -177,12 +184,20 @@ export function drawing(graph, grouped, chosen, available) {
       return svg("g", attributes, svg("title", {}, `${nodeName(graph, node)}, ${signed(node.score)}`), shape);
     });
 
+  // A picture that nearly fits shrinks, which is better than to lose the prompt's first tokens.
+  const fit = available / (margin + width);
+  const scale = fit > 0.8 ? Math.min(fit, 1) : 1;
+  const sized = (/** @type {number} */ width) => ({
+    viewBox: `0 0 ${width} ${height}`,
+    width: width * scale,
+    height: height * scale,
+  });
   return [
-    svg("svg", { class: "graph layers", width: margin, height }, stripes(margin), names),
+    svg("svg", { class: "graph layers", ...sized(margin) }, stripes(margin), names),
     roving(
       svg(
         "svg",
-        { class: "graph", width, height, role: "group", "aria-label": "Nodes" },
+        { class: "graph", ...sized(width), role: "group", "aria-label": "Nodes" },
         stripes(width),
         unused,
         curves,

@@ -100,7 +100,7 @@ export function holding(graph, request) {
   function of(group) {
     if (!inStory(graph, group)) return note("Only the groups that are drawn can be held at their means.");
     shownId = group.id;
-    const element = h("div", { "data-key": "hold", tabindex: -1 });
+    const element = h("div", { "data-key": "hold", tabindex: -1 }); // It keeps the focus once its button has gone.
     const hold = () => {
       asked = true;
       fill(element, result.element);
@@ -108,11 +108,7 @@ export function holding(graph, request) {
       result.show({ ...request, hold: true });
     };
     if (asked) hold();
-    else
-      fill(
-        element,
-        row(h("button", { class: "primary", onclick: hold, "data-key": "hold it" }, "Hold it at its mean")),
-      );
+    else fill(element, row(h("button", { class: "primary", onclick: hold }, "Hold it at its mean")));
     return element;
   }
 
@@ -153,6 +149,7 @@ export function groupDetail(graph, group, held) {
     ),
     h("form", { class: "row rename", onsubmit }, field("Name", input), h("button", {}, "Rename")),
     h("h3", {}, "Does it matter?"),
+    note("Holding a slot at its mean gives it the activation that it has on ordinary text."),
     held,
     h("h3", {}, "Its slots, and what each adds"),
     signedBars("Its slots", slots),

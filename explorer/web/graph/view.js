@@ -105,7 +105,7 @@ export function graphView(model) {
   const shown = live("Tracing the graph", explaining("graph"), draw, ["node", "draw", "names"]);
   const explanation = [
     "Read it from the bottom up: the prompt's tokens, the slots that fire above each, and the answer. Slots that write alike form a group, ",
-    "which shows the words that it writes. A deeper node or a thicker line does more ",
+    "which shows the words that it writes, if any are clear. A deeper node or a thicker line does more ",
     key("up", "for"),
     " or ",
     key("down", "against"),

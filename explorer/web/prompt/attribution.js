@@ -1,9 +1,10 @@
 // Which parts of the model pushed a token up or down.
 
+import { call } from "../api.js";
 import { h } from "../dom.js";
-import { chance, count } from "../format.js";
+import { chance, count, listed } from "../format.js";
 import { link, note, signedBars, slotLink, token } from "../widgets.js";
-import { standing } from "./target.js";
+import { explaining, standing } from "./target.js";
 
 /**
  * A head's name, which shows its attention.
@@ -19,9 +20,39 @@ export function headLink(layer, head) {
   );
 }
 
-/** @param {import("../types.js").Part} part */
-function label({ source, layer, index, name }) {
-  if (source === "slot") return slotLink(layer, index);
+/** @typedef {import("../types.js").Attribution & {words: Record<string, string[]>}} Worded Words are by part's name. */
+
+/**
+ * Gives the parts at once, and then the words that each slot writes with the sign that it has here, which may wait for the lens.
+ * @param {import("../types.js").Request<"attribute">} request
+ * @param {AbortSignal} signal
+ * @param {(part: Worded) => void} early
+ */
+export async function attribute(request, signal, early) {
+  /** @type {Worded} */
+  const result = { ...(await explaining("attribute")(request, signal)), words: {} };
+  early(result);
+  const slots = result.parts.filter(({ source }) => source === "slot");
+  for (const [layer, parts] of Map.groupBy(slots, (part) => part.layer)) {
+    const asked = { layer, slots: parts.map(({ index }) => index), top: 3, changes: request.changes };
+    const reading = await call("read", asked, signal).catch(() => undefined); // The parts stand without their words.
+    reading?.slots.forEach(({ words = [], opposite_words = [] }, i) => {
+      result.words[parts[i].name] = (parts[i].activation ?? 0) < 0 ? opposite_words : words;
+    });
+  }
+  return result;
+}
+
+/** @param {string[]} [words] */
+const gloss = (words) =>
+  words && h("small", { class: words.length ? "gloss" : "gloss unclear" }, "writes ", listed(words) || "nothing clear");
+
+/**
+ * @param {import("../types.js").Part} part
+ * @param {Worded} result
+ */
+function label({ source, layer, index, name }, { words }) {
+  if (source === "slot") return [slotLink(layer, index), gloss(words[name])];
   if (source === "head") return headLink(layer, index);
   if (source === "embedding") return "the token read";
   return name
@@ -39,10 +70,10 @@ const sources = {
   error: "autoencoders' error",
 };
 
-/** @param {import("../types.js").Attribution} result */
+/** @param {Worded} result */
 export function attribution(result) {
   const { parts, totals, logit, probability } = result;
-  const largest = parts.map((part) => ({ label: label(part), value: part.value }));
+  const largest = parts.map((part) => ({ label: label(part, result), value: part.value }));
   const sums = Object.keys(sources).flatMap((source) =>
     totals[source] ? [{ label: sources[source], value: totals[source] }] : [],
   );

@@ -5,16 +5,16 @@ import { h } from "../dom.js";
 import { live } from "../live.js";
 import { key, panel } from "../widgets.js";
 import { attentionPanel } from "./attention.js";
-import { attribution } from "./attribution.js";
+import { attribute, attribution } from "./attribution.js";
 import { query } from "./box.js";
 import { byLayer, predictions } from "./predictions.js";
-import { explaining, target, targetFields } from "./target.js";
+import { target, targetFields } from "./target.js";
 
 /** @param {import("../types.js").Model} model */
 export function promptView(model) {
   const next = live("Running the model", calling("lens"), predictions, ["token", "versus"]);
   const layers = live("Reading each layer", calling("lens"), byLayer);
-  const why = live("Splitting the logit", explaining("attribute"), attribution);
+  const why = live("Splitting the logit", attribute, attribution);
   const fields = targetFields(model);
   const attention = attentionPanel(model);
 

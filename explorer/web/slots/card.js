@@ -210,12 +210,14 @@ export function fullCard(card, reading, check) {
       contextList(card, card.contexts),
       reading,
     ),
-    other.length > 0 &&
+    (other.length > 0 || Boolean(card.opposite_words)) &&
       section(
         "With the other sign",
-        note("This slot fires both ways. In the lines below, it writes this instead."),
+        note(
+          `This slot can fire both ways. With its activation ${card.sign < 0 ? "above" : "below"} zero, it writes this instead.`,
+        ),
         h("div", { class: "writes" }, writes(card, true)),
-        contextList(card, other),
+        other.length > 0 && contextList(card, other),
       ),
     card.prototype && section("Its prototype", nearest(card.prototype)),
     card.contexts.length > 0 && histogram(card),
