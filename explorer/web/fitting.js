@@ -5,14 +5,11 @@ import { h } from "./dom.js";
 import { percent } from "./format.js";
 
 /**
- * The work on the lens that is going on, if any.
+ * The work on the lens that is going on, if any. One that weighs a single layer's tokens can't tell how much is left.
  * @param {import("./types.js").Progress} now
  */
-export function lensWork({ lens, stage, done, total, paused }) {
-  // A single layer's tokens tell nothing of how much is left.
-  if (lens && lens.total > 1) return { ...lens, stage: `preparing the lens (${lens.stage})` };
-  return stage === "preparing the lens" && !paused ? { stage, done, total } : undefined;
-}
+export const lensWork = ({ lens }) =>
+  lens && { ...lens, stage: `preparing the lens (${lens.stage})`, measured: lens.total > 1 };
 
 export function fitting() {
   const [bar, text] = [h("progress", { "aria-label": "The lens" }), h("span")];
@@ -26,7 +23,8 @@ export function fitting() {
     element.hidePopover();
     if (work && waiting()) {
       [bar.max, bar.value] = [work.total || 1, work.done];
-      text.textContent = `Now ${work.stage}: ${percent(bar.position)}. It puts slots into words, and is made only once for a model.`;
+      if (!work.measured) bar.removeAttribute("value");
+      text.textContent = `Now ${work.stage}${work.measured ? `: ${percent(bar.position)}` : ""}. It puts slots into words, and is made only once for a model.`;
       element.showPopover();
     }
     setTimeout(poll, 500);

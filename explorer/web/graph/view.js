@@ -33,7 +33,8 @@ function summary(graph) {
           shown(check.random),
         ]
       : graph.groups.length === 0 && ". No other slot feeds it",
-    `. The lines trace ${percent(explained)} of it all the way to the input; the rest goes through slots and links too small to show. `,
+    `. The graph traces ${percent(explained)} of it all the way to the input`,
+    explained < 0.9995 ? "; the rest goes through slots and links too small to show. " : ". ",
     kind !== "logit" && link({ root: null, node: null }, {}, "Back to the answer"),
   );
 }

@@ -20,7 +20,7 @@ export function headLink(layer, head) {
   );
 }
 
-/** @typedef {import("../types.js").Attribution & {words: Record<string, string[]>}} Worded Words are by part's name. */
+/** @typedef {import("../types.js").Attribution & {words: Record<string, string>}} Worded What slots write, by their names. */
 
 /**
  * Gives the parts at once, and then the words that each slot writes with the sign that it has here, which may wait for the lens.
@@ -37,22 +37,20 @@ export async function attribute(request, signal, early) {
     const asked = { layer, slots: parts.map(({ index }) => index), top: 3, changes: request.changes };
     const reading = await call("read", asked, signal).catch(() => undefined); // The parts stand without their words.
     reading?.slots.forEach(({ words = [], opposite_words = [] }, i) => {
-      result.words[parts[i].name] = (parts[i].activation ?? 0) < 0 ? opposite_words : words;
+      const [up, down] = (parts[i].activation ?? 0) < 0 ? [opposite_words, words] : [words, opposite_words];
+      result.words[parts[i].name] =
+        up.length || !down.length ? `writes ${listed(up) || "nothing clear"}` : `pushes down ${listed(down)}`;
     });
   }
   return result;
 }
-
-/** @param {string[]} [words] */
-const gloss = (words) =>
-  words && h("small", { class: words.length ? "gloss" : "gloss unclear" }, "writes ", listed(words) || "nothing clear");
 
 /**
  * @param {import("../types.js").Part} part
  * @param {Worded} result
  */
 function label({ source, layer, index, name }, { words }) {
-  if (source === "slot") return [slotLink(layer, index), gloss(words[name])];
+  if (source === "slot") return [slotLink(layer, index), name in words && h("small", { class: "gloss" }, words[name])];
   if (source === "head") return headLink(layer, index);
   if (source === "embedding") return "the token read";
   return name

@@ -26,7 +26,8 @@ export function indexing(onprogress, meanwhile) {
   /** The controls stay the same elements, as a press may span an update. @param {Progress} now */
   function draw(now) {
     const { corpus, tokens, paused, error } = now;
-    const { stage, done, total } = now.stage ? (lensWork(now) ?? now) : now;
+    const work = lensWork(now);
+    const { stage, done, total } = now.stage && work?.measured ? work : now;
     read.textContent = `The corpus is ${corpus}: ${count(tokens)} tokens${stage === "reading the corpus" ? " so far" : ""}.`;
     doing.textContent = `${paused ? "Paused while" : "Now"} ${stage}: ${percent(done / (total || 1))}.`;
     toggle.textContent = paused ? "Go on" : "Pause";
