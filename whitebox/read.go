@@ -22,7 +22,11 @@ type (
 )
 
 // The lenses.
-const Jacobian, Exact, Raw = lens.Jacobian, lens.Exact, lens.Raw
+const (
+	Jacobian = lens.Jacobian
+	Exact    = lens.Exact
+	Raw      = lens.Raw
+)
 
 // Read returns the slots of a layer: each one's key, its value, and the tokens that the value promotes.
 func Read(model *yat.Model, layer int, o ReadOptions) (*lens.Reading, error) {
