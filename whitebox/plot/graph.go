@@ -7,8 +7,10 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	gonum "gonum.org/v1/plot"
+	"gonum.org/v1/plot/font"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 
@@ -24,31 +26,59 @@ func Graph(g *circuit.AttributionGraph, slots int) *Figure {
 
 // Story is [Graph] with a dozen groups in place of the slots.
 func Story(g *circuit.AttributionGraph) *Figure {
-	return graphFigure(g.Grouped(), len(g.Shown()), "a node is what a group of slots writes")
+	return graphFigure(g.Grouped(), len(g.Shown()), "a node is what a group writes, at its middle layer")
 }
 
 func graphFigure(g *circuit.AttributionGraph, nodes int, meaning string) *Figure {
 	key := "blue raises the target and orange lowers it, more if wider; " + meaning + "; h is the head that carries an edge"
-	f, p := newFigure(Axes{Title: fmt.Sprintf("%s = %.2f", g.Subject(), g.Nodes[0].Activation), X: key, Y: "layer"})
+	f, p := newFigure(Axes{Title: fmt.Sprintf("%s = %.2f", drawable(g.Subject()), g.Nodes[0].Activation), X: key, Y: "layer"})
 	d := newDrawing(g, g.Nodes[:1+nodes])
 	p.Add(d)
 	p.X.Tick.Marker, p.Y.Tick.Marker = gonum.ConstantTicks(d.columns), gonum.ConstantTicks(d.rows)
 	p.X.Min, p.X.Max, p.Y.Min, p.Y.Max = 0, d.Width, -0.3, float64(d.Lines)
-	p.X.Label.TextStyle.Font = sans(8.5)
-	if len(d.columns) > 8 && slices.ContainsFunc(d.columns, func(t gonum.Tick) bool { return len(t.Label) > 4 }) {
+	p.X.Label.TextStyle.Font, p.X.Label.Padding, p.X.Tick.Label.Font = sans(8.5), 6, labelFont
+	if d.slanted {
 		p.X.Tick.Label.Rotation, p.X.Tick.Label.XAlign, p.X.Tick.Label.YAlign = math.Pi/4, draw.XRight, draw.YCenter
 	}
-	f.height, f.width = vg.Length(130+26*d.Lines), 9.5*vg.Inch
+	f.height, f.width = vg.Length(130+26*d.Lines), vg.Length(d.Width)+80
 	return f
 }
 
-// A drawing is a graph laid out in cells that each fit a label.
+// labelFont has one width for all letters. Kerned ones run together at this size.
+var labelFont = font.Font{Typeface: "Liberation", Variant: "Mono", Size: 7.5}
+
+const labelGap = 12 // points
+
+// drawable escapes the characters that the font lacks, which would all be drawn as the same box.
+func drawable(text string) (drawn string) {
+	face := font.DefaultCache.Lookup(labelFont, labelFont.Size).Face
+	for _, r := range text {
+		if glyph, _ := face.GlyphIndex(nil, r); glyph == 0 {
+			drawn += strings.Trim(strconv.QuoteRuneToASCII(r), "'")
+		} else {
+			drawn += string(r)
+		}
+	}
+	return drawn
+}
+
+// fitted makes text drawable in so many letters, and returns the points that it then takes, with a gap.
+func fitted(text string, letters int) (label string, width float64) {
+	runes := []rune(drawable(text))
+	if len(runes) > letters {
+		runes = append(runes[:letters-1], '…')
+	}
+	return string(runes), 0.6*float64(labelFont.Size)*float64(len(runes)) + labelGap
+}
+
+// A drawing is a graph laid out, in points, in cells that each fit a label.
 type drawing struct {
 	Layout
 	nodes         []circuit.GraphNode
 	edges         []circuit.Edge
-	target        string // the logit's label
+	labels        []string // of each node
 	columns, rows []gonum.Tick
+	slanted       bool // if a token is wider than its column
 }
 
 func (d *drawing) index(id string) int {
@@ -73,33 +103,31 @@ func newDrawing(g *circuit.AttributionGraph, shown []circuit.GraphNode) *drawing
 			d.edges = append(d.edges, edge)
 		}
 	}
-	if d.target = strconv.Quote(shown[0].Token.Token); g.Answer != nil && g.VersusID != nil {
-		d.target += " − " + strconv.Quote(g.Versus)
-	}
 	d.layOut(g)
 	return d
 }
 
 func moreEffect(a, b circuit.Edge) int { return cmp.Compare(math.Abs(b.Effect), math.Abs(a.Effect)) }
 
-// layOut narrows the positions with no slot, and leaves out a long prompt's that have no node.
+// layOut narrows the positions with no slot. Of a long prompt's, it leaves out those with no node, and numbers the rest.
 func (d *drawing) layOut(g *circuit.AttributionGraph) {
-	const labelsAcross, narrow, mostTokens = 9, 0.3, 20
-	room := Room{Columns: make([]float64, len(g.Tokens)), Width: labelsAcross}
-	if len(g.Tokens) <= mostTokens {
+	const across, narrow, mostTokens = 604, 20, 20
+	room, long := Room{Columns: make([]float64, len(g.Tokens)), Width: across}, len(g.Tokens) > mostTokens
+	if !long {
 		room.Columns = slices.Repeat([]float64{narrow}, len(g.Tokens))
 	}
-	for i, n := range d.nodes {
-		if room.Nodes = append(room.Nodes, 1); n.Kind == circuit.EmbeddingNode {
-			room.Nodes[i] = narrow
-		} else if n.Kind == circuit.GroupNode {
-			room.Nodes[i] = 0.2 + float64(len(written(n)))/17
-		}
+	for _, n := range d.nodes {
+		label, width := fitted(labelOf(g, n), 36)
+		d.labels, room.Nodes = append(d.labels, label), append(room.Nodes, max(width, narrow))
 	}
 	d.Layout = LayOut(d.nodes, room)
 	for position, column := range d.Columns {
-		if column.Width > 0 {
-			d.columns = append(d.columns, gonum.Tick{Value: column.X, Label: strconv.Quote(g.Tokens[position].Token)})
+		token := strconv.Quote(g.Tokens[position].Token)
+		if long {
+			token = fmt.Sprint(position, " ", token)
+		}
+		if label, width := fitted(token, 16); column.Width > 0 {
+			d.columns, d.slanted = append(d.columns, gonum.Tick{Value: column.X, Label: label}), d.slanted || width-labelGap >= column.Width
 		}
 	}
 	for _, band := range d.Bands {
@@ -109,12 +137,26 @@ func (d *drawing) layOut(g *circuit.AttributionGraph) {
 		} else if g.Answer != nil && band.Layer == g.Nodes[0].Layer {
 			label = "logit"
 		}
-		d.rows = append(d.rows, gonum.Tick{Value: float64(band.First), Label: label})
+		for line := range band.Lines {
+			d.rows = append(d.rows, gonum.Tick{Value: float64(band.First + line), Label: label})
+		}
 	}
 }
 
-// written is the half of a node's label that its column does not show.
-func written(n circuit.GraphNode) string { return cmp.Or(n.Words.String(), lens.Unclear) }
+// labelOf is what a node's column does not show.
+func labelOf(g *circuit.AttributionGraph, n circuit.GraphNode) string {
+	switch {
+	case n.Kind == circuit.EmbeddingNode:
+		return ""
+	case n.Kind == circuit.GroupNode:
+		return cmp.Or(n.Words.String(), lens.Unclear)
+	case n.Kind == circuit.SlotNode:
+		return fmt.Sprintf("%d:%d %s", n.Layer, n.Slot, cmp.Or(n.Words[:min(1, len(n.Words))].String(), "?"))
+	case g.VersusID != nil:
+		return fmt.Sprintf("%q − %q", n.Token.Token, g.Versus)
+	}
+	return strconv.Quote(n.Token.Token)
+}
 
 func signed(value float64, opacity uint8) color.NRGBA {
 	c := blue
@@ -133,15 +175,10 @@ func (d *drawing) Plot(c draw.Canvas, p *gonum.Plot) {
 		return vg.Point{X: x(place.X), Y: y(float64(place.Line))}
 	}
 	style := p.X.Tick.Label
-	style.Font, style.Rotation, style.XAlign, style.YAlign = sans(7.5), 0, draw.XCenter, draw.YBottom
+	style.Rotation, style.XAlign, style.YAlign = 0, draw.XCenter, draw.YBottom
 	var taken []vg.Rectangle
-	write := func(point vg.Point, text string, optional bool) {
+	write := func(point vg.Point, text string) {
 		box := style.Rectangle(text).Add(point)
-		if optional && slices.ContainsFunc(taken, func(r vg.Rectangle) bool {
-			return r.Min.X < box.Max.X && box.Min.X < r.Max.X && r.Min.Y < box.Max.Y && box.Min.Y < r.Max.Y
-		}) {
-			return
-		}
 		taken = append(taken, box)
 		c.SetColor(color.NRGBA{0xff, 0xff, 0xff, 0xd0})
 		c.Fill(box.Path())
@@ -158,26 +195,33 @@ func (d *drawing) Plot(c draw.Canvas, p *gonum.Plot) {
 			largest = max(largest, math.Abs(n.Score))
 		}
 	}
-	for _, n := range d.nodes {
-		glyph, label := draw.GlyphStyle{Color: grey, Radius: 3.5, Shape: draw.BoxGlyph{}}, ""
-		switch n.Kind {
-		case circuit.SlotNode, circuit.GroupNode:
+	for i, n := range d.nodes {
+		glyph := draw.GlyphStyle{Color: grey, Radius: 3.5, Shape: draw.BoxGlyph{}}
+		if n.Kind == circuit.SlotNode || n.Kind == circuit.GroupNode {
 			glyph = draw.GlyphStyle{Color: signed(n.Score, 0xff), Radius: vg.Length(1.5 + 4*math.Sqrt(min(math.Abs(n.Score)/largest, 1))), Shape: draw.CircleGlyph{}}
-			if label = written(n); n.Kind == circuit.SlotNode {
-				label = fmt.Sprintf("%d:%d %.10s", n.Layer, n.Slot, cmp.Or(n.Words[:min(1, len(n.Words))].String(), "?"))
-			}
-		case circuit.LogitNode:
-			label = d.target
 		}
-		if c.DrawGlyph(glyph, at(n.ID)); label != "" {
-			write(at(n.ID).Add(vg.Point{Y: glyph.Radius + 1}), label, false)
-		}
+		write(at(n.ID).Add(vg.Point{Y: glyph.Radius + 2}), d.labels[i])
+		c.DrawGlyph(glyph, at(n.ID))
+		taken = append(taken, glyph.Rectangle().Add(at(n.ID)))
 	}
 	style.Color, style.YAlign = grey, draw.YCenter
 	crossing := slices.DeleteFunc(slices.Clone(d.edges), func(e circuit.Edge) bool {
 		return len(e.Heads) == 0 || d.nodes[d.index(e.Source)].Position == d.nodes[d.index(e.Target)].Position
 	})
-	for _, edge := range crossing[:min(12, len(crossing))] {
-		write(at(edge.Source).Add(at(edge.Target)).Scale(0.5), fmt.Sprintf("h%d.%d", edge.Heads[0].Layer, edge.Heads[0].Head), true)
+	for _, edge := range crossing[:min(8, len(crossing))] {
+		head := fmt.Sprintf("h%d.%d", edge.Heads[0].Layer, edge.Heads[0].Head)
+		for _, along := range []vg.Length{0.5, 0.65, 0.35, 0.8} {
+			point := at(edge.Source).Scale(1 - along).Add(at(edge.Target).Scale(along))
+			if !overlaps(style.Rectangle(" "+head+" ").Add(point), taken) {
+				write(point, head)
+				break
+			}
+		}
 	}
+}
+
+func overlaps(box vg.Rectangle, others []vg.Rectangle) bool {
+	return slices.ContainsFunc(others, func(r vg.Rectangle) bool {
+		return r.Min.X < box.Max.X && box.Min.X < r.Max.X && r.Min.Y < box.Max.Y && box.Min.Y < r.Max.Y
+	})
 }
