@@ -111,13 +111,13 @@ func moreEffect(a, b circuit.Edge) int { return cmp.Compare(math.Abs(b.Effect), 
 
 // layOut narrows the positions with no slot. Of a long prompt's, it leaves out those with no node, and numbers the rest.
 func (d *drawing) layOut(g *circuit.AttributionGraph) {
-	const across, narrow, mostTokens = 604, 20, 20
+	const across, narrow, mostTokens = 640, 18, 20
 	room, long := Room{Columns: make([]float64, len(g.Tokens)), Width: across}, len(g.Tokens) > mostTokens
 	if !long {
 		room.Columns = slices.Repeat([]float64{narrow}, len(g.Tokens))
 	}
 	for _, n := range d.nodes {
-		label, width := fitted(labelOf(g, n), 36)
+		label, width := fitted(labelOf(g, n), 32)
 		d.labels, room.Nodes = append(d.labels, label), append(room.Nodes, max(width, narrow))
 	}
 	d.Layout = LayOut(d.nodes, room)
@@ -127,7 +127,7 @@ func (d *drawing) layOut(g *circuit.AttributionGraph) {
 			token = fmt.Sprint(position, " ", token)
 		}
 		if label, width := fitted(token, 16); column.Width > 0 {
-			d.columns, d.slanted = append(d.columns, gonum.Tick{Value: column.X, Label: label}), d.slanted || width-labelGap >= column.Width
+			d.columns, d.slanted = append(d.columns, gonum.Tick{Value: column.X, Label: label}), d.slanted || width-labelGap > column.Width
 		}
 	}
 	for _, band := range d.Bands {

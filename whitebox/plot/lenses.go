@@ -1,6 +1,10 @@
 package plot
 
-import "github.com/yatbox/yatbox/whitebox/lens"
+import (
+	gonum "gonum.org/v1/plot"
+
+	"github.com/yatbox/yatbox/whitebox/lens"
+)
 
 // Lenses draws how well each lens agrees with the truth, layer by layer.
 func Lenses(c *lens.Comparison) *Figure {
@@ -10,5 +14,8 @@ func Lenses(c *lens.Comparison) *Figure {
 			series[i].X, series[i].Y = append(series[i].X, float64(a.Layer)), append(series[i].Y, cosine)
 		}
 	}
-	return Lines(Axes{Title: "Does the lens say what a slot really does?", X: "layer", Y: "mean cosine with the real effect"}, series...)
+	f := Lines(Axes{Title: "Does the lens say what a slot really does?", X: "layer", Y: "mean cosine with the real effect"}, series...)
+	y := &f.panels[0].Y
+	y.Min, y.Tick.Marker = min(y.Min, 0), gonum.TickerFunc(func(low, _ float64) []gonum.Tick { return roundTicks{}.Ticks(low, 1) })
+	return f
 }
