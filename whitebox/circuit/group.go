@@ -133,7 +133,7 @@ func (g *AttributionGraph) addGroups(model *yat.Model, scores [][]float32) {
 
 // interest prefers a group that can be read to a stronger one that can't.
 func (c *cluster) interest() (score float64, place [2]int) {
-	if score = c.Score; c.Words == nil {
+	if score = c.Score; c.Words == nil || c.Fires == nil {
 		score /= 5
 	}
 	return score, [2]int{c.stage, c.Position}

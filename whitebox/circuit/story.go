@@ -54,7 +54,7 @@ func (g *AttributionGraph) Grouped() *AttributionGraph {
 }
 
 func (g *AttributionGraph) holdGroups(ctx context.Context, run *promptRun) error {
-	const draws = 4
+	const draws = 8
 	rng, shown := rand.New(rand.NewPCG(0, 0)), g.Groups[:min(ShownGroups, len(g.Groups))]
 	var rows []yat.Row
 	for _, group := range shown {

@@ -145,6 +145,10 @@ func (r Request) writers(ctx context.Context, model *yat.Model, layer int) (slot
 		if negative[slot] = memory.Signed() && scores[token] < 0; negative[slot] {
 			vec.Scale(scores, -1)
 		}
+		if r.Lens == Jacobian { // Its scores can be compared between slots, and a first place among weak ones is luck.
+			writers = append(writers, writer{slot: slot, lead: float64(scores[token])})
+			return
+		}
 		w, rival := writer{slot: slot}, float32(math.Inf(-1))
 		for other, score := range unpadded(model, scores) {
 			if other == int(token) {
