@@ -41,10 +41,11 @@ def graph(bench: Bench) -> None:
     for title, model in MODELS.items():
         programs: Programs = {
             "PyTorch": partial(peer, "circuits", "graph", model, PROMPT, text, 3),
-            "yatbox": partial(task, "graph", model, PROMPT, text, backend=bench.backend),
         }
+        for name in (bench.backend, "go"):
+            programs[f"yatbox, {name}"] = partial(task, "graph", model, PROMPT, text, backend=name)
         race = replace(bench, rounds=1).race(f"a graph of 150 nodes on 12 tokens in {title}", "seconds", programs)
-        theirs, ours = firsts(race)
+        theirs, ours = firsts(race)[:2]
         print(f"  yatbox's first graph, which compiles and may fit the lens, takes {ours['cold']:.2f} s")
         for run in ("before", "after"):
             require(abs(ours["check"][run] / theirs["check"][run] - 1) < 1e-2, "the answer's probability differs")

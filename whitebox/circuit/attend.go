@@ -1,7 +1,6 @@
 package circuit
 
 import (
-	"cmp"
 	"math"
 	"slices"
 
@@ -67,12 +66,15 @@ func (c *carrier) creditHeads(heads bundle) {
 	}
 }
 
+// credit runs millions of times, so it keeps the largest heads in order without sorting.
 func (e *Edge) credit(c Carrier) {
 	const most = 3
 	e.Direct -= c.Weight
-	if c.Weight == 0 || len(e.Heads) == most && math.Abs(c.Weight) <= math.Abs(e.Heads[most-1].Weight) {
-		return
+	at := len(e.Heads)
+	for at > 0 && math.Abs(c.Weight) > math.Abs(e.Heads[at-1].Weight) {
+		at--
 	}
-	e.Heads = append(e.Heads[:min(len(e.Heads), most-1)], c)
-	slices.SortStableFunc(e.Heads, func(a, b Carrier) int { return cmp.Compare(math.Abs(b.Weight), math.Abs(a.Weight)) })
+	if c.Weight != 0 && at < most {
+		e.Heads = slices.Insert(e.Heads[:min(len(e.Heads), most-1)], at, c)
+	}
 }
