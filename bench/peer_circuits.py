@@ -231,6 +231,7 @@ def spread_out(scores: Tensor) -> Tensor:
 def groups(nodes: list[dict[str, Any]], readings: Tensor, layers: int) -> list[list[int]]:
     """Return the top tokens of each group's summed reading."""
     chance = torch.special.ndtri(torch.tensor(1 - 0.5 / readings.shape[1]))
+    readings = readings / readings.square().mean(1, keepdim=True).clamp(min=1) ** 0.25
     sums: dict[tuple[object, ...], list[Tensor]] = {}
     for node, reading, clear in zip(nodes, readings, (readings.amax(1) > 1.18 * chance).tolist(), strict=True):
         stage = min(4 * node["layer"] // (layers - (layers + 9) // 10), 4)

@@ -31,7 +31,7 @@ def scores(nodes):
 def test_graph(model, tmp_path):
     text = lens_text(Path(os.environ["YATBOX_REFERENCE"]) / "tinyshakespeare.txt", tmp_path)
     ours, theirs = task("graph", model, PROMPT, text), peer("circuits", "graph", model, PROMPT, text)
-    assert abs(len(ours["groups"]) - len(theirs["groups"])) <= 2
+    assert len(ours["groups"]) == len(theirs["groups"])
     agree("scores", scores(ours["nodes"]), scores(theirs["nodes"]))
     names = {
         n["id"]: {"logit": "logit", "embedding": f"E_{n['position']}"}.get(n["kind"], n["id"]) for n in ours["nodes"]
