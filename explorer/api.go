@@ -137,7 +137,7 @@ func (e *Explorer) read(w *responder, r *http.Request, route route) (request any
 		return nil, nil, err
 	}
 	_ = control.SetReadDeadline(time.Time{})
-	if len(body) == 0 {
+	if len(body) == 0 || string(body) == "null" { // as a client marshals no fields
 		body = []byte("{}")
 	}
 	var fields map[string]any
