@@ -109,10 +109,9 @@ func WithPrototypes(ctx context.Context, model *yat.Model, text io.ReadSeeker) (
 	if _, err := prototype.Of(model); err == nil || model.Config().FFN != yat.Yat {
 		return model, nil
 	}
-	start, err := startOf(text)
+	start, err := peek(text)
 	tokens, encodeErr := model.Tokenizer().Encode(start)
-	_, seekErr := text.Seek(0, io.SeekStart)
-	if err := cmp.Or(err, encodeErr, seekErr); err != nil || len(tokens) <= model.TextWindow() {
+	if err := cmp.Or(err, encodeErr); err != nil || len(tokens) <= model.TextWindow() {
 		return model, err
 	}
 	set, err := prototype.Find(ctx, model, prototype.Request{Corpus: &data.Corpus{Tokenizer: model.Tokenizer(), Train: tokens, Validation: tokens}})

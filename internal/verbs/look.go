@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"strings"
 
-	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/index"
 	"github.com/yatbox/yatbox/whitebox/lens"
@@ -15,25 +13,13 @@ import (
 	"github.com/yatbox/yatbox/yat"
 )
 
-// fitting returns a context in which the lens is fitted on the corpus, if there is one, and the start of that corpus.
-func (c Corpus) fitting(ctx context.Context, model *yat.Model) (_ context.Context, start string, err error) {
-	if !c.Given() {
-		return ctx, "", nil
-	}
-	text, _, err := c.open(ctx, model)
-	if err == nil {
-		start, err = startOf(text)
-	}
-	return lens.FittedOn(ctx, model, start), start, err
-}
-
 type readRequest struct {
 	lens.Request
 	Corpus
 }
 
 func read(ctx context.Context, model *yat.Model, r readRequest) (*lens.Reading, error) {
-	ctx, _, err := r.fitting(ctx, model)
+	ctx, err := r.fitting(ctx, model)
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +36,7 @@ type lensRequest struct {
 }
 
 func logitLens(ctx context.Context, model *yat.Model, r lensRequest) (*whitebox.Guesses, error) {
-	ctx, _, err := r.fitting(ctx, model)
+	ctx, err := r.fitting(ctx, model)
 	if err != nil {
 		return nil, err
 	}
@@ -65,22 +51,14 @@ type lensesRequest struct {
 }
 
 func compareLenses(ctx context.Context, model *yat.Model, r lensesRequest) (*lens.Comparison, error) {
-	ctx, _, err := r.fitting(ctx, model)
+	ctx, err := r.fitting(ctx, model)
 	if err == nil && r.Test != "" {
-		_, r.Text, err = Corpus{Paths: []Path{r.Test}, Fields: r.Fields, Plain: r.Plain}.fitting(ctx, model)
+		r.Text, err = Corpus{Paths: []Path{r.Test}, Fields: r.Fields, Plain: r.Plain}.start(ctx, model)
 	}
 	if err != nil {
 		return nil, err
 	}
 	return drawing(r.Figure, plot.Lenses)(lens.Compare(ctx, model, r.CompareRequest))
-}
-
-// startOf returns about the first megabyte of a text.
-func startOf(text io.Reader) (start string, err error) {
-	for start, err = range data.Stream(text) {
-		break
-	}
-	return start, err
 }
 
 type contextsRequest struct {
@@ -99,7 +77,9 @@ func contexts(ctx context.Context, model *yat.Model, r contextsRequest) (*index.
 		model, err = WithPrototypes(ctx, model, text)
 	}
 	if err == nil && r.Given() {
-		ctx, err = fittedOnStart(ctx, model, text)
+		var start string
+		start, err = peek(text)
+		ctx = lens.FittedOn(ctx, model, start)
 	}
 	if err != nil {
 		return nil, err
@@ -177,10 +157,4 @@ func (r attentionRequest) Weights(model *yat.Model) int {
 
 func attention(ctx context.Context, model *yat.Model, r attentionRequest) (*whitebox.AttentionPatterns, error) {
 	return drawing(r.Figure, plot.Attention)(whitebox.Attention(ctx, model, r.AttentionRequest))
-}
-
-func fittedOnStart(ctx context.Context, model *yat.Model, text io.ReadSeeker) (context.Context, error) {
-	start, err := startOf(text)
-	_, seekErr := text.Seek(0, io.SeekStart)
-	return lens.FittedOn(ctx, model, start), cmp.Or(err, seekErr)
 }

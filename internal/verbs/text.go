@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -90,6 +91,38 @@ func (c Corpus) stream(ctx context.Context, model *yat.Model) (io.ReadSeeker, fu
 		_, err = kept.Seek(0, io.SeekStart)
 	}
 	return kept, counted, err
+}
+
+// start returns about the first megabyte of the corpus.
+func (c Corpus) start(ctx context.Context, model *yat.Model) (string, error) {
+	text, _, err := c.open(ctx, model)
+	if err != nil {
+		return "", err
+	}
+	return startOf(text)
+}
+
+func startOf(text io.Reader) (start string, err error) {
+	for start, err = range data.Stream(text) {
+		break
+	}
+	return start, err
+}
+
+// peek is startOf for a text that will then be read from its start.
+func peek(text io.ReadSeeker) (string, error) {
+	start, err := startOf(text)
+	_, seekErr := text.Seek(0, io.SeekStart)
+	return start, cmp.Or(err, seekErr)
+}
+
+// fitting returns a context in which the lens is fitted on the corpus, if there is one.
+func (c Corpus) fitting(ctx context.Context, model *yat.Model) (context.Context, error) {
+	if !c.Given() {
+		return ctx, nil
+	}
+	start, err := c.start(ctx, model)
+	return lens.FittedOn(ctx, model, start), err
 }
 
 // Whole is open for a text that is held in memory.
