@@ -14,7 +14,12 @@ import (
 // weights returns 1 over each token's spread of scores among a layer's own slots. Without them a few rare tokens top every list.
 func (f fit) weights(ctx context.Context, layer int, made func()) (*yat.Tensor, error) {
 	name := fmt.Sprint("weights-", layer)
-	if _, err := f.read(ctx, yat.Residual.At(layer), [][]float32{make([]float32, f.model.Config().Width)}); err != nil { // Parts are made one at a time.
+	// Parts are made one at a time, so those that this one reads come first.
+	if _, err := f.jacobian(ctx, yat.Residual.At(layer)); err != nil {
+		return nil, err
+	}
+	means, err := f.means(ctx)
+	if err != nil {
 		return nil, err
 	}
 	return f.part(ctx, name, func() error {
@@ -36,7 +41,7 @@ func (f fit) weights(ctx context.Context, layer int, made func()) (*yat.Tensor, 
 			return []*graph.Node{graph.Rsqrt(graph.MaxScalar(graph.ReduceSum(graph.Mul(graph.MatMul(tokens, moments), tokens), 1), 1e-30))}
 		}, yat.Matrix(values...), w.Unembedding)
 		if err == nil {
-			err = f.dampUnused(ctx, weights[0].Values())
+			err = f.dampUnused(ctx, means, weights[0].Values())
 		}
 		if err == nil {
 			f.keep(name, weights[0])
@@ -48,12 +53,8 @@ func (f fit) weights(ctx context.Context, layer int, made func()) (*yat.Tensor, 
 
 // dampUnused lowers the weights of the tokens that are least likely at the mean stream. They are
 // scraps such as "ividual", which training hardly touched and which all move together.
-func (f fit) dampUnused(ctx context.Context, weights []float32) error {
+func (f fit) dampUnused(ctx context.Context, means *yat.Tensor, weights []float32) error {
 	const share, damping = 0.15, 0.4
-	means, err := f.means(ctx)
-	if err != nil {
-		return err
-	}
 	logits, err := f.model.Logits(ctx, yat.Matrix(means.Row(f.model.LastLayer())))
 	if err != nil {
 		return err
