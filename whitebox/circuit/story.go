@@ -13,9 +13,11 @@ import (
 	"github.com/yatbox/yatbox/yat"
 )
 
+func (g *AttributionGraph) leadingGroups() []Group { return g.Groups[:min(ShownGroups, len(g.Groups))] }
+
 // Shown returns the groups that tell the story, from the input up.
 func (g *AttributionGraph) Shown() []Group {
-	return slices.SortedStableFunc(slices.Values(g.Groups[:min(ShownGroups, len(g.Groups))]), func(a, b Group) int {
+	return slices.SortedStableFunc(slices.Values(g.leadingGroups()), func(a, b Group) int {
 		return cmp.Or(a.FirstLayer+a.LastLayer-b.FirstLayer-b.LastLayer, a.Position-b.Position)
 	})
 }
@@ -25,7 +27,7 @@ func (g *AttributionGraph) Shown() []Group {
 func (g *AttributionGraph) Grouped() *AttributionGraph {
 	grouped, within := *g, map[string]string{}
 	grouped.Nodes, grouped.Edges = g.Nodes[:1:1], []Edge{}
-	for _, group := range g.Groups[:min(ShownGroups, len(g.Groups))] {
+	for _, group := range g.leadingGroups() {
 		node := Node{Layer: (group.FirstLayer + group.LastLayer) / 2, Position: group.Position, Score: group.Score}
 		grouped.Nodes = append(grouped.Nodes, GraphNode{ID: group.ID, Kind: GroupNode, Node: node, Token: g.Tokens[group.Position], Reading: group.Reading})
 		for _, id := range group.Nodes {
@@ -55,7 +57,7 @@ func (g *AttributionGraph) Grouped() *AttributionGraph {
 
 func (g *AttributionGraph) holdGroups(ctx context.Context, run *promptRun) error {
 	const draws = 8
-	rng, shown := rand.New(rand.NewPCG(0, 0)), g.Groups[:min(ShownGroups, len(g.Groups))]
+	rng, shown := rand.New(rand.NewPCG(0, 0)), g.leadingGroups()
 	var rows []yat.Row
 	for _, group := range shown {
 		var own []Node
