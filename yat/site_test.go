@@ -194,19 +194,19 @@ func TestWriteStreamsWhatGenerateReturns(t *testing.T) {
 	row, want := yat.Row{Tokens: Must(model.Encode("Hi"))}, Must(model.Generate(t.Context(), "Hi", sampling))
 	var pieces []string
 	for piece, err := range model.Write(t.Context(), row, sampling) {
-		pieces = append(pieces, Must(piece, err))
+		pieces = append(pieces, Must(piece, err).Text)
 	}
 	characters := 0
 	for _, piece := range pieces {
 		characters += utf8.RuneCountInString(piece)
 	}
-	if strings.Join(pieces, "") != want || len(pieces) < 25 || characters != utf8.RuneCountInString(want) {
+	if strings.Join(pieces, "") != want || len(pieces) < 25 || len(pieces) == 50 || characters != utf8.RuneCountInString(want) {
 		t.Errorf("%q, want %q", pieces, want)
 	}
 	sampling.Tokens = yat.MaxGenerated
 	for piece, err := range model.Write(t.Context(), row, sampling) {
-		if Must(piece, err) != pieces[0] {
-			t.Errorf("a longer text begins with %q", piece)
+		if Must(piece, err).Text != pieces[0] {
+			t.Errorf("a longer text begins with %q", piece.Text)
 		}
 		break // It would take hours to go on.
 	}

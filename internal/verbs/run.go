@@ -17,6 +17,7 @@ type generateRequest struct {
 	Length      int             `json:"tokens,omitempty" name:"tokens" default:"200" maximum:"1000" doc:"The most tokens to add."`
 	Endless     bool            `json:"endless,omitempty" doc:"Go on past the model's end token."`
 	Temperature float64         `json:"temperature,omitempty" default:"0.8" doc:"0 is greedy."`
+	TopP        float64         `json:"top_p,omitempty" placeholder:"P" doc:"Draw only from the likeliest tokens that hold this much of the probability. Default: all."`
 	Seed        uint64          `json:"seed,omitempty" placeholder:"S" doc:"Fixes the random draws."`
 	Amplify     []amplification `json:"-" placeholder:"L:U=GAIN" doc:"Multiply the value of slot U of layer L."`
 	Stream      bool            `json:"stream,omitempty" kong:"-" doc:"Send a line of JSON for each piece of text, as it is written."`
@@ -31,34 +32,42 @@ func (a *amplification) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// generated is the whole of a text, or a part of its stream. Only the first part has the prompt's tokens.
 type generated struct {
-	Text string `json:"text"`
+	yat.Piece
+	PromptTokens []yat.Token `json:"prompt_tokens,omitempty"`
 }
 
 func (g generated) String() string { return g.Text }
 
-func generate(ctx context.Context, model *yat.Model, r generateRequest) (whole generated, err error) {
+func generate(ctx context.Context, model *yat.Model, r generateRequest) (generated, error) {
 	row, _, err := r.Row(model)
 	if err == nil && len(r.Amplify) > 0 {
 		model, err = amplified(ctx, model, r.Amplify)
 	}
 	if err != nil {
-		return whole, err
+		return generated{}, err
 	}
-	front, opening := frontOf(ctx), ""
-	if front.Person && !r.IsChat() { // It comes with the first piece, so that a request that is refused prints nothing.
-		opening = r.Prompt
+	// The prompt comes with the first piece, so that a request that is refused prints nothing.
+	front, whole := frontOf(ctx), generated{yat.Piece{Tokens: []yat.Drawn{}}, yat.Spell(model, row.Tokens...)}
+	if front.Person && !r.IsChat() {
+		whole.Text = r.Prompt
 	}
 	var text strings.Builder
-	for piece, err := range model.Write(ctx, row, yat.Sampling{Tokens: r.Length, Temperature: r.Temperature, Seed: r.Seed, Endless: r.Endless}) {
-		if text.WriteString(piece); err == nil && (r.Stream || front.Person) {
-			err, opening = front.Emit(generated{opening + piece}), ""
+	part := whole
+	for piece, err := range model.Write(ctx, row, yat.Sampling{Tokens: r.Length, Temperature: r.Temperature, TopP: r.TopP, Seed: r.Seed, Endless: r.Endless}) {
+		if err == nil && (r.Stream || front.Person) {
+			part.Text, part.Tokens = part.Text+piece.Text, piece.Tokens
+			err, part = front.Emit(part), generated{}
 		}
 		if err != nil {
 			return whole, err
 		}
+		text.WriteString(piece.Text)
+		whole.Tokens = append(whole.Tokens, piece.Tokens...)
 	}
-	return generated{opening + text.String()}, nil
+	whole.Text += text.String()
+	return whole, nil
 }
 
 func amplified(ctx context.Context, model *yat.Model, amplifications []amplification) (*yat.Model, error) {
