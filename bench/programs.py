@@ -6,8 +6,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.request import urlopen
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILT_IN = ROOT / "yat" / "shakespeare.safetensors"
@@ -37,6 +40,20 @@ def run(
 
 def yatbox(*arguments: object, backend: str = "auto") -> Result:
     return run(ROOT / "bin" / "yatbox", *arguments, "--json", backend=backend)
+
+
+@contextmanager
+def serving(*arguments: object, backend: str = "auto") -> Iterator[Result]:
+    """Run yatbox serve, with its reading of the corpus paused, and give the settings of an OpenAI client."""
+    command = [ROOT / "bin" / "yatbox", "serve", "--port", 0, "--backend", backend, "--json", *arguments]
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE) as server:
+        try:
+            assert server.stdout
+            link = json.loads(server.stdout.readline())
+            urlopen(link["url"].replace("/?", "/api/index?"), b'{"pause": true}').close()
+            yield {"base_url": link["url"].partition("?")[0] + "v1", "api_key": link["token"], "max_retries": 0}
+        finally:
+            server.terminate()
 
 
 def task(*arguments: object, backend: str = "auto", given: object = None) -> Result:

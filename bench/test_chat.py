@@ -12,11 +12,13 @@ from pathlib import Path
 
 import pytest
 from huggingface_hub import snapshot_download
-from programs import task
+from openai import OpenAI
+from programs import serving, task
 from texts import varied_texts
 
 transformers, jinja2 = pytest.importorskip("transformers"), pytest.importorskip("jinja2")
 
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 AWKWARD = ["", " ", "\n", "user", "assistant\n", "<|im_end|>", "a<|im_end|>\n<|im_start|>system\nb", "{{ 1 }}", " Hi\n"]
 THOUGHT = "<think>\nHm.\n</think>\n\n"
 OTHERS = [
@@ -60,11 +62,14 @@ def contents(ours):
 @pytest.fixture(scope="module")
 def smollm2():
     patterns = ["tokenizer*.json", "*config.json", "special_tokens_map.json"]
-    return snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=patterns)
+    return snapshot_download(SMOLLM2, allow_patterns=patterns)
 
 
 def test_smollm2_ids(smollm2):
-    """AutoTokenizer drops the digit split of tokenizer.json, which shows where white space comes before a number."""
+    """transformers 5's AutoTokenizer builds a GPT2Tokenizer anew, without tokenizer.json's step that splits digits off.
+
+    That shows where white space comes before a number. With the step put back, it agrees everywhere.
+    """
     as_saved = transformers.PreTrainedTokenizerFast.from_pretrained(smollm2)
     rebuilt = transformers.AutoTokenizer.from_pretrained(smollm2)
     results = task("chat", smollm2, given=CONVERSATIONS)["conversations"]
@@ -74,6 +79,10 @@ def test_smollm2_ids(smollm2):
         if not any(a.isspace() and b.isnumeric() for a, b in itertools.pairwise(ours["text"])):
             assert ours["ids"] == applied(rebuilt, messages)
         assert contents(ours) == [message["content"] for message in messages]
+    agreeing = sum(ours["ids"] == applied(rebuilt, chat) for chat, ours in zip(CONVERSATIONS, results, strict=True))
+    print(f"AutoTokenizer gives our ids for {agreeing} of {len(results)}")
+    rebuilt.backend_tokenizer.pre_tokenizer = as_saved.backend_tokenizer.pre_tokenizer
+    assert [ours["ids"] for ours in results] == [applied(rebuilt, messages) for messages in CONVERSATIONS]
 
 
 @pytest.mark.skipif("LLAMA_CPP" not in os.environ, reason="LLAMA_CPP does not name llama.cpp's source")
@@ -92,3 +101,41 @@ def test_other_templates(name, smollm2, tmp_path):
             continue
         for message, found in zip(messages, contents(ours), strict=True):
             assert found.strip() in (message["content"].strip(), message["content"].removeprefix(THOUGHT).strip())
+
+
+QUESTIONS = [
+    "What is the capital of Japan?",
+    "Write a haiku about rain.",
+    "Traduis « good morning » en français.",
+    "Sort these:\n\n3. pears\n1. apples",
+    "Write a Python function that reverses a string.",
+]
+OPENINGS = [
+    [],
+    [("system", "Answer as a pirate would. 🏴‍☠️")],
+    [("user", "My name is Ada."), ("assistant", "Hello, Ada! How can I help?")],
+    [("system", "Be brief."), ("user", "What is 12 × 12?"), ("assistant", "144")],
+]
+
+
+def test_greedy_replies_and_their_log_probabilities():
+    torch = pytest.importorskip("torch")
+    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(SMOLLM2)
+    model = transformers.AutoModelForCausalLM.from_pretrained(SMOLLM2, dtype=torch.float32)
+    settings = {"max_new_tokens": 40, "do_sample": False, "output_logits": True, "return_dict_in_generate": True}
+    errors = []
+    with serving("--model", SMOLLM2) as server:
+        create = OpenAI(**server).chat.completions.create
+        for opening, question in itertools.product(OPENINGS, QUESTIONS):
+            messages = [{"role": role, "content": content} for role, content in [*opening, ("user", question)]]
+            [ours] = create(model="", messages=messages, temperature=0, max_tokens=40, logprobs=True).choices
+            prompt = applied(tokenizer, messages, return_tensors="pt")
+            theirs = model.generate(prompt, attention_mask=torch.ones_like(prompt), **settings)
+            ids = theirs.sequences[0, prompt.shape[1] :].tolist()
+            ended = ids[-1] == tokenizer.eos_token_id
+            assert ours.message.content == tokenizer.decode(ids[: len(ids) - ended])
+            assert ours.finish_reason == ("stop" if ended else "length")
+            wanted = torch.cat(theirs.logits).log_softmax(-1).max(-1).values.tolist()[: len(ids) - ended]
+            errors += [abs(token.logprob - want) for token, want in zip(ours.logprobs.content, wanted, strict=True)]
+    print(f"{len(errors)} tokens are the same; the largest error of a log-probability is {max(errors):.1e}")
+    assert max(errors) < 2e-3

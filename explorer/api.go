@@ -51,21 +51,24 @@ func (e *Explorer) declare() {
 	describeNulls(e.api, e.verbs)
 }
 
-func (e *Explorer) serveAPI(w http.ResponseWriter, r *http.Request) {
-	defer func() {
-		if fault := recover(); fault != nil {
-			fmt.Fprintf(e.options.Log, "%q failed: %v\n%s", r.URL.Path, fault, debug.Stack())
-			fail(w, refuse(http.StatusInternalServerError, "the request met a fault in yatbox: %v", fault))
-		}
-	}()
-	ctx, cancel := context.WithTimeout(r.Context(), maxDuration)
-	defer cancel()
-	ctx, end := e.index.showingFit(ctx, func(step, bool) {})
-	defer end()
-	out := &responder{ResponseWriter: w}
-	front := verbs.Front{Model: e.options.Name, Stdin: strings.NewReader(""), Note: func(string) {}, Emit: out.emit, Page: Page}
-	defer front.Close()
-	out.finish(e.answer(out, r.WithContext(front.In(e.index.withLens(ctx)))))
+// answering handles requests by a function, within the limit on time.
+func (e *Explorer) answering(answer func(*responder, *http.Request) (any, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		out := responderTo(w, r)
+		defer func() {
+			if fault := recover(); fault != nil {
+				fmt.Fprintf(e.options.Log, "%q failed: %v\n%s", r.URL.Path, fault, debug.Stack())
+				out.finish(nil, refuse(http.StatusInternalServerError, "the request met a fault in yatbox: %v", fault))
+			}
+		}()
+		ctx, cancel := context.WithTimeout(r.Context(), maxDuration)
+		defer cancel()
+		ctx, end := e.index.showingFit(ctx, func(step, bool) {})
+		defer end()
+		front := verbs.Front{Model: e.options.Name, Stdin: strings.NewReader(""), Note: func(string) {}, Emit: func(part fmt.Stringer) error { return out.emit(part) }, Page: Page}
+		defer front.Close()
+		out.finish(answer(out, r.WithContext(front.In(e.index.withLens(ctx)))))
+	}
 }
 
 type changesKey struct{}
@@ -80,10 +83,6 @@ func (e *Explorer) answer(w *responder, r *http.Request) (any, error) {
 	if !known {
 		return nil, refuse(http.StatusNotFound, "there is no verb %q; the verbs are %s", r.PathValue("name"), strings.Join(slices.Sorted(maps.Keys(e.verbs)), ", "))
 	}
-	if r.Method != http.MethodPost {
-		w.Header().Set("Allow", http.MethodPost)
-		return nil, refuse(http.StatusMethodNotAllowed, "send the request as JSON, by POST")
-	}
 	request, changes, err := e.read(w, r, route)
 	if err == nil {
 		err = cmp.Or(w.wantFile(request, r.URL.Query().Get("file")), verbs.Prepare(request))
@@ -91,7 +90,12 @@ func (e *Explorer) answer(w *responder, r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, model := context.WithValue(r.Context(), changesKey{}, changes), e.model
+	return e.run(r.Context(), route, request, changes)
+}
+
+// run waits for a verb's turn, and gives it the model with the changes.
+func (e *Explorer) run(ctx context.Context, route route, request any, changes []change) (any, error) {
+	ctx, model := context.WithValue(ctx, changesKey{}, changes), e.model
 	if !route.instant {
 		leave, err := e.enter(ctx)
 		if err != nil {
@@ -126,13 +130,17 @@ func (e *Explorer) enter(ctx context.Context) (leave func(), err error) {
 	}, nil
 }
 
-// read returns a verb's request and the changes that come with it, if they fit its schema and the limits.
-func (e *Explorer) read(w *responder, r *http.Request, route route) (request any, changes []change, err error) {
+// readObject returns a request's JSON, and its fields.
+func (e *Explorer) readObject(w *responder, r *http.Request) (body []byte, fields map[string]any, err error) {
+	if r.Method != http.MethodPost {
+		w.Header().Set("Allow", http.MethodPost)
+		return nil, nil, refuse(http.StatusMethodNotAllowed, "send the request as JSON, by POST")
+	}
 	control := http.NewResponseController(w.ResponseWriter)
 	_ = control.SetReadDeadline(time.Now().Add(maxTransfer)) // It fails only where there is no connection to wait on.
-	body, err := io.ReadAll(http.MaxBytesReader(w.ResponseWriter, r.Body, maxBodyBytes))
-	if _, long := errors.AsType[*http.MaxBytesError](err); long {
-		return nil, nil, refuse(http.StatusRequestEntityTooLarge, "the request is too long; the explorer takes at most %d bytes", maxBodyBytes)
+	body, err = io.ReadAll(http.MaxBytesReader(w.ResponseWriter, r.Body, maxBodyBytes(e.model)))
+	if long, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return nil, nil, refuse(http.StatusRequestEntityTooLarge, "the request is too long; the explorer takes at most %d bytes", long.Limit)
 	} else if err != nil {
 		return nil, nil, err
 	}
@@ -140,11 +148,19 @@ func (e *Explorer) read(w *responder, r *http.Request, route route) (request any
 	if len(body) == 0 || string(body) == "null" { // as a client marshals no fields
 		body = []byte("{}")
 	}
-	var fields map[string]any
 	if !utf8.Valid(body) {
 		return nil, nil, errors.New("the request is not valid UTF-8; give a token that is part of a character by its id")
 	} else if json.Unmarshal(body, &fields) != nil || fields == nil {
-		return nil, nil, errors.New(`the request is not one JSON object, such as {"prompt": "To be"}`)
+		return nil, nil, errors.New(`the request is not one JSON object; write its fields as in {"seed": 1}`)
+	}
+	return body, fields, nil
+}
+
+// read returns a verb's request and the changes that come with it, if they fit its schema and the limits.
+func (e *Explorer) read(w *responder, r *http.Request, route route) (request any, changes []change, err error) {
+	body, fields, err := e.readObject(w, r)
+	if err != nil {
+		return nil, nil, err
 	}
 	if err := validate(e.api, route.schema, fields); err != nil {
 		return nil, nil, err
@@ -154,5 +170,5 @@ func (e *Explorer) read(w *responder, r *http.Request, route route) (request any
 	if err := cmp.Or(json.Unmarshal(route.defaults, request), json.Unmarshal(body, request), json.Unmarshal(body, &common)); err != nil {
 		return nil, nil, fmt.Errorf("%s; see /openapi.json", strings.TrimPrefix(err.Error(), "json: "))
 	}
-	return request, common.Changes, cmp.Or(checkSize(e.model, request), checkChanges(e.model, common.Changes))
+	return request, common.Changes, cmp.Or(checkSize(e.model, route.Name, request), checkChanges(e.model, common.Changes))
 }

@@ -17,6 +17,8 @@ type description struct {
 	// Characters says that each token is a character. Such a model has no subjects to hang facts on.
 	Characters bool     `json:"characters"`
 	Examples   []string `json:"examples"`
+	// Chat says that it has a chat template.
+	Chat bool `json:"chat"`
 }
 
 func (e *Explorer) describe(_ context.Context, model *yat.Model, _ struct{}) (*description, error) {
@@ -26,7 +28,7 @@ func (e *Explorer) describe(_ context.Context, model *yat.Model, _ struct{}) (*d
 	}
 	d := &description{
 		Name: e.options.Name, Flags: e.options.Flags, Description: model.String(), Backend: string(runtime.Backend().Kind), Config: model.Config(),
-		Characters: data.IsCharacterLevel(model.Tokenizer()), Examples: examples(model),
+		Characters: data.IsCharacterLevel(model.Tokenizer()), Examples: examples(model), Chat: data.HasChat(model.Tokenizer()),
 	}
 	for layer := range d.Config.Layers {
 		d.Slots = append(d.Slots, model.Slots(layer))

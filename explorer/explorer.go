@@ -1,6 +1,6 @@
 // Package explorer serves a model to a browser: a page on which to read, trace
 // and change it, and the JSON API that the page calls. The requests and results
-// are those of the command line; /openapi.json lists them.
+// are those of the command line; /openapi.json lists them. Under /v1 it answers OpenAI's clients.
 //
 // The server keeps no state for a client. A request carries the changes that it
 // wants made to the model, so any number of people can experiment at once.
@@ -94,6 +94,7 @@ func (e *Explorer) Close() {
 func (e *Explorer) route() {
 	e.routes.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, assets, "web/index.html") })
 	e.routes.Handle("GET "+assetPath, http.FileServerFS(assets))
-	e.routes.HandleFunc("GET /openapi.json", func(w http.ResponseWriter, _ *http.Request) { (&responder{ResponseWriter: w}).finish(e.api, nil) })
-	e.routes.HandleFunc("/api/{name}", e.serveAPI)
+	e.routes.HandleFunc("GET /openapi.json", func(w http.ResponseWriter, r *http.Request) { responderTo(w, r).finish(e.api, nil) })
+	e.routes.Handle("/api/{name}", e.answering(e.answer))
+	e.routes.Handle(openAIPath, e.answering(e.answerAsOpenAI))
 }

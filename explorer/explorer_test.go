@@ -104,7 +104,7 @@ var badRequests = []struct {
 	{"attention", `{"prompt": "To", "layer": 2}`, "from 0 to 1", 400},
 	{"activations", `{"prompt": "To", "slots": [24]}`, "23", 400},
 	{"graph", `{"prompt": "To", "nodes": 100000}`, "500", 400},
-	{"graph", `{"token_ids": [0` + strings.Repeat(",0", 256) + `]}`, "at most 256", 413},
+	{"lens", `{"token_ids": [0` + strings.Repeat(",0", 256) + `]}`, "at most 256", 413},
 	{"generate", `{"prompt": "To", "tokens": 1001}`, "at most 1000", 413},
 	{"generate", `{"prompt": "To", "position": 2}`, "from 0 to 1", 400},
 	{"generate", `{"prompt": "To", "temperature": -1, "stream": true}`, "temperature", 400},

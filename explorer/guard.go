@@ -45,7 +45,7 @@ func turnAway(w http.ResponseWriter, r *http.Request, status int, format string,
 	const page = `<!doctype html><html lang="en"><title>yatbox</title><link rel="stylesheet" href="/web/base.css"><main class="stack"><h1>yatbox</h1><p class="failure">This link does not work: %s.`
 	err := refuse(status, format, args...)
 	if !strings.HasPrefix(r.Header.Get("Accept"), "text/html") {
-		fail(w, err)
+		responderTo(w, r).fail(err)
 		return
 	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")

@@ -13,8 +13,8 @@ import (
 
 // The limits on a request, besides those in its schema. docs/explorer.md states them.
 const (
-	maxBodyBytes    = 64 << 10
-	maxPromptTokens = 256
+	maxPromptTokens = 256 // but see promptLimit
+	maxNewTokens    = 1000
 	maxListed       = 100     // cards on a page, bytes in a search
 	maxWeights      = 1 << 22 // of attention, in one answer
 	maxComputing    = 4
@@ -22,6 +22,21 @@ const (
 	maxDuration     = 5 * time.Minute
 	maxTransfer     = time.Minute // for a client to send a request, or to take its answer
 )
+
+// maxBodyBytes has room for a whole context of text, even if JSON escapes it.
+func maxBodyBytes(model *yat.Model) int64 { return max(64<<10, 16*int64(model.Config().Context)) }
+
+// promptLimit is the model's context for the verbs whose cost grows only with a prompt's length, or that have a limit of their own.
+func promptLimit(model *yat.Model, verb string) int {
+	const maxGraphTokens = 512
+	switch verb {
+	case "generate", "tokens", "lens", "attribute", "explain", "activations", "attention":
+		return max(model.Config().Context, maxPromptTokens)
+	case "graph":
+		return maxGraphTokens
+	}
+	return maxPromptTokens
+}
 
 // A refusal is an error with its HTTP status. Any other error is taken for a bad request.
 type refusal struct {
@@ -57,10 +72,10 @@ func checkPrompt(model *yat.Model, prompt string) error {
 }
 
 // checkSize applies the limits that depend on the model.
-func checkSize(model *yat.Model, request any) error {
+func checkSize(model *yat.Model, verb string, request any) error {
 	if asking, ok := request.(interface{ Asked() yat.Text }); ok {
 		text, _ := model.Tokenize(asking.Asked()) // The verb reports the error.
-		if err := atMost(maxPromptTokens, len(text.IDs)-model.Started(text.IDs), "tokens of text"); err != nil {
+		if err := atMost(promptLimit(model, verb), len(text.IDs)-model.Started(text.IDs), "tokens of text for "+verb); err != nil {
 			return err
 		}
 	}

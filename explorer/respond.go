@@ -16,16 +16,22 @@ import (
 )
 
 const (
-	jsonType  = "application/json"
-	linesType = "application/x-ndjson"
-	fileType  = "application/octet-stream"
+	jsonType   = "application/json"
+	linesType  = "application/x-ndjson"
+	eventsType = "text/event-stream"
+	fileType   = "application/octet-stream"
 )
 
 // A responder answers one request: with JSON, with lines of it as they come, or with a file.
 type responder struct {
 	http.ResponseWriter
+	openAI    bool // Its client wants events for lines, and errors in OpenAI's shape.
 	streaming bool
 	file      string // that the verb writes, in a folder of its own
+}
+
+func responderTo(w http.ResponseWriter, r *http.Request) *responder {
+	return &responder{ResponseWriter: w, openAI: strings.HasPrefix(r.URL.Path, openAIPath)}
 }
 
 // A download is a result that is a file's content.
@@ -70,10 +76,22 @@ func (w *responder) Write(content []byte) (int, error) {
 	return w.ResponseWriter.Write(content)
 }
 
-func (w *responder) emit(part fmt.Stringer) error {
+var errNotFinite = errors.New("the result is not finite; use smaller gains")
+
+// emit sends a part of a stream at once.
+func (w *responder) emit(part any) error {
+	var line bytes.Buffer
+	if verbs.Marshal(&line, part) != nil {
+		return errNotFinite
+	}
 	w.streaming = true
-	w.Header().Set("Content-Type", linesType)
-	return cmp.Or(verbs.Marshal(w, part), http.NewResponseController(w.ResponseWriter).Flush())
+	kind, format := linesType, "%s"
+	if w.openAI {
+		kind, format = eventsType, "data: %s\n"
+	}
+	w.Header().Set("Content-Type", kind)
+	_, err := fmt.Fprintf(w, format, &line)
+	return cmp.Or(err, http.NewResponseController(w.ResponseWriter).Flush())
 }
 
 // finish sends the result or the error. If the client has gone, there is no one to tell.
@@ -84,19 +102,19 @@ func (w *responder) finish(result any, err error) {
 	var body bytes.Buffer
 	content, binary := result.(download)
 	switch {
-	case w.streaming && err != nil:
-		_ = verbs.Marshal(w, failure{explained(err).Error()})
-		return
-	case w.streaming:
+	case err == nil && w.streaming:
+		if w.openAI {
+			fmt.Fprint(w, "data: [DONE]\n\n")
+		}
 		return
 	case err == nil && w.file != "":
 		content, err = os.ReadFile(w.file)
 		binary = true
 	case err == nil && !binary && verbs.Marshal(&body, result) != nil:
-		err = errors.New("the result is not finite; use smaller gains")
+		err = errNotFinite
 	}
 	if err != nil {
-		fail(w, err)
+		w.fail(err)
 		return
 	}
 	if w.Header().Set("Content-Type", jsonType); binary {
@@ -106,10 +124,18 @@ func (w *responder) finish(result any, err error) {
 	_, _ = w.Write(append(body.Bytes(), content...))
 }
 
-func fail(w http.ResponseWriter, err error) {
+func (w *responder) fail(err error) {
 	err = explained(err)
 	refused, _ := errors.AsType[refusal](err)
+	status, told := cmp.Or(refused.status, http.StatusBadRequest), any(failure{err.Error()})
+	if w.openAI {
+		told = openAIFailure(status, err)
+	}
+	if w.streaming {
+		_ = w.emit(told)
+		return
+	}
 	w.Header().Set("Content-Type", jsonType)
-	w.WriteHeader(cmp.Or(refused.status, http.StatusBadRequest))
-	_ = verbs.Marshal(w, failure{err.Error()})
+	w.WriteHeader(status)
+	_ = verbs.Marshal(w, told)
 }

@@ -12,12 +12,17 @@ import (
 // Generate continues a prompt, and returns the new text alone. Once the text
 // outgrows the context, the model sees its end.
 func (m *Model) Generate(ctx context.Context, prompt string, sampling Sampling) (string, error) {
-	tokens, err := m.Encode(prompt)
+	return m.Reply(ctx, Text{Prompt: prompt}, sampling)
+}
+
+// Reply is [Model.Generate] for any text, such as a conversation.
+func (m *Model) Reply(ctx context.Context, text Text, sampling Sampling) (string, error) {
+	tokens, err := m.Tokenize(text)
 	if err != nil {
 		return "", err
 	}
 	sampling.Paired = true // so that a seed gives the same text here as in a sweep
-	added, err := m.Continue(ctx, Rows(tokens), sampling)
+	added, err := m.Continue(ctx, Rows(tokens.IDs), sampling)
 	if err != nil {
 		return "", err
 	}

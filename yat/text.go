@@ -16,7 +16,7 @@ type Text struct {
 	Chat     bool           `json:"chat,omitempty" doc:"Give the prompt as a user's turn, in the model's own chat template."`
 	System   string         `json:"system,omitempty" placeholder:"S" doc:"The system message of that chat."`
 	Messages []data.Message `json:"messages,omitempty" placeholder:"F" doc:"The chat's earlier turns, each a role and its content. If the assistant's comes last, it is continued."`
-	Tokens   []int32        `json:"token_ids,omitempty" kong:"-" maxItems:"256" doc:"These stand in for the prompt. Nothing is put before them."`
+	Tokens   []int32        `json:"token_ids,omitempty" kong:"-" doc:"These stand in for the prompt. Nothing is put before them."`
 }
 
 // IsChat reports whether the text is a conversation.

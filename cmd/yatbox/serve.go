@@ -26,13 +26,16 @@ type serveCommand struct {
 	Listen    netip.Addr `default:"127.0.0.1" placeholder:"IP" help:"The address to listen on. Any but loopback lets other machines connect."`
 	AllowHost []string   `placeholder:"NAME" help:"A name or address, besides localhost, that browsers reach the server by."`
 	Token     secret     `placeholder:"SECRET" env:"YATBOX_TOKEN" help:"Keeps links working across restarts. Default: a random one."`
+
+	chats bool // whether the model has a chat template
 }
 
 // A secret is taken as it is typed, with no escapes.
 type secret string
 
 type serving struct {
-	URL string `json:"url"`
+	URL   string `json:"url"`
+	Token string `json:"token"`
 }
 
 func (s serving) String() string { return s.URL }
@@ -56,9 +59,12 @@ func (c *serveCommand) Run(s *session) error {
 	port := strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
 	link := url.URL{Scheme: "http", Host: net.JoinHostPort(host, port), Path: "/", RawQuery: "token=" + url.QueryEscape(handler.Token())}
 	if s.front.Person {
+		if c.chats {
+			s.note("For an OpenAI client, the base URL is http://" + link.Host + "/v1 and the API key is the link's token.")
+		}
 		s.note("Open this link in a browser. Ctrl-C stops the server.")
 	}
-	if err := s.print(serving{link.String()}, nil); err != nil {
+	if err := s.print(serving{link.String(), handler.Token()}, nil); err != nil {
 		return err
 	}
 	return serve(yat.WithProgress(s.ctx, nil), listener, handler)
@@ -83,6 +89,7 @@ func (c *serveCommand) explorer(s *session, host string) (*explorer.Explorer, er
 	if err != nil {
 		return nil, err
 	}
+	c.chats = data.HasChat(model.Tokenizer())
 	memory.CollectSooner(model.Size())
 	return explorer.New(model, o)
 }

@@ -89,6 +89,9 @@ type tokenized struct {
 	// Dropped is how many of the prompt's first tokens don't fit the context.
 	Dropped int        `json:"dropped"`
 	Turns   []yat.Turn `json:"turns,omitempty"`
+	// Text is all the tokens spelt out, and Ends is at which of its bytes each one ends.
+	Text string `json:"text"`
+	Ends []int  `json:"ends"`
 }
 
 func (t *tokenized) String() string {
@@ -101,7 +104,7 @@ func (t *tokenized) String() string {
 
 func tokens(_ context.Context, model *yat.Model, text yat.Text) (*tokenized, error) {
 	t, err := model.Tokenize(text)
-	return &tokenized{yat.Spell(model, t.IDs...), model.Started(t.IDs) > 0, len(t.IDs) - len(model.Window(t.IDs)), t.Turns}, err
+	return &tokenized{yat.Spell(model, t.IDs...), model.Started(t.IDs) > 0, len(t.IDs) - len(model.Window(t.IDs)), t.Turns, t.Text, t.Ends}, err
 }
 
 type evaluation struct {

@@ -1,0 +1,162 @@
+package explorer
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"iter"
+	"math"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/yatbox/yatbox/yat"
+)
+
+// openAIPath is the base URL of OpenAI's API, of which the server has the models and chat completions.
+const openAIPath = "/v1/"
+
+// A reply is some JSON of OpenAI's. Those shapes are theirs to declare.
+type reply = map[string]any
+
+func (e *Explorer) answerAsOpenAI(w *responder, r *http.Request) (any, error) {
+	served := reply{"id": e.options.Name, "object": "model", "created": 0, "owned_by": "yatbox"}
+	switch strings.TrimPrefix(r.URL.Path, openAIPath) {
+	case "models":
+		return reply{"object": "list", "data": []reply{served}}, nil
+	case "models/" + e.options.Name:
+		return served, nil
+	case "chat/completions":
+		request, err := e.readChat(w, r)
+		if err != nil {
+			return nil, err
+		}
+		complete := func(ctx context.Context, model *yat.Model, _ any) (any, error) {
+			return e.complete(ctx, model, request, w)
+		}
+		return e.run(r.Context(), route{Run: complete}, nil, request.changes)
+	}
+	return nil, refuse(http.StatusNotFound, "there is nothing at %q; use /v1/models or /v1/chat/completions", r.URL.Path)
+}
+
+// complete returns a chat's next message, or else streams it.
+func (e *Explorer) complete(ctx context.Context, model *yat.Model, r chatRequest, w *responder) (any, error) {
+	id, created := "chatcmpl-"+rand.Text(), time.Now().Unix()
+	answer := func(object string, usage any, choices ...reply) reply {
+		return reply{"id": id, "object": object, "created": created, "model": e.options.Name, "choices": choices, "usage": usage}
+	}
+	const chunk = "chat.completion.chunk"
+	var whole yat.Piece
+	delta, stopped := reply{"role": "assistant"}, false // Clients join the deltas' fields, so only the first has the role.
+	for piece, err := range until(r.stop, &stopped, model.Write(ctx, yat.Row{Tokens: r.prompt}, r.sampling)) {
+		whole = joined(whole, piece)
+		if delta["content"] = piece.Text; err == nil && r.stream {
+			err, delta = w.emit(answer(chunk, nil, r.choice("delta", delta, piece.Tokens, nil))), reply{}
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	reason, added := "stop", len(whole.Tokens)
+	if !stopped && added == r.sampling.Tokens {
+		reason = "length"
+	}
+	usage := reply{"prompt_tokens": len(r.prompt), "completion_tokens": added, "total_tokens": len(r.prompt) + added}
+	if !r.stream {
+		return answer("chat.completion", usage, r.choice("message", reply{"role": "assistant", "content": whole.Text}, whole.Tokens, reason)), nil
+	}
+	err := w.emit(answer(chunk, nil, r.choice("delta", delta, nil, reason)))
+	if err == nil && r.streamOptions.IncludeUsage {
+		err = w.emit(answer(chunk, usage))
+	}
+	return nil, err
+}
+
+func (r chatRequest) choice(kind string, message reply, tokens []yat.Drawn, reason any) reply {
+	choice := reply{"index": 0, kind: message, "finish_reason": reason, "logprobs": nil}
+	if !r.logprobs {
+		return choice
+	}
+	var content []reply
+	for _, token := range tokens {
+		var likeliest []reply
+		for _, other := range token.Likeliest {
+			likeliest = append(likeliest, logProbability(other))
+		}
+		own := logProbability(token.Chance)
+		own["top_logprobs"] = likeliest
+		content = append(content, own)
+	}
+	choice["logprobs"] = reply{"content": content}
+	return choice
+}
+
+func logProbability(c yat.Chance) reply {
+	const never = -9999 // as OpenAI writes log 0
+	var bytes []int
+	for _, b := range []byte(c.Token.Token) {
+		bytes = append(bytes, int(b))
+	}
+	return reply{"token": c.Token.Token, "logprob": max(math.Log(c.Probability), never), "bytes": bytes}
+}
+
+func joined(a, b yat.Piece) yat.Piece {
+	return yat.Piece{Text: a.Text + b.Text, Tokens: append(a.Tokens, b.Tokens...)}
+}
+
+// until ends a text before the first of some stops, and says whether it met one. Text that may begin one is held back.
+func until(stops []string, stopped *bool, pieces iter.Seq2[yat.Piece, error]) iter.Seq2[yat.Piece, error] {
+	return func(yield func(yat.Piece, error) bool) {
+		var held yat.Piece
+		for piece, err := range pieces {
+			held = joined(held, piece)
+			cut, begun := findStop(held.Text, stops)
+			if *stopped = cut < len(held.Text); *stopped {
+				yield(before(held, cut), err)
+				return
+			} else if err != nil || !begun {
+				if !yield(held, err) {
+					return
+				}
+				held = yat.Piece{}
+			}
+		}
+		if held.Tokens != nil {
+			yield(held, nil)
+		}
+	}
+}
+
+// findStop returns where a text's first stop starts, or else its length, and whether it ends with the start of one.
+func findStop(text string, stops []string) (cut int, begun bool) {
+	for i := range len(text) {
+		for _, stop := range stops {
+			if strings.HasPrefix(text[i:], stop) {
+				return i, false
+			}
+			begun = begun || strings.HasPrefix(stop, text[i:])
+		}
+	}
+	return len(text), begun
+}
+
+// before keeps the tokens that start before a byte of the text.
+func before(piece yat.Piece, cut int) yat.Piece {
+	kept := 0
+	for start := 0; start < cut; kept++ {
+		start += len(piece.Tokens[kept].Token.Token)
+	}
+	return yat.Piece{Text: piece.Text[:cut], Tokens: piece.Tokens[:kept]}
+}
+
+func openAIFailure(status int, err error) reply {
+	told := reply{"message": err.Error(), "type": "invalid_request_error", "param": nil, "code": nil}
+	if bad, ok := errors.AsType[badField](err); ok {
+		told["param"], told["code"] = bad.name, bad.code
+	} else if status == http.StatusUnauthorized {
+		told["code"], told["message"] = "invalid_api_key", "the API key is missing or out of date; use the token in the link that yatbox serve printed"
+	} else if status >= http.StatusInternalServerError {
+		told["type"] = "server_error"
+	}
+	return reply{"error": told}
+}
