@@ -82,12 +82,12 @@ def test_a_stream_adds_up_to_the_reply(client):
     settings = {"temperature": 0, "max_completion_tokens": 20, "logprobs": True}
     settings |= {"messages": [{"role": "user", "content": "Hello"}], "stream_options": {"include_usage": True}}
     with client.chat.completions.stream(model="tiny", **settings) as stream:
-        gathered = stream.get_final_completion()
+        gathered = stream.until_done().current_completion_snapshot
     assert (gathered.choices[0].message.role, said(gathered), gathered.usage) == ("assistant", said(whole), whole.usage)
     assert [t.bytes for t in gathered.choices[0].logprobs.content] == [
         t.bytes for t in whole.choices[0].logprobs.content
     ]
-    assert said(ask(client, messages=[gathered.choices[0].message.to_dict(), {"role": "user", "content": "And?"}]))
+    assert said(ask(client, messages=[whole.choices[0].message, {"role": "user", "content": "And?"}]))
 
 
 def test_a_reply_ends_before_its_stop(client):
