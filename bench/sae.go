@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/yatbox/yatbox/internal/tensorfile"
+	"github.com/yatbox/yatbox/internal/memory"
 	"github.com/yatbox/yatbox/whitebox/sae"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -23,7 +23,7 @@ func activations(ctx context.Context, args []string) fields {
 		}
 		file := must(os.Create(filepath.Join(args[2], name)))
 		check(model.Stream(ctx, yat.FFNOutput.At(model.LastLayer()), slices.Values(windows), func(_ []int32, vectors *yat.Tensor) {
-			must(file.Write(tensorfile.Recast[byte](vectors.Values())))
+			must(file.Write(memory.Recast[byte](vectors.Values())))
 		}))
 		check(file.Close())
 	}
@@ -33,7 +33,7 @@ func activations(ctx context.Context, args []string) fields {
 // fitSAE ACTIVATIONS OUT times the default SAE on saved activations.
 func fitSAE(ctx context.Context, args []string) fields {
 	const width = 128
-	rest := tensorfile.Recast[float32](must(os.ReadFile(args[0])))
+	rest := memory.Recast[float32](must(os.ReadFile(args[0])))
 	var source sae.Source = func(count int) (vectors []float32, err error) {
 		vectors, rest = rest[:count*width], rest[count*width:]
 		return vectors, nil

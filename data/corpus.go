@@ -10,7 +10,7 @@ import (
 	"math/rand/v2"
 	"strings"
 
-	"github.com/yatbox/yatbox/internal/tensorfile"
+	"github.com/yatbox/yatbox/internal/memory"
 )
 
 // A Corpus is a tokenized text, of which nine tenths train and one validates.
@@ -99,7 +99,7 @@ func newCorpus(text string, tokenizer Tokenizer, source Source) (_ *Corpus, err 
 
 // Fingerprint is a SHA-256 of the training tokens.
 func (c *Corpus) Fingerprint() string {
-	return fmt.Sprintf("%x", sha256.Sum256(tensorfile.Recast[byte](c.Train)))
+	return fmt.Sprintf("%x", sha256.Sum256(memory.Recast[byte](c.Train)))
 }
 
 // BitsPerByte converts a mean loss in nats per token on [Corpus.ValidationWindows]

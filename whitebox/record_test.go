@@ -12,7 +12,7 @@ import (
 	"github.com/nlpodyssey/safetensors"
 
 	"github.com/yatbox/yatbox/data"
-	"github.com/yatbox/yatbox/internal/tensorfile"
+	"github.com/yatbox/yatbox/internal/memory"
 	. "github.com/yatbox/yatbox/internal/testenv"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/yat"
@@ -28,7 +28,7 @@ func TestRecordHasARowForEachToken(t *testing.T) {
 		file := Must(safetensors.Deserialize(Must(os.ReadFile(out))))
 		ids, _ := file.Tensor("tokens")
 		activations, _ := file.Tensor("activations")
-		if !slices.Equal(tensorfile.Recast[int32](ids.Data()), tokens) || !slices.Equal(recorded.Shape, append([]int{len(tokens)}, rowShape...)) || rest == 0 {
+		if !slices.Equal(memory.Recast[int32](ids.Data()), tokens) || !slices.Equal(recorded.Shape, append([]int{len(tokens)}, rowShape...)) || rest == 0 {
 			t.Fatalf("%s has shape %d for %d tokens", site.Kind, recorded.Shape, len(tokens))
 		}
 		// The last token ends a short window, which runs after the start token.
@@ -38,7 +38,7 @@ func TestRecordHasARowForEachToken(t *testing.T) {
 			zeros := make([]float32, window-rest)
 			want = slices.Concat(want[:len(row)], zeros, want[len(row):], zeros)
 		}
-		got := tensorfile.Recast[float32](activations.Data())
+		got := memory.Recast[float32](activations.Data())
 		AllNear(t, string(site.Kind), got[len(got)-len(want):], want, 1e-4)
 	}
 }

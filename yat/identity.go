@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/yatbox/yatbox/internal/tensorfile"
+	"github.com/yatbox/yatbox/internal/memory"
 )
 
 // Fingerprint tells the model from any that could give other results. It covers the weights, the
@@ -21,7 +21,7 @@ func (m *Model) Fingerprint() string {
 	}
 	settings, _ := json.Marshal([]any{m.config, m.start, m.memories(), m.tokenizerDigest()}) // None of them can fail.
 	hashing.Wait()
-	return fmt.Sprintf("%x", sha256.Sum256(append(settings, tensorfile.Recast[byte](sums)...)))
+	return fmt.Sprintf("%x", sha256.Sum256(append(settings, memory.Recast[byte](sums)...)))
 }
 
 func (m *Model) memories() (all [][]Memory) {
@@ -36,7 +36,7 @@ func (m *Model) weightsDigest() string {
 	digest := sha256.New()
 	for _, parameter := range m.Parameters() {
 		fmt.Fprint(digest, parameter.Name, parameter.Shape())
-		digest.Write(tensorfile.Recast[byte](parameter.Values()))
+		digest.Write(memory.Recast[byte](parameter.Values()))
 	}
 	return hex.EncodeToString(digest.Sum(nil))
 }

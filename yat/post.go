@@ -10,7 +10,7 @@ import (
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/bounds"
-	"github.com/yatbox/yatbox/internal/tensorfile"
+	"github.com/yatbox/yatbox/internal/memory"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat/nn"
 )
@@ -102,7 +102,7 @@ func (e postExport) read(path string) (map[string][]float32, error) {
 		return nil, err
 	}
 	mismatch := fmt.Errorf("%s is truncated, or does not belong to its model.json; download both again", path)
-	stored, rest := map[string][]float32{}, tensorfile.Recast[float32](content)
+	stored, rest := map[string][]float32{}, memory.Recast[float32](content)
 	for _, tensor := range e.Tensors {
 		size := vec.Size(tensor.Shape)
 		if size < 0 || size > len(rest) {

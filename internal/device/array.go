@@ -53,7 +53,7 @@ func (a Array) Floats() ([]float32, error) {
 	if a.err != nil {
 		return nil, a.err
 	}
-	values := memory.Floats(a.shape.Size())
+	values := memory.Make[float32](a.shape.Size())
 	return values, guard(func() error { return a.buffer.ToFlatData(values) })
 }
 

@@ -7,7 +7,7 @@ import (
 	"github.com/gomlx/compute/dtypes"
 	"github.com/gomlx/compute/shapes"
 
-	"github.com/yatbox/yatbox/internal/tensorfile"
+	"github.com/yatbox/yatbox/internal/memory"
 	"github.com/yatbox/yatbox/yat/backend"
 )
 
@@ -32,7 +32,7 @@ func (d *Device) Share(values []float32, shape ...int) Array {
 			return a.shareWithXLA(fields, values)
 		}
 		fields.FieldByName("RawShape").Set(reflect.ValueOf(a.shape))
-		fields.FieldByName("RawBytes").SetBytes(tensorfile.Recast[byte](values))
+		fields.FieldByName("RawBytes").SetBytes(memory.Recast[byte](values))
 		fields.FieldByName("Flat").Set(reflect.ValueOf(values))
 		return nil
 	})

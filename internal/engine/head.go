@@ -109,7 +109,7 @@ func (m Model) runHead(ctx context.Context, p device.Program, streams *nn.Tensor
 	rows := streams.Rows()
 	var results []*nn.Tensor
 	for _, width := range widths {
-		results = append(results, nn.NewTensor(memory.Floats(rows*width), rows, width))
+		results = append(results, nn.NewTensor(memory.Make[float32](rows*width), rows, width))
 	}
 	height := padded(rows, 2)
 	if rows > 1 && len(m.Unembedding.Values()) < 1<<20 { // Compiling costs more than any rows of so small a head.

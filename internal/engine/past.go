@@ -20,7 +20,7 @@ type cache struct {
 
 func (b *batch) newCache(places int) cache {
 	size := b.height * b.Config.KVHeads() * places * b.Config.HeadWidth()
-	return cache{[]int{b.height, b.Config.KVHeads(), places, b.Config.HeadWidth()}, [2][]float32{memory.Floats(size), memory.Floats(size)}}
+	return cache{[]int{b.height, b.Config.KVHeads(), places, b.Config.HeadWidth()}, [2][]float32{memory.Make[float32](size), memory.Make[float32](size)}}
 }
 
 // put lays a layer of a row's past in its first places.

@@ -49,7 +49,7 @@ func (s source) read(c checkpoint, shape []int) (*nn.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	values, width := memory.Floats(vec.Size(shape)), vec.Size(shape[1:])
+	values, width := memory.Make[float32](vec.Size(shape)), vec.Size(shape[1:])
 	var buffer []float32
 	if s.transposed {
 		width = shape[0]

@@ -4,6 +4,7 @@ package memory
 import (
 	"fmt"
 	"runtime/debug"
+	"unsafe"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 )
@@ -26,12 +27,22 @@ func CollectSooner(parameters int) {
 	}
 }
 
-// Floats returns n zeros. Many get huge pages, which are far quicker to fault in and to read through.
-func Floats(n int) []float32 {
-	const hugePage = 2 << 20 / 4
-	values := make([]float32, n)
-	if n >= hugePage/2 {
-		preferHugePages(values)
+// Make returns n zeros. Many get huge pages, which are far quicker to fault in and to read through.
+func Make[T float32 | byte](n int) []T {
+	const hugePage = 2 << 20
+	values := make([]T, n)
+	if bytes := Recast[byte](values); len(bytes) >= hugePage/2 {
+		preferHugePages(bytes)
 	}
 	return values
+}
+
+// Recast views a slice of numbers as another kind, without copying. Files are
+// little-endian, as is every machine that GoMLX runs on.
+func Recast[To, From any](from []From) []To {
+	size := len(from) * int(unsafe.Sizeof(*new(From))) / int(unsafe.Sizeof(*new(To)))
+	if size == 0 {
+		return nil
+	}
+	return unsafe.Slice((*To)(unsafe.Pointer(unsafe.SliceData(from))), size)
 }

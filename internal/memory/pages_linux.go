@@ -1,11 +1,5 @@
 package memory
 
-import (
-	"unsafe"
+import "golang.org/x/sys/unix"
 
-	"golang.org/x/sys/unix"
-)
-
-func preferHugePages(values []float32) {
-	_ = unix.Madvise(unsafe.Slice((*byte)(unsafe.Pointer(&values[0])), 4*len(values)), unix.MADV_HUGEPAGE) // It is only advice.
-}
+func preferHugePages(bytes []byte) { _ = unix.Madvise(bytes, unix.MADV_HUGEPAGE) } // It is only advice.

@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/gomlx/compute/dtypes/float16"
+	"github.com/yatbox/yatbox/internal/memory"
 )
 
 // A Reader reads parts of a file's tensors, straight to where they are to stay. The
@@ -130,11 +131,11 @@ func (r *Reader) Shape(name string) ([]int, error) {
 // ReadAt fills into with a tensor's values from an index on. Half precision is widened.
 func (r *Reader) ReadAt(name string, into []float32, index int) error {
 	e := r.entries[name]
-	bytes := Recast[byte](into)
+	bytes := memory.Recast[byte](into)
 	bytes = bytes[:int64(len(into))*floatBytes[e.DType]]
 	_, err := r.source.ReadAt(bytes, e.Offsets[0]+int64(index)*floatBytes[e.DType])
 	// Widening runs backwards, so that it overwrites only what it has read.
-	switch halves := Recast[uint16](bytes); e.DType {
+	switch halves := memory.Recast[uint16](bytes); e.DType {
 	case "BF16":
 		for i := len(into) - 1; i >= 0; i-- {
 			into[i] = math.Float32frombits(uint32(halves[i]) << 16)

@@ -10,6 +10,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/yatbox/yatbox/internal/memory"
 )
 
 // A TokenWriter streams a safetensors file of two tensors with a row for each token: float32
@@ -52,10 +54,10 @@ func (w *TokenWriter) header(rows int, bytes int64) ([]byte, error) {
 // Add appends tokens and their rows.
 func (w *TokenWriter) Add(tokens []int32, rows []float32) error {
 	w.rows, w.bytes = w.rows+int64(len(tokens)), w.bytes+4*int64(len(rows))
-	if _, err := w.values.Write(Recast[byte](rows)); err != nil {
+	if _, err := w.values.Write(memory.Recast[byte](rows)); err != nil {
 		return err
 	}
-	_, err := w.tokens.Write(Recast[byte](tokens))
+	_, err := w.tokens.Write(memory.Recast[byte](tokens))
 	return err
 }
 

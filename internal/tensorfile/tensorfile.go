@@ -8,7 +8,6 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"unsafe"
 
 	"github.com/nlpodyssey/safetensors"
 
@@ -64,7 +63,7 @@ func (r *Reader) all() (*File, error) {
 		if err := entry.readable(name); err != nil {
 			return nil, err
 		}
-		file.arrays[name] = Array{entry.Shape, memory.Floats(vec.Size(entry.Shape))}
+		file.arrays[name] = Array{entry.Shape, memory.Make[float32](vec.Size(entry.Shape))}
 		if err := r.ReadAt(name, file.arrays[name].Values, 0); err != nil {
 			return nil, err
 		}
@@ -87,13 +86,6 @@ func (f *File) Array(name string) (Array, error) {
 	return array, nil
 }
 
-// Recast views a slice of numbers as another kind, without copying. The format
-// is little-endian, as is every machine that GoMLX runs on.
-func Recast[To, From any](from []From) []To {
-	size := len(from) * int(unsafe.Sizeof(*new(From))) / int(unsafe.Sizeof(*new(To)))
-	return unsafe.Slice((*To)(unsafe.Pointer(unsafe.SliceData(from))), size)
-}
-
 // Write replaces the file at path in one step: after a crash or a full disk it
 // holds either what it held before or all of the new content.
 func Write(path string, arrays map[string]Array, metadata map[string]string) error {
@@ -114,7 +106,7 @@ func Write(path string, arrays map[string]Array, metadata map[string]string) err
 type view struct{ array Array }
 
 func (v view) DType() safetensors.DType { return safetensors.F32 }
-func (v view) Data() []byte             { return Recast[byte](v.array.Values) }
+func (v view) Data() []byte             { return memory.Recast[byte](v.array.Values) }
 func (v view) DataLen() uint64          { return uint64(len(v.Data())) }
 
 func (v view) Shape() []uint64 {

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"hash/crc32"
 
+	"github.com/yatbox/yatbox/internal/memory"
 	"github.com/yatbox/yatbox/internal/show"
-	"github.com/yatbox/yatbox/internal/tensorfile"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -96,7 +96,7 @@ type stored struct {
 
 func checksum(model *yat.Model) (sum uint32) {
 	for _, block := range model.Weights().Blocks {
-		sum = crc32.Update(sum, crc32.IEEETable, tensorfile.Recast[byte](block.Memories[0].Keys.Values()))
+		sum = crc32.Update(sum, crc32.IEEETable, memory.Recast[byte](block.Memories[0].Keys.Values()))
 	}
 	return sum
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
-	"github.com/yatbox/yatbox/internal/tensorfile"
+	"github.com/yatbox/yatbox/internal/memory"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -28,7 +28,7 @@ func (l Lesson) predictions(model *yat.Model) (all []prediction, err error) {
 	}
 	for _, target := range continuation {
 		window := model.Window(tokens)
-		all = append(all, prediction{window, sha256.Sum256(tensorfile.Recast[byte](window)), len(window) < len(tokens), target})
+		all = append(all, prediction{window, sha256.Sum256(memory.Recast[byte](window)), len(window) < len(tokens), target})
 		tokens = append(tokens, target)
 	}
 	return all, nil

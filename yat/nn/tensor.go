@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/yatbox/yatbox/internal/tensorfile"
+	"github.com/yatbox/yatbox/internal/memory"
 	"github.com/yatbox/yatbox/internal/vec"
 )
 
@@ -124,7 +124,7 @@ func (t *Tensor) Times(x []float32) []float64 {
 }
 
 // Checksum is a quick hash of the entries.
-func (t *Tensor) Checksum() uint64 { return xxhash.Sum64(tensorfile.Recast[byte](t.values)) }
+func (t *Tensor) Checksum() uint64 { return xxhash.Sum64(memory.Recast[byte](t.values)) }
 
 // Finite reports whether no entry is NaN or infinite.
 func (t *Tensor) Finite() bool { return allFinite(t.values) }
