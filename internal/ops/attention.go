@@ -1,9 +1,11 @@
 package ops
 
 import (
+	"github.com/gomlx/compute"
 	"github.com/gomlx/compute/dtypes"
 	"github.com/gomlx/compute/shapes"
 	. "github.com/gomlx/gomlx/core/graph"
+	"github.com/gomlx/gomlx/ml/nn"
 )
 
 // A KV is keys and values, each [B, G, S, E], at int32 positions [B or 1, S].
@@ -38,6 +40,26 @@ func Attention(q Queries, seen KV) *Node {
 	return Transpose(regrouped(mixed, q.heads()), 1, 2)
 }
 
+// FusedAttention is [Attention] as one of the backend's own kernels, where it has one. That is for runs with no gradient.
+func FusedAttention(q Queries, seen KV) *Node {
+	if !fuses(q.Vectors) {
+		return Attention(q, seen)
+	}
+	config := &nn.FusedSDPAConfig{Scale: q.Scale, Mask: LogicalNot(q.hidden(seen, 1))}
+	return swapped(nn.FusedScaledDotProductAttention(swapped(q.Vectors), seen.Keys, seen.Values, compute.AttentionAxesLayoutBHSD, config))
+}
+
+// swapped exchanges axes 1 and 2, which for a single token moves nothing.
+func swapped(x *Node) *Node {
+	if size := x.Shape().Dimensions; size[1] == 1 || size[2] == 1 {
+		return Reshape(x, size[0], size[2], size[1], size[3])
+	}
+	return Transpose(x, 1, 2)
+}
+
+// NewKV takes keys and values as [B, S, G, E].
+func NewKV(keys, values, positions *Node) KV { return KV{swapped(keys), swapped(values), positions} }
+
 // Pattern is the first half of [Attention], over several KVs end to end: [B, H, T, S].
 func Pattern(q Queries, seen []KV) *Node {
 	var scores []*Node
@@ -70,14 +92,18 @@ func regrouped(x *Node, groups int) *Node {
 
 // mask is what to add to the grouped queries' scores.
 func (q Queries) mask(seen KV) *Node {
-	rows, sharing := max(q.Positions.Shape().Dim(0), seen.Positions.Shape().Dim(0)), q.heads()/seen.Keys.Shape().Dim(1)
-	shape := shapes.Make(dtypes.Int32, rows, sharing, q.Positions.Shape().Dim(1), seen.Positions.Shape().Dim(1))
+	return regrouped(MulScalar(ConvertDType(q.hidden(seen, q.heads()/seen.Keys.Shape().Dim(1)), q.Vectors.DType()), -1e30), 1)
+}
+
+// hidden says which keys each query may not see, [B or 1, copies, T, S].
+func (q Queries) hidden(seen KV, copies int) *Node {
+	rows := max(q.Positions.Shape().Dim(0), seen.Positions.Shape().Dim(0))
+	shape := shapes.Make(dtypes.Int32, rows, copies, q.Positions.Shape().Dim(1), seen.Positions.Shape().Dim(1))
 	keys, queries := BroadcastToShape(InsertAxes(seen.Positions, 1, 1), shape), InsertAxes(q.Positions, 1, -1)
-	hidden := GreaterThan(keys, queries)
 	if q.Window > 0 {
-		hidden = Or(hidden, LessOrEqual(keys, AddScalar(queries, -q.Window)))
+		return Or(GreaterThan(keys, queries), LessOrEqual(keys, AddScalar(queries, -q.Window)))
 	}
-	return regrouped(MulScalar(ConvertDType(hidden, q.Vectors.DType()), -1e30), 1)
+	return GreaterThan(keys, queries)
 }
 
 func flip(x *Node) *Node            { return Transpose(x, 2, 3) }

@@ -3,33 +3,9 @@ package ops
 
 import (
 	"math"
-	"slices"
 
-	"github.com/gomlx/compute"
 	. "github.com/gomlx/gomlx/core/graph"
-	"github.com/gomlx/gomlx/ml/nn"
 )
-
-// Product is x [..., in] times the matrix w [in, out].
-func Product(x, w *Node) *Node { return Affine(x, w, nil) }
-
-// Affine is [Product] plus a bias [out], which may be nil.
-func Affine(x, w, bias *Node) *Node {
-	shape := slices.Clone(x.Shape().Dimensions)
-	shape[len(shape)-1] = w.Shape().Dim(1)
-	flat := Reshape(x, -1, x.Shape().Dim(-1))
-	// For one row, XLA reads a large matrix faster in bands than whole.
-	const bands, large = 8, 1 << 17
-	fused := x.Graph().Backend().Capabilities().Operations[compute.OpTypeFusedDense]
-	if fused || flat.Shape().Dim(0) > 1 || w.Shape().Size() < large || w.Shape().Dim(0)%bands != 0 {
-		return Reshape(nn.Dense(flat, w, bias, compute.DenseLayoutInputOutputs), shape...)
-	}
-	y := ReduceSum(Einsum("bri,bio->bro", Reshape(flat, bands, 1, -1), Reshape(w, bands, -1, w.Shape().Dim(1))), 0, 1)
-	if bias != nil {
-		y = Add(y, bias)
-	}
-	return Reshape(y, shape...)
-}
 
 // Sum adds term to a running total that starts as nil.
 func Sum(total, term *Node) *Node {

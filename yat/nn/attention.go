@@ -24,6 +24,8 @@ type View struct {
 	Recall func(own ops.KV) []ops.KV
 	// ShowPattern has the [Pattern] visited, which takes a slower form of attention.
 	ShowPattern bool
+	// ForwardOnly says that no gradient will be taken, which allows a faster form.
+	ForwardOnly bool
 }
 
 // attend returns each head's mixture of values, [B, T, H, E].
@@ -32,12 +34,15 @@ func (f *Forward) attend(q, k, v *Node, window int) *Node {
 	if positions == nil {
 		positions = Iota(k.Graph(), shapes.Make(dtypes.Int32, 1, k.Shape().Dim(1)), 1)
 	}
-	seen := []ops.KV{{Keys: Transpose(k, 1, 2), Values: Transpose(v, 1, 2), Positions: positions}}
+	seen := []ops.KV{ops.NewKV(k, v, positions)}
 	if f.Recall != nil {
 		seen = f.Recall(seen[0])
 	}
 	asking := ops.Queries{Vectors: q, Positions: f.queried(positions), Window: window, Scale: cmp.Or(f.ScoreScale, 1/math.Sqrt(float64(f.HeadWidth())))}
 	if len(seen) == 1 && !f.ShowPattern && !f.Frozen {
+		if f.ForwardOnly {
+			return ops.FusedAttention(asking, seen[0])
+		}
 		return ops.Attention(asking, seen[0])
 	}
 	pattern := f.freeze(ops.Pattern(asking, seen)) // [B, H, T, S]

@@ -17,6 +17,8 @@ type Forward struct {
 	Visit func(kind SiteKind, h *Node, first int) *Node
 	// Product, if set, does the same for the result of each [Forward.Linear].
 	Product func(*Node) *Node
+	// Known, if set, hands out those results from an earlier run, so that a backward pass need not compute them.
+	Known func() *Node
 	// Frozen leaves the output as it is, but takes gradients through a copy of the
 	// model that is linear at this input. They are then called relevance.
 	Frozen bool
@@ -88,11 +90,14 @@ func (s *forwardSteps) Site(kind SiteKind, h *Node) *Node { return s.Visit(kind,
 
 // Logits reads the stream [..., D] out as a score for each token, [..., V].
 func (f *Forward) Logits(final Norm, unembedding *Tensor, x *Node) *Node {
-	return DotGeneral(f.Norm(final, x), []int{x.Rank() - 1}, nil, f.Nodes[unembedding], []int{1}, nil)
+	return ops.Dots(f.Norm(final, x), f.Nodes[unembedding])
 }
 
 // Linear applies l to the last axis of x.
 func (f *Forward) Linear(l Linear, x *Node) *Node {
+	if f.Known != nil {
+		return ops.KnownAffine(x, f.Nodes[l.Weight], f.Known())
+	}
 	y := ops.Affine(x, f.Nodes[l.Weight], f.Nodes[l.Bias])
 	if f.Product != nil {
 		return f.Product(y)

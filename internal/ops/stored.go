@@ -1,0 +1,112 @@
+package ops
+
+import (
+	"sync"
+
+	"github.com/gomlx/compute"
+	"github.com/gomlx/compute/dtypes"
+	. "github.com/gomlx/gomlx/core/graph"
+	"github.com/gomlx/gomlx/ml/nn"
+	"golang.org/x/sys/cpu"
+
+	"github.com/yatbox/yatbox/internal/stored"
+)
+
+// A Stored is a [stored.Matrix] in a graph: a node for each part's rows, and its type.
+type Stored struct {
+	Parts      []*Node
+	Types      []stored.Type
+	Transposed bool
+	// Packed parts are constants that the backend has laid out for its fastest kernels.
+	// They are only multiplied along their rows, and quantized ones round what they multiply.
+	Packed bool
+}
+
+var behind sync.Map // from what Widened returns to its Stored
+
+// Widened returns the float32 matrix that s stands for. It is right for any use, but until
+// forget is called, [Affine] and [Dots] go behind it to the parts, and it is then never computed.
+func (s Stored) Widened() (w *Node, forget func()) {
+	parts := make([]*Node, len(s.Parts))
+	for i, part := range s.Parts {
+		parts[i] = s.Types[i].Decoded(part)
+	}
+	if w = Concatenate(parts, 0); s.Transposed {
+		w = Transpose(w, 0, 1)
+	}
+	behind.Store(w, s)
+	return w, func() { behind.Delete(w) }
+}
+
+func storedBehind(w *Node) (Stored, bool) {
+	found, _ := behind.Load(w)
+	s, ok := found.(Stored)
+	return s, ok
+}
+
+// times gives the inner products of x [R, K] along the stored rows, or else the rows' sum with x as their weights.
+func (s Stored) times(x *Node, along bool) (y *Node) {
+	var sides []*Node
+	from := 0
+	for i, part := range s.Parts {
+		if along {
+			sides = append(sides, s.partTimes(i, x, 1))
+			continue
+		}
+		to := from + part.Shape().Dim(0)
+		y, from = Sum(y, s.partTimes(i, SliceAxis(x, 1, AxisRange(from, to)), 0)), to
+	}
+	if along {
+		return Concatenate(sides, 1)
+	}
+	return y
+}
+
+// partTimes contracts x with an axis of a part.
+func (s Stored) partTimes(i int, x *Node, axis int) *Node {
+	part, kind := s.Parts[i], s.Types[i]
+	switch {
+	case kind.Quantized() && axis == 1:
+		return nn.QuantizedDense(x, part, nil, QuantizedDenseConfig{
+			WeightQuantization: kind.Quantization(), WeightLayout: compute.DenseLayoutOutputsInput, QuantizedMatmul: s.Packed,
+		})
+	case kind.Quantized() || kind == stored.F32 || !s.Packed && !piecesPay(x, part):
+		return DotGeneral(x, []int{1}, nil, kind.Decoded(part), []int{axis}, nil)
+	case s.Packed:
+		return inPieces(x, part, axis)
+	}
+	return withGradient(func(inputs []*Node) (*Node, backward) {
+		return inPieces(inputs[0], part, axis), func(gradient *Node) []*Node { return []*Node{inPieces(gradient, part, 1-axis)} }
+	}, x)
+}
+
+// piecesPay weighs the extra rows of [inPieces] against widening the matrix.
+func piecesPay(x, half *Node) bool {
+	const large = 32 << 20 // Such a table is not worth its memory in float32.
+	most := 8
+	if half.DType() == dtypes.BFloat16 && cpu.X86.HasAVX512BF16 {
+		most = 96
+	}
+	return fuses(x) && (x.Shape().Dim(0) <= most || half.Shape().Size() > large && most > 8)
+}
+
+// inPieces multiplies by a matrix in half precision, with a float32 result. It writes x as a sum
+// of pieces in that precision, each what rounding left of the last. They are multiplied as
+// extra rows, so the matrix is read once. Three hold all of a float32's 24 bits.
+func inPieces(x, half *Node, axis int) *Node {
+	count, scale := 3, (*Node)(nil)
+	if half.DType() == dtypes.Float16 { // Its range is small, so each row is brought near the top of it.
+		scale = StopGradient(MaxScalar(MulScalar(ReduceAndKeep(Abs(x), ReduceMax, 1), 0x1p-14), 0x1p-120))
+		x = Div(x, scale)
+	}
+	pieces := []*Node{ConvertDType(x, half.DType())}
+	for len(pieces) < count {
+		x = Sub(x, ConvertDType(pieces[len(pieces)-1], dtypes.Float32))
+		pieces = append(pieces, ConvertDType(x, half.DType()))
+	}
+	y := Dot(Concatenate(pieces, 0), half).WithAccumulatorDType(dtypes.Float32).WithOutputDType(dtypes.Float32).General([]int{1}, nil, []int{axis}, nil)
+	if y = Reshape(ReduceSum(Reshape(y, count, -1), 0), x.Shape().Dim(0), -1); scale != nil {
+		return Mul(y, scale)
+	}
+	return y
+}
