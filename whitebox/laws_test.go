@@ -123,7 +123,11 @@ func sumOf(parts []whitebox.Part) (sum float64) {
 func TestAmplifyIsAnEditThatLeavesItsParentAlone(t *testing.T) {
 	eachModel(t, func(t *testing.T, model *yat.Model, slot int) {
 		before := Next(model, prompt)
-		AllNear(t, "gain 1", Next(Must(whitebox.Amplify(model, 1, slot, 1)), prompt), before, 0)
+		rounding := 0.0
+		if !model.Weights().Blocks[1].Mix.Weight.Widened() { // Editing or saving widens a matrix, whose sums then go in another order.
+			rounding = 1e-5
+		}
+		AllNear(t, "gain 1", Next(Must(whitebox.Amplify(model, 1, slot, 1)), prompt), before, rounding)
 		amplified := Must(whitebox.Amplify(model, 1, slot, 5))
 		AllNear(t, "gain 5 as an edit", last(model, model.Output(), Must(model.Gain(1, slot, 5))), last(amplified, model.Output()), 1e-3)
 		if vec.Norm(vec.Minus(Next(amplified, prompt), before)) < 1e-3 {
@@ -135,7 +139,7 @@ func TestAmplifyIsAnEditThatLeavesItsParentAlone(t *testing.T) {
 		if err := amplified.Save(path); err != nil {
 			t.Fatal(err)
 		}
-		AllNear(t, "saved and loaded", Next(Must(yat.Load(path)), prompt), Next(amplified, prompt), 0)
+		AllNear(t, "saved and loaded", Next(Must(yat.Load(path)), prompt), Next(amplified, prompt), rounding)
 	})
 }
 

@@ -16,7 +16,7 @@ func Diff(base, edited *Model) (Patch, error) {
 	patch := NewPatch(base, nil, edited.Written())
 	patch.Settings.NoStartToken = edited.lacksStart()
 	for i, was := range before {
-		if is := after[i].Tensor; was.Tensor != is && !slices.Equal(was.Values(), is.Values()) {
+		if is := after[i].Tensor; !was.Equal(is) {
 			if patch.Updates = append(patch.Updates, replacing(was, is)); was.Role == "" { // It means nothing without its autoencoder.
 				patch.Base, patch.Untaught = base.weightsDigest(), ""
 			}

@@ -73,7 +73,7 @@ func writeFile(path, key string, header any, tensors []Parameter) error {
 		if !tensor.Finite() {
 			return fmt.Errorf("%s was not saved: tensor %q is not finite", path, tensor.Name)
 		}
-		arrays[tensor.Name] = tensorfile.Array{Shape: tensor.Shape(), Values: tensor.Values()}
+		arrays[tensor.Name] = tensorfile.Array{Shape: tensor.Shape(), Later: func() ([]float32, error) { return tensor.Values(), nn.Intact(tensor.Tensor) }}
 	}
 	encoded, err := json.Marshal(header)
 	if err != nil {

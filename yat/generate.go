@@ -106,7 +106,7 @@ func (g generation) run(ctx context.Context, emit func(row int, token int32, log
 			decoder, logits, err = g.engine.Decode(ctx, g.rows, cached-1)
 			defer decoder.Close()
 		default:
-			logits, err = decoder.Next(ctx, newest)
+			logits, err = decoder.Next(ctx, newest, nil)
 		}
 		if err != nil {
 			return err

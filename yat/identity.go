@@ -17,7 +17,7 @@ func (m *Model) Fingerprint() string {
 	sums := make([]uint64, len(parameters))
 	var hashing sync.WaitGroup
 	for i, parameter := range parameters {
-		hashing.Go(func() { sums[i] = parameter.Checksum() })
+		hashing.Go(func() { sums[i] = parameter.Tensor.Fingerprint() })
 	}
 	settings, _ := json.Marshal([]any{m.config, m.start, m.memories(), m.tokenizerDigest()}) // None of them can fail.
 	hashing.Wait()
@@ -36,7 +36,9 @@ func (m *Model) weightsDigest() string {
 	digest := sha256.New()
 	for _, parameter := range m.Parameters() {
 		fmt.Fprint(digest, parameter.Name, parameter.Shape())
-		digest.Write(memory.Recast[byte](parameter.Values()))
+		for piece := range parameter.Pieces() {
+			digest.Write(memory.Recast[byte](piece))
+		}
 	}
 	return hex.EncodeToString(digest.Sum(nil))
 }

@@ -134,7 +134,7 @@ func (m *Model) WithParameters(replacements ...Parameter) (*Model, error) {
 func (m *Model) Size() int {
 	size := 0
 	for _, parameter := range m.Parameters() {
-		size += len(parameter.Values())
+		size += parameter.Size()
 	}
 	return size
 }

@@ -134,8 +134,8 @@ func TestWhatCannotBeObeyedIsRefusedByName(t *testing.T) {
 	Fails(t, open(variant(t, "llama", `"intermediate_size": 25`, nil)), "up_proj", "shape")
 	Fails(t, open(variant(t, "llama", `"num_hidden_layers": 1`, nil)), "model.layers.1.", "no place")
 	Fails(t, open(variant(t, "llama", `"attention_bias": true`, nil)), "q_proj.bias", "missing")
-	if memory.Check("", 48<<30) != nil {
-		Fails(t, open(variant(t, "llama", `"hidden_size": 8192, "intermediate_size": 262144`, nil)), "needs 48.0 GiB")
+	if memory.Check("", 24<<30) != nil {
+		Fails(t, open(variant(t, "llama", `"hidden_size": 8192, "intermediate_size": 262144`, nil)), "needs 24.0 GiB")
 	}
 	Fails(t, open(variant(t, "qwen2", "", func(arrays map[string]tensorfile.Array) {
 		arrays["model.norm.weight"].Values[3] /= arrays["model.norm.weight"].Values[0] * 0

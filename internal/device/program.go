@@ -35,21 +35,30 @@ func (d *Device) Run(program Program, inputs ...Array) ([]Array, error) {
 // RunFunc is [Device.Run] for a closure. The comparable key must tell apart
 // everything but the shapes that build depends on.
 func (d *Device) RunFunc(key any, build Func, inputs ...Array) (outputs []Array, err error) {
-	buffers := make([]compute.Buffer, len(inputs))
-	for i, input := range inputs {
+	buffers, donated := make([]compute.Buffer, 0, len(inputs)), make([]bool, 0, len(inputs))
+	for _, input := range inputs {
 		if input.err != nil {
 			return nil, input.err
 		}
-		buffers[i] = input.buffer
+		parts := []Array{input}
+		if input.matrix != nil {
+			parts = input.matrix.parts
+		}
+		for _, part := range parts {
+			buffers, donated = append(buffers, part.buffer), append(donated, part.donated && d.Kind == backend.Go)
+		}
 	}
 	err = guard(func() error {
-		compiled, err := d.compiledFor(key, build, inputs)
+		compiled, err := d.once(key, inputs, func() (*graph.Graph, error) {
+			d.compiled.Add(1)
+			return d.compile(build, inputs)
+		})()
 		if err != nil {
 			return err
 		}
-		for _, output := range compiled.RunWithBuffers(buffers, make([]bool, len(inputs)), 0) {
+		for _, output := range compiled.RunWithBuffers(buffers, donated, 0) {
 			buffer, err := output.Buffer(d.Backend.Backend, 0)
-			outputs = append(outputs, Array{buffer, output.Shape(), output.FinalizeAll, err})
+			outputs = append(outputs, Array{buffer: buffer, shape: output.Shape(), release: output.FinalizeAll, err: err})
 		}
 		return nil
 	})
@@ -57,34 +66,49 @@ func (d *Device) RunFunc(key any, build Func, inputs ...Array) (outputs []Array,
 	return outputs, err
 }
 
-func (d *Device) compiledFor(program any, build Func, inputs []Array) (*graph.Graph, error) {
-	var shapes []byte
+func (d *Device) compile(build Func, inputs []Array) (*graph.Graph, error) {
+	g := graph.NewGraph(d.Backend.Backend, "yatbox")
+	parameter := func(a Array) *graph.Node { return graph.Parameter(g, "input"+strconv.Itoa(g.NumParameters()), a.shape) }
+	nodes := make([]*graph.Node, len(inputs))
+	for i, input := range inputs {
+		if input.matrix == nil {
+			nodes[i] = parameter(input)
+			continue
+		}
+		var forget func()
+		nodes[i], forget = input.matrix.node(g, parameter)
+		defer forget()
+	}
+	if d.Kind != backend.Go {
+		defer backend.ReleaseFreedMemory()
+	}
+	return g, g.Compile(build(nodes)...)
+}
+
+func (d *Device) once(program any, inputs []Array, compile func() (*graph.Graph, error)) func() (*graph.Graph, error) {
+	shapes := make([]byte, 0, 32*len(inputs))
 	for _, input := range inputs {
-		shapes = append(shapes, ';', byte(input.shape.DType))
+		if shapes = append(shapes, ';', byte(input.shape.DType)); input.matrix != nil {
+			shapes = append(shapes, input.matrix.key...)
+		}
 		for _, size := range input.Shape() {
 			shapes = strconv.AppendInt(append(shapes, ','), int64(size), 10)
 		}
 	}
-	return d.once(programKey{program, string(shapes)}, func() (*graph.Graph, error) {
-		g := graph.NewGraph(d.Backend.Backend, "yatbox")
-		nodes := make([]*graph.Node, len(inputs))
-		for i, input := range inputs {
-			nodes[i] = graph.Parameter(g, "input"+strconv.Itoa(i), input.shape)
-		}
-		d.compiled.Add(1)
-		defer backend.ReleaseFreedMemory()
-		return g, g.Compile(build(nodes)...)
-	})()
-}
-
-func (d *Device) once(key programKey, compile func() (*graph.Graph, error)) func() (*graph.Graph, error) {
+	key := programKey{program, string(shapes)}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.programs[key] == nil {
-		if len(d.programs) == maxPrograms {
-			clear(d.programs)
+	if known := d.programs[key]; known != nil {
+		return known
+	}
+	if len(d.programs) == maxPrograms {
+		clear(d.programs)
+	}
+	d.programs[key] = sync.OnceValues(compile)
+	for _, input := range inputs {
+		if input.matrix != nil && input.matrix.Packed {
+			input.matrix.programs = append(input.matrix.programs, key)
 		}
-		d.programs[key] = sync.OnceValues(compile)
 	}
 	return d.programs[key]
 }

@@ -2,6 +2,7 @@ package device
 
 import (
 	"reflect"
+	"slices"
 	"unsafe"
 
 	"github.com/gomlx/compute/dtypes"
@@ -13,27 +14,34 @@ import (
 
 // Share is [Upload] without the copy, where the device is a CPU: the backend reads
 // values in place, so they must not change until the array is released.
-//
-// Both backends can do that, and neither says so in GoMLX's interface. So this
-// makes a buffer of one number, and points it at values by reflection.
 func (d *Device) Share(values []float32, shape ...int) Array {
-	const alignment, worthwhile = 64, 8 << 10 // Go aligns every allocation of this many floats.
-	if d.Kind == backend.CUDA || len(values) < worthwhile || uintptr(unsafe.Pointer(&values[0]))%alignment != 0 {
-		return Upload(d, values, shape...)
+	return d.shareBytes(memory.Recast[byte](values), shapes.Shape{DType: dtypes.Float32, Dimensions: slices.Clone(shape)})
+}
+
+// Both backends can read in place, and neither says so in GoMLX's interface. So
+// shareBytes makes a buffer of one number, and points it at the bytes by reflection.
+func (d *Device) shareBytes(bytes []byte, shape shapes.Shape) Array {
+	const worthwhile = 32 << 10 // Go aligns every allocation of this size as XLA wants.
+	alignment := uintptr(shape.DType.Size())
+	if d.Kind == backend.CPU {
+		alignment = 64
 	}
-	a := Upload(d, values[:1])
+	if d.Kind == backend.CUDA || len(bytes) < worthwhile || uintptr(unsafe.Pointer(&bytes[0]))%alignment != 0 {
+		return d.uploadBytes(bytes, shape)
+	}
+	a := d.uploadBytes(bytes[:shape.DType.Size()], shapes.Make(shape.DType))
 	if a.err != nil {
 		return a
 	}
-	a.shape = shapes.Make(dtypes.Float32, shape...)
+	a.shape = shape
 	a.err = guard(func() error {
 		fields := reflect.ValueOf(a.buffer).Elem()
 		if d.Kind == backend.CPU {
-			return a.shareWithXLA(fields, values)
+			return a.shareWithXLA(fields, bytes)
 		}
-		fields.FieldByName("RawShape").Set(reflect.ValueOf(a.shape))
-		fields.FieldByName("RawBytes").SetBytes(memory.Recast[byte](values))
-		fields.FieldByName("Flat").Set(reflect.ValueOf(values))
+		fields.FieldByName("RawShape").Set(reflect.ValueOf(shape))
+		fields.FieldByName("RawBytes").SetBytes(bytes)
+		fields.FieldByName("Flat").Set(reflect.ValueOf(typed(bytes, shape.DType)))
 		return nil
 	})
 	return a

@@ -7,4 +7,4 @@ import (
 	"reflect"
 )
 
-func (*Array) shareWithXLA(reflect.Value, []float32) error { return errors.ErrUnsupported }
+func (*Array) shareWithXLA(reflect.Value, []byte) error { return errors.ErrUnsupported }

@@ -10,7 +10,7 @@ import (
 	"github.com/gomlx/go-xla/pjrt"
 )
 
-func (a *Array) shareWithXLA(fields reflect.Value, values []float32) error {
+func (a *Array) shareWithXLA(fields reflect.Value, values []byte) error {
 	field := fields.FieldByName("pjrtBuffer")
 	held := reflect.NewAt(field.Type(), field.Addr().UnsafePointer()).Interface().(**pjrt.Buffer)
 	view, err := (*held).Client().CreateViewOfDeviceBuffer(unsafe.Pointer(&values[0]), a.shape.DType, a.shape.Dimensions)

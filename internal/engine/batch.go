@@ -19,7 +19,8 @@ type batch struct {
 	rows           []nn.Row
 	index          []int // each row's place in its pass
 	height, length int
-	past           int // the padded length of the rows' pasts
+	past           int  // the padded length of the rows' pasts
+	cached         bool // their pasts are in a decoder's cache instead
 	frame          frame
 	tape           *tape // nil unless a backward pass follows
 }
@@ -101,12 +102,12 @@ func (m Model) each(ctx context.Context, batches []*batch, work func(*batch) err
 func (b *batch) uploadFrame() {
 	last, positions := make([]int32, b.height), make([]int32, b.height*b.length)
 	for i, row := range b.rows {
-		last[i] = int32(row.Running() - 1)
+		last[i] = int32(max(row.Running()-1, 0))
 		for t := range b.length {
 			positions[i*b.length+t] = int32(row.First() + t)
 		}
 	}
-	if b.past == 0 {
+	if b.past == 0 && !b.cached {
 		positions = positions[:b.length] // Every row's are the same.
 	}
 	b.frame = b.newFrame(positions, last, b.length)

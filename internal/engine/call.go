@@ -2,7 +2,6 @@ package engine
 
 import (
 	"cmp"
-	"runtime"
 
 	"github.com/gomlx/gomlx/core/graph"
 
@@ -16,13 +15,14 @@ type call struct {
 	runtime *Runtime
 	inputs  []device.Array
 	owned   []device.Array
-	tensors []*nn.Tensor // kept alive, since their arrays go when they do
+	tensors []*nn.Tensor        // kept alive, since their arrays go when they do
+	packs   map[*nn.Tensor]bool // those to take packed
 	err     error
 }
 
 func (c *call) weights(tensors ...*nn.Tensor) {
 	for _, t := range tensors {
-		array, err := c.runtime.resident(t)
+		array, err := c.runtime.resident(t, c.packs[t])
 		c.inputs, c.tensors, c.err = append(c.inputs, array), append(c.tensors, t), cmp.Or(c.err, err)
 	}
 }
@@ -41,8 +41,12 @@ func (c *call) run(program device.Program, more ...device.Array) ([]device.Array
 	if c.err != nil {
 		return nil, c.err
 	}
-	defer runtime.KeepAlive(c.tensors)
-	return c.runtime.Device.Run(program, append(c.inputs, more...)...)
+	outputs, err := c.runtime.Device.Run(program, append(c.inputs, more...)...)
+	if err = cmp.Or(nn.Intact(c.tensors...), err); err != nil {
+		device.Release(outputs...)
+		return nil, err
+	}
+	return outputs, nil
 }
 
 func (c *call) release() { device.Release(c.owned...) }

@@ -1,10 +1,12 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"runtime"
+	"sync"
 
 	"github.com/gomlx/compute/dtypes"
 	"github.com/gomlx/gomlx/core/autodiff"
@@ -57,46 +59,57 @@ func (m Model) head(frozen bool) headProgram {
 	return headProgram{nn.Norm{RMS: m.FinalNorm.RMS, Epsilon: m.FinalNorm.Epsilon}, frozen}
 }
 
-func (m Model) headCall(unembedding *nn.Tensor) *call {
-	c := &call{runtime: m.Runtime}
+func (m Model) headCall(unembedding *nn.Tensor, packs map[*nn.Tensor]bool) *call {
+	c := &call{runtime: m.Runtime, packs: packs}
 	c.weights(append(nn.Tensors(m.FinalNorm.Fields(0)), unembedding)...)
 	return c
 }
 
 // headShares returns calls that each read out a part of the vocabulary. XLA multiplies
 // a few rows on one core, and one core can't read memory at its full speed.
-func (m Model) headShares() (calls []*call) {
-	const mostShares, aligned = 8, 16
-	vocabulary, shares := m.Unembedding.Rows(), min(runtime.GOMAXPROCS(0), mostShares)
+func (m Model) headShares(packs map[*nn.Tensor]bool) (calls []*call) {
+	vocabulary, size := m.Unembedding.Rows(), shareSize(m.Unembedding.Rows())
 	if !m.wide() || m.Device.Kind != backend.CPU {
-		return []*call{m.headCall(m.Unembedding)}
+		return []*call{m.headCall(m.Unembedding, packs)}
 	}
-	size := (vocabulary + shares*aligned - 1) / (shares * aligned) * aligned
 	for from := 0; from < vocabulary; from += size {
-		calls = append(calls, m.headCall(m.Unembedding.Slice(from, min(from+size, vocabulary))))
+		calls = append(calls, m.headCall(m.Unembedding.Slice(from, min(from+size, vocabulary)), nil))
 	}
 	return calls
 }
 
-// sharedLogits returns the logits of the first rows of a stream, from [Model.headShares].
-func (m Model) sharedLogits(ctx context.Context, shares []*call, x device.Array, rows int) (*nn.Tensor, error) {
-	parts := make([][]*nn.Tensor, len(shares))
-	err := m.Device.Each(ctx, len(shares), func(i int) (err error) {
-		parts[i], err = download(shares[i].run(m.head(false), x))
+// sharedLogits returns the logits of the first rows of a stream, from [Model.headShares]. It reuses a buffer.
+func (m Model) sharedLogits(ctx context.Context, shares []*call, x device.Array, rows int, buffer *[]float32) (*nn.Tensor, error) {
+	vocabulary, height := m.Unembedding.Rows(), x.Shape()[0]
+	if *buffer == nil {
+		*buffer = make([]float32, height*vocabulary)
+	}
+	err := m.Device.Each(ctx, len(shares), func(i int) error {
+		outputs, err := shares[i].run(m.head(false), x)
+		if err != nil {
+			return err
+		}
+		defer device.Release(outputs...)
+		if len(shares) == 1 {
+			return outputs[0].CopyTo(*buffer)
+		}
+		part, err := tensorOf(outputs[0])
+		for row := 0; err == nil && row < rows; row++ {
+			copy((*buffer)[row*vocabulary+i*shareSize(vocabulary):], part.Row(row))
+		}
 		return err
 	})
-	if err != nil {
-		return nil, err
-	}
-	values := make([]float32, 0, rows*m.Unembedding.Rows())
-	for row := range rows {
-		for _, part := range parts {
-			values = append(values, part[0].Row(row)...)
-		}
-	}
-	logits := nn.NewTensor(values, rows, m.Unembedding.Rows())
-	return logits, checkOutput(logits)
+	logits := nn.NewTensor((*buffer)[:rows*vocabulary], rows, vocabulary)
+	return logits, cmp.Or(err, checkOutput(logits))
 }
+
+func shareSize(vocabulary int) int {
+	const mostShares, aligned = 8, 16
+	shares := min(cores(), mostShares)
+	return (vocabulary + shares*aligned - 1) / (shares * aligned) * aligned
+}
+
+var cores = sync.OnceValue(func() int { return runtime.GOMAXPROCS(0) })
 
 // runHead runs a head's program on streams [N, D], a few rows at a time, and returns
 // its outputs for all N, of the given widths. More, unless nil, uploads the
@@ -112,12 +125,12 @@ func (m Model) runHead(ctx context.Context, p device.Program, streams *nn.Tensor
 		results = append(results, nn.NewTensor(memory.Make[float32](rows*width), rows, width))
 	}
 	height := padded(rows, 2)
-	if rows > 1 && len(m.Unembedding.Values()) < 1<<20 { // Compiling costs more than any rows of so small a head.
+	if rows > 1 && m.Unembedding.Size() < 1<<20 { // Compiling costs more than any rows of so small a head.
 		height = padded(max(rows, 128), 1)
 	}
 	height = min(height, padded(mostLogits/m.Tokens.Rows(), 1), mostRows)
 	return results, m.Device.Each(ctx, (rows+height-1)/height, func(i int) error {
-		from, to, c := i*height, min((i+1)*height, rows), m.headCall(m.Unembedding)
+		from, to, c := i*height, min((i+1)*height, rows), m.headCall(m.Unembedding, nil)
 		defer c.release()
 		if c.own(m.someRows(streams, from, to, height)); more != nil {
 			c.own(more(from, to, height))

@@ -35,15 +35,14 @@ func sitesIn(layer int, sites []nn.Site) (set siteSet) {
 // A layerProgram is one layer with its edits. Weights are inputs, so it serves every layer.
 //
 // Its inputs are the weights, a scale and a shift for each edited site, the
-// positions and their cosines and sines, each row's last index, any past and any recent
-// cache, and the stream. Its outputs are the stream, the tapped sites, any taped
-// products, and the recent cache with the new token in it.
+// positions and their cosines and sines, each row's last index, any past or
+// cache, and the stream. Its outputs are the stream, the tapped sites, and any taped products.
 type layerProgram struct {
 	nn.Layout
 	edited, tapped siteSet
 	tapLast        bool // taps give only each row's last position
 	narrow         bool // after the keys and values, only that position is computed
-	past, recent   bool
+	past, cached   bool
 	taped          bool // the matrix products are kept for a backward pass
 }
 
@@ -51,7 +50,7 @@ type layerProgram struct {
 type builtLayer struct {
 	input, output, last *Node
 	sites               map[nn.SiteKind]map[int]*Node // by first slot
-	products, recent    []*Node
+	products, cache     []*Node
 }
 
 // site returns a site memory by memory.
@@ -63,7 +62,7 @@ func (l *builtLayer) site(kind nn.SiteKind) (parts []*Node) {
 }
 
 func (p layerProgram) Build(inputs []*Node) []*Node {
-	l, _ := p.forward(inputs, nil)
+	l, _ := p.forward(inputs, inputs[len(inputs)-1], nil)
 	outputs := []*Node{l.output}
 	for _, kind := range p.tapped.kinds() {
 		h := Concatenate(l.site(kind), -1)
@@ -72,11 +71,11 @@ func (p layerProgram) Build(inputs []*Node) []*Node {
 		}
 		outputs = append(outputs, h)
 	}
-	return slices.Concat(outputs, l.products, l.recent)
+	return append(outputs, l.products...)
 }
 
-// forward builds the layer, by itself or as the first half of a backward program.
-func (p layerProgram) forward(inputs []*Node, back *backwardProgram) (*builtLayer, queue) {
+// forward builds the layer, on a stream or, as the first half of a backward program, on the next input.
+func (p layerProgram) forward(inputs []*Node, x *Node, back *backwardProgram) (*builtLayer, queue) {
 	block, f, rest := p.Bind(inputs)
 	in, l := queue(rest), &builtLayer{sites: map[nn.SiteKind]map[int]*Node{}}
 	edits := map[nn.SiteKind][2]*Node{}
@@ -104,36 +103,35 @@ func (p layerProgram) forward(inputs []*Node, back *backwardProgram) (*builtLaye
 	if l.last = in.next(); p.narrow {
 		f.Last = l.last
 	}
-	f.Recall = p.recall(&in, l)
-	if p.taped {
-		f.Product = func(product *Node) *Node {
-			if back != nil {
-				return ops.Known(product, in.next())
-			}
-			l.products = append(l.products, product)
-			return product
-		}
+	f.Recall, f.ForwardOnly = p.recall(&in, l), back == nil
+	switch {
+	case p.taped && back != nil:
+		f.Known = in.next
+	case p.taped:
+		f.Product = func(product *Node) *Node { l.products = append(l.products, product); return product }
 	}
-	l.input = in.next()
+	if l.input = x; back != nil {
+		l.input = in.next()
+	}
 	l.output = f.Block(block, l.input)
 	return l, in
 }
 
-// recall puts the past before a layer's own keys and values. In a generation those
-// go into a free place of the recent cache, which the input after it marks with a 1.
+// recall puts the past before a layer's own keys and values. A cache takes them in, at the place that follows it.
 func (p layerProgram) recall(in *queue, l *builtLayer) func(ops.KV) []ops.KV {
-	var past []ops.KV
-	if p.past {
-		past = append(past, in.kv())
+	switch {
+	case p.past:
+		past := in.kv()
+		return func(own ops.KV) []ops.KV { return []ops.KV{past, own} }
+	case !p.cached:
+		return nil
 	}
-	if !p.recent {
-		return func(own ops.KV) []ops.KV { return append(past, own) }
-	}
-	recent, place := in.kv(), in.next()
+	cache, place := in.kv(), in.next()
 	return func(own ops.KV) []ops.KV {
-		recent.Keys, recent.Values = Add(recent.Keys, Mul(own.Keys, place)), Add(recent.Values, Mul(own.Values, place))
-		l.recent = []*Node{recent.Keys, recent.Values}
-		return append(past, recent)
+		at := []*Node{ZerosLike(place), ZerosLike(place), place, ZerosLike(place)}
+		cache.Keys, cache.Values = DynamicUpdateSlice(cache.Keys, own.Keys, at), DynamicUpdateSlice(cache.Values, own.Values, at)
+		l.cache = []*Node{cache.Keys, cache.Values}
+		return []ops.KV{cache}
 	}
 }
 
@@ -147,7 +145,7 @@ type backwardProgram struct {
 }
 
 func (p backwardProgram) Build(inputs []*Node) (outputs []*Node) {
-	l, in := p.forward(inputs, &p)
+	l, in := p.forward(inputs, nil, &p)
 	var wanted []*Node
 	for _, kind := range p.tapped.kinds() {
 		wanted = append(wanted, l.site(kind)...)
@@ -164,8 +162,8 @@ func (p backwardProgram) Build(inputs []*Node) (outputs []*Node) {
 }
 
 // layerCall begins the call of a layer: its weights, and its edits.
-func (b *batch) layerCall(layer int, narrow bool, tapped siteSet) (layerProgram, *call) {
-	p := layerProgram{narrow: narrow, past: b.past > 0, tapped: tapped}
+func (b *batch) layerCall(layer int, narrow bool, tapped siteSet, packs map[*nn.Tensor]bool) (layerProgram, *call) {
+	p := layerProgram{narrow: narrow, past: b.past > 0, cached: b.cached, tapped: tapped}
 	for _, row := range b.rows {
 		for _, edit := range row.Edits {
 			if edit.Site.Layer == layer {
@@ -173,7 +171,7 @@ func (b *batch) layerCall(layer int, narrow bool, tapped siteSet) (layerProgram,
 			}
 		}
 	}
-	block, c := &b.Blocks[layer], &call{runtime: b.Runtime}
+	block, c := &b.Blocks[layer], &call{runtime: b.Runtime, packs: packs}
 	if seen := p.edited | tapped; !seen.has(nn.Slots) && !seen.has(nn.Preactivation) && !b.tape.holds(layer) {
 		block = &b.Padded()[layer]
 	}

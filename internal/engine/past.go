@@ -35,16 +35,6 @@ func (s cache) put(row int, past *nn.Past, layer int) {
 	}
 }
 
-// lay copies the first count places of other into s, from a place on.
-func (s cache) lay(from int, other cache, count int) {
-	width := s.shape[3]
-	for i, values := range other.keysAndValues {
-		for head := range s.shape[0] * s.shape[1] {
-			copy(s.keysAndValues[i][(head*s.shape[2]+from)*width:], values[head*other.shape[2]*width:][:count*width])
-		}
-	}
-}
-
 func (s cache) share(d *device.Device) []device.Array {
 	return []device.Array{d.Share(s.keysAndValues[0], s.shape...), d.Share(s.keysAndValues[1], s.shape...)}
 }
@@ -73,7 +63,7 @@ func (l cachePositions) upload(d *device.Device) device.Array {
 
 // frameCall is [batch.layerCall] with all but the stream.
 func (b *batch) frameCall(layer int, narrow bool, recorded []nn.Site) (layerProgram, *call) {
-	p, c := b.layerCall(layer, narrow, sitesIn(layer, recorded))
+	p, c := b.layerCall(layer, narrow, sitesIn(layer, recorded), nil)
 	p.taped = b.tape.holds(layer) && b.tape.products
 	c.borrow(b.frame.inputs(p.Spec.Rotary)...)
 	if p.past {

@@ -11,6 +11,7 @@ import (
 	"github.com/gomlx/gomlx/core/graph"
 	"github.com/yatbox/yatbox/internal/ops"
 	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/yat/backend"
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
@@ -18,7 +19,7 @@ import (
 type Product struct {
 	Transposed bool
 	From, To   int
-	// Once lets a small transposed product be done on the host, sooner than a backend could compile it.
+	// Once lets a small transposed product be done on the host, sooner than XLA could compile it.
 	Once bool
 }
 
@@ -33,7 +34,7 @@ func (p Product) Width(matrix *nn.Tensor) int {
 // Build takes the matrix, and then the rows.
 func (p Product) Build(in []*graph.Node) []*graph.Node {
 	if p.Transposed {
-		return []*graph.Node{graph.Einsum("id,jd->ij", in[1], in[0])}
+		return []*graph.Node{ops.Dots(in[1], in[0])}
 	}
 	if p.To > 0 {
 		in[0] = graph.SliceAxis(in[0], 1, graph.AxisRange(p.From, p.To))
@@ -44,7 +45,7 @@ func (p Product) Build(in []*graph.Node) []*graph.Node {
 // Multiply works in blocks of few heights, since each shape costs a compilation.
 func (r *Runtime) Multiply(ctx context.Context, rows [][]float32, matrix *nn.Tensor, p Product) ([][]float32, error) {
 	const mostOnHost = 500e6
-	if p.Once && p.Transposed && len(rows) > 0 && len(rows)*len(matrix.Values()) < mostOnHost {
+	if p.Once && p.Transposed && r.Device.Kind != backend.Go && matrix.Widened() && len(rows) > 0 && len(rows)*matrix.Size() < mostOnHost {
 		product := nn.Filled(0, len(rows), matrix.Rows())
 		blas32.Gemm(blas.NoTrans, blas.Trans, 1, vec.Matrix(slices.Concat(rows...), len(rows)), vec.Matrix(matrix.Values(), matrix.Rows()), 0, vec.Matrix(product.Values(), len(rows)))
 		return product.AllRows(), ctx.Err()

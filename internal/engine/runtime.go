@@ -4,11 +4,14 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"runtime"
 	"slices"
 	"sync"
 	"weak"
+
+	"github.com/gomlx/gomlx/core/graph"
 
 	"github.com/yatbox/yatbox/internal/device"
 	"github.com/yatbox/yatbox/yat/backend"
@@ -20,46 +23,71 @@ type Runtime struct {
 	Device *device.Device
 
 	mu        sync.Mutex
-	residents map[weak.Pointer[nn.Tensor]]resident // nil once closed
-	lanes     []*Runtime                           // nil until a long generation needs them
+	residents map[residentKey]*resident // nil once closed
+	kept      []*kvCache                // of finished generations, the newest first
+	lanes     []*Runtime                // nil until a long generation needs them
+}
+
+type residentKey struct {
+	tensor weak.Pointer[nn.Tensor]
+	packed bool
 }
 
 type resident struct {
+	made    sync.Once
 	array   device.Array
 	cleanup runtime.Cleanup
 }
 
 // NewRuntime returns the runtime of a device, which it then owns.
 func NewRuntime(d *device.Device) *Runtime {
-	return &Runtime{Device: d, residents: map[weak.Pointer[nn.Tensor]]resident{}}
+	return &Runtime{Device: d, residents: map[residentKey]*resident{}}
 }
 
 // ErrClosed is the error of a runtime that was closed.
 var ErrClosed = errors.New("the runtime is closed; start another with NewRuntime")
 
-// resident returns a tensor as the device sees it. On a CPU that is the same memory.
+// resident returns a tensor as the device sees it. On a CPU that is the same memory, unless it is packed.
 // It is released when the tensor is collected: keep the tensor alive while using it.
-func (r *Runtime) resident(t *nn.Tensor) (device.Array, error) {
-	key := weak.Make(t)
+func (r *Runtime) resident(t *nn.Tensor, packed bool) (device.Array, error) {
+	key := residentKey{weak.Make(t), packed}
 	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.residents == nil {
+	held := r.residents[key]
+	if held == nil && r.residents != nil {
+		held = &resident{cleanup: runtime.AddCleanup(t, r.evict, key)}
+		r.residents[key] = held
+	}
+	if r.mu.Unlock(); held == nil {
 		return device.Array{}, ErrClosed
 	}
-	if held, ok := r.residents[key]; ok {
-		return held.array, nil
+	held.made.Do(func() {
+		switch {
+		case packed:
+			held.array = r.Device.Pack(t.Stored())
+		case t.Widened():
+			held.array = r.Device.Share(t.Values(), t.Shape()...)
+		default:
+			held.array = r.Device.Hold(t.Stored())
+		}
+	})
+	if held.array.Err() != nil { // There may be room another time.
+		r.evict(key)
 	}
-	array := r.Device.Share(t.Values(), t.Shape()...)
-	if array.Err() == nil {
-		r.residents[key] = resident{array, runtime.AddCleanup(t, r.evict, key)}
-	}
-	return array, array.Err()
+	return held.array, held.array.Err()
 }
 
-func (r *Runtime) evict(key weak.Pointer[nn.Tensor]) {
+func (h *resident) release() {
+	h.made.Do(func() {}) // This waits for it to be made.
+	h.cleanup.Stop()
+	device.Release(h.array)
+}
+
+func (r *Runtime) evict(key residentKey) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	device.Release(r.residents[key].array)
+	if held := r.residents[key]; held != nil {
+		held.release()
+	}
 	delete(r.residents, key)
 }
 
@@ -71,10 +99,12 @@ func (r *Runtime) Close() {
 		lane.Close()
 	}
 	for _, held := range r.residents {
-		held.cleanup.Stop()
-		device.Release(held.array)
+		held.release()
 	}
-	r.residents = nil
+	for _, cache := range r.kept {
+		cache.release()
+	}
+	r.residents, r.kept = nil, nil
 	r.Device.Finalize()
 }
 
@@ -99,8 +129,15 @@ func (r *Runtime) Compute(key any, build device.Func, inputs ...*nn.Tensor) ([]*
 	if c.err != nil {
 		return nil, c.err
 	}
-	defer runtime.KeepAlive(inputs)
-	return download(r.Device.RunFunc(key, build, c.inputs...))
+	tensors, err := download(r.Device.RunFunc(key, func(nodes []*graph.Node) []*graph.Node {
+		for i, t := range inputs {
+			if !t.Widened() { // A product that went behind this node would give it no gradient.
+				nodes[i] = graph.Identity(nodes[i])
+			}
+		}
+		return build(nodes)
+	}, c.inputs...))
+	return tensors, cmp.Or(err, nn.Intact(inputs...))
 }
 
 // BatchTokens is few enough for a small model's activations to stay in a core's

@@ -43,9 +43,9 @@ func shards(dir string) ([]string, error) {
 }
 
 // A checkpoint finds a tensor by its name, less the architecture's base.
-type checkpoint map[string]stored
+type checkpoint map[string]entry
 
-type stored struct {
+type entry struct {
 	*tensorfile.Reader
 	name string
 }
@@ -70,13 +70,12 @@ func (a architecture) read(ctx context.Context, dir string, config nn.Config, ad
 	}
 	c := checkpoint{}
 	for _, file := range files {
-		reader, err := tensorfile.Open(filepath.Join(dir, file))
+		reader, err := tensorfile.Map(filepath.Join(dir, file))
 		if err != nil {
 			return nil, err
 		}
-		defer reader.Close()
 		for _, name := range reader.Names() {
-			c[a.local(name)] = stored{reader, name}
+			c[a.local(name)] = entry{reader, name}
 		}
 	}
 	// As in transformers, a tied model may store either table, and is not tied if it stores two that differ.
@@ -102,7 +101,7 @@ func (a architecture) read(ctx context.Context, dir string, config nn.Config, ad
 	if err := a.fill(ctx, c, adapter, tensors, weights.Fields(config.Vocabulary)); err != nil {
 		return nil, err
 	}
-	weights.Config.Tied = config.Tied || tied && slices.Equal(weights.Tokens.Values(), weights.Unembedding.Values())
+	weights.Config.Tied = config.Tied || tied && weights.Tokens.Equal(weights.Unembedding)
 	return weights, nil
 }
 
@@ -123,7 +122,7 @@ func (a architecture) fill(ctx context.Context, c checkpoint, adapter *lora, ten
 				delete(unused, name)
 			}
 		}
-		if _, err := sources[i].rows(c, field.Shape); err != nil {
+		if err := sources[i].fits(c, field.Shape); err != nil {
 			return err
 		}
 	}

@@ -55,7 +55,7 @@ func readConfig(dir string) (architecture, nn.Config, error) {
 	if err := cmp.Or(s.err, c.Check(0)); err != nil {
 		return a, c, err
 	}
-	if err := memory.Check("the model, in float32,", 4*c.Size(0)); err != nil {
+	if err := memory.Check("the model, in half precision,", 2*c.Size(0)); err != nil {
 		return a, c, fmt.Errorf("%w; use a smaller model", err)
 	}
 	return a, c, nil
@@ -79,7 +79,6 @@ func Open(ctx context.Context, from hub.Source) (m Model, err error) {
 		if adapter, err = openLoRA(dir); err != nil {
 			return m, err
 		}
-		defer adapter.Close()
 	}
 	if adapter != nil && !exists(dir, configFile) {
 		from = adapter.base

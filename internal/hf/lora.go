@@ -70,7 +70,7 @@ func openLoRA(dir string) (*lora, error) {
 	} else if s.err != nil {
 		return nil, s.err
 	}
-	l.Reader, err = tensorfile.Open(filepath.Join(dir, adapterFile))
+	l.Reader, err = tensorfile.Map(filepath.Join(dir, adapterFile))
 	return l, err
 }
 
@@ -81,7 +81,7 @@ func (l *lora) tensors(a architecture) checkpoint {
 	c := checkpoint{}
 	if l != nil {
 		for _, name := range l.Names() {
-			c[a.local(strings.TrimPrefix(name, peftPrefix))] = stored{l.Reader, name}
+			c[a.local(strings.TrimPrefix(name, peftPrefix))] = entry{l.Reader, name}
 		}
 	}
 	return c
@@ -184,7 +184,7 @@ func (l *lora) scale(module string, rank int) float64 {
 	return alpha / float64(rank)
 }
 
-func (s stored) whole() (*nn.Tensor, error) {
+func (s entry) whole() (*nn.Tensor, error) {
 	if s.Reader == nil {
 		return nil, errors.New("one of its two factors is missing")
 	}

@@ -5,14 +5,6 @@ import . "github.com/gomlx/gomlx/core/graph"
 // A backward maps the gradient at an operation's output to those at its inputs.
 type backward func(gradient *Node) []*Node
 
-// Known is x, whose value an earlier run has found. Gradients pass through to x as
-// ever, but XLA drops the work of computing it.
-func Known(x, value *Node) *Node {
-	return withGradient(func(inputs []*Node) (*Node, backward) {
-		return Where(Const(x.Graph(), true), value, inputs[0]), func(gradient *Node) []*Node { return []*Node{gradient} }
-	}, x)
-}
-
 // withGradient applies an operation that brings its own gradient.
 //
 // GoMLX takes custom gradients for one input only. So the output's hook works

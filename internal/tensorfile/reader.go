@@ -1,19 +1,19 @@
 package tensorfile
 
 import (
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
-	"math"
 	"os"
 	"slices"
-	"sync"
 
-	"github.com/gomlx/compute/dtypes/float16"
 	"github.com/yatbox/yatbox/internal/memory"
+	"github.com/yatbox/yatbox/internal/stored"
+	"github.com/yatbox/yatbox/internal/vec"
 )
 
 // A Reader reads parts of a file's tensors, straight to where they are to stay. The
@@ -21,6 +21,7 @@ import (
 type Reader struct {
 	io.Closer
 	source   io.ReaderAt
+	mapped   *stored.File
 	metadata map[string]string
 	entries  map[string]entry
 }
@@ -31,7 +32,7 @@ type entry struct {
 	Offsets [2]int64 `json:"data_offsets"`
 }
 
-var floatBytes = map[string]int64{"F32": 4, "F16": 2, "BF16": 2}
+var types = map[string]stored.Type{"F32": stored.F32, "F16": stored.F16, "BF16": stored.BF16}
 
 // Open reads the header of the file at path.
 func Open(path string) (*Reader, error) {
@@ -103,10 +104,11 @@ func (r *Reader) readHeader(size int64) error {
 }
 
 func (e entry) readable(name string) error {
-	bytes := float64(floatBytes[e.DType])
-	if bytes == 0 {
+	kind, known := types[e.DType]
+	if !known {
 		return fmt.Errorf("tensor %q is %.20s; only F32, F16 and BF16 can be read", name, e.DType)
 	}
+	bytes := float64(kind.Size(1))
 	for _, size := range e.Shape {
 		bytes *= float64(max(size, 0))
 	}
@@ -128,31 +130,39 @@ func (r *Reader) Shape(name string) ([]int, error) {
 	return e.Shape, e.readable(name)
 }
 
-// ReadAt fills into with a tensor's values from an index on. Half precision is widened.
-func (r *Reader) ReadAt(name string, into []float32, index int) error {
+// read returns a tensor's values. Half precision is widened.
+func (r *Reader) read(name string) ([]float32, error) {
 	e := r.entries[name]
-	bytes := memory.Recast[byte](into)
-	bytes = bytes[:int64(len(into))*floatBytes[e.DType]]
-	_, err := r.source.ReadAt(bytes, e.Offsets[0]+int64(index)*floatBytes[e.DType])
-	// Widening runs backwards, so that it overwrites only what it has read.
-	switch halves := memory.Recast[uint16](bytes); e.DType {
-	case "BF16":
-		for i := len(into) - 1; i >= 0; i-- {
-			into[i] = math.Float32frombits(uint32(halves[i]) << 16)
-		}
-	case "F16":
-		widened := float16Table()
-		for i := len(into) - 1; i >= 0; i-- {
-			into[i] = widened[halves[i]]
-		}
+	if err := e.readable(name); err != nil {
+		return nil, err
 	}
-	return err
+	values := memory.Make[float32](vec.Size(e.Shape))
+	bytes := memory.Recast[byte](values)
+	if types[e.DType] != stored.F32 {
+		bytes = make([]byte, types[e.DType].Size(len(values)))
+	}
+	_, err := r.source.ReadAt(bytes, e.Offsets[0])
+	types[e.DType].Decode(values, bytes)
+	return values, err
 }
 
-var float16Table = sync.OnceValue(func() *[1 << 16]float32 {
-	var table [1 << 16]float32
-	for bits := range table {
-		table[bits] = float16.Float16(bits).Float32()
+// Map is [Open] for a file whose tensors are to be used where they lie, through [Reader.Part]. It needs no closing.
+func Map(path string) (*Reader, error) {
+	r, err := Open(path)
+	if err != nil {
+		return nil, err
 	}
-	return &table
-})
+	defer r.Close()
+	r.mapped, err = stored.Open(path)
+	return r, err
+}
+
+// Part returns a tensor of a mapped file, with a row for each index of its first axis.
+func (r *Reader) Part(name string) (stored.Part, error) {
+	shape, err := r.Shape(name)
+	if err != nil || len(shape) == 0 {
+		return stored.Part{}, cmp.Or(err, fmt.Errorf("tensor %q has no rows", name))
+	}
+	e := r.entries[name]
+	return r.mapped.Part(types[e.DType], e.Offsets[0], shape[0], vec.Size(shape[1:]))
+}

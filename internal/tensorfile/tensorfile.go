@@ -23,6 +23,8 @@ const maxBytes = 16 << 30
 type Array struct {
 	Shape  []int
 	Values []float32
+	// Later, if set, gives the values when their turn to be written comes, so that they need not all be held at once.
+	Later func() ([]float32, error)
 }
 
 // A File is the content of a safetensors file.
@@ -60,13 +62,11 @@ func Parse(content []byte) (*File, error) {
 func (r *Reader) all() (*File, error) {
 	file := &File{r.metadata, map[string]Array{}}
 	for name, entry := range r.entries {
-		if err := entry.readable(name); err != nil {
+		values, err := r.read(name)
+		if err != nil {
 			return nil, err
 		}
-		file.arrays[name] = Array{entry.Shape, memory.Make[float32](vec.Size(entry.Shape))}
-		if err := r.ReadAt(name, file.arrays[name].Values, 0); err != nil {
-			return nil, err
-		}
+		file.arrays[name] = Array{Shape: entry.Shape, Values: values}
 	}
 	return file, nil
 }
@@ -89,12 +89,12 @@ func (f *File) Array(name string) (Array, error) {
 // Write replaces the file at path in one step: after a crash or a full disk it
 // holds either what it held before or all of the new content.
 func Write(path string, arrays map[string]Array, metadata map[string]string) error {
-	views := make(map[string]view, len(arrays))
-	for name, array := range arrays {
-		views[name] = view{array}
-	}
 	reader, writer := io.Pipe()
 	defer reader.Close()
+	views := make(map[string]view, len(arrays))
+	for name, array := range arrays {
+		views[name] = view{array, writer}
+	}
 	go func() { writer.CloseWithError(safetensors.SerializeToWriter(views, metadata, writer)) }()
 	if err := outfile.Write(path, reader); err != nil {
 		return fmt.Errorf("saving %s: %w", path, err)
@@ -103,11 +103,24 @@ func Write(path string, arrays map[string]Array, metadata map[string]string) err
 }
 
 // view stands in for the library's own, which refuses scalars.
-type view struct{ array Array }
+type view struct {
+	array Array
+	pipe  *io.PipeWriter
+}
 
 func (v view) DType() safetensors.DType { return safetensors.F32 }
-func (v view) Data() []byte             { return memory.Recast[byte](v.array.Values) }
-func (v view) DataLen() uint64          { return uint64(len(v.Data())) }
+func (v view) DataLen() uint64          { return 4 * uint64(vec.Size(v.array.Shape)) }
+
+func (v view) Data() []byte {
+	if v.array.Later == nil {
+		return memory.Recast[byte](v.array.Values)
+	}
+	values, err := v.array.Later()
+	if err != nil {
+		v.pipe.CloseWithError(err)
+	}
+	return memory.Recast[byte](values)
+}
 
 func (v view) Shape() []uint64 {
 	shape := make([]uint64, len(v.array.Shape))

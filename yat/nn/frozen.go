@@ -105,8 +105,8 @@ func (s Store) Subset(slots []int) Store {
 			}
 			*field.Tensor = NewTensor(values, len(slots), whole.shape[1])
 		case field.Role == KeyMatrix || field.Role == GateMatrix:
-			for row := range whole.Rows() {
-				values = appendPicked(values, whole.Row(row), slots)
+			for _, row := range whole.AllRows() {
+				values = appendPicked(values, row, slots)
 			}
 			*field.Tensor = NewTensor(values, whole.Rows(), len(slots))
 		case field.Tensor == &s.KeyBias || field.Tensor == &s.Threshold:

@@ -60,6 +60,9 @@ func (s Store) Slots() int { return s.Values.Rows() }
 // Signed reports whether the slots fire as freely with either sign, as gated ones do.
 func (s Store) Signed() bool { return s.Gates != nil }
 
+// Sharp reports whether the slots fire only very near their keys, so that a rounded input could miss them.
+func (s Store) Sharp() bool { return s.Kind == Nearest || s.Kind == Local }
+
 // openings give the share of its score that a smooth kind of slot lets through.
 var openings = map[Kind]func(*Node) *Node{GELU: ops.TanhNormalCDF, ExactGELU: ops.NormalCDF, SwiGLU: Sigmoid, GeGLU: ops.TanhNormalCDF}
 

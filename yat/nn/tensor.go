@@ -7,18 +7,24 @@ import (
 
 	"encoding/json"
 	"fmt"
+	"iter"
 	"slices"
 
 	"github.com/yatbox/yatbox/internal/memory"
+	"github.com/yatbox/yatbox/internal/stored"
 	"github.com/yatbox/yatbox/internal/vec"
 )
 
 // A Tensor is an immutable float32 array in host memory, in row-major order.
 // Models and runtimes share tensors freely, so the slices that its methods
 // return must not be written to.
+//
+// A pretrained model's matrices stay as their file stores them, and are widened as they
+// are read. So for those [Tensor.Values] makes a copy, where [Tensor.Row] is cheap.
 type Tensor struct {
 	shape  []int
-	values []float32
+	values []float32 // nil if stored is not
+	stored *storedMatrix
 }
 
 // NewTensor takes ownership of values. It panics if they don't fill the shape.
@@ -26,7 +32,7 @@ func NewTensor(values []float32, shape ...int) *Tensor {
 	if len(values) != vec.Size(shape) {
 		panic(fmt.Errorf("nn: %d values don't fill the shape %v", len(values), shape))
 	}
-	return &Tensor{slices.Clone(shape), values}
+	return &Tensor{shape: slices.Clone(shape), values: values}
 }
 
 // Matrix returns the matrix with the given rows, of which there is at least one.
@@ -46,30 +52,47 @@ func Filled(value float32, shape ...int) *Tensor {
 func (t *Tensor) Shape() []int { return t.shape }
 
 // Values returns every entry.
-func (t *Tensor) Values() []float32 { return t.values }
+func (t *Tensor) Values() []float32 {
+	if t.stored != nil {
+		return t.stored.values()
+	}
+	return t.values
+}
+
+// Size is the number of entries.
+func (t *Tensor) Size() int { return vec.Size(t.shape) }
 
 // Rows is the size of the first axis.
 func (t *Tensor) Rows() int { return t.shape[0] }
 
 // Row returns the entries at index i of the first axis.
 func (t *Tensor) Row(i int) []float32 {
+	if t.stored != nil {
+		return t.stored.line(i, t.shape[1], t.stored.Transposed)
+	}
 	width := vec.Size(t.shape[1:])
 	return t.values[i*width : (i+1)*width : (i+1)*width]
 }
 
 // AllRows lists the rows.
 func (t *Tensor) AllRows() [][]float32 {
-	return slices.Collect(slices.Chunk(t.values, vec.Size(t.shape[1:])))
+	return slices.Collect(slices.Chunk(t.Values(), vec.Size(t.shape[1:])))
 }
 
 // Slice returns the rows from one index up to, not including, another.
 func (t *Tensor) Slice(from, to int) *Tensor {
-	width := vec.Size(t.shape[1:])
-	return &Tensor{append([]int{to - from}, t.shape[1:]...), t.values[from*width : to*width : to*width]}
+	width, shape := vec.Size(t.shape[1:]), append([]int{to - from}, t.shape[1:]...)
+	if t.stored != nil && !t.stored.Transposed && from < to {
+		return FromStored(t.stored.Slice(from, to), shape...)
+	}
+	return &Tensor{shape: shape, values: t.Values()[from*width : to*width : to*width]}
 }
 
 // Column returns a copy of column j of a matrix.
 func (t *Tensor) Column(j int) []float32 {
+	if t.stored != nil {
+		return slices.Clone(t.stored.line(j, t.Rows(), !t.stored.Transposed))
+	}
 	column := make([]float32, t.Rows())
 	for i := range column {
 		column[i] = t.Row(i)[j]
@@ -79,6 +102,9 @@ func (t *Tensor) Column(j int) []float32 {
 
 // MeanRow returns the mean of a matrix's rows.
 func (t *Tensor) MeanRow() []float32 {
+	if t.stored != nil {
+		return slices.Clone(t.stored.meanRow())
+	}
 	const block = 256 // One running sum of every row would lose digits.
 	mean, sum := make([]float32, t.shape[1]), make([]float32, t.shape[1])
 	for from := 0; from < t.Rows(); from += block {
@@ -93,29 +119,33 @@ func (t *Tensor) MeanRow() []float32 {
 
 // Transposed returns a matrix with its axes swapped.
 func (t *Tensor) Transposed() *Tensor {
-	values := make([]float32, 0, len(t.values))
-	for j := range t.shape[1] {
-		values = append(values, t.Column(j)...)
-	}
-	return NewTensor(values, t.shape[1], t.shape[0])
+	flipped := *t.Stored()
+	flipped.Transposed = !flipped.Transposed
+	return NewTensor(flipped.Widened(), t.shape[1], t.shape[0])
 }
 
 // Edited returns a copy of t whose values have passed through edit.
 func (t *Tensor) Edited(edit func(values []float32)) *Tensor {
 	values := slices.Clone(t.values)
+	if t.stored != nil {
+		values = t.stored.Widened()
+	}
 	edit(values)
-	return &Tensor{t.shape, values}
+	return &Tensor{shape: t.shape, values: values}
 }
 
 // Plus returns the matrix t + leftᵀ·right.
 func (t *Tensor) Plus(left, right *Tensor) *Tensor {
 	return t.Edited(func(values []float32) {
-		blas32.Gemm(blas.Trans, blas.NoTrans, 1, vec.Matrix(left.values, left.Rows()), vec.Matrix(right.values, right.Rows()), 1, vec.Matrix(values, t.Rows()))
+		blas32.Gemm(blas.Trans, blas.NoTrans, 1, vec.Matrix(left.Values(), left.Rows()), vec.Matrix(right.Values(), right.Rows()), 1, vec.Matrix(values, t.Rows()))
 	})
 }
 
 // Times returns the inner product of each of a matrix's rows with x.
 func (t *Tensor) Times(x []float32) []float64 {
+	if t.stored != nil {
+		return t.stored.times(x, t.stored.Transposed)
+	}
 	products := make([]float64, t.Rows())
 	for i := range products {
 		products[i] = vec.Dot(t.Row(i), x)
@@ -123,15 +153,37 @@ func (t *Tensor) Times(x []float32) []float64 {
 	return products
 }
 
-// Checksum is a quick hash of the entries.
-func (t *Tensor) Checksum() uint64 { return xxhash.Sum64(memory.Recast[byte](t.values)) }
+// Pieces yields the entries in order, in pieces that are valid until the next.
+func (t *Tensor) Pieces() iter.Seq[[]float32] {
+	if t.stored != nil {
+		return t.stored.Pieces()
+	}
+	return slices.Values([][]float32{t.values})
+}
+
+// Checksum is a quick hash of the entries, whatever their stored type.
+func (t *Tensor) Checksum() uint64 {
+	digest := xxhash.New()
+	for piece := range t.Pieces() {
+		_, _ = digest.Write(memory.Recast[byte](piece)) // It can't fail.
+	}
+	return digest.Sum64()
+}
+
+// Equal reports whether two tensors have the same shape and entries.
+func (t *Tensor) Equal(other *Tensor) bool {
+	return t == other || slices.Equal(t.shape, other.shape) && (t.Fingerprint() == other.Fingerprint() || slices.Equal(t.Values(), other.Values()))
+}
 
 // Finite reports whether no entry is NaN or infinite.
-func (t *Tensor) Finite() bool { return allFinite(t.values) }
-
-func allFinite(values []float32) bool {
-	return !slices.ContainsFunc(values, func(v float32) bool { return v-v != 0 })
+func (t *Tensor) Finite() bool {
+	if t.stored != nil {
+		return t.stored.finite()
+	}
+	return allFinite(t.values)
 }
+
+func allFinite(values []float32) bool { return stored.F32.Finite(memory.Recast[byte](values)) }
 
 // MarshalJSON writes the values as nested lists, as NumPy's tolist does.
 func (t *Tensor) MarshalJSON() ([]byte, error) { return json.Marshal(t.nested()) }
@@ -145,7 +197,7 @@ func (t *Tensor) nested() any {
 	}
 	rows := make([]any, t.Rows())
 	for i := range rows {
-		rows[i] = (&Tensor{t.shape[1:], t.Row(i)}).nested()
+		rows[i] = NewTensor(t.Row(i), t.shape[1:]...).nested()
 	}
 	return rows
 }

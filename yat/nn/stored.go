@@ -1,0 +1,119 @@
+package nn
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+	"weak"
+
+	"github.com/yatbox/yatbox/internal/memory"
+	"github.com/yatbox/yatbox/internal/stored"
+	"github.com/yatbox/yatbox/internal/vec"
+)
+
+// A storedMatrix is a [Tensor] as its file has it, with what is costly to find out twice.
+type storedMatrix struct {
+	*stored.Matrix
+	meanRow     func() []float32
+	fingerprint func() uint64
+	finite      func() bool
+
+	mu       sync.Mutex
+	widened  weak.Pointer[float32] // lasts while anyone uses it
+	gathered atomic.Int64          // lines read across the stored rows
+}
+
+// FromStored returns the tensor that a stored matrix stands for. Vectors, and what is in our own type and order, are copied.
+func FromStored(m *stored.Matrix, shape ...int) *Tensor {
+	if len(shape) != 2 || !m.Transposed && !slices.ContainsFunc(m.Parts, func(p stored.Part) bool { return p.Type != stored.F32 }) {
+		values := memory.Make[float32](vec.Size(shape))
+		m.Decode(values)
+		return NewTensor(values, shape...)
+	}
+	s := &storedMatrix{Matrix: m, fingerprint: sync.OnceValue(m.Hash), finite: sync.OnceValue(m.Finite)}
+	s.meanRow = sync.OnceValue(func() []float32 {
+		return vec.Convert[float32](s.times(Filled(1/float32(shape[0]), shape[0]).values, !m.Transposed))
+	})
+	return &Tensor{shape: slices.Clone(shape), stored: s}
+}
+
+// Stored returns how a tensor of one axis or more is held. What was made or edited here is in float32.
+func (t *Tensor) Stored() *stored.Matrix {
+	if t.stored != nil {
+		return t.stored.Matrix
+	}
+	return &stored.Matrix{Parts: []stored.Part{{Type: stored.F32, Rows: t.Rows(), Bytes: memory.Recast[byte](t.values)}}, Width: vec.Size(t.shape[1:])}
+}
+
+// Widened reports whether [Tensor.Values] is the tensor itself, and not a copy.
+func (t *Tensor) Widened() bool { return t.stored == nil }
+
+// Bytes is the memory that the tensor takes.
+func (t *Tensor) Bytes() int {
+	if t.stored != nil {
+		return t.stored.Size()
+	}
+	return 4 * len(t.values)
+}
+
+// Fingerprint is a hash of the tensor as it is held, which for a stored one is far quicker than [Tensor.Checksum].
+func (t *Tensor) Fingerprint() uint64 {
+	if t.stored != nil {
+		return t.stored.fingerprint()
+	}
+	return t.Checksum()
+}
+
+// Intact returns an error if the file that holds any of the tensors has changed since it was opened.
+func Intact(tensors ...*Tensor) error {
+	var last *stored.File
+	for _, t := range tensors {
+		for i := 0; t.stored != nil && i < len(t.stored.Parts); i++ {
+			if file := t.stored.Parts[i].File; file != last && file != nil {
+				if last = file; file.Err() != nil {
+					return file.Err()
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (s *storedMatrix) values() []float32 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if first := s.widened.Value(); first != nil {
+		return unsafe.Slice(first, s.Rows()*s.Width)
+	}
+	values := s.Widened()
+	s.widened = weak.Make(&values[0])
+	s.gathered.Store(0)
+	return values
+}
+
+// line returns a stored row or, across them, a column. Whoever reads many slots' values is
+// served from a widened copy, since a column costs a cache miss or a block for each entry.
+func (s *storedMatrix) line(i, length int, across bool) []float32 {
+	const few = 16
+	s.mu.Lock()
+	widened := s.widened.Value() != nil
+	s.mu.Unlock()
+	if across && s.Transposed && (widened || s.gathered.Add(1) > int64(s.Width/few)) {
+		return slices.Clone(s.values()[i*length:][:length]) // A part of the copy would keep all of it.
+	}
+	line := make([]float32, length)
+	if across {
+		s.Column(line, i)
+	} else {
+		s.Row(line, i)
+	}
+	return line
+}
+
+func (s *storedMatrix) times(x []float32, across bool) []float64 {
+	if across {
+		return s.Mixture(x)
+	}
+	return s.Dots(x)
+}
