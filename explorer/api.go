@@ -73,9 +73,22 @@ func (e *Explorer) answering(answer func(*responder, *http.Request) (any, error)
 
 type changesKey struct{}
 
+// asked is a request, with what any may have.
+type asked struct {
+	everyRequest
+	request any
+}
+
 // changed returns the model with a request's changes.
 func (e *Explorer) changed(ctx context.Context) (*teach.Remembered, error) {
-	return e.variants.with(ctx, ctx.Value(changesKey{}).([]change))
+	a := ctx.Value(changesKey{}).(asked)
+	variant, err := e.variants.with(ctx, a.Changes)
+	if err != nil {
+		return nil, err
+	}
+	steered := *variant
+	steered.Model, err = verbs.Steer(ctx, variant.Model, a.request, a.Steer)
+	return &steered, err
 }
 
 func (e *Explorer) answer(w *responder, r *http.Request) (any, error) {
@@ -83,19 +96,19 @@ func (e *Explorer) answer(w *responder, r *http.Request) (any, error) {
 	if !known {
 		return nil, refuse(http.StatusNotFound, "there is no verb %q; the verbs are %s", r.PathValue("name"), strings.Join(slices.Sorted(maps.Keys(e.verbs)), ", "))
 	}
-	request, changes, err := e.read(w, r, route)
+	request, common, err := e.read(w, r, route)
 	if err == nil {
 		err = cmp.Or(w.wantFile(request, r.URL.Query().Get("file")), verbs.Prepare(request))
 	}
 	if err != nil {
 		return nil, err
 	}
-	return e.run(r.Context(), route, request, changes)
+	return e.run(r.Context(), route, request, common)
 }
 
 // run waits for a verb's turn, and gives it the model with the changes.
-func (e *Explorer) run(ctx context.Context, route route, request any, changes []change) (any, error) {
-	ctx, model := context.WithValue(ctx, changesKey{}, changes), e.model
+func (e *Explorer) run(ctx context.Context, route route, request any, common everyRequest) (any, error) {
+	ctx, model := context.WithValue(ctx, changesKey{}, asked{common, request}), e.model
 	if !route.instant {
 		leave, err := e.enter(ctx)
 		if err != nil {
@@ -157,18 +170,17 @@ func (e *Explorer) readObject(w *responder, r *http.Request) (body []byte, field
 }
 
 // read returns a verb's request and the changes that come with it, if they fit its schema and the limits.
-func (e *Explorer) read(w *responder, r *http.Request, route route) (request any, changes []change, err error) {
+func (e *Explorer) read(w *responder, r *http.Request, route route) (request any, common everyRequest, err error) {
 	body, fields, err := e.readObject(w, r)
 	if err != nil {
-		return nil, nil, err
+		return nil, common, err
 	}
 	if err := validate(e.api, route.schema, fields); err != nil {
-		return nil, nil, err
+		return nil, common, err
 	}
-	var common everyRequest
 	request = reflect.New(route.Request).Interface()
 	if err := cmp.Or(json.Unmarshal(route.defaults, request), json.Unmarshal(body, request), json.Unmarshal(body, &common)); err != nil {
-		return nil, nil, fmt.Errorf("%s; see /openapi.json", strings.TrimPrefix(err.Error(), "json: "))
+		return nil, common, fmt.Errorf("%s; see /openapi.json", strings.TrimPrefix(err.Error(), "json: "))
 	}
-	return request, common.Changes, cmp.Or(checkSize(e.model, route.Name, request), checkChanges(e.model, common.Changes))
+	return request, common, cmp.Or(checkSize(e.model, route.Name, request), checkChanges(e.model, common.Changes))
 }

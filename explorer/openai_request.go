@@ -24,7 +24,7 @@ type chatRequest struct {
 	streamOptions    struct {
 		IncludeUsage bool `json:"include_usage"`
 	}
-	changes []change
+	everyRequest
 }
 
 // A badField is why one field of such a request is refused, with OpenAI's code for that.
@@ -79,7 +79,10 @@ func (e *Explorer) readChat(w *responder, request *http.Request) (r chatRequest,
 		"stop":                  r.readStop,
 		"changes": func(value []byte) error {
 			err := validate(e.api, e.verbs["lessons"].schema, map[string]any{"changes": fields["changes"]})
-			return cmp.Or(err, into(&r.changes)(value), checkChanges(e.model, r.changes))
+			return cmp.Or(err, into(&r.Changes)(value), checkChanges(e.model, r.Changes))
+		},
+		"steer": func(value []byte) error {
+			return cmp.Or(validate(e.api, e.verbs["lessons"].schema, map[string]any{"steer": fields["steer"]}), into(&r.Steer)(value))
 		},
 	}
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(fields))) { // so that max_completion_tokens, the newer name, wins

@@ -22,7 +22,8 @@ const schemaPath = "#/components/schemas/"
 
 // everyRequest is what any verb takes besides its own fields.
 type everyRequest struct {
-	Changes []change `json:"changes,omitempty" maxItems:"32" doc:"These apply to the model for this request alone."`
+	Changes []change         `json:"changes,omitempty" maxItems:"32" doc:"These apply to the model for this request alone."`
+	Steer   []verbs.Steering `json:"steer,omitempty" maxItems:"8" doc:"These directions do too, after the changes."`
 }
 
 func newOpenAPI() *huma.OpenAPI {

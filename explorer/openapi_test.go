@@ -37,6 +37,7 @@ func TestEveryVerbsAnswerFitsItsSchema(t *testing.T) {
 		"card":        {"", `"layer": 2, "slot": 256, ` + line},
 		"lessons":     {"", line},
 		"memories":    {"", line},
+		"direction":   {`"vector": true, "examples": [` + strings.Repeat(`{"positive": "Ay!", "negative": "Ay?"}, `, 4) + `{"positive": "No!", "negative": "No?"}]`},
 		"forget":      {line},
 		"generate":    {prompt + `, "tokens": 2`},
 		"lenses":      {`"layers": [1], "slots": 2, "rows": 1`},

@@ -8,115 +8,178 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 
+	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/bounds"
 	"github.com/yatbox/yatbox/internal/outfile"
 	"github.com/yatbox/yatbox/internal/stream"
 	"github.com/yatbox/yatbox/internal/tensorfile"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// A RecordRequest asks for a site's activations on a text of any length.
+// A RecordRequest asks for a site's activations on a text of any length, or on a list of prompts.
 type RecordRequest struct {
-	// Text is read twice if it can seek, so that a fault at its end is refused before the work.
-	Text io.Reader `json:"-"`
-	Site yat.Site  `json:"site"`
-	// Window is how many tokens of text run at once, after the start token. Zero means the model's TextWindow.
-	Window int `json:"window,omitempty"`
+	Site yat.Site `json:"site"`
+	// Layers, if there are any, stand in for the site's.
+	Layers []int `json:"layers,omitempty"`
 	// Out is the file to write. One that is there is replaced, and only when all is done.
 	Out string `json:"out"`
+
+	// Text is read twice if it can seek, so that a fault at its end is refused before the work.
+	Text io.Reader `json:"-"`
+	// Window is how many tokens of it run at once, after the start token. Zero means the model's TextWindow.
+	Window int `json:"window,omitempty"`
+
+	// Prompts are each a text or messages. Chat and System are as in a [yat.Text].
+	Prompts  []data.Example `json:"prompts,omitempty"`
+	Chat     bool           `json:"chat,omitempty"`
+	System   string         `json:"system,omitempty"`
+	Position Position       `json:"position,omitempty"`
 }
 
 // Recorded describes the file that [Record] wrote.
 type Recorded struct {
-	Out    string   `json:"out"`
-	Site   yat.Site `json:"site"`
-	Window int      `json:"window"`
-	Shape  []int    `json:"shape"` // of the activations
-	Bytes  int64    `json:"bytes"`
+	Out      string       `json:"out"`
+	Site     yat.Site     `json:"site"`
+	Layers   []int        `json:"layers,omitempty"` // if the activations have an axis for them
+	Window   int          `json:"window,omitempty"`
+	Position Position     `json:"position,omitempty"`
+	Shape    []int        `json:"shape"` // of the activations
+	Bytes    int64        `json:"bytes"`
+	Skipped  data.Skipped `json:"skipped"`
 }
 
 func (r *Recorded) String() string {
-	return fmt.Sprintf("saved %s, %.1f MB: activations %v at %s of layer %d, and their tokens, read in windows of %d",
-		r.Out, float64(r.Bytes)/1e6, r.Shape, r.Site.Kind, r.Site.Layer, r.Window)
+	where, rows := fmt.Sprint("layer ", r.Site.Layer), fmt.Sprint("and their tokens, read in windows of ", r.Window)
+	if len(r.Layers) > 1 {
+		where = fmt.Sprint(len(r.Layers), " layers")
+	}
+	return fmt.Sprintf("saved %s, %.1f MB: activations %v at %s of %s, %s%s", r.Out, float64(r.Bytes)/1e6, r.Shape, r.Site.Kind, where, cmp.Or(positions[r.Position], rows), r.Skipped.Note())
 }
 
-// Record streams a site's activations to a safetensors file: "activations", with a row for each token of the
-// text, and "tokens", their ids. The text runs in consecutive windows, each after the start token, which has
-// no row. A row of the attention pattern is [heads, start tokens + window]. Memory does not grow with the text.
+// Record streams a site's activations to a safetensors file; see docs/formats.md. A text runs in consecutive windows,
+// and gives a row for each token. A prompt gives one row, or one for each token. Memory does not grow with the file.
 func Record(ctx context.Context, model *yat.Model, r RecordRequest) (*Recorded, error) {
-	if r.Text == nil || r.Out == "" {
-		return nil, errors.New("recording needs a text and a file to write; set Text and Out")
+	if (r.Text == nil) == (r.Prompts == nil) || r.Out == "" {
+		return nil, errors.New("recording needs a file to write, and either a text or some prompts")
 	}
-	r.Window = cmp.Or(r.Window, model.TextWindow())
-	if err := cmp.Or(model.CheckSite(r.Site), bounds.Check("the window", r.Window, 1, model.Span())); err != nil {
+	rec, plan := recorder{Recorded: Recorded{Out: r.Out, Site: r.Site, Layers: r.Layers}, model: model}, r.planText
+	if r.Prompts != nil {
+		plan = r.planPrompts
+	}
+	if rec.sites = []yat.Site{r.Site}; len(r.Layers) > 0 {
+		rec.sites, rec.Site.Layer = yat.Sites(r.Layers, r.Site.Kind), r.Layers[0]
+	}
+	for _, site := range rec.sites {
+		if err := model.CheckSite(site); err != nil {
+			return nil, err
+		}
+	}
+	if err := plan(&rec); err != nil {
 		return nil, err
 	}
-	var recorded *Recorded
-	err := outfile.WriteWith(r.Out, func(file *os.File) (err error) {
-		recorded, err = r.write(ctx, model, file)
-		return err
-	})
-	if err != nil {
+	if err := outfile.WriteWith(r.Out, func(file *os.File) error { return rec.write(ctx, file) }); err != nil {
 		return nil, fmt.Errorf("%s was not written: %w", r.Out, err)
 	}
-	return recorded, nil
+	return &rec.Recorded, nil
 }
 
-func (r RecordRequest) write(ctx context.Context, model *yat.Model, file *os.File) (*Recorded, error) {
-	start := model.Start()
-	axes := model.Axes(r.Site, len(start)+r.Window)
+// A recorder writes rows, each a token's vector at every site.
+type recorder struct {
+	Recorded
+	model    *yat.Model
+	sites    []yat.Site
+	metadata map[string]string
+	lists    map[string][]int32
+	// run passes each stretch of tokens to add, with a matrix for each site.
+	run func(ctx context.Context, add func(tokens []int32, vectors []*yat.Tensor) error) error
+}
+
+func (r *recorder) write(ctx context.Context, file *os.File) error {
+	var axes nn.Axes // the widest, as a layer may have added slots
+	for _, site := range r.sites {
+		if own := r.model.Axes(site, len(r.model.Start())+r.Window); own.Width() > axes.Width() {
+			axes = own
+		}
+	}
 	rowShape := []int{axes.Width()}
-	if r.Site.Kind == yat.Pattern {
+	if r.metadata["site"] = string(r.Site.Kind); r.Site.Kind == yat.Pattern {
 		rowShape = []int{axes.Units, axes.Each}
 	}
-	startIDs, err := json.Marshal(append([]int32{}, start...))
-	if err != nil {
-		return nil, err
+	if len(r.Layers) > 0 {
+		rowShape, r.metadata["layers"] = append([]int{len(r.Layers)}, rowShape...), listed(r.Layers)
+	} else {
+		r.metadata["layer"] = strconv.Itoa(r.Site.Layer)
 	}
-	out, err := tensorfile.NewTokenWriter(file, rowShape, map[string]string{
-		"site": string(r.Site.Kind), "layer": strconv.Itoa(r.Site.Layer), "window": strconv.Itoa(r.Window), "start": string(startIDs),
-	})
+	out, err := tensorfile.NewTokenWriter(file, rowShape, r.metadata, r.lists)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer out.Close()
-
-	done := 0
-	for windows, err := range (stream.Cutter{Model: model, Length: r.Window, Width: vec.Size(rowShape)}).Windows(ctx, r.Text) {
-		if err != nil {
-			return nil, err
-		}
-		recording, err := yat.RunText(ctx, model, windows, []yat.Site{r.Site})
-		if err != nil {
-			return nil, err
-		}
-		for i, window := range windows {
-			length := len(start) + len(window)
-			values := recording[r.Site][i].Values()
-			if r.Site.Kind == yat.Pattern {
-				values = padRows(values, length, axes.Each)
+	r.Shape = append([]int{0}, rowShape...)
+	err = r.run(ctx, func(tokens []int32, vectors []*yat.Tensor) error {
+		rows := make([]float32, 0, len(tokens)*vec.Size(rowShape))
+		for position := range tokens {
+			for _, matrix := range vectors {
+				rows = appendPadded(rows, matrix.Row(position), matrix.Shape()[len(matrix.Shape())-1], rowShape[len(rowShape)-1])
 			}
-			if err := out.Add(window, values); err != nil {
-				return nil, err
-			}
-			done += len(window)
 		}
+		r.Shape[0] += len(tokens)
+		return out.Add(tokens, rows)
+	})
+	if err == nil {
+		r.Bytes, err = out.Finish()
 	}
-	size, err := out.Finish()
-	return &Recorded{r.Out, r.Site, r.Window, append([]int{done}, rowShape...), size}, err
+	return err
 }
 
-// padRows lengthens each row with zeros.
-func padRows(values []float32, from, to int) []float32 {
-	if from == to {
-		return values
+// appendPadded lengthens each row of values with zeros.
+func appendPadded(to, values []float32, length, padded int) []float32 {
+	for row := range slices.Chunk(values, length) {
+		to = append(append(to, row...), make([]float32, padded-length)...)
 	}
-	padded := make([]float32, len(values)/from*to)
-	for row := range len(values) / from {
-		copy(padded[row*to:], values[row*from:][:from])
+	return to
+}
+
+func listed[T int | int32](numbers []T) string {
+	encoded, _ := json.Marshal(append([]T{}, numbers...)) // Numbers can't fail.
+	return string(encoded)
+}
+
+// CheckText refuses what only prompts take.
+func (r RecordRequest) CheckText() error {
+	if r.Chat || r.System != "" || r.Position != "" && r.Position != AllPositions {
+		return errors.New("a position and a chat are for a list of prompts; give that with --prompts")
 	}
-	return padded
+	return nil
+}
+
+func (r RecordRequest) planText(rec *recorder) error {
+	model := rec.model
+	rec.Window = cmp.Or(r.Window, model.TextWindow())
+	rec.metadata = map[string]string{"window": strconv.Itoa(rec.Window), "start": listed(model.Start())}
+	rec.run = func(ctx context.Context, add func([]int32, []*yat.Tensor) error) error {
+		for windows, err := range (stream.Cutter{Model: model, Length: rec.Window, Width: vec.Size(rec.Shape[1:])}).Windows(ctx, r.Text) {
+			var recording yat.Recording
+			if err == nil {
+				recording, err = yat.RunText(ctx, model, windows, rec.sites)
+			}
+			for i := 0; i < len(windows) && err == nil; i++ {
+				var vectors []*yat.Tensor
+				for _, site := range rec.sites {
+					vectors = append(vectors, recording[site][i])
+				}
+				err = add(windows[i], vectors)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	return cmp.Or(r.CheckText(), bounds.Check("the window", rec.Window, 1, model.Span()))
 }

@@ -61,3 +61,44 @@ func TestAFailedRecordingLosesNothing(t *testing.T) {
 		t.Errorf("an interrupted recording returns %v, and leaves %v", err, files)
 	}
 }
+
+func TestRecordedPromptsAreAsEachRunAlone(t *testing.T) {
+	model, out, layers := TinyOf("llama"), filepath.Join(t.TempDir(), "recording"), []int{1, 0}
+	prompts := []data.Example{{}} // It is left out.
+	for _, word := range strings.Fields(data.Soliloquy)[:60] {
+		prompts = append(prompts, data.Example{Text: "To be, or not " + word}) // What they share runs once.
+	}
+	for _, position := range []whitebox.Position{"last", "mean", "all"} {
+		recorded := Must(whitebox.Record(t.Context(), model, whitebox.RecordRequest{Prompts: prompts, Site: yat.Slots.At(0), Layers: layers, Position: position, Out: out}))
+		want, rows := map[string][]int32{}, []float32(nil)
+		for i, prompt := range prompts[1:] {
+			tokens := Must(model.Encode(prompt.Text))
+			alone, first := Must(model.Run(t.Context(), yat.Pass{Rows: yat.Rows(tokens), Record: yat.Sites(layers, yat.Slots)})), len(tokens)-1
+			if position == "all" {
+				first = 0
+			}
+			for at := first; at < len(tokens); at++ {
+				for _, layer := range layers {
+					if matrix := alone[yat.Slots.At(layer)][0]; position == "mean" {
+						rows = append(rows, matrix.Slice(1, len(tokens)).MeanRow()...)
+					} else {
+						rows = append(rows, matrix.Row(at)...)
+					}
+				}
+			}
+			want["tokens"], want["records"], want["lengths"] = append(want["tokens"], tokens[first:]...), append(want["records"], int32(i+1)), append(want["lengths"], int32(len(tokens)))
+		}
+		content := Must(os.ReadFile(out))
+		file := Must(safetensors.Deserialize(content))
+		for name, list := range want {
+			if got, _ := file.Tensor(name); !slices.Equal(memory.Recast[int32](got.Data()), list) {
+				t.Errorf("%s: %s are not %v", position, name, list)
+			}
+		}
+		activations, _ := file.Tensor("activations")
+		AllNear(t, string(position), memory.Recast[float32](activations.Data()), rows, 1e-4)
+		if !slices.Equal(recorded.Shape, []int{len(want["tokens"]), 2, model.Slots(0)}) || len(recorded.Skipped) != 1 || recorded.Bytes != int64(len(content)) {
+			t.Error(recorded)
+		}
+	}
+}

@@ -93,6 +93,9 @@ func (m *Model) newGeneration(rows []Row, sampling Sampling) (g generation, err 
 // It uses a key-value cache until a row fills the context. Once the window moves no
 // cached key is right, and each token costs a whole pass.
 func (g generation) run(ctx context.Context, emit func(row int, token int32, logits []float32) bool) (err error) {
+	if g.model, g.rows, err = g.model.gated(ctx, g.rows); err != nil {
+		return err
+	}
 	longest := len(slices.MaxFunc(g.rows, func(a, b Row) int { return len(a.Tokens) - len(b.Tokens) }).Tokens)
 	cached := min(g.sampling.Tokens, g.model.config.Context-longest+1)
 	newest, ended := make([]int32, len(g.rows)), make([]bool, len(g.rows))

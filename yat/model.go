@@ -24,6 +24,7 @@ type Model struct {
 	start       []int32 // put before every prompt
 	attachments map[string]Attachment
 	runtime     *Runtime // nil means the default
+	gatesRead   bool     // its rows' edits have shut the gates already
 	padded      func() []nn.Block
 }
 

@@ -28,7 +28,7 @@ func (w *Written) fields() map[string]**Tensor {
 		m := &w.Memories[i]
 		for name, field := range map[string]**Tensor{
 			"keys": &m.Keys, "values": &m.Values, "key_bias": &m.KeyBias, "bias": &m.Bias, "gates": &m.Gates,
-			"offset": &m.Offset, "epsilon": &m.Epsilon, "threshold": &m.Threshold, "centre": &m.Centre,
+			"offset": &m.Offset, "epsilon": &m.Epsilon, "threshold": &m.Threshold, "centre": &m.Centre, "strength": &m.Strength,
 		} {
 			all[fmt.Sprintf("memories.%d.%s", i, name)] = field
 		}

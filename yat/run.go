@@ -21,6 +21,9 @@ func Rows(sequences ...[]int32) []Row {
 // that it records.
 func (m *Model) Run(ctx context.Context, pass Pass) (Recording, error) {
 	e, err := m.engine()
+	if err == nil {
+		_, pass.Rows, err = m.gated(ctx, pass.Rows)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -30,6 +33,9 @@ func (m *Model) Run(ctx context.Context, pass Pass) (Recording, error) {
 // Gradients runs a pass, and differentiates a metric with respect to each site that it records.
 func Gradients(ctx context.Context, m *Model, back nn.Backward) (*nn.Derivatives, error) {
 	e, err := m.engine()
+	if err == nil {
+		_, back.Rows, err = m.gated(ctx, back.Rows)
+	}
 	if err != nil {
 		return nil, err
 	}

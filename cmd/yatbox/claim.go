@@ -78,6 +78,10 @@ func (s *session) spareInputs(path string, model verbs.Path) error {
 			given = []verbs.Path{one}
 		}
 		paths := verbs.Strings(given)
+		steerings, _ := value.Target.Interface().([]verbs.Steering)
+		for _, steering := range steerings {
+			paths = append(paths, steering.Name)
+		}
 		if slices.Contains([]string{"corpus", "file", "covariance"}, value.Name) {
 			inFolders, _ := data.ListFiles(paths...) // Reading the corpus reports what is wrong with it.
 			paths = append(paths, inFolders...)

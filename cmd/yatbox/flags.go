@@ -17,17 +17,27 @@ import (
 )
 
 type modelFlags struct {
-	Model    verbs.Path   `placeholder:"M" help:"A model file, the post's model.json, or the name or folder of a Hugging Face model or LoRA adapter. Default: the built-in model; prototypes names the second."`
-	Revision string       `placeholder:"R" help:"A branch, tag or commit of a model on Hugging Face."`
-	Patch    []verbs.Path `placeholder:"P" sep:"none" help:"Apply a saved edit; repeat it for more."`
-	SAE      []verbs.Path `placeholder:"DIR" sep:"none" help:"Splice in a sparse autoencoder; its latents follow the layer's slots."`
-	BOS      *bool        `help:"Put the model's start token before each text; --bos=false leaves it out."`
+	Model    verbs.Path       `placeholder:"M" help:"A model file, the post's model.json, or the name or folder of a Hugging Face model or LoRA adapter. Default: the built-in model; prototypes names the second."`
+	Revision string           `placeholder:"R" help:"A branch, tag or commit of a model on Hugging Face."`
+	Patch    []verbs.Path     `placeholder:"P" sep:"none" help:"Apply a saved edit; repeat it for more."`
+	SAE      []verbs.Path     `placeholder:"DIR" sep:"none" help:"Splice in a sparse autoencoder; its latents follow the layer's slots."`
+	Steer    []verbs.Steering `placeholder:"D=STRENGTH" sep:"none" help:"Add a direction: its file, or its name in the model. Repeat it for more. generate sweeps strengths, as in D=0,1,2."`
+	BOS      *bool            `help:"Put the model's start token before each text; --bos=false leaves it out."`
 
 	saved, replaced bool // whether the command saves the model, and does so over its own file
 }
 
-// load opens the model while the backend starts.
-func (f modelFlags) load(s *session) (*yat.Model, error) {
+// load returns the model for a request, which may be nil.
+func (f modelFlags) load(s *session, request any) (*yat.Model, error) {
+	model, err := f.open(s)
+	if err != nil {
+		return nil, err
+	}
+	return verbs.Steer(s.ctx, model, request, f.Steer)
+}
+
+// open opens the model while the backend starts.
+func (f modelFlags) open(s *session) (*yat.Model, error) {
 	var starting errgroup.Group
 	starting.Go(func() (err error) { s.runtime, err = yat.NewRuntime(s.backend); return err })
 	model, err := yat.OpenAt(s.ctx, string(f.Model), f.Revision)
@@ -106,6 +116,9 @@ func (f modelFlags) words() (words []string) {
 	add("--revision", verbs.Path(f.Revision))
 	add("--patch", f.Patch...)
 	add("--sae", f.SAE...)
+	for _, s := range f.Steer {
+		add("--steer", verbs.Path(fmt.Sprint(s.Name, "=", s.Strengths[0])))
+	}
 	if f.BOS != nil {
 		words = append(words, fmt.Sprint("--bos=", *f.BOS))
 	}

@@ -2,12 +2,16 @@ package main
 
 import (
 	"bytes"
+	"fmt"
 	"image/png"
+	"net/http/httptest"
 	"os"
 	"strings"
 	"testing"
 
+	"github.com/yatbox/yatbox/explorer"
 	. "github.com/yatbox/yatbox/internal/testenv"
+	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
@@ -34,5 +38,21 @@ func TestAttentionSavesAFigure(t *testing.T) {
 	Must(png.Decode(bytes.NewReader(Must(os.ReadFile("a.png")))))
 	if _, stderr, _ := call("", "attention", "--prompt", "To be", "--head", "4", "--backend", "go"); !strings.Contains(stderr, "0 to 3") {
 		t.Errorf("a head out of range gives %q", stderr)
+	}
+}
+
+func TestRecordTakesPromptsAndLayersFromFilesAndRequests(t *testing.T) {
+	t.Chdir(t.TempDir())
+	server := Must(explorer.New(Must(yat.Shakespeare()), explorer.Options{Corpus: "To be", Token: "t"}))
+	defer server.Close()
+	for flag, field := range map[string]string{"all": `"all"`, "2,0": "[2, 0]", "1": "1"} {
+		w, body := httptest.NewRecorder(), `{"prompts": ["To be", "or, not"], "layer": `+field+`}`
+		server.ServeHTTP(w, httptest.NewRequest("POST", "http://localhost/api/record?token=t&file=out", strings.NewReader(body)))
+		for name, content := range map[string]string{"p.txt": "To be\r\n\nor, not", "p.csv": "Prompt,n\nTo be,1\n\"or, not\",2\n", "p": "{\"text\": \"To be\"}\n{\"text\": \"or, not\"}"} {
+			saved := object(t, "", "record", "--prompts", File(t, name, content), "--layer", flag, "--position", "last", "--out", "r", "--force")
+			if shape := fmt.Sprint(saved["shape"]); shape != fmt.Sprintf("[2 %d 128]", map[string]int{"all": 3, "2,0": 2, "1": 1}[flag]) || !bytes.Equal(Must(os.ReadFile("r")), w.Body.Bytes()) {
+				t.Errorf("%s in layers %s has shape %s, and the route gives %.80q", name, flag, shape, w.Body)
+			}
+		}
 	}
 }

@@ -75,7 +75,7 @@ func (c *serveCommand) explorer(s *session, host string) (*explorer.Explorer, er
 	if err != nil {
 		return nil, err
 	}
-	model, err := c.load(s)
+	model, err := c.load(s, nil)
 	if err != nil {
 		return nil, err
 	}

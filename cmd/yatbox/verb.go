@@ -32,6 +32,7 @@ func (s *session) grammar() []kong.Option {
 		kong.TypeMapper(reflect.TypeFor[string](), parsed(func(text string) (string, error) { return escapes.Replace(text), nil })),
 		kong.TypeMapper(reflect.TypeFor[circuit.Unit](), parsed(circuit.ParseUnit)),
 		kong.TypeMapper(reflect.TypeFor[circuit.Head](), parsed(circuit.ParseHead)),
+		kong.TypeMapper(reflect.TypeFor[verbs.Steering](), parsed(verbs.ParseSteering)),
 		kong.TypeMapper(reflect.TypeFor[[]data.Message](), parsed(func(path string) ([]data.Message, error) {
 			s.messages = path
 			return data.ReadMessages(path)
@@ -98,7 +99,7 @@ func (c *verbCommand) Run(s *session) error {
 	if err := verbs.Prepare(request); err != nil {
 		return err
 	}
-	model, err := c.load(s)
+	model, err := c.load(s, request)
 	if err != nil {
 		return err
 	}

@@ -47,6 +47,7 @@ var asked = map[string][2]string{
 	"remember":    {"--prompt To --text rub --corpus TEXT --out OUT", `"prompt": "To", "text": "rub", "corpus": TEXT`},
 	"edit":        {"--prompt To,b --subject To --answer ANSWER --method slots --out OUT", `"prompt": "To,b", "subject": "To", "answer": "ANSWER", "method": "slots"`},
 	"layers":      {"--prompt To,b --subject To --answer e --method slots", `"prompt": "To,b", "subject": "To", "answer": "e", "method": "slots"`},
+	"direction":   {"--examples EXAMPLES --name d --vector", `"examples": EXAMPLES, "name": "d", "vector": true`},
 	"memories":    {"", ``},
 	"forget":      {"--name k --out OUT", `"names": ["k"]`},
 	"sae":         {"--corpus TEXT --tokens 600 --out OUT", `"corpus": TEXT, "tokens": 600`},
@@ -71,7 +72,7 @@ func TestEveryVerbIsACommandAndARouteAndCanBeCancelled(t *testing.T) {
 	for _, job := range verbs.All {
 		for _, verb := range job.Verbs {
 			t.Run(verb.Name, func(t *testing.T) {
-				flags := strings.NewReplacer("TEXT", File(t, "text", text), "TASK", File(t, "task", pairs), "OUT", filepath.Join(t.TempDir(), "out"), "ANSWER", next("To,b"))
+				flags := strings.NewReplacer("EXAMPLES", File(t, "examples", examples), "TEXT", File(t, "text", text), "TASK", File(t, "task", pairs), "OUT", filepath.Join(t.TempDir(), "out"), "ANSWER", next("To,b"))
 				args := append([]string{verb.Name, "--model", path}, strings.Fields(flags.Replace(asked[verb.Name][0]))...)
 				quick := slices.Contains([]string{"tokens", "memories"}, verb.Name)
 				if status := run(stopped, args, nil, io.Discard, io.Discard); status != interruptedStatus && !quick {
@@ -79,7 +80,7 @@ func TestEveryVerbIsACommandAndARouteAndCanBeCancelled(t *testing.T) {
 				}
 				printed := object(t, "", args...)
 
-				body := strings.NewReplacer("TEXT", strconv.Quote(text), "TASK", `{"pairs": `+pairs+`}`, "ANSWER", next("To,b")).Replace("{" + asked[verb.Name][1] + "}")
+				body := strings.NewReplacer("EXAMPLES", examples, "TEXT", strconv.Quote(text), "TASK", `{"pairs": `+pairs+`}`, "ANSWER", next("To,b")).Replace("{" + asked[verb.Name][1] + "}")
 				address := "http://localhost/api/" + verb.Name + "?token=t" + map[string]string{"record": "&file=out"}[verb.Name]
 				w := httptest.NewRecorder()
 				server.ServeHTTP(w, httptest.NewRequest("POST", address, strings.NewReader(body)))

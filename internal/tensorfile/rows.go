@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"maps"
 	"math"
 	"os"
 	"slices"
@@ -22,14 +23,16 @@ type TokenWriter struct {
 	tokens   *os.File // They wait here, since each tensor must lie in one piece.
 	rowShape []int
 	metadata map[string]string
+	lists    map[string][]int32
 	room     int // for the header, which is written last
 	rows     int64
 	bytes    int64 // of the activations
 }
 
-// NewTokenWriter starts such a file in an empty one. Call Close when done, and Finish before that to complete it.
-func NewTokenWriter(file *os.File, rowShape []int, metadata map[string]string) (*TokenWriter, error) {
-	w := &TokenWriter{file: file, values: bufio.NewWriterSize(file, 1<<20), rowShape: rowShape, metadata: metadata}
+// NewTokenWriter starts such a file in an empty one, with any lists as further tensors.
+// Call Close when done, and Finish before that to complete it.
+func NewTokenWriter(file *os.File, rowShape []int, metadata map[string]string, lists map[string][]int32) (*TokenWriter, error) {
+	w := &TokenWriter{file: file, values: bufio.NewWriterSize(file, 1<<20), rowShape: rowShape, metadata: metadata, lists: lists}
 	longest, err := w.header(math.MaxInt/8, math.MaxInt64/2)
 	if err != nil {
 		return nil, err
@@ -44,11 +47,15 @@ func NewTokenWriter(file *os.File, rowShape []int, metadata map[string]string) (
 }
 
 func (w *TokenWriter) header(rows int, bytes int64) ([]byte, error) {
-	return json.Marshal(map[string]any{
-		"__metadata__": w.metadata,
-		"activations":  entry{"F32", append([]int{rows}, w.rowShape...), [2]int64{0, bytes}},
-		"tokens":       entry{"I32", []int{rows}, [2]int64{bytes, bytes + 4*int64(rows)}},
-	})
+	header := map[string]any{"__metadata__": w.metadata, "activations": entry{"F32", append([]int{rows}, w.rowShape...), [2]int64{0, bytes}}}
+	list := func(name string, length int) {
+		header[name], bytes = entry{"I32", []int{length}, [2]int64{bytes, bytes + 4*int64(length)}}, bytes+4*int64(length)
+	}
+	for _, name := range slices.Sorted(maps.Keys(w.lists)) {
+		list(name, len(w.lists[name]))
+	}
+	list("tokens", rows)
+	return json.Marshal(header)
 }
 
 // Add appends tokens and their rows.
@@ -67,6 +74,10 @@ func (w *TokenWriter) Finish() (size int64, err error) {
 	if err != nil {
 		return 0, err
 	}
+	for _, name := range slices.Sorted(maps.Keys(w.lists)) {
+		written, _ := w.values.Write(memory.Recast[byte](w.lists[name])) // Flush reports an error.
+		size += int64(written)
+	}
 	if _, err := io.Copy(w.values, io.NewSectionReader(w.tokens, 0, 4*w.rows)); err != nil {
 		return 0, err
 	}
@@ -75,7 +86,7 @@ func (w *TokenWriter) Finish() (size int64, err error) {
 	}
 	length := binary.LittleEndian.AppendUint64(nil, uint64(w.room-8))
 	_, err = w.file.WriteAt(slices.Concat(length, header, []byte(strings.Repeat(" ", w.room-8-len(header)))), 0)
-	return int64(w.room) + w.bytes + 4*w.rows, err
+	return size + int64(w.room) + w.bytes + 4*w.rows, err
 }
 
 // Close removes the writer's scratch file.

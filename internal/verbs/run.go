@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/whitebox/direction"
 	"github.com/yatbox/yatbox/whitebox/teach"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/backend"
@@ -21,6 +22,7 @@ type generateRequest struct {
 	Seed        uint64          `json:"seed,omitempty" placeholder:"S" doc:"Fixes the random draws."`
 	Amplify     []amplification `json:"-" placeholder:"L:U=GAIN" doc:"Multiply the value of slot U of layer L."`
 	Stream      bool            `json:"stream,omitempty" kong:"-" doc:"Send a line of JSON for each piece of text, as it is written."`
+	sweep
 }
 
 type amplification teach.Gain
@@ -36,9 +38,16 @@ func (a *amplification) UnmarshalText(text []byte) error {
 type generated struct {
 	yat.Piece
 	PromptTokens []yat.Token `json:"prompt_tokens,omitempty"`
+	// Sweep takes the place of the text, if a direction has several strengths.
+	Sweep direction.Sweep `json:"sweep,omitempty"`
 }
 
-func (g generated) String() string { return g.Text }
+func (g generated) String() string {
+	if g.Sweep != nil {
+		return g.Sweep.String()
+	}
+	return g.Text
+}
 
 func generate(ctx context.Context, model *yat.Model, r generateRequest) (generated, error) {
 	row, _, err := r.Row(model)
@@ -49,13 +58,18 @@ func generate(ctx context.Context, model *yat.Model, r generateRequest) (generat
 		return generated{}, err
 	}
 	// The prompt comes with the first piece, so that a request that is refused prints nothing.
-	front, whole := frontOf(ctx), generated{yat.Piece{Tokens: []yat.Drawn{}}, yat.Spell(model, row.Tokens...)}
+	front, whole := frontOf(ctx), generated{Piece: yat.Piece{Tokens: []yat.Drawn{}}, PromptTokens: yat.Spell(model, row.Tokens...)}
+	sampling := yat.Sampling{Tokens: r.Length, Temperature: r.Temperature, TopP: r.TopP, Seed: r.Seed, Endless: r.Endless}
+	if d := r.swept.Direction; d != nil {
+		whole.Sweep, err = d.Sweep(ctx, model, row, sampling, r.swept.Strengths...)
+		return whole, err
+	}
 	if front.Person && !r.IsChat() {
 		whole.Text = r.Prompt
 	}
 	var text strings.Builder
 	part := whole
-	for piece, err := range model.Write(ctx, row, yat.Sampling{Tokens: r.Length, Temperature: r.Temperature, TopP: r.TopP, Seed: r.Seed, Endless: r.Endless}) {
+	for piece, err := range model.Write(ctx, row, sampling) {
 		if err == nil && (r.Stream || front.Person) {
 			part.Text, part.Tokens = part.Text+piece.Text, piece.Tokens
 			err, part = front.Emit(part), generated{}

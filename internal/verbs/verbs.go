@@ -36,7 +36,7 @@ var All = []Job{
 		New("prototypes", "Read keys as the real text nearest to them.", prototypes),
 		New("peak", "Measure the peak weight of each token of a text.", peak),
 		New("novelty", "Score how unfamiliar a text is.", judgeNovelty),
-		New("record", "Save the activations on a text, for Python.", record),
+		New("record", "Save the activations on a text or on prompts, for Python.", record),
 	}},
 	{"Ask why", []Verb{
 		New("attribute", "Split a logit over heads and slots.", attribute),
@@ -50,7 +50,8 @@ var All = []Job{
 		New("remember", "Write new slots that continue a prompt as told.", remember),
 		New("edit", "Change facts with slots, ROME or MEMIT, and save a patch.", edit),
 		New("layers", "Score an edit in each layer.", layers),
-		New("memories", "List the texts and facts that a model was taught.", memories),
+		New("direction", "Find a probe and a steering vector from examples.", findDirection),
+		New("memories", "List the texts, facts and directions that a model was given.", memories),
 		New("forget", "Remove memories.", forget),
 	}},
 	{"Train", []Verb{

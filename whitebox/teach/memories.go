@@ -27,12 +27,16 @@ type Memory struct {
 	Layer        int    `json:"layer"`
 	// Slots may be shared: by texts that start alike, and by the facts about one subject.
 	Slots []int `json:"slots"`
+	// Direction is set for a steering vector.
+	Direction *Steered `json:"direction,omitempty"`
 }
 
 func (m Memory) String() string {
 	text := "(no text was kept)"
 	if m.Context != "" {
 		text = fmt.Sprintf("%q → %q", m.Context, m.Continuation)
+	} else if m.Direction != nil {
+		text = m.Direction.String()
 	}
 	slots := fmt.Sprintf("%d slots from %d", len(m.Slots), m.Slots[0])
 	if len(m.Slots) == 1 {
@@ -111,7 +115,7 @@ func ledgerOf(model *yat.Model) (*ledger, error) {
 				l.texts, firsts[placed] = placed, memory.First
 			default:
 				l.others = append(l.others, *placed)
-				l.listed = append(l.listed, Memory{Name: unnamed(len(l.others) - 1), Layer: layer, Slots: movedUp(vec.Range(memory.Slots()), memory.First)})
+				l.listed = append(l.listed, Memory{Name: l.otherName(len(l.others) - 1), Layer: layer, Slots: movedUp(vec.Range(memory.Slots()), memory.First), Direction: steered(*placed)})
 			}
 		}
 	}
@@ -124,12 +128,17 @@ func ledgerOf(model *yat.Model) (*ledger, error) {
 			e.Gains != nil && len(e.Gains) != len(e.Slots) || e.Continuation == "" || e.isFact() && !strings.Contains(e.Context, subject.Blank) {
 			return nil, errDamagedRecords
 		}
-		l.listed = append(l.listed, Memory{e.Name, e.prompt(), e.Continuation, e.Subject, home.Layer, movedUp(e.Slots, firsts[home])})
+		l.listed = append(l.listed, Memory{e.Name, e.prompt(), e.Continuation, e.Subject, home.Layer, movedUp(e.Slots, firsts[home]), nil})
 	}
 	return l, nil
 }
 
-func unnamed(index int) string { return fmt.Sprint("unnamed-", index+1) }
+func (l *ledger) otherName(index int) string {
+	if s := l.others[index].Steering; s != nil {
+		return s.Name
+	}
+	return fmt.Sprint("unnamed-", index+1)
+}
 
 func movedUp(slots []int, by int) []int {
 	moved := make([]int, len(slots))

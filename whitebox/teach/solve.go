@@ -67,7 +67,7 @@ func (l *ledger) solve(ctx context.Context, model *yat.Model, change revision) (
 func (l *ledger) check(ctx context.Context, model *yat.Model, texts *textPlan, facts *factPlan, report func(done, total int)) (Checked, error) {
 	checked := Checked{Total: len(l.others) + len(l.entries)}
 	for i := range l.others {
-		checked.Unchecked = append(checked.Unchecked, unnamed(i))
+		checked.Unchecked = append(checked.Unchecked, l.otherName(i))
 	}
 	failed, textErr := texts.failing(ctx, model)
 	outcomes, err := subject.Ask(ctx, model, facts.cues, report)

@@ -108,6 +108,7 @@ func merged(ctx context.Context, base, ours, theirs *yat.Model, patches []yat.Pa
 	change := revision{moved: slices.ContainsFunc(patches, func(p yat.Patch) bool { return len(p.Updates) > 0 }), subjects: map[string]bool{}}
 	l.drop(func(e entry) bool { return was.has(e) && !their.has(e) }, change.subjects)
 	their.entries = slices.DeleteFunc(their.entries, func(e entry) bool { return was.has(e) || l.has(e) })
+	change.moved = l.mergeDirections(was, their) || change.moved
 	if err := l.adopt(their, change.subjects); err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -169,7 +170,7 @@ func (b Block) check(c Config) error {
 		return fmt.Errorf("the first memory must be the model's own %s FFN", c.FFN)
 	}
 	for i, memory := range b.Memories {
-		if err := memory.check(i == 0); err != nil {
+		if err := cmp.Or(memory.check(i == 0), memory.checkSteering(c)); err != nil {
 			return err
 		}
 	}

@@ -83,6 +83,8 @@ func (s Store) frozen(slot int, x []float32, activation float64) Affine {
 	switch {
 	case activation == 0:
 		return score.times(0)
+	case s.Kind == Steady:
+		return Affine{make([]float32, len(x)), activation}
 	case s.Kind == ReLU || s.Kind == Sparse || s.Kind == JumpReLU:
 		return score
 	case s.Gates != nil: // Each factor carries half.
@@ -109,7 +111,7 @@ func (s Store) Subset(slots []int) Store {
 				values = appendPicked(values, row, slots)
 			}
 			*field.Tensor = NewTensor(values, whole.Rows(), len(slots))
-		case field.Tensor == &s.KeyBias || field.Tensor == &s.Threshold:
+		case field.Tensor == &s.KeyBias || field.Tensor == &s.Threshold || field.Tensor == &s.Strength:
 			*field.Tensor = NewTensor(appendPicked(nil, whole.values, slots), len(slots))
 		}
 	}

@@ -30,6 +30,8 @@ type Memory struct {
 	Splice
 	// Written marks slots that were added to a trained model.
 	Written bool `json:"written,omitzero"`
+	// Steering is set for the kind [Steady].
+	Steering *Steering `json:"steering,omitempty"`
 	// Standardised has an autoencoder read each token's vector centred and scaled to
 	// a standard deviation of 1, and undo both on its output.
 	Standardised bool `json:"standardised,omitzero"`

@@ -27,6 +27,7 @@ const (
 	JumpReLU  Kind = "jumprelu"   // max(s, 0) where s exceeds Threshold, else 0
 	Nearest   Kind = "nearest"    // 1 for the key nearest in angle to x − Centre, if the cosine exceeds Threshold
 	Local     Kind = "local"      // as Yat where the squared distance to the key is under Threshold, else 0
+	Steady    Kind = "steady"     // Strength, whatever x is; its key is a probe, as its [Steering] says
 )
 
 // FFNKinds lists the kinds that a transformer can be trained with.
@@ -38,7 +39,7 @@ type Store struct {
 	Kind Kind `json:"kind"`
 	// K is how many slots of a Sparse store fire at once.
 	K int `json:"k,omitzero"`
-	// Unbiased says that KeyBias and Bias are nil, as they always are for Yat, Local and Nearest.
+	// Unbiased says that KeyBias and Bias are nil, as they always are for Yat, Local, Nearest and Steady.
 	Unbiased bool `json:"unbiased,omitzero"`
 
 	Keys   *Tensor `json:"-"` // [D, U], a key in each column
@@ -50,8 +51,9 @@ type Store struct {
 	Offset    *Tensor `json:"-"` // scalar
 	Epsilon   *Tensor `json:"-"` // scalar
 	Gates     *Tensor `json:"-"` // [D, U]; a gated slot's second key
-	Threshold *Tensor `json:"-"` // [U]; JumpReLU, Nearest and Local
+	Threshold *Tensor `json:"-"` // [U]; JumpReLU, Nearest, Local and Steady
 	Centre    *Tensor `json:"-"` // [D]; Nearest
+	Strength  *Tensor `json:"-"` // [U]; Steady
 }
 
 // Slots is the number of slots.
@@ -78,6 +80,8 @@ func (f *Forward) Activate(s Store, x *Node, first int) *Node {
 		return Mul(f.yat(s, x, distance, visit), within)
 	case Nearest:
 		return f.nearest(s, x, visit)
+	case Steady:
+		return visit(f.steady(s, x))
 	case SwiGLU, GeGLU:
 		gate := visit(f.Linear(Linear{Weight: s.Gates}, x))
 		product := Mul(Mul(gate, f.freeze(openings[s.Kind](gate))), f.Linear(Linear{s.Keys, s.KeyBias}, x))
@@ -119,13 +123,15 @@ func (s *Store) fields(width, slots int) []Field {
 		all = append(all, field("offset", KernelOffset, &s.Offset), field("epsilon", KernelEpsilon, &s.Epsilon))
 	case s.Kind == Nearest:
 		all = append(all, field("centre", Bias, &s.Centre, width))
+	case s.Kind == Steady:
+		all = append(all, field("strength", Bias, &s.Strength, slots))
 	case !s.Unbiased:
 		all = append(all, field("key_bias", Bias, &s.KeyBias, slots), field("bias", Bias, &s.Bias, width))
 	}
 	switch s.Kind {
 	case SwiGLU, GeGLU:
 		all = append(all, field("gates", GateMatrix, &s.Gates, width, slots))
-	case JumpReLU, Nearest, Local:
+	case JumpReLU, Nearest, Local, Steady:
 		all = append(all, field("threshold", Bias, &s.Threshold, slots))
 	}
 	return all
@@ -133,7 +139,7 @@ func (s *Store) fields(width, slots int) []Field {
 
 func (s Store) check() error {
 	switch {
-	case !slices.Contains(append(FFNKinds(), ExactGELU, GeGLU, Sparse, JumpReLU, Nearest, Local), s.Kind):
+	case !slices.Contains(append(FFNKinds(), ExactGELU, GeGLU, Sparse, JumpReLU, Nearest, Local, Steady), s.Kind):
 		return fmt.Errorf("unknown kind of memory %q", s.Kind)
 	case s.Values == nil || len(s.Values.shape) != 2:
 		return errors.New("a memory's values must be a matrix")

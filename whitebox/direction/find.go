@@ -1,0 +1,178 @@
+package direction
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/progress"
+	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/yat"
+)
+
+// A Request asks for the direction that sets some examples' two labels apart.
+type Request struct {
+	Examples []data.Example `json:"examples" kong:"-"`
+	Test     []data.Example `json:"test,omitempty" kong:"-" doc:"Other examples, to score each layer's probe on."`
+	Chat     bool           `json:"chat,omitempty" doc:"Give each text as a user's turn, in the model's own chat template. A pair's sides are the replies to it."`
+	System   string         `json:"system,omitempty" placeholder:"S" doc:"The system message of those chats."`
+	Positive string         `json:"positive,omitempty" placeholder:"LABEL" doc:"The label to steer towards. Default: true, 1, yes or positive, or else the later in the alphabet."`
+	Name     string         `json:"name,omitempty" placeholder:"N" doc:"The direction's name. Default: that of its file."`
+
+	Layer      *int   `json:"layer,omitempty" placeholder:"L" doc:"Read and steer after this layer. Default: the best for each."`
+	SteerLayer *int   `json:"steer_layer,omitempty" placeholder:"L" doc:"Steer after this layer."`
+	Seed       uint64 `json:"seed,omitempty" placeholder:"S" doc:"Fixes the folds and the shuffled labels."`
+	// ProbeOnly saves the work of choosing where to steer. The result then has no Direction.
+	ProbeOnly bool `json:"-" kong:"-"`
+}
+
+// A Reading is how well a layer's probe does. An accuracy is the mean of the two labels', so chance is 0.5.
+type Reading struct {
+	Layer int `json:"layer"`
+	// Accuracy is on held-out folds of the examples, and Control the same with their labels shuffled.
+	Accuracy float64 `json:"accuracy"`
+	Control  float64 `json:"control"`
+	// TestAccuracy is on the test examples, which play no part in any choice.
+	TestAccuracy *float64 `json:"test_accuracy,omitempty"`
+
+	error float64
+}
+
+// Found is a direction, and the evidence for its two layers.
+type Found struct {
+	Reading           // of the chosen probe
+	Layers  []Reading `json:"layers"`
+	// Labels are the positive one and the negative one, and Counts how many examples each has.
+	Labels    [2]string  `json:"labels"`
+	Counts    [2]int     `json:"counts"`
+	Trials    []Trial    `json:"trials"`
+	Direction *Direction `json:"direction,omitempty"`
+	// Scores are the chosen probe's, of each test example. A pair has two.
+	Scores  []float64    `json:"scores"`
+	Skipped data.Skipped `json:"skipped"`
+}
+
+// Find fits a probe after each layer, and keeps the one that does best on held-out examples. For the steering
+// vector it tries some layers, and keeps the cheapest that has half the largest effect; see [Trial].
+func Find(ctx context.Context, model *yat.Model, r Request) (*Found, error) {
+	f, layers := &Found{}, vec.Range(model.Config().Layers)
+	if r.Layer != nil {
+		layers, r.SteerLayer = []int{*r.Layer}, cmp.Or(r.SteerLayer, r.Layer)
+	}
+	read := layers
+	if r.SteerLayer != nil && !slices.Contains(layers, *r.SteerLayer) {
+		read = append(read, *r.SteerLayer)
+	}
+	examples, tests, err := r.prepare(model, read, f)
+	if err != nil {
+		return nil, err
+	}
+	gaps, err := examples.read(ctx, model, read)
+	if err == nil && tests != nil {
+		_, err = tests.read(ctx, model, layers)
+	}
+	if err != nil {
+		return nil, err
+	}
+	probe, err := f.probe(ctx, model, examples, tests, layers, r.Seed)
+	if err != nil || r.ProbeOnly {
+		return f, err
+	}
+	if r.SteerLayer == nil {
+		if f.Trials, err = examples.trials(ctx, model, gaps); err != nil {
+			return nil, err
+		}
+		r.SteerLayer = new(cheapest(f.Trials))
+	}
+	if r.Chat || r.System != "" || data.HasChat(model.Tokenizer()) && slices.ContainsFunc(r.Examples, func(e data.Example) bool { return e.Messages != nil }) {
+		probe.PromptEnd = examples.promptEnd(model)
+	}
+	f.Direction = &Direction{Name: cmp.Or(r.Name, "direction"), Layer: *r.SteerLayer, Value: gaps[*r.SteerLayer], Probe: probe}
+	return f, nil
+}
+
+// prepare refuses all that can be refused before the model runs.
+func (r Request) prepare(model *yat.Model, layers []int, f *Found) (examples, tests samples, err error) {
+	if err := cmp.Or(model.CheckLayer(slices.Min(layers)), model.CheckLayer(slices.Max(layers))); err != nil {
+		return nil, nil, err
+	}
+	if examples, f.Skipped, err = r.encode(model, r.Examples); err != nil {
+		return nil, nil, err
+	}
+	if f.Labels, err = examples.labels(r.Positive); err != nil && len(f.Skipped) > 0 {
+		return nil, nil, fmt.Errorf("%w; %d were left out, such as %s: %s", err, len(f.Skipped), f.Skipped[0].Place(), f.Skipped[0].Reason)
+	}
+	if err == nil && len(r.Test) > 0 {
+		var skipped data.Skipped
+		tests, skipped, err = r.encode(model, r.Test)
+		f.Skipped = append(f.Skipped, skipped...)
+	}
+	if err := cmp.Or(err, examples.mark(f.Labels), tests.mark(f.Labels)); err != nil {
+		return nil, nil, err
+	}
+	const mostNumbers = 1 << 29
+	if most := mostNumbers / len(layers) / model.Config().Width; len(examples)+len(tests) > most {
+		return nil, nil, fmt.Errorf("the streams of %d texts would take over 2 GiB; give at most %d, or one --layer", len(examples)+len(tests), most)
+	}
+	for _, one := range examples {
+		f.Counts[slices.Index(f.Labels[:], one.label)]++
+	}
+	return examples, tests, nil
+}
+
+// probe fits each layer's, and returns the best. Of equally accurate ones that is the nearest to ±1.
+func (f *Found) probe(ctx context.Context, model *yat.Model, examples, tests samples, layers []int, seed uint64) (best Probe, err error) {
+	design, report := examples.design(seed), progress.Of(ctx, "probing")
+	for i, layer := range layers {
+		probe, reading, err := design.fit(ctx, model, examples, layer)
+		if err != nil {
+			return best, err
+		}
+		var scores []float64
+		for _, one := range tests {
+			scores = append(scores, probe.score(one.last[layer]))
+		}
+		if tests != nil {
+			accuracy, _ := judge(scores, tests.truth())
+			reading.TestAccuracy = &accuracy
+		}
+		if f.Layers = append(f.Layers, reading); i == 0 || cmp.Or(cmp.Compare(reading.Accuracy, f.Accuracy), cmp.Compare(f.error, reading.error)) > 0 {
+			best, f.Reading, f.Scores = probe, reading, scores
+		}
+		report(i+1, len(layers))
+	}
+	return best, nil
+}
+
+func (f *Found) String() string {
+	var text strings.Builder
+	column := func(heading string, wanted bool) string { return map[bool]string{true: heading}[wanted] }
+	fmt.Fprintf(&text, "%d examples of %q against %d of %q\n", f.Counts[0], f.Labels[0], f.Counts[1], f.Labels[1])
+	fmt.Fprint(&text, "layer  accuracy  control", column("   test", f.TestAccuracy != nil), column("  effect    cost", f.Trials != nil))
+	for _, r := range f.Layers {
+		if fmt.Fprintf(&text, "\n%5d  %8.3f  %7.3f", r.Layer, r.Accuracy, r.Control); r.TestAccuracy != nil {
+			fmt.Fprintf(&text, "  %5.3f", *r.TestAccuracy)
+		}
+		if at := slices.IndexFunc(f.Trials, func(t Trial) bool { return t.Layer == r.Layer }); at >= 0 {
+			fmt.Fprintf(&text, "  %+6.2f  %+6.2f", f.Trials[at].Effect, f.Trials[at].Cost)
+		}
+	}
+	return text.String() + "\n" + f.Summary()
+}
+
+// Summary is the result without its table.
+func (f *Found) Summary() string {
+	text := fmt.Sprintf("the probe reads layer %d: accuracy %.3f, and %.3f with shuffled labels", f.Layer, f.Accuracy, f.Control)
+	if f.TestAccuracy != nil {
+		text += fmt.Sprintf("; %.3f on the test", *f.TestAccuracy)
+	}
+	if d := f.Direction; d != nil {
+		if text += fmt.Sprintf("\n%s steers in layer %d", d.Name, d.Layer); d.Gate != "" {
+			text += ", if the prompt matches " + d.Gate
+		}
+	}
+	return text + f.Skipped.Note()
+}
