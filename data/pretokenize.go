@@ -51,6 +51,12 @@ func byteLevel(useRegex bool) *preTokenizer {
 	return &preTokenizer{Type: "ByteLevel", AddPrefixSpace: new(false), TrimOffsets: new(true), UseRegex: &useRegex}
 }
 
+// byteLevelAfter cuts words by a pattern of the model's own.
+func byteLevelAfter(pattern string) *preTokenizer {
+	split := &preTokenizer{Type: "Split", Pattern: splitPattern{Regex: pattern}, Behavior: "Isolated", Invert: new(false)}
+	return &preTokenizer{Type: "Sequence", Steps: []*preTokenizer{split, byteLevel(false)}}
+}
+
 // flatten lists the steps in the order in which they run.
 func (p *preTokenizer) flatten() []*preTokenizer {
 	if p == nil {

@@ -192,9 +192,7 @@ func (s *tokenizerSettings) readVocabAndMerges(dir string) (bpeSpec, error) {
 	case "GPTNeoXTokenizer", "gpt_neox":
 		spec.Normalizer = &normalizer{Type: "NFC"}
 	case "Qwen2Tokenizer", "qwen2", "qwen3":
-		split := &preTokenizer{Type: "Split", Pattern: splitPattern{Regex: qwenPattern}, Behavior: "Isolated", Invert: new(false)}
-		spec.Normalizer = &normalizer{Type: "NFC"}
-		spec.PreTokenizer = &preTokenizer{Type: "Sequence", Steps: []*preTokenizer{split, byteLevel(false)}}
+		spec.Normalizer, spec.PreTokenizer = &normalizer{Type: "NFC"}, byteLevelAfter(qwenPattern)
 	default:
 		return spec, fmt.Errorf("the tokenizer_class of %q needs a tokenizer.json; save it with transformers' save_pretrained", class)
 	}

@@ -35,7 +35,7 @@ func fromEmbedded(content string) (*Model, error) {
 // tinyshakespeare with the default recipe. `make model` trains it again.
 func Shakespeare() (*Model, error) { return shakespeare() }
 
-// Open returns the model that source names: a model file, the post's model.json, a
+// Open returns the model that source names: a model file, the post's model.json, a GGUF file, a
 // folder that transformers or PEFT saved, or a name on Hugging Face, such as "gpt2" or
 // "HuggingFaceTB/SmolLM2-135M"; see docs/models.md. An empty source is [Shakespeare],
 // and "prototypes" is [Prototypes].
@@ -52,7 +52,7 @@ func OpenAt(ctx context.Context, source, revision string) (*Model, error) {
 		return nil, fmt.Errorf("only a model on Hugging Face has revisions, and %q is none; leave the revision out", source)
 	case source == "":
 		return Shakespeare()
-	case onHub || err == nil && info.IsDir():
+	case onHub || err == nil && (info.IsDir() || hf.IsGGUF(source)):
 		return openPretrained(ctx, hub.Source{Name: source, Revision: revision})
 	case err == nil && filepath.Ext(source) == ".json":
 		return loadPost(source)
@@ -81,5 +81,5 @@ func openPretrained(ctx context.Context, from hub.Source) (m *Model, err error) 
 // looksLocal keeps a mistyped path from being sent to Hugging Face.
 func looksLocal(name string) bool {
 	_, err := os.Stat(filepath.Dir(name))
-	return err == nil && filepath.Dir(name) != "." || slices.Contains([]string{".safetensors", ".json", ".yat"}, filepath.Ext(name))
+	return err == nil && filepath.Dir(name) != "." || slices.Contains([]string{".safetensors", ".json", ".yat", ".gguf"}, filepath.Ext(name))
 }

@@ -71,7 +71,7 @@ func (d *Device) Pack(m *stored.Matrix) Array {
 			if err != nil {
 				return err
 			}
-			held.constants = append(held.constants, store.VariableWithValue(fmt.Sprint("/part", i), tensor))
+			held.constants = append(held.constants, store.VariableWithValue(fmt.Sprint("/", held.key, "_", i), tensor)) // A graph tells them apart by name.
 		}
 		model.MustNewExec(d.Backend.Backend, store, func(_ *model.Scope, x *graph.Node) *graph.Node { return x }).DonateStore()
 		held.parts = nil

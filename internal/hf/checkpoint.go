@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/stored"
 	"github.com/yatbox/yatbox/internal/tensorfile"
 	"github.com/yatbox/yatbox/yat/nn"
 )
@@ -46,9 +47,17 @@ func shards(dir string) ([]string, error) {
 type checkpoint map[string]entry
 
 type entry struct {
-	*tensorfile.Reader
+	file tensorFile
 	name string
 }
+
+// A tensorFile is mapped, and in safetensors or GGUF.
+type tensorFile interface {
+	Shape(name string) ([]int, error)
+	Part(name string) (stored.Part, error)
+}
+
+func (c checkpoint) has(name string) bool { return c[name].file != nil }
 
 // local is a tensor's name without what torch.compile and the architecture put before it.
 func (a architecture) local(name string) string {
@@ -56,10 +65,10 @@ func (a architecture) local(name string) string {
 }
 
 func (c checkpoint) shape(name string) ([]int, error) {
-	if c[name].Reader == nil {
+	if !c.has(name) {
 		return nil, fmt.Errorf("tensor %q is missing; the checkpoint must be a whole causal language model", name)
 	}
-	return c[name].Shape(c[name].name)
+	return c[name].file.Shape(c[name].name)
 }
 
 // read returns the weights in a folder, with any adapter merged in.
@@ -128,7 +137,7 @@ func (a architecture) fill(ctx context.Context, c checkpoint, adapter *lora, ten
 	}
 	for _, name := range slices.Sorted(maps.Keys(unused)) {
 		if !buffers.MatchString(name) {
-			return fmt.Errorf("tensor %q has no place in the model that config.json describes; the two don't belong together", unused[name].name)
+			return fmt.Errorf("tensor %q has no place in the model that the settings describe; the two don't belong together", unused[name].name)
 		}
 	}
 	group, ctx := errgroup.WithContext(ctx)

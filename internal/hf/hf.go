@@ -44,21 +44,34 @@ func readConfig(dir string) (architecture, nn.Config, error) {
 	if err != nil {
 		return architecture{}, nn.Config{}, err
 	}
-	name := setting(s, "model_type", "")
-	a, known := architectures[name]
-	if !known {
-		return a, nn.Config{}, fmt.Errorf("the architecture %q is not supported; use one of %s", name, strings.Join(slices.Sorted(maps.Keys(architectures)), ", "))
+	a, err := architectureIn(architectures, setting(s, "model_type", ""))
+	if err != nil {
+		return a, nn.Config{}, err
 	}
-	s.unset("quantization_config", "auto_map", "pruned_heads", "add_cross_attention", "transformers_weights")
-	s.only("is_causal", true)
-	c := a.config(s)
-	if err := cmp.Or(s.err, c.Check(0)); err != nil {
+	c, err := a.checked(s)
+	if err != nil {
 		return a, c, err
 	}
 	if err := memory.Check("the model, in half precision,", 2*c.Size(0)); err != nil {
-		return a, c, fmt.Errorf("%w; use a smaller model", err)
+		return a, c, fmt.Errorf("%w; use a smaller model, or a quantized GGUF file", err)
 	}
 	return a, c, nil
+}
+
+func architectureIn(all map[string]architecture, name string) (architecture, error) {
+	a, known := all[name]
+	if !known {
+		return a, fmt.Errorf("the architecture %.40q is not supported; use one of %s", name, strings.Join(slices.Sorted(maps.Keys(all)), ", "))
+	}
+	return a, nil
+}
+
+// checked returns the shape that the settings give, if it can be run here.
+func (a architecture) checked(s *settings) (nn.Config, error) {
+	s.unset("quantization_config", "auto_map", "pruned_heads", "add_cross_attention", "transformers_weights")
+	s.only("is_causal", true)
+	c := a.config(s)
+	return c, cmp.Or(s.err, c.Check(0))
 }
 
 // A Model is what a checkpoint holds.
@@ -68,8 +81,11 @@ type Model struct {
 	Tokenizer data.Tokenizer
 }
 
-// Open reads a model, or a LoRA adapter merged into its base, from a folder or from the Hub.
+// Open reads a model, or a LoRA adapter merged into its base, from a folder, a GGUF file or the Hub.
 func Open(ctx context.Context, from hub.Source) (m Model, err error) {
+	if info, err := os.Stat(from.Name); err == nil && !info.IsDir() {
+		return openGGUF(ctx, from.Name)
+	}
 	dir, err := locate(ctx, from)
 	if err != nil {
 		return m, err
@@ -96,10 +112,16 @@ func Open(ctx context.Context, from hub.Source) (m Model, err error) {
 	if err := cmp.Or(reading.Wait(), err); err != nil {
 		return m, err
 	}
-	if m.Weights, m.Name = weights, nameOf(from, dir); weights.Config.Vocabulary == m.Tokenizer.Size() {
-		weights.Config.Vocabulary = 0
+	m.Weights, m.Name = weights, nameOf(from, dir)
+	return m.trimmed(), nil
+}
+
+// trimmed leaves the size of the vocabulary unsaid where it is the tokenizer's.
+func (m Model) trimmed() Model {
+	if m.Weights.Config.Vocabulary == m.Tokenizer.Size() {
+		m.Weights.Config.Vocabulary = 0
 	}
-	return m, nil
+	return m
 }
 
 // locate returns a source's folder, which it downloads if it is not one already.

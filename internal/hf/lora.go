@@ -98,7 +98,7 @@ func loraNames(weight string) (names []string) {
 }
 
 func (c checkpoint) adapts(weight string) bool {
-	return slices.ContainsFunc(loraNames(weight), func(name string) bool { return c[name].Reader != nil })
+	return slices.ContainsFunc(loraNames(weight), c.has)
 }
 
 // merged returns one of our matrices with the changes to each of its source's tensors.
@@ -155,7 +155,7 @@ func (l *lora) changed(t *nn.Tensor, columns []int, c checkpoint, names []string
 			right.Row(r)[column] = float32(scale) * value
 		}
 	}
-	if t = t.Plus(a, right); c[names[4]].Reader == nil {
+	if t = t.Plus(a, right); !c.has(names[4]) {
 		return t, nil
 	}
 	lengths, err := c[names[4]].whole()
@@ -185,10 +185,10 @@ func (l *lora) scale(module string, rank int) float64 {
 }
 
 func (s entry) whole() (*nn.Tensor, error) {
-	if s.Reader == nil {
+	if s.file == nil {
 		return nil, errors.New("one of its two factors is missing")
 	}
-	shape, err := s.Shape(s.name)
+	shape, err := s.file.Shape(s.name)
 	if err != nil || len(shape) == 0 {
 		return nil, cmp.Or(err, errOtherBase)
 	}

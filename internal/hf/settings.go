@@ -27,6 +27,19 @@ func readSettings(dir, file string) (*settings, error) {
 	return s, data.ReadJSON(filepath.Join(dir, file), &s.values)
 }
 
+func (s *settings) has(key string) bool { return s.values[key] != nil }
+
+// set makes an entry. What JSON can't hold, such as NaN, is refused when it is read.
+func (s *settings) set(key string, value any) {
+	if s.values == nil {
+		s.values = map[string]json.RawMessage{}
+	}
+	var err error
+	if s.values[key], err = json.Marshal(value); err != nil {
+		s.values[key] = json.RawMessage(`"not finite"`)
+	}
+}
+
 func (s *settings) within(key string) *settings {
 	return &settings{values: setting(s, key, map[string]json.RawMessage(nil)), outer: s, key: key}
 }

@@ -36,7 +36,7 @@ func (s source) fits(c checkpoint, shape []int) error {
 		}
 	}
 	if !alike || rows != shape[0] {
-		return fmt.Errorf("%q should have the shape %v by config.json, and does not; the two don't belong together", s.names, shape)
+		return fmt.Errorf("%q should have the shape %v by the settings, and does not; the two don't belong together", s.names, shape)
 	}
 	return nil
 }
@@ -49,12 +49,13 @@ func (s source) read(c checkpoint, shape []int) (*nn.Tensor, error) {
 	}
 	first := 0
 	for _, name := range s.names {
-		part, err := c[name].Part(c[name].name)
+		part, err := c[name].file.Part(c[name].name)
 		if err != nil {
 			return nil, err
 		}
-		if s.order != nil {
-			part = part.Reordered(func(row int) int { return s.order(first+row) - first })
+		place := func(row int) int { return s.order(first+row) - first }
+		if s.order != nil && slices.ContainsFunc(vec.Range(part.Rows), func(row int) bool { return place(row) != row }) {
+			part = part.Reordered(place)
 		}
 		matrix.Parts, first = append(matrix.Parts, part), first+part.Rows
 	}

@@ -1,0 +1,101 @@
+package hf
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+
+	"github.com/gomlx/compute"
+	"github.com/gomlx/go-huggingface/models/gguf"
+
+	"github.com/yatbox/yatbox/internal/stored"
+	"github.com/yatbox/yatbox/internal/vec"
+)
+
+// A ggufFile is one file of llama.cpp's, mapped.
+type ggufFile struct {
+	*gguf.File
+	mapped *stored.File
+}
+
+// IsGGUF goes by a file's name or else by its first bytes, as Ollama's files have no extension.
+func IsGGUF(path string) bool {
+	var magic [4]byte
+	if file, err := os.Open(path); err == nil {
+		defer file.Close()
+		_, _ = file.ReadAt(magic[:], 0) // A file that can't be read is none.
+	}
+	return filepath.Ext(path) == ".gguf" || string(magic[:]) == "GGUF"
+}
+
+var splitName = regexp.MustCompile(`^(.*)-\d{5}-of-(\d{5})\.gguf$`)
+
+// ggufSplits names all the files of the model that a file is, or is a part of.
+func ggufSplits(path string) (paths []string) {
+	match := splitName.FindStringSubmatch(path)
+	if match == nil {
+		return []string{path}
+	}
+	count, _ := strconv.Atoi(match[2])
+	for i := range max(count, 1) {
+		paths = append(paths, fmt.Sprintf("%s-%05d-of-%s.gguf", match[1], i+1, match[2]))
+	}
+	return paths
+}
+
+// readGGUF returns a model's metadata, and its tensors under llama.cpp's names.
+func readGGUF(path string) (map[string]any, checkpoint, error) {
+	metadata, c, paths := map[string]any{}, checkpoint{}, ggufSplits(path)
+	for _, path := range paths {
+		mapped, err := stored.Open(path)
+		if err != nil {
+			return nil, nil, err
+		}
+		header, err := gguf.Open(path)
+		if err != nil {
+			return nil, nil, fmt.Errorf("%s is cut short, or not a GGUF file (%.200s); restore it or download it again", path, err.Error())
+		}
+		for _, pair := range header.KeyValues {
+			metadata[pair.Key] = pair.Raw()
+		}
+		file := &ggufFile{header, mapped}
+		for _, info := range header.TensorInfos {
+			c[info.Name] = entry{file, info.Name}
+		}
+	}
+	if count, _ := metadata["split.count"].(uint16); int(count) > len(paths) {
+		return nil, nil, fmt.Errorf("this is one of %d files; keep them together, with the names that end in -00001-of-%05d.gguf and so on", count, count)
+	}
+	return metadata, c, nil
+}
+
+// Shape has the rows first, where GGUF has them last.
+func (f *ggufFile) Shape(name string) ([]int, error) {
+	info, _ := f.GetTensorInfo(name)
+	if _, shape := info.GoMLXShape(); len(shape) == 1 || len(shape) == 2 {
+		return shape, nil
+	}
+	return nil, fmt.Errorf("tensor %q is neither a vector nor a matrix; the file is damaged", name)
+}
+
+func (f *ggufFile) Part(name string) (stored.Part, error) {
+	shape, err := f.Shape(name)
+	if err != nil {
+		return stored.Part{}, err
+	}
+	info, _ := f.GetTensorInfo(name)
+	kind, known := map[gguf.TensorType]stored.Type{gguf.TensorTypeF32: stored.F32, gguf.TensorTypeF16: stored.F16, gguf.TensorTypeBF16: stored.BF16}[info.Type]
+	if blocks, ok := info.Type.ToGGMLQuantType(); ok && blocks != compute.GGMLQ8_K {
+		kind, known = stored.InBlocks(blocks), true
+	}
+	if !known {
+		return stored.Part{}, fmt.Errorf("tensor %q is of the type %s, which is not supported; use a file in Q8_0, Q4_0, a K type such as Q4_K_M, F16 or BF16", name, info.Type)
+	}
+	offset := f.DataOffset() + int64(info.Offset)
+	if int64(info.Offset) < 0 || offset%8 != 0 {
+		return stored.Part{}, fmt.Errorf("tensor %q is out of place; the file is damaged", name)
+	}
+	return f.mapped.Part(kind, offset, shape[0], vec.Size(shape[1:]))
+}
