@@ -16,7 +16,9 @@ type BPE struct {
 	spec    bpeSpec
 	special Special
 	chat    *chatTemplate // or nil
-	tokens  []string      // by id; as the file spells them
+	// addsStart says that other programs, too, put the start token before a text.
+	addsStart bool
+	tokens    []string // by id; as the file spells them
 
 	// The steps of Encode, in their order.
 	rawAdded        addedTokens

@@ -68,11 +68,16 @@ func (m ggufMetadata) bpe() (*BPE, error) {
 			}
 		}
 	}
-	if ggufValue(m, "pre", "") == "qwen2" && !ggufValue(m, "add_bos_token", false) { // Qwen names one that it never uses.
+	addsStart := ggufValue(m, "add_bos_token", spec.Model.ByteFallback || spec.Model.IgnoreMerges)
+	if ggufValue(m, "pre", "") == "qwen2" && !addsStart { // Qwen names one that it never uses.
 		special.Start = nil
 	}
 	bpe, err := newBPE(spec, special)
-	if source, _ := m["tokenizer.chat_template"].(string); err == nil && source != "" {
+	if err != nil {
+		return nil, err
+	}
+	bpe.addsStart = addsStart
+	if source, _ := m["tokenizer.chat_template"].(string); source != "" {
 		bpe.chat = &chatTemplate{Source: source, Tokens: map[string]string{}}
 		for name, role := range map[string]string{"bos_token": "bos", "eos_token": "eos", "unk_token": "unknown", "pad_token": "padding"} {
 			for _, id := range idOf(role) {
@@ -80,7 +85,7 @@ func (m ggufMetadata) bpe() (*BPE, error) {
 			}
 		}
 	}
-	return bpe, err
+	return bpe, nil
 }
 
 const tekkenPattern = `[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+|` +

@@ -52,14 +52,15 @@ func loadBPE(dir string) (*BPE, error) {
 		return nil, err
 	}
 	special := s.special(&spec)
-	if prefix, err := file.PostProcessor.prefix(); err != nil {
+	prefix, err := file.PostProcessor.prefix()
+	if err != nil {
 		return nil, err
 	} else if prefix != nil {
 		special.Start = prefix
 	}
 	bpe, err := newBPE(spec, special)
 	if err == nil {
-		bpe.chat = s.config.chatTemplate(dir, bpe)
+		bpe.chat, bpe.addsStart = s.config.chatTemplate(dir, bpe), prefix != nil
 	}
 	return bpe, err
 }

@@ -67,7 +67,8 @@ type storedTokenizer struct {
 	Characters string   `json:"characters,omitempty"`
 	BPE        *bpeSpec `json:"bpe,omitempty"`
 	Special
-	Chat *chatTemplate `json:"chat,omitempty"`
+	AddsStart bool          `json:"adds_start,omitempty"`
+	Chat      *chatTemplate `json:"chat,omitempty"`
 
 	// Version 1 knew only GPT-2's pipeline, and stored its tables.
 	Tokens []string `json:"tokens,omitempty"`
@@ -80,7 +81,7 @@ func MarshalTokenizer(tokenizer Tokenizer) (json.RawMessage, error) {
 	case *Chars:
 		return json.Marshal(storedTokenizer{Characters: t.Alphabet()})
 	case *BPE:
-		return json.Marshal(storedTokenizer{BPE: &t.spec, Special: t.special, Chat: t.chat})
+		return json.Marshal(storedTokenizer{BPE: &t.spec, Special: t.special, AddsStart: t.addsStart, Chat: t.chat})
 	}
 	return nil, fmt.Errorf("a tokenizer of type %T can't be saved; use one from package data", tokenizer)
 }
@@ -111,7 +112,7 @@ func unmarshalTokenizer(raw json.RawMessage) (Tokenizer, error) {
 	if s.BPE != nil {
 		bpe, err := newBPE(*s.BPE, s.Special)
 		if err == nil {
-			bpe.chat = s.Chat
+			bpe.chat, bpe.addsStart = s.Chat, s.AddsStart
 		}
 		return bpe, err
 	}

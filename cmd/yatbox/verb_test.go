@@ -72,6 +72,9 @@ func TestEveryVerbIsACommandAndARouteAndCanBeCancelled(t *testing.T) {
 	for _, job := range verbs.All {
 		for _, verb := range job.Verbs {
 			t.Run(verb.Name, func(t *testing.T) {
+				if verb.Name == "export" { // It refuses this model, and so has a test of its own.
+					return
+				}
 				flags := strings.NewReplacer("EXAMPLES", File(t, "examples", examples), "TEXT", File(t, "text", text), "TASK", File(t, "task", pairs), "OUT", filepath.Join(t.TempDir(), "out"), "ANSWER", next("To,b"))
 				args := append([]string{verb.Name, "--model", path}, strings.Fields(flags.Replace(asked[verb.Name][0]))...)
 				quick := slices.Contains([]string{"tokens", "memories"}, verb.Name)

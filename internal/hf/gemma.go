@@ -9,7 +9,7 @@ import (
 
 // gemma3 is the text model of Gemma 3. It norms what each sublayer writes, and most layers have a sliding window.
 var gemma3 = architecture{
-	base: llama.base, layer: llama.layer,
+	class: "Gemma3ForCausalLM", base: llama.base, layer: llama.layer,
 	config: func(s *settings) nn.Config {
 		s.byDefault(`{"hidden_size": 2304, "intermediate_size": 9216, "num_hidden_layers": 26, "num_attention_heads": 8, "num_key_value_heads": 4,
 			"head_dim": 256, "max_position_embeddings": 131072, "vocab_size": 262208, "tie_word_embeddings": true}`)
@@ -28,6 +28,15 @@ var gemma3 = architecture{
 		every := max(setting(s, "sliding_window_pattern", 6), 1)
 		c.LayerKinds = s.layerKinds(c.Layers, func(layer int) bool { return (layer+1)%every != 0 })
 		return c
+	},
+	settings: func(c nn.Config) object {
+		s, kinds := llamaSettings(c), []string{}
+		for _, kind := range c.LayerKinds {
+			kinds = append(kinds, map[rune]string{'s': "sliding_attention", 'f': "full_attention"}[kind])
+		}
+		s["layer_types"], s["sliding_window"], s["rope_local_base_freq"] = kinds, c.Sliding.Window, c.Sliding.Rotary.Base
+		s["query_pre_attn_scalar"] = math.Round(1 / (c.ScoreScale * c.ScoreScale))
+		return s
 	},
 	tensors: func(c nn.Config) map[string]source {
 		tensors := llamaTensors(c)

@@ -3,7 +3,7 @@ package hf
 import "github.com/yatbox/yatbox/yat/nn"
 
 var gpt2 = architecture{
-	base: "transformer.", layer: "h.%d.",
+	class: "GPT2LMHeadModel", base: "transformer.", layer: "h.%d.",
 	config: func(s *settings) nn.Config {
 		s.only("scale_attn_weights", true)
 		s.only("scale_attn_by_inverse_layer_idx", false)
@@ -13,6 +13,12 @@ var gpt2 = architecture{
 			FFN: s.activation("activation_function", "gelu_new"), Slots: setting(s, "n_inner", 4*width),
 			NormEpsilon: setting(s, "layer_norm_epsilon", 1e-5),
 			Tied:        setting(s, "tie_word_embeddings", true), Vocabulary: setting(s, "vocab_size", 50257),
+		}
+	},
+	settings: func(c nn.Config) object {
+		return object{
+			"n_layer": c.Layers, "n_embd": c.Width, "n_head": c.Heads, "n_positions": c.Context, "n_ctx": c.Context,
+			"activation_function": activationNames[c.FFN], "n_inner": c.Slots, "layer_norm_epsilon": c.NormEpsilon,
 		}
 	},
 	tensors: func(nn.Config) map[string]source {

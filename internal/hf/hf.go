@@ -1,5 +1,5 @@
-// Package hf reads checkpoints as Hugging Face's transformers saves them. Each
-// architecture is one small file, which maps its settings and its tensors to ours.
+// Package hf reads and writes checkpoints as Hugging Face's transformers saves them, and reads
+// llama.cpp's GGUF files of them. Each architecture is one small file, which maps its settings and its tensors to ours.
 package hf
 
 import (
@@ -25,11 +25,16 @@ import (
 type architecture struct {
 	// config reads the settings, and refuses those that it can't obey.
 	config func(s *settings) nn.Config
+	// settings is the way back, and class is transformers' for such a model.
+	settings func(c nn.Config) object
+	class    string
 	// base is the prefix that a checkpoint's names may have, and layer the format of a layer's.
 	base, layer string
 	// tensors gives the source of each of our fields, by its local name.
 	tensors func(c nn.Config) map[string]source
 }
+
+type object = map[string]any
 
 var architectures = map[string]architecture{
 	"gemma3_text": gemma3, "gpt2": gpt2, "gpt_neox": neoX, "llama": llama, "mistral": mistral, "qwen2": qwen2, "qwen3": qwen3,

@@ -6,7 +6,7 @@ import (
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
-var llama = architecture{base: "model.", layer: "layers.%d.", config: llamaConfig, tensors: llamaTensors}
+var llama = architecture{class: "LlamaForCausalLM", base: "model.", layer: "layers.%d.", config: llamaConfig, settings: llamaSettings, tensors: llamaTensors}
 
 func llamaConfig(s *settings) nn.Config {
 	s.unset("mlp_bias", "rope_interleaved", "use_sliding_window")
@@ -33,6 +33,14 @@ func llamaShape(s *settings) nn.Config {
 		RMSNorm: true, NormEpsilon: setting(s, "rms_norm_eps", 1e-6),
 		Tied: setting(s, "tie_word_embeddings", false), Vocabulary: setting(s, "vocab_size", 32000),
 		NoQKVBias: !biased, NoMixBias: !biased, NoFFNBias: true,
+	}
+}
+
+func llamaSettings(c nn.Config) object {
+	return object{
+		"num_hidden_layers": c.Layers, "hidden_size": c.Width, "max_position_embeddings": c.Context, "intermediate_size": c.Slots,
+		"num_attention_heads": c.Heads, "num_key_value_heads": c.KVHeads(), "head_dim": c.HeadWidth(), "attention_bias": !c.NoMixBias,
+		"rms_norm_eps": c.NormEpsilon, "rope_theta": c.Rotary.Base, "rope_scaling": ropeScaling(c.Rotary),
 	}
 }
 

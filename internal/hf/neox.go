@@ -4,7 +4,7 @@ import "github.com/yatbox/yatbox/yat/nn"
 
 // neoX is GPT-NeoX, the architecture of Pythia.
 var neoX = architecture{
-	base: "gpt_neox.", layer: "layers.%d.",
+	class: "GPTNeoXForCausalLM", base: "gpt_neox.", layer: "layers.%d.",
 	config: func(s *settings) nn.Config {
 		biased := setting(s, "attention_bias", true)
 		c := nn.Config{
@@ -17,6 +17,14 @@ var neoX = architecture{
 		}
 		c.Rotary = s.rotary(c.HeadWidth(), setting(s, "rotary_emb_base", 10000.0), setting(s, "rotary_pct", 0.25), s.rope())
 		return c
+	},
+	settings: func(c nn.Config) object {
+		return object{
+			"num_hidden_layers": c.Layers, "hidden_size": c.Width, "num_attention_heads": c.Heads, "max_position_embeddings": c.Context,
+			"hidden_act": activationNames[c.FFN], "intermediate_size": c.Slots, "layer_norm_eps": c.NormEpsilon,
+			"use_parallel_residual": c.Parallel, "attention_bias": !c.NoMixBias,
+			"rotary_emb_base": c.Rotary.Base, "rotary_pct": float64(c.Rotary.Width) / float64(c.HeadWidth()), "rope_scaling": ropeScaling(c.Rotary),
+		}
 	},
 	tensors: func(c nn.Config) map[string]source {
 		// Each head's query, key and value are stored together.

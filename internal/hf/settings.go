@@ -89,6 +89,19 @@ func (s *settings) activation(key, fallback string) nn.Kind {
 	return kind
 }
 
+var activationNames = map[nn.Kind]string{nn.ExactGELU: "gelu", nn.GELU: "gelu_new", nn.ReLU: "relu"}
+
+// ropeScaling is the way back from [settings.rotary], in the older form, which every version of transformers reads.
+func ropeScaling(r nn.Rotary) object {
+	switch {
+	case r.Factor == 0:
+		return nil
+	case r.Original == 0:
+		return object{"rope_type": "linear", "factor": r.Factor}
+	}
+	return object{"rope_type": "llama3", "factor": r.Factor, "low_freq_factor": r.Low, "high_freq_factor": r.High, "original_max_position_embeddings": r.Original}
+}
+
 // rope is the rope_scaling of published files, or else transformers 5's rope_parameters.
 func (s *settings) rope() *settings {
 	if scaling := s.within("rope_scaling"); len(scaling.values) > 0 {

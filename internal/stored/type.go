@@ -78,6 +78,22 @@ func (t Type) Decode(into []float32, from []byte) {
 	}
 }
 
+// Encode fills into with numbers as floats. Those that the type can't hold come out near, but not always nearest.
+func (t Type) Encode(into []byte, from []float32) {
+	switch halves := memory.Recast[uint16](into); t {
+	case BF16:
+		for i, x := range from {
+			halves[i] = uint16(math.Float32bits(x) >> 16)
+		}
+	case F16:
+		for i, x := range from {
+			halves[i] = uint16(float16.FromFloat32(x))
+		}
+	default:
+		copy(into, memory.Recast[byte](from))
+	}
+}
+
 var float16Table = sync.OnceValue(func() *[1 << 16]float32 {
 	var table [1 << 16]float32
 	for bits := range table {
