@@ -16,12 +16,12 @@ import (
 // An Array is numbers in a backend's memory, which the garbage collector can't
 // see: release it with [Release]. If it could not be made, using it is an error.
 type Array struct {
-	buffer  compute.Buffer
-	shape   shapes.Shape
-	release func() error
-	err     error
-	matrix  *matrix // in place of the buffer; see [Device.Hold]
-	donated bool
+	buffer            compute.Buffer
+	shape             shapes.Shape
+	release           func() error
+	err               error
+	matrix            *matrix // in place of the buffer; see [Device.Hold]
+	donated, rounding bool
 }
 
 // Upload copies values to the device.

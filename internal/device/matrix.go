@@ -56,7 +56,8 @@ func (d *Device) Hold(m *stored.Matrix) Array {
 // Pack is [Device.Hold] for the Go backend's fastest kernels, which have a layout of their own. Their copy
 // takes the place of the file's pages. A packed matrix is only multiplied along its stored rows.
 func (d *Device) Pack(m *stored.Matrix) Array {
-	a := d.Hold(m)
+	defer m.Rest()
+	a := d.Hold(m.Joined())
 	if a.err != nil {
 		return a
 	}
@@ -71,7 +72,8 @@ func (d *Device) Pack(m *stored.Matrix) Array {
 			if err != nil {
 				return err
 			}
-			held.constants = append(held.constants, store.VariableWithValue(fmt.Sprint("/", held.key, "_", i), tensor)) // A graph tells them apart by name.
+			// A graph tells variables apart by their paths alone.
+			held.constants = append(held.constants, store.VariableWithValue(fmt.Sprintf("/%s/%d", held.key, i), tensor))
 		}
 		model.MustNewExec(d.Backend.Backend, store, func(_ *model.Scope, x *graph.Node) *graph.Node { return x }).DonateStore()
 		held.parts = nil
@@ -82,21 +84,26 @@ func (d *Device) Pack(m *stored.Matrix) Array {
 		}
 		row := Upload(d, make([]float32, m.Width), 1, m.Width)
 		defer Release(row)
-		first, err := d.compile(func(in []*graph.Node) []*graph.Node { return []*graph.Node{product(in[1], in[0])} }, []Array{a, row})
+		first, err := d.compile(func(in []*graph.Node) []*graph.Node { return []*graph.Node{product(in[1], in[0])} }, []Array{a.Rounding(), row})
 		if held.first = first; err != nil {
 			return err
 		}
 		return first.RunWithBuffers([]compute.Buffer{row.buffer}, []bool{false}, 0)[0].FinalizeAll()
 	})
-	for _, p := range m.Parts {
-		p.Rest()
-	}
+	return a
+}
+
+// Rounding returns a packed matrix as an input that may round what it multiplies; see [ops.Stored].
+func (a Array) Rounding() Array {
+	a.rounding = true
 	return a
 }
 
 // node returns the matrix in a graph, given a way to make the next input.
-func (m *matrix) node(g *graph.Graph, input func(Array) *graph.Node) (w *graph.Node, forget func()) {
+func (a Array) node(g *graph.Graph, input func(Array) *graph.Node) (w *graph.Node, forget func()) {
+	m := a.matrix
 	s := m.Stored
+	s.Rounded = a.rounding
 	for _, part := range m.parts {
 		s.Parts = append(s.Parts, input(part))
 	}

@@ -23,8 +23,9 @@ type programKey struct {
 	shapes  string
 }
 
-// maxPrograms bounds the memory of a process that keeps meeting new shapes.
-const maxPrograms = 512
+// maxPrograms bounds the memory of a process that keeps meeting new shapes. The
+// Go backend's are small, and with packed weights there is one for each layer.
+var maxPrograms = map[backend.Name]int{backend.CUDA: 512, backend.CPU: 512, backend.Go: 2048}
 
 // Run runs a program, which is compiled once for each set of input shapes. The
 // caller releases the outputs.
@@ -76,7 +77,7 @@ func (d *Device) compile(build Func, inputs []Array) (*graph.Graph, error) {
 			continue
 		}
 		var forget func()
-		nodes[i], forget = input.matrix.node(g, parameter)
+		nodes[i], forget = input.node(g, parameter)
 		defer forget()
 	}
 	if d.Kind != backend.Go {
@@ -89,7 +90,7 @@ func (d *Device) once(program any, inputs []Array, compile func() (*graph.Graph,
 	shapes := make([]byte, 0, 32*len(inputs))
 	for _, input := range inputs {
 		if shapes = append(shapes, ';', byte(input.shape.DType)); input.matrix != nil {
-			shapes = append(shapes, input.matrix.key...)
+			shapes = strconv.AppendBool(append(shapes, input.matrix.key...), input.rounding)
 		}
 		for _, size := range input.Shape() {
 			shapes = strconv.AppendInt(append(shapes, ','), int64(size), 10)
@@ -101,7 +102,7 @@ func (d *Device) once(program any, inputs []Array, compile func() (*graph.Graph,
 	if known := d.programs[key]; known != nil {
 		return known
 	}
-	if len(d.programs) == maxPrograms {
+	if len(d.programs) == maxPrograms[d.Kind] {
 		clear(d.programs)
 	}
 	d.programs[key] = sync.OnceValues(compile)

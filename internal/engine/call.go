@@ -15,15 +15,27 @@ type call struct {
 	runtime *Runtime
 	inputs  []device.Array
 	owned   []device.Array
-	tensors []*nn.Tensor        // kept alive, since their arrays go when they do
-	packs   map[*nn.Tensor]bool // those to take packed
+	tensors []*nn.Tensor // kept alive, since their arrays go when they do
+	twice   []*nn.Tensor // read from their file though they are packed too
 	err     error
 }
 
 func (c *call) weights(tensors ...*nn.Tensor) {
 	for _, t := range tensors {
-		array, err := c.runtime.resident(t, c.packs[t])
-		c.inputs, c.tensors, c.err = append(c.inputs, array), append(c.tensors, t), cmp.Or(c.err, err)
+		c.weight(t, use{})
+	}
+}
+
+func (c *call) weight(t *nn.Tensor, u use) {
+	const large = 4 << 20 // Fewer bytes are not worth mapping again.
+	packed := c.runtime.packs(t, u)
+	array, err := c.runtime.resident(t, packed)
+	if packed && u.rounded {
+		array = array.Rounding()
+	}
+	c.inputs, c.tensors, c.err = append(c.inputs, array), append(c.tensors, t), cmp.Or(c.err, err)
+	if !packed && t.Bytes() > large && c.runtime.hasPacked(t) {
+		c.twice = append(c.twice, t)
 	}
 }
 
@@ -42,6 +54,9 @@ func (c *call) run(program device.Program, more ...device.Array) ([]device.Array
 		return nil, c.err
 	}
 	outputs, err := c.runtime.Device.Run(program, append(c.inputs, more...)...)
+	for _, t := range c.twice {
+		t.Stored().Rest()
+	}
 	if err = cmp.Or(nn.Intact(c.tensors...), err); err != nil {
 		device.Release(outputs...)
 		return nil, err
@@ -79,4 +94,9 @@ func (q *queue) next() (node *graph.Node) {
 
 func (q *queue) kv() ops.KV {
 	return ops.KV{Keys: q.next(), Values: q.next(), Positions: q.next()}
+}
+
+func (q *queue) take(count int) (nodes []*graph.Node) {
+	nodes, *q = (*q)[:count:count], (*q)[count:]
+	return nodes
 }

@@ -15,9 +15,9 @@ type Decoder struct {
 	always [][]nn.Edit
 	height int
 	cache  *kvCache
+	steps  int
 	most   int // places that the whole generation needs
 
-	packs  map[*nn.Tensor]bool
 	steady []stage // for a token that has no edits of its own
 	head   []*call
 	logits []float32
@@ -26,16 +26,14 @@ type Decoder struct {
 // Decode reads rows, and returns the logits [B, V] after each. There will be at most so many calls of Next, all within
 // the context. Logits are valid until the next call. The caller closes the decoder, also after an error.
 func (m Model) Decode(ctx context.Context, rows []nn.Row, steps int) (*Decoder, *nn.Tensor, error) {
-	d := &Decoder{Model: m, rows: slices.Clone(rows), height: padded(len(rows), 3)}
+	d := &Decoder{Model: m, steps: steps, rows: slices.Clone(rows), height: padded(len(rows), 3)}
 	longest := 0
 	for i, row := range rows {
 		d.rows[i].Tokens, longest = slices.Clone(row.Tokens), max(longest, len(row.Tokens))
 		d.always = append(d.always, slices.DeleteFunc(slices.Clone(row.Edits), func(e nn.Edit) bool { return e.Position != nn.Everywhere }))
 	}
 	d.most, d.cache = longest+steps, d.recallCache()
-	if err := d.pack(ctx, steps); err != nil {
-		return d, nil, err
-	}
+	d.head = d.headShares(d.use(d.height, len(d.Blocks)))
 	// Pieces are counted from the rows' ends, so that the last holds every row's last token.
 	for left := longest - d.cache.used; ; {
 		after := (left - 1) / d.pieceLength() * d.pieceLength()
@@ -51,7 +49,7 @@ func (m Model) Decode(ctx context.Context, rows []nn.Row, steps int) (*Decoder, 
 }
 
 // pieceLength is how many tokens of each prompt are read at once.
-func (d *Decoder) pieceLength() int { return max(d.BatchTokens()/4/d.height, 16) }
+func (d *Decoder) pieceLength() int { return max(d.BatchTokens()/2/d.height, 16) }
 
 // Next adds a token to each row, and returns the logits [B, V] after it. Edits, unless nil, has for each row those
 // that apply to this token alone, at its position.
@@ -91,11 +89,11 @@ func (d *Decoder) read(ctx context.Context, pieces []nn.Row, stages *[]stage, wa
 	b.uploadFrame()
 	x := b.embed()
 	defer func() { b.frame.release(); device.Release(append(marks, x)...) }()
-	for _, s := range *stages {
+	for i := range *stages {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		if err := s.run(b, d.cache, marks, &x); err != nil {
+		if err := (*stages)[i].run(b, d.cache, marks, &x); err != nil {
 			return nil, err
 		}
 	}

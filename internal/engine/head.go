@@ -59,21 +59,22 @@ func (m Model) head(frozen bool) headProgram {
 	return headProgram{nn.Norm{RMS: m.FinalNorm.RMS, Epsilon: m.FinalNorm.Epsilon}, frozen}
 }
 
-func (m Model) headCall(unembedding *nn.Tensor, packs map[*nn.Tensor]bool) *call {
-	c := &call{runtime: m.Runtime, packs: packs}
-	c.weights(append(nn.Tensors(m.FinalNorm.Fields(0)), unembedding)...)
+func (m Model) headCall(unembedding *nn.Tensor, u use) *call {
+	c := &call{runtime: m.Runtime}
+	c.weights(nn.Tensors(m.FinalNorm.Fields(0))...)
+	c.weight(unembedding, u)
 	return c
 }
 
 // headShares returns calls that each read out a part of the vocabulary. XLA multiplies
 // a few rows on one core, and one core can't read memory at its full speed.
-func (m Model) headShares(packs map[*nn.Tensor]bool) (calls []*call) {
+func (m Model) headShares(u use) (calls []*call) {
 	vocabulary, size := m.Unembedding.Rows(), shareSize(m.Unembedding.Rows())
 	if !m.wide() || m.Device.Kind != backend.CPU {
-		return []*call{m.headCall(m.Unembedding, packs)}
+		return []*call{m.headCall(m.Unembedding, u)}
 	}
 	for from := 0; from < vocabulary; from += size {
-		calls = append(calls, m.headCall(m.Unembedding.Slice(from, min(from+size, vocabulary)), nil))
+		calls = append(calls, m.headCall(m.Unembedding.Slice(from, min(from+size, vocabulary)), use{}))
 	}
 	return calls
 }
@@ -129,8 +130,12 @@ func (m Model) runHead(ctx context.Context, p device.Program, streams *nn.Tensor
 		height = padded(max(rows, 128), 1)
 	}
 	height = min(height, padded(mostLogits/m.Tokens.Rows(), 1), mostRows)
+	u := use{rows: height}
+	if _, backward := p.(headBackwardProgram); backward {
+		u = use{}
+	}
 	return results, m.Device.Each(ctx, (rows+height-1)/height, func(i int) error {
-		from, to, c := i*height, min((i+1)*height, rows), m.headCall(m.Unembedding, nil)
+		from, to, c := i*height, min((i+1)*height, rows), m.headCall(m.Unembedding, u)
 		defer c.release()
 		if c.own(m.someRows(streams, from, to, height)); more != nil {
 			c.own(more(from, to, height))

@@ -162,7 +162,7 @@ func (p backwardProgram) Build(inputs []*Node) (outputs []*Node) {
 }
 
 // layerCall begins the call of a layer: its weights, and its edits.
-func (b *batch) layerCall(layer int, narrow bool, tapped siteSet, packs map[*nn.Tensor]bool) (layerProgram, *call) {
+func (b *batch) layerCall(layer int, narrow bool, tapped siteSet, u use) (layerProgram, *call) {
 	p := layerProgram{narrow: narrow, past: b.past > 0, cached: b.cached, tapped: tapped}
 	for _, row := range b.rows {
 		for _, edit := range row.Edits {
@@ -171,12 +171,15 @@ func (b *batch) layerCall(layer int, narrow bool, tapped siteSet, packs map[*nn.
 			}
 		}
 	}
-	block, c := &b.Blocks[layer], &call{runtime: b.Runtime, packs: packs}
+	block, c := &b.Blocks[layer], &call{runtime: b.Runtime}
 	if seen := p.edited | tapped; !seen.has(nn.Slots) && !seen.has(nn.Preactivation) && !b.tape.holds(layer) {
 		block = &b.Padded()[layer]
 	}
 	p.Layout = block.Layout(b.Config)
-	c.weights(nn.Tensors(block.Fields(b.Config))...)
+	u.transposed = true
+	for _, t := range nn.Tensors(block.Fields(b.Config)) {
+		c.weight(t, u)
+	}
 	for _, kind := range p.edited.kinds() {
 		c.own(b.packEdits(kind.At(layer), narrow && kind.Order() >= nn.Pattern.Order())...)
 	}

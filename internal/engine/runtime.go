@@ -50,14 +50,8 @@ var ErrClosed = errors.New("the runtime is closed; start another with NewRuntime
 // resident returns a tensor as the device sees it. On a CPU that is the same memory, unless it is packed.
 // It is released when the tensor is collected: keep the tensor alive while using it.
 func (r *Runtime) resident(t *nn.Tensor, packed bool) (device.Array, error) {
-	key := residentKey{weak.Make(t), packed}
-	r.mu.Lock()
-	held := r.residents[key]
-	if held == nil && r.residents != nil {
-		held = &resident{cleanup: runtime.AddCleanup(t, r.evict, key)}
-		r.residents[key] = held
-	}
-	if r.mu.Unlock(); held == nil {
+	held := r.entry(t, packed)
+	if held == nil {
 		return device.Array{}, ErrClosed
 	}
 	held.made.Do(func() {
@@ -71,9 +65,26 @@ func (r *Runtime) resident(t *nn.Tensor, packed bool) (device.Array, error) {
 		}
 	})
 	if held.array.Err() != nil { // There may be room another time.
-		r.evict(key)
+		r.evict(residentKey{weak.Make(t), packed})
 	}
 	return held.array, held.array.Err()
+}
+
+// entry returns a tensor's resident, made or not, or nil if the runtime is closed.
+func (r *Runtime) entry(t *nn.Tensor, packed bool) *resident {
+	key := residentKey{weak.Make(t), packed}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.residents != nil && r.residents[key] == nil {
+		r.residents[key] = &resident{cleanup: runtime.AddCleanup(t, r.evict, key)}
+	}
+	return r.residents[key]
+}
+
+func (r *Runtime) hasPacked(t *nn.Tensor) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.residents[residentKey{weak.Make(t), true}] != nil
 }
 
 func (h *resident) release() {
@@ -142,12 +153,9 @@ func (r *Runtime) Compute(key any, build device.Func, inputs ...*nn.Tensor) ([]*
 
 // BatchTokens is few enough for a small model's activations to stay in a core's
 // cache, and enough for a large model's weights to be worth fetching.
-func (r *Runtime) BatchTokens() int {
-	if r.Device.Kind == backend.CUDA {
-		return 16384
-	}
-	return 1024
-}
+func (r *Runtime) BatchTokens() int { return batchTokens[r.Device.Kind] }
+
+var batchTokens = map[backend.Name]int{backend.CUDA: 16384, backend.CPU: 1024, backend.Go: 512}
 
 // A Model is weights on a runtime.
 type Model struct {

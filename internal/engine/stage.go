@@ -1,8 +1,7 @@
 package engine
 
 import (
-	"context"
-	"slices"
+	"cmp"
 
 	. "github.com/gomlx/gomlx/core/graph"
 
@@ -17,20 +16,27 @@ type stage struct {
 	program stageProgram
 	from    int
 	calls   []*call // each layer's weights and edits
+	whole   call    // is kept for its memory
 }
 
-// A stageProgram is a list of layers. Its inputs are those of each layer in turn, less the stream, with the stream first.
-// Its outputs are the stream, and then each layer's cache.
+// A stageProgram is a list of layers. Its inputs are the stream, what the layers share, and then each layer's own:
+// its weights and edits, any cosines and sines, and its cache. Its outputs are the stream, and then each layer's cache.
 type stageProgram struct {
 	layerProgram
-	rest any // a stageProgram, linked through an interface so that == follows it
+	weightsAndEdits int // how many inputs they are
+	rest            any // a stageProgram, linked through an interface so that == follows it
 }
 
 func (p stageProgram) Build(inputs []*Node) []*Node {
-	outputs, in := inputs[:1:1], queue(inputs[1:])
+	in, cosSin := queue(inputs), map[nn.Rotary]*Node{}
+	outputs, positions, last, places, place := []*Node{in.next()}, in.next(), in.next(), in.next(), in.next()
 	for more := true; more; p, more = p.rest.(stageProgram) {
-		var l *builtLayer
-		l, in = p.forward(in, outputs[0], nil)
+		own := append(in.take(p.weightsAndEdits), positions)
+		if rotary := p.Spec.Rotary; rotary.Width > 0 { // With one node for all layers, the backend does their like work once.
+			cosSin[rotary] = cmp.Or(cosSin[rotary], in.next())
+			own = append(own, cosSin[rotary])
+		}
+		l, _ := p.forward(append(own, last, in.next(), in.next(), places, place), outputs[0], nil)
 		outputs = append(outputs, l.cache...)
 		outputs[0] = l.output
 	}
@@ -46,8 +52,8 @@ func (d *Decoder) stages(b *batch) (stages []stage) {
 		s, rest := stage{from: from, calls: make([]*call, each)}, any(nil)
 		for i := each - 1; i >= 0; i-- {
 			var p layerProgram
-			p, s.calls[i] = b.layerCall(from+i, b.length > 1 && from+i == len(d.Blocks)-1, 0, d.packs)
-			s.program = stageProgram{p, rest}
+			p, s.calls[i] = b.layerCall(from+i, b.length > 1 && from+i == len(d.Blocks)-1, 0, d.use(b.height*b.length, from+i))
+			s.program = stageProgram{p, len(s.calls[i].inputs), rest}
 			rest = s.program
 		}
 		stages = append(stages, s)
@@ -56,17 +62,21 @@ func (d *Decoder) stages(b *batch) (stages []stage) {
 }
 
 // run takes the stream x through the stage, which writes to the cache.
-func (s stage) run(b *batch, cache *kvCache, marks []device.Array, x *device.Array) error {
-	whole := call{runtime: b.Runtime, inputs: []device.Array{*x}}
+func (s *stage) run(b *batch, cache *kvCache, marks []device.Array, x *device.Array) error {
+	whole := &s.whole
+	whole.runtime, whole.tensors, whole.twice = b.Runtime, whole.tensors[:0], whole.twice[:0]
+	whole.inputs = append(whole.inputs[:0], *x, b.frame.positions, b.frame.last, marks[0], marks[1])
 	for i, c := range s.calls {
 		if c.err != nil {
 			return c.err
 		}
 		held := cache.layers[s.from+i]
-		whole.tensors = append(whole.tensors, c.tensors...)
+		whole.tensors, whole.twice = append(whole.tensors, c.tensors...), append(whole.twice, c.twice...)
 		whole.borrow(c.inputs...)
-		whole.borrow(b.frame.inputs(b.Blocks[s.from+i].Rotary)...)
-		whole.borrow(held[0].Donated(), held[1].Donated(), marks[0], marks[1])
+		if cosSin, rotary := b.frame.cosSin[b.Blocks[s.from+i].Rotary]; rotary {
+			whole.borrow(cosSin)
+		}
+		whole.borrow(held[0].Donated(), held[1].Donated())
 	}
 	outputs, err := whole.run(s.program)
 	if err != nil {
@@ -87,42 +97,4 @@ func release(stages []stage) {
 			c.release()
 		}
 	}
-}
-
-// pack lays out for the Go backend's fastest kernels the matrices for which that pays, and readies the head.
-//
-// Those kernels round what a quantized matrix multiplies. That could put an input out of reach of
-// a memory that fires only near its key, so the layers up to the last such memory stay exact.
-func (d *Decoder) pack(ctx context.Context, steps int) error {
-	var matrices []*nn.Tensor
-	worth := func(t *nn.Tensor, transposed bool) bool {
-		if t.Widened() || d.Device.Kind != backend.Go || t.Stored().Transposed != transposed {
-			return false
-		}
-		return t.Stored().Parts[0].Type.Quantized()
-	}
-	for _, block := range slices.Backward(d.Blocks) {
-		if slices.ContainsFunc(block.Memories, nn.Memory.Sharp) {
-			break
-		}
-		ffn := block.Memories[0]
-		for _, t := range []*nn.Tensor{block.QKV.Weight, block.Mix.Weight, ffn.Keys, ffn.Gates, ffn.Values} {
-			if t != nil && ffn.Kind != nn.Yat && worth(t, true) {
-				matrices = append(matrices, t)
-			}
-		}
-	}
-	if worth(d.Unembedding, false) {
-		matrices = append(matrices, d.Unembedding)
-	}
-	d.packs = map[*nn.Tensor]bool{}
-	for _, t := range matrices {
-		d.packs[t] = true
-	}
-	err := d.Device.Each(ctx, len(matrices), func(i int) error {
-		_, err := d.resident(matrices[len(matrices)-1-i], true)
-		return err
-	})
-	d.head = d.headShares(d.packs)
-	return err
 }

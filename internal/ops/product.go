@@ -13,10 +13,10 @@ func Product(x, w *Node) *Node { return Affine(x, w, nil) }
 
 // Affine is [Product] plus a bias [out], which may be nil.
 func Affine(x, w, bias *Node) *Node {
+	if s, ok := storedBehind(w); ok {
+		return plus(s.times(x, s.Transposed), bias)
+	}
 	return byRows(x, func(x *Node) *Node {
-		if s, ok := storedBehind(w); ok {
-			return plus(s.times(x, s.Transposed), bias)
-		}
 		// For one row, XLA reads a large matrix faster in bands than whole.
 		const bands, large = 8, 1 << 17
 		if fuses(x) || x.Shape().Dim(0) > 1 || w.Shape().Size() < large || w.Shape().Dim(0)%bands != 0 {
@@ -28,12 +28,10 @@ func Affine(x, w, bias *Node) *Node {
 
 // Dots is the inner product of x [..., in] with each row of w [out, in].
 func Dots(x, w *Node) *Node {
-	return byRows(x, func(x *Node) *Node {
-		if s, ok := storedBehind(w); ok {
-			return s.times(x, !s.Transposed)
-		}
-		return Einsum("ri,oi->ro", x, w)
-	})
+	if s, ok := storedBehind(w); ok {
+		return s.times(x, !s.Transposed)
+	}
+	return byRows(x, func(x *Node) *Node { return Einsum("ri,oi->ro", x, w) })
 }
 
 // KnownAffine is an [Affine] of x whose value an earlier run has found. It costs nothing but its gradient for x.
@@ -60,5 +58,5 @@ func plus(y, bias *Node) *Node {
 	if bias == nil {
 		return y
 	}
-	return Add(y, InsertAxes(bias, 0))
+	return Add(y, ExpandLeftToRank(bias, y.Rank()))
 }

@@ -17,9 +17,10 @@ type Stored struct {
 	Parts      []*Node
 	Types      []stored.Type
 	Transposed bool
-	// Packed parts are constants that the backend has laid out for its fastest kernels.
-	// They are only multiplied along their rows, and quantized ones round what they multiply.
+	// Packed parts are constants that the backend has laid out for its fastest kernels. They are only multiplied along their rows.
 	Packed bool
+	// Rounded lets packed parts round what they multiply: to 8 bits if they are quantized, and otherwise to 16 or more.
+	Rounded bool
 }
 
 var behind sync.Map // from what Widened returns to its Stored
@@ -44,7 +45,7 @@ func storedBehind(w *Node) (Stored, bool) {
 	return s, ok
 }
 
-// times gives the inner products of x [R, K] along the stored rows, or else the rows' sum with x as their weights.
+// times gives the inner products of x [..., K] along the stored rows, or else the rows' sum with x as their weights.
 func (s Stored) times(x *Node, along bool) (y *Node) {
 	var sides []*Node
 	from := 0
@@ -54,10 +55,10 @@ func (s Stored) times(x *Node, along bool) (y *Node) {
 			continue
 		}
 		to := from + part.Shape().Dim(0)
-		y, from = Sum(y, s.partTimes(i, SliceAxis(x, 1, AxisRange(from, to)), 0)), to
+		y, from = Sum(y, s.partTimes(i, SliceAxis(x, -1, AxisRange(from, to)), 0)), to
 	}
 	if along {
-		return Concatenate(sides, 1)
+		return Concatenate(sides, -1)
 	}
 	return y
 }
@@ -68,45 +69,53 @@ func (s Stored) partTimes(i int, x *Node, axis int) *Node {
 	switch {
 	case kind.Quantized() && axis == 1:
 		return nn.QuantizedDense(x, part, nil, QuantizedDenseConfig{
-			WeightQuantization: kind.Quantization(), WeightLayout: compute.DenseLayoutOutputsInput, QuantizedMatmul: s.Packed,
+			WeightQuantization: kind.Quantization(), WeightLayout: compute.DenseLayoutOutputsInput, QuantizedMatmul: s.Rounded,
 		})
-	case kind.Quantized() || kind == stored.F32 || !s.Packed && !piecesPay(x, part):
-		return DotGeneral(x, []int{1}, nil, kind.Decoded(part), []int{axis}, nil)
+	case kind.Quantized() || kind == stored.F32 || !s.Packed && !(fuses(x) && PiecesPay(kind, x.Shape().Size()/x.Shape().Dim(-1), part.Shape().Size() > tooLargeToWiden)):
+		return DotGeneral(x, []int{x.Rank() - 1}, nil, kind.Decoded(part), []int{axis}, nil)
+	case s.Rounded:
+		return inPieces(x, part, axis, 2)
 	case s.Packed:
-		return inPieces(x, part, axis)
+		return inPieces(x, part, axis, exact)
 	}
 	return withGradient(func(inputs []*Node) (*Node, backward) {
-		return inPieces(inputs[0], part, axis), func(gradient *Node) []*Node { return []*Node{inPieces(gradient, part, 1-axis)} }
+		return inPieces(inputs[0], part, axis, exact), func(gradient *Node) []*Node { return []*Node{inPieces(gradient, part, 1-axis, exact)} }
 	}, x)
 }
 
-// piecesPay weighs the extra rows of [inPieces] against widening the matrix.
-func piecesPay(x, half *Node) bool {
-	const large = 32 << 20 // Such a table is not worth its memory in float32.
-	most := 8
-	if half.DType() == dtypes.BFloat16 && cpu.X86.HasAVX512BF16 {
-		most = 96
+const (
+	exact           = 3 // pieces hold all of a float32's 24 bits
+	tooLargeToWiden = 32 << 20
+)
+
+// PiecesPay weighs the extra rows of [inPieces] against widening the matrix, which a dear one is
+// spared. Only a processor that multiplies bfloat16 itself does so faster than float32: nearly three times.
+func PiecesPay(kind stored.Type, rows int, dear bool) bool {
+	if kind == stored.BF16 && cpu.X86.HasAVX512BF16 {
+		return dear || rows <= 128
 	}
-	return fuses(x) && (x.Shape().Dim(0) <= most || half.Shape().Size() > large && most > 8)
+	return kind != stored.F32 && rows <= 8
 }
 
 // inPieces multiplies by a matrix in half precision, with a float32 result. It writes x as a sum
 // of pieces in that precision, each what rounding left of the last. They are multiplied as
-// extra rows, so the matrix is read once. Three hold all of a float32's 24 bits.
-func inPieces(x, half *Node, axis int) *Node {
-	count, scale := 3, (*Node)(nil)
-	if half.DType() == dtypes.Float16 { // Its range is small, so each row is brought near the top of it.
-		scale = StopGradient(MaxScalar(MulScalar(ReduceAndKeep(Abs(x), ReduceMax, 1), 0x1p-14), 0x1p-120))
-		x = Div(x, scale)
+// extra rows, so the matrix is read once.
+func inPieces(x, half *Node, axis, count int) *Node {
+	if half.DType() == dtypes.BFloat16 {
+		return sumOfPieces(x, half, axis, count)
 	}
+	// The range of float16 is small, so each row is brought near the top of it.
+	scale := StopGradient(MaxScalar(MulScalar(ReduceAndKeep(Abs(x), ReduceMax, -1), 0x1p-14), 0x1p-120))
+	return Mul(sumOfPieces(Div(x, scale), half, axis, count), scale)
+}
+
+func sumOfPieces(x, half *Node, axis, count int) *Node {
+	x = InsertAxes(x, 0)
 	pieces := []*Node{ConvertDType(x, half.DType())}
 	for len(pieces) < count {
 		x = Sub(x, ConvertDType(pieces[len(pieces)-1], dtypes.Float32))
 		pieces = append(pieces, ConvertDType(x, half.DType()))
 	}
-	y := Dot(Concatenate(pieces, 0), half).WithAccumulatorDType(dtypes.Float32).WithOutputDType(dtypes.Float32).General([]int{1}, nil, []int{axis}, nil)
-	if y = Reshape(ReduceSum(Reshape(y, count, -1), 0), x.Shape().Dim(0), -1); scale != nil {
-		return Mul(y, scale)
-	}
-	return y
+	product := Dot(Concatenate(pieces, 0), half).WithAccumulatorDType(dtypes.Float32).WithOutputDType(dtypes.Float32)
+	return ReduceSum(product.General([]int{x.Rank() - 1}, nil, []int{axis}, nil), 0)
 }

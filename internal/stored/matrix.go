@@ -213,3 +213,23 @@ func (m *Matrix) Hash() uint64 {
 	}
 	return digest.Sum64()
 }
+
+// Rest is [Part.Rest] for every part.
+func (m *Matrix) Rest() {
+	for _, p := range m.Parts {
+		p.Rest()
+	}
+}
+
+// Joined returns the matrix with each run of parts of one type copied into one.
+func (m *Matrix) Joined() *Matrix {
+	joined := &Matrix{Width: m.Width, Transposed: m.Transposed}
+	for _, p := range m.Parts {
+		if last := len(joined.Parts) - 1; last >= 0 && joined.Parts[last].Type == p.Type {
+			joined.Parts[last] = Part{Type: p.Type, Rows: joined.Parts[last].Rows + p.Rows, Bytes: slices.Concat(joined.Parts[last].Bytes, p.Bytes)}
+		} else {
+			joined.Parts = append(joined.Parts, p)
+		}
+	}
+	return joined
+}

@@ -73,5 +73,9 @@ func sideBySide(heads *Node) *Node {
 }
 
 func (f *Forward) visitHeads(kind SiteKind, heads *Node) *Node {
-	return ReshapeWithShape(f.Visit(kind, sideBySide(heads), 0), heads.Shape())
+	flat := sideBySide(heads)
+	if visited := f.Visit(kind, flat, 0); visited != flat {
+		return ReshapeWithShape(visited, heads.Shape())
+	}
+	return heads
 }
