@@ -1,9 +1,9 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/yatbox/yatbox/yat/backend"
@@ -12,8 +12,11 @@ import (
 type doctorCommand struct{}
 
 type diagnosis struct {
-	Auto     backend.Name `json:"auto"`
-	Backends []finding    `json:"backends"`
+	Auto        backend.Name `json:"auto"`
+	Why         string       `json:"why"`
+	Training    backend.Name `json:"training"`
+	WhyTraining string       `json:"why_training"`
+	Backends    []finding    `json:"backends"`
 }
 
 type finding struct {
@@ -31,7 +34,22 @@ func (d diagnosis) String() string {
 		}
 		fmt.Fprintf(&text, "%-9s %s\n", f.Name, verdict)
 	}
-	return text.String() + "auto takes " + string(d.Auto)
+	return fmt.Sprintf("%sauto takes %s: %s\nfor training it takes %s: %s", &text, d.Auto, d.Why, d.Training, d.WhyTraining)
+}
+
+// choice is what auto takes of the backends that were found to work, and why.
+func (d diagnosis) choice(training bool) (backend.Name, string) {
+	order, why := backend.Preference(training)
+	first := slices.IndexFunc(order, func(name backend.Name) bool {
+		return slices.ContainsFunc(d.Backends, func(f finding) bool { return f.Name == name && f.Works })
+	})
+	switch first {
+	case 0:
+		why = "there is a GPU"
+	case 2:
+		why = "no other backend starts"
+	}
+	return order[first], why
 }
 
 func (c *doctorCommand) Run(s *session) error {
@@ -48,7 +66,9 @@ func (c *doctorCommand) Run(s *session) error {
 			continue
 		}
 		started.Finalize()
-		d.Backends, d.Auto = append(d.Backends, finding{name, true, started.Advice}), cmp.Or(d.Auto, name)
+		d.Backends = append(d.Backends, finding{name, true, started.Advice})
 	}
+	d.Auto, d.Why = d.choice(false)
+	d.Training, d.WhyTraining = d.choice(true)
 	return s.print(d, nil)
 }

@@ -50,7 +50,7 @@ func OpenTeam(name backend.Name, most int) (Team, error) {
 	const mostClients = 4 // Each XLA client compiles for itself, which takes 250 MB.
 	cores := runtime.GOMAXPROCS(0)
 	size := min(most, cores, mostClients)
-	options := backend.Options{TF32: true, Threads: cores / size}
+	options := backend.Options{Training: true, TF32: true, Threads: cores / size}
 	first, err := Open(name, options)
 	if err != nil {
 		return nil, err

@@ -23,7 +23,7 @@ type descent struct {
 }
 
 func newDescent(name backend.Name, weights ...*yat.Tensor) (*descent, error) {
-	opened, err := device.Open(name, backend.Options{TF32: true})
+	opened, err := device.Open(name, backend.Options{Training: true, TF32: true})
 	if err != nil {
 		return nil, err
 	}

@@ -55,7 +55,7 @@ func (t Toy) Train(ctx context.Context, runtime *yat.Runtime) (models []ToyModel
 	}
 	rng, count := rand.New(rand.NewPCG(t.Seed, 2)), len(t.Sparsities)*toyRestarts
 	start := nn.NewTensor(vec.Normal(rng, count*t.Features*t.Dimensions, 0.3), count, t.Features, t.Dimensions)
-	d, err := newDescent(runtime.Backend().Kind, start, yat.Filled(0, count, 1, t.Features))
+	d, err := newDescent(runtime.Backend().Asked, start, yat.Filled(0, count, 1, t.Features))
 	if err != nil {
 		return nil, err
 	}

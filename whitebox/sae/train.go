@@ -151,7 +151,7 @@ func Fit(ctx context.Context, runtime *yat.Runtime, width int, source Source, o 
 		}
 		buffer := nn.NewTensor(vectors, len(vectors)/width, width)
 		if f == nil {
-			if f, err = newFitter(runtime.Backend().Kind, o, buffer, rng); err != nil {
+			if f, err = newFitter(runtime.Backend().Asked, o, buffer, rng); err != nil {
 				return yat.Memory{}, err
 			}
 			defer f.close()

@@ -8,7 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"strings"
+
+	"golang.org/x/sys/cpu"
 
 	"github.com/gomlx/compute"
 	"github.com/gomlx/compute/gobackend"
@@ -17,7 +20,7 @@ import (
 // A Name says which backend to start.
 type Name string
 
-// The backends. Auto takes the first of the others that starts.
+// The backends. Auto takes the first that starts in the order of [Preference].
 const (
 	Auto Name = "auto"
 	CUDA Name = "xla:cuda"
@@ -25,11 +28,24 @@ const (
 	Go   Name = "go"
 )
 
-// Names lists the backends in the order that [Auto] tries them.
+// Names lists the backends.
 func Names() []Name { return []Name{CUDA, CPU, Go} }
+
+// Preference is the order in which [Auto] tries the backends, and the reason for its choice on a CPU.
+func Preference(training bool) (order []Name, why string) {
+	switch {
+	case training:
+		return Names(), "XLA fuses a step's many small operations, and a long run repays its compilation"
+	case simdAdvice != "" || runtime.GOARCH != "arm64" && !cpu.X86.HasAVX2:
+		return Names(), "the Go backend has no vector kernels in this build, or for this processor"
+	}
+	return []Name{CUDA, Go}, "the Go backend needs no compilation, and multiplies weights as they are stored, on every core"
+}
 
 // Options adjust a backend. The zero value is exact, and uses every core.
 type Options struct {
+	// Training is for work that takes many steps of descent. It guides [Auto].
+	Training bool
 	// TF32 lets CUDA round the factors of a matrix product to 10 bits. That is
 	// good enough for training, but not for attribution.
 	TF32 bool
@@ -42,6 +58,8 @@ type Backend struct {
 	compute.Backend
 	// Kind is the backend that started, never Auto.
 	Kind Name
+	// Asked is the name that it was opened by, which may be.
+	Asked Name
 	// Advice says why this is not a faster backend, when the user can mend that.
 	Advice string
 }
@@ -68,24 +86,26 @@ func Open(name Name, options Options) (*Backend, error) {
 		if err != nil {
 			return nil, fmt.Errorf("backend %s can't start: %w", name, err)
 		}
-		return &Backend{Backend: started, Kind: name}, nil
+		return &Backend{Backend: started, Kind: name, Asked: name}, nil
 	case Go:
-		// The bandwidth probe would briefly take half a gigabyte.
-		started, err := gobackend.New(fmt.Sprint("no_probe,intra_call_parallelism=", options.Threads))
-		return &Backend{Backend: started, Kind: Go, Advice: simdAdvice}, err
+		// The bandwidth probe would briefly take half a gigabyte. Large operations use every core by
+		// themselves, and running others beside them only holds more memory.
+		started, err := gobackend.New(fmt.Sprint("no_probe,ops_sequential,intra_call_parallelism=", options.Threads))
+		return &Backend{Backend: started, Kind: Go, Asked: Go, Advice: simdAdvice}, err
 	}
 	return nil, fmt.Errorf("unknown backend %q; use auto, xla:cuda, xla:cpu or go", name)
 }
 
 func openFirst(options Options) (*Backend, error) {
 	var failures []string
-	for _, name := range Names() {
+	order, _ := Preference(options.Training)
+	for _, name := range order {
 		started, err := Open(name, options)
 		if err == nil {
 			if started.Advice != "" {
 				failures = append(failures, started.Advice)
 			}
-			started.Advice = strings.Join(failures, "; ")
+			started.Asked, started.Advice = Auto, strings.Join(failures, "; ")
 			return started, nil
 		}
 		if !errors.Is(err, errNotInstalled) {
