@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/yatbox/yatbox/internal/memory"
 	"github.com/yatbox/yatbox/whitebox/teach"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -23,7 +22,6 @@ func facts(ctx context.Context, args []string) fields {
 	chosen := all[must(strconv.Atoi(args[3])):min(must(strconv.Atoi(args[4])), len(all))]
 	model := must(yat.Open(ctx, args[1]))
 	ctx = yat.WithProgress(ctx, func(stage string, done, total int) { log.Printf("%s: %d of %d", stage, done, total) })
-	memory.CollectSooner(model.Size())
 	var edited *teach.Edited
 	took := seconds(func() {
 		edited = must(teach.Edit(ctx, model, chosen, teach.Options{Method: teach.Method(args[2])}))

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/memory"
 )
 
 type fields = map[string]any
@@ -26,6 +27,7 @@ var tasks = map[string]func(ctx context.Context, args []string) fields{
 
 func main() {
 	log.SetFlags(0)
+	memory.PaceCollector() // as the command does
 	if len(os.Args) < 2 || tasks[os.Args[1]] == nil {
 		log.Fatal("usage: bench TASK [ARGUMENT...], with a task from ", slices.Sorted(maps.Keys(tasks)))
 	}

@@ -16,7 +16,6 @@ import (
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/explorer"
-	"github.com/yatbox/yatbox/internal/memory"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/circuit"
 	"github.com/yatbox/yatbox/yat"
@@ -55,7 +54,6 @@ func (s served) progress() (now struct {
 // on one that is indexing, and on one that is sampling its default corpus. It counts what a slider's moves compile.
 func serve(ctx context.Context, args []string) fields {
 	model, prompt := must(yat.Open(ctx, args[0])), args[2]
-	memory.CollectSooner(model.Size())
 	query, last, means := whitebox.Query{Prompt: prompt}, model.LastLayer(), must(circuit.OrdinaryMeans(ctx, model))
 	works := []struct {
 		verb    string

@@ -18,6 +18,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/memory"
 	"github.com/yatbox/yatbox/whitebox/circuit"
 	"github.com/yatbox/yatbox/yat/backend"
 )
@@ -46,6 +47,7 @@ Layers and slots count from 0. In a prompt or token, \n is a newline, \t a tab a
 A token can also be given by its number, as in id:198.`
 
 func main() {
+	memory.PaceCollector()
 	ctx := untilInterrupted(os.Stderr)
 	os.Exit(run(ctx, os.Args[1:], interruptible{ctx, os.Stdin}, os.Stdout, os.Stderr))
 }

@@ -14,7 +14,6 @@ import (
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/explorer"
-	"github.com/yatbox/yatbox/internal/memory"
 	"github.com/yatbox/yatbox/internal/verbs"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -90,7 +89,6 @@ func (c *serveCommand) explorer(s *session, host string) (*explorer.Explorer, er
 		return nil, err
 	}
 	c.chats = data.HasChat(model.Tokenizer())
-	memory.CollectSooner(model.Size())
 	return explorer.New(model, o)
 }
 

@@ -3,6 +3,7 @@ package memory
 
 import (
 	"fmt"
+	"os"
 	"runtime/debug"
 	"unsafe"
 
@@ -18,14 +19,17 @@ func Check(what string, bytes int) error {
 	return nil
 }
 
-// CollectSooner is for a program that makes garbage for a long time beside a model's parameters.
-// By default Go lets that grow as large as they are, though they cost nothing to scan.
-func CollectSooner(parameters int) {
-	const many = 32 << 20
-	if parameters > many {
+// PaceCollector has a program keep about 32 MiB of garbage, and a quarter of what it holds. Go's default is as much as it holds.
+// That is too much beside float32 weights, which cost nothing to scan, and too little beside mapped ones, which it does not count.
+func PaceCollector() {
+	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(25)
+		ballast = make([]byte, 128<<20)
 	}
 }
+
+// ballast is never touched, so it takes no memory.
+var ballast []byte //nolint:unused // The collector counts it.
 
 // Make returns n zeros. Many get huge pages, which are far quicker to fault in and to read through.
 func Make[T float32 | byte](n int) []T {

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
-	"github.com/yatbox/yatbox/internal/memory"
 	"github.com/yatbox/yatbox/whitebox/teach"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -44,7 +43,7 @@ func (f *Facts) prepare() (err error) {
 // begin names what a long list loses at once, since the result that does so may be hours away.
 func (f Facts) begin(ctx context.Context, model *yat.Model) {
 	const long = 100
-	if memory.CollectSooner(model.Size()); len(f.List) <= long || len(f.List) > teach.MaxFacts {
+	if len(f.List) <= long || len(f.List) > teach.MaxFacts {
 		return
 	}
 	if usable, skipped, err := teach.Usable(model, f.List); err == nil { // The work reports an error.
