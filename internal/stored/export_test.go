@@ -1,0 +1,3 @@
+package stored
+
+func (f *File) Mapped() bool { return f.mapped != nil }
