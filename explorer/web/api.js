@@ -52,7 +52,7 @@ export const calling = (verb) => (request, signal) => call(verb, /** @type {neve
  * Yields generated text as it is written.
  * @param {Request<"generate">} request
  * @param {AbortSignal} signal
- * @returns {AsyncGenerator<string>}
+ * @returns {AsyncGenerator<Result<"generate">>}
  */
 export async function* generate(request, signal) {
   const response = await send("generate", { ...request, stream: true }, signal);
@@ -66,7 +66,7 @@ export async function* generate(request, signal) {
       /** @type {Result<"generate"> | import("../openapi.js").Failure} */
       const piece = JSON.parse(line);
       if ("error" in piece) throw new Error(piece.error);
-      yield piece.text;
+      yield piece;
     }
   }
 }

@@ -1,7 +1,8 @@
 // The explorer's frame: it shows the view that the address names.
 
-import { get, watch } from "./address.js";
+import { get, go, watch } from "./address.js";
 import { call } from "./api.js";
+import { chatView } from "./chat/view.js";
 import { fill, h } from "./dom.js";
 import { changes, setChanges } from "./experiment/changes.js";
 import { experimentView } from "./experiment/view.js";
@@ -21,6 +22,7 @@ import { empty, link } from "./widgets.js";
 /** @param {import("./types.js").Model} model */
 function start(model) {
   const views = [
+    ...(model.chat ? [{ name: "chat", title: "Chat", asks: false, ...chatView(model) }] : []),
     { name: "prompt", title: "Prompt", asks: true, ...promptView(model) },
     { name: "graph", title: "Graph", asks: true, ...graphView(model) },
     { name: "slots", title: "Slots", asks: false, ...slotsView(model) },
@@ -45,18 +47,23 @@ function start(model) {
   fill(document.body, header, main, cards.element, fitting());
 
   watch(() => {
-    const current = views.find(({ name }) => name === get("view")) ?? views[0];
+    const current =
+      views.find(({ name }) => name === (get("view") ?? (get("prompt") !== null && "prompt"))) ?? views[0];
     const made = changes().length;
+    document.body.dataset.view = current.name;
     document.title = `${current.title} · ${model.name} · yatbox`;
     waiting.hidden = !current.asks || prompt(model) !== "";
     box.element.hidden = !current.asks;
     banner.hidden = !made || !current.asks || current.name === "experiment";
+    const original = get("side") === "original";
     fill(
       banner,
-      "This is the model with ",
+      original ? "This is the original model, without " : "This is the model with ",
       link({ view: "experiment" }, {}, made === 1 ? "your change" : `your ${made} changes`),
       ". ",
-      h("button", { class: "small", onclick: () => setChanges([]) }, "Back to the original"),
+      original
+        ? h("button", { class: "small", onclick: () => go({ side: null }) }, "Ask the changed model")
+        : h("button", { class: "small", onclick: () => setChanges([]) }, "Back to the original"),
     );
     views.forEach((view, i) => {
       tabs[i].ariaCurrent = view === current ? "page" : null;

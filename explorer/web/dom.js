@@ -63,9 +63,12 @@ const identity = (control) =>
  * @param {Children[]} children
  */
 export function fill(element, ...children) {
+  const next = nodes(children);
+  // Taking the same nodes out and putting them back would drop a click that is under way.
+  if (next.length === element.childNodes.length && next.every((node, i) => node === element.childNodes[i])) return;
   const focused = document.activeElement;
   const within = focused && focused !== element && element.contains(focused);
-  element.replaceChildren(...nodes(children));
+  element.replaceChildren(...next);
   if (!within) return;
   const controls = /** @type {HTMLElement[]} */ ([...element.querySelectorAll("a, :enabled, summary, [tabindex]")]);
   const heir = controls.find((control) => identity(control) === identity(focused));
@@ -79,10 +82,12 @@ export function fill(element, ...children) {
  * @param {E} group
  */
 export function roving(group) {
-  const members = /** @type {HTMLElement[]} */ ([...group.querySelectorAll("[data-key]")]);
+  const present = () => /** @type {HTMLElement[]} */ ([...group.querySelectorAll("[data-key]")]);
+  const members = present();
   const first = members.find((member) => member.getAttribute("aria-pressed") === "true") ?? members[0];
   for (const member of members) member.tabIndex = member === first ? 0 : -1;
   group.addEventListener("keydown", (event) => {
+    const members = present();
     const at = members.findIndex((member) => member === event.target);
     /** @type {Record<string, number>} */
     const moves = { ArrowLeft: at - 1, ArrowUp: at - 1, ArrowRight: at + 1, ArrowDown: at + 1, Home: 0 };

@@ -8,8 +8,14 @@ const definitions = (entries) =>
   h("dl", {}, ...entries.map(([term, meaning]) => [h("dt", {}, term), h("dd", {}, meaning)]));
 
 /** @param {import("./types.js").Model} model */
-export function guideView({ description, backend, config }) {
+export function guideView({ description, backend, config, chat }) {
+  /** @type {Parameters<typeof definitions>[0][number]} */
+  const talk = [
+    link({ view: "chat" }, {}, "Chat"),
+    "Talk to the model, and click any token of a reply to ask why. The views below then ask about that token.",
+  ];
   const tour = definitions([
+    ...(chat ? [talk] : []),
     [
       link({ view: "prompt" }, {}, "Prompt"),
       "Type some text. See what the model expects next, and which of its parts made it so.",

@@ -11,7 +11,10 @@ export type Exact<V extends Verb, Given> = Given & Record<Exclude<keyof Given, k
 type Given<V extends Verb, Field extends keyof Request<V>> = Required<Pick<Request<V>, Field>>;
 
 export type Model = Result<"model">;
-export type Query = Given<"lens", "prompt"> & Pick<Request<"lens">, "position" | "changes">;
+export type Text = Pick<Request<"lens">, "prompt" | "token_ids" | "system" | "messages">;
+export type Query = Text & Pick<Request<"lens">, "position" | "changes">;
+export type Message = Given<"lens", "messages">["messages"][number];
+export type Piece = Result<"generate">;
 export type Target = Pick<Request<"attribute"> | Request<"graph">, "token" | "versus">;
 export type Sampling = Pick<Request<"generate">, "tokens" | "temperature" | "seed">;
 export type Tokens = Result<"tokens">;

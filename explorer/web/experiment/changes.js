@@ -27,7 +27,7 @@ export const placeOf = (change) =>
  * @param {{gesture?: string, also?: import("../address.js").Update}} [how] One gesture, such as a drag, is undone at once.
  */
 export function setChanges(next, { gesture, also } = {}) {
-  go({ replaced: null, ...also, changes: next.length ? JSON.stringify(next) : null }, gesture);
+  go({ replaced: null, side: null, ...also, changes: next.length ? JSON.stringify(next) : null }, gesture);
 }
 
 /**
@@ -52,10 +52,14 @@ export function add(change, also) {
 }
 
 /**
- * Sets the gain of a slot or head, and shows the experiment.
+ * Sets the gain of a slot or head, and shows the two models side by side: in the chat, if that is in view.
  * @param {"slot" | "head"} kind
  * @param {number} layer
  * @param {number} index
  * @param {number} gain
  */
-export const turn = (kind, layer, index, gain) => add({ kind, layer, index, gain }, { view: "experiment", card: null });
+export const turn = (kind, layer, index, gain) =>
+  add(
+    { kind, layer, index, gain },
+    { view: document.body.dataset.view === "chat" ? "chat" : "experiment", card: null },
+  );

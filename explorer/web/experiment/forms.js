@@ -46,7 +46,7 @@ function form(title, action, fields, submit) {
 }
 
 /** @param {Model} model */
-function gainForm(model) {
+export function gainForm(model) {
   const kind = h("select", {}, h("option", {}, "slot"), h("option", {}, "head"));
   const layer = h("input", {
     type: "number",

@@ -6,12 +6,12 @@ import { h } from "../dom.js";
 import { visible } from "../format.js";
 import { live } from "../live.js";
 import { headLink } from "../prompt/attribution.js";
-import { asking, prompt } from "../prompt/box.js";
+import { asking } from "../prompt/box.js";
 import { onOrOff } from "../slots/firing.js";
 import { empty, note, row, slotLink } from "../widgets.js";
 import { changes, including, placeOf, setChanges } from "./changes.js";
 
-/** @typedef {import("../types.js").Model} Model */
+/** @typedef {import("../types.js").Text} Text */
 
 /** The slider's stops. The box beside it takes any gain. */
 const stops = [-50, -20, -10, -5, -2, -1, 0, 0.5, 1, 1.5, 2, 3, 5, 7, 10, 15, 20, 30, 50, 100, 200];
@@ -66,21 +66,19 @@ function gainItem(change) {
 
 /**
  * @param {import("../types.js").Lesson} lesson
- * @param {Model} model
+ * @param {() => Text} asked
  */
-function lessonItem(lesson, model) {
+function lessonItem(lesson, asked) {
   const outcome = live(
     "Teaching",
-    async (/** @type {{prompt: string, changes: Change[]}} */ request, signal) => {
+    async (/** @type {Text & {changes: Change[]}} */ request, signal) => {
       const which = request.changes
         .filter((change) => !("gain" in change))
         .findIndex((other) => placeOf(other) === placeOf(lesson));
       const { memories, held, replaced } = await call("lessons", { changes: request.changes }, signal);
       const taught = { ...memories[which], held: held[which], replaces: replaced?.includes(memories[which].name) };
-      return {
-        taught,
-        fired: await call("activations", { ...request, layer: taught.layer, slots: taught.slots }, signal),
-      };
+      const where = { ...request, layer: taught.layer, slots: taught.slots };
+      return { taught, fired: request.messages?.length !== 0 && (await call("activations", where, signal)) };
     },
     ({ taught: { layer, slots, held, continuation, replaces }, fired }) => [
       h("p", {}, h("code", {}, visible(lesson.prompt), h("b", {}, visible(continuation)))),
@@ -91,19 +89,19 @@ function lessonItem(lesson, model) {
         ".",
         replaces && h("b", {}, " It takes the place of a memory that the model came with."),
       ),
-      onOrOff(fired),
+      fired && onOrOff(fired),
     ],
   );
   const ask = h("button", { class: "small", onclick: () => go(asking(lesson.prompt)) }, "Ask it");
   return {
     element: h("li", {}, row(h("b", {}, `Taught ${lesson.kind}`), ask, remover(lesson, "Forget")), outcome.element),
-    update: () => outcome.show({ prompt: prompt(model), changes: changes() }),
+    update: () => outcome.show({ ...asked(), changes: changes() }),
     stop: outcome.stop,
   };
 }
 
-/** @param {Model} model */
-export function changeList(model) {
+/** @param {() => Text} asked The text on which to show where lessons fire. */
+export function changeList(asked) {
   const list = h("ul", { class: "changes" });
   const none = empty("No changes yet. Add one below, or from any slot's card.");
   const element = h("div", { tabindex: -1 }, list, none);
@@ -123,7 +121,7 @@ export function changeList(model) {
       items.delete(key);
     }
     [...wanted].forEach(([key, change], place) => {
-      const item = items.get(key) ?? ("gain" in change ? gainItem(change) : lessonItem(change, model));
+      const item = items.get(key) ?? ("gain" in change ? gainItem(change) : lessonItem(change, asked));
       items.set(key, item);
       if (list.children[place] !== item.element) list.insertBefore(item.element, list.children[place] ?? null);
       item.update(change);

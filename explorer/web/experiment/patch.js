@@ -1,10 +1,12 @@
 // Saves the changes as a patch, and gives the command that uses it.
 
+import { getNumber } from "../address.js";
 import { send } from "../api.js";
 import { h } from "../dom.js";
 import { live } from "../live.js";
-import { query, textAsked } from "../prompt/box.js";
+import { textAsked } from "../prompt/box.js";
 import { note } from "../widgets.js";
+import { changes } from "./changes.js";
 
 const file = "changes.patch";
 
@@ -14,17 +16,35 @@ const file = "changes.patch";
  */
 const quoted = (word) => (/^[\w./:=@+-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
 
-/** @param {import("../types.js").Model} model */
-export function patchSaver(model) {
-  /** @type {(request: ReturnType<typeof query> & {at: number}, signal: AbortSignal) => Promise<string>} */
+/**
+ * A flag with a text, in the command line's escapes.
+ * @param {string} name
+ * @param {string} text
+ */
+function flag(name, text) {
+  const escaped = text.replaceAll("\\", "\\\\").replaceAll("\n", "\\n").replaceAll("\t", "\\t");
+  return escaped.startsWith("-") ? [`${name}=${escaped}`] : [name, escaped];
+}
+
+/**
+ * @param {import("../types.js").Model} model
+ * @param {() => import("../types.js").Text} text
+ */
+export function patchSaver(model, text) {
+  /** @type {(request: import("../types.js").Query & {at: number}, signal: AbortSignal) => Promise<string>} */
   async function download(request, signal) {
     const href = URL.createObjectURL(await (await send("patch", { changes: request.changes }, signal)).blob());
     h("a", { href, download: file }).click();
     URL.revokeObjectURL(href);
-    const text = await textAsked(request, signal);
-    const prompt = text.replaceAll("\\", "\\\\").replaceAll("\n", "\\n").replaceAll("\t", "\\t");
-    const asked = prompt.startsWith("-") ? [`--prompt=${prompt}`] : ["--prompt", prompt];
-    return ["yatbox", "generate", ...(model.flags ?? []), "--patch", file, ...asked].map(quoted).join(" ");
+    const { messages, system } = request;
+    const question = messages
+      ? [
+          "--chat",
+          ...(system ? flag("--system", system) : []),
+          ...flag("--prompt", messages.at(-1)?.content ?? "Hello"),
+        ]
+      : flag("--prompt", await textAsked(request, signal));
+    return ["yatbox", "generate", ...(model.flags ?? []), "--patch", file, ...question].map(quoted).join(" ");
   }
 
   const saved = live("Making the patch", download, (command) => [
@@ -34,12 +54,12 @@ export function patchSaver(model) {
   let savedFor = "";
 
   function save() {
-    savedFor = JSON.stringify(query(model).changes);
+    savedFor = JSON.stringify(changes());
     saved.element.hidden = false;
-    saved.show({ ...query(model), at: Date.now() });
+    saved.show({ ...text(), position: getNumber("at"), changes: changes(), at: Date.now() });
   }
 
   /** The file does not hold later changes, so its command goes when they come. */
-  const update = () => void (saved.element.hidden = savedFor !== JSON.stringify(query(model).changes));
+  const update = () => void (saved.element.hidden = savedFor !== JSON.stringify(changes()));
   return { element: saved.element, save, update };
 }

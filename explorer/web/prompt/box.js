@@ -12,35 +12,57 @@ import { bindText, field, note } from "../widgets.js";
 
 /** What stops making sense when another prediction is asked about. */
 const resets = { at: null, token: null, versus: null, node: null, root: null };
+/** A token of a chat is asked about by the ids before it, which its text need not be cut into again, and by its side. */
+const retyped = { ...resets, ids: null, side: null };
 
 /**
  * The update that asks about a new prompt.
  * @param {string} prompt
  */
-export const asking = (prompt) => ({ ...resets, prompt });
+export const asking = (prompt) => ({ ...retyped, prompt });
 
 /** @param {Model} model */
 export const prompt = (model) => get("prompt") ?? model.examples[0];
+
+/** The ids that stand in for the prompt, if any do. */
+export const ids = () => get("ids")?.split(".").map(Number);
+
+/**
+ * @param {Model} model
+ * @returns {import("../types.js").Text}
+ */
+export const text = (model) => (ids() ? { token_ids: ids() } : { prompt: prompt(model) });
+
+/** The changes that the question is put with: none, if it is about the original model's reply. */
+export const changesAsked = () => (get("side") === "original" ? [] : changes());
 
 /**
  * The part of a request that says what is asked about.
  * @param {Model} model
  * @returns {import("../types.js").Query}
  */
-export const query = (model) => ({ prompt: prompt(model), position: getNumber("at"), changes: changes() });
+export const query = (model) => ({ ...text(model), position: getNumber("at"), changes: changesAsked() });
 
 /**
  * The part of a prompt that a position is asked about.
  * @param {import("../types.js").Query} query
  * @param {AbortSignal} [signal]
  */
-export async function textAsked({ prompt, position }, signal) {
-  if (position === undefined) return prompt;
-  const { tokens, start } = await call("tokens", { prompt }, signal);
-  return tokens
-    .slice(Number(start), position + 1)
-    .map(({ token }) => token)
+export async function textAsked({ prompt, token_ids, position }, signal) {
+  if (prompt !== undefined && position === undefined) return prompt;
+  const read = await call("tokens", { prompt, token_ids }, signal);
+  return spellings(read)
+    .slice(Number(read.start), (position ?? Infinity) + 1)
     .join("");
+}
+
+/**
+ * Each token's text, where a character that spans tokens goes whole to the last of them.
+ * @param {import("../types.js").Tokens} read
+ */
+export function spellings({ text, ends }) {
+  const [bytes, decoder] = [new TextEncoder().encode(text), new TextDecoder("utf-8", { ignoreBOM: true })];
+  return ends.map((end, i) => decoder.decode(bytes.subarray(ends[i - 1], end), { stream: true }));
 }
 
 /** @param {import("../types.js").Tokens} result */
@@ -52,8 +74,11 @@ function strip({ tokens, start, dropped }) {
     const title = `position ${i}, token ${token_id}`;
     return h("button", { onclick, title, "data-key": i, "aria-pressed": i === at }, spelled(token));
   });
+  const list = roving(h("div", { class: "strip", role: "group", "aria-label": "Tokens" }, buttons));
+  // A long prompt scrolls, and should show the token that is asked about.
+  queueMicrotask(() => (list.scrollTop = (buttons[at]?.offsetTop ?? 0) - list.clientHeight / 2));
   return [
-    roving(h("div", { class: "strip", role: "group", "aria-label": "Tokens" }, buttons)),
+    list,
     note(
       `The model reads it as ${tokens.length} ${last ? "tokens" : "token"}${start ? ", with its start token first" : ""}. `,
       "␣ is a space, and ↵ a newline. Click one to ask what follows it.",
@@ -64,8 +89,8 @@ function strip({ tokens, start, dropped }) {
 
 /** @param {Model} model */
 export function promptBox(model) {
-  const text = h("textarea", { rows: 2, spellcheck: "false", placeholder: "Type some text for the model to continue" });
-  const sync = bindText(text, "prompt", { initial: model.examples[0], resets });
+  const area = h("textarea", { rows: 2, spellcheck: "false", placeholder: "Type some text for the model to continue" });
+  const sync = bindText(area, "prompt", { initial: model.examples[0], resets: retyped });
   const examples = model.examples.map((example) => {
     const onclick = () => go(asking(example));
     return h(
@@ -76,12 +101,12 @@ export function promptBox(model) {
   });
   const tokens = live("Reading the prompt", calling("tokens"), strip, ["at"]);
   const read = h("div", { class: "field" }, h("span", {}, "Tokens"), tokens.element);
-  const typed = h("div", { class: "stack" }, field("Prompt", text), h("div", { class: "row" }, note("Try"), examples));
+  const typed = h("div", { class: "stack" }, field("Prompt", area), h("div", { class: "row" }, note("Try"), examples));
 
   function update() {
     sync();
     read.hidden = !prompt(model);
-    if (prompt(model)) tokens.show({ prompt: prompt(model) });
+    if (prompt(model)) tokens.show(text(model));
   }
 
   return { element: h("section", { class: "panel prompt-box", "aria-label": "Prompt" }, typed, read), update };

@@ -5,7 +5,7 @@ import { fill, h } from "../dom.js";
 import { changes, turn } from "../experiment/changes.js";
 import { visible } from "../format.js";
 import { live } from "../live.js";
-import { prompt } from "../prompt/box.js";
+import { changesAsked, prompt, text } from "../prompt/box.js";
 import { note, row } from "../widgets.js";
 import { effect, fullCard, section, unread } from "./card.js";
 import { firing, onOrOff } from "./firing.js";
@@ -69,7 +69,8 @@ export function detail(model, layer, slot) {
   /** @param {Card} result */
   function draw(result) {
     drawn = result;
-    if (prompt(model)) onPrompt.show({ prompt: prompt(model), layer, slots: [slot], changes: changes() });
+    if (prompt(model))
+      onPrompt.show({ ...text(model), layer, slots: [slot], changes: added ? changes() : changesAsked() });
     const here = Boolean(prompt(model)) && section("On your prompt", onPrompt.element);
     if (result.taught) return [lesson(result.taught), here];
     if (!unread(result))

@@ -32,7 +32,16 @@ export function firing(result, full) {
  * Where any of some taught slots fires. They are on or off, and the size of their activations means nothing.
  * @param {Activations} result
  */
-export function onOrOff(result) {
-  if (!result.activations.flat().some(Boolean)) return note("It is silent on this prompt.");
-  return captioned(result, (values) => (values.some(Boolean) ? [tint(1, 1), "fires"] : [{}, "·"]));
+export function onOrOff({ tokens, activations }) {
+  const fires = activations.map((values) => values.some(Boolean));
+  if (!fires.includes(true)) return note("It is silent on this prompt.");
+  const lead = 12; // tokens before the first that fires it
+  /** @type {<T>(all: T[]) => T[]} */
+  const near = (all) =>
+    all.length > 3 * lead
+      ? all.slice(Math.max(fires.indexOf(true) - lead, 0), fires.lastIndexOf(true) + lead / 2)
+      : all;
+  return captioned({ tokens: near(tokens), activations: near(activations) }, (values) =>
+    values.some(Boolean) ? [tint(1, 1), "fires"] : [{}, "·"],
+  );
 }

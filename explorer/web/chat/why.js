@@ -1,0 +1,50 @@
+// Why one token of a reply came: what else could have, and which parts of the model pushed it.
+
+import { get } from "../address.js";
+import { calling } from "../api.js";
+import { fill, h } from "../dom.js";
+import { changes } from "../experiment/changes.js";
+import { visible } from "../format.js";
+import { live } from "../live.js";
+import { attribute, attribution } from "../prompt/attribution.js";
+import { ids, query } from "../prompt/box.js";
+import { predictions } from "../prompt/predictions.js";
+import { target } from "../prompt/target.js";
+import { empty, key, link, note, panel } from "../widgets.js";
+
+/** @param {import("../types.js").Model} model */
+export function whyPanel(model) {
+  const place = h("h3");
+  const next = live(
+    "Running the model",
+    calling("lens"),
+    (guesses) => {
+      const which = changes().length > 0 && (get("side") ? ", in the original" : ", with your changes");
+      fill(place, "After ", h("code", {}, "…", visible([...guesses.prompt].slice(-28).join(""))), which);
+      return [place, predictions(guesses)];
+    },
+    ["token", "versus", "side", "changes"],
+  );
+  const why = live("Splitting the logit", attribute, attribution);
+  const further = note(link({ view: "prompt" }, {}, "Prompt"), " shows its layers and where the heads look.");
+  const body = h("div", { class: "stack" }, next.element, why.element, further);
+  const unasked = empty("Click any token of a reply.");
+  const element = panel(
+    "Why that token",
+    ["What else could have come, and which parts ", key("up", "push it up"), " or ", key("down", "down"), "."],
+    unasked,
+    body,
+  );
+  const stop = () => [next, why].forEach((part) => part.stop());
+  addEventListener("asked", () => element.querySelector("h2")?.scrollIntoView({ block: "nearest" }));
+
+  function update() {
+    body.hidden = !ids();
+    unasked.hidden = !body.hidden;
+    if (body.hidden) return stop();
+    next.show({ ...query(model), top: 5, lens: "exact" });
+    why.show({ ...query(model), ...target(), largest: 8 });
+  }
+
+  return { element, update, stop };
+}
