@@ -28,12 +28,9 @@ func maxBodyBytes(model *yat.Model) int64 { return max(64<<10, 16*int64(model.Co
 
 // promptLimit is the model's context for the verbs whose cost grows only with a prompt's length, or that have a limit of their own.
 func promptLimit(model *yat.Model, verb string) int {
-	const maxGraphTokens = 512
 	switch verb {
 	case "generate", "tokens", "lens", "attribute", "explain", "activations", "attention":
 		return max(model.Config().Context, maxPromptTokens)
-	case "graph":
-		return maxGraphTokens
 	}
 	return maxPromptTokens
 }

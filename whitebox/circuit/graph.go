@@ -17,7 +17,7 @@ import (
 
 // Limits on a graph. Its work grows with the nodes, and with the square of the tokens.
 const (
-	MaxGraphTokens = 128 // the start token included
+	MaxGraphTokens = 256 // the start token included
 	MaxGraphNodes  = 500
 )
 
