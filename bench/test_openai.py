@@ -73,6 +73,20 @@ def test_what_was_taught_reaches_the_client(client):
     assert not said(ask(client)).startswith(" the town")
 
 
+def test_steering_reaches_the_client(client, flags, tmp_path):
+    examples, direction = tmp_path / "pairs.json", tmp_path / "loud.patch"
+    examples.write_text(json.dumps([{"positive": f"{n} towns!", "negative": f"{n} towns?"} for n in range(8)]))
+    yatbox("direction", *flags[:2], "--examples", examples, "--out", direction, backend="go")
+    greedy = [*flags, "--chat", "--prompt", "Hello", "--tokens", 20, "--temperature", 0]
+    up, down = (yatbox("generate", *greedy, "--steer", f"{direction}={n}", backend="go")["text"] for n in (3, -3))
+    assert len({up, down, said(ask(client))}) == 3
+    with serving(*flags, "--steer", f"{direction}=3", backend="go") as server:
+        steered = openai.OpenAI(**server)
+        assert said(ask(steered)) == up == streamed(ask(steered, stream=True))
+        assert said(ask(steered, extra_body={"steer": [{"name": "loud", "strengths": [-3]}]})) == down
+        assert said(ask(steered, "Where?")).startswith(" in the town")
+
+
 def test_a_stream_adds_up_to_the_reply(client):
     whole, chunks = ask(client, logprobs=True), list(ask(client, logprobs=True, stream=True))
     assert streamed(chunks) == said(whole) and len(chunks) > 10
