@@ -51,6 +51,8 @@ export function add(change, also) {
   setChanges(including(change), { also: { ...also, replaced: replaced ?? null } });
 }
 
+export const chatInView = () => document.body.dataset.view === "chat";
+
 /**
  * Sets the gain of a slot or head, and shows the two models side by side: in the chat, if that is in view.
  * @param {"slot" | "head"} kind
@@ -59,7 +61,4 @@ export function add(change, also) {
  * @param {number} gain
  */
 export const turn = (kind, layer, index, gain) =>
-  add(
-    { kind, layer, index, gain },
-    { view: document.body.dataset.view === "chat" ? "chat" : "experiment", card: null },
-  );
+  add({ kind, layer, index, gain }, { view: chatInView() ? "chat" : "experiment", card: null });

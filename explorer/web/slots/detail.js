@@ -1,11 +1,12 @@
 // The live card: what the saved page shows, and what only a running model can add.
 
 import { calling } from "../api.js";
+import { conversation } from "../chat/messages.js";
 import { fill, h } from "../dom.js";
-import { changes, turn } from "../experiment/changes.js";
+import { changes, chatInView, turn } from "../experiment/changes.js";
 import { visible } from "../format.js";
 import { live } from "../live.js";
-import { changesAsked, prompt, text } from "../prompt/box.js";
+import { changesAsked, ids, prompt, text } from "../prompt/box.js";
 import { note, row } from "../widgets.js";
 import { effect, fullCard, section, unread } from "./card.js";
 import { firing, onOrOff } from "./firing.js";
@@ -14,7 +15,14 @@ import { indexing } from "./indexing.js";
 /** @typedef {import("../types.js").Card} Card */
 
 /** @param {import("../types.js").Memory} memory */
-function lesson({ context, continuation, subject }) {
+function lesson({ name, context, continuation, subject, direction }) {
+  if (direction) {
+    const when = direction.gate ? `if the prompt matches “${visible(direction.gate)}”` : "at every token";
+    return section(
+      "A direction",
+      note(`It adds “${visible(name)}” to the stream at strength ${direction.strength}, ${when}.`),
+    );
+  }
   return section(
     "What it was taught",
     Boolean(context) && h("p", {}, h("code", {}, visible(context), h("b", {}, visible(continuation)))),
@@ -69,9 +77,10 @@ export function detail(model, layer, slot) {
   /** @param {Card} result */
   function draw(result) {
     drawn = result;
-    if (prompt(model))
-      onPrompt.show({ ...text(model), layer, slots: [slot], changes: added ? changes() : changesAsked() });
-    const here = Boolean(prompt(model)) && section("On your prompt", onPrompt.element);
+    const inChat = chatInView() && !ids();
+    const asked = inChat ? conversation().messages.length > 0 && conversation() : Boolean(prompt(model)) && text(model);
+    if (asked) onPrompt.show({ ...asked, layer, slots: [slot], changes: added ? changes() : changesAsked() });
+    const here = asked && section(inChat ? "On your chat" : "On your prompt", onPrompt.element);
     if (result.taught) return [lesson(result.taught), here];
     if (!unread(result))
       return [
