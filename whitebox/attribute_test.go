@@ -75,7 +75,7 @@ func TestWhatAllTokensShareChangesNoExplanation(t *testing.T) {
 
 func TestPartsSumUnderAnyEditAtAnyPosition(t *testing.T) {
 	eachModel(t, func(t *testing.T, model *yat.Model, slot int) {
-		tokens, shift := Must(model.Encode(prompt)), vec.Normal(rand.New(rand.NewPCG(2, 2)), 16, 1)
+		tokens, shift := Must(model.Encode(prompt)), vec.Normal(rand.New(rand.NewPCG(2, 2)), model.Config().Width, 1)
 		edits := []yat.Edit{Must(model.Gain(1, slot, -2))}
 		for _, site := range []yat.Site{yat.AttentionOutput.At(0), yat.Middle.At(0), yat.FFNOutput.At(0), yat.Residual.At(0), yat.Input.At(1), yat.Heads.At(1)} {
 			edits = append(edits, yat.Edit{Site: site, Position: 2, Shift: slices.Repeat(shift, 4)[:len(last(model, site))]})

@@ -233,6 +233,7 @@ func TestWithoutAStartTokenTheFirstPositionIsTheSink(t *testing.T) {
 func zeroed(model *yat.Model, layer, slot int) *yat.Model {
 	weights := model.Weights()
 	home, index := weights.Blocks[layer].Locate(slot)
-	weights.Blocks[layer].Memories[home.Index].Values = home.Values.Edited(func(values []float32) { clear(values[16*index:][:16]) })
+	width := model.Config().Width
+	weights.Blocks[layer].Memories[home.Index].Values = home.Values.Edited(func(values []float32) { clear(values[width*index:][:width]) })
 	return Must(model.WithWeights(weights))
 }

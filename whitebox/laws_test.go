@@ -44,7 +44,7 @@ func eachModel(t *testing.T, law func(t *testing.T, model *yat.Model, slot int))
 	for _, kind := range nn.FFNKinds() {
 		models[string(kind)] = Tiny(kind, 1)
 	}
-	for _, family := range Families {
+	for _, family := range Stored {
 		models[family] = TinyOf(family)
 	}
 	for name, model := range models {
@@ -64,7 +64,7 @@ func last(model *yat.Model, site yat.Site, edits ...yat.Edit) []float32 {
 func TestSlotsSumToTheRecordedOutput(t *testing.T) {
 	eachModel(t, func(t *testing.T, model *yat.Model, _ int) {
 		block, activations, slots := model.Weights().Blocks[1], last(model, yat.Slots.At(1)), Must(whitebox.Read(model, 1, whitebox.ReadOptions{})).Slots
-		sum := slices.Clone(cmp.Or(block.Memories[0].Bias, yat.Filled(0, 16)).Values())
+		sum := slices.Clone(cmp.Or(block.Memories[0].Bias, yat.Filled(0, model.Config().Width)).Values())
 		for u := range block.Memories[0].Slots() {
 			vec.AddScaled(sum, float64(activations[u]), slots[u].Value)
 		}
@@ -152,6 +152,9 @@ func TestASweepCompilesOnce(t *testing.T) {
 		if runtime.Compilations() != before {
 			t.Error("other gains of another slot compiled again")
 		}
+		if model.Weights().Tokens.Stored().Parts[0].Type.Quantized() {
+			return // Generation rounds what meets a quantized matrix, and not what meets the amplified one.
+		}
 		if want := Must(Must(whitebox.Amplify(model, 1, slot, 40)).Generate(t.Context(), prompt, greedy)); sweep.Samples[2].Text != want {
 			t.Errorf("the sweep gives %q, and the amplified model %q", sweep.Samples[2].Text, want)
 		}
@@ -173,7 +176,7 @@ func TestTakeoverMatchesASearch(t *testing.T) {
 
 func takeoverMatchesASearch(t *testing.T, model *yat.Model) {
 	reached := 0
-	for slot := range model.Slots(1) {
+	for slot := range min(model.Slots(1), 64) {
 		threshold := Must(whitebox.Takeover(model, slot, prompt))
 		if threshold.Reached {
 			reached++

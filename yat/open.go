@@ -37,14 +37,16 @@ func Shakespeare() (*Model, error) { return shakespeare() }
 
 // Open returns the model that source names: a model file, the post's model.json, a GGUF file, a
 // folder that transformers or PEFT saved, or a name on Hugging Face, such as "gpt2" or
-// "HuggingFaceTB/SmolLM2-135M"; see docs/models.md. An empty source is [Shakespeare],
+// "HuggingFaceTB/SmolLM2-135M", with ":Q4_K_M" or the like for a GGUF file there; see
+// docs/models.md. An empty source is [Shakespeare],
 // and "prototypes" is [Prototypes].
 func Open(ctx context.Context, source string) (*Model, error) { return OpenAt(ctx, source, "") }
 
 // OpenAt is [Open] for a branch, a tag or a commit of a model on Hugging Face, such as Pythia's step1000.
 func OpenAt(ctx context.Context, source, revision string) (*Model, error) {
 	info, err := os.Stat(source)
-	onHub := err != nil && hub.ValidName(source) && !looksLocal(source)
+	name, _, quantized := hub.CutQuant(source)
+	onHub := err != nil && (hub.ValidName(source) || quantized) && !looksLocal(name)
 	switch {
 	case revision != "" && source == "":
 		return nil, errors.New("the built-in model has no revisions; name a model on Hugging Face with --model, or leave the revision out")

@@ -17,7 +17,7 @@ import (
 )
 
 type modelFlags struct {
-	Model    verbs.Path       `placeholder:"M" help:"A model file, a GGUF file, the post's model.json, or the name or folder of a Hugging Face model or LoRA adapter. Default: the built-in model; prototypes names the second."`
+	Model    verbs.Path       `placeholder:"M" help:"A model file, a GGUF file, the post's model.json, or the name or folder of a Hugging Face model or LoRA adapter; NAME:Q4_K_M picks a GGUF file there. Default: the built-in model; prototypes names the second."`
 	Revision string           `placeholder:"R" help:"A branch, tag or commit of a model on Hugging Face."`
 	Patch    []verbs.Path     `placeholder:"P" sep:"none" help:"Apply a saved edit; repeat it for more."`
 	SAE      []verbs.Path     `placeholder:"DIR" sep:"none" help:"Splice in a sparse autoencoder; its latents follow the layer's slots."`

@@ -5,6 +5,7 @@ package download
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -85,6 +86,15 @@ func (c Client) Head(ctx context.Context, address string) (answer *http.Response
 		})
 	})
 	return answer, err
+}
+
+// GetJSON reads a short answer into value.
+func (c Client) GetJSON(ctx context.Context, address string, value any) error {
+	return c.retry(ctx, func() (bool, error) {
+		return false, c.send(ctx, http.MethodGet, address, 0, func(_ *http.Response, body io.Reader) error {
+			return json.NewDecoder(io.LimitReader(body, 64<<20)).Decode(value)
+		})
+	})
 }
 
 // retry calls try until it succeeds or fails for good. A try that advanced starts the count again.

@@ -43,6 +43,19 @@ func download(ctx context.Context, from hub.Source) (string, error) {
 	return hub.Fetch(ctx, commit, append(files, configFile)...)
 }
 
+// downloadGGUF opens a repository's file of some quantization.
+func downloadGGUF(ctx context.Context, from hub.Source, quant string) (Model, error) {
+	file, err := hub.FindGGUF(ctx, from, quant)
+	if err != nil {
+		return Model{}, err
+	}
+	dir, err := hub.Fetch(ctx, from, ggufSplits(file)...)
+	if err != nil {
+		return Model{}, err
+	}
+	return openGGUF(ctx, filepath.Join(dir, file))
+}
+
 func exists(dir, file string) bool {
 	_, err := os.Stat(filepath.Join(dir, file))
 	return err == nil

@@ -60,9 +60,15 @@ func readGGUF(path string) (map[string]any, checkpoint, error) {
 		for _, pair := range header.KeyValues {
 			metadata[pair.Key] = pair.Raw()
 		}
-		file := &ggufFile{header, mapped}
-		for _, info := range header.TensorInfos {
-			c[info.Name] = entry{file, info.Name}
+		file, end := &ggufFile{header, mapped}, uint64(0)
+		for _, info := range header.TensorInfos { // They are in the order of their offsets.
+			size, room := uint64(info.NumBytes()), uint64(max(int64(len(mapped.Bytes))-header.DataOffset(), 0))
+			if info.Offset > room || size > room-info.Offset {
+				return nil, nil, fmt.Errorf("%s ends before its tensor %.80q does, so it is cut short or damaged; restore it or download it again", path, info.Name)
+			} else if info.Offset < end || (uint64(header.DataOffset())+info.Offset)%8 != 0 {
+				return nil, nil, fmt.Errorf("the tensor %.80q is out of place in %s; restore it or download it again", info.Name, path)
+			}
+			c[info.Name], end = entry{file, info.Name}, info.Offset+size
 		}
 	}
 	if count, _ := metadata["split.count"].(uint16); int(count) > len(paths) {
@@ -93,9 +99,5 @@ func (f *ggufFile) Part(name string) (stored.Part, error) {
 	if !known {
 		return stored.Part{}, fmt.Errorf("tensor %q is of the type %s, which is not supported; use a file in Q8_0, Q4_0, a K type such as Q4_K_M, F16 or BF16", name, info.Type)
 	}
-	offset := f.DataOffset() + int64(info.Offset)
-	if int64(info.Offset) < 0 || offset%8 != 0 {
-		return stored.Part{}, fmt.Errorf("tensor %q is out of place; the file is damaged", name)
-	}
-	return f.mapped.Part(kind, offset, shape[0], vec.Size(shape[1:]))
+	return f.mapped.Part(kind, f.DataOffset()+int64(info.Offset), shape[0], vec.Size(shape[1:]))
 }

@@ -44,7 +44,7 @@ var architectures = map[string]architecture{
 func readConfig(dir string) (architecture, nn.Config, error) {
 	s, err := readSettings(dir, configFile)
 	if errors.Is(err, fs.ErrNotExist) {
-		err = fmt.Errorf("%w; give the folder that holds a model's config.json and weights, or an autoencoder's with --sae", err)
+		err = fmt.Errorf("%w; give the folder that holds a model's config.json and weights, a .gguf file itself, or an autoencoder's folder with --sae", err)
 	}
 	if err != nil {
 		return architecture{}, nn.Config{}, err
@@ -90,6 +90,8 @@ type Model struct {
 func Open(ctx context.Context, from hub.Source) (m Model, err error) {
 	if info, err := os.Stat(from.Name); err == nil && !info.IsDir() {
 		return openGGUF(ctx, from.Name)
+	} else if name, quant, ok := hub.CutQuant(from.Name); ok && err != nil {
+		return downloadGGUF(ctx, hub.Source{Name: name, Revision: from.Revision}, quant)
 	}
 	dir, err := locate(ctx, from)
 	if err != nil {

@@ -115,14 +115,17 @@ func (m *Matrix) eachBand(visit func(share, first int, rows []float32)) {
 			decoded := make([]float32, band*m.Width)
 			for first := share * bands / shares * band; first < (share+1)*bands/shares*band; first += band {
 				count := min(band, rows-first)
-				for i := range count {
-					m.Row(decoded[i*m.Width:], first+i)
+				rest := decoded
+				for _, p := range m.Slice(first, first+count).Parts {
+					p.Type.Decode(rest[:p.Rows*m.Width], p.Bytes)
+					rest = rest[p.Rows*m.Width:]
 				}
 				visit(share, first, decoded[:count*m.Width])
 			}
 		})
 	}
 	working.Wait()
+	runtime.KeepAlive(m)
 }
 
 // Widened decodes the matrix that m stands for, in row-major order.

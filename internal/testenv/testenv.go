@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -75,14 +76,25 @@ func GPT2(t testing.TB) *yat.Model { return Real(t, "openai-community/gpt2") }
 // Families are the architectures of pretrained models, as transformers names them.
 var Families = []string{"gpt2", "llama", "qwen2", "qwen3", "gpt_neox", "gemma3_text", "mistral"}
 
+// Stored are [Families], whose weights are in float32, bfloat16 or float16, and a Llama of width 32 in eight quantized types.
+var Stored = append(slices.Clone(Families), "quantized")
+
 // TinyDir is a family's checkpoint of 2 layers and width 16 with random weights, as transformers saved it.
 func TinyDir(family string) string {
 	_, file, _, _ := runtime.Caller(0)
 	return filepath.Join(filepath.Dir(file), "testdata", "tiny-"+family)
 }
 
-// TinyOf opens [TinyDir].
-func TinyOf(family string) *yat.Model { return Must(yat.Open(context.Background(), TinyDir(family))) }
+// TinyGGUF is the file in [TinyDir] that llama.cpp made.
+func TinyGGUF(family string) string { return filepath.Join(TinyDir(family), "model.gguf") }
+
+// TinyOf opens [TinyDir], or for "quantized" its GGUF file.
+func TinyOf(family string) *yat.Model {
+	if family == "quantized" {
+		return Must(yat.Open(context.Background(), TinyGGUF(family)))
+	}
+	return Must(yat.Open(context.Background(), TinyDir(family)))
+}
 
 // TinyGPT2Dir is [TinyDir] of GPT-2.
 func TinyGPT2Dir() string { return TinyDir("gpt2") }

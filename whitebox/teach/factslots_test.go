@@ -67,7 +67,7 @@ func TestFactsAreKeyedAgainWhenWeightsMove(t *testing.T) {
 }
 
 func TestEveryFamilyTakesFactsAndTexts(t *testing.T) {
-	for _, family := range Families {
+	for _, family := range Stored {
 		model := TinyOf(family)
 		answer := Must(model.Tokenizer().Encode(" a"))
 		loss := func(m *yat.Model, prompt string) float32 {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/http"
 	"os"
 	"path"
@@ -60,10 +59,7 @@ func (r *repo) has(folder, file string) bool {
 	return r.commit != "" && err == nil
 }
 
-func (r *repo) hasWeights() bool {
-	weights, _ := fs.Glob(os.DirFS(r.snapshot()), "*.safetensors")
-	return len(weights) > 0
-}
+func (r *repo) hasWeights() bool { return len(r.cached("{*.safetensors,**/*.gguf}")) > 0 }
 
 // pin records the commit that the first answer names, and holds all later files to it.
 func (r *repo) pin(answer http.Header) error {

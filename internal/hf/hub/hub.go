@@ -54,15 +54,25 @@ var (
 	errOffline = errors.New("HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE is set")
 )
 
-func fetch(ctx context.Context, from Source, files []string, optional bool) (string, error) {
+func offline() bool { return isSet("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE") }
+
+func repoOf(from Source) (*repo, error) {
 	name, revision := from.Name, cmp.Or(from.Revision, "main")
 	if !ValidName(name) {
-		return "", fmt.Errorf("%q is not a Hugging Face name; give one such as openai-community/gpt2", name)
+		return nil, fmt.Errorf("%q is not a Hugging Face name; give one such as openai-community/gpt2", name)
 	}
 	if _, err := filepath.Localize(revision); err != nil || revision == "." {
-		return "", fmt.Errorf("%q is not a revision; give a branch, a tag or a commit", revision)
+		return nil, fmt.Errorf("%q is not a revision; give a branch, a tag or a commit", revision)
 	}
-	r := cachedRepo(name, revision)
+	return cachedRepo(name, revision), nil
+}
+
+func fetch(ctx context.Context, from Source, files []string, optional bool) (string, error) {
+	r, err := repoOf(from)
+	if err != nil {
+		return "", err
+	}
+	name, revision := from.Name, r.revision
 	for _, file := range files {
 		switch err := r.fetch(ctx, file); {
 		case err == nil, optional && errors.Is(err, errAbsent):
@@ -86,7 +96,7 @@ func remedy(err error) string {
 	case refused && (status.Code == http.StatusUnauthorized || status.Code == http.StatusForbidden):
 		return "check the name, and for a private model set HF_TOKEN to a valid token"
 	case refused && status.Code == http.StatusNotFound, errors.Is(err, errAbsent):
-		return "check the name and the revision, or " + manual
+		return "check the name and the revision, add a type such as :Q4_K_M if it holds GGUF files, or " + manual
 	}
 	return "try again online, or " + manual
 }
@@ -99,7 +109,7 @@ func (r *repo) fetch(ctx context.Context, name string) error {
 		return nil
 	case r.has(".no_exist", name):
 		return errAbsent
-	case isSet("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"):
+	case offline():
 		return errOffline
 	}
 	escaped := (&url.URL{Path: name}).EscapedPath()

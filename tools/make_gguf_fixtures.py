@@ -1,0 +1,100 @@
+"""Convert tiny checkpoints to GGUF with llama.cpp's own tools, and record what transformers computes on them.
+
+Needs the peers, and llama.cpp in .tools. One that exists is left alone.
+"""
+
+import importlib
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from make_tiny_models import FOLDER, GEMMA_3, GROUPED, ROOT, load, record
+from tokenizers import Tokenizer
+from transformers import AutoConfig, AutoModelForCausalLM
+
+LLAMA_CPP = ROOT / ".tools" / "llama.cpp"
+# Each has the type of its file, and the older keys that the converter wants.
+FAMILIES: dict[str, tuple[str, dict[str, Any]]] = {
+    "gpt2": ("f32", {"n_ctx": 64}),
+    "llama": ("bf16", {}),
+    "qwen2": ("bf16", {}),
+    "qwen3": ("bf16", {}),
+    "gpt_neox": ("f16", {"rotary_pct": 0.5}),
+}
+# GGUF has no place for Gemma's layer_types or its query_pre_attn_scalar, so these are as Google set them.
+GEMMA = GROUPED | GEMMA_3 | {"num_hidden_layers": 6, "query_pre_attn_scalar": 6, "layer_types": None}
+# A block holds 32 numbers, or 256 in a K type.
+WIDER = GROUPED | {"hidden_size": 32, "intermediate_size": 256}
+BLOCKS = {
+    "0.ffn_down": "q6_k",
+    "1.ffn_down": "q4_k",
+    "attn_q": "q5_0",
+    "attn_k": "q5_1",
+    "attn_v": "q8_0",
+    "attn_output": "q4_1",
+    "ffn_gate": "iq4_nl",
+}
+
+
+def convert(source: Path, path: Path, kind: str, settings: dict[str, Any], *options: str) -> None:
+    """The converter knows a tokenizer only by its hash, so it is told that ours cuts words as GPT-2's does."""
+    sys.path.insert(0, str(LLAMA_CPP))
+    converter, base = map(importlib.import_module, ["convert_hf_to_gguf", "conversion.base"])
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Path(shutil.copytree(source, f"{scratch}/tiny"))
+        (copy / "tokenizer_config.json").write_text('{"tokenizer_class": "GPT2Tokenizer"}')
+        arguments = ["", str(copy), "--outfile", str(path), "--outtype", kind, *options]
+        with (
+            patch("sys.argv", arguments),
+            patch.object(base.TextModel, "get_vocab_base_pre", return_value="gpt-2"),
+            patch.object(base.ModelBase, "load_hparams", return_value=base.ModelBase.load_hparams(copy, False) | settings),
+        ):
+            converter.main()
+
+
+def random_checkpoint(family: str, settings: dict[str, Any], folder: Path) -> Tokenizer:
+    torch.manual_seed(0)
+    config = AutoConfig.for_model(family, vocab_size=400, bos_token_id=0, eos_token_id=0, **settings)
+    model = AutoModelForCausalLM.from_config(config).requires_grad_(False)
+    for parameter in model.parameters():
+        parameter += 0.3 * torch.randn_like(parameter)
+    model.to(torch.bfloat16).save_pretrained(folder)
+    return Tokenizer.from_file(str(shutil.copy(FOLDER / "tiny-llama" / "tokenizer.json", folder)))
+
+
+def make_gemma(path: Path, scratch: Path) -> None:
+    tokenizer = random_checkpoint("gemma3_text", GEMMA, scratch)
+    convert(scratch, path, "bf16", {})
+    record(load(scratch), path.parent, tokenizer)
+
+
+def make_quantized(path: Path, scratch: Path) -> None:
+    tokenizer = random_checkpoint("llama", WIDER, scratch)
+    convert(scratch, scratch / "whole.gguf", "bf16", {})
+    types = [word for name, kind in BLOCKS.items() for word in ("--tensor-type", f"{name}={kind}")]
+    quantize = LLAMA_CPP / "build" / "bin" / "llama-quantize"
+    subprocess.run([quantize, "--output-tensor-type", "q8_0", *types, scratch / "whole.gguf", path, "q4_0"], check=True)
+    decoded = AutoModelForCausalLM.from_pretrained(path.parent, gguf_file=path.name, dtype=torch.float32)
+    record(decoded, path.parent, tokenizer)
+
+
+def main() -> None:
+    for family, (kind, settings) in FAMILIES.items():
+        if not (path := FOLDER / f"tiny-{family}" / "model.gguf").exists():
+            convert(path.parent, path, kind, settings)
+    if not any((folder := FOLDER / "tiny-qwen2").glob("split-*")):
+        convert(folder, folder / "split.gguf", "bf16", {}, "--split-max-tensors", "16")
+    for name, make in {"gemma3_gguf": make_gemma, "quantized": make_quantized}.items():
+        if not (folder := FOLDER / f"tiny-{name}").exists():
+            folder.mkdir()
+            with tempfile.TemporaryDirectory() as scratch:
+                make(folder / "model.gguf", Path(scratch))
+
+
+if __name__ == "__main__":
+    main()
