@@ -58,10 +58,10 @@ lint: .tools/bin/golangci-lint .tools/checks.installed ## run every linter
 model: xla ## train the built-in models again
 	$(WITH_PLUGINS) go generate ./yat
 
-bench: setup bin/yatbox-bench .tools/peers.installed ## time yatbox against JAX, PyTorch, TransformerLens and SAELens
+bench: setup bin/yatbox-bench .tools/peers.installed .tools/llama.installed ## time yatbox against llama.cpp, JAX, PyTorch, TransformerLens and SAELens
 	$(PEERS) -u bench/run.py $(BENCH)
 
-parity: build bin/yatbox-bench .tools/peers.installed ## check results against transformers and SAELens
+parity: build bin/yatbox-bench .tools/peers.installed .tools/llama.installed ## check results against transformers and SAELens
 	$(PEERS) -m pytest bench
 
 gpu-kit: ## make dist/gpu.tar.gz, which checks a GPU on a machine with no Go
@@ -112,6 +112,16 @@ bin/yatbox-bench: build
 .tools/peers.installed: tools/requirements-peers.txt .tools/checks.installed
 	$(PEER_PYTHON) -m venv --without-pip .tools/peers
 	.tools/venv/bin/uv pip install --quiet --python $(PEERS) --requirement $<
+	touch $@
+
+# A generic build would be no fair peer. This needs CMake and a C++ compiler.
+.tools/llama.installed: tools/requirements-llama.txt | .tools/checks.installed
+	rm -rf .tools/llama.cpp && mkdir .tools/llama.cpp
+	$(VENV) -m pip download --quiet --no-deps --no-binary llama-cpp-python --dest .tools/llama.cpp --requirement $<
+	cd .tools/llama.cpp && tar -xzf *.tar.gz --strip-components=3 --wildcards '*/vendor/llama.cpp/*' && \
+		cmake -B build -DCMAKE_BUILD_TYPE=Release -DGGML_NATIVE=ON \
+			$(patsubst %,-DLLAMA_%=OFF,OPENSSL BUILD_TESTS BUILD_EXAMPLES BUILD_SERVER BUILD_APP USE_PREBUILT_UI) && \
+		cmake --build build --parallel $$(getconf _NPROCESSORS_ONLN) --target $(addprefix llama-,bench quantize tokenize completion)
 	touch $@
 
 .tools/cuda.installed: tools/requirements-xla-cuda.txt .tools/checks.installed

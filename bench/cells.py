@@ -1,21 +1,26 @@
-"""Time two warm notebook cells. It runs in the notebooks' own Python, after `make setup`."""
+"""Time warm notebook cells, in the notebooks' own Python, after `make setup`. Usage: cells.py [MODEL]"""
 
 import json
+import sys
 import time
 from statistics import median
 
 from jupyter_client.manager import start_new_kernel
 
 IMPORTS = """import (
+    "context"
     "github.com/yatbox/yatbox/notebooks/nb"
     "github.com/yatbox/yatbox/whitebox"
     "github.com/yatbox/yatbox/whitebox/plot"
     "github.com/yatbox/yatbox/yat"
 )"""
+OPEN = f'model := nb.Must(yat.Open(context.Background(), "{"".join(sys.argv[1:])}"))\n'
 CELLS = {
     "plot": 'nb.Show(plot.Lines(plot.Axes{Title: "%d"}, plot.Series{Y: []float64{1, 4, 9}}))',
-    "attribution": """model := nb.Must(yat.Shakespeare())
-nb.Show(plot.Attribution(nb.Must(whitebox.Attribute(model, "ROMEO:\\nWhat"[:%d]))))""",
+    "attribution": OPEN + 'nb.Show(plot.Attribution(nb.Must(whitebox.Attribute(model, "ROMEO: What"[:%d]))))',
+    "generation": OPEN
+    + """sampling := yat.Sampling{Tokens: 64, Endless: true}
+println(nb.Must(model.Generate(context.Background(), "ROMEO: What"[:%d], sampling)))""",
 }
 
 

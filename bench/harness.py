@@ -23,6 +23,11 @@ class Bench:
     scratch: Path
     flax_step: float | None = None
 
+    @property
+    def backends(self) -> tuple[str, str]:
+        """For the parts that compare XLA with the Go backend."""
+        return "xla:cpu" if self.backend == "auto" else self.backend, "go"
+
     def race(self, title: str, field: str, programs: Programs) -> dict[str, list[Result]]:
         """Run the programs in turn, and compare each one's median with the first's."""
         results: dict[str, list[Result]] = {name: [] for name in programs}

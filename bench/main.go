@@ -19,7 +19,7 @@ type fields = map[string]any
 
 var tasks = map[string]func(ctx context.Context, args []string) fields{
 	"start": start, "check": firstSteps, "step": step, "sweep": sweep, "product": product, "remember": remember,
-	"size": size, "bandwidth": bandwidth, "generate": generate, "record": record, "trace": trace,
+	"size": size, "bandwidth": bandwidth, "generate": generate, "prompt": readPrompt, "record": record, "trace": trace,
 	"activations": activations, "sae": fitSAE, "training-memory": trainingMemory, "analysis-memory": analysisMemory,
 	"facts": facts, "serve": serve, "encode": encode, "learn": learn, "logits": logits, "sites": sites, "latents": latents,
 	"lens": fitLens, "graph": explain, "slowdown": slowdown, "circuit": findCircuit, "chat": chat,

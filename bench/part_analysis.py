@@ -9,7 +9,7 @@ from programs import BUILT_IN, ROOT, peer, run, task, yatbox
 
 def sweep(bench: Bench) -> None:
     programs: Programs = {"JAX": partial(peer, "flax", "sweep", BUILT_IN, 7)}
-    programs |= {f"yatbox, {name}": partial(task, "sweep", 7, backend=name) for name in (bench.backend, "go")}
+    programs |= {f"yatbox, {name}": partial(task, "sweep", 7, backend=name) for name in bench.backends}
     for name, runs in bench.race("a sweep of 11 gains × 200 characters, compiled", "seconds", programs).items():
         print(f"  {name}: the first sweep, which compiles, takes {median(r['cold'] for r in runs):.2f} s")
 

@@ -42,7 +42,7 @@ def graph(bench: Bench) -> None:
         programs: Programs = {
             "PyTorch": partial(peer, "circuits", "graph", model, PROMPT, text, 3),
         }
-        for name in (bench.backend, "go"):
+        for name in bench.backends:
             programs[f"yatbox, {name}"] = partial(task, "graph", model, PROMPT, text, backend=name)
         race = replace(bench, rounds=1).race(f"a graph of 150 nodes on 12 tokens in {title}", "seconds", programs)
         theirs, ours = firsts(race)[:2]

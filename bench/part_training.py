@@ -15,9 +15,9 @@ STEP_GFLOP = 3 * 2 * 48 * 128 * 128 * (3 * (4 * 128 + 2 * 128 + 2 * 256) + 65) /
 
 def agree(bench: Bench) -> None:
     start, batches = bench.scratch / "start", bench.scratch / "batches.json"
-    ours = task("check", bench.corpus, start, backend=bench.backend)
+    ours = task("check", bench.corpus, start, backend=bench.backends[0])
     batches.write_text(json.dumps(ours))
-    print(f"\nlargest difference from yatbox on {bench.backend}, from the same weights and batches")
+    print(f"\nlargest difference from yatbox on {bench.backends[0]}, from the same weights and batches")
     for name, theirs in {
         "Flax": peer("flax", "check", start, batches),
         "PyTorch": peer("torch", "check", start, batches, "eager"),
@@ -35,7 +35,7 @@ def step(bench: Bench) -> None:
         "PyTorch": partial(peer, "torch", "step", BUILT_IN, bench.corpus, "eager"),
         "PyTorch, compiled": partial(peer, "torch", "step", BUILT_IN, bench.corpus, "compiled"),
     }
-    backends = (bench.backend, "go")
+    backends = bench.backends
     programs |= {f"yatbox, {name}": partial(task, "step", bench.corpus, backend=name) for name in backends}
     results = bench.race("one AdamW step at batch 48", "seconds", programs)
     bench.flax_step = median(r["seconds"] for r in results["Flax"])

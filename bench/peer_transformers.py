@@ -1,4 +1,4 @@
-"""Greedy generation in transformers, in float32. Usage: peer_transformers.py MODEL PROMPT COUNT"""
+"""Greedy generation in transformers. Usage: peer_transformers.py MODEL PROMPT COUNT DTYPE"""
 
 import sys
 
@@ -8,17 +8,16 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 
 @torch.inference_mode()
-def main(name: str, prompt: str, count: int) -> None:
+def main(name: str, prompt: str, count: int, dtype: str) -> None:
     model, tokenizer = (
-        AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32),
+        AutoModelForCausalLM.from_pretrained(name, dtype=dtype),
         AutoTokenizer.from_pretrained(name),
     )
     ids, texts = torch.tensor([[tokenizer.bos_token_id, *tokenizer.encode(prompt)]]), []
 
     def generate(count: int) -> None:
-        tokens = model.generate(ids, attention_mask=torch.ones_like(ids), do_sample=False, max_new_tokens=count)[
-            0, ids.shape[1] :
-        ]
+        endless = {"do_sample": False, "max_new_tokens": count, "eos_token_id": None}
+        tokens = model.generate(ids, attention_mask=torch.ones_like(ids), **endless)[0, ids.shape[1] :]
         assert len(tokens) == count, "the text ended early"
         texts.append(tokenizer.decode(tokens))
 
@@ -28,4 +27,4 @@ def main(name: str, prompt: str, count: int) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2], int(sys.argv[3]))
+    main(sys.argv[1], sys.argv[2], int(sys.argv[3]), sys.argv[4])

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"math"
+	"math/rand/v2"
 	"runtime"
 	"slices"
 	"strconv"
@@ -11,19 +12,19 @@ import (
 
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// size MODEL counts the weights, and those that each generated token reads.
+// size MODEL counts the weights' bytes, and those that each generated token reads.
 func size(ctx context.Context, args []string) fields {
 	model := must(yat.Open(ctx, args[0]))
-	weights, read := model.Weights(), model.Size()
-	if weights.Positions != nil {
-		read -= len(weights.Positions.Values())
+	bytes, read := 0, 0
+	for _, p := range model.Parameters() {
+		if bytes += p.Bytes(); p.Role != nn.PositionTable && (p.Role != nn.TokenTable || model.Config().Tied) {
+			read += p.Bytes()
+		}
 	}
-	if !model.Config().Tied {
-		read -= len(weights.Tokens.Values())
-	}
-	return fields{"weights": model.Size(), "read": read}
+	return fields{"bytes": bytes, "read": read}
 }
 
 // bandwidth measures the best rate at which all cores read far more memory than their caches hold.
@@ -48,6 +49,17 @@ func generate(ctx context.Context, args []string) fields {
 	result := warm(func() { text = must(model.Generate(ctx, args[1], sampling)) })
 	result["text"] = text
 	return result
+}
+
+// readPrompt MODEL COUNT times the first token of a reply to so many random ones. They are new each time, so no cache helps.
+func readPrompt(ctx context.Context, args []string) fields {
+	model, tokens := must(yat.Open(ctx, args[0])), make([]int32, must(strconv.Atoi(args[1])))
+	return warm(func() {
+		for i := range tokens {
+			tokens[i] = rand.Int32N(int32(model.Vocabulary()))
+		}
+		check(model.ContinueEach(ctx, yat.Rows(tokens), yat.Sampling{Tokens: 64, Endless: true}, func(int, int32) bool { return false }))
+	})
 }
 
 // record MODEL times a pass over rows of ids from standard input that records every MLP's activations.

@@ -24,7 +24,7 @@ def main() -> None:
     parts = find_parts()
     cache = os.environ.get("YATBOX_REFERENCE", Path.home() / ".cache" / "yatbox")
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--backend", default="xla:cpu")
+    parser.add_argument("--backend", default="auto")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--corpus", type=Path, default=Path(cache) / "tinyshakespeare.txt")
     parser.add_argument("parts", nargs="*", choices=list(parts), help="default: all")
