@@ -29,30 +29,34 @@ type Experiment struct {
 	Trials []Trial
 	// Read is how many of a row's last positions are measured.
 	Read int
-	// Resume skips the tokens before a trial's first spot. Rows must then have no edits.
-	Resume bool
+
+resume bool // skips the tokens before a trial's first spot, which a pass can't do if it edits a pattern
 }
 
 // Run gives measure the trials a few at a time, as a pass that starts at the first layer that they can
 // change. A trial that can change nothing is left out. It returns the rows' plain runs, with their outputs.
 func (e Experiment) Run(ctx context.Context, model *yat.Model, measure func(pass yat.Pass, trials []int) error) (yat.Recording, error) {
-	plain, err := model.Run(ctx, yat.Pass{Rows: e.Rows, Record: e.sites(model)})
+	sites, edited := e.sites(model)
+	if e.resume = !slices.ContainsFunc(slices.Concat(sites, edited), func(s yat.Site) bool { return s.Kind == yat.Pattern }); e.resume {
+		sites = append(sites, model.Config().PastSites(0)...)
+	}
+	plain, err := model.Run(ctx, yat.Pass{Rows: e.Rows, Record: sites})
 	if err != nil {
 		return nil, err
 	}
-	byStart, done, total := map[yat.Site][]int{}, 0, 0
+	byStart, done, total := map[int][]int{}, 0, 0
 	for i, trial := range e.Trials {
 		if slices.ContainsFunc(trial.Spots, func(spot Spot) bool { return e.matters(model, plain, trial, spot) }) {
-			start := slices.MinFunc(trial.Spots, func(a, b Spot) int { return a.Layer - b.Layer }).Site
+			start := slices.MinFunc(trial.Spots, func(a, b Spot) int { return a.Layer - b.Layer }).Layer
 			byStart[start], total = append(byStart[start], i), total+1
 		}
 	}
 	const tokensAtOnce = 8192
 	for start, all := range byStart {
 		for trials := range slices.Chunk(all, max(tokensAtOnce/len(e.Rows[0].Tokens), 1)) {
-			pass := yat.Pass{From: start.Layer}
+			pass := yat.Pass{From: start}
 			for _, i := range trials {
-				pass.Rows = append(pass.Rows, e.restored(plain, e.Trials[i], start.Layer))
+				pass.Rows = append(pass.Rows, e.restored(plain, e.Trials[i], start))
 			}
 			if err := measure(pass, trials); err != nil {
 				return nil, err
@@ -64,8 +68,8 @@ func (e Experiment) Run(ctx context.Context, model *yat.Model, measure func(pass
 	return plain, nil
 }
 
-// sites lists what to record. It moves a spot on a layer's output to the next one's input, where no edit lies between.
-func (e Experiment) sites(model *yat.Model) []yat.Site {
+// sites lists what to record, and what the rows edit. It moves a spot on a layer's output to the next one's input, where no edit lies between.
+func (e Experiment) sites(model *yat.Model) (_, _ []yat.Site) {
 	sites, edited := map[yat.Site]bool{model.Output(): true}, map[yat.Site]bool{}
 	for _, row := range e.Rows {
 		for _, edit := range row.Edits {
@@ -80,10 +84,7 @@ func (e Experiment) sites(model *yat.Model) []yat.Site {
 			sites[trial.Spots[i].Site], sites[yat.Input.At(trial.Spots[i].Layer)] = true, true
 		}
 	}
-	if e.Resume {
-		return slices.AppendSeq(model.Config().PastSites(0), maps.Keys(sites))
-	}
-	return slices.Collect(maps.Keys(sites))
+	return slices.Collect(maps.Keys(sites)), slices.Collect(maps.Keys(edited))
 }
 
 // seenLater are the sites whose vectors later positions attend to.
@@ -107,8 +108,9 @@ func (e Experiment) restored(plain yat.Recording, trial Trial, from int) yat.Row
 		edit.Only = spot.Only
 		row.Edits, first = append(row.Edits, edit), min(first, spot.Position)
 	}
-	if row.Input = plain[start][trial.Target]; e.Resume {
+	if row.Input = plain[start][trial.Target]; e.resume {
 		row.Past = plain.Past(trial.Target, first)
+		row.Edits = slices.DeleteFunc(row.Edits, func(edit yat.Edit) bool { return edit.Position != yat.Everywhere && edit.Position < first })
 	}
 	return row
 }

@@ -116,7 +116,7 @@ type sweep struct {
 
 // run adds some examples to gains.
 func (s sweep) run(ctx context.Context, examples []example, baselines []float64, gains [][]float64, steps *counter) error {
-	e := patching.Experiment{Rows: slices.Concat(cleanRows(examples, nil), corruptRows(examples, nil)), Read: 1, Resume: true}
+	e := patching.Experiment{Rows: slices.Concat(cleanRows(examples, nil), corruptRows(examples, nil)), Read: 1}
 	for part := range gains {
 		gains[part] = append(gains[part], make([]float64, len(examples))...)
 		for i, example := range examples {
