@@ -15,9 +15,9 @@ type Decoder struct {
 	always [][]nn.Edit
 	height int
 	cache  *kvCache
-	steps  int
 	most   int // places that the whole generation needs
 
+	long   bool    // see [Decoder.count]
 	steady []stage // for a token that has no edits of its own
 	head   []*call
 	logits []float32
@@ -26,14 +26,13 @@ type Decoder struct {
 // Decode reads rows, and returns the logits [B, V] after each. There will be at most so many calls of Next, all within
 // the context. Logits are valid until the next call. The caller closes the decoder, also after an error.
 func (m Model) Decode(ctx context.Context, rows []nn.Row, steps int) (*Decoder, *nn.Tensor, error) {
-	d := &Decoder{Model: m, steps: steps, rows: slices.Clone(rows), height: padded(len(rows), 3)}
+	d := &Decoder{Model: m, rows: slices.Clone(rows), height: padded(len(rows), 3)}
 	longest := 0
 	for i, row := range rows {
 		d.rows[i].Tokens, longest = slices.Clone(row.Tokens), max(longest, len(row.Tokens))
 		d.always = append(d.always, slices.DeleteFunc(slices.Clone(row.Edits), func(e nn.Edit) bool { return e.Position != nn.Everywhere }))
 	}
 	d.most, d.cache = longest+steps, d.recallCache()
-	d.head = d.headShares(d.use(d.height, len(d.Blocks)))
 	// Pieces are counted from the rows' ends, so that the last holds every row's last token.
 	for left := longest - d.cache.used; ; {
 		after := (left - 1) / d.pieceLength() * d.pieceLength()
@@ -74,6 +73,10 @@ func (d *Decoder) read(ctx context.Context, pieces []nn.Row, stages *[]stage, wa
 	}
 	if count > 1 {
 		b.length = d.paddedLength(count, len(pieces))
+	}
+	if d.count(len(pieces)*count) || d.head == nil {
+		release(d.steady)
+		d.steady, d.head = nil, d.headShares(d.use(d.height, len(d.Blocks)))
 	}
 	if stages == nil {
 		stages = new([]stage)

@@ -15,7 +15,7 @@ type use struct {
 	rows int
 	// transposed is how a matrix must be stored to have a row for each output.
 	transposed bool
-	// long says that enough such calls follow to pay for packing. Others take what is packed already.
+	// long says that there have been enough such calls to pay for packing. Others take what is packed already.
 	long bool
 	// rounded is for generation; see [ops.Stored].
 	rounded bool
@@ -35,8 +35,15 @@ func (r *Runtime) packs(t *nn.Tensor, u use) bool {
 // use is a generation's, for a layer or for the head after the last. Rounding could put an input out of reach
 // of a memory that fires only near its key, so the layers up to the last such memory stay exact.
 func (d *Decoder) use(rows, layer int) use {
-	const tokensToPay, promptTokensPerToken = 24, 8
 	sharp := func(b nn.Block) bool { return slices.ContainsFunc(b.Memories, nn.Memory.Sharp) }
-	long := d.steps+(d.most-d.steps)/promptTokensPerToken >= tokensToPay
-	return use{rows: rows, long: long, rounded: !slices.ContainsFunc(d.Blocks[layer:], sharp)}
+	return use{rows: rows, long: d.long, rounded: !slices.ContainsFunc(d.Blocks[layer:], sharp)}
+}
+
+// count adds a read of so many tokens to the model's, and reports whether generation has now become long. Packing costs about what
+// 64 tokens lose without it. To wait until they have keeps a short command quick, and a long one never far from the best.
+func (d *Decoder) count(tokens int) bool {
+	const price, promptTokensPerToken = 64, 8
+	held, was := d.entry(d.Unembedding, false), d.long
+	d.long = held != nil && held.generated.Add(int64(1+tokens/promptTokensPerToken)) > price
+	return d.long != was
 }

@@ -50,13 +50,16 @@ func (r *Runtime) Multiply(ctx context.Context, rows [][]float32, matrix *nn.Ten
 		blas32.Gemm(blas.NoTrans, blas.Trans, 1, vec.Matrix(slices.Concat(rows...), len(rows)), vec.Matrix(matrix.Values(), matrix.Rows()), 0, vec.Matrix(product.Values(), len(rows)))
 		return product.AllRows(), ctx.Err()
 	}
+	if p.To > 0 && !p.Transposed && matrix.Stored().Transposed { // The columns are stored apart, so the rest need not be widened.
+		matrix, p = nn.FromStored(matrix.Stored().Slice(p.From, p.To), matrix.Rows(), p.To-p.From), Product{}
+	}
 	heights, results := []int{16, 64, 160}, make([][]float32, len(rows))
 	most := slices.Max(heights)
 	return results, r.Device.Each(ctx, (len(rows)+most-1)/most, func(i int) error {
 		some, c := rows[i*most:min((i+1)*most, len(rows))], &call{runtime: r}
 		defer c.release()
 		fitting, _ := slices.BinarySearch(heights, len(some))
-		c.weights(matrix)
+		c.weight(matrix, use{rows: heights[fitting], transposed: !p.Transposed})
 		c.own(r.Device.Share(padTo(slices.Concat(some...), heights[fitting]*len(some[0])), heights[fitting], len(some[0])))
 		outputs, err := download(c.run(p))
 		if err == nil {

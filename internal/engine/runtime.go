@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"weak"
 
 	"github.com/gomlx/gomlx/core/graph"
@@ -34,9 +35,10 @@ type residentKey struct {
 }
 
 type resident struct {
-	made    sync.Once
-	array   device.Array
-	cleanup runtime.Cleanup
+	made      sync.Once
+	array     device.Array
+	cleanup   runtime.Cleanup
+	generated atomic.Int64 // tokens, with this unembedding; see [Decoder.count]
 }
 
 // NewRuntime returns the runtime of a device, which it then owns.
