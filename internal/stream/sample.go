@@ -20,11 +20,21 @@ func Sample(ctx context.Context, model *yat.Model, rows, length int, seed uint64
 	if length == 1 {
 		return texts, nil
 	}
-	sampling := yat.Sampling{Tokens: length - 1, Temperature: 0.9, Seed: seed, Endless: true}
-	return texts, model.ContinueEach(ctx, openings, sampling, func(row int, token int32) bool {
-		if texts[row] = append(texts[row], token); row == rows-1 {
-			report(rows*len(texts[row]), rows*length)
+	const mostCached = 128 << 20 // keys' and values' entries
+	c, done := model.Config(), rows
+	atOnce := max(mostCached/(length*2*c.Layers*c.KVHeads()*c.HeadWidth()), 1)
+	for first := 0; first < rows; first += atOnce {
+		some := openings[first:min(first+atOnce, rows)]
+		sampling := yat.Sampling{Tokens: length - 1, Temperature: 0.9, Seed: seed + uint64(first)<<32, Endless: true}
+		err := model.ContinueEach(ctx, some, sampling, func(row int, token int32) bool {
+			if texts[first+row], done = append(texts[first+row], token), done+1; row == len(some)-1 {
+				report(done, rows*length)
+			}
+			return true
+		})
+		if err != nil {
+			return nil, err
 		}
-		return true
-	})
+	}
+	return texts, nil
 }
