@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/yatbox/yatbox/internal/cache"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -22,11 +23,11 @@ var ordinary string
 type Means [][]float32
 
 // OrdinaryMeans is [MeansOn] a built-in passage of 220 English words. They are
-// much of a graph's work, so they are kept for the last few models.
+// much of a graph's work, so they are kept for the last few models, and in the cache folder.
 func OrdinaryMeans(ctx context.Context, model *yat.Model) (means Means, err error) {
 	means, known := recentMeans.Get(weak.Make(model))
 	if !known {
-		if means, err = ordinaryMeans(ctx, model); err == nil {
+		if means, err = storedMeans(ctx, model); err == nil {
 			recentMeans.Add(weak.Make(model), means)
 		}
 	}
@@ -34,6 +35,24 @@ func OrdinaryMeans(ctx context.Context, model *yat.Model) (means Means, err erro
 }
 
 var recentMeans, _ = lru.New[weak.Pointer[yat.Model], Means](4) // Only a size under 1 fails.
+
+func storedMeans(ctx context.Context, model *yat.Model) (means Means, err error) {
+	const large = 32 << 20 // A smaller model measures them in a moment, and one with added slots is seldom seen twice.
+	if model.Size() < large || model.Size() != yat.Bare(model).Size() {
+		return ordinaryMeans(ctx, model)
+	}
+	stored, err := cache.Tensor(cache.Path("means", model.Fingerprint(), ordinary), func() (*yat.Tensor, error) {
+		means, err := ordinaryMeans(ctx, model)
+		if err != nil {
+			return nil, err
+		}
+		return yat.Matrix(means...), nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return stored.AllRows(), nil
+}
 
 func ordinaryMeans(ctx context.Context, model *yat.Model) (Means, error) {
 	if _, err := model.Tokenizer().Encode(ordinary); err == nil {
