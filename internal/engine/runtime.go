@@ -135,6 +135,10 @@ func (r *Runtime) Compilations() (count int) {
 	return count
 }
 
+// Fixed is a key for a closure that takes no gradient for a stored matrix. Its products by [ops.Dots] and
+// [ops.Affine] can then go behind the matrix's node, which would give it none, and spare widening it.
+type Fixed string
+
 // Compute runs a closure on resident tensors; see [device.Device.RunFunc].
 func (r *Runtime) Compute(key any, build device.Func, inputs ...*nn.Tensor) ([]*nn.Tensor, error) {
 	c := call{runtime: r}
@@ -144,7 +148,7 @@ func (r *Runtime) Compute(key any, build device.Func, inputs ...*nn.Tensor) ([]*
 	}
 	tensors, err := download(r.Device.RunFunc(key, func(nodes []*graph.Node) []*graph.Node {
 		for i, t := range inputs {
-			if !t.Widened() { // A product that went behind this node would give it no gradient.
+			if _, fixed := key.(Fixed); !fixed && !t.Widened() {
 				nodes[i] = graph.Identity(nodes[i])
 			}
 		}
