@@ -22,6 +22,7 @@ type Array struct {
 	err               error
 	matrix            *matrix // in place of the buffer; see [Device.Hold]
 	donated, rounding bool
+	outputs           [2]int
 }
 
 // Upload copies values to the device.

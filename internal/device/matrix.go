@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/gomlx/compute"
 
@@ -24,7 +25,6 @@ type matrix struct {
 	parts      []Array           // are inputs of a program
 	constants  []*model.Variable // or, if it is packed, these are built into it
 	first      *graph.Graph      // the program that packed them
-	programs   []programKey      // the others that have them
 }
 
 // Hold puts a stored matrix on the device. Programs see it as float32; see [ops.Stored].
@@ -99,11 +99,17 @@ func (a Array) Rounding() Array {
 	return a
 }
 
+// Outputs returns a packed matrix as an input that is some of its stored rows. Products of one x with several such share their work.
+func (a Array) Outputs(from, to int) Array {
+	a.outputs = [2]int{from, to}
+	return a
+}
+
 // node returns the matrix in a graph, given a way to make the next input.
 func (a Array) node(g *graph.Graph, input func(Array) *graph.Node) (w *graph.Node, forget func()) {
 	m := a.matrix
 	s := m.Stored
-	s.Rounded = a.rounding
+	s.Rounded, s.Outputs = a.rounding, a.outputs
 	for _, part := range m.parts {
 		s.Parts = append(s.Parts, input(part))
 	}
@@ -117,8 +123,8 @@ func (a Array) node(g *graph.Graph, input func(Array) *graph.Node) (w *graph.Nod
 func (d *Device) forget(m *matrix) (err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for _, key := range m.programs {
-		if compile := d.programs[key]; compile != nil {
+	for key, compile := range d.programs {
+		if strings.Contains(key.shapes, m.key) {
 			delete(d.programs, key)
 			err = guard(func() error { g, err := compile(); g.Finalize(); return err })
 		}

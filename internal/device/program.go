@@ -91,6 +91,7 @@ func (d *Device) once(program any, inputs []Array, compile func() (*graph.Graph,
 	for _, input := range inputs {
 		if shapes = append(shapes, ';', byte(input.shape.DType)); input.matrix != nil {
 			shapes = strconv.AppendBool(append(shapes, input.matrix.key...), input.rounding)
+			shapes = strconv.AppendInt(shapes, int64(input.outputs[1]), 10)
 		}
 		for _, size := range input.Shape() {
 			shapes = strconv.AppendInt(append(shapes, ','), int64(size), 10)
@@ -106,11 +107,6 @@ func (d *Device) once(program any, inputs []Array, compile func() (*graph.Graph,
 		clear(d.programs)
 	}
 	d.programs[key] = sync.OnceValues(compile)
-	for _, input := range inputs {
-		if input.matrix != nil && input.matrix.Packed {
-			input.matrix.programs = append(input.matrix.programs, key)
-		}
-	}
 	return d.programs[key]
 }
 

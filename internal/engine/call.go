@@ -26,19 +26,6 @@ func (c *call) weights(tensors ...*nn.Tensor) {
 	}
 }
 
-func (c *call) weight(t *nn.Tensor, u use) {
-	const large = 4 << 20 // Fewer bytes are not worth mapping again.
-	packed := c.runtime.packs(t, u)
-	array, err := c.runtime.resident(t, packed)
-	if packed && u.rounded {
-		array = array.Rounding()
-	}
-	c.inputs, c.tensors, c.err = append(c.inputs, array), append(c.tensors, t), cmp.Or(c.err, err)
-	if !packed && t.Bytes() > large && c.runtime.hasPacked(t) {
-		c.twice = append(c.twice, t)
-	}
-}
-
 // borrow adds arrays that outlive the call.
 func (c *call) borrow(arrays ...device.Array) { c.inputs = append(c.inputs, arrays...) }
 

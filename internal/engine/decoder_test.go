@@ -116,3 +116,25 @@ func TestAConversationsCacheServesAsFarAsItIsTheSame(t *testing.T) {
 		c.model.Recalled(c.row)
 	}
 }
+
+func TestConcurrentDecodersSharePackedWeightsAndCaches(t *testing.T) {
+	m := roomy(t, "llama")
+	opening := randomTokens(rand.New(rand.NewPCG(6, 0)), m, 40)
+	var talking sync.WaitGroup
+	for seed := range uint64(4) {
+		talking.Go(func() {
+			rng, row := rand.New(rand.NewPCG(seed, 1)), nn.Row{Tokens: slices.Clone(opening)}
+			for range 3 {
+				d, logits, err := m.Decode(t.Context(), []nn.Row{row}, 30)
+				for _, token := range randomTokens(rng, m, 30) {
+					if row.Tokens = append(row.Tokens, token); err == nil {
+						logits, err = d.Next(t.Context(), []int32{token}, nil)
+					}
+				}
+				agrees(t, "a turn", m, Must(logits, err), row)
+				d.Close()
+			}
+		})
+	}
+	talking.Wait()
+}

@@ -176,10 +176,7 @@ func (b *batch) layerCall(layer int, narrow bool, tapped siteSet, u use) (layerP
 		block = &b.Padded()[layer]
 	}
 	p.Layout = block.Layout(b.Config)
-	u.transposed = true
-	for _, t := range nn.Tensors(block.Fields(b.Config)) {
-		c.weight(t, u)
-	}
+	c.blockWeights(block, b.Config, u)
 	for _, kind := range p.edited.kinds() {
 		c.own(b.packEdits(kind.At(layer), narrow && kind.Order() >= nn.Pattern.Order())...)
 	}

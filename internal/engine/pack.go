@@ -1,7 +1,10 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
+
+	"github.com/yatbox/yatbox/internal/device"
 
 	"github.com/yatbox/yatbox/internal/ops"
 	"github.com/yatbox/yatbox/internal/stored"
@@ -29,7 +32,43 @@ func (r *Runtime) packs(t *nn.Tensor, u use) bool {
 	if slices.ContainsFunc(parts, func(p stored.Part) bool { return p.Type.Quantized() }) {
 		return u.rounded // Unpacked, one token takes as long as packing does.
 	}
-	return ops.PiecesPay(parts[0].Type, u.rows, u.rounded || !u.transposed) && (u.long || r.hasPacked(t))
+	return ops.PiecesPay(parts[0].Type, u.rows, u.rounded || !u.transposed) && (u.long || r.plain(t).packed.Load())
+}
+
+// weight adds a tensor in the form that suits its use.
+func (c *call) weight(t *nn.Tensor, u use) {
+	const large = 4 << 20 // Fewer bytes are not worth mapping again.
+	packed := c.runtime.packs(t, u)
+	array, err := c.runtime.resident(t, packed, nil)
+	if c.add(t, array, err, packed, u); !packed && !t.Widened() && t.Bytes() > large && c.runtime.plain(t).packed.Load() {
+		c.twice = append(c.twice, t)
+	}
+}
+
+// blockWeights adds a block's tensors. Every product has a fixed cost, so an FFN's gates and keys are packed as one matrix.
+func (c *call) blockWeights(block *nn.Block, config nn.Config, u use) {
+	u.transposed = true
+	gates, keys := block.Memories[0].Gates, block.Memories[0].Keys
+	paired := gates != nil && gates != keys && c.runtime.packs(gates, u) && c.runtime.packs(keys, u)
+	for _, t := range nn.Tensors(block.Fields(config)) {
+		if !paired || t != gates && t != keys {
+			c.weight(t, u)
+			continue
+		}
+		both, err := c.runtime.resident(keys, true, gates)
+		from := map[*nn.Tensor]int{keys: config.Slots}[t]
+		c.add(t, both.Outputs(from, from+config.Slots), err, true, u)
+	}
+}
+
+func (c *call) add(t *nn.Tensor, array device.Array, err error, packed bool, u use) {
+	if packed {
+		c.runtime.plain(t).packed.Store(true)
+	}
+	if packed && u.rounded {
+		array = array.Rounding()
+	}
+	c.inputs, c.tensors, c.err = append(c.inputs, array), append(c.tensors, t), cmp.Or(c.err, err)
 }
 
 // use is a generation's, for a layer or for the head after the last. Rounding could put an input out of reach
@@ -43,7 +82,7 @@ func (d *Decoder) use(rows, layer int) use {
 // 64 tokens lose without it. To wait until they have keeps a short command quick, and a long one never far from the best.
 func (d *Decoder) count(tokens int) bool {
 	const price, promptTokensPerToken = 64, 8
-	held, was := d.entry(d.Unembedding, false), d.long
-	d.long = held != nil && held.generated.Add(int64(1+tokens/promptTokensPerToken)) > price
+	was := d.long
+	d.long = d.plain(d.Unembedding).generated.Add(int64(1+tokens/promptTokensPerToken)) > price
 	return d.long != was
 }

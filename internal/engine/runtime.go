@@ -32,12 +32,14 @@ type Runtime struct {
 type residentKey struct {
 	tensor weak.Pointer[nn.Tensor]
 	packed bool
+	under  weak.Pointer[nn.Tensor] // is packed with it, and before it
 }
 
 type resident struct {
 	made      sync.Once
 	array     device.Array
 	cleanup   runtime.Cleanup
+	packed    atomic.Bool  // says that there is such a form too
 	generated atomic.Int64 // tokens, with this unembedding; see [Decoder.count]
 }
 
@@ -51,13 +53,17 @@ var ErrClosed = errors.New("the runtime is closed; start another with NewRuntime
 
 // resident returns a tensor as the device sees it. On a CPU that is the same memory, unless it is packed.
 // It is released when the tensor is collected: keep the tensor alive while using it.
-func (r *Runtime) resident(t *nn.Tensor, packed bool) (device.Array, error) {
-	held := r.entry(t, packed)
+func (r *Runtime) resident(t *nn.Tensor, packed bool, under *nn.Tensor) (device.Array, error) {
+	held := r.entry(t, packed, under)
 	if held == nil {
 		return device.Array{}, ErrClosed
 	}
 	held.made.Do(func() {
 		switch {
+		case under != nil:
+			both := *t.Stored()
+			both.Parts = slices.Concat(under.Stored().Parts, both.Parts)
+			held.array = r.Device.Pack(&both)
 		case packed:
 			held.array = r.Device.Pack(t.Stored())
 		case t.Widened():
@@ -67,14 +73,14 @@ func (r *Runtime) resident(t *nn.Tensor, packed bool) (device.Array, error) {
 		}
 	})
 	if held.array.Err() != nil { // There may be room another time.
-		r.evict(residentKey{weak.Make(t), packed})
+		r.evict(residentKey{weak.Make(t), packed, weak.Make(under)})
 	}
 	return held.array, held.array.Err()
 }
 
 // entry returns a tensor's resident, made or not, or nil if the runtime is closed.
-func (r *Runtime) entry(t *nn.Tensor, packed bool) *resident {
-	key := residentKey{weak.Make(t), packed}
+func (r *Runtime) entry(t *nn.Tensor, packed bool, under *nn.Tensor) *resident {
+	key := residentKey{weak.Make(t), packed, weak.Make(under)}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.residents != nil && r.residents[key] == nil {
@@ -83,11 +89,8 @@ func (r *Runtime) entry(t *nn.Tensor, packed bool) *resident {
 	return r.residents[key]
 }
 
-func (r *Runtime) hasPacked(t *nn.Tensor) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.residents[residentKey{weak.Make(t), true}] != nil
-}
+// plain returns what is known of a tensor in any form. A closed runtime knows nothing.
+func (r *Runtime) plain(t *nn.Tensor) *resident { return cmp.Or(r.entry(t, false, nil), &resident{}) }
 
 func (h *resident) release() {
 	h.made.Do(func() {}) // This waits for it to be made.

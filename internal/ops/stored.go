@@ -21,6 +21,8 @@ type Stored struct {
 	Packed bool
 	// Rounded lets packed parts round what they multiply: to 8 bits if they are quantized, and otherwise to 16 or more.
 	Rounded bool
+	// Outputs, unless zero, is the range of packed rows that the matrix is.
+	Outputs [2]int
 }
 
 var behind sync.Map // from what Widened returns to its Stored
@@ -32,11 +34,18 @@ func (s Stored) Widened() (w *Node, forget func()) {
 	for i, part := range s.Parts {
 		parts[i] = s.Types[i].Decoded(part)
 	}
-	if w = Concatenate(parts, 0); s.Transposed {
+	if w = s.narrowed(Concatenate(parts, 0), 0); s.Transposed {
 		w = Transpose(w, 0, 1)
 	}
 	behind.Store(w, s)
 	return w, func() { behind.Delete(w) }
+}
+
+func (s Stored) narrowed(x *Node, axis int) *Node {
+	if s.Outputs == [2]int{} {
+		return x
+	}
+	return SliceAxis(x, axis, AxisRange(s.Outputs[0], s.Outputs[1]))
 }
 
 func storedBehind(w *Node) (Stored, bool) {
@@ -58,7 +67,7 @@ func (s Stored) times(x *Node, along bool) (y *Node) {
 		y, from = Sum(y, s.partTimes(i, SliceAxis(x, -1, AxisRange(from, to)), 0)), to
 	}
 	if along {
-		return Concatenate(sides, -1)
+		return s.narrowed(Concatenate(sides, -1), -1)
 	}
 	return y
 }
