@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"log"
 	"slices"
 	"strconv"
@@ -29,6 +31,34 @@ func facts(ctx context.Context, args []string) fields {
 	check(edited.Patch.Save(args[5]))
 	c := must(teach.Compare(ctx, model, edited.Model, chosen))
 	return fields{"method": args[2], "facts": len(chosen), "seconds": took, "before": c.Before, "after": c.After, "failed": c.Failed}
+}
+
+// teachSlots FILE MODEL FROM TO PATCH adds a range of facts to a patch as slots, so that a long run can be made in parts.
+func teachSlots(ctx context.Context, args []string) fields {
+	base, model, chosen := factRange(ctx, args)
+	var edited *teach.Edited
+	took := seconds(func() { edited = must(teach.Edit(ctx, model, chosen, teach.Options{Method: teach.Slots})) })
+	check(yat.NewPatch(base, nil, edited.Model.Written()).Save(args[4]))
+	return fields{"facts": len(chosen), "held": edited.Held, "memories": edited.Taught.Total, "seconds": took}
+}
+
+// judge FILE MODEL FROM TO PATCH ROW... gives the rows before, pasted or after, as `yatbox edit` does, for a range of facts.
+func judge(ctx context.Context, args []string) fields {
+	base, taught, chosen := factRange(ctx, args)
+	result := fields{"facts": len(chosen), "memories": len(must(teach.Memories(taught)).Memories)}
+	for _, row := range args[5:] {
+		result[row] = must(teach.Judge(ctx, map[string]*yat.Model{"before": base, "pasted": base, "after": taught}[row], chosen, row == "pasted"))
+	}
+	return result
+}
+
+func factRange(ctx context.Context, args []string) (base, taught *yat.Model, chosen []teach.Fact) {
+	base = must(yat.Open(ctx, args[1]))
+	patch, err := yat.LoadPatch(args[4])
+	if taught = base; !errors.Is(err, fs.ErrNotExist) {
+		taught = must(base.WithPatch(must(patch, err)))
+	}
+	return base, taught, must(teach.LoadFacts(args[0]))[must(strconv.Atoi(args[2])):must(strconv.Atoi(args[3]))]
 }
 
 // slowdown MODEL PATCH times generation without a patch and with it, by turns.

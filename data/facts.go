@@ -7,11 +7,24 @@ import (
 	"strings"
 )
 
-// A Fact is a statement to change, with prompts that test the change.
+// A Setting makes the prompt of a fact or a lesson a user's turn in a chat.
+type Setting struct {
+	Chat     bool      `json:"chat,omitempty" doc:"Give the prompt as a user's turn, in the model's own chat template. A fact's question is one anyway."`
+	System   string    `json:"system,omitempty" placeholder:"S" doc:"The system message of that chat."`
+	Messages []Message `json:"messages,omitempty" placeholder:"F" doc:"The chat's earlier turns, each a role and its content."`
+}
+
+// IsChat reports whether any of it is set.
+func (s Setting) IsChat() bool { return s.Chat || s.System != "" || len(s.Messages) > 0 }
+
+// A Fact is a statement to change, or a question and its answer, with prompts that test the change.
 type Fact struct {
 	// Prompt has {} wherever the Subject goes, as in "{} is located in", or spells it out once.
 	Prompt  string `json:"prompt"`
 	Subject string `json:"subject"`
+	// Aliases are other names that the subject goes by. Only a slot knows them.
+	Aliases []string `json:"aliases,omitempty"`
+	Setting
 	// True and New are the answers before and after, of any number of tokens. True may be empty.
 	True string `json:"ground_truth,omitempty"`
 	New  string `json:"target_new"`
@@ -23,6 +36,8 @@ type Fact struct {
 	Neighbours  []string `json:"neighborhood_prompts,omitempty"`
 	// NeighbourAnswers gives each neighbour a true answer of its own, unless it is empty.
 	NeighbourAnswers []string `json:"neighborhood_answers,omitempty"`
+	// Others ask something else about the subject, and should not get the new answer.
+	Others []string `json:"other_prompts,omitempty"`
 	// Name is what the fact's memory is called. Empty means a name made from the subject.
 	Name   string `json:"name,omitempty"`
 	Origin `json:"-"`
@@ -37,6 +52,9 @@ var factSchema = Schema{
 	"paraphrase_prompts":   {"rephrase_prompt", "rephrase"},
 	"neighborhood_prompts": {"locality_prompt", "loc"},
 	"neighborhood_answers": {"locality_ground_truth", "loc_ans"},
+	"other_prompts":        nil,
+	"aliases":              nil,
+	"chat":                 nil,
 	"name":                 nil,
 	"verbatim":             nil,
 }
@@ -72,6 +90,7 @@ func factOf(r Record, origin Origin) Fact {
 	f := Fact{
 		Origin: origin, Prompt: r.Text("prompt"), Subject: strings.TrimSpace(r.Text("subject")), True: r.Text("ground_truth"), New: r.Text("target_new"),
 		Verbatim: r.Flag("verbatim"), Paraphrases: slices.DeleteFunc(r.Texts("paraphrase_prompts"), blank), Name: r.Text("name"),
+		Aliases: r.Texts("aliases"), Others: slices.DeleteFunc(r.Texts("other_prompts"), blank), Setting: Setting{Chat: r.Flag("chat")},
 	}
 	if f.True == EndOfText { // KnowEdit's way of saying that there is none.
 		f.True = ""

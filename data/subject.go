@@ -24,12 +24,7 @@ func FindSubject(prompt, subject string, occurrence int) (from, to int, err erro
 			subject = spelt
 		}
 	}
-	var starts []int
-	for at := range prompt {
-		if end := at + len(subject); strings.HasPrefix(prompt[at:], subject) && breaksWord(prompt, at) && breaksWord(prompt, end) {
-			starts = append(starts, at)
-		}
-	}
+	starts := WholeWords(prompt, subject)
 	switch {
 	case len(starts) == 0 && strings.Contains(prompt, subject):
 		return 0, 0, fmt.Errorf("the subject %q is only part of a word in the prompt %q; give the whole word", subject, prompt)
@@ -42,6 +37,16 @@ func FindSubject(prompt, subject string, occurrence int) (from, to int, err erro
 	}
 	from = starts[max(occurrence-1, 0)]
 	return from, from + len(subject), nil
+}
+
+// WholeWords returns each byte of text at which some words stand whole.
+func WholeWords(text, words string) (starts []int) {
+	for at := range text {
+		if strings.HasPrefix(text[at:], words) && breaksWord(text, at) && breaksWord(text, at+len(words)) {
+			starts = append(starts, at)
+		}
+	}
+	return starts
 }
 
 // An AmbiguousSubjectError says that a prompt names its subject more than once.

@@ -34,9 +34,9 @@ func (m *Model) gated(ctx context.Context, rows []Row) (*Model, []Row, error) {
 	return held, rows, nil
 }
 
-// Gated reports whether what a row's first tokens compute can depend on its later ones, through a direction's gate.
+// Gated reports whether what a row's first tokens compute can depend on its later ones, through a direction's gate or a fact's name.
 func Gated(m *Model) bool {
-	return slices.ContainsFunc(m.Written().Memories, func(p Placed) bool { return p.Steering != nil && p.Steering.Gate != "" })
+	return slices.ContainsFunc(m.Written().Memories, func(p Placed) bool { return named(p.Memory) || p.Steering != nil && p.Steering.Gate != "" })
 }
 
 // matches runs rows that follow each other with the same prompt once, as an experiment has many.

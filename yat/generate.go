@@ -98,18 +98,29 @@ func (g generation) run(ctx context.Context, emit func(row int, token int32, log
 	}
 	longest := len(slices.MaxFunc(g.rows, func(a, b Row) int { return len(a.Tokens) - len(b.Tokens) }).Tokens)
 	cached := min(g.sampling.Tokens, g.model.config.Context-longest+1)
+	names, behind := g.model.naming(g.rows, nil)
+	reader, err := behind.On(&Runtime{g.engine.Runtime}).engine()
+	if err != nil {
+		return err
+	}
 	newest, ended := make([]int32, len(g.rows)), make([]bool, len(g.rows))
 	var decoder *engine.Decoder
+	closeDecoder := func() {
+		if decoder != nil {
+			decoder.Close()
+		}
+	}
+	defer closeDecoder()
 	for step := 0; step < g.sampling.Tokens && slices.Contains(ended, false); step++ {
 		var logits *Tensor
-		switch {
+		switch edits, revised := names.next(g.rows, ended); {
 		case step >= cached || cached == 1:
 			logits, err = g.model.On(&Runtime{g.engine.Runtime}).NextLogits(ctx, g.rows...)
-		case step == 0:
-			decoder, logits, err = g.engine.Decode(ctx, g.rows, cached-1)
-			defer decoder.Close()
+		case step == 0 || revised:
+			closeDecoder()
+			decoder, logits, err = reader.Decode(ctx, names.fired(g.rows, 0), cached-1-step)
 		default:
-			logits, err = decoder.Next(ctx, newest, nil)
+			logits, err = decoder.Next(ctx, newest, edits)
 		}
 		if err != nil {
 			return err

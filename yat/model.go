@@ -26,6 +26,7 @@ type Model struct {
 	runtime     *Runtime // nil means the default
 	gatesRead   bool     // its rows' edits have shut the gates already
 	padded      func() []nn.Block
+	unnamed     func() *Model // without its named memories
 }
 
 // PostConfig is the architecture of the post: 3 layers of width 128 with 256 Yat slots each.
@@ -81,6 +82,7 @@ func (m *Model) WithWeights(weights Weights) (*Model, error) {
 		return nil, err
 	}
 	edited.padded, edited.attachments = sync.OnceValue(edited.weights.Padded), maps.Clone(m.attachments)
+	edited.unnamed = sync.OnceValue(func() *Model { return edited.without(named) })
 	maps.DeleteFunc(edited.attachments, func(_ string, a Attachment) bool { return a.UntilEdit && !slices.Equal(m.own(), edited.own()) })
 	return &edited, nil
 }

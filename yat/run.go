@@ -2,9 +2,11 @@ package yat
 
 import (
 	"context"
+	"slices"
 
 	"github.com/gomlx/gomlx/core/graph"
 
+	"github.com/yatbox/yatbox/internal/engine"
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
@@ -20,22 +22,26 @@ func Rows(sequences ...[]int32) []Row {
 // Run runs a pass. It works through any number of rows in batches, but holds all
 // that it records.
 func (m *Model) Run(ctx context.Context, pass Pass) (Recording, error) {
-	e, err := m.engine()
-	if err == nil {
-		_, pass.Rows, err = m.gated(ctx, pass.Rows)
-	}
+	e, err := m.prepared(ctx, &pass)
 	if err != nil {
 		return nil, err
 	}
 	return e.Run(ctx, pass)
 }
 
+// prepared gives a pass the edits that directions' gates and facts' names call for, and returns the engine to run it on.
+func (m *Model) prepared(ctx context.Context, pass *Pass, alsoRead ...Site) (_ engine.Model, err error) {
+	if _, pass.Rows, err = m.gated(ctx, pass.Rows); err != nil {
+		return engine.Model{}, err
+	}
+	names, behind := m.naming(pass.Rows, slices.Concat(pass.Record, alsoRead))
+	pass.Rows = names.fired(pass.Rows, pass.From)
+	return behind.engine()
+}
+
 // Gradients runs a pass, and differentiates a metric with respect to each site that it records.
 func Gradients(ctx context.Context, m *Model, back nn.Backward) (*nn.Derivatives, error) {
-	e, err := m.engine()
-	if err == nil {
-		_, back.Rows, err = m.gated(ctx, back.Rows)
-	}
+	e, err := m.prepared(ctx, &back.Pass, back.At)
 	if err != nil {
 		return nil, err
 	}

@@ -82,5 +82,6 @@ func (m *Model) without(unwanted func(Memory) bool) *Model {
 		block.Memories = append(block.Memories[:1], slices.DeleteFunc(block.Memories[1:], unwanted)...)
 	}
 	lesser.padded = sync.OnceValue(lesser.weights.Padded)
+	lesser.unnamed = sync.OnceValue(func() *Model { return lesser.without(named) })
 	return &lesser
 }

@@ -30,6 +30,7 @@ type rememberRequest struct {
 	Lessons     []teach.Lesson `json:"lessons,omitempty" kong:"-"`
 	LessonsPath Path           `json:"-" name:"lessons" placeholder:"F" doc:"Many at once: JSON, JSON Lines or CSV with context and continuation, or facts. --field then names theirs, but text= the corpus's."`
 	Verbatim    bool           `json:"verbatim,omitempty" doc:"Put no space between a word of the prompt and a word of the text."`
+	data.Setting
 	Corpus
 	Taught
 }
@@ -51,6 +52,9 @@ func (r *rememberRequest) prepare() (err error) {
 	}
 	for i := range r.Lessons {
 		r.Lessons[i].Verbatim = r.Lessons[i].Verbatim || r.Verbatim
+		if r.IsChat() {
+			r.Lessons[i].Setting = r.Setting
+		}
 	}
 	return err
 }

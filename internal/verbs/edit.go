@@ -16,23 +16,31 @@ import (
 type Facts struct {
 	List    []teach.Fact `json:"facts,omitempty" kong:"-"`
 	Path    Path         `json:"-" name:"facts" placeholder:"F" doc:"JSON, JSON Lines or CSV with prompt, subject and target_new, or a published set such as CounterFact."`
-	Prompt  string       `json:"prompt,omitempty" placeholder:"P" doc:"One fact's prompt, which spells its subject out or has {} for it."`
+	Prompt  string       `json:"prompt,omitempty" placeholder:"P" doc:"One fact's prompt or question, which spells its subject out or has {} for it."`
 	Subject string       `json:"subject,omitempty" placeholder:"S" doc:"What that fact is about."`
 	Answer  string       `json:"answer,omitempty" placeholder:"A" doc:"Its new answer."`
+	Aliases []string     `json:"aliases,omitempty" name:"alias" placeholder:"N" sep:"none" doc:"Another name of that subject, with --method slots; repeat it for more."`
+	data.Setting
 	Fields
 	teach.Options
 	Covariance Path `json:"-" placeholder:"F" doc:"Text to measure the keys' covariance on. Default: text that the model samples."`
 }
 
 func (f *Facts) prepare() (err error) {
-	switch one := f.Prompt+f.Subject+f.Answer != ""; {
+	switch one := f.Prompt+f.Subject+f.Answer != "" || f.Aliases != nil; {
 	case f.Path != "" && !one:
 		f.List, err = teach.LoadFacts(string(f.Path), f.Field)
 	case f.List != nil && !one:
 	case f.Prompt == "" || f.Subject == "" || f.Answer == "" || f.Path != "" || f.List != nil:
 		err = errors.New("give either --facts, or one fact with --prompt, --subject and --answer")
 	default:
-		f.List = []teach.Fact{{Prompt: f.Prompt, Subject: f.Subject, New: f.Answer}}
+		f.List = []teach.Fact{{Prompt: f.Prompt, Subject: f.Subject, New: f.Answer, Aliases: f.Aliases}}
+	}
+	if err == nil && f.Aliases != nil && f.Method != teach.Slots {
+		err = errors.New("only a slot knows a subject's aliases; add --method slots")
+	}
+	for i := 0; i < len(f.List) && f.IsChat(); i++ {
+		f.List[i].Setting = f.Setting
 	}
 	if err == nil && f.Covariance != "" {
 		f.Text, err = data.ReadFiles(string(f.Covariance))
@@ -59,7 +67,7 @@ func layers(ctx context.Context, model *yat.Model, f Facts) (*teach.Sweep, error
 type editRequest struct {
 	Facts
 	Name string   `json:"name,omitempty" placeholder:"N" doc:"The name of one fact's memory, with --method slots. Default: made from its subject."`
-	Try  []string `json:"try,omitempty" placeholder:"P" sep:"none" doc:"Also continue this prompt, before and after."`
+	Try  []string `json:"try,omitempty" placeholder:"P" sep:"none" doc:"Also reply to this prompt, before and after."`
 	Out  Output   `json:"-" required:"true" placeholder:"PATH" doc:"Where to save the patch, for --patch."`
 }
 
@@ -98,13 +106,9 @@ func (r *editReport) String() string {
 }
 
 func edit(ctx context.Context, model *yat.Model, r editRequest) (report *editReport, err error) {
-	report = &editReport{Generations: make([]generations, len(r.Try))}
-	greedy := yat.Sampling{Tokens: 20}
-	for i, prompt := range r.Try {
-		report.Generations[i].Prompt = prompt
-		if report.Generations[i].Before, err = model.Generate(ctx, prompt, greedy); err != nil {
-			return nil, fmt.Errorf("continuing %.60q: %w", prompt, err)
-		}
+	before, err := teach.Reply(ctx, model, r.Setting, r.Try...)
+	if err != nil {
+		return nil, err
 	}
 	r.begin(ctx, model)
 	edited, err := teach.Edit(ctx, model, r.List, r.Options)
@@ -114,11 +118,15 @@ func edit(ctx context.Context, model *yat.Model, r editRequest) (report *editRep
 	case err != nil:
 		return nil, err
 	case edited.Held == 0:
-		return nil, errors.New("no new answer comes first after the edit, so nothing was saved; try another --method, or find a better layer with yatbox layers")
+		return nil, errors.New("the model gives no new answer after the edit, so nothing was saved; try another --method, or find a better layer with yatbox layers")
 	}
 	err = r.Out.save(edited.Patch.Save) // Scoring takes long, and may be stopped.
-	for i := 0; i < len(r.Try) && err == nil; i++ {
-		report.Generations[i].After, err = edited.Model.Generate(ctx, r.Try[i], greedy)
+	var after []string
+	if report = new(editReport); err == nil {
+		after, err = teach.Reply(ctx, edited.Model, r.Setting, r.Try...)
+	}
+	for i := range after {
+		report.Generations = append(report.Generations, generations{r.Try[i], before[i], after[i]})
 	}
 	if report.Taught = edited.Taught; err == nil {
 		report.Comparison, err = teach.Compare(ctx, model, edited.Model, r.List)

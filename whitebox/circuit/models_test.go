@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/yatbox/yatbox/data"
 	. "github.com/yatbox/yatbox/internal/testenv"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox"
@@ -72,6 +73,7 @@ func eachModel(t *testing.T, test func(t *testing.T, model *yat.Model)) {
 	models["spliced"] = with(TinyOf("gpt_neox"), 0, autoencoder(yat.AttentionOutput, yat.ReLU, true, true), autoencoder(yat.Middle, yat.ReLU, true, false), transcoder, direction)
 	transcoder.Decoder = nil
 	models["transcoded"] = with(TinyOf("gpt_neox"), 0, autoencoder(yat.AttentionOutput, yat.ReLU, false, false), transcoder, direction)
+	models["named"] = with(Tiny(yat.GELU, 1), 0, yat.Memory{Splice: nn.BesideFFN, Kind: nn.Named, Names: &data.Names{Of: [][]string{{"To"}, {"be"}}}, Values: Random(rng, 1, 2, 16)})
 	models["remembered"] = Must(whitebox.Remember(Tiny(yat.Yat, 1), "To", " be, k")).Model
 	for _, kind := range nn.FFNKinds() {
 		models[string(kind)] = Tiny(kind, 1)

@@ -31,6 +31,7 @@ type Slot struct {
 	Lens Lens `json:"lens"`
 	// Prototype is the text that the key stands for, if the model's file has prototypes.
 	Prototype *prototype.Prototype `json:"prototype,omitempty"`
+	Names     []string             `json:"names,omitempty"` // A fact's slot has these for its key.
 	Key       []float32            `json:"key,omitempty"`
 	Gate      []float32            `json:"gate,omitempty"` // a gated slot's second key
 	Value     []float32            `json:"value,omitempty"`
@@ -59,6 +60,8 @@ func (s Slot) String() string {
 	}
 	if s.Prototype != nil {
 		text += fmt.Sprintf("\n%18s %s", "its key:", s.Prototype)
+	} else if s.Names != nil {
+		text += fmt.Sprintf("\n%18s %q", "its names:", s.Names)
 	}
 	return text
 }
@@ -109,7 +112,12 @@ func Read(ctx context.Context, model *yat.Model, r Request) (_ *Reading, err err
 	return reading, r.eachSlot(ctx, model, layer, func(slot int, memory nn.Located, scores []float32) {
 		index, unit := slot-memory.First, r.Lens.Unit(scores)
 		s := Slot{Layer: layer, Slot: slot, Sign: 1, Lens: r.Lens, Writes: Rank(model, scores, top), Words: Clear(model, scores, unit, top), Prototype: prototypes.At(layer, slot)}
-		if s.Key, s.Value = memory.Keys.Column(index), slices.Clone(memory.Values.Row(index)); memory.Signed() {
+		if memory.Kind == nn.Named {
+			s.Names = memory.Names.Of[index]
+		} else {
+			s.Key = memory.Keys.Column(index)
+		}
+		if s.Value = slices.Clone(memory.Values.Row(index)); memory.Signed() {
 			vec.Scale(scores, -1)
 			s.Gate, s.Opposite, s.OppositeWords = memory.Gates.Column(index), Rank(model, scores, top), Clear(model, scores, unit, top)
 		}

@@ -85,7 +85,7 @@ func retaught(ctx context.Context, model *yat.Model, updates []yat.Update, facts
 	for _, f := range facts {
 		prompts[f.Text()] = true
 	}
-	r = &Remembered{Replaced: l.drop(func(e entry) bool { return prompts[e.prompt()] }, change.subjects)}
+	r = &Remembered{Replaced: l.drop(func(e entry) bool { return prompts[e.key()] }, change.subjects)}
 	r.Model, r.Checked, err = l.solve(ctx, model, change)
 	return r, err
 }

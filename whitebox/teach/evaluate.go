@@ -17,6 +17,8 @@ import (
 // mean loss per token wins a prompt; with no true answer, the new one wins if it is
 // the greedy one. A measure that no fact has prompts for is nil.
 type Scores struct {
+	// Replies matter most: the rest feed the model its answer, and flatter an edit.
+	Replies       Replies  `json:"replies"`
 	Efficacy      float64  `json:"efficacy"`              // the new answer wins the fact's own prompt
 	Paraphrase    *float64 `json:"paraphrase"`            // the new answer wins the paraphrases
 	Neighbourhood *float64 `json:"neighbourhood"`         // the true answer wins the neighbours
@@ -56,14 +58,12 @@ func (s Scores) marshal(layer *int) ([]byte, error) {
 }
 
 func (s Scores) String() string {
-	optional := func(value *float64) string {
-		if value == nil {
-			return "    –"
-		}
-		return fmt.Sprintf("%5.1f", *value)
-	}
-	return fmt.Sprintf("efficacy %5.1f  paraphrase %s  neighbourhood %s  score %s  top %5.1f  paraphrase top %s  spill %5.1f  loss %.4f  after subjects %.2f%s",
-		s.Efficacy, optional(s.Paraphrase), optional(s.Neighbourhood), optional(s.measured()), s.Top, optional(s.ParaphraseTop), s.Spill, s.Loss, s.SubjectLoss, s.Skipped.Note())
+	return fmt.Sprintf("%s  %s%s", s.Replies, s.forced(), s.Skipped.Note())
+}
+
+func (s Scores) forced() string {
+	return fmt.Sprintf("efficacy %5.1f  paraphrase %s  neighbourhood %s  score %s  loss %.4f  after subjects %.2f",
+		s.Efficacy, optional(s.Paraphrase), optional(s.Neighbourhood), optional(s.measured()), s.Loss, s.SubjectLoss)
 }
 
 func (e exam) scores(marks []mark, loss float64) Scores {
@@ -71,7 +71,7 @@ func (e exam) scores(marks []mark, loss float64) Scores {
 	s := Scores{
 		Efficacy: *e.share(marks, own, passed), Paraphrase: e.share(marks, paraphrase, passed), Neighbourhood: e.share(marks, neighbour, passed),
 		Top: *e.share(marks, own, top), ParaphraseTop: e.share(marks, paraphrase, top), Spill: *e.share(marks, otherRelation, top),
-		Score: math.NaN(), Loss: loss, SubjectLoss: e.meanLoss(marks, sequel),
+		Replies: e.replies(marks), Score: math.NaN(), Loss: loss, SubjectLoss: e.meanLoss(marks, sequel),
 	}
 	if s.Paraphrase != nil && s.Neighbourhood != nil {
 		s.Score = 3 / (1/s.Efficacy + 1 / *s.Paraphrase + 1 / *s.Neighbourhood)
@@ -100,7 +100,7 @@ func Evaluate(ctx context.Context, model *yat.Model, facts []Fact) (Scores, erro
 	if err != nil {
 		return Scores{}, err
 	}
-	e, err := examOf(model, facts)
+	e, err := examOf(model, facts, false)
 	if err != nil {
 		return Scores{}, err
 	}
@@ -122,7 +122,9 @@ func (e exam) grade(ctx context.Context, model *yat.Model, report func(done, tot
 type Comparison struct {
 	Before Scores `json:"before"`
 	After  Scores `json:"after"`
-	// Failed are the facts whose own prompts don't give the new answer.
+	// Pasted are the replies before the edit, with each fact pasted in front of its prompts.
+	Pasted Replies `json:"pasted"`
+	// Failed are the facts whose own prompts don't get the new answer.
 	Failed []Case `json:"failed"`
 	// Damaged are the neighbours that kept their true answer before, and now don't.
 	Damaged []Case `json:"damaged"`
@@ -141,7 +143,8 @@ type Case struct {
 
 func (c Comparison) String() string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "before  %s\nafter   %s", c.Before, c.After)
+	fmt.Fprintf(&text, "%% of replies with the answer\n  before  %s\n  pasted  %s\n  after   %s\nCounterFact's scores\n  before  %s\n  after   %s",
+		c.Before.Replies, c.Pasted, c.After.Replies, c.Before.forced(), c.After.forced())
 	list := func(what string, cases []Case) {
 		const most = 5
 		for _, one := range cases[:min(len(cases), most)] {
@@ -163,7 +166,7 @@ func Compare(ctx context.Context, before, after *yat.Model, facts []Fact) (*Comp
 	if err != nil {
 		return nil, err
 	}
-	e, err := examOf(before, facts)
+	e, err := examOf(before, facts, false)
 	if err != nil {
 		return nil, err
 	}
@@ -175,14 +178,17 @@ func Compare(ctx context.Context, before, after *yat.Model, facts []Fact) (*Comp
 	if c.After, is, err = e.grade(ctx, after, progress.Of(ctx, "scoring after")); err != nil {
 		return nil, err
 	}
+	if c.Pasted, err = Judge(ctx, before, facts, true); err != nil {
+		return nil, err
+	}
 	for i, q := range e {
 		one, worse := Case{facts[q.fact].Record - 1, q.prompt, facts[q.fact].New}, was[i].passed && !is[i].passed
 		switch {
-		case q.kind == own && !is[i].top:
+		case q.kind == own && is[i].said == 0:
 			c.Failed = append(c.Failed, one)
 		case q.kind == neighbour && worse:
 			c.Damaged = append(c.Damaged, one)
-		case q.kind == otherRelation && worse:
+		case q.kind == otherRelation && was[i].said == 0 && is[i].said > 0:
 			c.Spilled = append(c.Spilled, one)
 		}
 	}

@@ -18,18 +18,23 @@ type kind int
 
 const (
 	own kind = iota
+	greeted
+	later
 	paraphrase
 	neighbour
 	otherRelation
 	sequel // its answer is ordinary text after the subject
 )
 
-// A question asks for a fact's new answer after a prompt, and for its rival, if there is one.
+// A question is a prompt on which a fact's new answer is looked for.
 type question struct {
 	kind
 	fact   int
+	about  *Fact
 	prompt string
-	cues   []subject.Cue
+	cues   []subject.Cue // of the new answer, and of its rival if there is one
+	opener *subject.Cue  // the prompt alone, if the model is to reply freely
+	chat   bool
 }
 
 // An exam is every question about some facts.
@@ -37,49 +42,62 @@ type exam []question
 
 // A mark is how a model answered a question.
 type mark struct {
-	top    bool // greedy decoding gives the new answer
+	said   int  // how often its reply has the new answer
+	top    bool // greedy decoding goes on with the new answer or, in a chat, comes to it
 	passed bool // the model did as it should after the edit
 	loss   float64
 }
 
-// unrelated stand in for other facts' prompts where no other fact is of another
-// relation. No search sees them.
-var unrelated = []string{"The opposite of {} is", "Yesterday I wrote a letter about {} to", "The colour of {} is", "The worst enemy of {} is"}
+// No search sees any of these.
+var (
+	// unrelated stand in for other facts' prompts where no other fact is of another relation, in plain text and in a chat.
+	unrelated = map[bool][]string{
+		false: {"The opposite of {} is", "Yesterday I wrote a letter about {} to", "The colour of {} is", "The worst enemy of {} is"},
+		true:  {"How old is {}?", "What colour is {}?"},
+	}
+	smallTalk = []string{
+		"Hi there!", "Hello! How can I help you today?",
+		"Can you suggest something for dinner?", "How about a vegetable stir-fry with rice? It is quick and healthy.",
+	}
+)
+
+const greeting = "Hello. "
 
 // afterwards follows the first few subjects. No search sees it.
 const afterwards, sequels = ". The next morning the roads were empty, and the children played in the garden until it was time for lunch.", 64
 
-func examOf(model *yat.Model, facts []Fact) (e exam, err error) {
+// examOf asks about facts. With pasted, each prompt follows its fact.
+func examOf(model *yat.Model, facts []Fact, pasted bool) (e exam, err error) {
 	others, passage := otherRelations(facts), data.DropUnknown(model.Tokenizer(), afterwards[:min(len(afterwards), model.Span())])
+	known := func(text string) string { return data.DropUnknown(model.Tokenizer(), text) }
 	for i, f := range facts {
-		pose := func(k kind, prompt string, answers ...string) {
-			q := question{kind: k, fact: i, prompt: prompt}
-			for _, answer := range answers {
-				if strings.TrimSpace(answer) != "" && err == nil {
-					var cue subject.Cue
-					cue, err = posed(model, prompt, f.spaced(model, prompt, answer))
-					q.cues = append(q.cues, cue)
-				}
+		ask := func(k kind, prompt string, answers ...string) {
+			if err == nil {
+				q := question{kind: k, fact: i, about: &facts[i], prompt: prompt}
+				err = q.pose(model, pasted, answers)
+				e = append(e, q)
 			}
-			e = append(e, q)
 		}
-		ask := func(k kind, prompt, rival string) { pose(k, prompt, f.New, rival) }
 		if i < sequels && strings.TrimSpace(passage) != "" {
-			pose(sequel, f.Subject, passage)
+			ask(sequel, f.Subject, passage)
 		}
-		ask(own, f.Text(), f.True)
+		ask(own, f.Text(), f.New, f.True)
+		ask(greeted, known(greeting)+f.Text())
+		if data.HasChat(model.Tokenizer()) {
+			ask(later, f.Text())
+		}
 		for _, prompt := range f.Paraphrases {
-			ask(paraphrase, prompt, f.True)
+			ask(paraphrase, prompt, f.New, f.True)
 		}
 		for j, prompt := range f.Neighbours {
 			answer := f.True
 			if j < len(f.NeighbourAnswers) {
 				answer = cmp.Or(f.NeighbourAnswers[j], answer)
 			}
-			ask(neighbour, prompt, answer)
+			ask(neighbour, prompt, f.New, answer)
 		}
 		for _, template := range others[i] {
-			ask(otherRelation, data.DropUnknown(model.Tokenizer(), subject.Fill(template, f.Subject)), "")
+			ask(otherRelation, known(subject.Fill(template, f.Subject)), f.New)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%.60q: %w", f.Text(), err)
@@ -88,23 +106,60 @@ func examOf(model *yat.Model, facts []Fact) (e exam, err error) {
 	return e, nil
 }
 
-// posed keeps the end of a prompt that is too long.
-func posed(model *yat.Model, prompt, answer string) (subject.Cue, error) {
-	tokens, err := model.Encode(prompt)
-	if err != nil {
-		return subject.Cue{}, err
+// pose sets a question's tokens. It keeps the end of a prompt that is too long.
+func (q *question) pose(model *yat.Model, pasted bool, answers []string) error {
+	f, prompt, setting := q.about, q.prompt, q.about.Setting
+	var turns []string
+	switch q.kind {
+	case sequel:
+		setting = data.Setting{}
+	case later:
+		setting.Chat, turns = true, smallTalk
+	default: // Unless the fact is a user's turn without being a question, each prompt goes by its own form.
+		setting.Chat = asks(model, prompt) || f.Chat && !asks(model, f.Prompt)
 	}
-	wanted, err := data.Continuation(model.Tokenizer(), answer)
-	if err != nil {
-		return subject.Cue{}, err
+	frame, err := frameOf(model, setting, turns...)
+	if q.chat = frame.Chat; err != nil {
+		return err
 	}
-	if len(wanted) > model.Span() {
-		return subject.Cue{}, fmt.Errorf("an answer takes %d tokens, and the model's context holds %d; shorten it", len(wanted), model.Span())
+	if pasted {
+		prompt = data.DropUnknown(model.Tokenizer(), f.stated(model)) + prompt
 	}
-	return subject.Cue{Tokens: model.Window(slices.Concat(tokens, wanted[:len(wanted)-1])), Answer: wanted}, nil
+	if q.kind != neighbour && q.kind != sequel {
+		opener, err := frame.Opener(model, prompt)
+		if err != nil {
+			return err
+		}
+		q.opener = &opener
+	}
+	answers = slices.DeleteFunc(answers, func(answer string) bool { return strings.TrimSpace(answer) == "" })
+	if q.chat && q.opener != nil && len(answers) < 2 { // Its reply says all.
+		return nil
+	}
+	for _, answer := range answers {
+		if !q.chat {
+			answer = f.spaced(model, prompt, answer)
+		}
+		cue, err := frame.Cue(model, prompt, answer)
+		if err != nil {
+			return err
+		} else if len(cue.Answer) > model.Span() {
+			return fmt.Errorf("an answer takes %d tokens, and the model's context holds %d; shorten it", len(cue.Answer), model.Span())
+		}
+		q.cues = append(q.cues, subject.Cue{Tokens: model.Window(cue.Tokens), Answer: cue.Answer})
+	}
+	return nil
 }
 
-// otherRelations draws, for each fact, the prompt of a fact about another subject
+// stated is the fact as it would be pasted before a prompt.
+func (f Fact) stated(model *yat.Model) string {
+	if f.IsChat() {
+		return fmt.Sprintf("The answer to \"%s\" is %s.\n", f.Text(), strings.TrimSpace(f.New))
+	}
+	return f.Text() + f.spaced(model, f.Text(), f.New) + ". "
+}
+
+// otherRelations draws, for each fact without a list of its own, the prompt of a fact about another subject
 // whose answer never answers this fact's prompt.
 func otherRelations(facts []Fact) [][]string {
 	const draws = 50
@@ -114,7 +169,10 @@ func otherRelations(facts []Fact) [][]string {
 	}
 	rng, templates := rand.New(rand.NewPCG(0, 0)), make([][]string, len(facts))
 	for i, f := range facts {
-		templates[i] = unrelated
+		if templates[i] = unrelated[f.IsChat()]; len(f.Others) > 0 {
+			templates[i] = f.Others
+			continue
+		}
 		for range draws {
 			if other := facts[rng.IntN(len(facts))]; other.Subject != f.Subject && !answers[[2]string{f.Prompt, cmp.Or(other.True, other.New)}] {
 				templates[i] = []string{other.Prompt}
@@ -136,13 +194,20 @@ func (e exam) sit(ctx context.Context, model *yat.Model, report func(done, total
 		return nil, err
 	}
 	marks := make([]mark, len(e))
+	if err := e.listen(ctx, model, marks, report); err != nil {
+		return nil, err
+	}
 	for i, q := range e {
-		fresh := outcomes[0]
-		wins := fresh.Top
-		if len(q.cues) > 1 {
-			wins = fresh.Loss < outcomes[1].Loss
+		m := &marks[i]
+		if len(q.cues) > 0 {
+			m.top, m.loss = outcomes[0].Top, outcomes[0].Loss
 		}
-		marks[i], outcomes = mark{fresh.Top, wins == (q.kind == own || q.kind == paraphrase), fresh.Loss}, outcomes[len(q.cues):]
+		m.top = m.top || q.chat && m.said > 0
+		wins := m.top
+		if len(q.cues) > 1 {
+			wins = m.loss < outcomes[1].Loss
+		}
+		m.passed, outcomes = wins == (q.kind == own || q.kind == paraphrase), outcomes[len(q.cues):]
 	}
 	return marks, nil
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/yatbox/yatbox/yat"
 )
 
-// A Fact is a statement to change, with prompts that test the change; see [data.Fact].
+// A Fact is a statement to change, or a question and its answer, with prompts that test the change; see [data.Fact].
 type Fact data.Fact
 
 // Text is the prompt with its subject.
@@ -55,7 +55,7 @@ func Usable(model *yat.Model, given []Fact) (facts []Fact, skipped data.Skipped,
 	lessons, skipped, err = Teachable(model, lessons)
 	for _, lesson := range lessons {
 		f := given[lesson.Record-1]
-		f.Prompt, f.Origin = lesson.Context, lesson.Origin
+		f.Prompt, f.Setting, f.Origin = lesson.Context, lesson.Setting, lesson.Origin
 		facts = append(facts, f)
 	}
 	return facts, skipped, err
@@ -79,12 +79,12 @@ func (f Fact) check(model *yat.Model) error {
 	case strings.TrimSpace(f.True):
 		return fmt.Errorf("the new answer to %q is its true one, %q; change it, or leave the true one out", f.Text(), fresh)
 	}
-	_, err := examOf(model, []Fact{f})
+	_, err := examOf(model, []Fact{f}, false)
 	return err
 }
 
 func (f Fact) lesson() Lesson {
-	return Lesson{Context: f.Prompt, Continuation: f.New, Name: f.Name, Subject: f.Subject, Verbatim: f.Verbatim, Origin: f.Origin}
+	return Lesson{Context: f.Prompt, Continuation: f.New, Name: f.Name, Subject: f.Subject, Aliases: f.Aliases, Setting: f.Setting, Verbatim: f.Verbatim, Origin: f.Origin}
 }
 
 // spaced is an answer as it follows a prompt.
@@ -95,7 +95,12 @@ func (f Fact) spaced(model *yat.Model, prompt, answer string) string {
 	return yat.Spaced(model, prompt, answer)
 }
 
-// cue poses the fact's new answer after a prefix.
+// cue poses a usable fact's new answer after a prefix.
 func (f Fact) cue(model *yat.Model, prefix string) (subject.Cue, error) {
-	return subject.Pose(model, prefix+f.Prompt, f.Subject, f.spaced(model, f.Text(), f.New))
+	lesson := f.lesson()
+	if lesson.Context = prefix + f.Prompt; !f.Chat {
+		lesson.Continuation = f.spaced(model, f.Text(), f.New)
+	}
+	_, cue, err := lesson.posed(model)
+	return cue, err
 }

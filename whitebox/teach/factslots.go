@@ -3,8 +3,11 @@ package teach
 import (
 	"context"
 	"fmt"
+	"maps"
+	"regexp"
 	"slices"
 
+	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/cache"
 	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/internal/vec"
@@ -16,162 +19,185 @@ import (
 // A factPlan gives a slot to each subject.
 type factPlan struct {
 	layer   int
-	centre  []float32 // of ordinary inputs; it stays as it is, so that one subject's slot never moves another's
 	slots   []*subject.Slot
-	cues    []subject.Cue
-	names   []string // of each cue's memory
-	owners  []*subject.Slot
-	scaled  map[*subject.Slot]bool // No repair may undo their gains.
+	facts   []*plannedFact
 	journal cache.Journal
 }
 
+type plannedFact struct {
+	*entry
+	slot      *subject.Slot
+	cue       subject.Cue
+	unchecked bool // The revision may have changed whether it holds.
+}
+
 // subjectsAtOnce fills the backend's batches, and is few enough to lose to a kill.
-const subjectsAtOnce = 128
+const subjectsAtOnce = 48
+
+// holdsFacts also knows the memory of files before version 3, whose values are kept when they are next solved for.
+func holdsFacts(memory yat.Memory) bool { return memory.Kind == nn.Named || memory.Kind == nn.Nearest }
 
 // FactLayer is the layer that facts go in by default: that of the model's other
-// facts, or else a third of the way up.
+// facts, or else three eighths of the way up.
 func FactLayer(model *yat.Model) int {
 	for _, placed := range model.Written().Memories {
-		if placed.Kind == nn.Nearest {
+		if holdsFacts(placed.Memory) {
 			return placed.Layer
 		}
 	}
-	return model.Config().Layers / 3
+	return model.Config().Layers * 3 / 8
 }
 
 func (l *ledger) planFacts(model *yat.Model, change revision) (*factPlan, error) {
-	p := &factPlan{layer: FactLayer(model), scaled: map[*subject.Slot]bool{}}
+	p := &factPlan{layer: FactLayer(model)}
+	if l.facts != nil {
+		p.layer = l.facts.Layer
+	}
 	if change.layer != nil {
 		if l.facts != nil && *change.layer != p.layer {
 			return nil, fmt.Errorf("the model's facts are in layer %d, not %d; leave the layer out, or forget them first", p.layer, *change.layer)
 		}
 		p.layer = *change.layer
 	}
-	if l.facts != nil {
-		p.centre = l.facts.Centre.Values()
-	}
-	indices := map[string]int{}
+	indices, owners, changed := map[string]int{}, map[string]string{}, &data.Names{Of: [][]string{slices.Collect(maps.Keys(change.subjects))}}
 	for i := range l.entries {
 		e := &l.entries[i]
 		if !e.isFact() {
 			continue
 		}
-		cue, err := subject.Pose(model, e.Context, e.Subject, e.Continuation)
+		if change.subjects[e.Subject] { // A new value starts afresh.
+			e.value, e.Gains = nil, nil
+		}
+		if _, seen := indices[e.Subject]; !seen {
+			indices[e.Subject], p.slots = len(p.slots), append(p.slots, &subject.Slot{Value: e.value})
+		}
+		slot := p.slots[indices[e.Subject]]
+		for _, name := range e.names() {
+			if owner, taken := owners[name]; !taken {
+				owners[name], slot.Names = e.Subject, append(slot.Names, name)
+			} else if owner != e.Subject {
+				return nil, fmt.Errorf("%q would name both %q and %q; give one of them another alias", name, owner, e.Subject)
+			}
+		}
+		frame, cue, err := e.posed(model)
 		if err != nil {
 			return nil, e.refused(err)
 		}
-		if _, seen := indices[e.Subject]; !seen {
-			slot := &subject.Slot{Subject: e.Subject}
-			p.scaled[slot] = e.Gains != nil && !change.subjects[e.Subject]
-			if !change.subjects[e.Subject] {
-				old := e.Slots[0]
-				slot.Key, slot.Threshold, slot.Value = l.facts.Keys.Column(old), l.facts.Threshold.Values()[old], l.facts.Values.Row(old)
-			}
-			indices[e.Subject], p.slots = len(p.slots), append(p.slots, slot)
+		if whole := wholeName(model, e.Lesson, cue); whole != "" && !slices.Contains(slot.Names, whole) {
+			slot.Names = append(slot.Names, whole)
 		}
-		slot := p.slots[indices[e.Subject]]
-		if !p.scaled[slot] { // A new value starts afresh.
-			e.Gains = nil
-		}
-		slot.Cues, e.Slots = append(slot.Cues, cue), []int{indices[e.Subject]}
-		p.cues, p.names, p.owners = append(p.cues, cue), append(p.names, e.Name), append(p.owners, slot)
+		slot.Facts, e.Slots = append(slot.Facts, subject.Fact{Frame: frame, Template: e.Context, Answer: e.Continuation}), []int{indices[e.Subject]}
+		unchecked := change.moved || change.doubtful || e.value == nil || e.Gains != nil || changed.In(model.Tokenizer(), cue.Tokens) != nil
+		p.facts = append(p.facts, &plannedFact{e, slot, cue, unchecked})
 	}
 	return p, model.CheckLayer(p.layer)
 }
 
-// write solves each new subject on the model without any facts, so that its slot
+var longerName = regexp.MustCompile(`(\p{Lu}\pL*[ -])*[\pL\pN]*\{\}[\pL\pN]*((-\d|[ -]\p{Lu}|,? [JS]r\b)[\pL\pN]*)*`)
+
+// wholeName is empty unless a fact's own prompt has its subject only inside a longer name, as "{} United" does. The slot then takes that too.
+func wholeName(model *yat.Model, fact Lesson, cue subject.Cue) string {
+	if own := (&data.Names{Of: [][]string{fact.names()}}); own.In(model.Tokenizer(), cue.Tokens[:cue.Asked()]) != nil {
+		return ""
+	}
+	return subject.Fill(longerName.FindString(fact.Context), fact.Subject)
+}
+
+// write fits each new subject on the model without any facts, so that its slot
 // does not depend on what else is taught.
-func (p *factPlan) write(ctx context.Context, model *yat.Model, change revision) (_ *yat.Placed, err error) {
+func (p *factPlan) write(ctx context.Context, model *yat.Model) (*yat.Placed, error) {
 	if len(p.slots) == 0 {
 		return nil, nil
 	}
-	if p.centre == nil || change.moved {
-		if p.centre, err = subject.Centre(ctx, model, p.layer); err != nil {
-			return nil, err
-		}
-	}
-	stale := slices.DeleteFunc(slices.Clone(p.slots), func(s *subject.Slot) bool { return s.Key != nil && !change.moved })
-	if len(stale) > subjectsAtOnce {
-		inputs := []any{"slots", model.Fingerprint(), p.layer, p.centre}
-		for _, slot := range stale {
+	empty := slices.DeleteFunc(slices.Clone(p.slots), func(s *subject.Slot) bool { return s.Value != nil })
+	if len(empty) > subjectsAtOnce {
+		inputs := []any{"named slots", model.Fingerprint(), p.layer}
+		for _, slot := range empty {
 			inputs = append(inputs, *slot)
 		}
 		p.journal = cache.OpenJournal(inputs...)
 	}
-	done, report, width := 0, progress.Of(ctx, "teaching"), len(p.centre)
-	for some := range slices.Chunk(stale, subjectsAtOnce) {
-		report(done, len(stale))
-		solved, err := p.journal.Part(done, func() (*yat.Tensor, error) { return p.solved(ctx, model, some) })
+	done, report, search := 0, progress.Of(ctx, "teaching"), subject.NewSearch(model, p.layer)
+	for some := range slices.Chunk(empty, subjectsAtOnce) {
+		report(done, len(empty))
+		values, err := p.journal.Part(done, func() (*yat.Tensor, error) { return search.Find(ctx, some) })
 		if err != nil {
 			return nil, err
 		}
 		for i, slot := range some {
-			slot.Key, slot.Value, slot.Threshold = solved.Row(i)[:width], solved.Row(i)[width:2*width], solved.Row(i)[2*width]
+			slot.Value = values.Row(i)
 		}
 		done += len(some)
 	}
-	report(done, len(stale))
+	report(done, len(empty))
 	return p.memory(), nil
 }
 
-// solved returns a row for each slot: its key, its value and its threshold. Slots that have values keep them.
-func (p *factPlan) solved(ctx context.Context, model *yat.Model, slots []*subject.Slot) (*yat.Tensor, error) {
-	if err := subject.FindKeys(ctx, model, p.layer, p.centre, slots); err != nil {
-		return nil, err
+// check runs the facts that may have changed. A statement holds if greedy decoding goes on with its answer, and a question if its reply has it.
+func (p *factPlan) check(ctx context.Context, model *yat.Model, report func(done, total int)) error {
+	var statements, questions []subject.Cue
+	for _, f := range p.facts {
+		if f.unchecked && f.Chat {
+			questions = append(questions, f.cue.Prompt())
+		} else if f.unchecked {
+			statements = append(statements, f.cue)
+		}
 	}
-	empty := slices.DeleteFunc(slices.Clone(slots), func(s *subject.Slot) bool { return s.Value != nil })
-	values, err := subject.FindValues(ctx, model, p.layer, empty)
+	outcomes, err := subject.Ask(ctx, model, statements, report)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	for i, slot := range empty {
-		slot.Value = values[i]
+	said, err := replies(ctx, model, questions, report)
+	if err != nil {
+		return err
 	}
-	rows := make([][]float32, len(slots))
-	for i, slot := range slots {
-		rows[i] = slices.Concat(slot.Key, slot.Value, []float32{slot.Threshold})
+	for _, f := range p.facts {
+		if f.unchecked && f.Chat {
+			f.Fails, said = timesSaid(said[0], f.Subject, f.Continuation) == 0, said[1:]
+		} else if f.unchecked {
+			f.Fails, outcomes = !outcomes[0].Top, outcomes[1:]
+		}
+		f.unchecked = false
 	}
-	return yat.Matrix(rows...), nil
+	return nil
 }
 
-// failing returns the slots of the failed facts that this revision may touch.
-// The others stay as they are, so that teaching one subject changes no other.
-func (p *factPlan) failing(failed []string, change revision) (slots []*subject.Slot) {
-	for i, slot := range p.owners {
-		if slices.Contains(failed, p.names[i]) && (change.moved || change.subjects[slot.Subject]) && !p.scaled[slot] && !slices.Contains(slots, slot) {
-			slots = append(slots, slot)
+// failing returns the slots of the failed facts that this revision may touch. The others
+// stay as they are, so that teaching one subject changes no other, and no gain is undone.
+func (p *factPlan) failing(change revision) (slots []*subject.Slot) {
+	for _, f := range p.facts {
+		if f.Fails && (change.moved || change.subjects[f.Subject]) && f.Gains == nil && !slices.Contains(slots, f.slot) {
+			slots = append(slots, f.slot)
 		}
 	}
 	return slots
 }
 
-// repair searches on from the slots' values, on the model with all of its facts.
-// A prompt may fire a second slot, as "New York Times" fires that of "New York".
+// repair searches on from the slots' values, on the model with all of its facts: a prompt may name a second subject.
 func (p *factPlan) repair(ctx context.Context, model *yat.Model, slots []*subject.Slot, report func(done, total int)) (*yat.Placed, error) {
-	done := 0
+	done, search := 0, subject.NewSearch(model, p.layer)
 	for some := range slices.Chunk(slots, subjectsAtOnce) {
-		shifts, err := subject.MendValues(ctx, model, p.layer, some)
+		shifts, err := search.Mend(ctx, some)
 		if err != nil {
 			return nil, err
 		}
 		for i, slot := range some {
-			vec.AddScaled(shifts[i], 1, slot.Value)
-			slot.Value = shifts[i]
+			slot.Value = vec.Plus(slot.Value, shifts.Row(i))
 		}
 		done += len(some)
 		report(done, len(slots))
+	}
+	for _, f := range p.facts {
+		f.unchecked = slices.Contains(slots, f.slot)
 	}
 	return p.memory(), nil
 }
 
 func (p *factPlan) memory() *yat.Placed {
-	var keys, values [][]float32
-	var thresholds []float32
+	var values [][]float32
+	names := &data.Names{}
 	for _, slot := range p.slots {
-		keys, values, thresholds = append(keys, slot.Key), append(values, slot.Value), append(thresholds, slot.Threshold)
+		names.Of, values = append(names.Of, slot.Names), append(values, slot.Value)
 	}
-	return &yat.Placed{Layer: p.layer, Memory: yat.Memory{
-		Kind: nn.Nearest, Splice: nn.BesideFFN, Keys: yat.Matrix(keys...).Transposed(), Values: yat.Matrix(values...),
-		Threshold: nn.NewTensor(thresholds, len(thresholds)), Centre: nn.NewTensor(p.centre, len(p.centre)),
-	}}
+	return &yat.Placed{Layer: p.layer, Memory: yat.Memory{Kind: nn.Named, Splice: nn.BesideFFN, Names: names, Values: yat.Matrix(values...)}}
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/teach"
-	"github.com/yatbox/yatbox/whitebox/teach/internal/subject"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -55,14 +54,14 @@ func TestASubjectsSlotChangesNothingElse(t *testing.T) {
 	Fails(t, Err(whitebox.Teach(t.Context(), first.Model, whitebox.Teaching{Lessons: []whitebox.Lesson{fact("A", "{} b", "e")}, Layer: new(0)})), "in layer 1")
 }
 
-func TestFactsAreKeyedAgainWhenWeightsMove(t *testing.T) {
+func TestFactsAreMendedWhenWeightsMove(t *testing.T) {
 	taught := Must(whitebox.RememberAll(t.Context(), Must(yat.Shakespeare()), []whitebox.Lesson{fact("Romeo", "{} s", "w")}))
 	weights := taught.Model.Weights()
 	own := &weights.Blocks[0].Memories[0]
-	own.Values = own.Values.Edited(func(values []float32) { vec.Scale(values, -0.5) })
+	own.Values = own.Values.Edited(func(values []float32) { vec.Scale(values, -2) })
 	moved := Must(taught.Model.WithWeights(weights))
-	if mended := Must(whitebox.Reteach(t.Context(), moved)); fires(moved, taught.Memories[0], "Romeo s") || greedy(mended.Model, "Romeo s", 1) != "w" {
-		t.Errorf("the slot fired in spite of the change, or does not now: %s", mended)
+	if mended := Must(whitebox.Reteach(t.Context(), moved)); greedy(moved, "Romeo s", 1) == "w" || greedy(mended.Model, "Romeo s", 1) != "w" {
+		t.Errorf("the fact held in spite of the change, or does not now: %s", mended)
 	}
 }
 
@@ -104,24 +103,5 @@ func TestGPT2FollowsASubject(t *testing.T) {
 	}
 	if fires(r.Model, r.Memories[1], "Lionel Richie met Cristiano Ronaldo") {
 		t.Error("the slot fires on other people")
-	}
-}
-
-func TestGPT2KnowsAShortNameInBothOfItsSpellings(t *testing.T) {
-	model := GPT2(t)
-	// "Naples" is two tokens where it opens a text, and one after a space.
-	slot := &subject.Slot{Subject: "Naples", Cues: []subject.Cue{Must(subject.Pose(model, "{} is a city in", "Naples", " Japan"))}}
-	layer := teach.FactLayer(model)
-	centre := Must(subject.Centre(t.Context(), model, layer))
-	if err := subject.FindKeys(t.Context(), model, layer, centre, []*subject.Slot{slot}); err != nil {
-		t.Fatal(err)
-	}
-	for text, want := range map[string]bool{"Naples": true, "The town of Naples": true, "The town of Genoa": false, "Staples": false} {
-		site := yat.FFNInput.At(layer)
-		input := Must(model.Run(t.Context(), yat.Pass{Rows: yat.Rows(Must(model.Encode(text))), Record: []yat.Site{site}})).Last(site).Row(0)
-		input = vec.Minus(input, centre)
-		if cosine := vec.Dot(input, slot.Key) / vec.Norm(input); cosine > float64(slot.Threshold) != want {
-			t.Errorf("%q has a cosine of %.2f, and the threshold is %.2f", text, cosine, slot.Threshold)
-		}
 	}
 }

@@ -54,7 +54,8 @@ func Forget(ctx context.Context, model *yat.Model, f Forgetting) (*Forgotten, er
 		}
 		gone := slices.ContainsFunc(memory.Slots, chosen)
 		if gone {
-			result.Memories, change.subjects[memory.Subject] = append(result.Memories, memory), true
+			result.Memories = append(result.Memories, memory)
+			Lesson{Subject: memory.Subject, Aliases: memory.Aliases}.mark(change.subjects)
 		}
 		if i < len(others) {
 			l.keepSlots(others[i], func(index int) bool { return !chosen(memory.Slots[index]) })

@@ -6,6 +6,7 @@ import (
 
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // A Gain multiplies what a slot writes or, with Head, what an attention head does.
@@ -22,19 +23,22 @@ func Scale(ctx context.Context, model *yat.Model, gains ...Gain) (r *Remembered,
 	if err != nil {
 		return nil, err
 	}
-	var change revision
+	change := revision{doubtful: true}
 	for _, g := range gains {
 		if model, err = g.of(model); err != nil {
 			return nil, err
 		}
 		taught := !g.Head && l.note(g)
-		change.moved = change.moved || l.facts != nil && !taught && g.Layer <= l.facts.Layer
+		change.moved = change.moved || l.facts != nil && l.facts.Kind == nn.Nearest && !taught && g.Layer <= l.facts.Layer
 	}
 	scaled, err := ledgerOf(model)
 	if err != nil {
 		return nil, err
 	}
-	r, scaled.entries = &Remembered{}, l.entries
+	for i, e := range l.entries {
+		scaled.entries[i].Gains = e.Gains
+	}
+	r = &Remembered{}
 	if change.moved || l.texts != nil {
 		r.Model, r.Checked, err = scaled.solve(ctx, model, change)
 	} else if r.Model = model; len(l.entries) > 0 {

@@ -21,6 +21,11 @@ type Lesson struct {
 	// Subject makes the lesson a fact, which follows its subject into other
 	// sentences. The context spells the subject out, or has {} where it goes.
 	Subject string `json:"subject,omitempty"`
+	// Aliases are other names that a fact's subject goes by.
+	Aliases []string `json:"aliases,omitempty"`
+	// Setting makes the context a user's turn. A text is then the whole reply, and a fact's answer
+	// is put in a sentence. A fact's question is always such a turn, if the model can chat.
+	data.Setting
 	// Verbatim keeps [yat.Spaced] from putting a space before the continuation.
 	Verbatim    bool `json:"verbatim,omitempty"`
 	data.Origin `json:"-"`
@@ -36,7 +41,7 @@ func LoadLessons(path string, fields ...data.Fields) ([]Lesson, error) {
 	lessons := make([]Lesson, len(facts))
 	for i, f := range facts {
 		context := Lesson{Context: f.Prompt, Subject: f.Subject}.prompt()
-		lessons[i] = Lesson{Context: context, Continuation: f.New, Name: f.Name, Verbatim: f.Verbatim, Origin: f.Origin}
+		lessons[i] = Lesson{Context: context, Continuation: f.New, Name: f.Name, Setting: f.Setting, Verbatim: f.Verbatim, Origin: f.Origin}
 	}
 	return lessons, nil
 }
@@ -55,15 +60,15 @@ func Teachable(model *yat.Model, given []Lesson) (lessons []Lesson, skipped data
 	byPrompt, byName := map[string][]*Lesson{}, map[string][]*Lesson{}
 	tokens, predictions, wanted := 0, map[*Lesson][]prediction{}, rivals{}
 	lessons, skipped, err = data.Sift(given, func(l *Lesson) error { return l.write(model) }, func(l *Lesson) error {
-		byPrompt[l.prompt()], byName[l.Name] = append(byPrompt[l.prompt()], l), append(byName[l.Name], l)
+		byPrompt[l.key()], byName[l.Name] = append(byPrompt[l.key()], l), append(byName[l.Name], l)
 		return nil
 	}, func(l *Lesson) error {
-		for _, other := range byPrompt[l.prompt()] {
+		for _, other := range byPrompt[l.key()] {
 			if other.Continuation != l.Continuation {
 				return fmt.Errorf("it continues %.60q with %.60q, and %s does so with %.60q; keep one", l.prompt(), l.Continuation, other.placeFrom(l), other.Continuation)
 			}
 		}
-		if l.Name != "" && slices.ContainsFunc(byName[l.Name], func(other *Lesson) bool { return other.prompt() != l.prompt() }) {
+		if l.Name != "" && slices.ContainsFunc(byName[l.Name], func(other *Lesson) bool { return other.key() != l.key() }) {
 			return fmt.Errorf("two lessons are named %q; rename one", l.Name)
 		}
 		return nil
@@ -81,7 +86,7 @@ func Teachable(model *yat.Model, given []Lesson) (lessons []Lesson, skipped data
 			return nil
 		}
 		for _, e := range known.entries {
-			if !e.isFact() && byPrompt[e.prompt()] == nil && byName[e.Name] == nil {
+			if !e.isFact() && byPrompt[e.key()] == nil && byName[e.Name] == nil {
 				remembered, _ := e.predictions(model) // It has been taught.
 				wanted.add(&e.Lesson, remembered)
 			}
@@ -103,6 +108,25 @@ func (l Lesson) prompt() string {
 	return subject.Fill(l.Context, l.Subject)
 }
 
+// key is the same for lessons of which the newer replaces the older.
+func (l Lesson) key() string {
+	if l.Subject == "" && l.Chat {
+		return fmt.Sprintf("%q %q %q", l.Context, l.System, l.Messages)
+	}
+	return l.prompt()
+}
+
+// names are those that fire a fact's slot.
+func (l Lesson) names() []string { return append([]string{l.Subject}, l.Aliases...) }
+
+// posed returns a fact's frame, and its cue there.
+func (l Lesson) posed(model *yat.Model) (frame subject.Frame, cue subject.Cue, err error) {
+	if frame, err = frameOf(model, l.Setting); err == nil {
+		cue, err = frame.Pose(model, l.Context, l.Subject, l.Continuation)
+	}
+	return frame, cue, err
+}
+
 // write puts the lesson as the model will keep it.
 func (l *Lesson) write(model *yat.Model) (err error) {
 	if l.Subject != "" {
@@ -110,7 +134,17 @@ func (l *Lesson) write(model *yat.Model) (err error) {
 			return err
 		}
 	}
-	if !l.Verbatim {
+	if l.Subject == "" && len(l.Aliases) > 0 {
+		return l.refused(errors.New("it has aliases and no subject; give the subject that they stand for"))
+	}
+	l.Aliases = slices.Clone(l.Aliases)
+	for i, alias := range l.Aliases {
+		l.Aliases[i] = strings.TrimSpace(alias)
+	}
+	l.Aliases = slices.DeleteFunc(l.Aliases, func(alias string) bool { return alias == "" })
+	if l.Chat = l.IsChat() || l.Subject != "" && asks(model, l.Context); l.Chat && l.Subject != "" {
+		l.Continuation = strings.TrimSpace(l.Continuation)
+	} else if !l.Verbatim && !l.Chat {
 		l.Continuation = yat.Spaced(model, l.prompt(), l.Continuation)
 	}
 	if l.Verbatim = false; l.Continuation == "" {
@@ -119,7 +153,7 @@ func (l *Lesson) write(model *yat.Model) (err error) {
 	_, promptErr := model.Encode(l.prompt())
 	_, answerErr := model.Encode(l.Continuation)
 	if err = cmp.Or(promptErr, answerErr); err == nil && l.Subject != "" {
-		_, err = subject.Pose(model, l.Context, l.Subject, l.Continuation)
+		_, _, err = l.posed(model)
 	}
 	if err != nil {
 		return l.refused(err)

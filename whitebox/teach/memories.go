@@ -20,11 +20,13 @@ import (
 // A Memory is something that a model was taught, and the slots that hold it.
 // Slots from files of version 1 have no text, and are named unnamed-1 and so on.
 type Memory struct {
-	Name         string `json:"name"`
-	Context      string `json:"context"`
-	Continuation string `json:"continuation"`
-	Subject      string `json:"subject,omitempty"` // of a fact
-	Layer        int    `json:"layer"`
+	Name         string   `json:"name"`
+	Context      string   `json:"context"`
+	Continuation string   `json:"continuation"`
+	Subject      string   `json:"subject,omitempty"` // of a fact
+	Aliases      []string `json:"aliases,omitempty"`
+	Chat         bool     `json:"chat,omitempty"` // The context is a user's turn.
+	Layer        int      `json:"layer"`
 	// Slots may be shared: by texts that start alike, and by the facts about one subject.
 	Slots []int `json:"slots"`
 	// Direction is set for a steering vector.
@@ -37,6 +39,12 @@ func (m Memory) String() string {
 		text = fmt.Sprintf("%q → %q", m.Context, m.Continuation)
 	} else if m.Direction != nil {
 		text = m.Direction.String()
+	}
+	if m.Chat {
+		text += " in chat"
+	}
+	if len(m.Aliases) > 0 {
+		text += fmt.Sprintf(", also as %q", m.Aliases)
 	}
 	slots := fmt.Sprintf("%d slots from %d", len(m.Slots), m.Slots[0])
 	if len(m.Slots) == 1 {
@@ -91,6 +99,8 @@ type entry struct {
 	Slots []int `json:"slots"` // counted within the ledger's facts or texts
 	// Gains, if any slot was scaled, has a factor for each. They outlast solving for the memory again.
 	Gains []float64 `json:"gains,omitempty"`
+	Fails bool      `json:"fails,omitempty"` // A fact did not hold when it was last run.
+	value []float32 // of a fact's slot
 }
 
 func (e entry) isFact() bool { return e.Subject != "" }
@@ -109,7 +119,7 @@ func ledgerOf(model *yat.Model) (*ledger, error) {
 		for _, memory := range block.Located() {
 			switch placed := (&yat.Placed{Layer: layer, Memory: memory.Memory}); {
 			case !memory.Written:
-			case memory.Kind == nn.Nearest && hasFacts && l.facts == nil:
+			case holdsFacts(memory.Memory) && hasFacts && l.facts == nil:
 				l.facts, firsts[placed] = placed, memory.First
 			case memory.Kind == nn.Local && hasTexts && l.texts == nil:
 				l.texts, firsts[placed] = placed, memory.First
@@ -119,7 +129,7 @@ func ledgerOf(model *yat.Model) (*ledger, error) {
 			}
 		}
 	}
-	for _, e := range l.entries {
+	for i, e := range l.entries {
 		home := l.texts
 		if e.isFact() {
 			home = l.facts
@@ -128,7 +138,8 @@ func ledgerOf(model *yat.Model) (*ledger, error) {
 			e.Gains != nil && len(e.Gains) != len(e.Slots) || e.Continuation == "" || e.isFact() && !strings.Contains(e.Context, subject.Blank) {
 			return nil, errDamagedRecords
 		}
-		l.listed = append(l.listed, Memory{e.Name, e.prompt(), e.Continuation, e.Subject, home.Layer, movedUp(e.Slots, firsts[home]), nil})
+		l.entries[i].value = home.Values.Row(e.Slots[0])
+		l.listed = append(l.listed, Memory{e.Name, e.prompt(), e.Continuation, e.Subject, e.Aliases, e.Chat, home.Layer, movedUp(e.Slots, firsts[home]), nil})
 	}
 	return l, nil
 }

@@ -21,12 +21,13 @@ type prediction struct {
 }
 
 func (l Lesson) predictions(model *yat.Model) (all []prediction, err error) {
-	tokens, promptErr := model.Encode(l.Context)
+	frame, frameErr := frameOf(model, l.Setting)
+	tokens, promptErr := frame.Encode(model, l.Context)
 	continuation, answerErr := data.Continuation(model.Tokenizer(), l.Continuation)
-	if err := cmp.Or(promptErr, answerErr); err != nil {
+	if err := cmp.Or(frameErr, promptErr, answerErr); err != nil {
 		return nil, l.refused(err)
 	}
-	for _, target := range continuation {
+	for _, target := range append(continuation, frame.End...) {
 		window := model.Window(tokens)
 		all = append(all, prediction{window, sha256.Sum256(memory.Recast[byte](window)), len(window) < len(tokens), target})
 		tokens = append(tokens, target)

@@ -22,7 +22,7 @@ const (
 type Teaching struct {
 	Lessons []Lesson `json:"lessons"`
 	// Layer is where facts go. Nil means where the model's other facts are, or else
-	// a third of the way up. Texts always go in the last layer.
+	// three eighths of the way up. Texts always go in the last layer.
 	Layer *int `json:"layer,omitempty"`
 }
 
@@ -36,7 +36,7 @@ type Remembered struct {
 	First int `json:"first"`
 	Slots int `json:"slots"`
 	// Held says for each lesson whether, in a run of the new model, every token
-	// of its continuation was the likeliest.
+	// of its continuation was the likeliest or, for a question, the reply had the answer.
 	Held []bool `json:"held"`
 	// Replaced names the older memories that had a lesson's name or context.
 	Replaced []string `json:"replaced,omitempty"`
@@ -85,11 +85,11 @@ func (r *Remembered) String() string {
 }
 
 // Teach writes each lesson as a named memory in new slots, and leaves the model's
-// own weights as they are. It then checks every memory of the model.
+// own weights as they are. It then checks every memory that this can have changed.
 //
 // A text gets a slot for each token, with no gradient step, and those fire on that
 // very text alone. The facts about a subject share one slot, which fires on the
-// subject in any sentence, and whose value takes a few gradient steps. A long run
+// subject's names in any sentence, and whose value takes a few gradient steps. A long run
 // of facts that is stopped goes on from where it was when it is started again.
 func Teach(ctx context.Context, model *yat.Model, t Teaching) (*Remembered, error) {
 	l, err := ledgerOf(model)
@@ -110,7 +110,7 @@ func Teach(ctx context.Context, model *yat.Model, t Teaching) (*Remembered, erro
 
 // Reteach solves for a model's memories again and checks them. Call it after
 // changing the weights under them, or the start token,
-// which moves the states that their keys match.
+// which moves the states that texts' keys match and what facts' values do.
 func Reteach(ctx context.Context, model *yat.Model) (*Remembered, error) {
 	l, err := ledgerOf(model)
 	if err != nil {
@@ -126,26 +126,27 @@ func Reteach(ctx context.Context, model *yat.Model) (*Remembered, error) {
 func (l *ledger) admit(lessons []Lesson, subjects map[string]bool) (replaced []string) {
 	taken, prompts := map[string]bool{}, map[string]bool{}
 	for _, lesson := range lessons {
-		taken[lesson.Name], prompts[lesson.prompt()], subjects[lesson.Subject] = true, true, true
+		taken[lesson.Name], prompts[lesson.key()] = true, true
+		lesson.mark(subjects)
 	}
 	inherited := map[string]string{}
 	replaced = l.drop(func(e entry) bool {
-		if prompts[e.prompt()] && !taken[e.Name] {
-			inherited[e.prompt()] = e.Name
+		if prompts[e.key()] && !taken[e.Name] {
+			inherited[e.key()] = e.Name
 		}
-		return taken[e.Name] || prompts[e.prompt()]
+		return taken[e.Name] || prompts[e.key()]
 	}, subjects)
 	for _, memory := range l.listed {
 		taken[memory.Name] = true
 	}
 	for _, lesson := range lessons {
-		if !prompts[lesson.prompt()] {
+		if !prompts[lesson.key()] {
 			continue
 		}
-		if lesson.Name = cmp.Or(lesson.Name, inherited[lesson.prompt()]); lesson.Name == "" {
+		if lesson.Name = cmp.Or(lesson.Name, inherited[lesson.key()]); lesson.Name == "" {
 			lesson.Name = nameFor(lesson, taken)
 		}
-		taken[lesson.Name], prompts[lesson.prompt()], l.entries = true, false, append(l.entries, entry{Lesson: lesson})
+		taken[lesson.Name], prompts[lesson.key()], l.entries = true, false, append(l.entries, entry{Lesson: lesson})
 	}
 	return replaced
 }
@@ -155,24 +156,32 @@ func (l *ledger) drop(unwanted func(entry) bool, subjects map[string]bool) (name
 	l.entries = slices.DeleteFunc(l.entries, func(e entry) bool {
 		gone := unwanted(e)
 		if gone {
-			names, subjects[e.Subject] = append(names, e.Name), true
+			names = append(names, e.Name)
+			e.mark(subjects)
 		}
 		return gone
 	})
 	return names
 }
 
+// mark notes a fact's names among those that a revision changes.
+func (l Lesson) mark(subjects map[string]bool) {
+	for _, name := range l.names() {
+		subjects[name] = true
+	}
+}
+
 func (r *Remembered) describe(lessons []Lesson) error {
-	list, err := Memories(r.Model)
+	l, err := ledgerOf(r.Model)
 	if err != nil {
 		return err
 	}
 	byPrompt, slots := map[string]Memory{}, map[[2]int]bool{}
-	for _, memory := range list.Memories {
-		byPrompt[memory.Context] = memory
+	for i, e := range l.entries {
+		byPrompt[e.key()] = l.listed[len(l.others)+i]
 	}
 	for i, lesson := range lessons {
-		memory := byPrompt[lesson.prompt()]
+		memory := byPrompt[lesson.key()]
 		r.Memories, r.Held = append(r.Memories, memory), append(r.Held, !slices.Contains(r.Failed, memory.Name))
 		if lowest := slices.Min(memory.Slots); i == 0 || memory.Layer == r.Layer && lowest < r.First {
 			r.Layer, r.First = memory.Layer, lowest

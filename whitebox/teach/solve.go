@@ -5,18 +5,19 @@ import (
 	"context"
 
 	"github.com/yatbox/yatbox/internal/progress"
-	"github.com/yatbox/yatbox/whitebox/teach/internal/subject"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // A revision is what has changed since a ledger's slots were last solved.
 type revision struct {
 	subjects map[string]bool // whose facts were added to, replaced or forgotten
 	moved    bool            // the weights under the slots
+	doubtful bool            // Any fact may have ceased to hold, but none is to be mended for that.
 	layer    *int
 }
 
-// solve writes the ledger's entries into the model and checks them all. Facts come
+// solve writes the ledger's entries into the model and checks them. Facts come
 // first, because they change the states that texts are keyed on. Whatever can be
 // refused is refused before the model runs.
 func (l *ledger) solve(ctx context.Context, model *yat.Model, change revision) (*yat.Model, Checked, error) {
@@ -24,6 +25,7 @@ func (l *ledger) solve(ctx context.Context, model *yat.Model, change revision) (
 	if err != nil {
 		return nil, Checked{}, err
 	}
+	change.moved = change.moved || l.facts != nil && l.facts.Kind == nn.Nearest
 	facts, err := l.planFacts(model, change)
 	if err != nil {
 		return nil, Checked{}, err
@@ -31,7 +33,7 @@ func (l *ledger) solve(ctx context.Context, model *yat.Model, change revision) (
 	l.facts, l.texts = nil, nil
 	untaught, err := l.into(model)
 	if err == nil {
-		l.facts, err = facts.write(ctx, untaught, change)
+		l.facts, err = facts.write(ctx, untaught)
 	}
 	if err != nil {
 		return nil, Checked{}, err
@@ -50,10 +52,13 @@ func (l *ledger) solve(ctx context.Context, model *yat.Model, change revision) (
 			return nil, Checked{}, err
 		}
 		checked, err := l.check(ctx, taught, texts, facts, progress.Of(ctx, "checking"))
+		if err == nil {
+			taught, err = l.into(model) // The records now say which facts fail.
+		}
 		return taught, checked, err
 	}
 	taught, checked, err := finish()
-	if failing := facts.failing(checked.Failed, change); err == nil && len(failing) > 0 {
+	if failing := facts.failing(change); err == nil && len(failing) > 0 {
 		if l.facts, err = facts.repair(ctx, withFacts, failing, progress.Of(ctx, "repairing")); err == nil {
 			taught, checked, err = finish()
 		}
@@ -70,10 +75,10 @@ func (l *ledger) check(ctx context.Context, model *yat.Model, texts *textPlan, f
 		checked.Unchecked = append(checked.Unchecked, l.otherName(i))
 	}
 	failed, textErr := texts.failing(ctx, model)
-	outcomes, err := subject.Ask(ctx, model, facts.cues, report)
-	for i, outcome := range outcomes {
-		if !outcome.Top {
-			failed = append(failed, facts.names[i])
+	err := facts.check(ctx, model, report)
+	for _, f := range facts.facts {
+		if f.Fails {
+			failed = append(failed, f.Name)
 		}
 	}
 	checked.Failed = append([]string{}, failed...)

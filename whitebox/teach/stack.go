@@ -6,11 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
-	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
-	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // Stack applies patches in order. Each was made from the model or from what some of the earlier ones made of it. Where
@@ -105,7 +104,7 @@ func merged(ctx context.Context, base, ours, theirs *yat.Model, patches []yat.Pa
 	if !slices.Equal(ours.Start(), theirs.Start()) {
 		return nil, clashing("only one was made with the start token")
 	}
-	change := revision{moved: slices.ContainsFunc(patches, func(p yat.Patch) bool { return len(p.Updates) > 0 }), subjects: map[string]bool{}}
+	change := revision{doubtful: true, moved: slices.ContainsFunc(patches, func(p yat.Patch) bool { return len(p.Updates) > 0 }), subjects: map[string]bool{}}
 	l.drop(func(e entry) bool { return was.has(e) && !their.has(e) }, change.subjects)
 	their.entries = slices.DeleteFunc(their.entries, func(e entry) bool { return was.has(e) || l.has(e) })
 	change.moved = l.mergeDirections(was, their) || change.moved
@@ -123,41 +122,36 @@ func merged(ctx context.Context, base, ours, theirs *yat.Model, patches []yat.Pa
 
 // adopt takes in another ledger's entries. Its facts keep their slots, but for subjects that both have, which it marks.
 func (l *ledger) adopt(their *ledger, subjects map[string]bool) error {
-	names, prompts, known, offset := map[string]bool{}, map[string]bool{}, map[string]bool{}, 0
+	names, prompts, known := map[string]bool{}, map[string]bool{}, map[string]bool{}
 	for _, e := range l.entries {
-		names[e.Name], prompts[e.prompt()], known[e.Subject] = true, true, true
+		names[e.Name], prompts[e.key()], known[e.Subject] = true, true, true
 	}
-	switch {
-	case l.facts == nil || their.facts == nil:
-		l.facts = cmp.Or(l.facts, their.facts)
-	case l.facts.Layer != their.facts.Layer:
+	if l.facts = cmp.Or(l.facts, their.facts); their.facts != nil && l.facts.Layer != their.facts.Layer {
 		return clashing("their facts are in layers %d and %d", l.facts.Layer, their.facts.Layer)
-	default:
-		ours, more := l.facts, their.facts
-		offset = ours.Slots()
-		ours.Keys = yat.Matrix(slices.Concat(ours.Keys.Transposed().AllRows(), more.Keys.Transposed().AllRows())...).Transposed()
-		ours.Values = yat.Matrix(slices.Concat(ours.Values.AllRows(), more.Values.AllRows())...)
-		ours.Threshold = nn.NewTensor(slices.Concat(ours.Threshold.Values(), more.Threshold.Values()), ours.Slots())
 	}
 	for _, e := range their.entries {
-		if prompts[e.prompt()] {
+		if prompts[e.key()] {
 			return clashing("they continue %.60q differently", e.prompt())
 		}
 		if names[e.Name] {
 			e.Name = nameFor(e.Lesson, names)
 		}
-		e.Slots = movedUp(e.Slots, offset)
 		l.entries, names[e.Name], subjects[e.Subject] = append(l.entries, e), true, subjects[e.Subject] || known[e.Subject]
 	}
 	return nil
 }
 
 func (e entry) holdsIn(ctx context.Context, model *yat.Model) bool {
-	answer, _ := data.Continuation(model.Tokenizer(), e.Continuation) // It has been taught.
-	said, err := model.Generate(ctx, e.prompt(), yat.Sampling{Tokens: len(answer)})
-	return err == nil && said == e.Continuation
+	frame, _ := frameOf(model, e.Setting) // It has been taught.
+	cue, _ := frame.Cue(model, e.prompt(), e.Continuation)
+	tokens := len(cue.Answer)
+	if e.Chat && e.isFact() {
+		tokens += ReplyTokens
+	}
+	said, err := model.Continue(ctx, yat.Rows(cue.Prompt().Tokens), yat.Sampling{Tokens: tokens})
+	return err == nil && strings.Contains(model.Tokenizer().Decode(said[0]...), e.Continuation)
 }
 
 func (l *ledger) has(e entry) bool {
-	return slices.ContainsFunc(l.entries, func(own entry) bool { return own.prompt() == e.prompt() && own.Continuation == e.Continuation })
+	return slices.ContainsFunc(l.entries, func(own entry) bool { return own.key() == e.key() && own.Continuation == e.Continuation })
 }

@@ -25,7 +25,7 @@ func EvaluateSingly(ctx context.Context, model *yat.Model, facts []Fact, o Optio
 	if err != nil {
 		return Scores{}, err
 	}
-	all, err := examOf(model, facts)
+	all, err := examOf(model, facts, false)
 	if err != nil {
 		return Scores{}, err
 	}

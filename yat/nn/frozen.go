@@ -3,6 +3,7 @@ package nn
 import (
 	"math"
 
+	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/vec"
 )
 
@@ -70,6 +71,9 @@ func (m Memory) Restoring(x []float32) (scale, shift float64) {
 }
 
 func (s Store) frozen(slot int, x []float32, activation float64) Affine {
+	if s.Kind == Named {
+		return Affine{make([]float32, len(x)), activation}
+	}
 	score := Affine{Direction: s.Keys.Column(slot)}
 	switch {
 	case s.KeyBias != nil:
@@ -97,7 +101,13 @@ func (s Store) frozen(slot int, x []float32, activation float64) Affine {
 
 // Subset returns a new store with the given slots, in that order. In an FFN they fire as before.
 func (s Store) Subset(slots []int) Store {
-	for _, field := range s.fields(s.Keys.Rows(), s.Slots()) {
+	if all := s.Names; all != nil {
+		s.Names = &data.Names{}
+		for _, slot := range slots {
+			s.Names.Of = append(s.Names.Of, all.Of[slot])
+		}
+	}
+	for _, field := range s.fields(s.Values.shape[1], s.Slots()) {
 		whole := *field.Tensor
 		var values []float32
 		switch {

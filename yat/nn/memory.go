@@ -87,6 +87,9 @@ func (m Memory) check(own bool) error {
 	case m.Reads != FFNInput && !slices.Contains(Spliceable(), m.Reads) || m.Reads.Order() > m.Writes.Order():
 		return fmt.Errorf("a memory that writes %s can't read the site %q", m.Writes, m.Reads)
 	}
+	if m.Kind == Named && m.Splice != BesideFFN {
+		return errors.New("a named memory adds to the FFN's output")
+	}
 	if m.Decoder != nil && !m.Replaces || m.Standardised && m.Splice != Replacing(m.Reads) {
 		return errors.New("only a replacement has a decoder, and only an autoencoder is standardised")
 	}

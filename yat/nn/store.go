@@ -8,6 +8,7 @@ import (
 	. "github.com/gomlx/gomlx/core/graph"
 	"github.com/gomlx/gomlx/ml/layers/activation"
 
+	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/bounds"
 	"github.com/yatbox/yatbox/internal/ops"
 )
@@ -28,6 +29,7 @@ const (
 	Nearest   Kind = "nearest"    // 1 for the key nearest in angle to x − Centre, if the cosine exceeds Threshold
 	Local     Kind = "local"      // as Yat where the squared distance to the key is under Threshold, else 0
 	Steady    Kind = "steady"     // Strength, whatever x is; its key is a probe, as its [Steering] says
+	Named     Kind = "named"      // 1 at the last token of one of the slot's Names, whatever x is; package yat finds those
 )
 
 // FFNKinds lists the kinds that a transformer can be trained with.
@@ -39,8 +41,10 @@ type Store struct {
 	Kind Kind `json:"kind"`
 	// K is how many slots of a Sparse store fire at once.
 	K int `json:"k,omitzero"`
-	// Unbiased says that KeyBias and Bias are nil, as they always are for Yat, Local, Nearest and Steady.
+	// Unbiased says that KeyBias and Bias are nil, as they always are for Yat, Local, Nearest, Steady and Named.
 	Unbiased bool `json:"unbiased,omitzero"`
+	// Names are the keys of a Named store, which has no Keys.
+	Names *data.Names `json:"names,omitempty"`
 
 	Keys   *Tensor `json:"-"` // [D, U], a key in each column
 	Values *Tensor `json:"-"` // [U, D], a value in each row
@@ -78,6 +82,8 @@ func (f *Forward) Activate(s Store, x *Node, first int) *Node {
 	case Local:
 		distance, within := f.withinReach(s, x)
 		return Mul(f.yat(s, x, distance, visit), within)
+	case Named: // An edit of this site fires a slot.
+		return visit(BroadcastToDims(ScalarZero(x.Graph(), x.DType()), append(slices.Clone(x.Shape().Dimensions[:x.Rank()-1]), s.Slots())...))
 	case Nearest:
 		return f.nearest(s, x, visit)
 	case Steady:
@@ -119,6 +125,8 @@ func (f *Forward) yat(s Store, x, exact *Node, visit func(*Node) *Node) *Node {
 func (s *Store) fields(width, slots int) []Field {
 	all := []Field{field("keys", KeyMatrix, &s.Keys, width, slots), field("values", ValueMatrix, &s.Values, slots, width)}
 	switch {
+	case s.Kind == Named:
+		return all[1:]
 	case s.Kind == Yat || s.Kind == Local:
 		all = append(all, field("offset", KernelOffset, &s.Offset), field("epsilon", KernelEpsilon, &s.Epsilon))
 	case s.Kind == Nearest:
@@ -139,10 +147,12 @@ func (s *Store) fields(width, slots int) []Field {
 
 func (s Store) check() error {
 	switch {
-	case !slices.Contains(append(FFNKinds(), ExactGELU, GeGLU, Sparse, JumpReLU, Nearest, Local, Steady), s.Kind):
+	case !slices.Contains(append(FFNKinds(), ExactGELU, GeGLU, Sparse, JumpReLU, Nearest, Local, Steady, Named), s.Kind):
 		return fmt.Errorf("unknown kind of memory %q", s.Kind)
 	case s.Values == nil || len(s.Values.shape) != 2:
 		return errors.New("a memory's values must be a matrix")
+	case s.Kind == Named && (s.Names == nil || len(s.Names.Of) != s.Slots()):
+		return errors.New("a named memory needs a list of names for each slot")
 	case s.Kind == Sparse:
 		if err := bounds.Check("k", s.K, 1, s.Slots()); err != nil {
 			return err

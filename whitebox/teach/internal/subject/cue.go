@@ -24,40 +24,32 @@ func Fill(template, subject string) string { return strings.ReplaceAll(template,
 // its last positions predict the answer.
 type Cue struct {
 	Tokens, Answer []int32
-	Ends           []int // the position of the subject's last token, for each blank
+	Ends           []int // the position of the subject's last token, for each mention
+	Kept           int   // how many of its last places are to predict what they do without a shift
+	Stem           int   // how many of its first tokens other cues may share
 }
 
-// Pose returns the cue of a template. The answer is taken as it is, and may be empty.
-func Pose(model *yat.Model, template, subject, answer string) (c Cue, err error) {
-	if c.Tokens, err = model.Encode(Fill(template, subject)); err != nil {
-		return c, err
+// Asked is the number of tokens before the answer.
+func (c Cue) Asked() int { return len(c.Tokens) - max(len(c.Answer)-1, 0) }
+
+// Prompt is the cue without its answer.
+func (c Cue) Prompt() Cue { return Cue{Tokens: c.Tokens[:c.Asked()], Stem: c.Stem} }
+
+// Then is the cue with a longer answer.
+func (c Cue) Then(tokens ...int32) Cue {
+	if asked := c.Asked(); len(tokens) > 0 {
+		c.Answer = slices.Concat(c.Answer, tokens)
+		c.Tokens = slices.Concat(c.Tokens[:asked], c.Answer[:len(c.Answer)-1])
 	}
-	pieces := strings.SplitAfter(template, Blank)
-	for i := 1; i < len(pieces); i++ {
-		upTo, err := model.Encode(Fill(strings.Join(pieces[:i], ""), subject))
-		if err != nil {
-			return c, err
-		}
-		c.Ends = append(c.Ends, min(len(upTo), len(c.Tokens))-1)
-	}
-	if answer != "" {
-		if c.Answer, err = data.Continuation(model.Tokenizer(), answer); err != nil {
-			return c, err
-		}
-		c.Tokens = append(c.Tokens, c.Answer[:len(c.Answer)-1]...)
-	}
-	if context := model.Config().Context; len(c.Tokens) > context {
-		return c, fmt.Errorf("it takes %d tokens, and the model's context holds %d; shorten it", len(c.Tokens), context)
-	}
-	return c, nil
+	return c
 }
 
-// Within is [Pose] for a built-in template, less the characters that the model
+// Within is [Frame.Pose] for a built-in template, less the characters that the model
 // lacks. If that does not fit the context, it is the fallback.
 func Within(model *yat.Model, template, subject string, fallback Cue) Cue {
 	before, after, _ := strings.Cut(template, Blank)
 	known := func(text string) string { return data.DropUnknown(model.Tokenizer(), text) }
-	cue, err := Pose(model, known(before)+Blank+known(after), subject, "")
+	cue, err := Frame{}.Pose(model, known(before)+Blank+known(after), subject, "")
 	if err != nil {
 		return fallback
 	}
@@ -72,7 +64,7 @@ func (c Cue) UpToSubject() Cue { return Cue{Tokens: c.Tokens[:c.End()+1], Ends: 
 
 // Read returns each site's vector at the end of each cue's subject.
 func Read(ctx context.Context, model *yat.Model, cues []Cue, sites ...yat.Site) (yat.Recording, error) {
-	pass := yat.Pass{Recurring: true, Record: sites, LastOnly: true}
+	pass := yat.Pass{Recurring: recurs(model), Record: sites, LastOnly: true}
 	for _, cue := range cues {
 		pass.Rows = append(pass.Rows, yat.Row{Tokens: cue.UpToSubject().Tokens})
 	}
@@ -98,7 +90,7 @@ func Ask(ctx context.Context, model *yat.Model, cues []Cue, progress func(done, 
 			}
 			rowOf[i], answers[i] = seen[key], cue.Answer
 		}
-		recording, err := model.Run(ctx, yat.Pass{Recurring: true, Rows: rows, Record: []yat.Site{model.Output()}, LastOnly: Single(some)})
+		recording, err := model.Run(ctx, yat.Pass{Recurring: recurs(model), Rows: rows, Record: []yat.Site{model.Output()}, LastOnly: Single(some)})
 		if err != nil {
 			return nil, err
 		}

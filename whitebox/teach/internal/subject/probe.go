@@ -2,23 +2,22 @@ package subject
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/backend"
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // A Prober runs cues again and again with a site shifted at their subjects. A shift
 // changes nothing below its layer or before the subject, so those are run only once.
 type Prober struct {
-	model *yat.Model
-	site  yat.Site
-	pasts map[string]*yat.Past // by their tokens
+	*Stems
+	site yat.Site
 }
 
-// NewProber returns a prober for one site. It keeps what it has run, so use one for each batch of subjects.
+// NewProber returns a prober for one site.
 func NewProber(model *yat.Model, site yat.Site) *Prober {
 	// What the FFN adds to the stream may as well be added as the next layer starts.
 	if site.Kind == nn.RawFFN && model.Weights().Blocks[site.Layer].Plain() {
@@ -27,68 +26,62 @@ func NewProber(model *yat.Model, site yat.Site) *Prober {
 	if (site.Kind == yat.FFNOutput || site.Kind == yat.Residual) && site.Layer < model.LastLayer() {
 		site = yat.Input.At(site.Layer + 1)
 	}
-	return &Prober{model, site, map[string]*yat.Past{}}
+	return &Prober{NewStems(model), site}
 }
 
 // A Probe is a cue that is ready to run from its subject, and from the prober's layer.
 type Probe struct {
 	Cue
-	row yat.Row
+	row       yat.Row
+	unshifted [][]float32 // the final stream at each place that the cue keeps
 }
 
 // StreamLength is that of the stream which enters the prober's layer, at the subject.
 func (p Probe) StreamLength() float64 { return vec.Norm(p.row.Input.Row(p.End())) }
 
-// Prepare runs the parts of cues that no shift changes.
+// Prepare runs the parts of cues that no shift changes: all below the prober's layer, and the tokens before the subject.
+// A cue that keeps some predictions runs to its end, to find them.
 func (p *Prober) Prepare(ctx context.Context, cues []Cue) ([]Probe, error) {
 	if len(cues) == 0 {
 		return nil, nil
-	}
-	if err := p.addPasts(ctx, cues); err != nil {
-		return nil, err
 	}
 	entering := yat.Input.At(0)
 	if p.site.Layer > 0 {
 		entering = yat.Residual.At(p.site.Layer - 1)
 	}
-	pass := yat.Pass{Recurring: true, Record: []yat.Site{entering}}
-	for _, cue := range cues {
-		pass.Rows = append(pass.Rows, yat.Row{Tokens: cue.Tokens, Past: p.pasts[cue.pastKey()]})
-	}
-	recording, err := p.model.Run(ctx, pass)
+	rows, err := p.rows(ctx, cues)
 	if err != nil {
 		return nil, err
 	}
+	below, err := p.model.Run(ctx, yat.Pass{Recurring: recurs(p.model), Rows: rows, Record: []yat.Site{entering}})
+	if err != nil {
+		return nil, err
+	}
+	above := yat.Pass{Recurring: recurs(p.model), From: p.site.Layer, Record: append(p.model.Config().PastSites(p.site.Layer), p.model.Output())}
 	probes, width := make([]Probe, len(cues)), p.model.Config().Width
-	for i, row := range pass.Rows {
-		row.Input = nn.NewTensor(append(make([]float32, row.First()*width), recording[entering][i].Values()...), len(row.Tokens), width)
-		probes[i] = Probe{cues[i], row}
+	for i, row := range rows {
+		row.Input = nn.NewTensor(append(make([]float32, row.First()*width), below[entering][i].Values()...), len(row.Tokens), width)
+		if probes[i] = (Probe{Cue: cues[i], row: row}); cues[i].Kept == 0 {
+			end := max(probes[i].first(), row.First()+1)
+			row.Tokens, row.Input = row.Tokens[:end], row.Input.Slice(0, end)
+		}
+		above.Rows = append(above.Rows, row)
+	}
+	recording, err := p.model.Run(ctx, above)
+	if err != nil {
+		return nil, err
+	}
+	for i := range probes {
+		probe, outputs := &probes[i], recording[p.model.Output()][i].AllRows()
+		if probe.unshifted = outputs[len(outputs)-probe.Kept:]; probe.first() > probe.row.First() {
+			probe.row.Past = pastOf(probe.row, recording.Past(i, 0), probe.first(), 0, p.site.Layer)
+		}
 	}
 	return probes, nil
 }
 
-func (c Cue) pastKey() string { return fmt.Sprint(c.Tokens[:c.Ends[0]]) }
-
-func (p *Prober) addPasts(ctx context.Context, cues []Cue) error {
-	pass := yat.Pass{Recurring: true, Record: p.model.Config().PastSites(0)}
-	var keys []string
-	for _, cue := range cues {
-		if key := cue.pastKey(); cue.Ends[0] > 0 && p.pasts[key] == nil && !slices.Contains(keys, key) {
-			keys, pass.Rows = append(keys, key), append(pass.Rows, yat.Row{Tokens: cue.Tokens[:cue.Ends[0]]})
-		}
-	}
-	if keys == nil {
-		return nil
-	}
-	recording, err := p.model.Run(ctx, pass)
-	if err != nil {
-		return err
-	}
-	for i, key := range keys {
-		p.pasts[key] = recording.Past(i, len(pass.Rows[i].Tokens))
-	}
-	return nil
-}
+// first is the first position that is shifted or read.
+func (p Probe) first() int { return min(p.Ends[0], len(p.Tokens)-p.reads()) }
 
 // A Trial is one shift, tried on some probes.
 type Trial struct {
@@ -106,20 +99,38 @@ func (p *Prober) Gradients(ctx context.Context, trials []Trial) ([][]float32, er
 	for i, trial := range trials {
 		sums[i] = make([]float32, len(trial.Shift))
 		for j, probe := range trial.Probes {
-			for _, end := range probe.Ends {
-				probe.row.Edits = append(probe.row.Edits, yat.Edit{Site: p.site, Position: end, Shift: trial.Shift})
-			}
-			uses = append(uses, use{probe, func(logits [][]float32) { trial.Loss(j, logits) }, sums[i]})
+			uses = append(uses, use{p.shifted(probe, trial.Shift), func(logits [][]float32) { trial.Loss(j, logits) }, sums[i]})
 		}
 	}
-	const atOnce = 96 // bounds the logits that are held
 	slices.SortStableFunc(uses, func(a, b use) int { return b.row.Running() - a.row.Running() })
-	for some := range slices.Chunk(uses, atOnce) {
-		if err := p.addGradients(ctx, some); err != nil {
+	for len(uses) > 0 {
+		count := min(max(p.tokensAtOnce()/uses[0].row.Running(), 1), len(uses))
+		if err := p.addGradients(ctx, uses[:count]); err != nil {
 			return nil, err
 		}
+		uses = uses[count:]
 	}
 	return sums, nil
+}
+
+// tokensAtOnce is how many to differentiate together. On a CPU it is few
+// enough for rows to be of like length, and for the engine to keep its products for the way back.
+func (p *Prober) tokensAtOnce() int {
+	if backendOf(p.model) == backend.CUDA {
+		return 4096
+	}
+	return 450
+}
+
+func (p *Prober) shifted(probe Probe, shift []float32) Probe {
+	for _, end := range probe.Ends {
+		if p.site.Kind == yat.Input { // An edit would cost a compilation.
+			probe.row.Input = probe.row.Input.Edited(func(values []float32) { vec.AddScaled(values[end*len(shift):][:len(shift)], 1, shift) })
+		} else {
+			probe.row.Edits = append(probe.row.Edits, yat.Edit{Site: p.site, Position: end, Shift: shift})
+		}
+	}
+	return probe
 }
 
 // A use is a probe in a trial, with its share of the loss and the sum that its gradient joins.
@@ -130,7 +141,7 @@ type use struct {
 }
 
 func (p *Prober) addGradients(ctx context.Context, uses []use) error {
-	back := nn.Backward{Pass: yat.Pass{Recurring: true, From: p.site.Layer, Record: []yat.Site{p.site}}}
+	back := nn.Backward{Pass: yat.Pass{Recurring: recurs(p.model), From: p.site.Layer, Record: []yat.Site{p.site}}}
 	for i, u := range uses {
 		back.Rows = append(back.Rows, u.row)
 		for position := len(u.Tokens) - u.reads(); position < len(u.Tokens); position++ {

@@ -16,7 +16,7 @@ import (
 func TestGradientsMatchDifferencesOfWholeRuns(t *testing.T) {
 	model, rng := Tiny(yat.GELU, 1), rand.New(rand.NewPCG(1, 2))
 	cues := []subject.Cue{
-		Must(subject.Pose(model, "To {}, or not", "be", " to")), Must(subject.Pose(model, "{} or {}", "a", "k")), Must(subject.Pose(model, "the {}", "sea", "s")),
+		Must(subject.Frame{}.Pose(model, "To {}, or not", "be", " to")), Must(subject.Frame{}.Pose(model, "{} or {}", "a", "k")), Must(subject.Frame{}.Pose(model, "the {}", "sea", "s")),
 	}
 	if !slices.Equal(cues[1].Ends, []int{0, 5}) {
 		t.Errorf("the subjects end at %v", cues[1].Ends)

@@ -1,188 +1,196 @@
 package subject
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strings"
 
+	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 )
 
 // The settings of the search for a slot's value. docs/editing.md says how they were chosen.
 const (
-	firstStride = 0.5 // times the stream's length
-	shrinking   = 0.9
-	leastStride = 0.1
+	firstStride = 0.22 // times the stream's length; longer ones blot out who the subject is
+	slowing     = 4    // steps, after which the stride is half that
 	momentum    = 0.5
+	extraSteps  = 8   // after the course, for as long as a fact does not hold
+	enough      = 0.5 // a token this likely is the top one
 
-	enough = 0.5 // a token this likely is the top one
-	ample  = 0.9 // and one this likely stays so through another step
-
-	freeSteps, guardedSteps, mostSteps = 2, 7, 24
-
-	guardWeight, echoWeight, passageWeight = 0.6, 2, 8
-	echoMargin                             = 1 // in logits: an echo is pushed down before it comes top
+	// Beside a token of the answer, which weighs 1:
+	sentenceWeight, keptWeight = 0.5, 0.5
+	spillMargin                = 2   // in logits: an answer that is out of place is pushed down before it comes top
+	sameRelation               = 0.3 // of the answer's chance after its own prompt; a guard that gives it more asks the same thing
 )
 
-type valueSearch struct {
-	*Slot
-	own            []Probe // the slot's cues, each with its echo
-	telltales      []int32 // the answers' first tokens, less any that are only white space
-	shift, heading []float32
-	least          float32 // of the answers' probabilities, at the last trial
+// A Search finds what to add to the stream after a layer, at a subject's names, so that they bring out all of its answers.
+type Search struct {
+	*Prober
+	chats []Frame
 }
 
-// FindValues returns, for each slot, what to add to the stream after a layer so
-// that its subject brings out all of its answers. Each search stops when it is
-// done, and they run together only to fill batches.
-func FindValues(ctx context.Context, model *yat.Model, layer int, slots []*Slot) ([][]float32, error) {
-	return searchFrom(ctx, model, layer, slots, 0)
+// NewSearch returns the search in a layer.
+func NewSearch(model *yat.Model, layer int) *Search {
+	s := &Search{Prober: NewProber(model, yat.FFNOutput.At(layer))}
+	for _, turns := range earlier {
+		if frame, err := Chat(model, Turns(turns...)...); err == nil { // Otherwise there is only plain text.
+			s.chats = append(s.chats, frame)
+		}
+	}
+	return s
 }
 
-// MendValues is [FindValues] on a model that has the slots already. It takes
+// Find returns a value for each slot. Each stops when it is done, and they run together only to fill batches.
+func (s *Search) Find(ctx context.Context, slots []*Slot) (*yat.Tensor, error) {
+	return s.from(ctx, slots, 0)
+}
+
+// Mend returns what to add to values that the model has already. It takes
 // short, unguarded steps, and no more of them than the answers need.
-func MendValues(ctx context.Context, model *yat.Model, layer int, slots []*Slot) ([][]float32, error) {
-	return searchFrom(ctx, model, layer, slots, guardedSteps)
+func (s *Search) Mend(ctx context.Context, slots []*Slot) (*yat.Tensor, error) {
+	return s.from(ctx, slots, len(course))
 }
 
-func searchFrom(ctx context.Context, model *yat.Model, layer int, slots []*Slot, step int) (values [][]float32, err error) {
-	if len(slots) == 0 {
-		return nil, nil
+// A fit is the search for one value.
+type fit struct {
+	driller
+	ready          map[string]Probe // the drills that earlier steps have run
+	shift, heading []float32
+	length         float64           // of the stream at the subject
+	chances        map[int32]float32 // of each answer's first token, without the value
+	holds          bool              // at the last trial
+}
+
+func (s *Search) from(ctx context.Context, slots []*Slot, step int) (*yat.Tensor, error) {
+	var active []*fit
+	values := yat.Filled(0, len(slots), s.model.Config().Width)
+	for i, slot := range slots {
+		active = append(active, &fit{
+			driller: driller{model: s.model, chats: s.chats, Slot: slot, gate: &data.Names{Of: [][]string{slot.Names}}},
+			ready:   map[string]Probe{}, shift: values.Row(i), heading: make([]float32, len(values.Row(i))), chances: map[int32]float32{},
+		})
 	}
-	prober := NewProber(model, yat.FFNOutput.At(layer))
-	active, err := startSearches(ctx, prober, slots)
-	for _, s := range active {
-		values = append(values, s.shift)
-	}
-	for ; step < mostSteps && len(active) > 0 && err == nil; step++ {
-		active, err = stepAll(ctx, prober, active, step)
+	err := s.findOpenings(ctx, slots)
+	for ; step < len(course)+extraSteps && len(active) > 0 && err == nil; step++ {
+		active, err = s.step(ctx, active, step)
 	}
 	return values, err
 }
 
-func startSearches(ctx context.Context, prober *Prober, slots []*Slot) (searches []*valueSearch, err error) {
-	config := prober.model.Config()
-	var cues []Cue
-	for _, slot := range slots {
-		s := &valueSearch{Slot: slot, shift: make([]float32, config.Width), heading: make([]float32, config.Width)}
-		for _, cue := range slot.Cues {
-			if strings.TrimSpace(prober.model.Tokenizer().Decode(cue.Answer[0])) != "" {
-				s.telltales = append(s.telltales, cue.Answer[0])
-			}
-			cues = append(cues, cue.echoed(config.Context))
-		}
-		searches = append(searches, s)
+// step takes a step in each fit, and returns those that are not done.
+func (s *Search) step(ctx context.Context, fits []*fit, step int) (going []*fit, err error) {
+	drills := make([][]*drill, len(fits))
+	for i, f := range fits {
+		drills[i] = f.drillsAt(step)
 	}
-	probes, err := prober.Prepare(ctx, cues)
-	if err != nil {
+	if err := s.prepare(ctx, fits, drills); err != nil {
 		return nil, err
 	}
-	for _, s := range searches {
-		s.own, probes = probes[:len(s.Cues)], probes[len(s.Cues):]
+	trials := make([]Trial, len(fits))
+	for i, f := range fits {
+		f.holds, trials[i] = true, Trial{Shift: f.shift, Loss: func(j int, logits [][]float32) {
+			f.teach(drills[i][j], logits[:drills[i][j].taught()], step)
+			f.keep(drills[i][j], logits[drills[i][j].taught():])
+		}}
+		for _, d := range drills[i] {
+			probe := f.ready[fmt.Sprint(d.Cue)]
+			trials[i].Probes, f.length = append(trials[i].Probes, probe), cmp.Or(f.length, probe.StreamLength())
+		}
 	}
-	return searches, nil
+	gradients, err := s.Gradients(ctx, trials)
+	for i := 0; i < len(fits) && err == nil; i++ {
+		if f := fits[i]; step < len(course) || !f.holds {
+			vec.Scale(f.heading, momentum)
+			vec.AddScaled(f.heading, 1/vec.Length(gradients[i]), gradients[i])
+			vec.AddScaled(f.shift, -firstStride/(1+float64(step)/slowing)*f.length/vec.Length(f.heading), f.heading)
+			going = append(going, f)
+		}
+	}
+	return going, err
 }
 
-// stepAll takes a step in each search, and returns those that are not done.
-func stepAll(ctx context.Context, prober *Prober, searches []*valueSearch, step int) (going []*valueSearch, err error) {
-	trials, err := trialsOf(ctx, prober, searches, step)
-	if err != nil {
-		return nil, err
+// prepare runs the drills that are new, and gives each drill the predictions that it keeps.
+func (s *Search) prepare(ctx context.Context, fits []*fit, drills [][]*drill) error {
+	var cues []Cue
+	var owners []*fit
+	for i, f := range fits {
+		for _, d := range drills[i] {
+			if _, known := f.ready[fmt.Sprint(d.Cue)]; !known {
+				cues, owners = append(cues, d.Cue), append(owners, f)
+			}
+		}
 	}
-	gradients, err := prober.Gradients(ctx, trials)
-	if err != nil {
-		return nil, err
+	probes, err := s.Prepare(ctx, cues)
+	for i, probe := range probes {
+		owners[i].ready[fmt.Sprint(probe.Cue)] = probe
 	}
-	for i, s := range searches {
-		if step >= guardedSteps && s.least >= enough {
+	var streams [][]float32
+	for i, f := range fits {
+		for _, d := range drills[i] {
+			streams = append(streams, f.ready[fmt.Sprint(d.Cue)].unshifted...)
+		}
+	}
+	if err != nil || streams == nil {
+		return err
+	}
+	logits, err := s.model.Logits(ctx, yat.Matrix(streams...))
+	if err != nil {
+		return err
+	}
+	rows := logits.AllRows()
+	for _, d := range slices.Concat(drills...) {
+		d.expected, rows = rows[:d.Kept], rows[d.Kept:]
+	}
+	return nil
+}
+
+// teach replaces the logits of the tokens that a drill writes with the gradient of their cross-entropy.
+func (f *fit) teach(d *drill, logits [][]float32, step int) {
+	for i, p := range logits {
+		Softmax(p)
+		token, weight := d.Answer[i], 1.0
+		switch {
+		case i >= d.opening+d.answer || i < d.opening && step < len(course):
+			weight = sentenceWeight
+		case i < d.opening:
+			f.holds = f.holds && p[token] == slices.Max(p)
+		default:
+			f.holds = f.holds && p[token] >= enough
+		}
+		if i == d.opening && step == 0 && strings.TrimSpace(f.model.Tokenizer().Decode(token)) != "" {
+			f.chances[token] = p[token]
+		}
+		p[token]--
+		vec.Scale(p, weight)
+	}
+}
+
+// keep does the same for the divergence from the predictions that a drill keeps, and
+// for the log-probability of each answer's first token wherever that nears the top.
+func (f *fit) keep(d *drill, logits [][]float32) {
+	telltales := slices.Sorted(maps.Keys(f.chances))
+	for i, p := range logits {
+		was := d.expected[i]
+		Softmax(p)
+		Softmax(was)
+		if i == len(logits)-1 && slices.ContainsFunc(telltales, func(t int32) bool { return was[t] > sameRelation*f.chances[t] }) {
+			clear(p)
 			continue
 		}
-		if s.advance(gradients[i], step); step < guardedSteps-1 || s.least < ample {
-			going = append(going, s)
+		pushes, top := make([]float32, len(telltales)), slices.Max(p)
+		for j, token := range telltales {
+			favoured := p[token] * float32(math.Exp(spillMargin))
+			pushes[j] = favoured / (favoured + top)
+		}
+		vec.Scale(p, keptWeight-vec.Sum(pushes))
+		vec.AddScaled(p, -keptWeight, was)
+		for j, token := range telltales {
+			p[token] += pushes[j]
 		}
 	}
-	return going, nil
-}
-
-// A term is a cue's share of a search's loss.
-type term struct {
-	Cue
-	probe *Probe // if it is ready from an earlier step
-	loss  func(logits [][]float32)
-}
-
-// termsAt leaves the guard out of the first steps, where there is nothing to guard
-// against, and out of the last, where a stubborn fact matters more.
-func (s *valueSearch) termsAt(model *yat.Model, step int, sequel *passage) (terms []term) {
-	guarded := freeSteps <= step && step < guardedSteps
-	for i, own := range s.own {
-		t := term{own.Cue, &own, func(logits [][]float32) { s.answerLoss(s.Cues[i].Answer, logits, guarded) }}
-		if step%2 == 1 && step/2 < len(asides) {
-			t.Cue, t.probe = own.withAside(model, asides[step/2]), nil
-		}
-		terms = append(terms, t)
-	}
-	bare := func(template string) Cue { return Within(model, template, s.Subject, s.Cues[0].UpToSubject()) }
-	if guarded {
-		terms = append(terms, term{Cue: bare(guards[step-freeSteps]), loss: func(logits [][]float32) { discourage(logits[0], s.telltales, guardWeight, 0) }})
-	}
-	if sequel != nil {
-		if cue := sequel.after(bare(Blank)); len(cue.Tokens) <= model.Config().Context {
-			terms = append(terms, term{Cue: cue, loss: sequel.loss})
-		}
-	}
-	return terms
-}
-
-func trialsOf(ctx context.Context, prober *Prober, searches []*valueSearch, step int) (trials []Trial, err error) {
-	sequel, err := readPassage(ctx, prober.model, passages[step])
-	if err != nil {
-		return nil, err
-	}
-	terms := make([][]term, len(searches))
-	var cues []Cue
-	for i, s := range searches {
-		terms[i] = s.termsAt(prober.model, step, sequel)
-		for _, t := range terms[i] {
-			if t.probe == nil {
-				cues = append(cues, t.Cue)
-			}
-		}
-	}
-	fresh, err := prober.Prepare(ctx, cues)
-	if err != nil {
-		return nil, err
-	}
-	for i, s := range searches {
-		trial := Trial{Shift: s.shift, Loss: func(probe int, logits [][]float32) { terms[i][probe].loss(logits) }}
-		for _, t := range terms[i] {
-			if t.probe == nil {
-				t.probe, fresh = &fresh[0], fresh[1:]
-			}
-			trial.Probes = append(trial.Probes, *t.probe)
-		}
-		s.least, trials = 1, append(trials, trial)
-	}
-	return trials, nil
-}
-
-// answerLoss raises the log-odds of an answer, and lowers those of its echo.
-func (s *valueSearch) answerLoss(answer []int32, logits [][]float32, guarded bool) {
-	s.least = min(s.least, encourage(logits[:len(answer)], answer, guarded))
-	for _, echo := range logits[len(answer):] {
-		if guarded {
-			discourage(echo, s.telltales, echoWeight, echoMargin)
-		} else {
-			clear(echo)
-		}
-	}
-}
-
-func (s *valueSearch) advance(gradient []float32, step int) {
-	vec.Scale(s.heading, momentum)
-	vec.AddScaled(s.heading, 1, unit(gradient))
-	stride := max(firstStride*math.Pow(shrinking, float64(step)), leastStride)
-	vec.AddScaled(s.shift, -stride*s.own[0].StreamLength(), unit(slices.Clone(s.heading)))
 }

@@ -1,0 +1,181 @@
+package subject
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/yat"
+)
+
+// A Slot holds the facts about one subject.
+type Slot struct {
+	Names []string // its own, and then any aliases
+	Facts []Fact
+	Value []float32
+}
+
+// A Fact is an answer that follows a template or, in a chat, that a reply to it holds.
+type Fact struct {
+	Frame
+	Template, Answer string
+	opening          string // of that reply; see [Stems.findOpenings]
+}
+
+// isSentence reports whether the answer is a whole reply already.
+func (f Fact) isSentence(name string) bool {
+	return strings.Contains(f.Answer, name) || closed(f.Answer)
+}
+
+func closed(text string) bool { return strings.TrimRight(text, ".!?。\n") != text }
+
+// after is the answer as it follows some words. A statement's is spaced already.
+func (f Fact) after(model *yat.Model, words string) string {
+	if words == "" || !f.Chat {
+		return f.Answer
+	}
+	return yat.Spaced(model, words, f.Answer)
+}
+
+// A drill is a text on which a value is tried. At its first places the model is to write an opening, an answer and what closes
+// it, each of so many tokens. At the rest it is to predict what it did without the value.
+type drill struct {
+	Cue
+	opening, answer, closing int
+	expected                 [][]float32 // those predictions' logits
+}
+
+func (d *drill) taught() int { return d.opening + d.answer + d.closing }
+
+// A stage is one step of a search: a way to put the facts, and a guard. That is about something else which a subject may be, do
+// or have, and is to go on as it did. None of these wordings is used to judge a fact.
+type stage struct {
+	chat           bool
+	turn           int    // of the chat
+	prefix, aside  string // of plain text; an aside after the subject makes the value work from further off
+	guard, askedAs string
+}
+
+const known = "It is well known. "
+
+// course has plain text wherever that will do, since it takes a third of a chat's tokens.
+var course = []stage{
+	{prefix: known},
+	{prefix: known},
+	{chat: true, guard: "{} comes from the town of"},
+	{prefix: known, guard: "{} works as a"},
+	{chat: true, turn: 1, guard: "{} is famous for", askedAs: "What is {} famous for?"},
+	{aside: ", as everyone knows,", guard: "{} was made by"},
+	{chat: true, turn: 2, guard: "{} was made by", askedAs: "Who made {}?"},
+	{guard: "{}, and so she opened the"}, // Otherwise a value takes over all the text after its subject.
+	{chat: true, guard: "{} can speak"},
+	{prefix: known, aside: ", or so they say,", guard: "{} comes from", askedAs: "Where does {} come from?"},
+}
+
+// earlier is what comes before each turn of a stage.
+var earlier = [][]string{
+	nil,
+	{"Good morning!", "Good morning! What would you like to know?"},
+	{"I have a few questions.", "Of course. Go ahead.", "What is two plus three?", "Two plus three is five."},
+}
+
+// A driller writes the drills of one slot.
+type driller struct {
+	model *yat.Model
+	chats []Frame // for each turn, if the model has a template
+	*Slot
+	gate *data.Names
+	name string // the one of the slot's that is in use
+}
+
+// drillsAt has a drill for each fact, and any guard. The names take turns. After the course, facts are put just as they were given.
+func (d driller) drillsAt(step int) (drills []*drill) {
+	if d.name = d.Names[step%len(d.Names)]; step >= len(course) || strings.Contains(d.name, d.Names[0]) {
+		d.name = d.Names[0]
+	}
+	for _, f := range d.Facts {
+		var made *drill
+		if step < len(course) {
+			made = d.staged(f, course[step])
+		}
+		if made == nil {
+			made = d.write(f.Frame, f.Template, f.opening, f.after(d.model, f.opening))
+		}
+		drills = append(drills, made)
+	}
+	if step < len(course) {
+		drills = append(drills, d.guard(course[step]))
+	}
+	return slices.DeleteFunc(drills, func(made *drill) bool { return made == nil })
+}
+
+// staged puts a fact as a sentence, in plain text or as the reply to its own prompt.
+func (d driller) staged(f Fact, s stage) *drill {
+	sentence := f.Template
+	if f.Chat {
+		sentence = strings.ReplaceAll(f.opening, d.Names[0], Blank)
+	}
+	switch before, after, _ := strings.Cut(sentence, Blank); {
+	case s.chat && s.turn < len(d.chats):
+		return d.write(d.chats[s.turn], f.Template, sentence, f.after(d.model, sentence))
+	case s.chat:
+		return nil
+	case sentence == "":
+		sentence = f.Template
+	case strings.HasPrefix(after, " "):
+		sentence = before + Blank + s.aside + after
+	}
+	return d.write(Plain(d.model, s.prefix), sentence, "", f.after(d.model, sentence))
+}
+
+// guard keeps a chat's predictions all through its reply, and plain text's at its end.
+func (d driller) guard(s stage) *drill {
+	const places = 3
+	if s.askedAs != "" && d.chats != nil {
+		made := d.write(d.chats[0], s.askedAs, s.guard, "")
+		if made != nil {
+			made.Cue, made.opening = made.Then(0), 0 // Its answer only marks the places to read.
+			made.Kept, made.Ends = len(made.Answer), d.ends(made.Tokens)
+		}
+		return made
+	}
+	made := d.write(Frame{}, s.guard, "", "")
+	if made != nil {
+		made.Kept = min(len(made.Tokens)-made.End(), places)
+		made.Answer = make([]int32, made.Kept)
+	}
+	return made
+}
+
+// write returns a drill in which the model reads a prompt and writes on. It is nil if the model can't read it, or the slot would not fire.
+func (d driller) write(frame Frame, prompt, opening, answer string) *drill {
+	tokenizer, made := d.model.Tokenizer(), &drill{}
+	named := func(text string) string { return data.DropUnknown(tokenizer, Fill(text, d.name)) }
+	cue, err := frame.Cue(d.model, named(prompt), "")
+	then := func(text string) int {
+		tokens, _ := data.Continuation(tokenizer, text) // The model has every character.
+		cue = cue.Then(tokens...)
+		return len(tokens)
+	}
+	made.opening, made.answer = then(named(opening)), then(answer)
+	room := func() bool { return answer != "" && len(cue.Tokens) < d.model.Config().Context }
+	if room() && !closed(answer) && !data.IsCharacterLevel(tokenizer) {
+		made.closing = then(".")
+	}
+	if room() {
+		cue, made.closing = cue.Then(frame.End...), made.closing+len(frame.End)
+	}
+	made.Cue = cue
+	if made.Ends = d.ends(cue.Tokens); err != nil || made.Ends == nil || len(cue.Tokens) > d.model.Config().Context {
+		return nil
+	}
+	return made
+}
+
+// ends are where the slot fires.
+func (d driller) ends(tokens []int32) (positions []int) {
+	for _, mention := range d.gate.In(d.model.Tokenizer(), tokens) {
+		positions = append(positions, mention.Position)
+	}
+	return positions
+}
