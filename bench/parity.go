@@ -2,7 +2,10 @@ package main
 
 import (
 	"context"
+	"path/filepath"
 	"strconv"
+
+	"github.com/gomlx/go-huggingface/models/gguf"
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/whitebox/sae"
@@ -10,9 +13,21 @@ import (
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// encode FOLDER tokenizes a JSON list of texts from standard input, after a trip through a model file's header.
+// encode FOLDER, or FILE.gguf, tokenizes a JSON list of texts from standard input, after a trip through a model file's header.
 func encode(_ context.Context, args []string) fields {
-	return encoded(must(data.UnmarshalTokenizer(must(data.MarshalTokenizer(must(data.LoadTokenizer(args[0])))))))
+	return encoded(must(data.UnmarshalTokenizer(must(data.MarshalTokenizer(must(tokenizerAt(args[0])))))))
+}
+
+// tokenizerAt opens no model, since llama.cpp's vocabularies come without weights.
+func tokenizerAt(path string) (data.Tokenizer, error) {
+	if filepath.Ext(path) != ".gguf" {
+		return data.LoadTokenizer(path)
+	}
+	metadata := map[string]any{}
+	for _, pair := range must(gguf.Open(path)).KeyValues {
+		metadata[pair.Key] = pair.Raw()
+	}
+	return data.GGUFTokenizer(metadata)
 }
 
 // learn CORPUS SIZE OUT learns a tokenizer, saves it, and tokenizes such texts.
@@ -34,9 +49,12 @@ func encoded(tokenizer data.Tokenizer) fields {
 	return fields{"ids": ids, "decoded": decoded, "size": tokenizer.Size(), "special": tokenizer.Special()}
 }
 
-// logits MODEL gives the logits after each row of ids from standard input.
+// logits MODEL [PATCH...] gives the logits after each row of ids from standard input.
 func logits(ctx context.Context, args []string) fields {
 	model := must(yat.Open(ctx, args[0]))
+	for _, path := range args[1:] {
+		model = must(model.WithPatch(must(yat.LoadPatch(path))))
+	}
 	return fields{"logits": must(model.NextLogits(ctx, yat.Rows(given[[][]int32]()...)...)).Values()}
 }
 

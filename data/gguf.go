@@ -106,6 +106,8 @@ func (m ggufMetadata) fillByteLevel(spec *bpeSpec) error {
 		spec.PreTokenizer, spec.Model.IgnoreMerges = byteLevelAfter(tekkenPattern), true
 	case "qwen2", "deepseek-r1-qwen":
 		spec.PreTokenizer = byteLevelAfter(qwenPattern)
+	case "":
+		return errors.New("tokenizer.ggml.pre is missing, so the file does not say how to cut words; convert the model again with a newer llama.cpp")
 	default:
 		return fmt.Errorf("tokenizer.ggml.pre %.40q is not supported; open the model's Hugging Face folder instead", name)
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/hf"
 	"github.com/yatbox/yatbox/internal/outfile"
 	"github.com/yatbox/yatbox/internal/verbs"
 )
@@ -28,6 +29,8 @@ func (s *session) claim(force bool, model *modelFlags) error {
 		var replaceable verbs.Path
 		if kinds := value.Tag.Get("replaces"); kinds == "model" && filepath.Ext(path) == ".patch" {
 			return fmt.Errorf("this command saves a whole model, and no patch; give --%s a name such as model.safetensors", value.Name)
+		} else if kinds != "" && hf.IsGGUF(path) {
+			return fmt.Errorf("a model is not saved as GGUF; give --%s a name such as model.safetensors", value.Name)
 		} else if kinds != "" && filepath.Ext(path) != ".patch" {
 			replaceable, model.saved, model.replaced = model.Model, true, sameFile(path, string(model.Model))
 		}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"net/http/httptest"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -26,5 +27,12 @@ func TestExport(t *testing.T) {
 	defer server.Close()
 	if server.ServeHTTP(w, httptest.NewRequest("POST", "http://localhost/api/export?token=t", strings.NewReader("{}"))); !strings.Contains(w.Body.String(), `"bfloat16"`) {
 		t.Errorf("the route, which only checks, answers %s", w.Body)
+	}
+}
+
+func TestAModelIsNotSavedOverAGGUFFile(t *testing.T) {
+	path := File(t, "blob", string(Must(os.ReadFile(TinyGGUF("llama")))))
+	if _, stderr, status := call("", "remember", "--model", path, "--prompt", "a", "--text", "b", "--out", path, "--force"); status == 0 || !strings.Contains(stderr, "not saved as GGUF") {
+		t.Errorf("status %d, %s", status, stderr)
 	}
 }
