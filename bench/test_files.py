@@ -36,7 +36,8 @@ def smol(tmp_path_factory):
     @functools.cache
     def quantized(kind):
         if kind != "BF16":
-            llama_cpp("quantize", folder / "BF16.gguf", folder / f"{kind}.gguf", kind)
+            narrowest = ["--tensor-type", "blk.1.*ffn_down=q2_k"] * (kind == "Q2_K")  # It would have none otherwise.
+            llama_cpp("quantize", *narrowest, folder / "BF16.gguf", folder / f"{kind}.gguf", kind)
         return folder / f"{kind}.gguf"
 
     return quantized
@@ -83,7 +84,7 @@ def test_a_gguf_files_ids_match_llama_cpp(name, request, tmp_path):
 def test_a_gguf_file_has_its_template(smol):
     want = transformers.AutoTokenizer.from_pretrained(SMOL).apply_chat_template(CHAT, add_generation_prompt=True)
     got = yatbox("tokens", "--model", smol("BF16"), "--chat", "--prompt", CHAT[0]["content"])["tokens"]
-    assert [token["id"] for token in got] == want["input_ids"]
+    assert [token["token_id"] for token in got] == want["input_ids"]
 
 
 def assert_transformers_agrees(what, folder, want, rows):
