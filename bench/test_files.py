@@ -64,6 +64,14 @@ def test_a_gguf_files_logits_match_transformers(kind, smol):
         print(f"{kind} on {backend}: largest error {error:.1e}")
         assert error < 2e-2
 
+    reply = yatbox("generate", "--model", path, "--prompt", "It was", "--tokens", 40, "--endless", backend="go")
+    ids = torch.tensor([token["token_id"] for token in reply["prompt_tokens"] + reply["tokens"]])
+    with torch.no_grad():
+        exact = decoded(ids[None, :-1]).logits[0].softmax(-1).gather(1, ids[1:, None])[-40:, 0].numpy()
+    drift = np.abs(np.log([token["probability"] for token in reply["tokens"]] / exact)).mean()
+    print(f"{kind}: generation, which rounds, is off by {drift:.3f} nats a token")
+    assert drift < 0.15
+
 
 @needs_llama_cpp
 @pytest.mark.parametrize("name", ["smollm", "gpt-2", "llama-bpe", "llama-spm", "mpt", "qwen2"])

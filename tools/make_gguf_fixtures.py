@@ -52,7 +52,9 @@ def convert(source: Path, path: Path, kind: str, settings: dict[str, Any], *opti
         with (
             patch("sys.argv", arguments),
             patch.object(base.TextModel, "get_vocab_base_pre", return_value="gpt-2"),
-            patch.object(base.ModelBase, "load_hparams", return_value=base.ModelBase.load_hparams(copy, False) | settings),
+            patch.object(
+                base.ModelBase, "load_hparams", return_value=base.ModelBase.load_hparams(copy, False) | settings
+            ),
         ):
             converter.main()
 
