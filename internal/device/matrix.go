@@ -29,16 +29,16 @@ type matrix struct {
 
 // Hold puts a stored matrix on the device. Programs see it as float32; see [ops.Stored].
 func (d *Device) Hold(m *stored.Matrix) Array {
+	// XLA has no kernels for blocks, and needs a copy of a file's float32 in any case.
+	if d.Kind != backend.Go && slices.ContainsFunc(m.Parts, func(p stored.Part) bool { return p.Type.Quantized() || p.Type == stored.F32 }) {
+		defer m.Rest()
+		if m.Transposed {
+			return d.Share(m.Widened(), m.Width, m.Rows())
+		}
+		return d.Share(m.Widened(), m.Rows(), m.Width)
+	}
 	held := &matrix{Stored: ops.Stored{Transposed: m.Transposed}}
 	for _, p := range m.Parts {
-		if p.Type.Quantized() && d.Kind != backend.Go { // XLA has no kernels for blocks.
-			shape := []int{m.Rows(), m.Width}
-			if m.Transposed {
-				slices.Reverse(shape)
-			}
-			Release(held.parts...)
-			return d.Share(m.Widened(), shape...)
-		}
 		shape := shapes.Make(p.Type.DType, p.Rows, len(p.Bytes)/p.Rows/p.Type.DType.Size())
 		part := d.shareBytes(p.Bytes, shape)
 		if d.Kind != backend.Go {
@@ -54,8 +54,8 @@ func (d *Device) Hold(m *stored.Matrix) Array {
 }
 
 // Pack is [Device.Hold] for the Go backend's fastest kernels, which have a layout of their own. Their copy
-// takes the place of the file's pages. A packed matrix is only multiplied along its stored rows.
-func (d *Device) Pack(m *stored.Matrix) Array {
+// takes the place of the file's pages. It is for [ops.Product] alone or, if it is a table, for [ops.Dots].
+func (d *Device) Pack(m *stored.Matrix, table bool) Array {
 	defer m.Rest()
 	a := d.Hold(m.Joined())
 	if a.err != nil {
@@ -78,11 +78,14 @@ func (d *Device) Pack(m *stored.Matrix) Array {
 		model.MustNewExec(d.Backend.Backend, store, func(_ *model.Scope, x *graph.Node) *graph.Node { return x }).DonateStore()
 		held.parts = nil
 		// The backend packs a constant at its first product, and keeps it for as long as that program.
-		product := ops.Dots
-		if m.Transposed {
-			product = ops.Product
+		product, width := ops.Product, m.Width
+		if table {
+			product = ops.Dots
 		}
-		row := Upload(d, make([]float32, m.Width), 1, m.Width)
+		if table == m.Transposed {
+			width = m.Rows()
+		}
+		row := Upload(d, make([]float32, width), 1, width)
 		defer Release(row)
 		first, err := d.compile(func(in []*graph.Node) []*graph.Node { return []*graph.Node{product(in[1], in[0])} }, []Array{a.Rounding(), row})
 		if held.first = first; err != nil {

@@ -65,8 +65,8 @@ func TestAStoredMatrixMultipliesAsItsNumbersDo(t *testing.T) {
 		lower, more := randomPart(rng, kind, outputs-256, width)
 		m, values := &stored.Matrix{Parts: []stored.Part{upper, lower}, Width: width, Transposed: true}, append(values, more...)
 		forms := map[string]device.Array{"held": d.Hold(m)}
-		if d.Kind == backend.Go && kind != stored.F32 {
-			forms["packed"] = d.Pack(m).Rounding()
+		if d.Kind == backend.Go {
+			forms["packed"] = d.Pack(m, false).Rounding()
 		}
 		for form, w := range forms {
 			for _, rows := range []int{1, 5, 130} {
@@ -104,7 +104,7 @@ func TestPackedMatricesOfOneShapeStayApart(t *testing.T) {
 	inputs, matrices := []device.Array{device.Upload(d, x, 1, width)}, [][]float32(nil)
 	for range 3 {
 		part, values := randomPart(rng, stored.BF16, 512, width)
-		inputs, matrices = append(inputs, d.Pack(&stored.Matrix{Parts: []stored.Part{part}, Width: width})), append(matrices, values)
+		inputs, matrices = append(inputs, d.Pack(&stored.Matrix{Parts: []stored.Part{part}, Width: width}, true)), append(matrices, values)
 	}
 	products := Must(d.RunFunc("all", func(in []*graph.Node) (products []*graph.Node) {
 		for _, w := range in[1:] {

@@ -21,12 +21,8 @@ func (d *Device) Share(values []float32, shape ...int) Array {
 // Both backends can read in place, and neither says so in GoMLX's interface. So
 // shareBytes makes a buffer of one number, and points it at the bytes by reflection.
 func (d *Device) shareBytes(bytes []byte, shape shapes.Shape) Array {
-	const worthwhile = 32 << 10 // Go aligns every allocation of this size as XLA wants.
-	alignment := uintptr(shape.DType.Size())
-	if d.Kind == backend.CPU {
-		alignment = 64
-	}
-	if d.Kind == backend.CUDA || len(bytes) < worthwhile || uintptr(unsafe.Pointer(&bytes[0]))%alignment != 0 {
+	const worthwhile, alignment = 32 << 10, 64 // Go aligns every allocation of this size as XLA wants, and a file need not.
+	if d.Kind == backend.CUDA || len(bytes) < worthwhile || d.Kind == backend.CPU && uintptr(unsafe.Pointer(&bytes[0]))%alignment != 0 {
 		return d.uploadBytes(bytes, shape)
 	}
 	a := d.uploadBytes(bytes[:shape.DType.Size()], shapes.Make(shape.DType))

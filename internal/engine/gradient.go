@@ -43,7 +43,7 @@ func (m Model) Gradients(ctx context.Context, back nn.Backward) (*nn.Derivatives
 		gradient, from := b.gather(seeds), end.Kind
 		defer func() { device.Release(gradient) }()
 		for layer := end.Layer; layer >= lowest && err == nil; layer, from = layer-1, nn.Residual {
-			p, c := b.frameCall(layer, false, back.Record, use{})
+			p, c := b.frameCall(layer, false, back.Record)
 			c.own(b.tape.give(layer)...)
 			err = cmp.Or(b.backward(layer, backwardProgram{p, from, back.Relevance, layer > lowest}, c, &gradient, d.Gradients), ctx.Err())
 		}

@@ -62,6 +62,7 @@ func (m Model) head(frozen bool) headProgram {
 func (m Model) headCall(unembedding *nn.Tensor, u use) *call {
 	c := &call{runtime: m.Runtime}
 	c.weights(nn.Tensors(m.FinalNorm.Fields(0))...)
+	u.table = true
 	c.weight(unembedding, u)
 	return c
 }
@@ -73,8 +74,14 @@ func (m Model) headShares(u use) (calls []*call) {
 	if !m.wide() || m.Device.Kind != backend.CPU {
 		return []*call{m.headCall(m.Unembedding, u)}
 	}
-	for from := 0; from < vocabulary; from += size {
-		calls = append(calls, m.headCall(m.Unembedding.Slice(from, min(from+size, vocabulary)), use{}))
+	known := m.plain(m.Unembedding)
+	known.sliced.Do(func() { // XLA may copy them, so they are kept.
+		for from := 0; from < vocabulary; from += size {
+			known.slices = append(known.slices, m.Unembedding.Slice(from, min(from+size, vocabulary)))
+		}
+	})
+	for _, slice := range known.slices {
+		calls = append(calls, m.headCall(slice, use{}))
 	}
 	return calls
 }
@@ -130,12 +137,8 @@ func (m Model) runHead(ctx context.Context, p device.Program, streams *nn.Tensor
 		height = padded(max(rows, 128), 1)
 	}
 	height = min(height, padded(mostLogits/m.Tokens.Rows(), 1), mostRows)
-	u := use{rows: height}
-	if _, backward := p.(headBackwardProgram); backward {
-		u = use{}
-	}
 	return results, m.Device.Each(ctx, (rows+height-1)/height, func(i int) error {
-		from, to, c := i*height, min((i+1)*height, rows), m.headCall(m.Unembedding, u)
+		from, to, c := i*height, min((i+1)*height, rows), m.headCall(m.Unembedding, use{})
 		defer c.release()
 		if c.own(m.someRows(streams, from, to, height)); more != nil {
 			c.own(more(from, to, height))

@@ -12,34 +12,34 @@ import (
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// A use is how a call multiplies by its matrices, in their forward direction alone. It decides which are taken
-// packed for the Go backend's fastest kernels; see [device.Device.Pack]. The zero use takes none.
+// A use is how a generation multiplies by its matrices. It decides which are taken packed for the Go backend's fastest
+// kernels; see [device.Device.Pack]. Analysis has the zero use and takes none, so its last digits don't depend on what ran before.
 type use struct {
 	rows int
-	// transposed is how a matrix must be stored to have a row for each output.
-	transposed bool
-	// long says that there have been enough such calls to pay for packing. Others take what is packed already.
+	// table is for the unembedding, which has a row for each output, where the other matrices have a column.
+	table bool
+	// long says that there have been enough such calls to pay for packing.
 	long bool
-	// rounded is for generation; see [ops.Stored].
+	// rounded lets the products round; see [ops.Stored].
 	rounded bool
 }
 
 func (r *Runtime) packs(t *nn.Tensor, u use) bool {
-	if u.rows == 0 || t.Widened() || r.Device.Kind != backend.Go || t.Stored().Transposed != u.transposed {
+	if t.Widened() || r.Device.Kind != backend.Go {
 		return false
 	}
 	parts := t.Stored().Parts
 	if slices.ContainsFunc(parts, func(p stored.Part) bool { return p.Type.Quantized() }) {
-		return u.rounded // Unpacked, one token takes as long as packing does.
+		return u.rounded && t.Stored().Transposed != u.table // Unpacked, one token takes as long as packing does.
 	}
-	return ops.PiecesPay(parts[0].Type, u.rows, u.rounded || !u.transposed) && (u.long || r.plain(t).packed.Load())
+	return (parts[0].Type == stored.F32 || ops.PiecesPay(parts[0].Type, u.rows, u.rounded)) && u.long
 }
 
 // weight adds a tensor in the form that suits its use.
 func (c *call) weight(t *nn.Tensor, u use) {
-	const large = 4 << 20 // Fewer bytes are not worth mapping again.
+	const large = 16 << 20 // Fewer bytes are not worth mapping again.
 	packed := c.runtime.packs(t, u)
-	array, err := c.runtime.resident(t, packed, nil)
+	array, err := c.runtime.resident(t, form{packed: packed, table: packed && u.table}, nil)
 	if c.add(t, array, err, packed, u); !packed && !t.Widened() && t.Bytes() > large && c.runtime.plain(t).packed.Load() {
 		c.twice = append(c.twice, t)
 	}
@@ -47,15 +47,14 @@ func (c *call) weight(t *nn.Tensor, u use) {
 
 // blockWeights adds a block's tensors. Every product has a fixed cost, so an FFN's gates and keys are packed as one matrix.
 func (c *call) blockWeights(block *nn.Block, config nn.Config, u use) {
-	u.transposed = true
 	gates, keys := block.Memories[0].Gates, block.Memories[0].Keys
-	paired := gates != nil && gates != keys && c.runtime.packs(gates, u) && c.runtime.packs(keys, u)
+	paired := gates != nil && gates != keys && gates.Stored().Transposed && keys.Stored().Transposed && c.runtime.packs(gates, u) && c.runtime.packs(keys, u)
 	for _, t := range nn.Tensors(block.Fields(config)) {
 		if !paired || t != gates && t != keys {
 			c.weight(t, u)
 			continue
 		}
-		both, err := c.runtime.resident(keys, true, gates)
+		both, err := c.runtime.resident(keys, form{packed: true}, gates)
 		from := map[*nn.Tensor]int{keys: config.Slots}[t]
 		c.add(t, both.Outputs(from, from+config.Slots), err, true, u)
 	}

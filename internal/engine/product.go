@@ -59,7 +59,7 @@ func (r *Runtime) Multiply(ctx context.Context, rows [][]float32, matrix *nn.Ten
 		some, c := rows[i*most:min((i+1)*most, len(rows))], &call{runtime: r}
 		defer c.release()
 		fitting, _ := slices.BinarySearch(heights, len(some))
-		c.weight(matrix, use{rows: heights[fitting], transposed: !p.Transposed})
+		c.weights(matrix)
 		c.own(r.Device.Share(padTo(slices.Concat(some...), heights[fitting]*len(some[0])), heights[fitting], len(some[0])))
 		outputs, err := download(c.run(p))
 		if err == nil {

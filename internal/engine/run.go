@@ -65,7 +65,7 @@ func (b *batch) run(ctx context.Context, pass nn.Pass, recording nn.Recording) (
 
 // runLayer takes the stream x through a layer, and records what the pass asks for there.
 func (b *batch) runLayer(layer int, pass nn.Pass, x *device.Array, recording nn.Recording) error {
-	p, c := b.frameCall(layer, pass.LastOnly && layer == pass.Top(), pass.Record, use{rows: b.height * b.length})
+	p, c := b.frameCall(layer, pass.LastOnly && layer == pass.Top(), pass.Record)
 	defer c.release()
 	// The stream is an output already, unless only a part of it is wanted.
 	streamWanted := p.tapped.has(nn.Residual) && pass.LastOnly == p.narrow

@@ -31,15 +31,20 @@ type Runtime struct {
 
 type residentKey struct {
 	tensor weak.Pointer[nn.Tensor]
-	packed bool
-	under  weak.Pointer[nn.Tensor] // is packed with it, and before it
+	form
+	under weak.Pointer[nn.Tensor] // is packed with it, and before it
 }
+
+// A form is how a tensor is held; see [device.Device.Pack].
+type form struct{ packed, table bool }
 
 type resident struct {
 	made      sync.Once
 	array     device.Array
 	cleanup   runtime.Cleanup
-	packed    atomic.Bool  // says that there is such a form too
+	packed    atomic.Bool // says that there is such a form too
+	sliced    sync.Once
+	slices    []*nn.Tensor // see [Model.headShares]
 	generated atomic.Int64 // tokens, with this unembedding; see [Decoder.count]
 }
 
@@ -53,8 +58,8 @@ var ErrClosed = errors.New("the runtime is closed; start another with NewRuntime
 
 // resident returns a tensor as the device sees it. On a CPU that is the same memory, unless it is packed.
 // It is released when the tensor is collected: keep the tensor alive while using it.
-func (r *Runtime) resident(t *nn.Tensor, packed bool, under *nn.Tensor) (device.Array, error) {
-	held := r.entry(t, packed, under)
+func (r *Runtime) resident(t *nn.Tensor, f form, under *nn.Tensor) (device.Array, error) {
+	held := r.entry(t, f, under)
 	if held == nil {
 		return device.Array{}, ErrClosed
 	}
@@ -63,9 +68,9 @@ func (r *Runtime) resident(t *nn.Tensor, packed bool, under *nn.Tensor) (device.
 		case under != nil:
 			both := *t.Stored()
 			both.Parts = slices.Concat(under.Stored().Parts, both.Parts)
-			held.array = r.Device.Pack(&both)
-		case packed:
-			held.array = r.Device.Pack(t.Stored())
+			held.array = r.Device.Pack(&both, false)
+		case f.packed:
+			held.array = r.Device.Pack(t.Stored(), f.table)
 		case t.Widened():
 			held.array = r.Device.Share(t.Values(), t.Shape()...)
 		default:
@@ -73,14 +78,14 @@ func (r *Runtime) resident(t *nn.Tensor, packed bool, under *nn.Tensor) (device.
 		}
 	})
 	if held.array.Err() != nil { // There may be room another time.
-		r.evict(residentKey{weak.Make(t), packed, weak.Make(under)})
+		r.evict(residentKey{weak.Make(t), f, weak.Make(under)})
 	}
 	return held.array, held.array.Err()
 }
 
 // entry returns a tensor's resident, made or not, or nil if the runtime is closed.
-func (r *Runtime) entry(t *nn.Tensor, packed bool, under *nn.Tensor) *resident {
-	key := residentKey{weak.Make(t), packed, weak.Make(under)}
+func (r *Runtime) entry(t *nn.Tensor, f form, under *nn.Tensor) *resident {
+	key := residentKey{weak.Make(t), f, weak.Make(under)}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.residents != nil && r.residents[key] == nil {
@@ -90,7 +95,7 @@ func (r *Runtime) entry(t *nn.Tensor, packed bool, under *nn.Tensor) *resident {
 }
 
 // plain returns what is known of a tensor in any form. A closed runtime knows nothing.
-func (r *Runtime) plain(t *nn.Tensor) *resident { return cmp.Or(r.entry(t, false, nil), &resident{}) }
+func (r *Runtime) plain(t *nn.Tensor) *resident { return cmp.Or(r.entry(t, form{}, nil), &resident{}) }
 
 func (h *resident) release() {
 	h.made.Do(func() {}) // This waits for it to be made.

@@ -17,7 +17,7 @@ type Stored struct {
 	Parts      []*Node
 	Types      []stored.Type
 	Transposed bool
-	// Packed parts are constants that the backend has laid out for its fastest kernels. They are only multiplied along their rows.
+	// Packed parts are constants that the backend has laid out for its fastest kernels. They are multiplied in one way only.
 	Packed bool
 	// Rounded lets packed parts round what they multiply: to 8 bits if they are quantized, and otherwise to 16 or more.
 	Rounded bool
@@ -80,7 +80,9 @@ func (s Stored) partTimes(i int, x *Node, axis int) *Node {
 		return nn.QuantizedDense(x, part, nil, QuantizedDenseConfig{
 			WeightQuantization: kind.Quantization(), WeightLayout: compute.DenseLayoutOutputsInput, QuantizedMatmul: s.Rounded,
 		})
-	case kind.Quantized() || kind == stored.F32 || !s.Packed && !(fuses(x) && PiecesPay(kind, x.Shape().Size()/x.Shape().Dim(-1), part.Shape().Size() > tooLargeToWiden)):
+	case kind == stored.F32: // Even a conversion that does nothing would hide a packed constant from its product.
+		return DotGeneral(x, []int{x.Rank() - 1}, nil, part, []int{axis}, nil)
+	case kind.Quantized() || !s.Packed && !(fuses(x) && PiecesPay(kind, x.Shape().Size()/x.Shape().Dim(-1), part.Shape().Size() > tooLargeToWiden)):
 		return DotGeneral(x, []int{x.Rank() - 1}, nil, kind.Decoded(part), []int{axis}, nil)
 	case s.Rounded:
 		return inPieces(x, part, axis, 2)
@@ -103,7 +105,7 @@ func PiecesPay(kind stored.Type, rows int, dear bool) bool {
 	if kind == stored.BF16 && cpu.X86.HasAVX512BF16 {
 		return dear || rows <= 128
 	}
-	return kind != stored.F32 && rows <= 8
+	return rows <= 8
 }
 
 // inPieces multiplies by a matrix in half precision, with a float32 result. It writes x as a sum

@@ -207,9 +207,12 @@ func (m *Matrix) Pieces() iter.Seq[[]float32] {
 	}
 }
 
-// Hash covers the bytes, and all that says what they mean.
+// Hash covers the bytes, and all that says what they mean. For plain float32 it is that of the numbers.
 func (m *Matrix) Hash() uint64 {
 	defer runtime.KeepAlive(m)
+	if len(m.Parts) == 1 && m.Parts[0].Type == F32 && !m.Transposed {
+		return xxhash.Sum64(m.Parts[0].Bytes)
+	}
 	digest := xxhash.New()
 	for _, p := range m.Parts {
 		fmt.Fprint(digest, p.Type, p.Rows, m.Transposed, xxhash.Sum64(p.Bytes))

@@ -24,9 +24,9 @@ type storedMatrix struct {
 	gathered atomic.Int64          // lines read across the stored rows
 }
 
-// FromStored returns the tensor that a stored matrix stands for. Vectors, and what is in our own type and order, are copied.
+// FromStored returns the tensor that a stored matrix stands for. A vector is widened.
 func FromStored(m *stored.Matrix, shape ...int) *Tensor {
-	if len(shape) != 2 || !m.Transposed && !slices.ContainsFunc(m.Parts, func(p stored.Part) bool { return p.Type != stored.F32 }) {
+	if len(shape) != 2 {
 		values := memory.Make[float32](vec.Size(shape))
 		m.Decode(values)
 		return NewTensor(values, shape...)
