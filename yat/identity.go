@@ -5,23 +5,33 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
 	"sync"
 
+	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/memory"
+	"github.com/yatbox/yatbox/internal/outfile"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // Fingerprint tells the model from any that could give other results. It covers the weights, the
 // config, the tokenizer and the start token. It is for caches and comparisons, and may change with a release.
 func (m *Model) Fingerprint() string {
-	parameters := m.Parameters()
-	sums := make([]uint64, len(parameters))
-	var hashing sync.WaitGroup
-	for i, parameter := range parameters {
-		hashing.Go(func() { sums[i] = parameter.Tensor.Fingerprint() })
-	}
 	settings, _ := json.Marshal([]any{m.config, m.start, m.memories(), m.tokenizerDigest()}) // None of them can fail.
+	return fmt.Sprintf("%x", sha256.Sum256(append(settings, m.weightsFingerprint()...)))
+}
+
+func (m *Model) weightsFingerprint() string {
+	parameters := m.Parameters()
+	lines := make([]string, len(parameters))
+	var hashing sync.WaitGroup
+	for i, p := range parameters {
+		hashing.Go(func() { lines[i] = fmt.Sprintln(p.Name, p.Shape(), p.Fingerprint()) })
+	}
 	hashing.Wait()
-	return fmt.Sprintf("%x", sha256.Sum256(append(settings, memory.Recast[byte](sums)...)))
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Join(lines, ""))))
 }
 
 func (m *Model) memories() (all [][]Memory) {
@@ -31,8 +41,26 @@ func (m *Model) memories() (all [][]Memory) {
 	return all
 }
 
-// weightsDigest is what a patch stores of its base's weights, so it must never change.
+// weightsDigest is what a patch stores of its base's weights, so it must never change. It is of every weight in
+// float32, which for a large model takes seconds, so the cache folder has it under the weights' fingerprint.
 func (m *Model) weightsDigest() string {
+	const large = 32 << 20
+	dir, err := data.CacheDir()
+	if err != nil || m.Size() < large {
+		return m.digestWeights()
+	}
+	path := filepath.Join(dir, "digests", m.weightsFingerprint())
+	if known, _ := os.ReadFile(path); len(known) == 2*sha256.Size {
+		return string(known)
+	}
+	digest := m.digestWeights()
+	if nn.Intact(m.own()...) == nil && os.MkdirAll(filepath.Dir(path), 0o755) == nil {
+		_ = outfile.Write(path, strings.NewReader(digest)) // Failing costs only time.
+	}
+	return digest
+}
+
+func (m *Model) digestWeights() string {
 	digest := sha256.New()
 	for _, parameter := range m.Parameters() {
 		fmt.Fprint(digest, parameter.Name, parameter.Shape())
