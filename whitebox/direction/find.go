@@ -87,9 +87,7 @@ func Find(ctx context.Context, model *yat.Model, r Request) (*Found, error) {
 		}
 		r.SteerLayer = new(cheapest(f.Trials))
 	}
-	if r.Chat || r.System != "" || data.HasChat(model.Tokenizer()) && slices.ContainsFunc(r.Examples, func(e data.Example) bool { return e.Messages != nil }) {
-		probe.PromptEnd = examples.promptEnd(model)
-	}
+	probe.PromptEnd = examples.promptEnd(model)
 	f.Direction = &Direction{Name: cmp.Or(r.Name, "direction"), Layer: *r.SteerLayer, Value: gaps[*r.SteerLayer], Probe: probe}
 	return f, nil
 }

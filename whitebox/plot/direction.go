@@ -29,5 +29,7 @@ func Direction(found *direction.Found) *Figure {
 		add(&steered[0], t.Layer, t.Effect)
 		add(&steered[1], t.Layer, t.Cost)
 	}
-	return Row(f, Lines(Axes{Title: "Where can it be written?", X: "layer", Y: "nats per token, at strength 1"}, steered...).Mark(float64(found.Direction.Layer), "chosen"))
+	written := Lines(Axes{Title: "Where can it be written?", X: "layer", Y: "nats per token, at strength 1"}, steered...)
+	written.panels[0].Y.Min = min(written.panels[0].Y.Min, 0)
+	return Row(f, written.Mark(float64(found.Direction.Layer), "chosen"))
 }
