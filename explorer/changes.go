@@ -21,6 +21,7 @@ type change struct {
 	Prompt  string `json:"prompt,omitempty"`
 	Subject string `json:"subject,omitempty"`
 	Text    string `json:"text,omitempty"`
+	Chat    bool   `json:"chat,omitempty" doc:"The prompt is a user's turn, and the text the answer to it."`
 }
 
 func (c change) isGain() bool { return c.Kind == "slot" || c.Kind == "head" }

@@ -66,7 +66,7 @@ func (v *variants) kept(ctx context.Context, changes []change, build func() (*wh
 func taughtWith(ctx context.Context, model *yat.Model, lessons []change) (*whitebox.Remembered, error) {
 	var teaching whitebox.Teaching
 	for _, c := range lessons {
-		teaching.Lessons = append(teaching.Lessons, whitebox.Lesson{Context: c.Prompt, Subject: c.Subject, Continuation: c.Text})
+		teaching.Lessons = append(teaching.Lessons, whitebox.Lesson{Context: c.Prompt, Subject: c.Subject, Continuation: c.Text, Chat: c.Chat})
 	}
 	taught, err := whitebox.Teach(ctx, model, teaching)
 	if err == nil && len(taught.Skipped) > 0 { // Most verbs' results have no place to say that one was left out.

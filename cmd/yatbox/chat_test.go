@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	. "github.com/yatbox/yatbox/internal/testenv"
+	"github.com/yatbox/yatbox/internal/verbs"
 )
 
 func TestAChatIsAPromptInTheModelsTemplate(t *testing.T) {
@@ -40,6 +41,19 @@ func TestAChatIsAPromptInTheModelsTemplate(t *testing.T) {
 	} {
 		if _, stderr, _ := call("", args...); !strings.Contains(stderr, words) {
 			t.Errorf("%q gives %q", args, stderr)
+		}
+	}
+}
+
+func TestEveryVerbWithAPromptTakesAChat(t *testing.T) {
+	for _, job := range verbs.All {
+		for _, verb := range job.Verbs {
+			help, _, _ := call("", verb.Name, "--help")
+			for _, flag := range []string{"--chat ", "--system=", "--messages="} {
+				if strings.Contains(help, "--prompt=") && !strings.Contains(help, flag) || help == "" {
+					t.Errorf("%s lacks %s", verb.Name, flag)
+				}
+			}
 		}
 	}
 }

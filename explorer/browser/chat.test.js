@@ -164,3 +164,27 @@ test("a message that gets no reply says why, and the next takes its place", asyn
   assert.deepEqual(turnsOf(page), ["Hello"]);
   await hasTokens(page, "Original", reply(["Hello"]));
 });
+
+test("a fact is taught from the last message, and the chat stays", async (t) => {
+  const turns = ["Hi", "Hello", "Tell me where Anna is"];
+  const page = await open(t, at(turns));
+  await click(page, button(page, "Teach it another answer"));
+  assert.equal(await page.getByLabel("Question").inputValue(), turns[2]);
+  await page.keyboard.type("Bob");
+  await type(page, "New answer", "the");
+  await button(page, "Teach the fact").click();
+  await page.locator("form .failure").filter({ hasText: "Bob" }).waitFor();
+  await type(page, "Its subject", "Anna");
+  await button(page, "Teach the fact").click();
+  await region(page, "With your changes").waitFor();
+  await settled(page);
+  assert.deepEqual(turnsOf(page), turns);
+  const changes = [{ kind: "fact", prompt: turns[2], subject: "Anna", text: "the", chat: true }];
+  const asked = { messages: asTurns(turns), tokens: 20, temperature: 0, changes };
+  await hasTokens(page, "With your changes", await server.call("generate", asked));
+  await hasTokens(page, "Original", reply(turns));
+  assert.ok((await page.locator(".chat .firing").getByText("fires").count()) > 0);
+  await usable(page);
+  await click(page, button(page, "Ask it"));
+  assert.deepEqual(turnsOf(page), [turns[2]]);
+});

@@ -41,6 +41,6 @@ export type Edge = Graph["edges"][number];
 type AnyChange = Given<"lessons", "changes">["changes"][number];
 export type Gain = { kind: "slot" | "head" } & Required<Pick<AnyChange, "layer" | "index" | "gain">>;
 export type Lesson = { kind: "line" | "fact" } & Required<Pick<AnyChange, "prompt" | "text">> &
-  Pick<AnyChange, "subject">;
+  Pick<AnyChange, "subject" | "chat">;
 export type Change = Gain | Lesson;
 export type Memory = Result<"lessons">["memories"][number];

@@ -4,7 +4,7 @@ import { go } from "../address.js";
 import { calling } from "../api.js";
 import { h } from "../dom.js";
 import { changes } from "../experiment/changes.js";
-import { gainForm } from "../experiment/forms.js";
+import { factForm, gainForm } from "../experiment/forms.js";
 import { changesPanel } from "../experiment/panel.js";
 import { samplingMenus } from "../experiment/sampling.js";
 import { flowing } from "../format.js";
@@ -93,13 +93,16 @@ export function chatView(model) {
   const system = h("textarea", { rows: 1, placeholder: "the template's own" });
   const syncSystem = bindText(system, "system", { resets: unasked });
   const sampling = samplingMenus(model, "reply", [20, 100, 400, 1000], 100);
+  const fact = factForm(true);
+  const correct = () => ((fact.open = true), fact.querySelectorAll("input")[1].focus());
   const actions = row(
+    h("button", { class: "small", onclick: correct }, "Teach it another answer"),
     h("button", { class: "small", onclick: takeBack }, "Take back the last message"),
     h("button", { class: "small", onclick: () => (go(chatting([])), draft.focus()) }, "New chat"),
   );
   const onward = note("The chat goes on from the reply with your changes.");
   const why = whyPanel(model);
-  const made = changesPanel(model, conversation, [gainForm(model)]);
+  const made = changesPanel(model, conversation, [fact, gainForm(model)]);
 
   const talk = panel(
     "Conversation",

@@ -1,13 +1,14 @@
 // The forms that add a change. A lesson is tried before it joins the address, so a refused one costs nothing.
 
 import { get } from "../address.js";
-import { call } from "../api.js";
+import { messages } from "../chat/messages.js";
 import { fill, h } from "../dom.js";
 import { unescaped, visible } from "../format.js";
 import { reason } from "../live.js";
-import { asking, query, textAsked } from "../prompt/box.js";
+import { query, textAsked } from "../prompt/box.js";
 import { field, note, row } from "../widgets.js";
-import { add, including, turn } from "./changes.js";
+import { add, chatInView, including, turn } from "./changes.js";
+import { askingFor, memoryOf } from "./lessons.js";
 
 /** @typedef {import("../types.js").Model} Model */
 
@@ -65,14 +66,15 @@ export function gainForm(model) {
 }
 
 /**
- * A lesson takes a while. It joins the changes as they are by then, and leaves alone a prompt that was typed meanwhile.
- * @param {import("../types.js").Lesson} lesson
+ * A lesson takes a while. It joins the changes as they are by then, and leaves alone a prompt that was typed meanwhile,
+ * or a chat that has begun.
+ * @param {import("../types.js").Lesson} given
  */
-async function teach(lesson) {
-  const question = () => JSON.stringify(["prompt", "at", "view"].map(get));
+async function teach(given) {
+  const question = () => JSON.stringify(["prompt", "at", "view", "chat"].map(get));
   const before = question();
-  await call("lessons", { changes: including(lesson) });
-  add(lesson, question() === before ? asking(lesson.prompt) : {});
+  const lesson = { ...given, chat: (await memoryOf(given, including(given))).chat };
+  add(lesson, question() !== before || (chatInView() && messages().length) ? {} : askingFor(lesson));
 }
 
 /** @param {string} [placeholder] */
@@ -95,17 +97,25 @@ function lineForm(model) {
   return details;
 }
 
-function factForm() {
-  const [statement, subject, answer] = [text("The capital of Australia is"), text("Australia"), text("Perth")];
+/** @param {boolean} [chat] In a chat, a fact is the answer to a question: at first, the last message. */
+export function factForm(chat) {
+  const example = chat ? "What is the capital of Australia?" : "The capital of Australia is";
+  const [statement, subject, answer] = [text(example), text("Australia"), text("Perth")];
   const fields = [
     note("One new slot will fire on the subject, in any sentence. So it can spill into other facts about it."),
-    field("Statement", statement),
+    field(chat ? "Question" : "Statement", statement),
     field("Its subject", subject),
     field("New answer", answer),
   ];
-  return form("Teach a fact", "Teach the fact", fields, () =>
-    teach({ kind: "fact", prompt: statement.value, subject: subject.value, text: answer.value }),
+  const details = form("Teach a fact", "Teach the fact", fields, () =>
+    teach({ kind: "fact", prompt: statement.value, subject: subject.value, text: answer.value, chat }),
   );
+  details.addEventListener("toggle", () => {
+    const last = messages().at(-1)?.content.replaceAll(/\s+/g, " ");
+    if (!chat || !details.open || !last || last === statement.value) return;
+    [statement.value, subject.value, answer.value] = [last, "", ""];
+  });
+  return details;
 }
 
 /** @param {Model} model */

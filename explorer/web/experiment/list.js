@@ -6,10 +6,10 @@ import { h } from "../dom.js";
 import { visible } from "../format.js";
 import { live } from "../live.js";
 import { headLink } from "../prompt/attribution.js";
-import { asking } from "../prompt/box.js";
 import { onOrOff } from "../slots/firing.js";
 import { empty, note, row, slotLink } from "../widgets.js";
 import { changes, including, placeOf, setChanges } from "./changes.js";
+import { askingFor, memoryOf } from "./lessons.js";
 
 /** @typedef {import("../types.js").Text} Text */
 
@@ -72,16 +72,12 @@ function lessonItem(lesson, asked) {
   const outcome = live(
     "Teaching",
     async (/** @type {Text & {changes: Change[]}} */ request, signal) => {
-      const which = request.changes
-        .filter((change) => !("gain" in change))
-        .findIndex((other) => placeOf(other) === placeOf(lesson));
-      const { memories, held, replaced } = await call("lessons", { changes: request.changes }, signal);
-      const taught = { ...memories[which], held: held[which], replaces: replaced?.includes(memories[which].name) };
+      const taught = await memoryOf(lesson, request.changes, signal);
       const where = { ...request, layer: taught.layer, slots: taught.slots };
       return { taught, fired: request.messages?.length !== 0 && (await call("activations", where, signal)) };
     },
     ({ taught: { layer, slots, held, continuation, replaces }, fired }) => [
-      h("p", {}, h("code", {}, visible(lesson.prompt), h("b", {}, visible(continuation)))),
+      h("p", {}, h("code", {}, visible(lesson.prompt), lesson.chat && " → ", h("b", {}, visible(continuation)))),
       note(
         held ? "It holds, in " : h("b", {}, "It does not hold. It is in "),
         slotLink(layer, slots[0]),
@@ -92,7 +88,7 @@ function lessonItem(lesson, asked) {
       fired && onOrOff(fired),
     ],
   );
-  const ask = h("button", { class: "small", onclick: () => go(asking(lesson.prompt)) }, "Ask it");
+  const ask = h("button", { class: "small", onclick: () => go(askingFor(lesson)) }, "Ask it");
   return {
     element: h("li", {}, row(h("b", {}, `Taught ${lesson.kind}`), ask, remover(lesson, "Forget")), outcome.element),
     update: () => outcome.show({ ...asked(), changes: changes() }),

@@ -15,7 +15,7 @@ import { indexing } from "./indexing.js";
 /** @typedef {import("../types.js").Card} Card */
 
 /** @param {import("../types.js").Memory} memory */
-function lesson({ name, context, continuation, subject, direction }) {
+function lesson({ name, context, continuation, subject, chat, direction }) {
   if (direction) {
     const when = direction.gate ? `if the prompt matches “${visible(direction.gate)}”` : "at every token";
     return section(
@@ -25,7 +25,7 @@ function lesson({ name, context, continuation, subject, direction }) {
   }
   return section(
     "What it was taught",
-    Boolean(context) && h("p", {}, h("code", {}, visible(context), h("b", {}, visible(continuation)))),
+    Boolean(context) && h("p", {}, h("code", {}, visible(context), chat && " → ", h("b", {}, visible(continuation)))),
     note(
       subject
         ? `It fires on “${visible(subject)}”, and steers the layers above it towards the text in bold.`

@@ -35,12 +35,10 @@ export function firing(result, full) {
 export function onOrOff({ tokens, activations }) {
   const fires = activations.map((values) => values.some(Boolean));
   if (!fires.includes(true)) return note("It is silent on this prompt.");
-  const lead = 12; // tokens before the first that fires it
+  const lead = 8; // tokens before the first that fires it
   /** @type {<T>(all: T[]) => T[]} */
   const near = (all) =>
-    all.length > 3 * lead
-      ? all.slice(Math.max(fires.indexOf(true) - lead, 0), fires.lastIndexOf(true) + lead / 2)
-      : all;
+    all.length > 4 * lead ? all.slice(Math.max(fires.indexOf(true) - lead, 0), fires.lastIndexOf(true) + lead) : all;
   return captioned({ tokens: near(tokens), activations: near(activations) }, (values) =>
     values.some(Boolean) ? [tint(1, 1), "fires"] : [{}, "·"],
   );
