@@ -40,25 +40,19 @@ func (x *indexer) showingFit(ctx context.Context, then func(now step, ofLens boo
 		}
 }
 
-// inBackground does work that may have to fit the lens. A request may be waiting for that fit,
-// so it gives way to none, and heeds a pause only while none is computing. Other stages go to report.
+// inBackground does work that may have to fit the lens. That gives way to requests
+// and to a pause, unless a request is waiting for it. Other stages go to report.
 func (x *indexer) inBackground(ctx context.Context, report func(done, total int), work func(context.Context) error) error {
 	ctx, end := x.showingFit(ctx, func(now step, ofLens bool) {
 		if !ofLens {
 			report(now.Done, now.Total)
 		}
-		for ofLens && x.onlyPaused() && ctx.Err() == nil {
+		for ofLens && x.traffic.busy() && !lens.Awaited(ctx) && ctx.Err() == nil {
 			time.Sleep(50 * time.Millisecond)
 		}
 	})
 	defer end()
 	return work(ctx)
-}
-
-func (x *indexer) onlyPaused() bool {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	return x.progress.Paused && x.traffic.begun.Load()-x.traffic.ended.Load() == 1
 }
 
 // prepareLens comes first, as cards and graphs all need it. Reading one slot makes all that its layer needs.

@@ -25,7 +25,7 @@ func TestEveryStageOfTheLensIsKnown(t *testing.T) {
 	}
 }
 
-func TestAPausedFitGoesOnForARequestAndEndsWithTheServer(t *testing.T) {
+func TestAFitGivesWayToAPauseAndToARequestAndEndsWithTheServer(t *testing.T) {
 	model := Tiny(yat.Yat, 1)
 	for _, wake := range []string{"request", "go on", "stop"} {
 		synctest.Test(t, func(t *testing.T) {
@@ -43,7 +43,14 @@ func TestAPausedFitGoesOnForARequestAndEndsWithTheServer(t *testing.T) {
 			if now := Must(x.status(ctx, nil, indexRequest{})); now.Lens == nil || *now.Lens != (step{"fitting the lens", 1, 2}) {
 				t.Fatalf("paused, the status is %+v", now)
 			}
-			map[string]func(){"request": x.traffic.begin, "stop": stop, "go on": func() { Must(x.status(ctx, nil, indexRequest{Pause: new(false)})) }}[wake]()
+			if wake == "request" { // It needs no lens, and outlasts the pause.
+				x.traffic.begin()
+				Must(x.status(ctx, nil, indexRequest{Pause: new(false)}))
+				if time.Sleep(time.Minute); Must(x.status(ctx, nil, indexRequest{})).Lens == nil {
+					t.Error("the fit went on beside a request")
+				}
+			}
+			map[string]func(){"request": x.traffic.end, "stop": stop, "go on": func() { Must(x.status(ctx, nil, indexRequest{Pause: new(false)})) }}[wake]()
 			time.Sleep(time.Second)
 			if synctest.Wait(); !ended || Must(x.status(ctx, nil, indexRequest{})).Lens != nil {
 				t.Errorf("after a %s, the fit did not end", wake)

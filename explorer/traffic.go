@@ -21,6 +21,8 @@ func (t *traffic) begin() {
 
 func (t *traffic) end() { t.ended.Add(1) }
 
+func (t *traffic) busy() bool { return t.begun.Load() != t.ended.Load() }
+
 // inLull does work that leaves nothing behind when it is cancelled. A request cancels it,
 // and it starts again in the next lull; but only a few times, so that it does get done.
 func (t *traffic) inLull(ctx context.Context, work func(context.Context) error) error {

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"weak"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -29,6 +30,7 @@ type parts struct {
 	identity func(*yat.Model) string
 	tensors  sync.Map // by name
 	making   *semaphore.Weighted
+	waiting  atomic.Int64 // to make a part
 }
 
 func newParts(text string) *parts {
@@ -56,6 +58,12 @@ func Sharing(model *yat.Model, text string) func(context.Context) context.Contex
 	return func(ctx context.Context) context.Context { return context.WithValue(ctx, fitKey{}, f) }
 }
 
+// Awaited reports whether anyone is waiting for the part that is being made of the lens that a context shares.
+func Awaited(ctx context.Context) bool {
+	f, shared := ctx.Value(fitKey{}).(fit)
+	return shared && f.waiting.Load() > 0
+}
+
 var recent, _ = lru.New[weak.Pointer[yat.Model], *parts](2) // Only a size under 1 fails.
 
 func fitOf(ctx context.Context, model *yat.Model) fit {
@@ -78,7 +86,9 @@ func (f fit) part(ctx context.Context, name string, compute func() error) (*yat.
 		f.tensors.Store(name, t)
 		return t, nil
 	}
-	if err := f.making.Acquire(ctx, 1); err != nil {
+	f.waiting.Add(1)
+	err := f.making.Acquire(ctx, 1)
+	if f.waiting.Add(-1); err != nil {
 		return nil, err
 	}
 	defer f.making.Release(1)
