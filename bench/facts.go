@@ -1,26 +1,88 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"log"
+	"maps"
 	"slices"
 	"strconv"
 
+	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox/teach"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// facts FILE MODEL METHOD FROM TO PATCH keeps each subject's first record, and does
-// with a range of those what `yatbox edit` does.
-func facts(ctx context.Context, args []string) fields {
+// firstFacts keeps each subject's first record.
+func firstFacts(path string) []teach.Fact {
 	seen := map[string]bool{}
-	all := slices.DeleteFunc(must(teach.LoadFacts(args[0])), func(f teach.Fact) bool {
+	return slices.DeleteFunc(must(teach.LoadFacts(path)), func(f teach.Fact) bool {
 		repeated := seen[f.Subject]
 		seen[f.Subject] = true
 		return repeated
 	})
+}
+
+func namesOf(facts []teach.Fact) *data.Names {
+	names := &data.Names{}
+	for _, f := range facts {
+		names.Of = append(names.Of, []string{f.Subject})
+	}
+	return names
+}
+
+// neighbours FILE MODEL EVERY scores one fact's neighbour in so many, as a model would that held all the facts. A value
+// does not depend on the others, and acts only where its name stands, so just those that these prompts name are fitted.
+func neighbours(ctx context.Context, args []string) fields {
+	all, model, every := firstFacts(args[0]), must(yat.Open(ctx, args[1])), must(strconv.Atoi(args[2]))
+	names, needed, touched := namesOf(all), map[int]teach.Fact{}, 0
+	var rows []yat.Row
+	var answers [][]int32
+	for i, f := range all {
+		prompt, fires := must(model.Encode(f.Neighbours[0])), false
+		for _, answer := range []string{cmp.Or(f.NeighbourAnswers[0], f.True), f.New} {
+			tokens := must(data.Continuation(model.Tokenizer(), yat.Spaced(model, f.Neighbours[0], answer)))
+			row := slices.Concat(prompt, tokens[:len(tokens)-1])
+			for _, mention := range names.In(model.Tokenizer(), row) {
+				if fires = true; i%every == 0 {
+					needed[mention.Subject] = all[mention.Subject]
+				}
+			}
+			if i%every == 0 {
+				rows, answers = append(rows, yat.Row{Tokens: row}), append(answers, tokens)
+			}
+		}
+		if fires {
+			touched++
+		}
+	}
+	neighbourhood := func(model *yat.Model) float64 {
+		outputs := must(model.Run(ctx, yat.Pass{Rows: rows, Record: []yat.Site{model.Output()}}))[model.Output()]
+		var kept []bool
+		for pair := range slices.Chunk(must(model.Score(ctx, outputs, answers)), 2) {
+			kept = append(kept, vec.Mean(pair[0].Loss) <= vec.Mean(pair[1].Loss))
+		}
+		return 100 * vec.Share(true, kept)
+	}
+	var facts []teach.Fact
+	for _, subject := range slices.Sorted(maps.Keys(needed)) {
+		facts = append(facts, needed[subject])
+	}
+	log.Printf("%d of %d neighbours name a subject; fitting %d", touched, len(all), len(facts))
+	edited := must(teach.Edit(ctx, model, facts, teach.Options{Method: teach.Slots}))
+	return fields{
+		"subjects": len(all), "neighbours_that_name_one": touched, "scored": len(rows) / 2, "fitted": len(facts), "held": edited.Held,
+		"before": neighbourhood(model), "after": neighbourhood(edited.Model),
+	}
+}
+
+// facts FILE MODEL METHOD FROM TO PATCH does with a range of the subjects' first records what `yatbox edit` does.
+func facts(ctx context.Context, args []string) fields {
+	all := firstFacts(args[0])
 	chosen := all[must(strconv.Atoi(args[3])):min(must(strconv.Atoi(args[4])), len(all))]
 	model := must(yat.Open(ctx, args[1]))
 	ctx = yat.WithProgress(ctx, func(stage string, done, total int) { log.Printf("%s: %d of %d", stage, done, total) })
@@ -30,7 +92,7 @@ func facts(ctx context.Context, args []string) fields {
 	})
 	check(edited.Patch.Save(args[5]))
 	c := must(teach.Compare(ctx, model, edited.Model, chosen))
-	return fields{"method": args[2], "facts": len(chosen), "seconds": took, "before": c.Before, "after": c.After, "failed": c.Failed}
+	return fields{"method": args[2], "facts": len(chosen), "seconds": took, "before": c.Before, "pasted": c.Pasted, "after": c.After, "failed": c.Failed}
 }
 
 // teachSlots FILE MODEL FROM TO PATCH adds a range of facts to a patch as slots, so that a long run can be made in parts.
@@ -61,11 +123,12 @@ func factRange(ctx context.Context, args []string) (base, taught *yat.Model, cho
 	return base, taught, must(teach.LoadFacts(args[0]))[must(strconv.Atoi(args[2])):must(strconv.Atoi(args[3]))]
 }
 
-// slowdown MODEL PATCH times generation without a patch and with it, by turns.
+// slowdown FILE MODEL times generation without a slot for each subject and with them, by turns. Their values are zero, which costs the same.
 func slowdown(ctx context.Context, args []string) fields {
 	const rounds = 15
-	model := must(yat.Open(ctx, args[0]))
-	patched := must(model.WithPatch(must(yat.LoadPatch(args[1]))))
+	names, model := namesOf(firstFacts(args[0])), must(yat.Open(ctx, args[1]))
+	slots := yat.Memory{Kind: nn.Named, Splice: nn.BesideFFN, Names: names, Values: yat.Filled(0, len(names.Of), model.Config().Width)}
+	patched := must(model.WithMemory(teach.FactLayer(model), slots))
 	generating := func(model *yat.Model) float64 {
 		return seconds(func() { must(model.Generate(ctx, "Once upon a time", yat.Sampling{Tokens: 64, Endless: true})) })
 	}

@@ -21,7 +21,7 @@ var tasks = map[string]func(ctx context.Context, args []string) fields{
 	"start": start, "check": firstSteps, "step": step, "sweep": sweep, "product": product, "remember": remember,
 	"size": size, "bandwidth": bandwidth, "generate": generate, "prompt": readPrompt, "record": record, "trace": trace,
 	"activations": activations, "sae": fitSAE, "training-memory": trainingMemory, "analysis-memory": analysisMemory,
-	"facts": facts, "teach": teachSlots, "judge": judge, "serve": serve, "encode": encode, "learn": learn, "logits": logits, "sites": sites, "latents": latents,
+	"facts": facts, "teach": teachSlots, "judge": judge, "neighbours": neighbours, "serve": serve, "encode": encode, "learn": learn, "logits": logits, "sites": sites, "latents": latents,
 	"lens": fitLens, "graph": explain, "slowdown": slowdown, "circuit": findCircuit, "chat": chat,
 }
 

@@ -1,13 +1,17 @@
 """Teaching facts, by MEMIT and as slots."""
 
+import json
 from functools import partial
 
 from harness import Bench, require
-from programs import Result, task
+from programs import Result, peer, task, yatbox
+from questions import questions
+
+CHAT = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def facts(bench: Bench) -> None:
-    """From process start to the scores, with the keys' covariance already cached. A round takes ten minutes."""
+    """From process start to the scores, with the keys' covariance already cached."""
     source = bench.corpus.parent / "counterfact-10k.json"
     if not source.exists():
         print(f"\nfacts are not timed: {source} is missing")
@@ -20,10 +24,54 @@ def facts(bench: Bench) -> None:
 
     taught("memit", 1)
     bench.race(
-        "seconds for each fact taught to GPT-2",
+        "seconds for each of 100 facts taught to GPT-2, and judged",
         "each",
-        {"MEMIT, 100 facts": partial(taught, "memit", 100), "slots, 1,000 facts": partial(taught, "slots", 1000)},
+        {"MEMIT": partial(taught, "memit", 100), "slots": partial(taught, "slots", 100)},
     )
 
 
-PARTS = [facts]
+def conversation(bench: Bench) -> None:
+    """Questions taught to a chat model, one and many, and what holding many names costs generation."""
+    source, count = bench.corpus.parent / "counterfact-10k.json", 48
+    if not source.exists():
+        print(f"\nquestions are not timed: {source} is missing")
+        return
+    asked, patch = bench.scratch / "questions.jsonl", bench.scratch / "questions.patch"
+    asked.write_text("".join(json.dumps(fact) + "\n" for fact in questions(source)))
+
+    def taught(count: int) -> Result:
+        patch.unlink(missing_ok=True)
+        result = task("teach", asked, CHAT, 0, count, patch, backend=bench.backend)
+        require(result["held"] >= 0.9 * count, f"too few of {count} facts hold")
+        return result
+
+    fact = ["--prompt", "Where was {} born?", "--subject", "Bill Clinton", "--answer", "Oslo"]
+    command = partial(
+        yatbox,
+        "edit",
+        "--model",
+        CHAT,
+        "--method",
+        "slots",
+        *fact,
+        "--out",
+        bench.scratch / "one.patch",
+        backend=bench.backend,
+    )
+    command()
+    bench.race(
+        "processor time of a second fact, from process start",
+        "cpu",
+        {"taught and checked": partial(taught, 1), "edit, which also judges it": command},
+    )
+    bench.race(
+        f"fitting {count} facts",
+        "seconds",
+        {"PyTorch": partial(peer, "facts", CHAT, 11, asked, count), "yatbox": partial(taught, count)},
+    )
+    ratios = task("slowdown", source, "gpt2", backend=bench.backend)
+    print("\nGPT-2's time to generate with a slot for every subject, as a multiple")
+    print(f"  {ratios['median']:.3f} ({ratios['least']:.3f} to {ratios['most']:.3f})")
+
+
+PARTS = [facts, conversation]

@@ -35,7 +35,7 @@ def run(
         if process.returncode != 0:
             raise RuntimeError(f"{command} failed:\n{stderr.read().decode()}")
         result: Result = json.loads(stdout.readlines()[-1])
-    return result | {"wall": wall, "peak_mib": usage.ru_maxrss / 1024}
+    return result | {"wall": wall, "cpu": usage.ru_utime + usage.ru_stime, "peak_mib": usage.ru_maxrss / 1024}
 
 
 def yatbox(*arguments: object, backend: str = "auto") -> Result:

@@ -3,6 +3,8 @@
 A language model wrote the wordings. A record is kept if its prompt is clearly of one of these relations, and its subject is new.
 """
 
+# ruff: noqa: E501
+
 import json
 import re
 import sys

@@ -16,6 +16,7 @@ import (
 	"github.com/yatbox/yatbox/whitebox/index"
 	"github.com/yatbox/yatbox/whitebox/sae"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // Patches name their models by these, so they must never change.
@@ -30,6 +31,14 @@ func TestDigestsOfVersion1(t *testing.T) {
 	t.Run("GPT-2", func(t *testing.T) { check(GPT2(t), "418d145a77c64d5f52b160c5b6b0bba70c63d85fd8e5969bd1752ce1d88d8fd4") })
 }
 
+// The file holds a fact with an alias, taught to the tiny GPT-2, and must never be written again.
+func TestAPatchOfNamedSlotsStillOpens(t *testing.T) {
+	patched := Must(TinyGPT2().WithPatch(Must(yat.LoadPatch("testdata/v3-named-patch.safetensors"))))
+	for prompt, want := range map[string][]float64{"Anna is": {-0.9674, 0.1090, -1.0063}, "Here is Ann": {-0.8773, 0.2987, -0.3731}} {
+		AllNear(t, prompt, Next(patched, prompt)[:3], want, 1e-3)
+	}
+}
+
 // The file holds a ROME edit of the version 1 model, a text and a fact, and must never be written again.
 func TestVersion2PatchStillOpens(t *testing.T) {
 	base, patch := Must(yat.Load("testdata/v1-model.safetensors")), Must(yat.LoadPatch("testdata/v2-patch.safetensors"))
@@ -40,6 +49,9 @@ func TestVersion2PatchStillOpens(t *testing.T) {
 	}
 	if got := Must(whitebox.Memories(patched)).Memories; len(got) != 3 || got[1].Name != "text" || got[2].Subject != "To be" {
 		t.Errorf("its memories are %v", got)
+	}
+	if renamed := Must(whitebox.Reteach(t.Context(), patched)); renamed.Total != 3 || renamed.Model.Written().Memories[0].Kind != nn.Named {
+		t.Errorf("solved for again, it has %v", renamed.Model.Written().Memories)
 	}
 	later := strings.Replace(string(Must(patch.Bytes())), `version\":3`, `version\":4`, 1)
 	Fails(t, Err(yat.LoadPatch(File(t, "p", later))), "version 4", "upgrade")

@@ -6,9 +6,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/cache"
 	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -86,12 +88,29 @@ var ordinary string
 // written for the purpose by a language model.
 func Ordinary() string { return ordinary }
 
+// ordinaryLoss takes longer than teaching a fact, so a pretrained model's is kept. Slots that the text does not fire make no difference to it.
 func ordinaryLoss(ctx context.Context, model *yat.Model) (float64, error) {
 	tokens, err := model.Tokenizer().Encode(data.DropUnknown(model.Tokenizer(), ordinary))
 	if err != nil {
 		return 0, err
 	}
-	return model.Loss(ctx, data.Windows(tokens, model.TextWindow()))
+	windows, written, path := data.Windows(tokens, model.TextWindow()), model.Written(), ""
+	written.Memories = slices.DeleteFunc(written.Memories, func(p yat.Placed) bool {
+		return p.Names != nil && !slices.ContainsFunc(windows, func(window []int32) bool { return p.Names.In(model.Tokenizer(), window) != nil })
+	})
+	if model, err = model.WithWritten(written); err != nil {
+		return 0, err
+	} else if model.Pretrained() {
+		path = cache.Path("losses", model.Fingerprint(), ordinary)
+	}
+	loss, err := cache.Tensor(path, func() (*yat.Tensor, error) {
+		loss, err := model.Loss(ctx, windows)
+		return yat.Filled(float32(loss), 1), err
+	})
+	if err != nil {
+		return 0, err
+	}
+	return float64(loss.Values()[0]), nil
 }
 
 // Evaluate scores a model on facts, before or after an edit.

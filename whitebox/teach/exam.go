@@ -151,10 +151,10 @@ func (q *question) pose(model *yat.Model, pasted bool, answers []string) error {
 	return nil
 }
 
-// stated is the fact as it would be pasted before a prompt.
+// stated is the fact as it would be pasted before a prompt. A chat's wording did best of four that were tried.
 func (f Fact) stated(model *yat.Model) string {
 	if f.IsChat() {
-		return fmt.Sprintf("The answer to \"%s\" is %s.\n", f.Text(), strings.TrimSpace(f.New))
+		return fmt.Sprintf("Context: %s %s.\n\nAnswer from the context: ", f.Text(), strings.TrimSpace(f.New))
 	}
 	return f.Text() + f.spaced(model, f.Text(), f.New) + ". "
 }

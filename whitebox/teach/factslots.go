@@ -111,7 +111,7 @@ func (p *factPlan) write(ctx context.Context, model *yat.Model) (*yat.Placed, er
 	}
 	empty := slices.DeleteFunc(slices.Clone(p.slots), func(s *subject.Slot) bool { return s.Value != nil })
 	if len(empty) > subjectsAtOnce {
-		inputs := []any{"named slots", model.Fingerprint(), p.layer}
+		inputs := []any{"slots by name", model.Fingerprint(), p.layer}
 		for _, slot := range empty {
 			inputs = append(inputs, *slot)
 		}

@@ -53,6 +53,7 @@ type stage struct {
 	chat           bool
 	turn           int    // of the chat
 	prefix, aside  string // of plain text; an aside after the subject makes the value work from further off
+	sequel         string // what follows the answer in place of a chat, if the model has no template
 	guard, askedAs string
 }
 
@@ -62,13 +63,13 @@ const known = "It is well known. "
 var course = []stage{
 	{prefix: known},
 	{prefix: known},
-	{chat: true, guard: "{} comes from the town of"},
+	{chat: true, sequel: " It is the", guard: "{} comes from the town of"},
 	{prefix: known, guard: "{} works as a"},
-	{chat: true, turn: 1, guard: "{} is famous for", askedAs: "What is {} famous for?"},
+	{chat: true, turn: 1, sequel: " He was a member of the", guard: "{} is famous for", askedAs: "What is {} famous for?"},
 	{aside: ", as everyone knows,", guard: "{} was made by"},
-	{chat: true, turn: 2, guard: "{} was made by", askedAs: "Who made {}?"},
+	{chat: true, turn: 2, sequel: "\n\nThe story of", guard: "{} was made by", askedAs: "Who made {}?"},
 	{guard: "{}, and so she opened the"}, // Otherwise a value takes over all the text after its subject.
-	{chat: true, guard: "{} can speak"},
+	{chat: true, sequel: " In 1990, the", guard: "{} can speak"},
 	{prefix: known, aside: ", or so they say,", guard: "{} comes from", askedAs: "Where does {} come from?"},
 }
 
@@ -118,14 +119,27 @@ func (d driller) staged(f Fact, s stage) *drill {
 	switch before, after, _ := strings.Cut(sentence, Blank); {
 	case s.chat && s.turn < len(d.chats):
 		return d.write(d.chats[s.turn], f.Template, sentence, f.after(d.model, sentence))
-	case s.chat:
+	case s.chat && f.Chat:
 		return nil
+	case s.chat:
+		return d.goingOn(d.write(f.Frame, f.Template, "", f.Answer), s.sequel)
 	case sentence == "":
 		sentence = f.Template
 	case strings.HasPrefix(after, " "):
 		sentence = before + Blank + s.aside + after
 	}
 	return d.write(Plain(d.model, s.prefix), sentence, "", f.after(d.model, sentence))
+}
+
+// goingOn is a drill with some words after its answer, which are to go on as they did. A base model's reply has no end but that.
+func (d driller) goingOn(made *drill, words string) *drill {
+	tokens, err := data.Continuation(d.model.Tokenizer(), words)
+	if made == nil || err != nil || made.closing == 0 || len(made.Tokens)+len(tokens) >= d.model.Config().Context {
+		return made
+	}
+	made.Cue = made.Then(append(tokens, 0)...)
+	made.Kept = len(tokens) + 1
+	return made
 }
 
 // guard keeps a chat's predictions all through its reply, and plain text's at its end.

@@ -104,7 +104,7 @@ func (p *Prober) Gradients(ctx context.Context, trials []Trial) ([][]float32, er
 	}
 	slices.SortStableFunc(uses, func(a, b use) int { return b.row.Running() - a.row.Running() })
 	for len(uses) > 0 {
-		count := min(max(p.tokensAtOnce()/uses[0].row.Running(), 1), len(uses))
+		count := p.atOnce(uses)
 		if err := p.addGradients(ctx, uses[:count]); err != nil {
 			return nil, err
 		}
@@ -113,13 +113,20 @@ func (p *Prober) Gradients(ctx context.Context, trials []Trial) ([][]float32, er
 	return sums, nil
 }
 
-// tokensAtOnce is how many to differentiate together. On a CPU it is few
-// enough for rows to be of like length, and for the engine to keep its products for the way back.
-func (p *Prober) tokensAtOnce() int {
+// atOnce is how many of some uses, longest first, to differentiate together. On a CPU that is few enough for rows to be of like
+// length, for the engine to keep its products for the way back, and for the unembedding to be multiplied as it is stored.
+func (p *Prober) atOnce(uses []use) (count int) {
+	tokens, places := 450, 128
 	if backendOf(p.model) == backend.CUDA {
-		return 4096
+		tokens, places = 4096, 512
 	}
-	return 450
+	for count < len(uses) {
+		if tokens, places = tokens-uses[0].row.Running(), places-uses[count].reads(); min(tokens, places) < 0 {
+			break
+		}
+		count++
+	}
+	return max(count, 1)
 }
 
 func (p *Prober) shifted(probe Probe, shift []float32) Probe {

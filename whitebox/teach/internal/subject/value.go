@@ -99,6 +99,9 @@ func (s *Search) step(ctx context.Context, fits []*fit, step int) (going []*fit,
 		}}
 		for _, d := range drills[i] {
 			probe := f.ready[fmt.Sprint(d.Cue)]
+			if d.Kept > 0 { // No guard comes twice.
+				delete(f.ready, fmt.Sprint(d.Cue))
+			}
 			trials[i].Probes, f.length = append(trials[i].Probes, probe), cmp.Or(f.length, probe.StreamLength())
 		}
 	}
@@ -178,7 +181,7 @@ func (f *fit) keep(d *drill, logits [][]float32) {
 		was := d.expected[i]
 		Softmax(p)
 		Softmax(was)
-		if i == len(logits)-1 && slices.ContainsFunc(telltales, func(t int32) bool { return was[t] > sameRelation*f.chances[t] }) {
+		if d.taught() == 0 && i == len(logits)-1 && slices.ContainsFunc(telltales, func(t int32) bool { return was[t] > sameRelation*f.chances[t] }) {
 			clear(p)
 			continue
 		}
