@@ -30,14 +30,15 @@ func (m Model) runLong(ctx context.Context, pass nn.Pass, index int, recording n
 			past[site] = []*nn.Tensor{matrix(site)}
 		}
 		piece := pieceOf(row, past.Past(0, from), min(from+step, len(row.Tokens)))
-		recorded, err := m.Run(ctx, nn.Pass{Rows: []nn.Row{piece}, From: pass.From, Record: slices.Concat(pass.Record, pastSites)})
+		sites := pastSites
+		if !pass.LastOnly || len(piece.Tokens) == len(row.Tokens) {
+			sites = slices.Concat(pass.Record, pastSites)
+		}
+		recorded, err := m.Run(ctx, nn.Pass{Rows: []nn.Row{piece}, From: pass.From, Record: sites})
 		if err != nil {
 			return err
 		}
 		for site, rows := range recorded {
-			if pass.LastOnly && !slices.Contains(pastSites, site) {
-				gathered[site] = nil
-			}
 			gathered[site] = append(gathered[site], rows[0].Values()...)
 		}
 	}

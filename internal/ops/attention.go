@@ -40,13 +40,19 @@ func Attention(q Queries, seen KV) *Node {
 	return Transpose(regrouped(mixed, q.heads()), 1, 2)
 }
 
-// FusedAttention is [Attention] as one of the backend's own kernels, where it has one. That is for runs with no gradient.
-func FusedAttention(q Queries, seen KV) *Node {
-	if !fuses(q.Vectors) {
-		return Attention(q, seen)
+// FusedAttention is [Attention] over several KVs end to end, as one kernel. That is for runs with no gradient.
+func FusedAttention(q Queries, seen []KV) *Node {
+	var keys, values, positions []*Node
+	rows := q.Vectors.Shape().Dim(0)
+	for _, kv := range seen {
+		if len(seen) > 1 {
+			kv.Positions = BroadcastToDims(kv.Positions, rows, kv.Positions.Shape().Dim(1))
+		}
+		keys, values, positions = append(keys, kv.Keys), append(values, kv.Values), append(positions, kv.Positions)
 	}
-	config := &nn.FusedSDPAConfig{Scale: q.Scale, Mask: LogicalNot(q.hidden(seen, 1))}
-	return swapped(nn.FusedScaledDotProductAttention(swapped(q.Vectors), seen.Keys, seen.Values, compute.AttentionAxesLayoutBHSD, config))
+	all := KV{Concatenate(keys, 2), Concatenate(values, 2), Concatenate(positions, 1)}
+	config := &nn.FusedSDPAConfig{Scale: q.Scale, Mask: LogicalNot(q.hidden(all, 1))}
+	return swapped(nn.FusedScaledDotProductAttention(swapped(q.Vectors), all.Keys, all.Values, compute.AttentionAxesLayoutBHSD, config))
 }
 
 // swapped exchanges axes 1 and 2, which for a single token moves nothing.

@@ -19,7 +19,7 @@ func Affine(x, w, bias *Node) *Node {
 	return byRows(x, func(x *Node) *Node {
 		// For one row, XLA reads a large matrix faster in bands than whole.
 		const bands, large = 8, 1 << 17
-		if fuses(x) || x.Shape().Dim(0) > 1 || w.Shape().Size() < large || w.Shape().Dim(0)%bands != 0 {
+		if Fuses(x) || x.Shape().Dim(0) > 1 || w.Shape().Size() < large || w.Shape().Dim(0)%bands != 0 {
 			return nn.Dense(x, w, bias, compute.DenseLayoutInputOutputs)
 		}
 		return plus(ReduceSum(Einsum("bri,bio->bro", Reshape(x, bands, 1, -1), Reshape(w, bands, -1, w.Shape().Dim(1))), 0), bias)
@@ -42,8 +42,8 @@ func KnownAffine(x, w, value *Node) *Node {
 	}, x)
 }
 
-// fuses tells the Go backend, which runs one kernel after another, from XLA, which compiles its own.
-func fuses(x *Node) bool {
+// Fuses tells the Go backend, which runs one kernel after another, from XLA, which compiles its own.
+func Fuses(x *Node) bool {
 	return x.Graph().Backend().Capabilities().Operations[compute.OpTypeFusedDense]
 }
 

@@ -39,10 +39,10 @@ func (f *Forward) attend(q, k, v *Node, window int) *Node {
 		seen = f.Recall(seen[0])
 	}
 	asking := ops.Queries{Vectors: q, Positions: f.queried(positions), Window: window, Scale: cmp.Or(f.ScoreScale, 1/math.Sqrt(float64(f.HeadWidth())))}
+	if f.ForwardOnly && !f.ShowPattern && ops.Fuses(q) {
+		return ops.FusedAttention(asking, seen)
+	}
 	if len(seen) == 1 && !f.ShowPattern && !f.Frozen {
-		if f.ForwardOnly {
-			return ops.FusedAttention(asking, seen[0])
-		}
 		return ops.Attention(asking, seen[0])
 	}
 	pattern := f.freeze(ops.Pattern(asking, seen)) // [B, H, T, S]
