@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 from statistics import median
 
-from huggingface_hub import snapshot_download
 from programs import ROOT, Result, run
 
 SOURCE = ROOT / ".tools" / "llama.cpp"
@@ -21,6 +20,8 @@ def gguf(model: str, kind: str) -> Path:
         partial = path.with_suffix(".partial")
         command: list[str | Path]
         if kind == "BF16":
+            from huggingface_hub import snapshot_download  # Only the peers' Python has it.
+
             folder = snapshot_download(model, allow_patterns=["*.json", "merges.txt", "model.safetensors"])
             command = [sys.executable, SOURCE / "convert_hf_to_gguf.py", folder, "--outtype", "bf16"]
             command += ["--outfile", partial]

@@ -1,10 +1,6 @@
-"""yatbox's conversations against transformers' apply_chat_template.
-
-$LLAMA_CPP names a copy of llama.cpp's source, whose models/templates has other models' templates.
-"""
+"""yatbox's conversations against transformers' apply_chat_template."""
 
 import itertools
-import os
 import random
 import re
 import shutil
@@ -12,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from huggingface_hub import snapshot_download
+from llamacpp import SOURCE
 from openai import OpenAI
 from programs import serving, task
 from texts import varied_texts
@@ -85,12 +82,12 @@ def test_smollm2_ids(smollm2):
     assert [ours["ids"] for ours in results] == [applied(rebuilt, messages) for messages in CONVERSATIONS]
 
 
-@pytest.mark.skipif("LLAMA_CPP" not in os.environ, reason="LLAMA_CPP does not name llama.cpp's source")
+@pytest.mark.skipif(not SOURCE.exists(), reason="llama.cpp is not built")
 @pytest.mark.parametrize("name", OTHERS)
 def test_other_templates(name, smollm2, tmp_path):
     for file in "tokenizer.json", "tokenizer_config.json":
         shutil.copy(Path(smollm2, file), tmp_path)
-    shutil.copy(Path(os.environ["LLAMA_CPP"], "models/templates", f"{name}.jinja"), tmp_path / "chat_template.jinja")
+    shutil.copy(Path(SOURCE, "models/templates", f"{name}.jinja"), tmp_path / "chat_template.jinja")
     theirs = transformers.PreTrainedTokenizerFast.from_pretrained(tmp_path)
     results = task("chat", tmp_path, given=CONVERSATIONS)["conversations"]
     for messages, ours in zip(CONVERSATIONS, results, strict=True):

@@ -1,7 +1,4 @@
-"""Probes against scikit-learn, steering by its replies, and control vectors in llama.cpp.
-
-$LLAMA_CPP names llama.cpp's source, built, and $SMOLLM2_GGUF is SmolLM2-360M-Instruct as its converter writes it.
-"""
+"""Probes against scikit-learn, steering by its replies, and control vectors in llama.cpp."""
 
 import json
 import os
@@ -12,6 +9,7 @@ from pathlib import Path
 
 import kinds
 import pytest
+from llamacpp import PROGRAMS, gguf
 from openai import OpenAI
 from programs import ROOT, serving, yatbox
 
@@ -114,14 +112,14 @@ def test_a_gate_leaves_other_topics_alone(reply):
     assert unchanged >= 18 and steered >= 7
 
 
-@pytest.mark.skipif(not {"LLAMA_CPP", "SMOLLM2_GGUF"} <= set(os.environ), reason="they name no llama.cpp and model")
+@pytest.mark.skipif(not PROGRAMS.exists(), reason="llama.cpp is not built")
 def test_llama_cpp_steers_the_same_way(folder):
     """It rounds activations, so a reply may part from ours at a near tie."""
     same = 0
     for question in GENERAL[:5]:
         flags = "--model", CHAT, "--chat", "--prompt", question, "--temperature", 0, "--tokens", 24
         ours = yatbox("generate", *flags, "--steer", f"{folder / 'french.patch'}=1.25", backend="go")
-        command = [Path(os.environ["LLAMA_CPP"], "build/bin/llama-completion"), "--model", os.environ["SMOLLM2_GGUF"]]
+        command = [PROGRAMS / "llama-completion", "--model", gguf(CHAT, "BF16")]
         command += ["--control-vector-scaled", f"{folder / 'french.gguf'}:1.25", "--temp", "0", "-n", "24", "-t", "1"]
         command += ["-c", "256", "-no-cnv", "--no-display-prompt", "--no-warmup"]
         prompt = "".join(token["token"] for token in ours["prompt_tokens"])

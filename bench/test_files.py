@@ -3,25 +3,23 @@
 import functools
 import json
 import subprocess
-import sys
 
 import numpy as np
 import pytest
-from huggingface_hub import snapshot_download
-from programs import ROOT, task, yatbox
+from llamacpp import PROGRAMS, SOURCE, gguf
+from programs import task, yatbox
 from test_parity import BACKENDS, TINY, encoded, errors_by_row, logits_in_transformers
 from texts import PROSE, varied_texts
 
 torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
 
-LLAMA_CPP = ROOT / ".tools" / "llama.cpp"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CHAT = [{"role": "user", "content": "What is the capital of Japan?"}]
-needs_llama_cpp = pytest.mark.skipif(not LLAMA_CPP.exists(), reason="llama.cpp is not built")
+needs_llama_cpp = pytest.mark.skipif(not SOURCE.exists(), reason="llama.cpp is not built")
 
 
 def llama_cpp(tool, *arguments):
-    command = [LLAMA_CPP / "build" / "bin" / f"llama-{tool}", *arguments]
+    command = [PROGRAMS / f"llama-{tool}", *arguments]
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
@@ -29,18 +27,15 @@ def llama_cpp(tool, *arguments):
 def smol(tmp_path_factory):
     """Gives SmolLM2's file of a type."""
     folder = tmp_path_factory.mktemp("gguf")
-    source = snapshot_download(SMOL, allow_patterns=["*.json", "model.safetensors"], ignore_patterns="*/*")
-    converter = [sys.executable, LLAMA_CPP / "convert_hf_to_gguf.py", source, "--outtype", "bf16"]
-    subprocess.run([*converter, "--outfile", folder / "BF16.gguf"], check=True, capture_output=True)
 
-    @functools.cache
-    def quantized(kind):
-        if kind != "BF16":
-            narrowest = ["--tensor-type", "blk.1.*ffn_down=q2_k"] * (kind == "Q2_K")  # It would have none otherwise.
-            llama_cpp("quantize", *narrowest, folder / "BF16.gguf", folder / f"{kind}.gguf", kind)
-        return folder / f"{kind}.gguf"
+    def of(kind):
+        if kind != "Q2_K":
+            return gguf(SMOL, kind)
+        narrowest = "--tensor-type", "blk.1.*ffn_down=q2_k"  # It would have none otherwise.
+        llama_cpp("quantize", *narrowest, gguf(SMOL, "BF16"), folder / "Q2_K.gguf", kind)
+        return folder / "Q2_K.gguf"
 
-    return quantized
+    return functools.cache(of)
 
 
 @torch.no_grad()
@@ -77,7 +72,7 @@ def test_a_gguf_files_logits_match_transformers(kind, smol):
 @pytest.mark.parametrize("name", ["smollm", "gpt-2", "llama-bpe", "llama-spm", "mpt", "qwen2"])
 def test_a_gguf_files_ids_match_llama_cpp(name, request, tmp_path):
     """llama-tokenize takes one text, and ends it at a NUL."""
-    path = LLAMA_CPP / "models" / f"ggml-vocab-{name}.gguf"
+    path = SOURCE / "models" / f"ggml-vocab-{name}.gguf"
     if name == "smollm":
         path = request.getfixturevalue("smol")("BF16")
     text = "".join(varied_texts(10_000)).replace("\0", "") + "."
