@@ -71,7 +71,7 @@ func (n naming) fired(rows []Row, from int) []Row {
 			}
 		}
 		if edits != nil {
-			rows[i].Edits = append(edits, row.Edits...)
+			rows[i].Edits = slices.Concat(edits, row.Edits)
 		}
 	}
 	return rows

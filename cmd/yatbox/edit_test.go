@@ -51,12 +51,14 @@ func TestTeachingIsRefusedBeforeAnyWork(t *testing.T) {
 	const fact = `{"prompt": "{} is", "subject": "A", "ground_truth": "a", "target_new": "%s"}` + "\n"
 	good := fmt.Sprintf(fact, "b")
 	for want, args := range map[string][]string{
-		"missing.txt":    {"remember", "--prompt", "a", "--text", "b", "--corpus", "missing.txt"},
-		"too short":      {"remember", "--prompt", "a", "--text", "b", "--corpus", File(t, "short", "abc")},
-		"limit":          {"edit", "--facts", File(t, "f", strings.Repeat(good, 10_001))},
-		"line 2 does so": {"edit", "--facts", File(t, "f", good+fmt.Sprintf(fact, "c"))},
-		"from 0 to 2":    {"edit", "--facts", File(t, "f", good), "--layers", "7"},
-		"--subject":      {"edit", "--prompt", "a", "--answer", "b"},
+		"missing.txt":      {"remember", "--prompt", "a", "--text", "b", "--corpus", "missing.txt"},
+		"too short":        {"remember", "--prompt", "a", "--text", "b", "--corpus", File(t, "short", "abc")},
+		"limit":            {"edit", "--facts", File(t, "f", strings.Repeat(good, 10_001))},
+		"line 2 does so":   {"edit", "--facts", File(t, "f", good+fmt.Sprintf(fact, "c"))},
+		"from 0 to 2":      {"edit", "--facts", File(t, "f", good), "--layers", "7"},
+		"--method slots":   {"edit", "--prompt", "{} is", "--subject", "A", "--answer", "b", "--alias", "C"},
+		"no chat template": {"remember", "--prompt", "a", "--text", "b", "--system", "s"},
+		"--subject":        {"edit", "--prompt", "a", "--answer", "b"},
 	} {
 		_, stderr, status := call("", append(args, "--out", "out", "--backend", "go")...)
 		if _, err := os.Stat("out"); status == 0 || err == nil || !strings.Contains(stderr, want) || strings.Count(stderr, "\n") != 1 {
