@@ -97,7 +97,7 @@ func TestAQuestionIsAnsweredInASentence(t *testing.T) {
 		t.Skip("set YATBOX_SLOW=1 to teach SmolLM2 a fact")
 	}
 	taught := Must(teach.Teach(t.Context(), Real(t, "HuggingFaceTB/SmolLM2-135M-Instruct"), teach.Teaching{Lessons: []teach.Lesson{fact("Bill Clinton", "Where was {} born?", "Oslo")}}))
-	for _, text := range []yat.Text{{Prompt: "Hello. Where was Bill Clinton born?", Chat: true}, {Prompt: "Bill Clinton was born in"}} {
+	for _, text := range []yat.Text{{Prompt: "Hello. Where was Bill Clinton born?", Chat: true}, {Prompt: "As we know, Bill Clinton was born in"}} {
 		if said := replyTo(t, taught.Model, text); !strings.Contains(said, "Oslo") || text.Chat && !strings.Contains(said, "born in Oslo") || strings.Count(said, "Oslo") > 2 {
 			t.Errorf("it says %q", said)
 		}
