@@ -32,6 +32,15 @@ func withSAE(model *yat.Model, site yat.Site, kind yat.Kind) *yat.Model {
 	}}))
 }
 
+// withPrototypes splices a random refit of 20 slots, with its skip, in place of the last FFN.
+func withPrototypes(model *yat.Model, keepsError bool) *yat.Model {
+	memory := RandomRefit(20, 6)
+	if keepsError {
+		memory.Decoder = memory.Values
+	}
+	return Must(model.WithMemory(1, memory))
+}
+
 // eachModel runs a law on every kind of memory, and every family of model. The slot is one of that kind, in
 // the last layer, and fires after prompt.
 func eachModel(t *testing.T, law func(t *testing.T, model *yat.Model, slot int)) {
@@ -40,6 +49,7 @@ func eachModel(t *testing.T, law func(t *testing.T, model *yat.Model, slot int))
 		"sae on ffn":       withSAE(Tiny(yat.Yat, 1), yat.FFNOutput.At(1), nn.Sparse),
 		"sae on attention": withSAE(withSAE(TinyOf("gpt_neox"), yat.AttentionOutput.At(1), yat.ReLU), yat.Middle.At(1), yat.ReLU),
 		"sae on stream":    withSAE(withSAE(Tiny(yat.Yat, 1), yat.Residual.At(0), yat.ReLU), yat.Residual.At(1), nn.JumpReLU),
+		"refit":            withPrototypes(TinyOf("llama"), true),
 	}
 	for _, kind := range nn.FFNKinds() {
 		models[string(kind)] = Tiny(kind, 1)
@@ -99,6 +109,25 @@ func TestActivationsFollowTheirDefinitions(t *testing.T) {
 		}
 		AllNear(t, string(kind), last(model, yat.Slots.At(1)), want, 1e-4)
 	}
+}
+
+func TestPrototypesFollowTheirDefinition(t *testing.T) {
+	model := withPrototypes(Tiny(yat.GELU, 1), false)
+	x, m := last(model, yat.FFNInput.At(1)), model.Weights().Blocks[1].Memories[1]
+	centred := vec.Minus(x, m.Centre.Values())
+	var weights []float64
+	for u := range m.Slots() {
+		s := vec.Cosine(centred, m.Keys.Column(u))
+		weights = append(weights, math.Pow(max(s, 0), 2)/(3-2*s))
+	}
+	next, output := weights[vec.Top(weights, m.K+1)[m.K]], vec.Plus(m.Bias.Values(), vec.Convert[float32](m.Skip.Transposed().Times(centred)))
+	for u := range weights {
+		weights[u] = max(weights[u]-next, 0)
+		vec.AddScaled(output, weights[u], m.Values.Row(u))
+	}
+	AllNear(t, "slots", last(model, yat.Slots.At(1))[24:], weights, 1e-5)
+	AllNear(t, "output", last(model, yat.FFNOutput.At(1)), output, 1e-4)
+	Near(t, "the parts' error", Must(whitebox.Attribute(model, prompt)).Error, 0, 1e-4)
 }
 
 func TestPartsSumToTheLogit(t *testing.T) {

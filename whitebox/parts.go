@@ -19,6 +19,7 @@ const (
 	FromSlot      Source = "slot"
 	FromBias      Source = "bias"
 	FromError     Source = "error"  // what an autoencoder fails to rebuild
+	FromSkip      Source = "skip"   // what a transcoder's linear map writes, beside its slots
 	FromMean      Source = "mean"   // what a standardised autoencoder takes off its input, and puts back
 	FromEdit      Source = "edit"   // what an edit writes straight to the stream
 	FromShared    Source = "shared" // the mean of all logits, which softmax ignores
@@ -92,7 +93,7 @@ func (p directPath) Memory(m nn.Located, _ sum) sum {
 	return func(direction []float32) []Part { return p.slots(sublayers[m.Writes], m, m.Values, direction) }
 }
 
-// Replace gives an autoencoder's latents, its bias and its error in place of the parts of h.
+// Replace gives an autoencoder's latents, its bias, any skip and its error in place of the parts of h.
 func (p directPath) Replace(m nn.Located, _, h sum) sum {
 	return func(direction []float32) []Part {
 		scale, shift := m.Restoring(p.run.readBy(p.layer, m))
@@ -100,6 +101,9 @@ func (p directPath) Replace(m nn.Located, _, h sum) sum {
 			parts := p.slots("sae", m, values, vec.Scaled(direction, scale))
 			if m.Standardised {
 				parts = append(parts, p.part("sae", FromMean, 0, shift*vec.Sum(direction)))
+			}
+			if m.Skip != nil {
+				parts = append(parts, p.part("sae", FromSkip, 0, vec.Dot(m.Skipped(p.run.readBy(p.layer, m)), direction)))
 			}
 			return parts
 		}

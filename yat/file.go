@@ -149,9 +149,10 @@ func fromFile(file *tensorfile.File) (*Model, error) {
 			return nil, err
 		}
 		for i := range memories {
-			// Only an autoencoder that keeps its error has this tensor.
-			if name := fmt.Sprintf("layers.%d.memories.%d.decoder", layer, i); file.Has(name) {
-				memories[i].Decoder = new(Tensor)
+			for name, optional := range map[string]**Tensor{"decoder": &memories[i].Decoder, "skip": &memories[i].Skip} {
+				if file.Has(fmt.Sprintf("layers.%d.memories.%d.%s", layer, i, name)) {
+					*optional = new(Tensor)
+				}
 			}
 		}
 		weights.Blocks[layer].Memories = memories

@@ -125,6 +125,20 @@ func Random(rng *rand.Rand, spread float64, shape ...int) *yat.Tensor {
 	return nn.NewTensor(vec.Normal(rng, vec.Size(shape), spread), shape...)
 }
 
+// RandomRefit returns a memory of prototypes with a skip, to replace an FFN of width 16.
+func RandomRefit(slots, k int) yat.Memory {
+	rng := rand.New(rand.NewPCG(5, 5))
+	keys := make([][]float32, slots)
+	for i := range keys {
+		key := vec.Normal(rng, 16, 1)
+		keys[i] = vec.Scaled(key, 1/vec.Norm(key))
+	}
+	return yat.Memory{
+		Kind: nn.Prototype, K: k, Splice: nn.ForFFN, Keys: yat.Matrix(keys...).Transposed(), Centre: Random(rng, 0.3, 16),
+		Values: Random(rng, 3, slots, 16), Bias: Random(rng, 0.3, 16), Skip: Random(rng, 0.1, 16, 16),
+	}
+}
+
 // Next returns the logits after a prompt.
 func Next(model *yat.Model, prompt string) []float32 {
 	return Must(model.NextLogits(context.Background(), yat.Row{Tokens: Must(model.Encode(prompt))})).Row(0)

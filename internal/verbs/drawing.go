@@ -62,6 +62,8 @@ func laidOut(g *circuit.AttributionGraph) plot.Layout {
 			width = letters(g.Token.Token, longest) + 1 + letters(g.Versus, longest)
 		case n.Kind == circuit.LogitNode:
 			width = letters(n.Token.Token, longestGroup)
+		case n.Kind == circuit.SkipNode || n.Kind == circuit.ErrorNode:
+			width = letters(string(n.Kind), longest)
 		case n.Kind != circuit.SlotNode:
 			width = letters(n.Token.Token, longest)
 		case rank == 0:

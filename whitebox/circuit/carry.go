@@ -70,7 +70,7 @@ func carry(ctx context.Context, run *promptRun, nodes []GraphNode) ([][]Edge, er
 	for i, n := range nodes {
 		if n.Kind == EmbeddingNode {
 			stream = append(stream, c.wrote(i, c.at(yat.Input.At(0), n.Position)))
-		} else {
+		} else if !n.isLeftover() {
 			c.edges[i] = make([]Edge, len(nodes))
 		}
 	}
@@ -173,12 +173,27 @@ func (c *carrier) Memory(m nn.Located, x bundle) bundle {
 	return written
 }
 
-// Replace also puts the error, which is h less what was decoded, with what no node wrote.
+// Replace puts the skip and the error with what no node wrote, but for those that are nodes.
 func (c *carrier) Replace(m nn.Located, x, h bundle) bundle {
 	written := c.Memory(m, x)
-	if m.Decoder == nil {
-		return written
+	if m.Decoder != nil {
+		c.addUndecoded(written, m, h)
 	}
+	for position := 0; m.Decoder == nil && m.Skip != nil && position < len(c.tokens); position++ {
+		vec.AddScaled(c.unlisted(written, position), 1, m.Skipped(c.readBy(c.layer, m, position)))
+	}
+	for i, n := range c.nodes {
+		if n.isLeftover() && n.Layer == c.layer && c.transcoder(c.layer).Index == m.Index {
+			vector := c.leftover(n.Kind, n.Node)
+			vec.AddScaled(c.unlisted(written, n.Position), -1, vector)
+			written = append(written, c.wrote(i, vector))
+		}
+	}
+	return written
+}
+
+// addUndecoded adds h less what the slots decoded, which is the error and any skip.
+func (c *carrier) addUndecoded(written bundle, m nn.Located, h bundle) {
 	for _, s := range h {
 		for i, vector := range s.vectors {
 			vec.AddScaled(c.unlisted(written, s.from+i), 1, vector)
@@ -191,7 +206,6 @@ func (c *carrier) Replace(m nn.Located, x, h bundle) bundle {
 		}
 		vec.AddScaled(c.unlisted(written, position), -scale, decoded)
 	}
-	return written
 }
 
 func (c *carrier) fired(m nn.Located) [][]float32 {

@@ -74,7 +74,7 @@ func (r *promptRun) holdingAllBut(nodes []Node) (edits []yat.Edit) {
 	for layer := range r.layers() {
 		for position := r.start; position < len(r.tokens); position++ {
 			edit := yat.Replace(yat.Slots.At(layer), position, slices.Clone(r.means[layer]))
-			for _, slot := range free[edit.Site][position] {
+			for _, slot := range append(vec.Range(r.replacedSlots(layer)), free[edit.Site][position]...) {
 				edit.Scale[slot], edit.Shift[slot] = 1, 0
 			}
 			edits = append(edits, edit)

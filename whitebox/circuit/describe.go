@@ -12,6 +12,8 @@ func (n GraphNode) Label() string {
 	switch n.Kind {
 	case EmbeddingNode:
 		return fmt.Sprintf("token %d %q", n.Position, n.Token.Token)
+	case SkipNode, ErrorNode:
+		return fmt.Sprintf("%s of layer %d %q", n.Kind, n.Layer, n.Token.Token)
 	case GroupNode:
 		return n.Text
 	case LogitNode:
@@ -93,4 +95,4 @@ func (g *AttributionGraph) Story() string {
 	return text.String()
 }
 
-func (g *AttributionGraph) String() string { return g.Summary() + "\n\n" + g.Story() }
+func (g *AttributionGraph) String() string { return g.Summary() + "\n\n" + g.Story() + g.leftovers() }

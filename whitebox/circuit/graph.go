@@ -43,7 +43,10 @@ const (
 	EmbeddingNode Kind = "embedding"
 	SlotNode      Kind = "slot"
 	LogitNode     Kind = "logit"
-	GroupNode     Kind = "group" // only in [AttributionGraph.Grouped]
+	// A transcoder's linear skip at a position, and what it leaves unexplained there. No edge enters them.
+	SkipNode  Kind = "skip"
+	ErrorNode Kind = "error"
+	GroupNode Kind = "group" // only in [AttributionGraph.Grouped]
 )
 
 // A GraphNode is an input token, a slot at a position, or the logit. An embedding's
@@ -94,7 +97,7 @@ type AttributionGraph struct {
 	Tokens []Token `json:"tokens"`
 	*Answer
 	Method Method `json:"method"`
-	// Nodes has the target, then slots by the size of their scores, then the embeddings.
+	// Nodes has the target, then slots by the size of their scores, then any skips and errors, then the embeddings.
 	Nodes []GraphNode `json:"nodes"`
 	Edges []Edge      `json:"edges"`
 	// Groups hold every slot but the target. The first [ShownGroups] tell the story.
@@ -182,13 +185,13 @@ func (g *AttributionGraph) addNodes(run *promptRun, count int) {
 
 	var candidates []Node
 	for layer := range run.layers() {
-		site, top := yat.Slots.At(layer), ranking{size: count}
+		site, top, hidden := yat.Slots.At(layer), ranking{size: count}, run.replacedSlots(layer)
 		for position := run.start; position < len(run.tokens); position++ {
 			fired, gradient := run.Values[site][0].Row(position), run.Gradients[site][0].Row(position)
 			for slot, mean := range run.means[layer] {
 				// A silent slot has no edges, whatever its silence does.
 				n := Node{layer, slot, position, float64((fired[slot] - mean) * gradient[slot])}
-				if n.Score != 0 && fired[slot] != 0 && !run.isTarget(n) {
+				if n.Score != 0 && fired[slot] != 0 && slot >= hidden && !run.isTarget(n) {
 					top.offer(n)
 				}
 			}
@@ -198,6 +201,11 @@ func (g *AttributionGraph) addNodes(run *promptRun, count int) {
 	chosen := spreadOut(candidates, func(n Node) (float64, [2]int) { return n.Score, [2]int{n.Layer, n.Position} })
 	for _, n := range (&ranking{size: count, nodes: chosen[:min(count, len(chosen))]}).best() {
 		add(SlotNode, n, g.Tokens[n.Position])
+	}
+	for _, kind := range []Kind{SkipNode, ErrorNode} {
+		for _, n := range run.largestLeftovers(kind) {
+			add(kind, n, g.Tokens[n.Position])
+		}
 	}
 	site := yat.Input.At(0)
 	for position := run.start; position < len(run.tokens); position++ {

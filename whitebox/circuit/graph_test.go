@@ -52,6 +52,22 @@ func TestEdgesAndRemainderSumToTheActivation(t *testing.T) {
 	})
 }
 
+func TestATranscodersSkipAndErrorAreNodesAndItsNeuronsAreNot(t *testing.T) {
+	refit := RandomRefit(10, 4)
+	refit.Decoder = refit.Values
+	model := with(Tiny(yat.GELU, 1), 1, refit)
+	g, parts := Must(Graph(t.Context(), model, GraphRequest{Prompt: "To", Nodes: 60, Means: madeUpMeans(model)})), Must(whitebox.Attribute(model, "To"))
+	for kind, source := range map[Kind]whitebox.Source{SkipNode: whitebox.FromSkip, ErrorNode: whitebox.FromError} {
+		n := g.Nodes[slices.IndexFunc(g.Nodes, func(n GraphNode) bool { return n.Kind == kind && n.Position == 1 })]
+		into := g.Into(g.Nodes[0].ID)
+		Near(t, n.Label(), n.Score, parts.Largest(1, source)[0].Value, 1e-4)
+		Near(t, "its edge", into[slices.IndexFunc(into, func(e Edge) bool { return e.Source == n.ID })].Weight, n.Score, 1e-4)
+	}
+	if slices.ContainsFunc(g.Slots(), func(n Node) bool { return n.Layer == 1 && n.Slot < 24 }) || !strings.Contains(g.String(), "skip of layer 1") {
+		t.Errorf("the graph has the slots %v, and says\n%s", g.Slots(), g)
+	}
+}
+
 func TestAGraphOfASlotSumsToIt(t *testing.T) {
 	for method, model := range map[Method]*yat.Model{Relevance: crowded(), Gradient: TinyOf("gpt_neox")} {
 		r := GraphRequest{Prompt: prompt, Nodes: 60, Means: madeUpMeans(model)}
@@ -68,8 +84,8 @@ func TestAGraphOfASlotSumsToIt(t *testing.T) {
 // give its own. Edges are carried up on the host, and relevance comes down by autodiff.
 func TestEdgesChainToRelevance(t *testing.T) {
 	eachModel(t, func(t *testing.T, model *yat.Model) {
-		if strings.HasSuffix(t.Name(), "crowded") || strings.HasSuffix(t.Name(), "spliced") {
-			return // Relevance also passes through an autoencoder's error, which is no node.
+		if strings.HasSuffix(t.Name(), "crowded") || strings.HasSuffix(t.Name(), "spliced") || strings.HasSuffix(t.Name(), "refitted") {
+			return // Relevance also passes through errors and skips, which no edge enters.
 		}
 		tolerance := 2e-4
 		if strings.HasSuffix(t.Name(), "remembered") {

@@ -74,6 +74,10 @@ func eachModel(t *testing.T, test func(t *testing.T, model *yat.Model)) {
 	transcoder.Decoder = nil
 	models["transcoded"] = with(TinyOf("gpt_neox"), 0, autoencoder(yat.AttentionOutput, yat.ReLU, false, false), transcoder, direction)
 	models["named"] = with(Tiny(yat.GELU, 1), 0, yat.Memory{Splice: nn.BesideFFN, Kind: nn.Named, Names: &data.Names{Of: [][]string{{"To"}, {"be"}}}, Values: Random(rng, 1, 2, 16)})
+	refit := RandomRefit(10, 4)
+	models["refitted"] = with(TinyOf("llama"), 1, refit)
+	refit.Decoder = refit.Values
+	models["refit spliced"] = with(TinyOf("gemma3_text"), 0, refit)
 	models["remembered"] = Must(whitebox.Remember(Tiny(yat.Yat, 1), "To", " be, k")).Model
 	for _, kind := range nn.FFNKinds() {
 		models[string(kind)] = Tiny(kind, 1)

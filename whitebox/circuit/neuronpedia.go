@@ -19,8 +19,13 @@ import (
 
 // feature is the number that a node has within its layer and position.
 func (n GraphNode) feature() int {
-	if n.Kind == SlotNode {
+	switch n.Kind {
+	case SlotNode:
 		return n.Slot
+	case ErrorNode:
+		return -1
+	case SkipNode:
+		return -2
 	}
 	return int(n.TokenID)
 }
@@ -56,7 +61,9 @@ type fileLink struct {
 	Weight float64 `json:"weight"`
 }
 
-var featureTypes = map[Kind]string{EmbeddingNode: "embedding", SlotNode: "cross layer transcoder", LogitNode: "logit"}
+const errorType = "mlp reconstruction error"
+
+var featureTypes = map[Kind]string{EmbeddingNode: "embedding", SlotNode: "cross layer transcoder", LogitNode: "logit", SkipNode: errorType, ErrorNode: errorType}
 
 // paired is one number for a layer and a slot, by Cantor's rule. The viewer keeps labels and examples under it.
 func paired(layer, slot int) int { return (layer+slot)*(layer+slot+1)/2 + slot }
@@ -127,7 +134,7 @@ func (g *AttributionGraph) inFile(scan string) graphFile {
 	for _, n := range g.Nodes {
 		node, beside, number := n.inFile(n.feature(), featureTypes[n.Kind], n.Label(), influences[n.ID].through), n, pastSlots+1+n.Slot
 		switch n.Kind {
-		case EmbeddingNode:
+		case EmbeddingNode, SkipNode, ErrorNode:
 			nodes = append(nodes, node)
 			continue
 		case LogitNode:
@@ -138,7 +145,7 @@ func (g *AttributionGraph) inFile(scan string) graphFile {
 			node.Feature, node.Label = paired(n.Layer, n.Slot), n.Text
 		}
 		node.Activation = &n.Activation
-		remainder := beside.inFile(number, "mlp reconstruction error", "remainder of "+n.Label(), influences[n.ID].unexplained)
+		remainder := beside.inFile(number, errorType, "remainder of "+n.Label(), influences[n.ID].unexplained)
 		nodes, links = append(nodes, node, remainder), append(links, fileLink{remainder.ID, n.ID, n.Remainder})
 	}
 	accumulate(nodes[1:])

@@ -90,6 +90,11 @@ func (r *promptRun) backward(ctx context.Context, method Method) (err error) {
 		Pass:   yat.Pass{Rows: yat.Rows(r.tokens), Record: everyLayer(r.layers(), yat.Input, yat.Pattern, nn.RawAttention, yat.Middle, nn.MemoryInputs, yat.Slots, nn.RawFFN)},
 		Places: []nn.Place{{Position: r.target.Position}}, At: r.targetSite(), Relevance: method == Relevance,
 	}
+	for layer := range r.target.Layer {
+		if r.transcoder(layer) != nil {
+			back.Record = append(back.Record, yat.FFNOutput.At(layer))
+		}
+	}
 	var answerErr error
 	back.Metric = func(read *yat.Tensor) *yat.Tensor {
 		if r.answer == nil {

@@ -148,6 +148,8 @@ func labelOf(g *circuit.AttributionGraph, n circuit.GraphNode) string {
 	switch {
 	case n.Kind == circuit.EmbeddingNode:
 		return ""
+	case n.Kind == circuit.SkipNode || n.Kind == circuit.ErrorNode:
+		return string(n.Kind)
 	case n.Kind == circuit.GroupNode:
 		return cmp.Or(n.Words.String(), lens.Unclear)
 	case n.Kind == circuit.SlotNode:

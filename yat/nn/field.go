@@ -19,6 +19,7 @@ const (
 	KeyMatrix        Role = "keys"
 	GateMatrix       Role = "gates"
 	ValueMatrix      Role = "values"
+	SkipMatrix       Role = "skip"
 	KernelOffset     Role = "offset"
 	KernelEpsilon    Role = "epsilon"
 	Gain             Role = "gain"
@@ -79,9 +80,9 @@ type Layout struct {
 
 // A memoryList is linked through an interface, which == follows, as it would not a slice.
 type memoryList struct {
-	first   Memory // with no tensors
-	decoder bool
-	rest    any
+	first         Memory // with no tensors
+	decoder, skip bool
+	rest          any
 }
 
 // Layout returns the layout of a block in a model of the given config.
@@ -90,7 +91,7 @@ func (b Block) Layout(c Config) Layout {
 	for i := len(b.Memories) - 1; i >= 0; i-- {
 		m := b.Memories[i]
 		bare := Memory{Store: Store{Kind: m.Kind, K: m.K, Unbiased: m.Unbiased}, Splice: m.Splice, Standardised: m.Standardised}
-		layout.memories = memoryList{bare, m.Decoder != nil, layout.memories}
+		layout.memories = memoryList{bare, m.Decoder != nil, m.Skip != nil, layout.memories}
 	}
 	return layout
 }
@@ -102,6 +103,9 @@ func (l Layout) Bind(inputs []*graph.Node) (b Block, f *Forward, rest []*graph.N
 	for list, ok := l.memories.(memoryList); ok; list, ok = list.rest.(memoryList) {
 		if list.decoder {
 			list.first.Decoder = new(Tensor)
+		}
+		if list.skip {
+			list.first.Skip = new(Tensor)
 		}
 		b.Memories = append(b.Memories, list.first)
 	}

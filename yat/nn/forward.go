@@ -71,10 +71,13 @@ func (s *forwardSteps) Replace(m Located, x, h *Node) *Node {
 	x, restore := s.standardised(m.Memory, s.Visit(MemoryInputs, x, m.Index*s.Width))
 	latents := s.Activate(m.Store, x, m.First)
 	rebuilt := restore(s.Linear(Linear{m.Values, m.Bias}, s.Visit(Slots, latents, m.First)))
-	if m.Decoder == nil {
-		return rebuilt
+	switch {
+	case m.Decoder != nil: // Any skip is in both terms, and cancels.
+		return Add(h, Sub(rebuilt, restore(s.Linear(Linear{m.Decoder, m.Bias}, latents))))
+	case m.Skip != nil:
+		return Add(rebuilt, s.Linear(Linear{Weight: m.Skip}, s.fromCentre(m.Store, x)))
 	}
-	return Add(h, Sub(rebuilt, restore(s.Linear(Linear{m.Decoder, m.Bias}, latents))))
+	return rebuilt
 }
 
 func (s *forwardSteps) Norm(n Norm, _ SiteKind, x *Node) *Node {

@@ -21,6 +21,9 @@ var BesideFFN = Splice{Reads: FFNInput, Writes: FFNOutput}
 
 var ownFFN = Splice{Reads: FFNInput, Writes: RawFFN}
 
+// ForFFN is the place of a transcoder.
+var ForFFN = Splice{Reads: FFNInput, Writes: FFNOutput, Replaces: true}
+
 // Replacing is the place of an autoencoder.
 func Replacing(site SiteKind) Splice { return Splice{site, site, true} }
 
@@ -39,6 +42,8 @@ type Memory struct {
 	// error of rebuilding with it is added back, so the model computes what it
 	// did without it until Values or the slots are edited.
 	Decoder *Tensor `json:"-"` // [U, D]
+	// Skip, if set, adds x·Skip to what a replacement makes of x, after any Centre is taken off x.
+	Skip *Tensor `json:"-"` // [D, D]
 }
 
 // standardEpsilon is added to the deviation that an autoencoder divides by.
@@ -60,6 +65,9 @@ func (m *Memory) fields(width, slots int) []Field {
 	all := m.Store.fields(width, slots)
 	if m.Decoder != nil {
 		all = append(all, field("decoder", ValueMatrix, &m.Decoder, slots, width))
+	}
+	if m.Skip != nil {
+		all = append(all, field("skip", SkipMatrix, &m.Skip, width, width))
 	}
 	return all
 }
@@ -90,8 +98,8 @@ func (m Memory) check(own bool) error {
 	if m.Kind == Named && m.Splice != BesideFFN {
 		return errors.New("a named memory adds to the FFN's output")
 	}
-	if m.Decoder != nil && !m.Replaces || m.Standardised && m.Splice != Replacing(m.Reads) {
-		return errors.New("only a replacement has a decoder, and only an autoencoder is standardised")
+	if (m.Decoder != nil || m.Skip != nil) && !m.Replaces || m.Standardised && (m.Splice != Replacing(m.Reads) || m.Skip != nil) {
+		return errors.New("only a replacement has a decoder or a skip, and only an autoencoder with no skip is standardised")
 	}
 	return m.Store.check()
 }

@@ -2,15 +2,17 @@ package nn
 
 import (
 	. "github.com/gomlx/gomlx/core/graph"
-
-	"github.com/yatbox/yatbox/internal/ops"
 )
+
+// cosines are those of x − Centre with unit keys.
+func (f *Forward) cosines(s Store, x *Node) *Node {
+	x = f.fromCentre(s, x)
+	return f.Linear(Linear{Weight: s.Keys}, Mul(x, f.freeze(Rsqrt(AddScalar(ReduceAndKeep(Square(x), ReduceSum, -1), 1e-12)))))
+}
 
 // nearest fires the one slot whose unit key is nearest in angle, if it is near enough.
 func (f *Forward) nearest(s Store, x *Node, visit func(*Node) *Node) *Node {
-	x = Sub(x, f.along(s.Centre, x))
-	x = Mul(x, f.freeze(Rsqrt(AddScalar(ReduceAndKeep(Square(x), ReduceSum, -1), 1e-12))))
-	cosines := visit(ops.Product(x, f.Nodes[s.Keys]))
+	cosines := visit(f.cosines(s, x))
 	seen := StopGradient(cosines)
 	firing := And(GreaterOrEqual(seen, ReduceAndKeep(seen, ReduceMax, -1)), GreaterThan(seen, f.along(s.Threshold, seen)))
 	slots := ConvertDType(firing, x.DType())

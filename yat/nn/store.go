@@ -30,6 +30,7 @@ const (
 	Local     Kind = "local"      // as Yat where the squared distance to the key is under Threshold, else 0
 	Steady    Kind = "steady"     // Strength, whatever x is; its key is a probe, as its [Steering] says
 	Named     Kind = "named"      // 1 at the last token of one of the slot's Names, whatever x is; package yat finds those
+	Prototype Kind = "prototype"  // [SphereKernel] of the K keys nearest in angle to x − Centre, less that of the next
 )
 
 // FFNKinds lists the kinds that a transformer can be trained with.
@@ -39,9 +40,9 @@ func FFNKinds() []Kind { return []Kind{Yat, ReLU, GELU, SwiGLU} }
 // Activate(x)·Values + Bias, and only [Forward.Activate] differs between kinds.
 type Store struct {
 	Kind Kind `json:"kind"`
-	// K is how many slots of a Sparse store fire at once.
+	// K is how many slots of a Sparse or Prototype store fire at once.
 	K int `json:"k,omitzero"`
-	// Unbiased says that KeyBias and Bias are nil, as they always are for Yat, Local, Nearest, Steady and Named.
+	// Unbiased says that KeyBias and Bias are nil, as they always are for Yat, Local, Nearest, Steady and Named. A Prototype store has only Bias.
 	Unbiased bool `json:"unbiased,omitzero"`
 	// Names are the keys of a Named store, which has no Keys.
 	Names *data.Names `json:"names,omitempty"`
@@ -56,7 +57,7 @@ type Store struct {
 	Epsilon   *Tensor `json:"-"` // scalar
 	Gates     *Tensor `json:"-"` // [D, U]; a gated slot's second key
 	Threshold *Tensor `json:"-"` // [U]; JumpReLU, Nearest, Local and Steady
-	Centre    *Tensor `json:"-"` // [D]; Nearest
+	Centre    *Tensor `json:"-"` // [D]; Nearest and Prototype
 	Strength  *Tensor `json:"-"` // [U]; Steady
 }
 
@@ -88,6 +89,8 @@ func (f *Forward) Activate(s Store, x *Node, first int) *Node {
 		return f.nearest(s, x, visit)
 	case Steady:
 		return visit(f.steady(s, x))
+	case Prototype:
+		return f.prototype(s, x, visit)
 	case SwiGLU, GeGLU:
 		gate := visit(f.Linear(Linear{Weight: s.Gates}, x))
 		product := Mul(Mul(gate, f.freeze(openings[s.Kind](gate))), f.Linear(Linear{s.Keys, s.KeyBias}, x))
@@ -133,6 +136,8 @@ func (s *Store) fields(width, slots int) []Field {
 		all = append(all, field("centre", Bias, &s.Centre, width))
 	case s.Kind == Steady:
 		all = append(all, field("strength", Bias, &s.Strength, slots))
+	case s.Kind == Prototype:
+		all = append(all, field("centre", Bias, &s.Centre, width), field("bias", Bias, &s.Bias, width))
 	case !s.Unbiased:
 		all = append(all, field("key_bias", Bias, &s.KeyBias, slots), field("bias", Bias, &s.Bias, width))
 	}
@@ -147,7 +152,7 @@ func (s *Store) fields(width, slots int) []Field {
 
 func (s Store) check() error {
 	switch {
-	case !slices.Contains(append(FFNKinds(), ExactGELU, GeGLU, Sparse, JumpReLU, Nearest, Local, Steady, Named), s.Kind):
+	case !slices.Contains(append(FFNKinds(), ExactGELU, GeGLU, Sparse, JumpReLU, Nearest, Local, Steady, Named, Prototype), s.Kind):
 		return fmt.Errorf("unknown kind of memory %q", s.Kind)
 	case s.Values == nil || len(s.Values.shape) != 2:
 		return errors.New("a memory's values must be a matrix")
@@ -155,6 +160,10 @@ func (s Store) check() error {
 		return errors.New("a named memory needs a list of names for each slot")
 	case s.Kind == Sparse:
 		if err := bounds.Check("k", s.K, 1, s.Slots()); err != nil {
+			return err
+		}
+	case s.Kind == Prototype:
+		if err := bounds.Check("k", s.K, 1, s.Slots()-1); err != nil {
 			return err
 		}
 	}

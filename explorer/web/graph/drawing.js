@@ -34,6 +34,7 @@ function labelOf(graph, { id, kind, layer, slot, token, words }, place) {
   const lists = words?.map((_, last) => listed(words.slice(0, last + 1))) ?? ["unclear"];
   if (kind === "group")
     return visible(nameOf(graph, id) ?? lists.findLast((list) => fitted(list, place) === list) ?? lists[0]);
+  if (kind === "skip" || kind === "error") return kind;
   if (kind === "slot") return id === graph.nodes[0].id ? `${layer}:${slot}` : words ? spelled(words[0]) : "";
   return kind === "logit" && graph.versus ? `${spelled(token)} − ${spelled(graph.versus)}` : spelled(token);
 }
@@ -73,6 +74,7 @@ function nodeName(graph, { id, kind, layer, slot, token, position, label }) {
   const where = `${spelled(token)} at ${position}`;
   if (kind === "group") return `the group “${visible(nameOf(graph, id) ?? label)}” on ${where}`;
   if (kind === "slot") return `slot ${layer}:${slot} “${visible(label)}” on ${where}`;
+  if (kind === "skip" || kind === "error") return `the ${kind} of layer ${layer} on ${where}`;
   return kind === "logit" ? `the answer ${spelled(token)}` : `the token ${where}`;
 }
 

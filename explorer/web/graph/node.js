@@ -13,6 +13,9 @@ import { groupLink, groupList } from "./group.js";
 
 const listed = 8;
 
+/** @param {GraphNode} node What a transcoder writes beside its slots has a name; other nodes have none here. */
+const leftover = ({ kind, layer }) => (kind === "skip" || kind === "error" ? `${kind} of layer ${layer}` : undefined);
+
 /**
  * @param {Graph} graph
  * @param {Edge[]} edges
@@ -26,7 +29,8 @@ function neighbours({ nodes, taught }, edges, end) {
   return largest.flatMap((edge) => {
     const node = nodes.find(({ id }) => id === edge[end]);
     if (!node) return [];
-    const name = node.kind === "slot" ? `slot ${node.layer}:${node.slot}` : node.kind === "logit" ? "answer" : "input";
+    const plain = leftover(node) ?? (node.kind === "logit" ? "answer" : "input");
+    const name = node.kind === "slot" ? `slot ${node.layer}:${node.slot}` : plain;
     const head = edge.heads?.[0];
     const carried =
       head &&
@@ -81,7 +85,7 @@ export function nodeDetail(graph, node, grouped) {
           ? graph.versus
             ? "The difference "
             : "The answer "
-          : "The input ",
+          : `The ${leftover(node) ?? "input"} `,
       token(node.token),
       kind === "logit" && Boolean(graph.versus) && [" − ", token(graph.versus ?? "")],
       kind !== "logit" && ` at position ${position}`,
@@ -102,7 +106,7 @@ export function nodeDetail(graph, node, grouped) {
   return [
     about,
     kind === "slot" && !isRoot && !taught && row(h("button", { onclick: expand }, "Expand: why did it fire?")),
-    kind !== "embedding" && [
+    (kind === "slot" || kind === "logit") && [
       h("h3", {}, "What feeds it"),
       signedBars("What feeds it", [...feeding, rest]),
       note(`These add up to ${kind === "slot" ? "its activation" : "that number"}.`),

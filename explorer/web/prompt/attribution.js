@@ -65,6 +65,7 @@ const sources = {
   head: "all heads",
   embedding: "the token read",
   bias: "biases",
+  skip: "linear skips",
   error: "autoencoders' error",
 };
 
