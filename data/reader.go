@@ -39,6 +39,7 @@ type Text struct {
 	stop  func()
 	piece string
 	begun bool
+	at    Piece // the place of the piece that is being written
 }
 
 // A Tally counts a text's records, and the bad ones that were left out, of which Skipped has the first few.
@@ -162,7 +163,9 @@ func (t *Text) pieces(yield func(string, error) bool) {
 	open, wanted := false, true // Is a line open, and is more text wanted?
 	write := func(text string, starts bool) bool {
 		if starts && open {
-			text = "\n" + text
+			if text = "\n" + text; !t.at.Record {
+				t.at.Line--
+			}
 		}
 		open, wanted = !strings.HasSuffix(text, "\n"), yield(text, nil)
 		return wanted
@@ -201,10 +204,13 @@ func (t *Text) readFile(name string, tally *Tally, write func(text string, start
 	defer s.stop()
 	var err error
 	if t.holdsRecords(name, s.line()) {
-		err = tally.readRecords(name, s.records(t.names), t.options.Tokenizer, write)
+		err = tally.readRecords(name, t.placed(name, s.records(t.names)), t.options.Tokenizer, write)
 	} else {
-		for starts := true; s.rest != "" && write(s.rest, starts); starts = false {
-			s.rest = ""
+		for line, starts := 1, true; s.rest != ""; starts = false {
+			if t.at = (Piece{File: name, Line: line}); !write(s.rest, starts) {
+				break
+			}
+			line, s.rest = line+strings.Count(s.rest, "\n"), ""
 			s.more()
 		}
 	}

@@ -50,6 +50,7 @@ func TestEveryVerbsAnswerFitsItsSchema(t *testing.T) {
 		"peak":        {`"text": "To be"`},
 		"novelty":     {`"text": ` + text},
 		"calibrate":   {`"corpus": "` + strings.Repeat("To be, ", 7400) + `"`},
+		"refit":       {`"layers": [2], "slots": 8, "tokens": 128, "corpus": ` + text},
 		"sae":         {`"latents": 8, "k": 2, "tokens": 512, "corpus": ` + text},
 		"attribute":   {prompt, prompt + `, "token": "a", "versus": "e"`, task},
 		"graph":       {prompt + `, "nodes": 10`, prompt + `, "nodes": 10, "slot": {"layer": 1, "slot": 1, "position": 2}`},

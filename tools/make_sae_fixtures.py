@@ -50,6 +50,14 @@ SAVED: dict[str, dict[str, Any]] = {
     "lens-4-mlp": {"hook_name": "blocks.0.mlp.hook_out"},
 }
 SPARSIFY = {"h.0": {"num_latents": LATENTS}, "h.1.mlp": {"expansion_factor": 1}, "h.1.attn/seed1": {"num_latents": 8}}
+SPARSIFY_TRANSCODER = "h.0.mlp"
+# Each has its architecture, the hook that it reads, and its settings.
+TRANSCODERS: dict[str, tuple[str, str, dict[str, Any]]] = {
+    "transcoder": ("transcoder", "ln2.hook_normalized", {}),
+    "skip-transcoder": ("topk_skip_transcoder", "mlp.hook_in", {"k": 3, "rescale_acts_by_decoder_norm": True}),
+    "jumprelu-transcoder": ("jumprelu_skip_transcoder", "ln2.hook_normalized", {}),
+    "mid-transcoder": ("skip_transcoder", "hook_resid_mid", {}),
+}
 EXTRAS = {"old-runner": {"scaling_factor": torch.ones(LATENTS)}, "jumprelu": {"threshold": torch.ones(LATENTS) / 2}}
 
 
@@ -79,6 +87,23 @@ def expect(folder: Path, latents: torch.Tensor, rebuilt: torch.Tensor) -> None:
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")
 
 
+def transcoders() -> None:
+    torch.manual_seed(1)
+    for name, (architecture, hook, settings) in TRANSCODERS.items():
+        metadata = METADATA | {"hook_name": f"blocks.1.{hook}", "hook_name_out": "blocks.1.hook_mlp_out"}
+        shape = {"d_in": WIDTH, "d_out": WIDTH, "d_sae": LATENTS, "apply_b_dec_to_input": False}
+        config = {"architecture": architecture, "metadata": metadata} | shape | settings
+        randomised(SAE.from_dict(config)).save_model(FOLDERS / name)
+        loaded, x = SAE.load_from_disk(FOLDERS / name), activations(metadata["hook_name"], centred=False)
+        expect(FOLDERS / name, loaded.encode(x), loaded(x))
+    folder = FOLDERS / "sparsify" / SPARSIFY_TRANSCODER
+    sparse = SparseCoderConfig(k=3, num_latents=LATENTS, transcode=True, skip_connection=True)
+    randomised(SparseCoder(WIDTH, sparse)).save_to_disk(folder)
+    coder, x = SparseCoder.load_from_disk(folder), output_of("h.0.ln_2")
+    top, indices, scores = coder.encode(x)
+    expect(folder, torch.zeros_like(scores).scatter(-1, indices, top), coder(x).sae_out)
+
+
 def main() -> None:
     torch.manual_seed(0)
     for name, config in CONFIGS.items():
@@ -106,6 +131,7 @@ def main() -> None:
         top, indices, scores = coder.encode(output_of(name.partition("/")[0]))
         expect(folder, torch.zeros_like(scores).scatter(-1, indices, top), coder.decode(top, indices))
     RunConfig(sae=settings, model="openai-community/gpt2").save_json(FOLDERS / "sparsify" / "config.json")
+    transcoders()
 
 
 if __name__ == "__main__":

@@ -34,9 +34,14 @@ type Exemplar struct {
 	Part
 	// Prototype is nil for a slot that was added to the model.
 	Prototype *prototype.Prototype `json:"prototype"`
+	// Without is the token's probability in a real run with this slot of a refit removed.
+	Without *float64 `json:"without,omitempty"`
 }
 
 func (e Exemplar) String() string {
+	if e.Without != nil && e.Prototype != nil && e.Prototype.Text != nil {
+		return fmt.Sprintf("%-26s  %7.3f  %s", e.Part, *e.Without, e.Prototype.Text)
+	}
 	if e.Prototype == nil {
 		return fmt.Sprintf("%-24s  added after training", e.Part)
 	}
@@ -54,6 +59,8 @@ type Explanation struct {
 	// Shown is what these slots add over the mean token, and Total what every part does, attention included.
 	Shown float64 `json:"shown"`
 	Total float64 `json:"total"`
+	// Refit is set if the slots are a refit's.
+	Refit *RefitCheck `json:"refit,omitempty"`
 }
 
 func (e *Explanation) String() string {
@@ -61,6 +68,9 @@ func (e *Explanation) String() string {
 	fmt.Fprintf(&text, "after %s, %q has probability %.3f", e.Prompt, e.Token, e.Probability)
 	if e.Versus != "" {
 		fmt.Fprintf(&text, "; against %q", e.Versus)
+	}
+	if e.Refit != nil {
+		return text.String() + e.cited()
 	}
 	fmt.Fprintf(&text, "\n%s\nthese slots add %+.2f, and all parts %+.2f", show.Lines(e.Slots), e.Shown, e.Total)
 	if !slices.ContainsFunc(e.Slots, func(s Exemplar) bool { return s.Prototype == nil || s.Prototype.Text != nil }) {
@@ -70,12 +80,14 @@ func (e *Explanation) String() string {
 }
 
 // ExplainByExample finds the slots with the largest parts in a logit, as [AttributeAt]
-// does, and gives the text that each one's key stands for.
+// does, and gives the text that each one's key stands for. If a refit is spliced in, they are
+// those of its slots that add most, and real runs check them.
 func ExplainByExample(ctx context.Context, model *yat.Model, r ExampleRequest) (_ *Explanation, err error) {
 	if r.Top < 0 {
 		return nil, fmt.Errorf("top is %d; it must be 1 or more", r.Top)
 	}
-	if r.Prototypes == nil {
+	refitted := prototype.Refitted(model)
+	if r.Prototypes == nil && !refitted {
 		if r.Prototypes, err = prototype.Of(model); err != nil {
 			return nil, err
 		}
@@ -90,8 +102,11 @@ func ExplainByExample(ctx context.Context, model *yat.Model, r ExampleRequest) (
 			e.Total += part.Value
 		}
 	}
+	if refitted {
+		return e, e.cite(ctx, model, r, a)
+	}
 	for _, part := range a.Largest(cmp.Or(r.Top, 5), FromSlot) {
-		e.Slots, e.Shown = append(e.Slots, Exemplar{part, r.Prototypes.At(part.Layer, part.Index)}), e.Shown+part.Value
+		e.Slots, e.Shown = append(e.Slots, Exemplar{Part: part, Prototype: r.Prototypes.At(part.Layer, part.Index)}), e.Shown+part.Value
 	}
 	return e, nil
 }

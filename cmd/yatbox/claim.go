@@ -98,7 +98,7 @@ func (s *session) spareInputs(path string, model verbs.Path) error {
 	return nil
 }
 
-var partOfFolder = regexp.MustCompile(`^(config|cfg|vocab|tokenizer.*|.*_config|.*tokens.*|.*\.index)\.json$|^merges\.txt$|^(model|adapter_model|sae|sae_weights).*\.safetensors$`)
+var partOfFolder = regexp.MustCompile(`^(config|cfg|refit|vocab|tokenizer.*|.*_config|.*tokens.*|.*\.index)\.json$|^merges\.txt$|^(model|adapter_model|refit|sae|sae_weights).*\.safetensors$`)
 
 // filesOf lists the files that are read when path is given: itself, and the parts of a model or an SAE.
 func filesOf(path string) []string {

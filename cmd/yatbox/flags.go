@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/yatbox/yatbox/internal/verbs"
-	"github.com/yatbox/yatbox/whitebox/sae"
+	"github.com/yatbox/yatbox/whitebox/refit"
 	"github.com/yatbox/yatbox/whitebox/teach"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/backend"
@@ -20,7 +20,7 @@ type modelFlags struct {
 	Model    verbs.Path       `placeholder:"M" help:"A model file, a GGUF file, the post's model.json, or the name or folder of a Hugging Face model or LoRA adapter; NAME:Q4_K_M picks a GGUF file there. Default: the built-in model; prototypes names the second."`
 	Revision string           `placeholder:"R" help:"A branch, tag or commit of a model on Hugging Face."`
 	Patch    []verbs.Path     `placeholder:"P" sep:"none" help:"Apply a saved edit; repeat it for more."`
-	SAE      []verbs.Path     `placeholder:"DIR" sep:"none" help:"Splice in a sparse autoencoder; its latents follow the layer's slots."`
+	SAE      []verbs.Path     `placeholder:"DIR" sep:"none" help:"Splice in a sparse autoencoder, a transcoder or a refit; its slots follow the layer's own."`
 	Steer    []verbs.Steering `placeholder:"D=STRENGTH" sep:"none" help:"Add a direction: its file, or its name in the model. Repeat it for more. generate sweeps strengths, as in D=0,1,2."`
 	BOS      *bool            `help:"Put the model's start token before each text; --bos=false leaves it out."`
 
@@ -87,10 +87,7 @@ func (f modelFlags) withParts(ctx context.Context, model *yat.Model) (_ *yat.Mod
 		patched, err = teach.Stack(ctx, model, patches[:early]...)
 	}
 	for i := 0; i < len(f.SAE) && err == nil; i++ {
-		var loaded *sae.SAE
-		if loaded, err = sae.Load(string(f.SAE[i])); err == nil {
-			patched, err = sae.Splice(patched, loaded)
-		}
+		patched, err = refit.SpliceFolder(patched, string(f.SAE[i]))
 	}
 	before := 0
 	if err == nil {

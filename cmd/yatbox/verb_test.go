@@ -51,6 +51,7 @@ var asked = map[string][2]string{
 	"memories":    {"", ``},
 	"forget":      {"--name k --out OUT", `"names": ["k"]`},
 	"sae":         {"--corpus TEXT --tokens 600 --out OUT", `"corpus": TEXT, "tokens": 600`},
+	"refit":       {"--corpus TEXT --slots 16 --tokens 300 --out OUT", `"corpus": TEXT, "slots": 16, "tokens": 300`},
 	"calibrate":   {"--corpus TEXT --out OUT", `"corpus": TEXT`},
 }
 

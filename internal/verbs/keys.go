@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
@@ -56,6 +58,9 @@ func (r *keyReading) String() string {
 func prototypes(ctx context.Context, model *yat.Model, r prototypesRequest) (*keyReading, error) {
 	layer := r.in(model)
 	err := model.CheckLayer(layer)
+	if err == nil && prototype.Refitted(model) {
+		return r.passages(model, layer)
+	}
 	for _, slot := range r.Slots {
 		err = cmp.Or(err, bounds.Check("the trained slot", slot, 0, model.Config().Slots-1))
 	}
@@ -88,6 +93,25 @@ func prototypes(ctx context.Context, model *yat.Model, r prototypesRequest) (*ke
 	return reading, r.Out.save(model.Save)
 }
 
+// passages are a refit's, which were found with its keys.
+func (r prototypesRequest) passages(model *yat.Model, layer int) (*keyReading, error) {
+	passages, reading := prototype.Passages(model, layer), &keyReading{summary: "distances are between unit vectors, from 0 to 2"}
+	if len(passages) == 0 {
+		return nil, fmt.Errorf("layer %d has no refit; name one that has with --layer", layer)
+	}
+	all := slices.Sorted(maps.Keys(passages))
+	if len(r.Slots) == 0 {
+		r.Slots = all
+	}
+	for _, slot := range r.Slots {
+		if passages[slot] == nil {
+			return nil, fmt.Errorf("slot %d is not the refit's; give one from %d to %d", slot, all[0], all[len(all)-1])
+		}
+		reading.Slots = append(reading.Slots, *passages[slot])
+	}
+	return reading, nil
+}
+
 type explainRequest struct {
 	Corpus
 	whitebox.ExampleRequest
@@ -98,8 +122,10 @@ func explain(ctx context.Context, model *yat.Model, r explainRequest) (*whitebox
 	if _, _, tokenErr := r.IDs(model); cmp.Or(err, tokenErr) != nil { // before the search
 		return nil, cmp.Or(err, tokenErr)
 	}
-	if r.Prototypes, err = r.prototypesOf(ctx, model, prototype.Request{}); err != nil {
-		return nil, err
+	if !prototype.Refitted(model) {
+		if r.Prototypes, err = r.prototypesOf(ctx, model, prototype.Request{}); err != nil {
+			return nil, err
+		}
 	}
 	return whitebox.ExplainByExample(ctx, model, r.ExampleRequest)
 }

@@ -57,6 +57,7 @@ var All = []Job{
 	}},
 	{"Train", []Verb{
 		New("sae", "Train a sparse autoencoder.", trainSAE),
+		New("refit", "Refit FFNs as Yat memories, whose keys are pieces of text.", refitFFNs),
 		New("calibrate", "Calibrate novelty on a corpus.", calibrate),
 	}},
 }

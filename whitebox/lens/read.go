@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/yatbox/yatbox/internal/show"
 	"github.com/yatbox/yatbox/internal/vec"
@@ -29,7 +30,7 @@ type Slot struct {
 	OppositeWords Words `json:"opposite_words,omitempty"`
 	// Lens is the one that all these were read through.
 	Lens Lens `json:"lens"`
-	// Prototype is the text that the key stands for, if the model's file has prototypes.
+	// Prototype is the text that the key stands for, if the model's file has prototypes or the slot is a refit's.
 	Prototype *prototype.Prototype `json:"prototype,omitempty"`
 	Names     []string             `json:"names,omitempty"` // A fact's slot has these for its key.
 	Key       []float32            `json:"key,omitempty"`
@@ -109,9 +110,10 @@ func Read(ctx context.Context, model *yat.Model, r Request) (_ *Reading, err err
 	if err != nil && !errors.Is(err, prototype.ErrNone) {
 		return nil, err
 	}
+	passages := sync.OnceValue(func() map[int]*prototype.Prototype { return prototype.Passages(model, layer) }) // once the layer is checked
 	return reading, r.eachSlot(ctx, model, layer, func(slot int, memory nn.Located, scores []float32) {
 		index, unit := slot-memory.First, r.Lens.Unit(scores)
-		s := Slot{Layer: layer, Slot: slot, Sign: 1, Lens: r.Lens, Writes: Rank(model, scores, top), Words: Clear(model, scores, unit, top), Prototype: prototypes.At(layer, slot)}
+		s := Slot{Layer: layer, Slot: slot, Sign: 1, Lens: r.Lens, Writes: Rank(model, scores, top), Words: Clear(model, scores, unit, top), Prototype: cmp.Or(prototypes.At(layer, slot), passages()[slot])}
 		if memory.Kind == nn.Named {
 			s.Names = memory.Names.Of[index]
 		} else {

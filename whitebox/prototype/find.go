@@ -59,7 +59,7 @@ func (r Request) windows(length int) ([][]int32, error) {
 // Its memory does not grow with the text.
 func Find(ctx context.Context, model *yat.Model, request Request) (*Set, error) {
 	if kind := model.Config().FFN; kind != yat.Yat {
-		return nil, fmt.Errorf("a %s key is a direction and not a point, so it has no prototype; use a Yat model, or see a slot's strongest contexts", kind)
+		return nil, fmt.Errorf("a %s key is a direction and not a point, so it has no prototype; give --sae the folder of `yatbox refit`, or use a Yat model", kind)
 	}
 	length := model.TextWindow()
 	windows, err := request.windows(length)
@@ -154,14 +154,15 @@ func (s *search) result(layer int, tokenizer data.Tokenizer, windows [][]int32) 
 	for slot, at := range s.at {
 		found := Prototype{Layer: layer, Slot: slot, Distance: float64(s.nearest[slot])}
 		if found.Distance <= Near {
-			found.Text = excerpt(tokenizer, windows[at/length], at%length)
+			found.Text = ExcerptOf(tokenizer, windows[at/length], at%length)
 		}
 		result.Slots = append(result.Slots, found)
 	}
 	return result
 }
 
-func excerpt(tokenizer data.Tokenizer, window []int32, position int) *Excerpt {
+// ExcerptOf shows a token of a window in its text.
+func ExcerptOf(tokenizer data.Tokenizer, window []int32, position int) *Excerpt {
 	const before, after = 40, 12 // characters
 	chars := func(ids []int32) []rune { return []rune(strings.ToValidUTF8(tokenizer.Decode(ids...), "\uFFFD")) }
 	head, tail := chars(window[max(position-before, 0):position]), chars(window[position+1:min(position+1+after, len(window))])

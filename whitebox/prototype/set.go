@@ -27,9 +27,18 @@ type Excerpt struct {
 	Token   string `json:"token"`
 	TokenID int32  `json:"token_id"`
 	After   string `json:"after"`
+	// File and Line are the token's, in a refit's passage. One from the model's own samples has neither.
+	File string `json:"file,omitempty"`
+	Line int    `json:"line,omitempty"`
 }
 
-func (e *Excerpt) String() string { return fmt.Sprintf("%q", e.Before+"⟦"+e.Token+"⟧"+e.After) }
+func (e *Excerpt) String() string {
+	text := fmt.Sprintf("%q", e.Before+"⟦"+e.Token+"⟧"+e.After)
+	if e.File == "" {
+		return text
+	}
+	return fmt.Sprintf("%s at %s:%d", text, e.File, e.Line)
+}
 
 func (p Prototype) String() string {
 	if p.Text == nil {

@@ -18,9 +18,10 @@ type config struct {
 	SAE               // without its memory
 	kind              yat.Kind
 	width, latents, k int
-	subtractBias      bool              // from the input, before encoding
-	rescale           bool              // each latent by its value's length
-	centred           bool              // TransformerLens took the mean out of the activations
+	subtractBias      bool // from the input, before encoding
+	rescale           bool // each latent by its value's length
+	centred           bool // TransformerLens took the mean out of the activations
+	transcodes, skips bool
 	standardised      bool              // each input is centred and scaled, and the output scaled back
 	renamed           map[string]string // the file and tensors that don't have SAELens's names
 }
@@ -69,7 +70,7 @@ func (p *parser) refuseRest(o object) {
 // SAELens often saved its training runner's whole configuration.
 var harmless = regexp.MustCompile(`^(` + strings.Join(strings.Fields(`
 	device act_store_device seed verbose resume run_name from_pretrained_path neuronpedia_id sae_lens_(training_)?version
-	model_(class_name|kwargs) hf_hook_name hook_(point_)?(layer|eval) context_size prepend_bos seqpos_slice exclude_special_tokens
+	model_(class_name|kwargs) hf_hook_name(_out)? hook_(point_)?(layer|eval)(_out)? context_size prepend_bos seqpos_slice exclude_special_tokens
 	dataset_(path|trust_remote_code) is_dataset_tokenized streaming use_cached_activations cached_activations_path
 	n_batches_in_buffer tokens_per_buffer (store|train|eval)_batch_size\w* (total_)?training_tokens finetuning_(tokens|method)
 	expansion_factor b_dec_init_method decoder_(init_norm|orthogonal_init|heuristic_init\w*) init_encoder_as_decoder_transpose
@@ -96,10 +97,13 @@ func parseSAELens(o object) (c config, err error) {
 	default:
 		p.refuse("activation_fn_str", function)
 	}
+	if kind := transcoderName.FindStringSubmatch(architecture); kind != nil {
+		architecture, c.transcodes, c.skips = cmp.Or(kind[1], "standard"), true, kind[2] != ""
+	}
 	if c.kind = architectures[architecture]; c.kind == "" {
 		p.refuse("architecture", architecture)
 	}
-	c.width, c.latents, c.subtractBias = take(p, o, "d_in", 0), take(p, o, "d_sae", 0), take(p, o, "apply_b_dec_to_input", true)
+	c.width, c.latents, c.subtractBias = take(p, o, "d_in", 0), take(p, o, "d_sae", 0), take(p, o, "apply_b_dec_to_input", !c.transcodes)
 	if c.kind == nn.Sparse {
 		c.k, c.rescale = take(p, o, "k", c.k), take(p, o, "rescale_acts_by_decoder_norm", false)
 	}
@@ -109,6 +113,15 @@ func parseSAELens(o object) (c config, err error) {
 	c.centred = take(p, take(p, metadata, "model_from_pretrained_kwargs", object{}), "center_writing_weights", c.centred)
 	c.standardised = p.only(o, "normalize_activations", "none", "false", "layer_norm") == "layer_norm"
 	hook := take(p, metadata, "hook_name", take(p, metadata, "hook_point", ""))
+	var hookOut string
+	if c.transcodes {
+		hookOut = take(p, metadata, "hook_name_out", "")
+		p.only(o, "d_out", fmt.Sprint(c.width))
+		p.only(metadata, "hook_head_index_out")
+		if c.standardised {
+			p.refuse("normalize_activations", "layer_norm")
+		}
+	}
 
 	p.only(o, "reshape_activations", "none")
 	p.only(o, "finetuning_scaling_factor", "false")
@@ -117,10 +130,15 @@ func parseSAELens(o object) (c config, err error) {
 	p.only(metadata, "hook_point_head_index")
 	p.refuseRest(o)
 	p.refuseRest(arguments)
+	if c.transcodes {
+		return c, cmp.Or(p.err, c.setHooks(hook, hookOut))
+	}
 	if err := c.setHook(hook); err != nil {
 		return c, cmp.Or(p.err, fmt.Errorf("hook_name %w", err))
 	}
 	return c, p.err
 }
+
+var transcoderName = regexp.MustCompile(`^(?:(topk|jumprelu)_)?(skip_)?transcoder$`)
 
 var rmsNormModel = regexp.MustCompile(`(?i)llama|smollm|qwen|mistral|gemma`)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/bounds"
@@ -43,13 +44,20 @@ func (s *SAE) Save(dir string) error {
 	if architecture == "" || hook == "" {
 		return fmt.Errorf("SAELens has no %s SAE on the site %q", m.Kind, s.Site.Kind)
 	}
+	metadata := map[string]any{
+		"sae_lens_version": "6.0.0", "hook_name": fmt.Sprintf("blocks.%d.%s", s.Site.Layer, hook),
+		"model_name": s.Origin.Name, "model_embeddings": s.Origin.Embeddings,
+	}
 	config := map[string]any{
 		"architecture": architecture, "d_in": m.Values.Shape()[1], "d_sae": m.Slots(), "dtype": "float32", "device": "cpu",
-		"apply_b_dec_to_input": false, "normalize_activations": "none", "reshape_activations": "none",
-		"metadata": map[string]any{
-			"sae_lens_version": "6.0.0", "hook_name": fmt.Sprintf("blocks.%d.%s", s.Site.Layer, hook),
-			"model_name": s.Origin.Name, "model_embeddings": s.Origin.Embeddings,
-		},
+		"apply_b_dec_to_input": false, "normalize_activations": "none", "reshape_activations": "none", "metadata": metadata,
+	}
+	if s.Reads != "" {
+		if architecture += "_"; m.Skip != nil {
+			architecture, m.Skip = architecture+"skip_", m.Skip.Transposed()
+		}
+		config["architecture"], config["d_out"] = strings.TrimPrefix(architecture, "standard_")+"transcoder", config["d_in"]
+		metadata["hook_name_out"], metadata["hook_name"] = metadata["hook_name"], fmt.Sprintf("blocks.%d.%s", s.Site.Layer, s.inputHook())
 	}
 	if m.Standardised {
 		config["normalize_activations"] = "layer_norm"
@@ -79,10 +87,13 @@ func tensorsOf(m *yat.Memory) map[string]**yat.Tensor {
 	if m.Kind == nn.JumpReLU {
 		tensors["threshold"] = &m.Threshold
 	}
+	if m.Skip != nil {
+		tensors["W_skip"] = &m.Skip
+	}
 	return tensors
 }
 
-// Load reads a standard, TopK or JumpReLU SAE from a folder that SAELens or sparsify saved.
+// Load reads a standard, TopK or JumpReLU SAE or transcoder from a folder that SAELens or sparsify saved.
 // A setting that would change the maths and is not implemented is refused by name.
 func Load(dir string) (*SAE, error) {
 	path := filepath.Join(dir, ConfigFile)
@@ -120,6 +131,9 @@ func (c config) name(inSAELens string) string { return cmp.Or(c.renamed[inSAELen
 
 func (c config) read(file *tensorfile.File) (yat.Memory, error) {
 	m := yat.Memory{Kind: c.kind, K: c.k, Standardised: c.standardised}
+	if c.skips {
+		m.Skip = new(yat.Tensor)
+	}
 	fields := map[string]**yat.Tensor{}
 	for name, field := range tensorsOf(&m) {
 		fields[c.name(name)] = field
@@ -137,7 +151,7 @@ func (c config) read(file *tensorfile.File) (yat.Memory, error) {
 	}
 	shapes := map[string][]int{
 		"W_enc": {c.width, c.latents}, "W_dec": {c.latents, c.width}, "b_dec": {c.width}, "b_enc": {c.latents}, "threshold": {c.latents},
-		"encoder.weight": {c.latents, c.width}, "encoder.bias": {c.latents},
+		"encoder.weight": {c.latents, c.width}, "encoder.bias": {c.latents}, "W_skip": {c.width, c.width},
 	}
 	for name, field := range fields {
 		array, err := file.Array(name)
@@ -150,6 +164,9 @@ func (c config) read(file *tensorfile.File) (yat.Memory, error) {
 	}
 	if c.renamed != nil {
 		m.Keys = m.Keys.Transposed()
+	}
+	if c.skips {
+		m.Skip = m.Skip.Transposed()
 	}
 	return m, nil
 }
@@ -168,13 +185,16 @@ func (c config) folded(m yat.Memory) yat.Memory {
 			vec.Scale(key, length)
 			keyBias[latent] *= float32(length)
 		}
-		if c.centred {
+		if c.centred && c.Reads != yat.FFNInput { // A norm's output is the same either way.
 			key = vec.Centred(key)
 		}
 		folded[latent] = key
 	}
 	if c.rescale {
 		m.Values = withUnitRows(m.Values)
+	}
+	if c.skips && c.centred && c.Reads != yat.FFNInput {
+		m.Skip = m.Skip.Plus(yat.Filled(-1, 1, c.width), yat.Matrix(m.Skip.MeanRow()))
 	}
 	m.Keys, m.KeyBias = yat.Matrix(folded...).Transposed(), nn.NewTensor(keyBias, c.latents)
 	return m

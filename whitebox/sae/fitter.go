@@ -7,6 +7,7 @@ import (
 
 	. "github.com/gomlx/gomlx/core/graph"
 
+	"github.com/yatbox/yatbox/internal/descent"
 	"github.com/yatbox/yatbox/internal/device"
 	"github.com/yatbox/yatbox/internal/ops"
 	"github.com/yatbox/yatbox/internal/vec"
@@ -17,7 +18,7 @@ import (
 
 // A fitter trains an SAE on whitened vectors.
 type fitter struct {
-	*descent
+	*descent.Descent
 	options   Options
 	whitening whitening
 	constants []device.Array
@@ -32,22 +33,22 @@ func newFitter(name backend.Name, o Options, sample *yat.Tensor, rng *rand.Rand)
 	values := nn.NewTensor(vec.Normal(rng, o.Latents*width, 1/math.Sqrt(float64(width))), o.Latents, width)
 	keys := values.Transposed()
 	vec.Scale(keys.Values(), 0.3)
-	d, err := newDescent(name, keys, yat.Filled(0, o.Latents), values, yat.Filled(0, width))
+	d, err := descent.New(name, keys, yat.Filled(0, o.Latents), values, yat.Filled(0, width))
 	if err != nil {
 		return nil, err
 	}
-	return &fitter{d, o, w, []device.Array{d.upload(yat.Matrix(w.mean)), d.upload(w.into)}}, nil
+	return &fitter{d, o, w, []device.Array{d.Upload(yat.Matrix(w.mean)), d.Upload(w.into)}}, nil
 }
 
 func (f *fitter) close() {
 	device.Release(f.constants...)
-	f.descent.close()
+	f.Close()
 }
 
 func (f *fitter) step(batch []float32, step, steps int) error {
-	x := device.Upload(f.device, batch, f.options.Batch, len(f.whitening.mean))
+	x := f.Upload(nn.NewTensor(batch, f.options.Batch, len(f.whitening.mean)))
 	defer device.Release(x)
-	return f.descent.step(f.options.Rate, step, steps, f.loss, append([]device.Array{x}, f.constants...)...)
+	return f.Step(f.options.Rate, step, steps, f.loss, append([]device.Array{x}, f.constants...)...)
 }
 
 func (f *fitter) loss(weights, inputs []*Node) *Node {
@@ -72,7 +73,7 @@ func (f *fitter) loss(weights, inputs []*Node) *Node {
 }
 
 func (f *fitter) memory() (yat.Memory, error) {
-	weights, err := f.finish()
+	weights, err := f.Finish()
 	if err != nil {
 		return yat.Memory{}, err
 	}

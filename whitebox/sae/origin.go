@@ -17,7 +17,8 @@ type Origin struct {
 	Embeddings string
 }
 
-func originOf(model *yat.Model) Origin {
+// OriginOf identifies a model.
+func OriginOf(model *yat.Model) Origin {
 	return Origin{model.Name(), fmt.Sprintf("%016x", model.Weights().Tokens.Checksum())}
 }
 
@@ -39,16 +40,16 @@ func (o Origin) plainName() string {
 	return affixes.ReplaceAllString(strings.ToLower(path.Base(o.Name)), "")
 }
 
-// check refuses a model that is known to be another. A checksum is surer than a name.
-func (o Origin) check(model *yat.Model) error {
+// Check refuses a model that is known to be another. A checksum is surer than a name.
+func (o Origin) Check(model *yat.Model, what string) error {
 	given := Origin{Name: model.Name()}
 	same := o.Name == "" || given.Name == "" || o.plainName() == given.plainName()
 	if o.Embeddings != "" {
-		given = originOf(model)
+		given = OriginOf(model)
 		same = o.Embeddings == given.Embeddings
 	}
 	if same {
 		return nil
 	}
-	return fmt.Errorf("the SAE was trained on %s, and this is %s; use it with that model, or to try it here delete the model from its settings", o, given)
+	return fmt.Errorf("the %s was trained on %s, and this is %s; use it with that model, or to try it here delete the model from its settings", what, o, given)
 }

@@ -53,7 +53,7 @@ func evaluate(ctx context.Context, model *yat.Model, s *SAE, windows [][]int32, 
 	rebuilt, stop := iter.Pull2(substituted.Scan(ctx, windows, []yat.Site{s.Site, yat.Slots.At(s.Site.Layer)}))
 	defer stop()
 	var report Report
-	var fit variance
+	var fit vec.Misfit
 	var cleanLoss, rebuiltLoss float64
 	fired := make([]bool, s.Memory.Slots())
 	for clean, err := range model.Scan(ctx, windows, []yat.Site{s.Site}) {
@@ -63,7 +63,7 @@ func evaluate(ctx context.Context, model *yat.Model, s *SAE, windows [][]int32, 
 		}
 		cleanLoss, rebuiltLoss = cleanLoss+vec.Sum(clean.Loss), rebuiltLoss+vec.Sum(window.Loss)
 		for position := range clean.Tokens {
-			fit.add(clean.Sites[0].Row(position), window.Sites[0].Row(position))
+			fit.Add(clean.Sites[0].Row(position), window.Sites[0].Row(position))
 			for latent, activation := range window.Sites[1].Row(position)[first:] {
 				if activation != 0 {
 					fired[latent] = true
@@ -71,40 +71,13 @@ func evaluate(ctx context.Context, model *yat.Model, s *SAE, windows [][]int32, 
 				}
 			}
 		}
-		tell(fit.count, total)
+		tell(fit.Count, total)
 	}
-	tokens := float64(fit.count)
-	report.Tokens, report.L0, report.ExplainedVariance = fit.count, report.L0/tokens, fit.explained()
+	tokens := float64(fit.Count)
+	report.Tokens, report.L0, report.ExplainedVariance = fit.Count, report.L0/tokens, 1-fit.Unexplained()
 	if gap := zeroed - cleanLoss/tokens; gap != 0 {
 		report.LossRecovered = (zeroed - rebuiltLoss/tokens) / gap
 	}
 	report.Dead = vec.Share(false, fired)
 	return report, nil
-}
-
-// variance compares vectors with their reconstructions, one at a time.
-type variance struct {
-	count          int
-	mean           []float64
-	spread, errors float64 // sums of squares
-}
-
-func (v *variance) add(x, rebuilt []float32) {
-	if v.count++; v.mean == nil {
-		v.mean = make([]float64, len(x))
-	}
-	for d := range x { // Welford's update, which a large mean does not spoil.
-		value, miss := float64(x[d]), float64(x[d]-rebuilt[d])
-		gap := value - v.mean[d]
-		v.mean[d] += gap / float64(v.count)
-		v.spread += gap * (value - v.mean[d])
-		v.errors += miss * miss
-	}
-}
-
-func (v *variance) explained() float64 {
-	if v.spread == 0 {
-		return 0
-	}
-	return 1 - v.errors/v.spread
 }

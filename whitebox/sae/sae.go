@@ -18,13 +18,16 @@ import (
 type SAE struct {
 	// Site is what a layer's attention or FFN adds to the stream, or the stream after either.
 	Site yat.Site
+	// Reads is set for a transcoder, which writes the FFN's output from its input or from the stream before it.
+	Reads yat.SiteKind
 	// Memory holds the encoder as its keys, and the decoder as its values. Its
 	// kind is [nn.Sparse], [yat.ReLU] or [nn.JumpReLU].
 	Memory yat.Memory
 	// Origin keeps it from being spliced into another model.
 	Origin Origin
 
-	atEdge bool // Its hook was one of [edges].
+	atEdge     bool // Its hook was one of [edges].
+	beforeGain bool // It reads the FFN's input as it is before the norm's gain and bias.
 }
 
 // Splice returns the model with the SAE's latents as further slots of its layer,
@@ -36,7 +39,7 @@ func Splice(model *yat.Model, s *SAE) (*yat.Model, error) { return s.into(model,
 func Substitute(model *yat.Model, s *SAE) (*yat.Model, error) { return s.into(model, nil) }
 
 func (s *SAE) into(model *yat.Model, decoder *yat.Tensor) (*yat.Model, error) {
-	if err := s.Origin.check(model); err != nil {
+	if err := s.Origin.Check(model, "SAE"); err != nil {
 		return nil, err
 	}
 	if err := cmp.Or(checkSite(model, s.Site), s.checkEdge(model.Config())); err != nil {
@@ -47,6 +50,9 @@ func (s *SAE) into(model *yat.Model, decoder *yat.Tensor) (*yat.Model, error) {
 	}
 	memory := s.Memory
 	memory.Splice, memory.Decoder = nn.Replacing(s.Site.Kind), decoder
+	if memory.Reads = cmp.Or(s.Reads, s.Site.Kind); s.beforeGain {
+		return withoutGain(model, s.Site.Layer, memory)
+	}
 	return model.WithMemory(s.Site.Layer, memory)
 }
 

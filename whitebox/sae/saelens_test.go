@@ -20,6 +20,7 @@ func TestFoldersGiveWhatTheirLibraryGivesAndSurviveSaving(t *testing.T) {
 	for _, name := range []string{
 		"release-1", "old-runner", "layer-norm", "jumprelu", "bfloat16", "attn-out", "resid-mid", "centred-attn-out",
 		"lens-4-in", "lens-4-attn", "lens-4-middle", "lens-4-mlp", "sparsify/h.0", "sparsify/h.1.mlp", "sparsify/h.1.attn/seed1",
+		"transcoder", "skip-transcoder", "jumprelu-transcoder", "mid-transcoder", "sparsify/h.0.mlp",
 	} {
 		var want struct {
 			Tokens           []int32
@@ -67,7 +68,7 @@ func TestSparsifysOtherKindsAreRefusedByName(t *testing.T) {
 		Must(0, os.WriteFile(path, []byte(strings.Replace(string(Must(os.ReadFile(path))), old, setting, 1)), 0o600))
 		return dir
 	}
-	Fails(t, Err(sae.Load(copied("h.0", `"transcode": false`, `"transcode": true`))), "transcode")
+	Fails(t, Err(sae.Load(copied("h.0", `"transcode": false`, `"transcode": true`))), "only an MLP's transcoder")
 	Fails(t, Err(sae.Load(copied("h.0", `"topk"`, `"groupmax"`))), "groupmax")
 	for _, name := range []string{"renamed", "embed_tokens", "h.0.mlp.act"} {
 		Fails(t, Err(sae.Load(copied(name, "", ""))), "named after", name)

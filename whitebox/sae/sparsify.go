@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
@@ -17,11 +18,13 @@ var sparsifyNames = map[string]string{WeightsFile: "sae.safetensors", "W_enc": "
 // module that its SAE reads, and keeps the model's name in the folder above.
 func parseSparsify(o object, dir string) (c config, err error) {
 	p := &parser{}
-	c = config{kind: nn.Sparse, subtractBias: true, renamed: sparsifyNames, k: take(p, o, "k", 32), width: take(p, o, "d_in", 0)}
+	c = config{kind: nn.Sparse, renamed: sparsifyNames, k: take(p, o, "k", 32), width: take(p, o, "d_in", 0)}
 	c.latents = cmp.Or(take(p, o, "num_latents", 0), c.width*take(p, o, "expansion_factor", 32))
 	p.only(o, "activation", "topk")
-	for _, key := range []string{"transcode", "skip_connection", "signed"} {
-		p.only(o, key, "false")
+	p.only(o, "signed", "false")
+	c.transcodes, c.skips = take(p, o, "transcode", false), take(p, o, "skip_connection", false)
+	if c.subtractBias = !c.transcodes; c.skips && !c.transcodes {
+		p.refuse("skip_connection", true)
 	}
 	p.refuseRest(o)
 	if dir, err = filepath.Abs(dir); err != nil || p.err != nil {
@@ -35,6 +38,11 @@ func parseSparsify(o object, dir string) (c config, err error) {
 	c.Origin.Name = run.Model
 	if err := c.setHook(filepath.Base(dir)); err != nil {
 		return c, fmt.Errorf("sparsify's folder must be named after what it reads, and %w", err)
+	}
+	if c.transcodes && c.Site.Kind != yat.FFNOutput {
+		return c, fmt.Errorf("this transcodes %s, and only an MLP's transcoder can be spliced in, such as layers.6.mlp", filepath.Base(dir))
+	} else if c.transcodes {
+		c.Reads = yat.FFNInput
 	}
 	return c, nil
 }

@@ -11,6 +11,7 @@ import (
 	. "github.com/gomlx/gomlx/core/graph"
 	"github.com/gomlx/gomlx/ml/layers/activation"
 
+	"github.com/yatbox/yatbox/internal/descent"
 	"github.com/yatbox/yatbox/internal/device"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
@@ -55,21 +56,21 @@ func (t Toy) Train(ctx context.Context, runtime *yat.Runtime) (models []ToyModel
 	}
 	rng, count := rand.New(rand.NewPCG(t.Seed, 2)), len(t.Sparsities)*toyRestarts
 	start := nn.NewTensor(vec.Normal(rng, count*t.Features*t.Dimensions, 0.3), count, t.Features, t.Dimensions)
-	d, err := newDescent(runtime.Backend().Asked, start, yat.Filled(0, count, 1, t.Features))
+	d, err := descent.New(runtime.Backend().Asked, start, yat.Filled(0, count, 1, t.Features))
 	if err != nil {
 		return nil, err
 	}
-	defer d.close()
+	defer d.Close()
 	for step := range toySteps {
-		x := device.Upload(d.device, t.draw(rng, toyBatch), len(t.Sparsities), toyBatch, t.Features)
-		err := d.step(toyRate, step, toySteps, func(weights, inputs []*Node) *Node { return ReduceAllSum(t.losses(weights, inputs[0])) }, x)
+		x := d.Upload(nn.NewTensor(t.draw(rng, toyBatch), len(t.Sparsities), toyBatch, t.Features))
+		err := d.Step(toyRate, step, toySteps, func(weights, inputs []*Node) *Node { return ReduceAllSum(t.losses(weights, inputs[0])) }, x)
 		device.Release(x)
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
 	}
 	const judged = 16 * toyBatch
-	weights, err := d.finish()
+	weights, err := d.Finish()
 	if err != nil {
 		return nil, err
 	}

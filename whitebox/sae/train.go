@@ -114,7 +114,7 @@ func Train(ctx context.Context, model *yat.Model, corpus *data.Corpus, o Options
 	if err != nil {
 		return nil, err
 	}
-	s := &SAE{Site: site, Memory: fitted, Origin: originOf(model)}
+	s := &SAE{Site: site, Memory: fitted, Origin: OriginOf(model)}
 	report, err := evaluate(ctx, model, s, heldOut[:min(len(heldOut), mostHeldOut)], progress.Or(ctx, o.Progress, "measuring tokens"))
 	if err != nil {
 		return nil, err

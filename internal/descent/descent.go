@@ -1,4 +1,5 @@
-package sae
+// Package descent trains a few tensors by Adam.
+package descent
 
 import (
 	"errors"
@@ -16,38 +17,41 @@ import (
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// A descent minimises one loss by Adam, on a device of its own.
-type descent struct {
+// A Descent minimises one loss by Adam, on a device of its own.
+type Descent struct {
 	device *device.Device
 	state  []device.Array // the weights, then the first moments, then the second
 }
 
-func newDescent(name backend.Name, weights ...*yat.Tensor) (*descent, error) {
+// New starts from some weights.
+func New(name backend.Name, weights ...*yat.Tensor) (*Descent, error) {
 	opened, err := device.Open(name, backend.Options{Training: true, TF32: true})
 	if err != nil {
 		return nil, err
 	}
-	d := &descent{opened, make([]device.Array, 3*len(weights))}
+	d := &Descent{opened, make([]device.Array, 3*len(weights))}
 	for i, weight := range weights {
 		zeros := yat.Filled(0, weight.Shape()...)
 		for part, start := range []*yat.Tensor{weight, zeros, zeros} {
-			d.state[part*len(weights)+i] = d.upload(start)
+			d.state[part*len(weights)+i] = d.Upload(start)
 		}
 	}
 	return d, nil
 }
 
-func (d *descent) upload(t *yat.Tensor) device.Array {
+// Upload puts a tensor on the device, for the caller to release.
+func (d *Descent) Upload(t *yat.Tensor) device.Array {
 	return device.Upload(d.device, t.Values(), t.Shape()...)
 }
 
-func (d *descent) close() {
+// Close releases the device.
+func (d *Descent) Close() {
 	device.Release(d.state...)
 	d.device.Finalize()
 }
 
-// step takes one of so many steps. The rate warms up, and falls to zero over the last third.
-func (d *descent) step(rate float64, step, steps int, loss func(weights, inputs []*Node) *Node, inputs ...device.Array) (err error) {
+// Step takes one of so many steps. The rate warms up, and falls to zero over the last third.
+func (d *Descent) Step(rate float64, step, steps int, loss func(weights, inputs []*Node) *Node, inputs ...device.Array) (err error) {
 	const beta1, beta2 = 0.9, 0.999
 	taken, n := float64(step+1), len(d.state)/3
 	rate *= min(taken/max(0.02*float64(steps), 1), 3*float64(steps-step)/float64(steps), 1)
@@ -66,8 +70,8 @@ func (d *descent) step(rate float64, step, steps int, loss func(weights, inputs 
 	return err
 }
 
-// finish returns the weights, and releases the moments first, to make room for them.
-func (d *descent) finish() (weights []*yat.Tensor, err error) {
+// Finish returns the weights, and releases the moments first, to make room for them.
+func (d *Descent) Finish() (weights []*yat.Tensor, err error) {
 	n := len(d.state) / 3
 	device.Release(d.state[n:]...)
 	d.state = d.state[:n]

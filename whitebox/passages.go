@@ -1,0 +1,105 @@
+package whitebox
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/yatbox/yatbox/internal/show"
+	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/whitebox/prototype"
+	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
+)
+
+// A RefitCheck says how much of an [Explanation] its passages are.
+type RefitCheck struct {
+	// Without is the token's probability in a real run with all the shown slots removed at the position.
+	// Others is its mean over a few runs, each without as many of the refit's other slots that fire there.
+	Without float64 `json:"without"`
+	Others  float64 `json:"others"`
+	// Slots, Skip and Error are the parts of the logit from all the refit's slots, its linear skip and what it leaves unexplained.
+	Slots float64 `json:"slots"`
+	Skip  float64 `json:"skip"`
+	Error float64 `json:"error"`
+}
+
+func (e *Explanation) cited() string {
+	c := e.Refit
+	return fmt.Sprintf(`, and here looks like these passages
+     part  slot             without  passage
+%s
+really removing all %d leaves %.3f; removing as many others that fire leaves %.3f
+of the logit's %+.2f, these add %+.2f, the refit's other slots %+.2f, its linear skip %+.2f, what it leaves unexplained %+.2f, and all else %+.2f`,
+		show.Lines(e.Slots), len(e.Slots), c.Without, c.Others, e.Total, e.Shown, c.Slots-e.Shown, c.Skip, c.Error, e.Total-c.Slots-c.Skip-c.Error)
+}
+
+// cite fills in the slots of refits that add most to the logit.
+func (e *Explanation) cite(ctx context.Context, model *yat.Model, r ExampleRequest, a *Attribution) error {
+	e.Refit = &RefitCheck{}
+	blocks, refitted := model.Weights().Blocks, map[int]bool{}
+	var firing []Part
+	for _, part := range a.Parts { // A memory's skip and error follow its slots.
+		switch {
+		case part.Source == FromSlot:
+			m, _ := blocks[part.Layer].Locate(part.Index)
+			if refitted[part.Layer] = m.Kind == nn.Prototype; refitted[part.Layer] && part.Activation != 0 {
+				firing, e.Refit.Slots = append(firing, part), e.Refit.Slots+part.Value
+			}
+		case part.Source == FromSkip && refitted[part.Layer]:
+			e.Refit.Skip += part.Value
+		case part.Source == FromError && refitted[part.Layer]:
+			e.Refit.Error += part.Value
+		}
+	}
+	slices.SortStableFunc(firing, func(p, q Part) int { return cmp.Compare(q.Value, p.Value) })
+	shown := min(cmp.Or(r.Top, 5), len(firing))
+	cited, others := firing[:shown], firing[shown:]
+
+	const draws = 8
+	removals, rng := append(slices.Collect(slices.Chunk(cited, 1)), cited), rand.New(rand.NewPCG(0, 0))
+	for range draws {
+		rng.Shuffle(len(others), func(i, j int) { others[i], others[j] = others[j], others[i] })
+		removals = append(removals, slices.Clone(others[:min(shown, len(others))]))
+	}
+	left, err := without(ctx, model, r.Query, a.TokenID, removals)
+	if err != nil {
+		return err
+	}
+	e.Refit.Without, e.Refit.Others = left[shown], stat.Mean(left[shown+1:], nil)
+	passages := map[int]map[int]*prototype.Prototype{}
+	for i, part := range cited {
+		if passages[part.Layer] == nil {
+			passages[part.Layer] = prototype.Passages(model, part.Layer)
+		}
+		e.Slots, e.Shown = append(e.Slots, Exemplar{part, passages[part.Layer][part.Index], &left[i]}), e.Shown+part.Value
+	}
+	return nil
+}
+
+// without returns a token's probability with each set of slots removed at the query's position.
+func without(ctx context.Context, model *yat.Model, q Query, token int32, removals [][]Part) (probabilities []float64, _ error) {
+	row, _, err := q.Row(model)
+	if err != nil {
+		return nil, err
+	}
+	rows := slices.Repeat([]yat.Row{row}, len(removals))
+	for i, parts := range removals {
+		for _, part := range parts {
+			edit := yat.Edit{Site: yat.Slots.At(part.Layer), Position: len(row.Tokens) - 1, Only: []int{part.Index}, Scale: []float32{0}}
+			rows[i].Edits = append(slices.Clip(rows[i].Edits), edit)
+		}
+	}
+	logits, err := model.NextLogits(ctx, rows...)
+	if err != nil {
+		return nil, err
+	}
+	for _, next := range logits.AllRows() {
+		probabilities = append(probabilities, vec.Softmax(next, 1)[token])
+	}
+	return probabilities, nil
+}

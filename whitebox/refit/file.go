@@ -1,0 +1,129 @@
+package refit
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/outfile"
+	"github.com/yatbox/yatbox/internal/tensorfile"
+	"github.com/yatbox/yatbox/whitebox/sae"
+	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
+)
+
+// The two files of a refit's folder.
+const (
+	IndexFile   = "refit.json"
+	WeightsFile = "refit.safetensors"
+)
+
+const formatVersion = 1
+
+// An index is all but the tensors; see docs/formats.md.
+type index struct {
+	Version    int    `json:"version"`
+	Model      string `json:"model_name"`
+	Embeddings string `json:"model_embeddings"`
+	*Refit
+	Memories []entry `json:"memories"` // one for each of Layers
+}
+
+type entry struct {
+	Kind yat.Kind `json:"kind"`
+	K    int      `json:"k"`
+	// Keys is a checksum, which ties the two files together.
+	Keys     string          `json:"keys"`
+	Passages json.RawMessage `json:"passages,omitempty"`
+}
+
+func checksum(m yat.Memory) string { return fmt.Sprintf("%016x", m.Keys.Checksum()) }
+
+func (l *Layer) tensors() map[string]**yat.Tensor {
+	m, prefix := &l.Memory, fmt.Sprintf("layers.%d.", l.Layer)
+	all := map[string]**yat.Tensor{prefix + "keys": &m.Keys, prefix + "values": &m.Values, prefix + "skip": &m.Skip, prefix + "bias": &m.Bias}
+	if m.Kind == nn.Prototype {
+		all[prefix+"centre"] = &m.Centre
+	} else {
+		all[prefix+"key_bias"] = &m.KeyBias
+	}
+	return all
+}
+
+// Save writes the refit into a folder, replacing any that is there. It holds excerpts of the corpus, and its files' names.
+func (r *Refit) Save(dir string) error {
+	listed, arrays := index{Version: formatVersion, Model: r.origin.Name, Embeddings: r.origin.Embeddings, Refit: r}, map[string]tensorfile.Array{}
+	for _, l := range r.Layers {
+		listed.Memories = append(listed.Memories, entry{l.Memory.Kind, l.Memory.K, checksum(l.Memory), l.passages})
+		for name, tensor := range l.tensors() {
+			arrays[name] = tensorfile.Array{Shape: (*tensor).Shape(), Values: (*tensor).Values()}
+		}
+	}
+	encoded, err := json.Marshal(listed)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+	if err := tensorfile.Write(filepath.Join(dir, WeightsFile), arrays, nil); err != nil {
+		return err
+	}
+	return outfile.Write(filepath.Join(dir, IndexFile), bytes.NewReader(encoded))
+}
+
+// Load reads a folder that [Refit.Save] wrote.
+func Load(dir string) (*Refit, error) {
+	listed, path := index{Refit: &Refit{}}, filepath.Join(dir, IndexFile)
+	switch err := data.ReadJSON(path, &listed); {
+	case listed.Version > formatVersion:
+		return nil, fmt.Errorf("%s has format version %d, and this yatbox reads up to %d; upgrade yatbox", path, listed.Version, formatVersion)
+	case err != nil:
+		return nil, err
+	case len(listed.Memories) != len(listed.Layers) || len(listed.Layers) == 0:
+		return nil, fmt.Errorf("%s does not list a memory for each layer; run `yatbox refit` again", path)
+	}
+	path = filepath.Join(dir, WeightsFile)
+	file, err := tensorfile.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	for i, e := range listed.Memories {
+		l := &listed.Layers[i]
+		l.Memory, l.passages = yat.Memory{Kind: e.Kind, K: e.K, Splice: nn.ForFFN}, e.Passages
+		damaged := fmt.Errorf("%s is damaged in layer %d, or is from another run than %s; run `yatbox refit` again", path, l.Layer, IndexFile)
+		for name, tensor := range l.tensors() {
+			array, err := file.Array(name)
+			if err != nil {
+				return nil, damaged
+			}
+			if *tensor = nn.NewTensor(array.Values, array.Shape...); !(*tensor).Finite() {
+				return nil, damaged
+			}
+		}
+		if checksum(l.Memory) != e.Keys {
+			return nil, damaged
+		}
+	}
+	listed.origin = sae.Origin{Name: listed.Model, Embeddings: listed.Embeddings}
+	return listed.Refit, nil
+}
+
+// SpliceFolder splices in whatever a folder holds: a refit, or else an autoencoder or transcoder for [sae.Load].
+func SpliceFolder(model *yat.Model, dir string) (*yat.Model, error) {
+	if _, err := os.Stat(filepath.Join(dir, IndexFile)); err == nil {
+		r, err := Load(dir)
+		if err != nil {
+			return nil, err
+		}
+		return r.Splice(model)
+	}
+	s, err := sae.Load(dir)
+	if err != nil {
+		return nil, err
+	}
+	return sae.Splice(model, s)
+}
