@@ -34,10 +34,10 @@ type Nearest struct {
 type fitter struct {
 	Recording
 	Slots, K, Epochs int
-	Seed uint64
-	runtime      *yat.Runtime
-	name         string    // what the stages of its work begin with
-	centre, mean []float32 // of the inputs, and of the outputs
+	Seed             uint64
+	runtime          *yat.Runtime
+	name             string    // what the stages of its work begin with
+	centre, mean     []float32 // of the inputs, and of the outputs
 	// variances are those of an entry of each.
 	variances [2]float64
 }
