@@ -89,8 +89,9 @@ func Open(name Name, options Options) (*Backend, error) {
 		return &Backend{Backend: started, Kind: name, Asked: name}, nil
 	case Go:
 		// The bandwidth probe would briefly take half a gigabyte. Large operations use every core by
-		// themselves, and running others beside them only holds more memory.
-		started, err := gobackend.New(fmt.Sprint("no_probe,ops_sequential,intra_call_parallelism=", options.Threads))
+		// themselves, and running others beside them only holds more memory. In compute v0.1.47 an arena
+// fails to unmap what it drops, so passes of changing sizes would leak without end.
+		started, err := gobackend.New(fmt.Sprint("no_probe,ops_sequential,activation_arena=false,intra_call_parallelism=", options.Threads))
 		return &Backend{Backend: started, Kind: Go, Asked: Go, Advice: simdAdvice}, err
 	}
 	return nil, fmt.Errorf("unknown backend %q; use auto, xla:cuda, xla:cpu or go", name)
