@@ -74,7 +74,7 @@ func (d *Decoder) read(ctx context.Context, pieces []nn.Row, stages *[]stage, wa
 	if count > 1 {
 		b.length = d.paddedLength(count, len(pieces))
 	}
-	if d.count(len(pieces)*count) || d.head == nil {
+	if d.count(count) || d.head == nil {
 		release(d.steady)
 		d.steady, d.head = nil, d.headShares(d.use(d.height, len(d.Blocks)))
 	}

@@ -77,7 +77,7 @@ func (d *Decoder) use(rows, layer int) use {
 	return use{rows: rows, long: d.long, rounded: !slices.ContainsFunc(d.Blocks[layer:], sharp)}
 }
 
-// count adds a read of so many tokens to the model's, and reports whether generation has now become long. Packing costs about what
+// count adds a read of so many tokens a row to the model's, and reports whether generation has now become long. Packing costs about what
 // 64 tokens lose without it. To wait until they have keeps a short command quick, and a long one never far from the best.
 func (d *Decoder) count(tokens int) bool {
 	const price, promptTokensPerToken = 64, 8

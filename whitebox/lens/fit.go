@@ -17,6 +17,9 @@ import (
 // The lens is fitted on so many rows of so many tokens. It leaves out the first positions, where attention rests.
 const fitRows, fitLength, sinkLength = 48, 48, 4
 
+// A model over this width is fitted on half the rows and a sample of its slots, for time and memory.
+const wide = 1024
+
 func nameOf(site yat.Site) string { return fmt.Sprint(site.Kind, "-", site.Layer) }
 
 // jacobian returns J [D, D] for the [yat.Residual] or the [yat.Middle] of a layer: adding v there adds about J·v to the final stream.
@@ -31,7 +34,11 @@ func (f fit) means(ctx context.Context) (*yat.Tensor, error) {
 
 // solve multiplies the layers' mean slopes together, from the last down.
 func (f fit) solve(ctx context.Context, kind yat.SiteKind) error {
-	rows, err := rowsOf(ctx, f.model, f.text, fitRows, 0)
+	count := fitRows
+	if f.model.Config().Width > wide {
+		count /= 2
+	}
+	rows, err := rowsOf(ctx, f.model, f.text, count, 0)
 	if err != nil {
 		return err
 	}
@@ -62,7 +69,7 @@ func (f fit) solve(ctx context.Context, kind yat.SiteKind) error {
 		if made[nameOf(yat.Residual.At(layer))] = j; kind == yat.Middle {
 			made[nameOf(kind.At(layer))] = before(slopes[kind][layer])
 		}
-		j = before(slope)
+		j, slopes[yat.Input][layer] = before(slope), nil
 	}
 	if err == nil && !j.Finite() {
 		err = errors.New("the lens is not finite on this model; use --lens exact")

@@ -47,7 +47,7 @@ func (f fit) weights(ctx context.Context, layer int, made func()) (*yat.Tensor, 
 
 // unitValues returns the directions of a layer's slots. The work grows with the square of the width, so a wide model gives an even sample.
 func unitValues(w yat.Weights, layer int) (values [][]float32) {
-	const wide, sample = 1024, 512
+	const sample = 512
 	stride := 1
 	if w.Config.Width > wide {
 		stride = max(w.Config.Slots/sample, 1)
