@@ -17,6 +17,7 @@ type Decoder struct {
 	cache  *kvCache
 	most   int // places that the whole generation needs
 
+	own    int64   // of the tokens that the model has generated
 	long   bool    // see [Decoder.count]
 	steady []stage // for a token that has no edits of its own
 	head   []*call

@@ -78,10 +78,13 @@ func (d *Decoder) use(rows, layer int) use {
 }
 
 // count adds a read of so many tokens a row to the model's, and reports whether generation has now become long. Packing costs about what
-// 64 tokens lose without it. To wait until they have keeps a short command quick, and a long one never far from the best.
+// 64 tokens lose without it. To wait until they have, and for some to be left, keeps a short command quick and a long one near the best.
 func (d *Decoder) count(tokens int) bool {
 	const price, promptTokensPerToken = 64, 8
-	was := d.long
-	d.long = d.plain(d.Unembedding).generated.Add(int64(1+tokens/promptTokensPerToken)) > price
-	return d.long != was
+	added := int64(1 + tokens/promptTokensPerToken)
+	total := d.plain(d.Unembedding).generated.Add(added)
+	d.own += added
+	became := !d.long && total > price && (total-d.own > price || d.most-d.cache.used >= price/2)
+	d.long = d.long || became
+	return became
 }
