@@ -82,7 +82,7 @@ func (s Stored) partTimes(i int, x *Node, axis int) *Node {
 		})
 	case kind == stored.F32: // Even a conversion that does nothing would hide a packed constant from its product.
 		return DotGeneral(x, []int{x.Rank() - 1}, nil, part, []int{axis}, nil)
-	case kind.Quantized() || !s.Packed && !(Fuses(x) && PiecesPay(kind, x.Shape().Size()/x.Shape().Dim(-1), part.Shape().Size() > tooLargeToWiden)):
+	case kind.Quantized() || !s.Packed && (!Fuses(x) || !PiecesPay(kind, x.Shape().Size()/x.Shape().Dim(-1), part.Shape().Size() > tooLargeToWiden)):
 		return DotGeneral(x, []int{x.Rank() - 1}, nil, kind.Decoded(part), []int{axis}, nil)
 	case s.Rounded:
 		return inPieces(x, part, axis, 2)

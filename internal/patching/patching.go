@@ -30,7 +30,7 @@ type Experiment struct {
 	// Read is how many of a row's last positions are measured.
 	Read int
 
-resume bool // skips the tokens before a trial's first spot, which a pass can't do if it edits a pattern
+	resume bool // skips the tokens before a trial's first spot, which a pass can't do if it edits a pattern
 }
 
 // Run gives measure the trials a few at a time, as a pass that starts at the first layer that they can

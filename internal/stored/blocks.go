@@ -26,7 +26,9 @@ func (t Type) Decoded(rows *graph.Node) *graph.Node {
 
 // The host decodes blocks with the Go backend's own kernels, so the two can't disagree.
 var (
-	host     = sync.OnceValue(func() compute.Backend { return must(gobackend.New("no_probe,ops_sequential,activation_arena=false,intra_call_parallelism=1")) })
+	host = sync.OnceValue(func() compute.Backend {
+		return must(gobackend.New("no_probe,ops_sequential,activation_arena=false,intra_call_parallelism=1"))
+	})
 	decoders sync.Map
 )
 

@@ -90,7 +90,7 @@ func Open(name Name, options Options) (*Backend, error) {
 	case Go:
 		// The bandwidth probe would briefly take half a gigabyte. Large operations use every core by
 		// themselves, and running others beside them only holds more memory. In compute v0.1.47 an arena
-// fails to unmap what it drops, so passes of changing sizes would leak without end.
+		// fails to unmap what it drops, so passes of changing sizes would leak without end.
 		started, err := gobackend.New(fmt.Sprint("no_probe,ops_sequential,activation_arena=false,intra_call_parallelism=", options.Threads))
 		return &Backend{Backend: started, Kind: Go, Asked: Go, Advice: simdAdvice}, err
 	}
