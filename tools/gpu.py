@@ -116,7 +116,8 @@ def checks(gpu: Runner, cpu: Runner) -> Iterator[tuple[str, Callable[[], None]]]
             )
         else:
             case = max(cases, key=lambda case: len(case["ids"]))
-            yield expected.parent.name, partial(same_logit, expected.parent, case["text"], case["logits"])
+            model = expected.parent if any(expected.parent.glob("*config.json")) else expected.with_name("model.gguf")
+            yield expected.parent.name, partial(same_logit, model, case["text"], case["logits"])
     for command, field, tolerance in COMMANDS:
         yield command.split()[0], partial(same_result, command, field, tolerance)
     yield "training repeats", training_repeats
