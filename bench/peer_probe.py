@@ -13,6 +13,7 @@ from common import Floats, report
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import ShuffleSplit, StratifiedKFold, cross_val_score
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 from transformers import AutoModel, AutoTokenizer
 
 
@@ -32,6 +33,7 @@ def last_streams(name: str, dtype: str, texts: list[str]) -> Floats:
 def main(name: str, examples: str, dtype: str, folds: int) -> None:
     records = [json.loads(line) for line in Path(examples).read_text().splitlines()]
     streams, labels = last_streams(name, dtype, [r["text"] for r in records]), np.array([r["label"] for r in records])
+    threadpool_limits(1)  # Such small fits are far slower on several threads.
     split = StratifiedKFold(folds, shuffle=True, random_state=0) if folds > 1 else ShuffleSplit(1, test_size=0.2)
     labelings = [labels, np.random.default_rng(0).permutation(labels)][:folds]
     accuracies = [
