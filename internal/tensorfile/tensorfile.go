@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/nlpodyssey/safetensors"
@@ -100,6 +101,17 @@ func Write(path string, arrays map[string]Array, metadata map[string]string) err
 		return fmt.Errorf("saving %s: %w", path, err)
 	}
 	return nil
+}
+
+// WriteFolder makes a folder of arrays and of the file that describes them, which is written last.
+func WriteFolder(dir, arraysName string, arrays map[string]Array, descriptionName string, description []byte) error {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+	if err := Write(filepath.Join(dir, arraysName), arrays, nil); err != nil {
+		return err
+	}
+	return outfile.Write(filepath.Join(dir, descriptionName), bytes.NewReader(description))
 }
 
 // view stands in for the library's own, which refuses scalars.

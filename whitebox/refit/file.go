@@ -1,14 +1,12 @@
 package refit
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
 
 	"github.com/yatbox/yatbox/data"
-	"github.com/yatbox/yatbox/internal/outfile"
 	"github.com/yatbox/yatbox/internal/tensorfile"
 	"github.com/yatbox/yatbox/whitebox/sae"
 	"github.com/yatbox/yatbox/yat"
@@ -66,13 +64,7 @@ func (r *Refit) Save(dir string) error {
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return err
-	}
-	if err := tensorfile.Write(filepath.Join(dir, WeightsFile), arrays, nil); err != nil {
-		return err
-	}
-	return outfile.Write(filepath.Join(dir, IndexFile), bytes.NewReader(encoded))
+	return tensorfile.WriteFolder(dir, WeightsFile, arrays, IndexFile, encoded)
 }
 
 // Load reads a folder that [Refit.Save] wrote.

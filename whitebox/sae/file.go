@@ -1,19 +1,16 @@
 package sae
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/bounds"
-	"github.com/yatbox/yatbox/internal/outfile"
 	"github.com/yatbox/yatbox/internal/tensorfile"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
@@ -73,13 +70,7 @@ func (s *SAE) Save(dir string) error {
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return err
-	}
-	if err := tensorfile.Write(filepath.Join(dir, WeightsFile), arrays, nil); err != nil {
-		return err
-	}
-	return outfile.Write(filepath.Join(dir, ConfigFile), bytes.NewReader(encoded))
+	return tensorfile.WriteFolder(dir, WeightsFile, arrays, ConfigFile, encoded)
 }
 
 func tensorsOf(m *yat.Memory) map[string]**yat.Tensor {
