@@ -14,7 +14,7 @@ func Product(x, w *Node) *Node { return Affine(x, w, nil) }
 // Affine is [Product] plus a bias [out], which may be nil.
 func Affine(x, w, bias *Node) *Node {
 	if s, ok := storedBehind(w); ok {
-		return plus(s.times(x, s.Transposed), bias)
+		return Biased(s.times(x, s.Transposed), bias)
 	}
 	return byRows(x, func(x *Node) *Node {
 		// For one row, XLA reads a large matrix faster in bands than whole.
@@ -22,7 +22,7 @@ func Affine(x, w, bias *Node) *Node {
 		if Fuses(x) || x.Shape().Dim(0) > 1 || w.Shape().Size() < large || w.Shape().Dim(0)%bands != 0 {
 			return nn.Dense(x, w, bias, compute.DenseLayoutInputOutputs)
 		}
-		return plus(ReduceSum(Einsum("bri,bio->bro", Reshape(x, bands, 1, -1), Reshape(w, bands, -1, w.Shape().Dim(1))), 0), bias)
+		return Biased(ReduceSum(Einsum("bri,bio->bro", Reshape(x, bands, 1, -1), Reshape(w, bands, -1, w.Shape().Dim(1))), 0), bias)
 	})
 }
 
@@ -54,7 +54,8 @@ func byRows(x *Node, apply func(*Node) *Node) *Node {
 	return Reshape(y, shape...)
 }
 
-func plus(y, bias *Node) *Node {
+// Biased adds a bias, which may be nil, along the last axis of y.
+func Biased(y, bias *Node) *Node {
 	if bias == nil {
 		return y
 	}

@@ -80,7 +80,7 @@ func (s Stored) partTimes(i int, x *Node, axis int) *Node {
 		return nn.QuantizedDense(x, part, nil, QuantizedDenseConfig{
 			WeightQuantization: kind.Quantization(), WeightLayout: compute.DenseLayoutOutputsInput, QuantizedMatmul: s.Rounded,
 		})
-	case kind == stored.F32: // Even a conversion that does nothing would hide a packed constant from its product.
+	case kind == stored.F32:
 		return DotGeneral(x, []int{x.Rank() - 1}, nil, part, []int{axis}, nil)
 	case kind.Quantized() || !s.Packed && (!Fuses(x) || !PiecesPay(kind, x.Shape().Size()/x.Shape().Dim(-1), part.Shape().Size() > tooLargeToWiden)):
 		return DotGeneral(x, []int{x.Rank() - 1}, nil, kind.Decoded(part), []int{axis}, nil)

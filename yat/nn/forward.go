@@ -121,9 +121,4 @@ func (f *Forward) along(vector *Tensor, x *Node) *Node {
 	return ExpandLeftToRank(f.Nodes[vector], x.Rank())
 }
 
-func (f *Forward) plus(x *Node, bias *Tensor) *Node {
-	if bias == nil {
-		return x
-	}
-	return Add(x, f.along(bias, x))
-}
+func (f *Forward) plus(x *Node, bias *Tensor) *Node { return ops.Biased(x, f.Nodes[bias]) }

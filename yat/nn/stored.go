@@ -71,9 +71,10 @@ func Intact(tensors ...*Tensor) error {
 	for _, t := range tensors {
 		for i := 0; t.stored != nil && i < len(t.stored.Parts); i++ {
 			if file := t.stored.Parts[i].File; file != last && file != nil {
-				if last = file; file.Err() != nil {
-					return file.Err()
+				if err := file.Err(); err != nil {
+					return err
 				}
+				last = file
 			}
 		}
 	}
