@@ -34,18 +34,38 @@ func (m Model) Decode(ctx context.Context, rows []nn.Row, steps int) (*Decoder, 
 		d.always = append(d.always, slices.DeleteFunc(slices.Clone(row.Edits), func(e nn.Edit) bool { return e.Position != nn.Everywhere }))
 	}
 	d.most, d.cache = longest+steps, d.recallCache()
+	if err := d.readSharedStart(ctx); err != nil {
+		return d, nil, err
+	}
+	start := d.cache.used
 	// Pieces are counted from the rows' ends, so that the last holds every row's last token.
-	for left := longest - d.cache.used; ; {
+	for left := longest - start; ; {
 		after := (left - 1) / d.pieceLength() * d.pieceLength()
 		pieces := make([]nn.Row, len(rows))
 		for i, row := range d.rows {
-			pieces[i] = pieceOf(row, &nn.Past{Length: max(len(row.Tokens)-left, 0)}, max(len(row.Tokens)-after, 0))
+			pieces[i] = pieceOf(row, &nn.Past{Length: max(len(row.Tokens)-left, start)}, max(len(row.Tokens)-after, start))
 		}
 		logits, err := d.read(ctx, pieces, nil, after == 0)
 		if left = after; left == 0 || err != nil {
 			return d, logits, err
 		}
 	}
+}
+
+// readSharedStart reads once what all of several rows begin with, such as a chat's system prompt. The cache copies it to each as it grows.
+func (d *Decoder) readSharedStart(ctx context.Context) error {
+	const leastSpared = 64 // tokens
+	first := marksOf(d.rows[0])
+	shared := len(first) - 1
+	for _, row := range d.rows[1:] {
+		shared = min(shared, sharedLength(first, marksOf(row)))
+	}
+	if shared*(len(d.rows)-1) < leastSpared {
+		return nil
+	}
+	one, _, err := d.Decode(ctx, []nn.Row{pieceOf(d.rows[0], &nn.Past{}, shared)}, 0)
+	d.cache = one.cache
+	return err
 }
 
 // pieceLength is how many tokens of each prompt are read at once.

@@ -78,6 +78,28 @@ func TestADecoderGivesWhatWholePassesDo(t *testing.T) {
 	}
 }
 
+func TestRowsThatBeginAlikeGiveWhatWholePassesDo(t *testing.T) {
+	for seed, family := range []string{"llama", "gemma3_text"} {
+		rng, m := rand.New(rand.NewPCG(uint64(seed), 2)), roomy(t, family)
+		start, edit := randomTokens(rng, m, 40), nudge(rng, m, 7)
+		var rows []nn.Row
+		for _, own := range []int{3, 0, 90, 1, 12, 5, 5, 2, 8} { // Nine rows are padded to ten.
+			rows = append(rows, nn.Row{Tokens: slices.Concat(start, randomTokens(rng, m, own)), Edits: []nn.Edit{edit}})
+		}
+		for _, position := range []int{39, 30} { // An edit ends what is shared.
+			rows[4].Edits = append(rows[4].Edits, nudge(rng, m, position))
+			d, logits := decode(t, m, 1, rows...)
+			agrees(t, family+", the prompts", m, logits, rows...)
+			tokens := randomTokens(rng, m, len(rows))
+			for i := range rows {
+				rows[i].Tokens = append(rows[i].Tokens, tokens[i])
+			}
+			agrees(t, family+", a step", m, Must(d.Next(t.Context(), tokens, nil)), rows...)
+			d.Close()
+		}
+	}
+}
+
 func TestAConversationsCacheServesAsFarAsItIsTheSame(t *testing.T) {
 	rng, m := rand.New(rand.NewPCG(5, 0)), roomy(t, "llama")
 	first, reply := nn.Row{Tokens: randomTokens(rng, m, 60), Edits: []nn.Edit{nudge(rng, m, 10)}}, randomTokens(rng, m, 5)

@@ -29,7 +29,7 @@ type kvCache struct {
 
 // open makes room for a batch, of at most so many places in all, and returns the positions with its own and its first place.
 func (c *kvCache) open(b *batch, most int) ([]device.Array, error) {
-	if c.torn = true; c.positions == nil || c.used+b.length > len(c.positions[0]) {
+	if c.torn = true; len(c.positions) != b.height || c.used+b.length > len(c.positions[0]) {
 		if err := c.grow(b, most); err != nil {
 			return nil, err
 		}
@@ -60,7 +60,7 @@ func empty(positions []int32) {
 	}
 }
 
-// grow goes in few steps, since each size costs a compilation. A reply may end long before its limit, so that is not made room for at once.
+// grow gives every row a copy of a cache of one. It goes in few steps, since each size costs a compilation. A reply may end long before its limit, so that is not made room for at once.
 func (c *kvCache) grow(b *batch, most int) error {
 	const least, ahead = 64, 256
 	digits := 1
@@ -70,8 +70,8 @@ func (c *kvCache) grow(b *batch, most int) error {
 	prompt := len(b.rows[0].Tokens)
 	places := padded(max(c.used+b.length, min(max(c.used, prompt)+ahead, most), least), digits)
 	grown := b.newPositions(places)
-	for i, row := range c.positions {
-		copy(grown[i], row)
+	for i := 0; i < len(grown) && c.used > 0; i++ {
+		copy(grown[i], c.positions[i%len(c.positions)][:c.used])
 	}
 	if c.positions = grown; c.layers == nil {
 		c.layers = make([][2]device.Array, len(b.Blocks))
@@ -85,8 +85,8 @@ func (c *kvCache) grow(b *batch, most int) error {
 				if err != nil {
 					return err
 				}
-				for head, each := 0, old.Shape()[2]*shape[3]; head*each < len(held); head++ {
-					copy(values[head*places*shape[3]:], held[head*each:][:c.used*shape[3]])
+				for head, each := 0, old.Shape()[2]*shape[3]; head < shape[0]*shape[1]; head++ {
+					copy(values[head*places*shape[3]:], held[head*each%len(held):][:c.used*shape[3]])
 				}
 			}
 			device.Release(old)
@@ -118,6 +118,14 @@ func marksOf(row nn.Row) []uint64 {
 	return digests
 }
 
+// sharedLength is how many of a row's first marks are those of a start. Its last token is left out, as that must be read.
+func sharedLength(start, row []uint64) (shared int) {
+	for shared < min(len(start), len(row)-1) && start[shared] == row[shared] {
+		shared++
+	}
+	return shared
+}
+
 // Limits on the caches that a runtime keeps. A shorter start is read again as quickly as it is found.
 const mostKept, mostKeptBytes, leastShared = 4, 1 << 30, 32
 
@@ -131,11 +139,7 @@ func (d *Decoder) recallCache() *kvCache {
 	defer d.mu.Unlock()
 	best, most := -1, leastShared-1
 	for i, c := range d.kept {
-		shared := 0
-		for c.weights == weights && shared < min(len(c.marks), len(marks)-1) && c.marks[shared] == marks[shared] {
-			shared++
-		}
-		if shared > most {
+		if shared := sharedLength(c.marks, marks); c.weights == weights && shared > most {
 			best, most = i, shared
 		}
 	}
