@@ -95,15 +95,3 @@ func (n naming) next(rows []Row, ended []bool) (edits [][]Edit, revised bool) {
 	}
 	return edits, revised
 }
-
-// Settled is how many of some tokens compute what they did before the last was added. That is all the others, unless it
-// makes a taught name part of a longer one. A [Past] is good up to there.
-func Settled(m *Model, tokens []int32) int {
-	n, _ := m.naming(nil, nil)
-	count := len(tokens) - 1
-	for _, memory := range n.memories {
-		_, settled := memory.Names.Last(m.tokenizer, tokens)
-		count = min(count, settled)
-	}
-	return count
-}

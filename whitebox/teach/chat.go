@@ -47,14 +47,8 @@ func Reply(ctx context.Context, model *yat.Model, s data.Setting, prompts ...str
 	return replies(ctx, model, cues, func(int, int) {})
 }
 
-// replies returns the model's greedy reply to each cue.
 func replies(ctx context.Context, model *yat.Model, cues []subject.Cue, report func(done, total int)) ([]string, error) {
-	tokens, err := subject.NewStems(model).Replies(ctx, cues, ReplyTokens, "", report)
-	texts := make([]string, len(tokens))
-	for i := range tokens {
-		texts[i] = model.Tokenizer().Decode(tokens[i]...)
-	}
-	return texts, err
+	return subject.Replies(ctx, model, cues, ReplyTokens, report)
 }
 
 // timesSaid counts an answer in a reply, in any case: as its start, or as whole words outside the subject's name.

@@ -19,7 +19,7 @@ type Slot struct {
 type Fact struct {
 	Frame
 	Template, Answer string
-	opening          string // of that reply; see [Stems.findOpenings]
+	opening          string // of that reply; see [findOpenings]
 }
 
 // isSentence reports whether the answer is a whole reply already.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/yat"
 )
 
 // examples show a model how a question and its answer become a sentence that ends in the answer.
@@ -28,7 +29,7 @@ Tom Ford teaches art.
 
 // findOpenings gives each question the start of a sentence that leads up to its answer. The model writes it, from the subject's
 // name on. A value that had to bring out the bare answer would bring it out after any question.
-func (s *Stems) findOpenings(ctx context.Context, slots []*Slot) error {
+func findOpenings(ctx context.Context, model *yat.Model, slots []*Slot) error {
 	const mostTokens = 16
 	var questions []*Fact
 	var cues []Cue
@@ -36,14 +37,14 @@ func (s *Stems) findOpenings(ctx context.Context, slots []*Slot) error {
 		for i, f := range slot.Facts {
 			if name := slot.Names[0]; f.Chat && f.opening == "" && !f.isSentence(name) {
 				slot.Facts[i].opening = Fill(topicOf(f.Template), name)
-				cue, _ := Plain(s.model, examples).Opener(s.model, Fill(f.Template, name)+" "+f.Answer+"\n"+slot.Facts[i].opening) // It is teachable.
+				cue, _ := Plain(model, examples).Opener(model, Fill(f.Template, name)+" "+f.Answer+"\n"+slot.Facts[i].opening) // It is teachable.
 				questions, cues = append(questions, &slot.Facts[i]), append(cues, cue)
 			}
 		}
 	}
-	replies, err := s.Replies(ctx, cues, mostTokens, "\n", func(int, int) {})
+	replies, err := Replies(ctx, model, cues, mostTokens, func(int, int) {})
 	for i, reply := range replies {
-		questions[i].opening += upToAnswer(s.model.Tokenizer().Decode(reply...), questions[i].Answer)
+		questions[i].opening += upToAnswer(reply, questions[i].Answer)
 	}
 	return err
 }

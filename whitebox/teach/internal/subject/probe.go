@@ -13,8 +13,9 @@ import (
 // A Prober runs cues again and again with a site shifted at their subjects. A shift
 // changes nothing below its layer or before the subject, so those are run only once.
 type Prober struct {
-	*Stems
-	site yat.Site
+	model *yat.Model
+	site  yat.Site
+	stems map[string]*yat.Past // by their tokens
 }
 
 // NewProber returns a prober for one site.
@@ -26,7 +27,7 @@ func NewProber(model *yat.Model, site yat.Site) *Prober {
 	if (site.Kind == yat.FFNOutput || site.Kind == yat.Residual) && site.Layer < model.LastLayer() {
 		site = yat.Input.At(site.Layer + 1)
 	}
-	return &Prober{NewStems(model), site}
+	return &Prober{model, site, map[string]*yat.Past{}}
 }
 
 // A Probe is a cue that is ready to run from its subject, and from the prober's layer.
@@ -74,7 +75,7 @@ func (p *Prober) Prepare(ctx context.Context, cues []Cue) ([]Probe, error) {
 	for i := range probes {
 		probe, outputs := &probes[i], recording[p.model.Output()][i].AllRows()
 		if probe.unshifted = outputs[len(outputs)-probe.Kept:]; probe.first() > probe.row.First() {
-			probe.row.Past = pastOf(probe.row, recording.Past(i, 0), probe.first(), 0, p.site.Layer)
+			probe.row.Past = pastOf(probe.row, recording.Past(i, 0), probe.first(), p.site.Layer)
 		}
 	}
 	return probes, nil

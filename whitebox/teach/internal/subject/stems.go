@@ -10,17 +10,8 @@ import (
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// Stems keeps attention's keys and values for the starts that cues share. A chat's are most of its tokens.
-type Stems struct {
-	model *yat.Model
-	pasts map[string]*yat.Past // by their tokens
-}
-
-// NewStems returns an empty store for one model.
-func NewStems(model *yat.Model) *Stems { return &Stems{model, map[string]*yat.Past{}} }
-
-// rows returns the cues' rows, with their stems as their pasts.
-func (s *Stems) rows(ctx context.Context, cues []Cue) (rows []yat.Row, _ error) {
+// rows returns the cues' rows, with their stems as their pasts. A chat's stem is most of its tokens.
+func (p *Prober) rows(ctx context.Context, cues []Cue) (rows []yat.Row, _ error) {
 	const worthKeeping = 4
 	for _, cue := range cues {
 		stem := cue.Tokens[:cue.Stem]
@@ -28,30 +19,30 @@ func (s *Stems) rows(ctx context.Context, cues []Cue) (rows []yat.Row, _ error) 
 			stem = stem[:min(len(stem), cue.Ends[0])]
 		}
 		key := fmt.Sprint(stem)
-		if s.pasts[key] == nil && len(stem) >= worthKeeping {
-			recording, err := s.model.Run(ctx, yat.Pass{Rows: yat.Rows(stem), Record: s.model.Config().PastSites(0)})
+		if p.stems[key] == nil && len(stem) >= worthKeeping {
+			recording, err := p.model.Run(ctx, yat.Pass{Rows: yat.Rows(stem), Record: p.model.Config().PastSites(0)})
 			if err != nil {
 				return nil, err
 			}
-			s.pasts[key] = recording.Past(0, len(stem))
+			p.stems[key] = recording.Past(0, len(stem))
 		}
-		rows = append(rows, yat.Row{Tokens: cue.Tokens, Past: s.pasts[key]})
+		rows = append(rows, yat.Row{Tokens: cue.Tokens, Past: p.stems[key]})
 	}
 	return rows, nil
 }
 
-// pastOf is a recorded row's own past, and then its keys and values up to a length, from a layer on. It has room for more tokens.
-func pastOf(row yat.Row, recorded *yat.Past, length, room, from int) *yat.Past {
+// pastOf is a recorded row's own past, and then its keys and values up to a length, from a layer on.
+func pastOf(row yat.Row, recorded *yat.Past, length, from int) *yat.Past {
 	past := &yat.Past{Length: length, Keys: make([]*yat.Tensor, len(recorded.Keys)), Values: make([]*yat.Tensor, len(recorded.Keys))}
 	join := func(into, first, second []*yat.Tensor) {
 		for layer := from; layer < len(into); layer++ {
 			width := second[layer].Shape()[1]
-			values := make([]float32, (length+room)*width)
+			values := make([]float32, length*width)
 			if first != nil {
 				copy(values[:row.First()*width], first[layer].Values())
 			}
 			copy(values[row.First()*width:length*width], second[layer].Values())
-			into[layer] = nn.NewTensor(values, length+room, width)
+			into[layer] = nn.NewTensor(values, length, width)
 		}
 	}
 	stem := *cmp.Or(row.Past, &yat.Past{})

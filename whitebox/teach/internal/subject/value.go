@@ -75,7 +75,7 @@ func (s *Search) from(ctx context.Context, slots []*Slot, step int) (*yat.Tensor
 			ready:   map[string]Probe{}, shift: values.Row(i), heading: make([]float32, len(values.Row(i))), chances: map[int32]float32{},
 		})
 	}
-	err := s.findOpenings(ctx, slots)
+	err := findOpenings(ctx, s.model, slots)
 	for ; step < len(course)+extraSteps && len(active) > 0 && err == nil; step++ {
 		active, err = s.step(ctx, active, step)
 	}
