@@ -99,7 +99,7 @@ func (g generation) run(ctx context.Context, emit func(row int, token int32, log
 	longest := len(slices.MaxFunc(g.rows, func(a, b Row) int { return len(a.Tokens) - len(b.Tokens) }).Tokens)
 	cached := min(g.sampling.Tokens, g.model.config.Context-longest+1)
 	names, behind := g.model.naming(g.rows, nil)
-	reader, err := behind.On(&Runtime{g.engine.Runtime}).engine()
+	reader, err := behind.On(&Runtime{engine: g.engine.Runtime}).engine()
 	if err != nil {
 		return err
 	}
@@ -115,7 +115,7 @@ func (g generation) run(ctx context.Context, emit func(row int, token int32, log
 		var logits *Tensor
 		switch edits, revised := names.next(g.rows, ended); {
 		case step >= cached || cached == 1:
-			logits, err = g.model.On(&Runtime{g.engine.Runtime}).NextLogits(ctx, g.rows...)
+			logits, err = g.model.On(&Runtime{engine: g.engine.Runtime}).NextLogits(ctx, g.rows...)
 		case step == 0 || revised:
 			closeDecoder()
 			decoder, logits, err = reader.Decode(ctx, names.fired(g.rows, 0), cached-1-step)

@@ -15,7 +15,10 @@ import (
 // A Runtime owns a backend and the programs compiled for it. On a CPU it reads
 // models' weights where they are, and on a GPU it keeps copies. It is safe for
 // concurrent use.
-type Runtime struct{ engine *engine.Runtime }
+type Runtime struct {
+	engine *engine.Runtime
+	rough  bool
+}
 
 // NewRuntime starts a backend in full float32 precision; see [backend.Open].
 func NewRuntime(name backend.Name) (*Runtime, error) {
@@ -23,7 +26,7 @@ func NewRuntime(name backend.Name) (*Runtime, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Runtime{engine.NewRuntime(started)}, nil
+	return &Runtime{engine: engine.NewRuntime(started)}, nil
 }
 
 var defaultRuntime = sync.OnceValues(func() (*Runtime, error) { return NewRuntime("") })
@@ -37,6 +40,16 @@ func (m *Model) On(r *Runtime) *Model {
 	moved := *m
 	moved.runtime = r
 	return &moved
+}
+
+// Rough returns the model set to multiply in bfloat16 wherever its weights are stored so and the processor is faster
+// for it. Passes and gradients then have two or three right digits, which suits a search whose result is checked.
+func Rough(m *Model) *Model {
+	r, err := m.Runtime()
+	if err != nil {
+		return m // Its first run reports that.
+	}
+	return m.On(&Runtime{r.engine, true})
 }
 
 // Runtime returns the runtime that m runs on.
@@ -55,7 +68,7 @@ func (m *Model) engine() (engine.Model, error) {
 	if err != nil {
 		return engine.Model{}, err
 	}
-	return engine.Model{Weights: m.weights, Runtime: r.engine, Padded: m.padded}, nil
+	return engine.Model{Weights: m.weights, Runtime: r.engine, Padded: m.padded, Rough: r.rough}, nil
 }
 
 // Backend says which backend started.

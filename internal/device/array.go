@@ -11,18 +11,20 @@ import (
 	"github.com/gomlx/compute/shapes"
 
 	"github.com/yatbox/yatbox/internal/memory"
+	"github.com/yatbox/yatbox/internal/ops"
 )
 
 // An Array is numbers in a backend's memory, which the garbage collector can't
 // see: release it with [Release]. If it could not be made, using it is an error.
 type Array struct {
-	buffer            compute.Buffer
-	shape             shapes.Shape
-	release           func() error
-	err               error
-	matrix            *matrix // in place of the buffer; see [Device.Hold]
-	donated, rounding bool
-	outputs           [2]int
+	buffer   compute.Buffer
+	shape    shapes.Shape
+	release  func() error
+	err      error
+	matrix   *matrix // in place of the buffer; see [Device.Hold]
+	donated  bool
+	rounding ops.Rounding
+	outputs  [2]int
 }
 
 // Upload copies values to the device.

@@ -87,7 +87,7 @@ func (d *Device) Pack(m *stored.Matrix, table bool) Array {
 		}
 		row := Upload(d, make([]float32, width), 1, width)
 		defer Release(row)
-		first, err := d.compile(func(in []*graph.Node) []*graph.Node { return []*graph.Node{product(in[1], in[0])} }, []Array{a.Rounding(), row})
+		first, err := d.compile(func(in []*graph.Node) []*graph.Node { return []*graph.Node{product(in[1], in[0])} }, []Array{a.Rounding(ops.Fine), row})
 		if held.first = first; err != nil {
 			return err
 		}
@@ -96,9 +96,9 @@ func (d *Device) Pack(m *stored.Matrix, table bool) Array {
 	return a
 }
 
-// Rounding returns a packed matrix as an input that may round what it multiplies; see [ops.Stored].
-func (a Array) Rounding() Array {
-	a.rounding = true
+// Rounding returns a stored matrix as an input that may round what it multiplies.
+func (a Array) Rounding(r ops.Rounding) Array {
+	a.rounding = r
 	return a
 }
 
@@ -112,7 +112,7 @@ func (a Array) Outputs(from, to int) Array {
 func (a Array) node(g *graph.Graph, input func(Array) *graph.Node) (w *graph.Node, forget func()) {
 	m := a.matrix
 	s := m.Stored
-	s.Rounded, s.Outputs = a.rounding, a.outputs
+	s.Rounding, s.Outputs = a.rounding, a.outputs
 	for _, part := range m.parts {
 		s.Parts = append(s.Parts, input(part))
 	}

@@ -64,15 +64,18 @@ func TestAStoredMatrixMultipliesAsItsNumbersDo(t *testing.T) {
 		upper, values := randomPart(rng, kind, 256, width)
 		lower, more := randomPart(rng, kind, outputs-256, width)
 		m, values := &stored.Matrix{Parts: []stored.Part{upper, lower}, Width: width, Transposed: true}, append(values, more...)
-		forms := map[string]device.Array{"held": d.Hold(m)}
+		forms := map[string]device.Array{"held": d.Hold(m), "rough": d.Hold(m).Rounding(ops.Rough)}
 		if d.Kind == backend.Go {
-			forms["packed"] = d.Pack(m, false).Rounding()
+			forms["packed"] = d.Pack(m, false).Rounding(ops.Fine)
 		}
 		for form, w := range forms {
 			for _, rows := range []int{1, 5, 130} {
 				tolerance, size := 5e-6, map[int]float64{1: 1e6, 5: 1e-6, 130: 1}[rows] // The first two are out of float16's range.
 				if form == "packed" {
 					tolerance = 2e-5
+				}
+				if form == "rough" && kind == stored.BF16 {
+					tolerance = 0.01
 				}
 				if form == "packed" && kind == q8 {
 					tolerance, size = 0.04, 1

@@ -90,7 +90,7 @@ func (d *Device) once(program any, inputs []Array, compile func() (*graph.Graph,
 	shapes := make([]byte, 0, 32*len(inputs))
 	for _, input := range inputs {
 		if shapes = append(shapes, ';', byte(input.shape.DType)); input.matrix != nil {
-			shapes = strconv.AppendBool(append(shapes, input.matrix.key...), input.rounding)
+			shapes = append(append(shapes, input.matrix.key...), byte(input.rounding))
 			shapes = strconv.AppendInt(shapes, int64(input.outputs[1]), 10)
 		}
 		for _, size := range input.Shape() {

@@ -138,7 +138,7 @@ func (m Model) runHead(ctx context.Context, p device.Program, streams *nn.Tensor
 	}
 	height = min(height, padded(mostLogits/m.Tokens.Rows(), 1), mostRows)
 	return results, m.Device.Each(ctx, (rows+height-1)/height, func(i int) error {
-		from, to, c := i*height, min((i+1)*height, rows), m.headCall(m.Unembedding, use{})
+		from, to, c := i*height, min((i+1)*height, rows), m.headCall(m.Unembedding, m.passUse())
 		defer c.release()
 		if c.own(m.someRows(streams, from, to, height)); more != nil {
 			c.own(more(from, to, height))

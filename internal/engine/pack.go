@@ -13,16 +13,19 @@ import (
 )
 
 // A use is how a generation multiplies by its matrices. It decides which are taken packed for the Go backend's fastest
-// kernels; see [device.Device.Pack]. Analysis has the zero use and takes none, so its last digits don't depend on what ran before.
+// kernels; see [device.Device.Pack]. Analysis takes none, so its last digits don't depend on what ran before.
 type use struct {
 	rows int
 	// table is for the unembedding, which has a row for each output, where the other matrices have a column.
 	table bool
 	// long says that there have been enough such calls to pay for packing.
 	long bool
-	// rounded lets the products round; see [ops.Stored].
-	rounded bool
+	// rounded lets packed products round, and rough the others; see [ops.Rounding].
+	rounded, rough bool
 }
+
+// passUse is that of all but generation.
+func (m Model) passUse() use { return use{rough: m.Rough} }
 
 func (r *Runtime) packs(t *nn.Tensor, u use) bool {
 	if t.Widened() || r.Device.Kind != backend.Go {
@@ -65,7 +68,9 @@ func (c *call) add(t *nn.Tensor, array device.Array, err error, packed bool, u u
 		c.runtime.plain(t).packed.Store(true)
 	}
 	if packed && u.rounded {
-		array = array.Rounding()
+		array = array.Rounding(ops.Fine)
+	} else if u.rough {
+		array = array.Rounding(ops.Rough)
 	}
 	c.inputs, c.tensors, c.err = append(c.inputs, array), append(c.tensors, t), cmp.Or(c.err, err)
 }

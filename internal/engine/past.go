@@ -63,7 +63,7 @@ func (l cachePositions) upload(d *device.Device) device.Array {
 
 // frameCall is [batch.layerCall] with all but the stream.
 func (b *batch) frameCall(layer int, narrow bool, recorded []nn.Site) (layerProgram, *call) {
-	p, c := b.layerCall(layer, narrow, sitesIn(layer, recorded), use{})
+	p, c := b.layerCall(layer, narrow, sitesIn(layer, recorded), b.passUse())
 	p.taped = b.tape.holds(layer) && b.tape.products
 	c.borrow(b.frame.inputs(p.Spec.Rotary)...)
 	if p.past {

@@ -177,6 +177,8 @@ type Model struct {
 	*Runtime
 	// Padded gives [nn.Weights.Padded], which is run wherever nobody looks at the slots.
 	Padded func() []nn.Block
+	// Rough lets passes and gradients use [ops.Rough].
+	Rough bool
 }
 
 // wide reports whether a model's products are large enough to outweigh the cost of a call.

@@ -12,15 +12,26 @@ import (
 	"github.com/yatbox/yatbox/internal/stored"
 )
 
+// A Rounding is how far a product may round what it multiplies a stored matrix by.
+type Rounding uint8
+
+const (
+	// Exact keeps float32.
+	Exact Rounding = iota
+	// Fine is for packed parts. It keeps 8 bits if they are quantized, and otherwise 16 or more.
+	Fine
+	// Rough keeps bfloat16's 8 bits where that is faster, also of a gradient, as mixed-precision training does.
+	Rough
+)
+
 // A Stored is a [stored.Matrix] in a graph: a node for each part's rows, and its type.
 type Stored struct {
 	Parts      []*Node
 	Types      []stored.Type
 	Transposed bool
 	// Packed parts are constants that the backend has laid out for its fastest kernels. They are multiplied in one way only.
-	Packed bool
-	// Rounded lets packed parts round what they multiply: to 8 bits if they are quantized, and otherwise to 16 or more.
-	Rounded bool
+	Packed   bool
+	Rounding Rounding
 	// Outputs, unless zero, is the range of packed rows that the matrix is.
 	Outputs [2]int
 }
@@ -74,23 +85,25 @@ func (s Stored) times(x *Node, along bool) (y *Node) {
 
 // partTimes contracts x with an axis of a part.
 func (s Stored) partTimes(i int, x *Node, axis int) *Node {
-	part, kind := s.Parts[i], s.Types[i]
+	part, kind, pieces := s.Parts[i], s.Types[i], exact
 	switch {
 	case kind.Quantized() && axis == 1:
 		return nn.QuantizedDense(x, part, nil, QuantizedDenseConfig{
-			WeightQuantization: kind.Quantization(), WeightLayout: compute.DenseLayoutOutputsInput, QuantizedMatmul: s.Rounded,
+			WeightQuantization: kind.Quantization(), WeightLayout: compute.DenseLayoutOutputsInput, QuantizedMatmul: s.Rounding == Fine,
 		})
 	case kind == stored.F32:
 		return DotGeneral(x, []int{x.Rank() - 1}, nil, part, []int{axis}, nil)
+	case s.Rounding == Rough && Fuses(x) && multipliesNatively(kind):
+		pieces = 1
 	case kind.Quantized() || !s.Packed && (!Fuses(x) || !PiecesPay(kind, x.Shape().Size()/x.Shape().Dim(-1), part.Shape().Size() > tooLargeToWiden)):
 		return DotGeneral(x, []int{x.Rank() - 1}, nil, kind.Decoded(part), []int{axis}, nil)
-	case s.Rounded:
+	case s.Rounding == Fine:
 		return inPieces(x, part, axis, 2)
 	case s.Packed:
 		return inPieces(x, part, axis, exact)
 	}
 	return withGradient(func(inputs []*Node) (*Node, backward) {
-		return inPieces(inputs[0], part, axis, exact), func(gradient *Node) []*Node { return []*Node{inPieces(gradient, part, 1-axis, exact)} }
+		return inPieces(inputs[0], part, axis, pieces), func(gradient *Node) []*Node { return []*Node{inPieces(gradient, part, 1-axis, pieces)} }
 	}, x)
 }
 
@@ -102,11 +115,13 @@ const (
 // PiecesPay weighs the extra rows of [inPieces] against widening the matrix, which a dear one is
 // spared. Only a processor that multiplies bfloat16 itself does so faster than float32: nearly three times.
 func PiecesPay(kind stored.Type, rows int, dear bool) bool {
-	if kind == stored.BF16 && cpu.X86.HasAVX512BF16 {
+	if multipliesNatively(kind) {
 		return dear || rows <= 128
 	}
 	return rows <= 8
 }
+
+func multipliesNatively(kind stored.Type) bool { return kind == stored.BF16 && cpu.X86.HasAVX512BF16 }
 
 // inPieces multiplies by a matrix in half precision, with a float32 result. It writes x as a sum
 // of pieces in that precision, each what rounding left of the last. They are multiplied as
