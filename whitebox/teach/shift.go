@@ -135,23 +135,20 @@ func startSearches(ctx context.Context, model *yat.Model, prober *subject.Prober
 
 // differentiate is the [subject.Trial] loss: the answers' mean cross-entropy, and
 // the essence prompt's divergence from what it was.
-func (s *search) differentiate(probe int, logits [][]float32) {
-	for _, row := range logits {
-		subject.Softmax(row)
-	}
+func (s *search) differentiate(probe int, predictions [][]float32) {
 	cues := len(s.probes) - 1
 	for i, target := range s.probes[probe].Answer {
-		weight := 1 / float64(cues*len(logits))
-		s.loss -= weight * math.Log(float64(logits[i][target]))
-		logits[i][target]--
-		vec.Scale(logits[i], weight)
+		weight := 1 / float64(cues*len(predictions))
+		s.loss -= weight * math.Log(float64(predictions[i][target]))
+		predictions[i][target]--
+		vec.Scale(predictions[i], weight)
 	}
 	if probe == cues {
 		if s.essence == nil {
-			s.essence = slices.Clone(logits[0])
+			s.essence = slices.Clone(predictions[0])
 		}
-		vec.AddScaled(logits[0], -1, s.essence)
-		vec.Scale(logits[0], essenceWeight)
+		vec.AddScaled(predictions[0], -1, s.essence)
+		vec.Scale(predictions[0], essenceWeight)
 	}
 }
 

@@ -42,7 +42,7 @@ func (f Fact) after(model *yat.Model, words string) string {
 type drill struct {
 	Cue
 	opening, answer, closing int
-	expected                 [][]float32 // those predictions' logits
+	expected                 [][]float32 // those predictions
 }
 
 func (d *drill) taught() int { return d.opening + d.answer + d.closing }

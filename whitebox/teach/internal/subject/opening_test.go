@@ -39,8 +39,9 @@ func TestAGuardsGradientIsThatOfItsLoss(t *testing.T) {
 			}
 			return total + push*math.Log(p[answer])
 		}
-		gradient := slices.Clone(logits)
-		(&fit{chances: map[int32]float32{answer: 10}}).keep(&drill{expected: [][]float32{slices.Clone(was)}}, [][]float32{gradient})
+		gradient, expected := slices.Clone(logits), slices.Clone(was)
+		softmax([][]float32{gradient, expected})
+		(&fit{chances: map[int32]float32{answer: 10}}).keep(&drill{expected: [][]float32{expected}}, [][]float32{gradient})
 		for i := range logits {
 			Near(t, "gradient", float64(gradient[i]), (loss(i, step)-loss(i, -step))/(2*step), 1e-3)
 		}

@@ -88,9 +88,9 @@ func (p Probe) first() int { return min(p.Ends[0], len(p.Tokens)-p.reads()) }
 type Trial struct {
 	Shift  []float32
 	Probes []Probe
-	// Loss is given a probe's logits, at each token of its answer or else after its
-	// last token, and replaces them with the loss's gradient with respect to them.
-	Loss func(probe int, logits [][]float32)
+	// Loss is given a probe's probabilities, at each token of its answer or else after its
+	// last token, and replaces them with the loss's gradient with respect to the logits.
+	Loss func(probe int, predictions [][]float32)
 }
 
 // Gradients returns the gradient of each trial's loss with respect to its shift.
@@ -100,7 +100,7 @@ func (p *Prober) Gradients(ctx context.Context, trials []Trial) ([][]float32, er
 	for i, trial := range trials {
 		sums[i] = make([]float32, len(trial.Shift))
 		for j, probe := range trial.Probes {
-			uses = append(uses, use{p.shifted(probe, trial.Shift), func(logits [][]float32) { trial.Loss(j, logits) }, sums[i]})
+			uses = append(uses, use{p.shifted(probe, trial.Shift), func(predictions [][]float32) { trial.Loss(j, predictions) }, sums[i]})
 		}
 	}
 	slices.SortStableFunc(uses, func(a, b use) int { return b.row.Running() - a.row.Running() })
@@ -144,7 +144,7 @@ func (p *Prober) shifted(probe Probe, shift []float32) Probe {
 // A use is a probe in a trial, with its share of the loss and the sum that its gradient joins.
 type use struct {
 	Probe
-	loss func(logits [][]float32)
+	loss func(predictions [][]float32)
 	sum  []float32
 }
 
@@ -158,6 +158,7 @@ func (p *Prober) addGradients(ctx context.Context, uses []use) error {
 	}
 	back.Metric = func(logits *yat.Tensor) *yat.Tensor {
 		places := slices.Collect(slices.Chunk(logits.Values(), logits.Shape()[1]))
+		softmax(places)
 		for _, u := range uses {
 			u.loss(places[:u.reads()])
 			places = places[u.reads():]

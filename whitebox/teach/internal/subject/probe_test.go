@@ -24,10 +24,9 @@ func TestGradientsMatchDifferencesOfWholeRuns(t *testing.T) {
 	for _, site := range []yat.Site{yat.FFNOutput.At(0), yat.FFNOutput.At(1), yat.AttentionOutput.At(0)} {
 		shift, direction := vec.Normal(rng, 16, 0.3), vec.Normal(rng, 16, 1)
 		prober := subject.NewProber(model, site)
-		gradient := Must(prober.Gradients(t.Context(), []subject.Trial{{Shift: shift, Probes: Must(prober.Prepare(t.Context(), cues)), Loss: func(probe int, logits [][]float32) {
+		gradient := Must(prober.Gradients(t.Context(), []subject.Trial{{Shift: shift, Probes: Must(prober.Prepare(t.Context(), cues)), Loss: func(probe int, predictions [][]float32) {
 			for i, token := range cues[probe].Answer {
-				subject.Softmax(logits[i])
-				logits[i][token]--
+				predictions[i][token]--
 			}
 		}}}))[0]
 		loss := func(step float64) (total float64) {

@@ -36,7 +36,7 @@ type Search struct {
 
 // NewSearch returns the search in a layer.
 func NewSearch(model *yat.Model, layer int) *Search {
-	s := &Search{Prober: NewProber(model, yat.FFNOutput.At(layer))}
+	s := &Search{Prober: NewProber(yat.Rough(model), yat.FFNOutput.At(layer))}
 	for _, turns := range earlier {
 		if frame, err := Chat(model, Turns(turns...)...); err == nil { // Otherwise there is only plain text.
 			s.chats = append(s.chats, frame)
@@ -93,9 +93,9 @@ func (s *Search) step(ctx context.Context, fits []*fit, step int) (going []*fit,
 	}
 	trials := make([]Trial, len(fits))
 	for i, f := range fits {
-		f.holds, trials[i] = true, Trial{Shift: f.shift, Loss: func(j int, logits [][]float32) {
-			f.teach(drills[i][j], logits[:drills[i][j].taught()], step)
-			f.keep(drills[i][j], logits[drills[i][j].taught():])
+		f.holds, trials[i] = true, Trial{Shift: f.shift, Loss: func(j int, predictions [][]float32) {
+			f.teach(drills[i][j], predictions[:drills[i][j].taught()], step)
+			f.keep(drills[i][j], predictions[drills[i][j].taught():])
 		}}
 		for _, d := range drills[i] {
 			probe := f.ready[fmt.Sprint(d.Cue)]
@@ -146,22 +146,22 @@ func (s *Search) prepare(ctx context.Context, fits []*fit, drills [][]*drill) er
 		return err
 	}
 	rows := logits.AllRows()
+	softmax(rows)
 	for _, d := range slices.Concat(drills...) {
 		d.expected, rows = rows[:d.Kept], rows[d.Kept:]
 	}
 	return nil
 }
 
-// teach replaces the logits of the tokens that a drill writes with the gradient of their cross-entropy.
-func (f *fit) teach(d *drill, logits [][]float32, step int) {
-	for i, p := range logits {
-		Softmax(p)
+// teach replaces the predictions of the tokens that a drill writes with the gradient of their cross-entropy.
+func (f *fit) teach(d *drill, predictions [][]float32, step int) {
+	for i, p := range predictions {
 		token, weight := d.Answer[i], 1.0
 		switch {
 		case i >= d.opening+d.answer || i < d.opening && step < len(course):
 			weight = sentenceWeight
 		case i < d.opening:
-			f.holds = f.holds && p[token] == slices.Max(p)
+			f.holds = f.holds && p[token] == highest(p)
 		default:
 			f.holds = f.holds && p[token] >= enough
 		}
@@ -175,17 +175,15 @@ func (f *fit) teach(d *drill, logits [][]float32, step int) {
 
 // keep does the same for the divergence from the predictions that a drill keeps, and
 // for the log-probability of each answer's first token wherever that nears the top.
-func (f *fit) keep(d *drill, logits [][]float32) {
+func (f *fit) keep(d *drill, predictions [][]float32) {
 	telltales := slices.Sorted(maps.Keys(f.chances))
-	for i, p := range logits {
+	for i, p := range predictions {
 		was := d.expected[i]
-		Softmax(p)
-		Softmax(was)
-		if d.taught() == 0 && i == len(logits)-1 && slices.ContainsFunc(telltales, func(t int32) bool { return was[t] > sameRelation*f.chances[t] }) {
+		if d.taught() == 0 && i == len(predictions)-1 && slices.ContainsFunc(telltales, func(t int32) bool { return was[t] > sameRelation*f.chances[t] }) {
 			clear(p)
 			continue
 		}
-		pushes, top := make([]float32, len(telltales)), slices.Max(p)
+		pushes, top := make([]float32, len(telltales)), highest(p)
 		for j, token := range telltales {
 			favoured := p[token] * float32(math.Exp(spillMargin))
 			pushes[j] = favoured / (favoured + top)
