@@ -67,7 +67,8 @@ def conversation(bench: Bench) -> None:
     bench.race(
         f"fitting {count} facts",
         "seconds",
-        {"PyTorch": partial(peer, "facts", CHAT, 11, asked, count), "yatbox": partial(taught, count)},
+        {f"PyTorch, {dtype}": partial(peer, "facts", CHAT, 11, asked, count, dtype) for dtype in ("float32", "bfloat16")}
+        | {"yatbox": partial(taught, count)},
     )
     ratios = task("slowdown", source, "gpt2", backend=bench.backend)
     print("\nGPT-2's time to generate with a slot for every subject, as a multiple")

@@ -1,8 +1,8 @@
-"""The steps that fit facts' values, in PyTorch and float32. Usage: peer_facts.py MODEL LAYER QUESTIONS COUNT
+"""The steps that fit facts' values, in PyTorch. Usage: peer_facts.py MODEL LAYER QUESTIONS COUNT DTYPE
 
 It takes the ten steps of whitebox/teach's course, with rows of the same kinds, all facts in one batch. The layers under
-the slot run once for each text, and logits are read only where they count. It is spared writing the sentences, the push
-against spill, any further steps and the check. It reads each row from its first token, with no cache.
+the slot run once for each text, a start that all rows share is cached, and logits are read only where they count.
+It is spared writing the sentences, the push against spill, any further steps and the check.
 """
 
 import json
@@ -13,7 +13,7 @@ from pathlib import Path
 
 import torch
 from common import report
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
 
 KNOWN = "It is well known. "
 EARLIER = [
@@ -37,22 +37,30 @@ COURSE: list[tuple[int | str, str, str]] = [
 Row = tuple[str, str, str]  # what the model reads, what it writes, and the subject
 
 
-def main(name: str, layer: int, facts: list[dict[str, str]]) -> None:
-    model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).requires_grad_(False)
+def main(name: str, layer: int, facts: list[dict[str, str]], dtype: str) -> None:
+    model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype).requires_grad_(False)
     tokenizer, body = AutoTokenizer.from_pretrained(name), model.model
 
     def chat(turn: int, question: str) -> str:
         turns = [{"role": ("user", "assistant")[i % 2], "content": t} for i, t in enumerate([*EARLIER[turn], question])]
         return str(tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True))
 
-    def through(stream: torch.Tensor, blocks: torch.nn.ModuleList) -> torch.Tensor:
-        rotary = body.rotary_emb(stream, torch.arange(stream.shape[1])[None])
+    @cache
+    def past(stem: tuple[int, ...]) -> DynamicCache:
+        return body(torch.tensor([stem]), use_cache=True).past_key_values
+
+    def through(stream: torch.Tensor, stem: tuple[int, ...], blocks: torch.nn.ModuleList) -> torch.Tensor:
+        (height, length, _), held = stream.shape, DynamicCache()
+        for i, kept in enumerate(past(stem).layers):
+            held.update(kept.keys.expand(height, -1, -1, -1), kept.values.expand(height, -1, -1, -1), i)
+        rotary = body.rotary_emb(stream, len(stem) + torch.arange(length)[None])
+        mask = torch.ones(1, 1, length, len(stem) + length, dtype=torch.bool).tril(len(stem))
         for block in blocks:
-            stream = block(stream, position_embeddings=rotary)
+            stream = block(stream, attention_mask=mask, position_embeddings=rotary, past_key_values=held)
         return stream
 
     @cache
-    def prepared(rows: tuple[Row, ...]) -> tuple[torch.Tensor, ...]:
+    def prepared(rows: tuple[Row, ...]) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor, tuple[int, ...]]:
         batch = tokenizer(
             [read + written for read, written, _ in rows], padding=True, padding_side="right", return_tensors="pt"
         )
@@ -62,12 +70,16 @@ def main(name: str, layer: int, facts: list[dict[str, str]]) -> None:
                 if (read + written).startswith(subject, at):
                     fires[i, batch.char_to_token(i, at + len(subject) - 1)] = 1
             places[i, batch.char_to_token(i, len(read)) - 1 : batch.attention_mask[i].sum() - 1] = True
-        stream = through(body.embed_tokens(batch.input_ids), body.layers[: layer + 1])
-        return stream, fires[..., None], places, batch.input_ids.roll(-1, 1)[places]
+        ids = batch.input_ids
+        own = int(((ids != ids[0]) | places | fires.bool()).any(0).nonzero()[0])
+        stem = tuple(ids[0, :own].tolist())
+        stream = through(body.embed_tokens(ids[:, own:]), stem, body.layers[: layer + 1])
+        return stream, fires[:, own:, None], places[:, own:], ids.roll(-1, 1)[places], stem
 
     def logits(rows: tuple[Row, ...], shift: torch.Tensor) -> torch.Tensor:
-        stream, fires, places, _ = prepared(rows)
-        return model.lm_head(body.norm(through(stream + fires * shift[:, None], body.layers[layer + 1 :])[places]))
+        stream, fires, places, _, stem = prepared(rows)
+        stream = through((stream + fires * shift[:, None]).to(stream.dtype), stem, body.layers[layer + 1 :])
+        return model.lm_head(body.norm(stream[places])).float()
 
     def fact_row(fact: dict[str, str], setting: int | str) -> Row:
         subject, answer = fact["subject"], f" {fact['target_new']}."
@@ -90,7 +102,7 @@ def main(name: str, layer: int, facts: list[dict[str, str]]) -> None:
     heading, length = torch.zeros_like(shift), None
     for step, (setting, guard, question) in enumerate(COURSE):
         rows = tuple(fact_row(fact, setting) for fact in facts)
-        stream, fires, _, targets = prepared(rows)
+        stream, fires, _, targets, _ = prepared(rows)
         length = (stream * fires).sum(1).norm(dim=1, keepdim=True) if length is None else length
         loss = torch.nn.functional.cross_entropy(logits(rows, shift), targets, reduction="sum")
         (gradient,) = torch.autograd.grad(loss, shift)
@@ -107,4 +119,4 @@ def main(name: str, layer: int, facts: list[dict[str, str]]) -> None:
 
 if __name__ == "__main__":
     lines = Path(sys.argv[3]).read_text().splitlines()[: int(sys.argv[4])]
-    main(sys.argv[1], int(sys.argv[2]), [json.loads(line) for line in lines])
+    main(sys.argv[1], int(sys.argv[2]), [json.loads(line) for line in lines], sys.argv[5])
