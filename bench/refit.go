@@ -62,5 +62,5 @@ func solveRefit(ctx context.Context, args []string) fields {
 	}
 	x, y := heldOut(yat.FFNInput), heldOut(yat.FFNOutput)
 	unexplained := func(m yat.Memory) float64 { return must(refit.Unexplained(runtime, m, x, y)) }
-	return fields{"seconds": took, "test": unexplained(fitted.Memory), "linear": unexplained(fitted.Linear)}
+	return fields{"seconds": took, "test": unexplained(fitted.Memory), "linear": unexplained(fitted.Linear), "cosine": fitted.Cosine()}
 }

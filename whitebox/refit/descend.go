@@ -30,11 +30,7 @@ func (f *fitter) refined(ctx context.Context, m yat.Memory) (yat.Memory, error) 
 	if err != nil {
 		return m, err
 	}
-	keys := m.Keys.Transposed().AllRows()
-	for slot, key := range keys {
-		keys[slot] = unit(key)
-	}
-	m.Keys = yat.Matrix(keys...).Transposed()
+	m.Keys = unitColumns(m.Keys.Transposed().AllRows())
 	return m, nil
 }
 
@@ -84,9 +80,8 @@ func (f *fitter) descend(ctx context.Context, m *yat.Memory, tensors ...trained)
 	batch, report := min(512, f.Tokens), f.stage(ctx, "gradient steps")
 	steps := f.Epochs * f.Tokens / batch
 	for step := range steps {
-		x, err := f.centred(step*batch, batch)
-		y, outputErr := f.picked(f.Outputs, f.shuffled(step*batch, batch))
-		if err := cmp.Or(err, outputErr, ctx.Err()); err != nil {
+		x, y, err := f.centred(f.shuffled(step*batch, batch))
+		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
 		inputs := []device.Array{d.Upload(x), d.Upload(y)}

@@ -25,6 +25,12 @@ type Fitted struct {
 	Nearest []Nearest
 }
 
+// Cosine is the median key's with its nearest input. A transcoder has none.
+func (f *Fitted) Cosine() float64 {
+	byCosine := slices.SortedFunc(slices.Values(f.Nearest), func(a, b Nearest) int { return cmp.Compare(a.Cosine, b.Cosine) })
+	return float64(byCosine[len(byCosine)/2].Cosine)
+}
+
 // A Nearest is a token of a [Recording]. Its Cosine is 0 if there is none.
 type Nearest struct {
 	Token  int
@@ -66,7 +72,7 @@ func fit(ctx context.Context, runtime *yat.Runtime, r Recording, o Options, name
 		fitted.Memory, err = f.transcoder(ctx)
 		return fitted, err
 	}
-	keys, err := f.keys(ctx)
+	keys, err := f.keys(ctx, fitted.Linear)
 	if err != nil {
 		return nil, err
 	}

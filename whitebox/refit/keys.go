@@ -4,13 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"runtime"
+	"math/rand/v2"
 	"slices"
-	"sync"
 
-	. "github.com/gomlx/gomlx/core/graph"
-
-	"github.com/yatbox/yatbox/internal/ops"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -27,13 +23,13 @@ func (r Recording) shuffled(n, count int) []int {
 	return tokens
 }
 
-// centred returns some of the shuffled inputs, less the centre.
-func (f *fitter) centred(n, count int) (*yat.Tensor, error) {
-	x, err := f.picked(f.Inputs, f.shuffled(n, count))
-	if err == nil {
+// centred returns some tokens' inputs, less the centre, and their outputs.
+func (f *fitter) centred(tokens []int) (x, y *yat.Tensor, err error) {
+	if x, err = f.picked(f.Inputs, tokens); err == nil {
 		subtract(x, f.centre)
+		y, err = f.picked(f.Outputs, tokens)
 	}
-	return x, err
+	return x, y, err
 }
 
 func subtract(rows *yat.Tensor, vector []float32) {
@@ -42,117 +38,98 @@ func subtract(rows *yat.Tensor, vector []float32) {
 	}
 }
 
-// firstKeys are real inputs, all different, as two equal keys would fire as one.
-func (f *fitter) firstKeys() (keys [][]float32, drawn int, err error) {
-	seen := map[uint64]bool{}
-	for ; len(keys) < f.Slots; drawn++ {
-		if drawn == f.Tokens {
-			return nil, 0, errors.New("the FFN has fewer different inputs than slots; use more varied text, or fewer --slots")
-		}
-		x, err := f.centred(drawn, 1)
-		if err != nil {
-			return nil, 0, err
-		}
-		if sum := x.Checksum(); !seen[sum] {
-			seen[sum], keys = true, append(keys, unit(x.Row(0)))
-		}
-	}
-	return keys, drawn, nil
-}
-
 func unit(x []float32) []float32 { return vec.Scaled(x, 1/vec.Length(x)) }
 
-// keys are [D, U], from one pass of spherical k-means in which each batch moves the keys. That does as well as three whole rounds.
-func (f *fitter) keys(ctx context.Context) (*yat.Tensor, error) {
-	const tokensPerKey = 16
-	sums, drawn, err := f.firstKeys()
+// unitColumns is the matrix of some vectors' directions.
+func unitColumns(vectors [][]float32) *yat.Tensor {
+	units := make([][]float32, len(vectors))
+	for i, vector := range vectors {
+		units[i] = unit(vector)
+	}
+	return yat.Matrix(units...).Transposed()
+}
+
+// eachMiss visits batches of tokens, with their centred inputs and what a linear fit misses of their outputs. The last is filled with its first token.
+func (f *fitter) eachMiss(ctx context.Context, stage string, tokens []int, linear yat.Memory, visit func(count int, x, missed *yat.Tensor) error) error {
+	report, height, done := f.stage(ctx, stage), min(batchTokens, len(tokens)), 0
+	for some := range slices.Chunk(tokens, height) {
+		x, y, err := f.centred(slices.Concat(some, slices.Repeat(some[:1], height-len(some))))
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return err
+		}
+		subtract(y, linear.Bias.Values())
+		missed, err := f.runtime.Compute(times, times.build, x, linear.Skip, y)
+		if err == nil {
+			err = visit(len(some), x, missed[0])
+		}
+		if err != nil {
+			return err
+		}
+		done += len(some)
+		report(done, len(tokens))
+	}
+	return nil
+}
+
+// need is a token's squared miss, and a little more in case that is 0.
+func (f *fitter) need(missed []float32) float64 { return vec.Dot(missed, missed) + 1e-6*f.variances[1] }
+
+// neediest draws tokens one after another, each with a chance in proportion to its need (Efraimidis and Spirakis, 2006).
+func (f *fitter) neediest(ctx context.Context, linear yat.Memory) ([]int, error) {
+	const poolPerKey, drawnPerKey = 24, 12
+	pool, rng := f.shuffled(0, min(f.Tokens, poolPerKey*f.Slots)), rand.New(rand.NewPCG(f.Seed, 2))
+	waits := make(map[int]float64, len(pool))
+	err := f.eachMiss(ctx, "weighing tokens", pool, linear, func(count int, _, missed *yat.Tensor) error {
+		for _, row := range missed.AllRows()[:count] {
+			waits[pool[len(waits)]] = rng.ExpFloat64() / f.need(row)
+		}
+		return nil
+	})
+	slices.SortFunc(pool, func(a, b int) int { return cmp.Compare(waits[a], waits[b]) })
+	return pool[:min(len(pool), drawnPerKey*f.Slots)], err
+}
+
+// keys are [D, U]. One pass of spherical k-means groups tokens by the direction that the linear fit misses, and a key is the mean
+// direction of a group's inputs. Tokens count by their need, so keys go where they have something to add.
+func (f *fitter) keys(ctx context.Context, linear yat.Memory) (*yat.Tensor, error) {
+	tokens, err := f.neediest(ctx, linear)
 	if err != nil {
 		return nil, err
 	}
-	keys, height := yat.Matrix(sums...).Transposed(), min(batchTokens, f.Tokens)
-	report, last := f.stage(ctx, "finding keys"), min(f.Tokens, tokensPerKey*f.Slots)
-	for moved := drawn; drawn < last; report(min(drawn, last), last) {
-		x, err := f.centred(drawn, height)
-		if err := cmp.Or(err, ctx.Err()); err != nil {
-			return nil, err
-		}
-		cosines, err := f.cosines(x, keys)
-		if err != nil {
-			return nil, err
-		}
-		for i, row := range x.AllRows() {
-			vec.AddScaled(sums[argMax(cosines.Row(i))], 1/vec.Length(row), row)
-		}
-		if drawn += height; drawn-moved >= f.Slots || drawn >= last {
-			units := make([][]float32, len(sums))
-			for slot, sum := range sums {
-				units[slot] = unit(sum)
-			}
-			keys, moved = yat.Matrix(units...).Transposed(), drawn
-		}
+	var inputs, misses [][]float32 // each group's sums
+	var directions *yat.Tensor
+	founders, joined := map[uint64]bool{}, 0
+	join := func(group int, x, missed []float32) {
+		vec.AddScaled(inputs[group], f.need(missed)/vec.Length(x), x)
+		vec.AddScaled(misses[group], f.need(missed)/vec.Length(missed), missed)
 	}
-	return keys, nil
+	err = f.eachMiss(ctx, "finding keys", tokens, linear, func(count int, x, missed *yat.Tensor) error {
+		first := 0
+		for ; first < count && len(inputs) < f.Slots; first++ {
+			if sum := x.Slice(first, first+1).Checksum(); !founders[sum] { // Two equal keys would fire as one.
+				founders[sum], inputs, misses = true, append(inputs, make([]float32, f.Width)), append(misses, make([]float32, f.Width))
+				join(len(inputs)-1, x.Row(first), missed.Row(first))
+			}
+		}
+		if first == count {
+			return nil
+		}
+		if directions == nil || joined >= f.Slots {
+			directions, joined = unitColumns(misses), 0
+		}
+		cosines, err := f.cosines(missed, directions)
+		for i := first; i < count && err == nil; i, joined = i+1, joined+1 {
+			join(argMax(cosines.Row(i)), x.Row(i), missed.Row(i))
+		}
+		return err
+	})
+	if err == nil && len(inputs) < f.Slots {
+		err = errors.New("the FFN has too few different inputs for its slots; use more varied text, or fewer --slots")
+	}
+	if err != nil {
+		return nil, err
+	}
+	return unitColumns(inputs), nil
 }
 
 func argMax(cosines []float32) int { return int(largest(cosines, make([]match, 0, 1))[0].slot) }
-
-func (f *fitter) cosines(centred, keys *yat.Tensor) (*yat.Tensor, error) {
-	out, err := f.runtime.Compute("refit cosines", func(in []*Node) []*Node {
-		return []*Node{ops.Product(Mul(in[0], Rsqrt(AddScalar(ReduceAndKeep(Square(in[0]), ReduceSum, -1), 1e-12))), in[1])}
-	}, centred, keys)
-	if err != nil {
-		return nil, err
-	}
-	return out[0], nil
-}
-
-// A match is a key's cosine with an input, or later its weight.
-type match struct {
-	slot  int32
-	value float32
-}
-
-// largest fills top to its capacity, the largest first. It is [vec.Top] without the costs that 400 million cosines can't bear.
-func largest(cosines []float32, top []match) []match {
-	top = top[:cap(top)]
-	for i := range top {
-		top[i].value = -2
-	}
-	least := float32(-2)
-	for slot, cosine := range cosines {
-		if cosine <= least {
-			continue
-		}
-		at := len(top) - 1
-		for ; at > 0 && top[at-1].value < cosine; at-- {
-			top[at] = top[at-1]
-		}
-		top[at] = match{int32(slot), cosine}
-		least = top[len(top)-1].value
-	}
-	return top
-}
-
-// weights turns the K + 1 nearest keys into the slots that fire, in their order, as an [nn.Prototype] store does.
-func weights(nearest []match) (firing []match) {
-	kernel := func(m match) float32 { s := max(m.value, 0); return s * s / (1 + max(2-2*s, 0)) }
-	next := kernel(nearest[len(nearest)-1])
-	firing = make([]match, 0, len(nearest))
-	for _, m := range nearest {
-		if weight := kernel(m) - next; weight > 0 {
-			firing = append(firing, match{m.slot, weight})
-		}
-	}
-	slices.SortFunc(firing, func(a, b match) int { return int(a.slot - b.slot) })
-	return firing
-}
-
-// onEachCore gives each core one of so many parts of some work, and waits for all.
-func onEachCore(work func(part, parts int)) {
-	var group sync.WaitGroup
-	parts := runtime.GOMAXPROCS(0)
-	for part := range parts {
-		group.Go(func() { work(part, parts) })
-	}
-	group.Wait()
-}

@@ -1,6 +1,6 @@
 // Package refit turns any model's FFN into a Yat memory whose keys are pieces of text.
 //
-// It finds keys among the FFN's real inputs by k-means, and the values and a linear skip by one ridge
+// It groups the FFN's real inputs into keys by k-means, and finds the values and a linear skip by one ridge
 // regression. [Refit.Splice] puts the result beside the FFN, and every verb then works on its slots.
 package refit
 
@@ -174,8 +174,7 @@ func (d draw) refit(ctx context.Context, exam *Exam, layer int, recording Record
 		return l, err
 	}
 	if l.Layer, l.Memory = layer, fitted.Memory; fitted.Nearest != nil {
-		byCosine := slices.SortedFunc(slices.Values(fitted.Nearest), func(a, b Nearest) int { return cmp.Compare(a.Cosine, b.Cosine) })
-		l.Cosine = float64(byCosine[len(byCosine)/2].Cosine)
+		l.Cosine = fitted.Cosine()
 		l.passages, err = json.Marshal(d.passages(exam.model, fitted.Nearest))
 	}
 	replaced, spliceErr := exam.model.WithMemory(layer, l.Memory)
