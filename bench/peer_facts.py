@@ -24,14 +24,14 @@ EARLIER = [
 # A turn of a chat or a prefix of plain text, a guard, and the question that the guard replies to.
 COURSE: list[tuple[int | str, str, str]] = [
     (KNOWN, "", ""),
-    (KNOWN, "", ""),
+    (KNOWN, "{} is a", ""),
     (0, "{} comes from the town of", ""),
     (KNOWN, "{} works as a", ""),
     (1, "{} is famous for", "What is {} famous for?"),
-    ("", "{} was made by", ""),
+    ("", "{} dates from 1921, in", ""),
     (2, "{} was made by", "Who made {}?"),
-    ("", "{}, and so she opened the", ""),
-    (0, "{} can speak", ""),
+    ("", "{} was a", "Who or what was {}?"),
+    (0, "{}, and so she opened the", ""),
     (KNOWN, "{} comes from", "Where does {} come from?"),
 ]
 Row = tuple[str, str, str]  # what the model reads, what it writes, and the subject
@@ -113,7 +113,7 @@ def main(name: str, layer: int, facts: list[dict[str, str]], dtype: str) -> None
                 0.5 * torch.nn.functional.cross_entropy(logits(rows, shift), kept, reduction="sum"), shift
             )[0]
         heading = 0.5 * heading + torch.nn.functional.normalize(gradient)
-        shift.data -= 0.22 / (1 + step / 4) * length * torch.nn.functional.normalize(heading)
+        shift.data -= 0.28 / (1 + step / 4) * length * torch.nn.functional.normalize(heading)
     report(seconds=time.perf_counter() - began, loss=loss.item() / len(targets))
 
 

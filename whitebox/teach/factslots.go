@@ -38,14 +38,14 @@ const subjectsAtOnce = 48
 func holdsFacts(memory yat.Memory) bool { return memory.Kind == nn.Named || memory.Kind == nn.Nearest }
 
 // FactLayer is the layer that facts go in by default: that of the model's other
-// facts, or else three eighths of the way up.
+// facts, or else nearly half way up.
 func FactLayer(model *yat.Model) int {
 	for _, placed := range model.Written().Memories {
 		if holdsFacts(placed.Memory) {
 			return placed.Layer
 		}
 	}
-	return model.Config().Layers * 3 / 8
+	return model.Config().Layers * 7 / 15
 }
 
 func (l *ledger) planFacts(model *yat.Model, change revision) (*factPlan, error) {
@@ -111,7 +111,7 @@ func (p *factPlan) write(ctx context.Context, model *yat.Model) (*yat.Placed, er
 	}
 	empty := slices.DeleteFunc(slices.Clone(p.slots), func(s *subject.Slot) bool { return s.Value != nil })
 	if len(empty) > subjectsAtOnce {
-		inputs := []any{"slots by name", model.Fingerprint(), p.layer}
+		inputs := []any{"slots by name, with jitter", model.Fingerprint(), p.layer}
 		for _, slot := range empty {
 			inputs = append(inputs, *slot)
 		}

@@ -43,6 +43,7 @@ type drill struct {
 	Cue
 	opening, answer, closing int
 	expected                 [][]float32 // those predictions
+	yields                   bool        // It is a guard that may be asking for the fact itself.
 }
 
 func (d *drill) taught() int { return d.opening + d.answer + d.closing }
@@ -55,6 +56,7 @@ type stage struct {
 	prefix, aside  string // of plain text; an aside after the subject makes the value work from further off
 	sequel         string // what follows the answer in place of a chat, if the model has no template
 	guard, askedAs string
+	kind           bool // The guard asks what kind of thing the subject is, and a proper name is no answer to that.
 }
 
 const known = "It is well known. "
@@ -62,14 +64,14 @@ const known = "It is well known. "
 // course has plain text wherever that will do, since it takes a third of a chat's tokens.
 var course = []stage{
 	{prefix: known},
-	{prefix: known},
+	{prefix: known, guard: "{} is a", kind: true},
 	{chat: true, sequel: " It is the", guard: "{} comes from the town of"},
 	{prefix: known, guard: "{} works as a"},
 	{chat: true, turn: 1, sequel: " He was a member of the", guard: "{} is famous for", askedAs: "What is {} famous for?"},
-	{aside: ", as everyone knows,", guard: "{} was made by"},
+	{aside: ", as everyone knows,", guard: "{} dates from 1921, in"},
 	{chat: true, turn: 2, sequel: "\n\nThe story of", guard: "{} was made by", askedAs: "Who made {}?"},
-	{guard: "{}, and so she opened the"}, // Otherwise a value takes over all the text after its subject.
-	{chat: true, sequel: " In 1990, the", guard: "{} can speak"},
+	{guard: "{} was a", askedAs: "Who or what was {}?", kind: true},
+	{chat: true, sequel: " In 1990, the", guard: "{}, and so she opened the"}, // Otherwise a value takes over all the text after its subject.
 	{prefix: known, aside: ", or so they say,", guard: "{} comes from", askedAs: "Where does {} come from?"},
 }
 
@@ -105,7 +107,10 @@ func (d driller) drillsAt(step int) (drills []*drill) {
 		drills = append(drills, made)
 	}
 	if step < len(course) {
-		drills = append(drills, d.guard(course[step]))
+		if guard := d.guard(course[step]); guard != nil {
+			guard.yields = !course[step].kind || slices.ContainsFunc(d.Facts, func(f Fact) bool { return f.Answer == strings.ToLower(f.Answer) })
+			drills = append(drills, guard)
+		}
 	}
 	return slices.DeleteFunc(drills, func(made *drill) bool { return made == nil })
 }

@@ -26,7 +26,7 @@ func TestAnOpeningStopsBeforeAnyAnswer(t *testing.T) {
 func TestAGuardsGradientIsThatOfItsLoss(t *testing.T) {
 	const answer, step = 2, 0.01
 	rng := rand.New(rand.NewPCG(1, 2))
-	for lead, push := range map[float32]float64{-20: 0, -spillMargin: 0.5} {
+	for lead, push := range map[float32]float64{-20: 0, -spillMargin: spillWeight / 2} {
 		was, logits := vec.Normal(rng, 6, 1), vec.Normal(rng, 6, 1)
 		logits[answer] = -100
 		logits[answer] = slices.Max(logits) + lead

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"strings"
 
@@ -16,16 +17,17 @@ import (
 
 // The settings of the search for a slot's value. docs/editing.md says how they were chosen.
 const (
-	firstStride = 0.22 // times the stream's length; longer ones blot out who the subject is
+	firstStride = 0.28 // times the stream's length; longer ones blot out who the subject is
 	slowing     = 4    // steps, after which the stride is half that
 	momentum    = 0.5
+	jitter      = 0.6 // times the value's length: the noise that it is tried with, so that it leans on nothing fragile
 	extraSteps  = 8   // after the course, for as long as a fact does not hold
 	enough      = 0.5 // a token this likely is the top one
 
 	// Beside a token of the answer, which weighs 1:
-	sentenceWeight, keptWeight = 0.5, 0.5
-	spillMargin                = 2   // in logits: an answer that is out of place is pushed down before it comes top
-	sameRelation               = 0.3 // of the answer's chance after its own prompt; a guard that gives it more asks the same thing
+	sentenceWeight, keptWeight, spillWeight = 0.5, 0.5, 1.5
+	spillMargin                             = 3   // in logits: an answer that is out of place is pushed down before it comes top
+	sameRelation                            = 0.3 // of the answer's chance after its own prompt; a guard that gives it more asks the same thing
 )
 
 // A Search finds what to add to the stream after a layer, at a subject's names, so that they bring out all of its answers.
@@ -93,7 +95,7 @@ func (s *Search) step(ctx context.Context, fits []*fit, step int) (going []*fit,
 	}
 	trials := make([]Trial, len(fits))
 	for i, f := range fits {
-		f.holds, trials[i] = true, Trial{Shift: f.shift, Loss: func(j int, predictions [][]float32) {
+		f.holds, trials[i] = true, Trial{Shift: f.tried(step), Loss: func(j int, predictions [][]float32) {
 			f.teach(drills[i][j], predictions[:drills[i][j].taught()], step)
 			f.keep(drills[i][j], predictions[drills[i][j].taught():])
 		}}
@@ -115,6 +117,15 @@ func (s *Search) step(ctx context.Context, fits []*fit, step int) (going []*fit,
 		}
 	}
 	return going, err
+}
+
+// tried is the value as a step tries it. After the course, that is to see whether it holds.
+func (f *fit) tried(step int) []float32 {
+	if step >= len(course) {
+		return f.shift
+	}
+	spread := jitter * vec.Norm(f.shift) / math.Sqrt(float64(len(f.shift)))
+	return vec.Plus(f.shift, vec.Normal(rand.New(rand.NewPCG(uint64(step), 1)), len(f.shift), spread))
 }
 
 // prepare runs the drills that are new, and gives each drill the predictions that it keeps.
@@ -179,14 +190,14 @@ func (f *fit) keep(d *drill, predictions [][]float32) {
 	telltales := slices.Sorted(maps.Keys(f.chances))
 	for i, p := range predictions {
 		was := d.expected[i]
-		if d.taught() == 0 && i == len(predictions)-1 && slices.ContainsFunc(telltales, func(t int32) bool { return was[t] > sameRelation*f.chances[t] }) {
+		if d.yields && i == len(predictions)-1 && slices.ContainsFunc(telltales, func(t int32) bool { return was[t] > sameRelation*f.chances[t] }) {
 			clear(p)
 			continue
 		}
 		pushes, top := make([]float32, len(telltales)), highest(p)
 		for j, token := range telltales {
 			favoured := p[token] * float32(math.Exp(spillMargin))
-			pushes[j] = favoured / (favoured + top)
+			pushes[j] = spillWeight * favoured / (favoured + top)
 		}
 		vec.Scale(p, keptWeight-vec.Sum(pushes))
 		vec.AddScaled(p, -keptWeight, was)
