@@ -39,7 +39,7 @@ func TestFoldersGiveWhatTheirLibraryGivesAndSurviveSaving(t *testing.T) {
 			for position, latents := range want.Latents {
 				AllNear(t, name+"'s latents", got[slots][0].Row(position)[model.Slots(s.Site.Layer):], latents, 2e-4)
 			}
-			AllNear(t, name+"'s reconstruction", got[s.Site][0].Values(), slices.Concat(want.Rebuilt...), 5e-4)
+			AllNear(t, name+"'s reconstruction", got[s.Site][0].Values(), slices.Concat(want.Rebuilt...), 1e-4)
 			AllNear(t, name+", spliced", Next(Must(sae.Splice(model, s)), "To be"), Next(model, "To be"), 1e-4)
 		}
 	}

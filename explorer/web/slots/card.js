@@ -140,6 +140,7 @@ function nearest({ distance, text }) {
       h("b", { class: "peak" }, visible(text.token)),
       visible(text.after),
     ),
+    text.file && note(`From ${text.file}, line ${text.line}.`),
   ];
 }
 
