@@ -135,6 +135,8 @@ func variablesFor(name Name, dir, path string, options Options) map[string]strin
 		// a moment ago. A resumed run would then differ from one that never stopped.
 		// Products go straight to cuBLAS: when deterministic, XLA offers no Triton kernel for them.
 		flags = append(flags, "--xla_gpu_deterministic_ops=true", "--xla_gpu_autotune_level=0", "--xla_gpu_enable_triton_gemm=false")
+		// Otherwise cuBLAS is handed a slice where it lies, and refuses one that is not aligned, as a trained weight may not be.
+		flags = append(flags, "--xla_gpu_enable_dynamic_slice_fusion=false")
 		if toolkit := filepath.Join(dir, "nvidia", "cu13"); isDir(toolkit) {
 			// pip puts NVIDIA's compiler where go-xla doesn't look.
 			flags = append(flags, fmt.Sprintf("--xla_gpu_cuda_data_dir=%q", toolkit))

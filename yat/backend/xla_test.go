@@ -14,7 +14,7 @@ import (
 
 func TestCUDAIsDeterministicUnlessTheUserSaysOtherwise(t *testing.T) {
 	t.Setenv("XLA_FLAGS", "--xla_gpu_autotune_level=4")
-	const want = "--xla_gpu_deterministic_ops=true --xla_gpu_autotune_level=0 --xla_gpu_enable_triton_gemm=false --xla_gpu_autotune_level=4"
+	const want = "--xla_gpu_deterministic_ops=true --xla_gpu_autotune_level=0 --xla_gpu_enable_triton_gemm=false --xla_gpu_enable_dynamic_slice_fusion=false --xla_gpu_autotune_level=4"
 	flags := variablesFor(CUDA, t.TempDir(), "plugin.so", Options{})["XLA_FLAGS"]
 	if flags != want {
 		t.Errorf("the flags are %s", flags)
