@@ -83,7 +83,7 @@ export function guideView({ description, backend, config, chat }) {
     [
       "Prototype",
       [
-        "The real text that lies nearest to a slot's key. Cards show it for a Yat model that stores them or is given a corpus: try ",
+        "The real text that lies nearest to a slot's key. Cards show it for a refit, and for a Yat model that stores them or is given a corpus: try ",
         h("code", {}, "yatbox serve --model prototypes"),
         ".",
       ],
