@@ -23,7 +23,7 @@ var tasks = map[string]func(ctx context.Context, args []string) fields{
 	"activations": activations, "sae": fitSAE, "training-memory": trainingMemory, "analysis-memory": analysisMemory,
 	"facts": facts, "teach": teachSlots, "judge": judge, "neighbours": neighbours, "serve": serve, "encode": encode, "learn": learn, "logits": logits, "sites": sites, "latents": latents,
 	"lens": fitLens, "graph": explain, "slowdown": slowdown, "circuit": findCircuit, "chat": chat,
-	"record-ffns": recordFFNs, "refit": solveRefit,
+	"record-ffns": recordFFNs, "refit": solveRefit, "cite": cite,
 }
 
 func main() {

@@ -31,7 +31,8 @@ def refit_quality(bench: Bench) -> None:
         tuned, rate = min((peer("transcoder", folder, layer, rate)["test"], rate) for rate in RATES)
         print(
             f"  layer {layer}: linear {solved['linear']:.3f}, the solve {solved['test']:.3f}, "
-            f"with 3 epochs {stepped['test']:.3f}; sparsify {tuned:.3f} at the rate {rate}"
+            f"with 3 epochs {stepped['test']:.3f}; sparsify {tuned:.3f} at the rate {rate}; "
+            f"key to passage {solved['cosine']:.2f}, and then {stepped['cosine']:.2f}"
         )
 
 
@@ -42,6 +43,9 @@ def refit_memory(bench: Bench) -> None:
     r = yatbox("refit", "--model", model, "--corpus", text, "--tokens", TOKENS, "--out", out, backend=bench.backend)
     print(f"\nall 30 layers take {r['wall']:.0f} s and {r['peak_mib']:.0f} MiB")
     print(f"  the loss is {r['loss']:.3f}, and {r['replaced_loss']:.3f} with all replaced and nothing added back")
+    r = task("cite", out, backend=bench.backend)
+    print(f"  with it added back, no logit moves by more than {r['moved']:.1e}")
+    print(f"  the cited passages matter more than other slots that fire after {r['wins']} of {r['prompts']} prompts")
 
 
 PARTS = [refit, refit_quality, refit_memory]

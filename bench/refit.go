@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -11,7 +12,10 @@ import (
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/memory"
+	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/refit"
+	"github.com/yatbox/yatbox/whitebox/teach"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/nn"
 )
@@ -63,4 +67,24 @@ func solveRefit(ctx context.Context, args []string) fields {
 	x, y := heldOut(yat.FFNInput), heldOut(yat.FFNOutput)
 	unexplained := func(m yat.Memory) float64 { return must(refit.Unexplained(runtime, m, x, y)) }
 	return fields{"seconds": took, "test": unexplained(fitted.Memory), "linear": unexplained(fitted.Linear), "cosine": fitted.Cosine()}
+}
+
+// cite FOLDER checks a refit of SmolLM2-135M on 20 pieces of everyday prose: how far it moves any logit, and
+// how often removing the passages that are cited lowers the answer more than removing other slots that fire.
+func cite(ctx context.Context, args []string) fields {
+	const prompts, length = 20, 32
+	model := must(yat.Open(ctx, "HuggingFaceTB/SmolLM2-135M"))
+	spliced, wins, moved := must(refit.SpliceFolder(model, args[0])), 0, 0.0
+	for tokens := range slices.Chunk(must(model.Tokenizer().Encode(teach.Ordinary()))[:prompts*length], length) {
+		var request whitebox.ExampleRequest
+		request.Prompt = model.Tokenizer().Decode(tokens...)
+		if e := must(whitebox.ExplainByExample(ctx, spliced, request)); e.Refit.Without < min(e.Refit.Others, e.Probability) {
+			wins++
+		}
+		row := yat.Row{Tokens: must(model.Encode(request.Prompt))}
+		for _, change := range vec.Minus(must(spliced.NextLogits(ctx, row)).Values(), must(model.NextLogits(ctx, row)).Values()) {
+			moved = max(moved, math.Abs(float64(change)))
+		}
+	}
+	return fields{"prompts": prompts, "wins": wins, "moved": moved}
 }
