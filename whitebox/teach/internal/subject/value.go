@@ -24,10 +24,10 @@ const (
 	extraSteps  = 8   // after the course, for as long as a fact does not hold
 	enough      = 0.5 // a token this likely is the top one
 
-	// Beside a token of the answer, which weighs 1:
-	sentenceWeight, keptWeight, spillWeight = 0.5, 0.5, 1.5
-	spillMargin                             = 3   // in logits: an answer that is out of place is pushed down before it comes top
-	sameRelation                            = 0.3 // of the answer's chance after its own prompt; a guard that gives it more asks the same thing
+	// Beside a token of the answer or of what closes it, which weighs 1:
+	openingWeight, keptWeight, spillWeight = 0.5, 0.5, 1.5
+	spillMargin                            = 3   // in logits: an answer that is out of place is pushed down before it comes top
+	sameRelation                           = 0.3 // of the answer's chance after its own prompt; a guard that gives it more asks the same thing
 )
 
 // A Search finds what to add to the stream after a layer, at a subject's names, so that they bring out all of its answers.
@@ -169,8 +169,10 @@ func (f *fit) teach(d *drill, predictions [][]float32, step int) {
 	for i, p := range predictions {
 		token, weight := d.Answer[i], 1.0
 		switch {
-		case i >= d.opening+d.answer || i < d.opening && step < len(course):
-			weight = sentenceWeight
+		case i >= d.opening+d.answer: // The reply need not end here, but must not begin its answer again.
+			f.holds = f.holds && p[d.Answer[d.opening]] < highest(p)
+		case i < d.opening && step < len(course):
+			weight = openingWeight
 		case i < d.opening:
 			f.holds = f.holds && p[token] == highest(p)
 		default:
