@@ -38,14 +38,17 @@ const subjectsAtOnce = 48
 func holdsFacts(memory yat.Memory) bool { return memory.Kind == nn.Named || memory.Kind == nn.Nearest }
 
 // FactLayer is the layer that facts go in by default: that of the model's other
-// facts, or else nearly half way up.
+// facts, or else three eighths of the way up. Replies in a chat do better from nearly half way.
 func FactLayer(model *yat.Model) int {
 	for _, placed := range model.Written().Memories {
 		if holdsFacts(placed.Memory) {
 			return placed.Layer
 		}
 	}
-	return model.Config().Layers * 7 / 15
+	if data.HasChat(model.Tokenizer()) {
+		return model.Config().Layers * 7 / 15
+	}
+	return model.Config().Layers * 3 / 8
 }
 
 func (l *ledger) planFacts(model *yat.Model, change revision) (*factPlan, error) {

@@ -27,7 +27,7 @@ const (
 type Options struct {
 	Method Method `json:"method,omitempty" default:"rome" doc:"slots adds a slot for each subject and changes no weight; rome edits one subject after another; memit edits all at once."`
 	// Layers are edited in rising order; only MEMIT takes several. Of 12, the defaults are 2 for ROME,
-	// 1 to 3 for MEMIT and 5 for slots, in proportion for other depths. [SweepLayers] finds better ones.
+	// 1 to 3 for MEMIT and 4 for slots, or 5 in a chat model, in proportion for other depths. [SweepLayers] finds better ones.
 	Layers    []int `json:"layers,omitempty" placeholder:"L" doc:"The layers to edit, or to try."`
 	Attention bool  `json:"attention,omitempty" doc:"Edit attention's output matrix and not the FFN's values, as a control."`
 	// Text is where the keys' covariance is measured. Empty means text that the model samples itself.

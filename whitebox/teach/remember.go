@@ -22,7 +22,7 @@ const (
 type Teaching struct {
 	Lessons []Lesson `json:"lessons"`
 	// Layer is where facts go. Nil means where the model's other facts are, or else
-	// nearly half way up. Texts always go in the last layer.
+	// [FactLayer]. Texts always go in the last layer.
 	Layer *int `json:"layer,omitempty"`
 }
 
