@@ -38,7 +38,7 @@ of the logit's %+.2f, these add %+.2f, the refit's other slots %+.2f, its linear
 		show.Lines(e.Slots), len(e.Slots), c.Without, c.Others, e.Total, e.Shown, c.Slots-e.Shown, c.Skip, c.Error, e.Total-c.Slots-c.Skip-c.Error)
 }
 
-// cite fills in the slots of refits that add most to the logit.
+// cite fills in the slots of refits that do most for the token, by all paths.
 func (e *Explanation) cite(ctx context.Context, model *yat.Model, r ExampleRequest, a *Attribution) error {
 	e.Refit = &RefitCheck{}
 	blocks, refitted := model.Weights().Blocks, map[int]bool{}
@@ -56,7 +56,13 @@ func (e *Explanation) cite(ctx context.Context, model *yat.Model, r ExampleReque
 			e.Refit.Error += part.Value
 		}
 	}
-	slices.SortStableFunc(firing, func(p, q Part) int { return cmp.Compare(q.Value, p.Value) })
+	row, err := lastStep(ctx, model, r.Query)
+	if err != nil {
+		return err
+	}
+	if err := rank(ctx, model, row, a, firing); err != nil {
+		return err
+	}
 	shown := min(cmp.Or(r.Top, 5), len(firing))
 	cited, others := firing[:shown], firing[shown:]
 
@@ -66,7 +72,7 @@ func (e *Explanation) cite(ctx context.Context, model *yat.Model, r ExampleReque
 		rng.Shuffle(len(others), func(i, j int) { others[i], others[j] = others[j], others[i] })
 		removals = append(removals, slices.Clone(others[:min(shown, len(others))]))
 	}
-	left, err := without(ctx, model, r.Query, a.TokenID, removals)
+	left, err := without(ctx, model, row, a.TokenID, removals)
 	if err != nil {
 		return err
 	}
@@ -81,12 +87,55 @@ func (e *Explanation) cite(ctx context.Context, model *yat.Model, r ExampleReque
 	return nil
 }
 
-// without returns a token's probability with each set of slots removed at the query's position.
-func without(ctx context.Context, model *yat.Model, q Query, token int32, removals [][]Part) (probabilities []float64, _ error) {
+// lastStep is a query's row with all but its last token in its past, since nothing is changed there.
+func lastStep(ctx context.Context, model *yat.Model, q Query) (yat.Row, error) {
 	row, _, err := q.Row(model)
-	if err != nil {
-		return nil, err
+	last := len(row.Tokens) - 1
+	if err != nil || last == 0 {
+		return row, err
 	}
+	recording, err := model.Run(ctx, yat.Pass{Rows: []yat.Row{row}, Record: model.Config().PastSites(0)})
+	if err != nil {
+		return row, err
+	}
+	row.Past = recording.Past(0, last)
+	row.Edits = slices.DeleteFunc(slices.Clone(row.Edits), func(e yat.Edit) bool { return e.Position != yat.Everywhere && e.Position < last })
+	return row, nil
+}
+
+// rank sorts slots by what the token's log-probability, or its lead over a rival, would lose without them, to first order. A slot's part
+// is a poor guide to that: it leaves out what other tokens gain, and all that later layers do.
+func rank(ctx context.Context, model *yat.Model, row yat.Row, a *Attribution, slots []Part) error {
+	if len(slots) == 0 {
+		return nil
+	}
+	back := nn.Backward{Pass: yat.Pass{Rows: []yat.Row{row}}, Places: []nn.Place{{Position: len(row.Tokens) - 1}}}
+	for _, slot := range slots {
+		back.Record = append(back.Record, yat.Slots.At(slot.Layer))
+	}
+	back.Record = slices.Compact(back.Record)
+	back.Metric = func(logits *yat.Tensor) *yat.Tensor {
+		gradient := vec.Scaled(vec.Convert[float32](vec.Softmax(logits.Values(), 1)), -1)
+		if a.VersusID != nil {
+			clear(gradient)
+			gradient[*a.VersusID]--
+		}
+		gradient[a.TokenID]++
+		return yat.Matrix(gradient)
+	}
+	derivatives, err := yat.Gradients(ctx, model, back)
+	if err != nil {
+		return err
+	}
+	effect := func(p Part) float64 {
+		return p.Activation * float64(derivatives.Gradients[yat.Slots.At(p.Layer)][0].Row(0)[p.Index])
+	}
+	slices.SortStableFunc(slots, func(p, q Part) int { return cmp.Compare(effect(q), effect(p)) })
+	return nil
+}
+
+// without returns a token's probability with each set of slots removed at the row's last position.
+func without(ctx context.Context, model *yat.Model, row yat.Row, token int32, removals [][]Part) (probabilities []float64, _ error) {
 	rows := slices.Repeat([]yat.Row{row}, len(removals))
 	for i, parts := range removals {
 		for _, part := range parts {

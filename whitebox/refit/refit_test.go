@@ -211,6 +211,25 @@ func TestExplainCitesPassagesAndReallyRemovesThem(t *testing.T) {
 	}
 }
 
+func TestAnEarlyLayersCitedSlotsAreThoseWhoseRemovalCostsMost(t *testing.T) {
+	spliced := Must(Must(refit.Run(t.Context(), TinyOf("llama"), nil, refit.Options{Slots: 48, K: 12, Tokens: 600, Layers: []int{0}})).Splice(TinyOf("llama")))
+	nudge := yat.Edit{Site: yat.Residual.At(0), Position: 1, Shift: vec.Normal(rand.New(rand.NewPCG(0, 0)), 16, 0.1)}
+	for _, text := range []string{prompt, "To be", "that is the question"} {
+		request := whitebox.ExampleRequest{Prompt: text, Top: 12, Edits: []yat.Edit{nudge}}
+		e := Must(whitebox.ExplainByExample(t.Context(), spliced, request))
+		var left []float64
+		for _, slot := range e.Slots {
+			row := yat.Row{Tokens: Must(spliced.Encode(text)), Edits: []yat.Edit{nudge}}
+			row.Edits = append(row.Edits, yat.Edit{Site: yat.Slots.At(0), Position: len(row.Tokens) - 1, Only: []int{slot.Index}, Scale: []float32{0}})
+			left = append(left, vec.Softmax(Must(spliced.NextLogits(t.Context(), row)).Values(), 1)[e.TokenID])
+			Near(t, "without "+slot.Name, *slot.Without, left[len(left)-1], 1e-5)
+		}
+		if slices.Min(left[:3]) != slices.Min(left) || slices.Max(left[:3]) >= e.Probability {
+			t.Error(e)
+		}
+	}
+}
+
 func TestAStoppedRunGoesOnToTheSameResultAndLeavesNothing(t *testing.T) {
 	model := Tiny(yat.GELU, 2)
 	want := Must(refit.Run(t.Context(), model, prose(), small))
