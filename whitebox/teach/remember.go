@@ -21,8 +21,7 @@ const (
 // A Teaching is what [Teach] is asked to write.
 type Teaching struct {
 	Lessons []Lesson `json:"lessons"`
-	// Layer is where facts go. Nil means where the model's other facts are, or else
-	// [FactLayer]. Texts always go in the last layer.
+	// Layer is where facts go. Nil means [FactLayer]. Texts always go in the last layer.
 	Layer *int `json:"layer,omitempty"`
 }
 
