@@ -67,7 +67,10 @@ def conversation(bench: Bench) -> None:
     bench.race(
         f"fitting {count} facts",
         "seconds",
-        {f"PyTorch, {dtype}": partial(peer, "facts", CHAT, 14, asked, count, dtype) for dtype in ("float32", "bfloat16")}
+        {
+            f"PyTorch, {dtype}": partial(peer, "facts", CHAT, 14, asked, count, dtype)
+            for dtype in ("float32", "bfloat16")
+        }
         | {"yatbox": partial(taught, count)},
     )
     ratios = task("slowdown", source, "gpt2", backend=bench.backend)

@@ -60,7 +60,9 @@ def main(name: str, layer: int, facts: list[dict[str, str]], dtype: str) -> None
         return stream
 
     @cache
-    def prepared(rows: tuple[Row, ...]) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor, tuple[int, ...]]:
+    def prepared(
+        rows: tuple[Row, ...],
+    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor, tuple[int, ...]]:
         batch = tokenizer(
             [read + written for read, written, _ in rows], padding=True, padding_side="right", return_tensors="pt"
         )
