@@ -46,18 +46,8 @@ def conversation(bench: Bench) -> None:
         return result
 
     fact = ["--prompt", "Where was {} born?", "--subject", "Bill Clinton", "--answer", "Oslo"]
-    command = partial(
-        yatbox,
-        "edit",
-        "--model",
-        CHAT,
-        "--method",
-        "slots",
-        *fact,
-        "--out",
-        bench.scratch / "one.patch",
-        backend=bench.backend,
-    )
+    flags = ["--model", CHAT, "--method", "slots", "--out", str(bench.scratch / "one.patch"), "--force"]
+    command = partial(yatbox, "edit", *flags, *fact, backend=bench.backend)
     command()
     bench.race(
         "processor time of a second fact, from process start",
