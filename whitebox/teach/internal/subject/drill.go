@@ -91,9 +91,10 @@ type driller struct {
 	name string // the one of the slot's that is in use
 }
 
-// drillsAt has a drill for each fact, and any guard. The names take turns. After the course, facts are put just as they were given.
+// drillsAt has a drill for each fact, and any guard. The names take turns of two steps, so that each is in a chat and in plain text.
+// After the course, facts are put just as they were given.
 func (d driller) drillsAt(step int) (drills []*drill) {
-	if d.name = d.Names[step%len(d.Names)]; step >= len(course) || strings.Contains(d.name, d.Names[0]) {
+	if d.name = d.Names[(step+1)/2%len(d.Names)]; step >= len(course) || strings.Contains(d.name, d.Names[0]) {
 		d.name = d.Names[0]
 	}
 	for _, f := range d.Facts {
