@@ -169,6 +169,8 @@ func (f *fit) teach(d *drill, predictions [][]float32, step int) {
 	for i, p := range predictions {
 		token, weight := d.Answer[i], 1.0
 		switch {
+		case i >= d.opening+d.answer && !f.holds && step >= len(course)+extraSteps/2: // An answer that still fails gets the whole step.
+			weight = 0
 		case i >= d.opening+d.answer: // The reply need not end here, but must not begin its answer again.
 			f.holds = f.holds && p[d.Answer[d.opening]] < highest(p)
 		case i < d.opening && step < len(course):
