@@ -55,6 +55,9 @@ func (m Model) Decode(ctx context.Context, rows []nn.Row, steps int) (*Decoder, 
 // readSharedStart reads once what all of several rows begin with, such as a chat's system prompt. The cache copies it to each as it grows.
 func (d *Decoder) readSharedStart(ctx context.Context) error {
 	const leastSpared = 64 // tokens
+	if len(d.rows) == 1 {
+		return nil
+	}
 	first := marksOf(d.rows[0])
 	shared := len(first) - 1
 	for _, row := range d.rows[1:] {
