@@ -88,7 +88,7 @@ race: ## run the tests of concurrent use under the race detector
 		$$(go list -f '{{.Dir}}' ./... | while read -r dir; do grep -qs '^func Test.*Concurrent' "$$dir"/*_test.go && echo ".$${dir#"$$PWD"}"; done)
 
 fuzz: ## fuzz each file reader for FUZZ_TIME
-	set -e; for target in yat:FuzzLoad yat:FuzzLoadPatch yat:FuzzOpenGGUF whitebox/sae:FuzzLoad data:FuzzLoadBPE data:FuzzReadText data:FuzzReadFacts; do \
+	set -e; for target in yat:FuzzLoad yat:FuzzLoadPatch yat:FuzzOpenGGUF whitebox/sae:FuzzLoad data/tokenizers:FuzzLoadBPE data/textfile:FuzzReadText data:FuzzReadFacts; do \
 		go test -run '^$$' -fuzz "^$${target#*:}$$" -fuzztime $(or $(FUZZ_TIME),30s) -fuzzminimizetime 1s "./$${target%:*}"; done
 
 dist: ## make release archives in dist

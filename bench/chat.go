@@ -4,14 +4,15 @@ import (
 	"context"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/tokenizers"
 )
 
 // chat FOLDER renders and tokenizes a JSON list of conversations from standard input, after a trip through a model file's header.
 func chat(_ context.Context, args []string) fields {
-	tokenizer := must(data.UnmarshalTokenizer(must(data.MarshalTokenizer(must(data.LoadTokenizer(args[0]))))))
+	tokenizer := must(tokenizers.Unmarshal(must(tokenizers.Marshal(must(tokenizers.Load(args[0]))))))
 	var results []fields
 	for _, messages := range given[[][]data.Message]() {
-		if c, err := data.Chat(tokenizer, messages); err != nil {
+		if c, err := tokenizers.Chat(tokenizer, messages); err != nil {
 			results = append(results, fields{"error": err.Error()})
 		} else {
 			results = append(results, fields{"text": c.Text, "contents": c.Contents, "ids": must(tokenizer.Encode(c.Text))})

@@ -5,7 +5,7 @@ import (
 	"os"
 	"strconv"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/textfile"
 	"github.com/yatbox/yatbox/whitebox/circuit"
 	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/yat"
@@ -20,7 +20,7 @@ func fitLens(ctx context.Context, args []string) fields {
 	ids, scores := []int32{}, []float64{}
 	taken := seconds(func() {
 		r := lens.Request{Layer: new(must(strconv.Atoi(args[2]))), Slots: []int{0}}
-		for _, written := range must(lens.Read(lens.FittedOn(ctx, model, must(data.ReadFile(args[1]))), model, r)).Slots[0].Writes {
+		for _, written := range must(lens.Read(lens.FittedOn(ctx, model, must(textfile.Read(args[1]))), model, r)).Slots[0].Writes {
 			ids, scores = append(ids, written.TokenID), append(scores, written.Score)
 		}
 	})
@@ -30,7 +30,7 @@ func fitLens(ctx context.Context, args []string) fields {
 // explain times the graph of a prompt, with its groups and its checks, and the lens fitted on a text: MODEL PROMPT TEXT.
 func explain(ctx context.Context, args []string) fields {
 	model := must(yat.Open(ctx, args[0]))
-	ctx = lens.FittedOn(ctx, model, must(data.ReadFile(args[2])))
+	ctx = lens.FittedOn(ctx, model, must(textfile.Read(args[2])))
 	var g *circuit.AttributionGraph
 	result := warm(func() { g = must(circuit.Graph(ctx, model, circuit.GraphRequest{Prompt: args[1]})) })
 	result["nodes"], result["edges"], result["groups"], result["check"] = g.Nodes, g.Edges, g.Groups, g.Check

@@ -11,6 +11,7 @@ import (
 	"strconv"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox/teach"
 	"github.com/yatbox/yatbox/yat"
@@ -45,7 +46,7 @@ func neighbours(ctx context.Context, args []string) fields {
 	for i, f := range all {
 		prompt, fires := must(model.Encode(f.Neighbours[0])), false
 		for _, answer := range []string{cmp.Or(f.NeighbourAnswers[0], f.True), f.New} {
-			tokens := must(data.Continuation(model.Tokenizer(), yat.Spaced(model, f.Neighbours[0], answer)))
+			tokens := must(tokenizers.Continuation(model.Tokenizer(), yat.Spaced(model, f.Neighbours[0], answer)))
 			row := slices.Concat(prompt, tokens[:len(tokens)-1])
 			for _, mention := range names.In(model.Tokenizer(), row) {
 				if fires = true; i%every == 0 {

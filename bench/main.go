@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/textfile"
 	"github.com/yatbox/yatbox/internal/memory"
 )
 
@@ -54,7 +55,7 @@ func given[T any]() (value T) {
 }
 
 func corpusOf(path string) *data.Corpus {
-	text := must(data.ReadFile(path))
+	text := must(textfile.Read(path))
 	return must(data.NewCorpus(text, data.CharsOf(text)))
 }
 

@@ -8,6 +8,8 @@ import (
 	"github.com/gomlx/go-huggingface/models/gguf"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/textfile"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/whitebox/sae"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/nn"
@@ -15,24 +17,24 @@ import (
 
 // encode FOLDER, or FILE.gguf, tokenizes a JSON list of texts from standard input, after a trip through a model file's header.
 func encode(_ context.Context, args []string) fields {
-	return encoded(must(data.UnmarshalTokenizer(must(data.MarshalTokenizer(must(tokenizerAt(args[0])))))))
+	return encoded(must(tokenizers.Unmarshal(must(tokenizers.Marshal(must(tokenizerAt(args[0])))))))
 }
 
 // tokenizerAt opens no model, since llama.cpp's vocabularies come without weights.
 func tokenizerAt(path string) (data.Tokenizer, error) {
 	if filepath.Ext(path) != ".gguf" {
-		return data.LoadTokenizer(path)
+		return tokenizers.Load(path)
 	}
 	metadata := map[string]any{}
 	for _, pair := range must(gguf.Open(path)).KeyValues {
 		metadata[pair.Key] = pair.Raw()
 	}
-	return data.GGUFTokenizer(metadata)
+	return tokenizers.FromGGUF(metadata)
 }
 
 // learn CORPUS SIZE OUT learns a tokenizer, saves it, and tokenizes such texts.
 func learn(ctx context.Context, args []string) fields {
-	bpe := must(data.LearnBPE(ctx, must(data.ReadFile(args[0])), must(strconv.Atoi(args[1]))))
+	bpe := must(tokenizers.LearnBPE(ctx, must(textfile.Read(args[0])), must(strconv.Atoi(args[1]))))
 	check(bpe.Save(args[2]))
 	return encoded(bpe)
 }

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/textfile"
 	"github.com/yatbox/yatbox/explorer"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/circuit"
@@ -93,7 +93,7 @@ func serve(ctx context.Context, args []string) fields {
 		return server
 	}
 	busy("sampling", "").Close()
-	server := busy("indexing", strings.Repeat(must(data.ReadFile(args[1])), 8))
+	server := busy("indexing", strings.Repeat(must(textfile.Read(args[1])), 8))
 	defer server.Close()
 
 	medians := fields{}

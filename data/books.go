@@ -6,6 +6,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+
+	"github.com/yatbox/yatbox/data/textfile"
 )
 
 var tinyShakespeare = published{
@@ -29,7 +31,7 @@ func Shakespeare(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return ReadFile(path)
+	return textfile.Read(path)
 }
 
 // PostExport returns the path of the model.json published with Taha Bouhsine's
@@ -52,5 +54,5 @@ func GoFile(ctx context.Context, name string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("finding Go's own files: %w", err)
 	}
-	return ReadFile(filepath.Join(strings.TrimSpace(string(root)), "src", filepath.FromSlash(name)))
+	return textfile.Read(filepath.Join(strings.TrimSpace(string(root)), "src", filepath.FromSlash(name)))
 }

@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"strings"
 
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/internal/memory"
 )
 
@@ -40,7 +41,7 @@ func NewCorpus(text string, tokenizer Tokenizer) (*Corpus, error) {
 	return newCorpus(text, tokenizer, sourceOf(text))
 }
 
-// LearnCorpus is [NewCorpus] with a vocabulary of size tokens from [LearnBPE], which sees only the text that trains.
+// LearnCorpus is [NewCorpus] with a vocabulary of size tokens from [tokenizers.LearnBPE], which sees only the text that trains.
 func LearnCorpus(ctx context.Context, text string, size int) (*Corpus, error) {
 	source, train := sourceOf(text), ""
 	if source.Split == Spread {
@@ -48,7 +49,7 @@ func LearnCorpus(ctx context.Context, text string, size int) (*Corpus, error) {
 	} else {
 		train = strings.ToValidUTF8(text[:int64(len(text))*9/10], "")
 	}
-	tokenizer, err := LearnBPE(ctx, train, size)
+	tokenizer, err := tokenizers.LearnBPE(ctx, train, size)
 	if err != nil {
 		return nil, err
 	}

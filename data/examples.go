@@ -5,6 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/yatbox/yatbox/data/chat"
+	"github.com/yatbox/yatbox/data/records"
+	"github.com/yatbox/yatbox/data/textfile"
 )
 
 // An Example is a text or a chat with a label, or a pair of a Positive and a Negative text. Those two continue the
@@ -13,10 +17,10 @@ type Example struct {
 	Text     string    `json:"text,omitempty"`
 	Messages []Message `json:"messages,omitempty"`
 	// Label is a string, a number or a bool.
-	Label    any    `json:"label,omitempty"`
-	Positive string `json:"positive,omitempty"`
-	Negative string `json:"negative,omitempty"`
-	Origin   `json:"-"`
+	Label          any    `json:"label,omitempty"`
+	Positive       string `json:"positive,omitempty"`
+	Negative       string `json:"negative,omitempty"`
+	records.Origin `json:"-"`
 }
 
 // IsPair reports whether the example has either side of a pair.
@@ -34,18 +38,18 @@ func (e Example) LabelName() string {
 	}
 }
 
-var exampleSchema = Schema{
+var exampleSchema = records.Schema{
 	"text": {"prompt", "question", "statement", "sentence"}, "messages": textSchema["messages"],
 	"label": {"class"}, "positive": {"chosen"}, "negative": {"rejected"},
 }
 
-// ReadExamples reads labelled texts or pairs, as [ReadRecords] does.
-func ReadExamples(path string, fields ...Fields) ([]Example, error) {
-	text, err := ReadFile(path)
+// ReadExamples reads labelled texts or pairs, as [records.Read] does.
+func ReadExamples(path string, fields ...records.Fields) ([]Example, error) {
+	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, err
 	}
-	return ReadRecords(path, strings.NewReader(text), exampleSchema, func(r Record) []Example {
+	return records.Read(path, strings.NewReader(text), exampleSchema, func(r records.Record) []Example {
 		e := exampleOf(r)
 		if e.Fault == nil && e.IsPair() {
 			e.Origin = r.Needs("positive", "negative")
@@ -60,19 +64,19 @@ func ReadExamples(path string, fields ...Fields) ([]Example, error) {
 func ReadPrompts(path string, o TextOptions) (prompts []Example, err error) {
 	var text string
 	if path == "-" && o.Stdin != nil {
-		text, err = ReadText(o.Stdin)
+		text, err = textfile.ReadAll(o.Stdin)
 	} else {
-		text, err = ReadFile(path)
+		text, err = textfile.Read(path)
 	}
 	if err != nil {
 		return nil, err
 	}
 	if first, _, _ := strings.Cut(text, "\n"); (&Text{options: o, files: []string{path}}).holdsRecords(path, first) {
-		return ReadRecords(path, strings.NewReader(text), exampleSchema, func(r Record) []Example { return []Example{exampleOf(r)} }, o.Fields)
+		return records.Read(path, strings.NewReader(text), exampleSchema, func(r records.Record) []Example { return []Example{exampleOf(r)} }, o.Fields)
 	}
 	for i, line := range strings.Split(text, "\n") {
 		if !blank(line) {
-			prompts = append(prompts, Example{Text: line, Origin: Origin{File: path, Line: i + 1}})
+			prompts = append(prompts, Example{Text: line, Origin: records.Origin{File: path, Line: i + 1}})
 		}
 	}
 	if prompts == nil {
@@ -81,10 +85,10 @@ func ReadPrompts(path string, o TextOptions) (prompts []Example, err error) {
 	return prompts, nil
 }
 
-func exampleOf(r Record) Example {
+func exampleOf(r records.Record) Example {
 	e := Example{Origin: r.Origin, Text: r.Text("text"), Label: r.Text("label"), Positive: r.Text("positive"), Negative: r.Text("negative")}
 	var err error
-	if e.Messages, err = r.messages(); len(r.Texts("positive")) > 1 || len(r.Texts("negative")) > 1 {
+	if e.Messages, err = chat.MessagesIn(r); len(r.Texts("positive")) > 1 || len(r.Texts("negative")) > 1 {
 		err = errors.New("a side of it is a list; give each side as one text, and what comes before both as text or messages")
 	}
 	if e.Fault = cmp.Or(e.Fault, err); e.Fault == nil && e.Messages == nil && !e.IsPair() {

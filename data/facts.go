@@ -5,6 +5,9 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/yatbox/yatbox/data/records"
+	"github.com/yatbox/yatbox/data/tokenizers"
 )
 
 // A Setting makes the prompt of a fact or a lesson a user's turn in a chat.
@@ -39,12 +42,12 @@ type Fact struct {
 	// Others ask something else about the subject, and should not get the new answer.
 	Others []string `json:"other_prompts,omitempty"`
 	// Name is what the fact's memory is called. Empty means a name made from the subject.
-	Name   string `json:"name,omitempty"`
-	Origin `json:"-"`
+	Name           string `json:"name,omitempty"`
+	records.Origin `json:"-"`
 }
 
 // factSchema has the names of CounterFact, MQuAKE, zsRE, KnowEdit, WikiBigEdit, WikiBio and yatbox's lessons.
-var factSchema = Schema{
+var factSchema = records.Schema{
 	"prompt":               {"src", "context", "update", "text"},
 	"subject":              {"concept"},
 	"target_new":           {"alt", "continuation", "completion", "ans", "labels"},
@@ -59,8 +62,8 @@ var factSchema = Schema{
 	"verbatim":             nil,
 }
 
-// ReadFacts reads facts or lessons, as [ReadRecords] does. Each needs a prompt and a new answer, and a fact its subject.
-func ReadFacts(path string, needSubject bool, fields ...Fields) ([]Fact, error) {
+// ReadFacts reads facts or lessons, as [records.Read] does. Each needs a prompt and a new answer, and a fact its subject.
+func ReadFacts(path string, needSubject bool, fields ...records.Fields) ([]Fact, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -70,10 +73,10 @@ func ReadFacts(path string, needSubject bool, fields ...Fields) ([]Fact, error) 
 	if needSubject {
 		needed = append(needed, "subject")
 	}
-	return ReadRecords(path, file, factSchema, func(r Record) (facts []Fact) {
-		rewrites := r.each("requested_rewrite")
+	return records.Read(path, file, factSchema, func(r records.Record) (facts []Fact) {
+		rewrites := r.Each("requested_rewrite")
 		if rewrites == nil {
-			rewrites = []Record{r}
+			rewrites = []records.Record{r}
 		}
 		for _, rewrite := range rewrites {
 			f := factOf(rewrite, rewrite.Needs(needed...))
@@ -86,18 +89,18 @@ func ReadFacts(path string, needSubject bool, fields ...Fields) ([]Fact, error) 
 	}, fields...)
 }
 
-func factOf(r Record, origin Origin) Fact {
+func factOf(r records.Record, origin records.Origin) Fact {
 	f := Fact{
 		Origin: origin, Prompt: r.Text("prompt"), Subject: strings.TrimSpace(r.Text("subject")), True: r.Text("ground_truth"), New: r.Text("target_new"),
 		Verbatim: r.Flag("verbatim"), Paraphrases: slices.DeleteFunc(r.Texts("paraphrase_prompts"), blank), Name: r.Text("name"),
 		Aliases: r.Texts("aliases"), Others: slices.DeleteFunc(r.Texts("other_prompts"), blank), Setting: Setting{Chat: r.Flag("chat")},
 	}
-	if f.True == EndOfText { // KnowEdit's way of saying that there is none.
+	if f.True == tokenizers.EndOfText { // KnowEdit's way of saying that there is none.
 		f.True = ""
 	}
 	f.addNeighbours(r.Texts("neighborhood_prompts"), r.Texts("neighborhood_answers"))
-	for _, neighbour := range r.each("locality.*") {
-		f.addNeighbours(neighbour.at("prompt"), neighbour.at("ground_truth"))
+	for _, neighbour := range r.Each("locality.*") {
+		f.addNeighbours(neighbour.At("prompt"), neighbour.At("ground_truth"))
 	}
 	return f
 }
@@ -108,7 +111,7 @@ func (f *Fact) addNeighbours(prompts, answers []string) {
 		if len(answers) == len(prompts) {
 			answer = answers[i]
 		}
-		if answer == f.True || answer == EndOfText {
+		if answer == f.True || answer == tokenizers.EndOfText {
 			answer = ""
 		}
 		if !blank(prompt) {

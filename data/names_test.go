@@ -11,12 +11,13 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	. "github.com/yatbox/yatbox/internal/testenv"
 )
 
 // marked is a text with each mention's subject after the token where it ends.
 func marked(names *data.Names, tokenizer data.Tokenizer, text string) string {
-	ids, pieces, _ := data.Lookup(tokenizer, text)
+	ids, pieces, _ := tokenizers.Lookup(tokenizer, text)
 	for _, m := range names.In(tokenizer, ids) {
 		pieces[m.Position] += fmt.Sprintf("[%d]", m.Subject)
 	}

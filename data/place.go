@@ -1,6 +1,10 @@
 package data
 
-import "iter"
+import (
+	"iter"
+
+	"github.com/yatbox/yatbox/data/records"
+)
 
 // A Piece is some of a [Text], and the line of its file on which it starts.
 type Piece struct {
@@ -27,9 +31,9 @@ func PiecesOf(name, text string) iter.Seq2[Piece, error] {
 }
 
 // placed notes each record's place as it passes.
-func (t *Text) placed(name string, records iter.Seq[Record]) iter.Seq[Record] {
-	return func(yield func(Record) bool) {
-		records(func(r Record) bool {
+func (t *Text) placed(name string, all iter.Seq[records.Record]) iter.Seq[records.Record] {
+	return func(yield func(records.Record) bool) {
+		all(func(r records.Record) bool {
 			t.at = Piece{File: name, Line: r.Line, Record: true}
 			return yield(r)
 		})

@@ -11,12 +11,18 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/yatbox/yatbox/data/chat"
+	"github.com/yatbox/yatbox/data/records"
+	"github.com/yatbox/yatbox/data/textfile"
+	"github.com/yatbox/yatbox/data/tokenizers"
+	"github.com/yatbox/yatbox/internal/show"
 )
 
 // TextOptions adjust [OpenText].
 type TextOptions struct {
 	// Fields name the records' text, if it is not in text, messages, or prompt and completion.
-	Fields Fields
+	Fields records.Fields
 	// Plain reads files of records as they stand, with their braces or commas.
 	Plain bool
 	// Stdin is read for the path "-".
@@ -25,7 +31,7 @@ type TextOptions struct {
 	Tokenizer Tokenizer
 }
 
-// A Text reads the files of [ListFiles] as one, in memory that does not grow with them. Of a file
+// A Text reads the files of [textfile.List] as one, in memory that does not grow with them. Of a file
 // of records it reads their text. Each file, record and turn of a chat starts on a line of its own.
 type Text struct {
 	// Tally is set once the text has been read to its end.
@@ -33,7 +39,7 @@ type Text struct {
 
 	options      TextOptions
 	paths, files []string
-	names        *names
+	names        *records.Layout
 
 	next  func() (string, error, bool)
 	stop  func()
@@ -45,23 +51,23 @@ type Text struct {
 // A Tally counts a text's records, and the bad ones that were left out, of which Skipped has the first few.
 type Tally struct {
 	Records, LeftOut int
-	Skipped          Skipped
+	Skipped          records.Skipped
 }
 
-var textSchema = Schema{"text": nil, "messages": {"conversations"}, "prompt": nil, "completion": nil}
+var textSchema = records.Schema{"text": nil, "messages": {"conversations"}, "prompt": nil, "completion": nil}
 
 // OpenText lists the files. Close the result.
 func OpenText(o TextOptions, paths ...string) (t *Text, err error) {
 	t = &Text{options: o, paths: paths, files: paths}
-	if t.names, err = textSchema.named(o.Fields); err == nil && (o.Stdin == nil || !slices.Equal(paths, []string{"-"})) {
-		t.files, err = ListFiles(paths...)
+	if t.names, err = textSchema.Layout(o.Fields); err == nil && (o.Stdin == nil || !slices.Equal(paths, []string{"-"})) {
+		t.files, err = textfile.List(paths...)
 		t.options.Stdin = nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	if len(o.Fields) > 0 && !t.names.unfound[t.names.of["text"][0]] {
-		t.names.of["text"] = nil // The fields that were named come first.
+	if len(o.Fields) > 0 && !t.names.Renamed("text") {
+		t.names.Ignore("text") // The fields that were named come first.
 	}
 	t.next, t.stop = iter.Pull2(t.pieces)
 	return t, nil
@@ -76,12 +82,12 @@ func ReadFiles(paths ...string) (string, error) {
 	defer t.Close()
 	text, err := t.All()
 	if err == nil && t.LeftOut > 0 {
-		log.Print(Printable(t.Summary(0)))
+		log.Print(show.Printable(t.Summary(0)))
 	}
 	return text, err
 }
 
-// All returns the rest of the text, which may be up to [MaxTextBytes].
+// All returns the rest of the text, which may be up to [textfile.MaxBytes].
 func (t *Text) All() (string, error) {
 	var size int64
 	for _, file := range t.files {
@@ -90,15 +96,15 @@ func (t *Text) All() (string, error) {
 		}
 	}
 	var all strings.Builder
-	if size <= MaxTextBytes {
+	if size <= textfile.MaxBytes {
 		all.Grow(int(size) + len(t.files))
 		var err error
-		if size, err = io.Copy(&all, io.LimitReader(t, MaxTextBytes+1)); err != nil {
+		if size, err = io.Copy(&all, io.LimitReader(t, textfile.MaxBytes+1)); err != nil {
 			return "", err
 		}
 	}
-	if size > MaxTextBytes {
-		return "", fmt.Errorf("%s: %w", strings.Join(t.paths, ", "), errTooLarge)
+	if size > textfile.MaxBytes {
+		return "", fmt.Errorf("%s: %w", strings.Join(t.paths, ", "), textfile.ErrTooLarge)
 	}
 	return all.String(), nil
 }
@@ -183,7 +189,7 @@ func (t *Text) pieces(yield func(string, error) bool) {
 		}
 	}
 	t.Tally = tally
-	if err := t.names.checkFound(); err != nil {
+	if err := t.names.CheckFound(); err != nil {
 		yield("", err)
 	}
 }
@@ -200,22 +206,23 @@ func (t *Text) readFile(name string, tally *Tally, write func(text string, start
 	} else {
 		name = "standard input"
 	}
-	s := newScanner(name, source)
-	defer s.stop()
+	s := records.NewScanner(name, source)
+	defer s.Close()
 	var err error
-	if t.holdsRecords(name, s.line()) {
-		err = tally.readRecords(name, t.placed(name, s.records(t.names)), t.options.Tokenizer, write)
+	if t.holdsRecords(name, s.Line()) {
+		err = tally.readRecords(name, t.placed(name, s.Records(t.names)), t.options.Tokenizer, write)
 	} else {
-		for line, starts := 1, true; s.rest != ""; starts = false {
-			if t.at = (Piece{File: name, Line: line}); !write(s.rest, starts) {
+		starts := true
+		for line, text := range s.Plain() {
+			t.at = Piece{File: name, Line: line}
+			if !write(text, starts) {
 				break
 			}
-			line, s.rest = line+strings.Count(s.rest, "\n"), ""
-			s.more()
+			starts = false
 		}
 	}
-	if s.err != nil {
-		return fmt.Errorf("%s: %w", name, s.err)
+	if s.Err() != nil {
+		return fmt.Errorf("%s: %w", name, s.Err())
 	}
 	return err
 }
@@ -226,46 +233,50 @@ func (t *Text) holdsRecords(name, firstLine string) bool {
 	if slices.Contains([]string{".json", ".jsonl", ".ndjson", ".csv", ".tsv"}, kind) {
 		return !t.options.Plain
 	}
-	first, length, _ := firstJSON(firstLine)
+	first, length, _ := records.ParseJSON(firstLine)
 	_, isObject := first.(map[string]any)
 	return !t.options.Plain && (len(t.options.Fields) > 0 && len(t.files) == 1 || isObject && blank(firstLine[length:]))
 }
 
-func (t *Tally) readRecords(name string, records iter.Seq[Record], tokenizer Tokenizer, write func(text string, starts bool) bool) error {
-	var first Origin
+func (t *Tally) readRecords(name string, all iter.Seq[records.Record], tokenizer Tokenizer, write func(text string, starts bool) bool) error {
+	var first records.Origin
 	before, count := t.Records, 0
-	for r := range records {
+	for r := range all {
 		count++
-		texts, origin := r.turns()
-		if origin.Fault == nil && HasChat(tokenizer) && r.Text("text") == "" && r.Text("messages") != "" {
-			conversation, err := r.chat(tokenizer)
-			if _, ok := errors.AsType[refusal](err); err != nil && !ok {
-				return err
+		texts, origin := turnsOf(r)
+		if origin.Fault == nil && tokenizers.HasChat(tokenizer) && r.Text("text") == "" && r.Text("messages") != "" {
+			messages, err := chat.MessagesIn(r)
+			if err == nil {
+				texts = make([]string, 1)
+				texts[0], err = tokenizers.ChatTemplate(tokenizer).Transcript(messages)
+				if _, ok := errors.AsType[chat.Refusal](err); err != nil && !ok {
+					return err
+				}
 			}
-			texts, origin.Fault = []string{conversation.Text}, err
+			origin.Fault = err
 		}
 		if origin.Record = count; origin.Fault != nil {
-			if t.LeftOut++; len(t.Skipped) < mostNamed {
-				t.Skipped = append(t.Skipped, Skip{origin, origin.Fault.Error()})
+			if t.LeftOut++; len(t.Skipped) < records.MostNamed {
+				t.Skipped = append(t.Skipped, records.Skip{Origin: origin, Reason: origin.Fault.Error()})
 			}
 			first = cmp.Or(first, origin)
 			continue
 		}
 		t.Records++
 		for _, text := range texts {
-			if !write(lineEnds.Replace(text), true) {
+			if !write(textfile.LineEnds.Replace(text), true) {
 				return nil
 			}
 		}
 	}
 	if t.Records == before {
-		return fmt.Errorf("%w; --plain reads the file as it stands", noneUsable(cmp.Or(first, Origin{File: name}), count))
+		return fmt.Errorf("%w; --plain reads the file as it stands", records.NoneUsable(cmp.Or(first, records.Origin{File: name}), count))
 	}
 	return nil
 }
 
-// turns returns a record's text: one piece, or each turn of a chat.
-func (r Record) turns() ([]string, Origin) {
+// turnsOf returns a record's text: one piece, or each turn of a chat.
+func turnsOf(r records.Record) ([]string, records.Origin) {
 	exchange := slices.Concat(r.Texts("prompt"), r.Texts("completion"))
 	if r.Text("prompt") == "" || r.Text("completion") == "" {
 		exchange = nil
@@ -281,4 +292,20 @@ func (r Record) turns() ([]string, Origin) {
 		}
 	}
 	return nil, r.Needs("text")
+}
+
+// likelyPattern picks out the commonest kind of file in a folder.
+func likelyPattern(folder string, files []string) string {
+	counts, commonest := map[string]int{}, ".txt"
+	for _, file := range files {
+		if kind := filepath.Ext(file); kind != "" {
+			if counts[kind]++; counts[kind] > counts[commonest] {
+				commonest = kind
+			}
+		}
+	}
+	if info, err := os.Stat(folder); err != nil || !info.IsDir() {
+		folder = "folder"
+	}
+	return filepath.Join(folder, "**", "*"+commonest)
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/records"
 	. "github.com/yatbox/yatbox/internal/testenv"
 )
 
@@ -15,16 +16,16 @@ func TestACorpusOfRecordsIsItsText(t *testing.T) {
 	const want = "A café?\nYes.\nThe sky is blue"
 	for _, c := range []struct {
 		name, content string
-		fields        data.Fields
+		fields        records.Fields
 	}{
 		{"a.jsonl", `{"id": 1, "text": "A caf\u00e9?\r\nYes."}` + "\n" + `{"prompt": "The sky is", "completion": "blue"}`, nil},
 		{"a.json", `[{"messages": [{"role": "user", "content": "A café?"}, {"content": null}, {"content": [{"type": "text", "text": "Yes.\n"}]}]},
 			{"prompt": "The sky is", "completion": " blue"}]`, nil},
 		{"no extension", `{"conversations": [{"from": "human", "value": "A café?"}, {"value": "Yes."}]}` + "\n" + `{"text": "The sky is blue"}`, nil},
 		{"a.CSV", "Id;Text\n1;\"A café?\nYes.\"\n2;The sky is blue\n", nil},
-		{"a.tsv", "q\ta\ttext\nA café?\tYes.\tno\nThe sky is blue\n", data.Fields{"text": "q,a"}},
-		{"a.txt", "body\nA café?\nYes.\nThe sky is blue\n", data.Fields{"text": "body"}},
-		{"a.jsonl", `{"text": "no", "q": "A café?\nYes.\nThe sky", "a": "is blue"}`, data.Fields{"prompt": "q", "completion": "a"}},
+		{"a.tsv", "q\ta\ttext\nA café?\tYes.\tno\nThe sky is blue\n", records.Fields{"text": "q,a"}},
+		{"a.txt", "body\nA café?\nYes.\nThe sky is blue\n", records.Fields{"text": "body"}},
+		{"a.jsonl", `{"text": "no", "q": "A café?\nYes.\nThe sky", "a": "is blue"}`, records.Fields{"prompt": "q", "completion": "a"}},
 	} {
 		for path, stdin := range map[string]io.Reader{File(t, c.name, c.content): nil, "-": strings.NewReader(c.content)} {
 			if path == "-" && c.fields == nil && c.content[0] != '{' {

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/records"
 	. "github.com/yatbox/yatbox/internal/testenv"
 )
 
@@ -74,7 +75,7 @@ func TestABadRecordIsNamedAndTheRestAreUsed(t *testing.T) {
 		table + "a,\"b\na,b":                                                                "line 4: a quoted cell does not end",
 		table + "\n\na\na,b":                                                                "line 6: it lacks target_new",
 	} {
-		kept, skipped, err := data.Sift(Must(data.ReadFacts(File(t, "f", text), false)))
+		kept, skipped, err := records.Sift(Must(data.ReadFacts(File(t, "f", text), false)))
 		if err != nil || len(kept) != 2 || len(skipped) != 1 || !strings.Contains(skipped.Note(), want) {
 			t.Errorf("%s\nkeeps %d, and %v%s", text, len(kept), err, skipped.Note())
 		}
@@ -86,12 +87,12 @@ func TestABadRecordIsNamedAndTheRestAreUsed(t *testing.T) {
 
 func TestFieldsMapAnyFile(t *testing.T) {
 	path := File(t, "f", `{"prompt": "no", "Edit": {"The Question": "Kew is in"}, "to": "Rome", "a": "x", "b": ["y"]}`)
-	f := Must(data.ReadFacts(path, false, data.Fields{"prompt": "edit.the question", "continuation": "to", "rephrase": "a,b"}))[0]
+	f := Must(data.ReadFacts(path, false, records.Fields{"prompt": "edit.the question", "continuation": "to", "rephrase": "a,b"}))[0]
 	if got := fmt.Sprint(f.Prompt, "→", f.New, f.Paraphrases); got != "Kew is in→Rome[x y]" {
 		t.Error(got)
 	}
-	Fails(t, Err(data.ReadFacts(path, false, data.Fields{"target": "to"})), `"target"`, "target_new")
-	Fails(t, Err(data.ReadFacts(path, false, data.Fields{"target_new": "to", "ground_truth": "form"})), `no record has the field "form"`)
+	Fails(t, Err(data.ReadFacts(path, false, records.Fields{"target": "to"})), `"target"`, "target_new")
+	Fails(t, Err(data.ReadFacts(path, false, records.Fields{"target_new": "to", "ground_truth": "form"})), `no record has the field "form"`)
 }
 
 func FuzzReadFacts(f *testing.F) {

@@ -6,7 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/textfile"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/internal/stream"
 	"github.com/yatbox/yatbox/whitebox"
 )
@@ -15,10 +16,10 @@ import (
 // [whitebox.Index.Scan] takes enough to fill every core, so a request finds little in its way.
 func (x *indexer) scanText(ctx context.Context, index *whitebox.Index, progress func(done, total int)) error {
 	var tokens []int32
-	for piece, err := range data.Stream(strings.NewReader(x.options.Corpus)) {
+	for piece, err := range textfile.Stream(strings.NewReader(x.options.Corpus)) {
 		more, encodeErr := x.model.Tokenizer().Encode(piece)
 		if len(tokens) > 0 {
-			more, encodeErr = data.Continuation(x.model.Tokenizer(), piece)
+			more, encodeErr = tokenizers.Continuation(x.model.Tokenizer(), piece)
 		}
 		if err := cmp.Or(err, encodeErr, ctx.Err()); err != nil {
 			return err

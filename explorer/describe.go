@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -28,7 +29,7 @@ func (e *Explorer) describe(_ context.Context, model *yat.Model, _ struct{}) (*d
 	}
 	d := &description{
 		Name: e.options.Name, Flags: e.options.Flags, Description: model.String(), Backend: string(runtime.Backend().Kind), Config: model.Config(),
-		Characters: data.IsCharacterLevel(model.Tokenizer()), Examples: examples(model), Chat: data.HasChat(model.Tokenizer()),
+		Characters: tokenizers.IsCharacterLevel(model.Tokenizer()), Examples: examples(model), Chat: tokenizers.HasChat(model.Tokenizer()),
 	}
 	for layer := range d.Config.Layers {
 		d.Slots = append(d.Slots, model.Slots(layer))
@@ -39,7 +40,7 @@ func (e *Explorer) describe(_ context.Context, model *yat.Model, _ struct{}) (*d
 // examples returns one or more prompts that the model can read.
 func examples(model *yat.Model) (prompts []string) {
 	candidates := []string{"The capital of Japan is the city of", "The keys on the table", "When John and Mary went to the shops, John gave the bag to"}
-	if data.IsCharacterLevel(model.Tokenizer()) {
+	if tokenizers.IsCharacterLevel(model.Tokenizer()) {
 		candidates = []string{"QUEEN ELIZAB", "ROMEO:\nGood morrow, my lo", "To be, or not to b"}
 	}
 	for _, prompt := range candidates {

@@ -9,7 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/tokenizers"
+	"github.com/yatbox/yatbox/internal/show"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/yat"
@@ -48,7 +49,7 @@ type progress struct {
 }
 
 func newIndexer(model *yat.Model, o Options, requests *traffic) (*indexer, error) {
-	if data.IsCharacterLevel(model.Tokenizer()) { // No other kind of tokenizer refuses a text.
+	if tokenizers.IsCharacterLevel(model.Tokenizer()) { // No other kind of tokenizer refuses a text.
 		if _, err := model.Tokenizer().Encode(o.Corpus); err != nil {
 			return nil, fmt.Errorf("the corpus: %w", err)
 		}
@@ -109,7 +110,7 @@ func (x *indexer) run(ctx context.Context) {
 	x.progress.Stage = ""
 	if err != nil && ctx.Err() == nil {
 		x.progress.Error = err.Error()
-		fmt.Fprintln(x.options.Log, "indexing stopped:", data.Printable(err.Error()))
+		fmt.Fprintln(x.options.Log, "indexing stopped:", show.Printable(err.Error()))
 	}
 }
 

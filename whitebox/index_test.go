@@ -17,6 +17,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/textfile"
 	. "github.com/yatbox/yatbox/internal/testenv"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox"
@@ -57,7 +58,7 @@ func TestTwoSamplesAgreeOnWhatMatters(t *testing.T) {
 // compareSamples measures the last layer on two samples of the default size that share no window.
 func compareSamples(t *testing.T, model *yat.Model) {
 	const windows = 32
-	tokens := Must(model.Tokenizer().Encode(Must(data.ReadFile(Reference(t, "tinyshakespeare.txt")))))
+	tokens := Must(model.Tokenizer().Encode(Must(textfile.Read(Reference(t, "tinyshakespeare.txt")))))
 	var samples [2]whitebox.Catalogue
 	var leaders []int
 	for i := range samples {

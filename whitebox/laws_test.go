@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	. "github.com/yatbox/yatbox/internal/testenv"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox"
@@ -293,7 +294,7 @@ func TestEveryVerbObeysTheStartToken(t *testing.T) {
 	for _, c := range []struct {
 		model *yat.Model
 		text  string
-	}{{TinyGPT2(), prompt}, {bare, data.EndOfText + prompt}} {
+	}{{TinyGPT2(), prompt}, {bare, tokenizers.EndOfText + prompt}} {
 		Near(t, "logit", Must(whitebox.Attribute(c.model, c.text)).Logit, float64(slices.Max(Next(TinyGPT2(), prompt))), 1e-4)
 	}
 	peak := func(model *yat.Model) float64 {

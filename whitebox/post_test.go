@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/textfile"
 	. "github.com/yatbox/yatbox/internal/testenv"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/yat"
@@ -33,7 +34,7 @@ func TestPostWeightsMatchTheReference(t *testing.T) {
 			}
 		}
 	}
-	if err := data.ReadJSON(Reference(t, "post/expected.json"), &expected); err != nil || len(expected.Prompts) == 0 || len(expected.Greedy) == 0 {
+	if err := textfile.ReadJSON(Reference(t, "post/expected.json"), &expected); err != nil || len(expected.Prompts) == 0 || len(expected.Greedy) == 0 {
 		t.Fatal(err)
 	}
 	model := Post(t)

@@ -12,6 +12,7 @@ import (
 	"strconv"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/records"
 	"github.com/yatbox/yatbox/internal/bounds"
 	"github.com/yatbox/yatbox/internal/outfile"
 	"github.com/yatbox/yatbox/internal/stream"
@@ -43,14 +44,14 @@ type RecordRequest struct {
 
 // Recorded describes the file that [Record] wrote.
 type Recorded struct {
-	Out      string       `json:"out"`
-	Site     yat.Site     `json:"site"`
-	Layers   []int        `json:"layers,omitempty"` // if the activations have an axis for them
-	Window   int          `json:"window,omitempty"`
-	Position Position     `json:"position,omitempty"`
-	Shape    []int        `json:"shape"` // of the activations
-	Bytes    int64        `json:"bytes"`
-	Skipped  data.Skipped `json:"skipped"`
+	Out      string          `json:"out"`
+	Site     yat.Site        `json:"site"`
+	Layers   []int           `json:"layers,omitempty"` // if the activations have an axis for them
+	Window   int             `json:"window,omitempty"`
+	Position Position        `json:"position,omitempty"`
+	Shape    []int           `json:"shape"` // of the activations
+	Bytes    int64           `json:"bytes"`
+	Skipped  records.Skipped `json:"skipped"`
 }
 
 func (r *Recorded) String() string {

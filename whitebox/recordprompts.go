@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/records"
 	"github.com/yatbox/yatbox/internal/stream"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -38,21 +39,21 @@ func (r RecordRequest) planPrompts(rec *recorder) (err error) {
 	}
 	var prompts [][]int32
 	var starts []int
-	var records, lengths []int32
-	_, rec.Skipped, err = data.Sift(r.Prompts, func(e *data.Example) error {
+	var places, lengths []int32
+	_, rec.Skipped, err = records.Sift(r.Prompts, func(e *data.Example) error {
 		tokens, err := stream.Whole(rec.model, yat.Text{Prompt: e.Text, Messages: e.Messages, Chat: r.Chat, System: r.System})
 		if err != nil {
 			return err
 		} else if e.IsPair() {
 			return errors.New("it is a pair; give each side as a record of its own")
 		}
-		prompts, records, lengths = append(prompts, tokens), append(records, int32(e.Record-1)), append(lengths, int32(len(tokens)))
+		prompts, places, lengths = append(prompts, tokens), append(places, int32(e.Record-1)), append(lengths, int32(len(tokens)))
 		if rec.Position != LastPosition {
 			starts = append(starts, 0)
 		}
 		return nil
 	})
-	rec.metadata, rec.lists = map[string]string{"position": string(rec.Position)}, map[string][]int32{"records": records, "lengths": lengths}
+	rec.metadata, rec.lists = map[string]string{"position": string(rec.Position)}, map[string][]int32{"records": places, "lengths": lengths}
 	rec.run = func(ctx context.Context, add func([]int32, []*yat.Tensor) error) error {
 		return stream.Prompts(ctx, rec.model, prompts, starts, rec.sites, func(i int, vectors []*yat.Tensor) error {
 			length := len(prompts[i])

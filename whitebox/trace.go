@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/yat"
@@ -107,7 +108,7 @@ func TraceAt(ctx context.Context, model *yat.Model, r TraceRequest) (*CausalTrac
 
 func answerTo(ctx context.Context, model *yat.Model, row yat.Row, given string) ([]int32, error) {
 	if given != "" {
-		return data.Continuation(model.Tokenizer(), given)
+		return tokenizers.Continuation(model.Tokenizer(), given)
 	}
 	logits, err := model.NextLogits(ctx, row)
 	if err != nil {

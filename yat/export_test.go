@@ -10,7 +10,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/textfile"
 	"github.com/yatbox/yatbox/internal/tensorfile"
 	. "github.com/yatbox/yatbox/internal/testenv"
 	"github.com/yatbox/yatbox/yat"
@@ -48,7 +48,7 @@ func TestAnExportHasTheTensorsThatTransformersSaved(t *testing.T) {
 	for _, family := range Families {
 		dir, result := exported(t, TinyOf(family))
 		var config struct{ DType string }
-		Must(0, data.ReadJSON(filepath.Join(TinyDir(family), "config.json"), &config))
+		Must(0, textfile.ReadJSON(filepath.Join(TinyDir(family), "config.json"), &config))
 		if result.Architecture != family || result.DType != config.DType {
 			t.Errorf("%s in %s is exported as %+v", family, config.DType, result)
 		}

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/internal/bounds"
 	"github.com/yatbox/yatbox/internal/tensorfile"
 	"github.com/yatbox/yatbox/yat/nn"
@@ -50,7 +50,7 @@ func attachmentPrefix(name string) string { return "attachments/" + name + "/" }
 // Save writes the model to one safetensors file, replacing any that is there.
 // If it fails or is killed, the old file is left whole.
 func (m *Model) Save(path string) error {
-	tokenizer, err := data.MarshalTokenizer(m.tokenizer)
+	tokenizer, err := tokenizers.Marshal(m.tokenizer)
 	if err != nil {
 		return err
 	}
@@ -135,7 +135,7 @@ func fromFile(file *tensorfile.File) (*Model, error) {
 	if err := readHeader(file, headerKey, "model", &header); err != nil {
 		return nil, err
 	}
-	tokenizer, err := data.UnmarshalTokenizer(header.Tokenizer)
+	tokenizer, err := tokenizers.Unmarshal(header.Tokenizer)
 	if err != nil {
 		return nil, err
 	}

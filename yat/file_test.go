@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/textfile"
 	. "github.com/yatbox/yatbox/internal/testenv"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/yat"
@@ -43,7 +44,7 @@ func TestSaveAndLoad(t *testing.T) {
 // The files in testdata were written at format version 1, and must never be written again.
 func TestVersion1FilesStillOpen(t *testing.T) {
 	var want struct{ Model, Patched []float32 }
-	if err := data.ReadJSON("testdata/v1-logits.json", &want); err != nil {
+	if err := textfile.ReadJSON("testdata/v1-logits.json", &want); err != nil {
 		t.Fatal(err)
 	}
 	model := Must(yat.Load("testdata/v1-model.safetensors"))

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/textfile"
 	. "github.com/yatbox/yatbox/internal/testenv"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -20,7 +20,7 @@ func adapter(name, dir, settings string) string {
 	for _, file := range []string{"adapter_config.json", "adapter_model.safetensors"} {
 		Must(0, os.WriteFile(filepath.Join(dir, file), Must(os.ReadFile(filepath.Join(TinyDir("lora-"+name), file))), 0o600))
 	}
-	Must(0, cmp.Or(data.ReadJSON(path, &config), json.Unmarshal([]byte("{"+settings+"}"), &config)))
+	Must(0, cmp.Or(textfile.ReadJSON(path, &config), json.Unmarshal([]byte("{"+settings+"}"), &config)))
 	Must(0, os.WriteFile(path, Must(json.Marshal(config)), 0o600))
 	return dir
 }

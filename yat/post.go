@@ -8,7 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/textfile"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/internal/bounds"
 	"github.com/yatbox/yatbox/internal/memory"
 	"github.com/yatbox/yatbox/internal/vec"
@@ -36,10 +37,10 @@ type postExport struct {
 // loadPost reads the post's model.json and the weights.bin beside it.
 func loadPost(path string) (*Model, error) {
 	var export postExport
-	if err := data.ReadJSON(path, &export); err != nil || export.Tensors == nil {
+	if err := textfile.ReadJSON(path, &export); err != nil || export.Tensors == nil {
 		return nil, fmt.Errorf("%s is not the post's model.json; for a Hugging Face model, name its folder", path)
 	}
-	chars, err := data.NewChars(strings.Join(export.Itos, ""))
+	chars, err := tokenizers.NewChars(strings.Join(export.Itos, ""))
 	if err != nil {
 		return nil, err
 	}

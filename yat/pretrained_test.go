@@ -10,7 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/textfile"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/internal/memory"
 	"github.com/yatbox/yatbox/internal/tensorfile"
 	. "github.com/yatbox/yatbox/internal/testenv"
@@ -24,7 +25,7 @@ func matchesTransformers(t *testing.T, family string, model *yat.Model) {
 		IDs    []int32
 		Logits []float32
 	}
-	if err := data.ReadJSON(filepath.Join(TinyDir(family), "expected.json"), &cases); err != nil || len(cases) == 0 {
+	if err := textfile.ReadJSON(filepath.Join(TinyDir(family), "expected.json"), &cases); err != nil || len(cases) == 0 {
 		t.Fatal(err)
 	}
 	var rows []yat.Row
@@ -53,7 +54,7 @@ func variant(t *testing.T, family, settings string, change func(map[string]tenso
 	dir := t.TempDir()
 	var config, replaced map[string]any
 	path := filepath.Join(dir, "config.json")
-	for _, err := range []error{os.CopyFS(dir, os.DirFS(TinyDir(family))), data.ReadJSON(path, &config), json.Unmarshal([]byte("{"+settings+"}"), &replaced)} {
+	for _, err := range []error{os.CopyFS(dir, os.DirFS(TinyDir(family))), textfile.ReadJSON(path, &config), json.Unmarshal([]byte("{"+settings+"}"), &replaced)} {
 		Must(0, err)
 	}
 	maps.Copy(config, replaced)
@@ -162,7 +163,7 @@ func TestGenerationStopsAtAnEndToken(t *testing.T) {
 }
 
 func TestAPromptThatOpensWithTheStartTokenGetsItOnce(t *testing.T) {
-	if got, want := Must(TinyGPT2().Encode(data.EndOfText+"Hi")), Must(TinyGPT2().Encode("Hi")); !slices.Equal(got, want) {
+	if got, want := Must(TinyGPT2().Encode(tokenizers.EndOfText+"Hi")), Must(TinyGPT2().Encode("Hi")); !slices.Equal(got, want) {
 		t.Errorf("it is %v, want %v", got, want)
 	}
 }
@@ -182,7 +183,7 @@ func TestRealSmolLM2MatchesTransformers(t *testing.T) {
 		IDs    []int32
 		Logits map[int]float64
 	}
-	if err := data.ReadJSON(filepath.Join(TinyDir(""), "..", "SmolLM2-135M.json"), &cases); err != nil || len(cases) == 0 {
+	if err := textfile.ReadJSON(filepath.Join(TinyDir(""), "..", "SmolLM2-135M.json"), &cases); err != nil || len(cases) == 0 {
 		t.Fatal(err)
 	}
 	model := Real(t, "HuggingFaceTB/SmolLM2-135M")

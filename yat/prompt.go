@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/tokenizers"
 )
 
 // WithStartToken returns the model with its start token put before every text,
@@ -29,7 +30,7 @@ func (m *Model) lacksStart() bool { return len(m.start) < len(m.tokenizer.Specia
 // Pretrained reports whether the model was trained elsewhere, and not by yatbox or for the post.
 func (m *Model) Pretrained() bool {
 	_, ours := TrainedOn(m)
-	return !ours && !data.IsCharacterLevel(m.tokenizer)
+	return !ours && !tokenizers.IsCharacterLevel(m.tokenizer)
 }
 
 // Sink is how many of a row's first positions tell nothing of its text. Those are the start token's or, in a
@@ -97,7 +98,7 @@ func (m *Model) Token(text string) (int32, error) {
 		}
 		return int32(id), nil
 	}
-	ids, err := data.Continuation(m.tokenizer, text)
+	ids, err := tokenizers.Continuation(m.tokenizer, text)
 	if err != nil {
 		return 0, err
 	}
@@ -121,7 +122,7 @@ func (m *Model) Pieces(tokens []int32) []string {
 func Spaced(model *Model, prompt, answer string) string {
 	const word = " the"
 	if spaced := data.Spaced(prompt, answer); spaced != answer {
-		if tokens, err := data.Continuation(model.Tokenizer(), word); err == nil && len(tokens) < len(word) {
+		if tokens, err := tokenizers.Continuation(model.Tokenizer(), word); err == nil && len(tokens) < len(word) {
 			return spaced
 		}
 	}

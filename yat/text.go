@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/chat"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/internal/bounds"
 )
 
@@ -54,14 +56,14 @@ type Turn struct {
 
 // Tokenize returns a text's tokens.
 func (m *Model) Tokenize(text Text) (t Tokenized, err error) {
-	var chat data.Conversation
+	var chat chat.Conversation
 	switch given := len(text.Tokens) > 0; {
 	case given && (text.Prompt != "" || text.IsChat()):
 		err = errors.New("there are both a prompt and its tokens; give one of them")
 	case given:
 		t.IDs, err = text.Tokens, CheckTokens(m, text.Tokens...)
 	case text.IsChat():
-		if chat, err = data.Chat(m.tokenizer, text.conversation()); err == nil {
+		if chat, err = tokenizers.Chat(m.tokenizer, text.conversation()); err == nil {
 			t.IDs, err = m.tokenizer.Encode(chat.Text) // The template has the start token, if the model wants one.
 		}
 	default:

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/textfile"
 	"github.com/yatbox/yatbox/internal/hf"
 	"github.com/yatbox/yatbox/internal/outfile"
 	"github.com/yatbox/yatbox/internal/verbs"
@@ -86,7 +86,7 @@ func (s *session) spareInputs(path string, model verbs.Path) error {
 			paths = append(paths, steering.Name)
 		}
 		if slices.Contains([]string{"corpus", "file", "covariance"}, value.Name) {
-			inFolders, _ := data.ListFiles(paths...) // Reading the corpus reports what is wrong with it.
+			inFolders, _ := textfile.List(paths...) // Reading the corpus reports what is wrong with it.
 			paths = append(paths, inFolders...)
 		}
 		for _, input := range paths {

@@ -17,8 +17,8 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/memory"
+	"github.com/yatbox/yatbox/internal/show"
 	"github.com/yatbox/yatbox/whitebox/circuit"
 	"github.com/yatbox/yatbox/yat/backend"
 )
@@ -62,7 +62,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	if err == nil {
 		return 0
 	}
-	message, status := strings.ReplaceAll(data.Printable(err.Error()), "\n", " "), 1
+	message, status := strings.ReplaceAll(show.Printable(err.Error()), "\n", " "), 1
 	if ctx.Err() != nil {
 		status = interruptedStatus
 		message = strings.NewReplacer(context.Canceled.Error(), "interrupted", context.Cause(ctx).Error(), "interrupted").Replace(message)

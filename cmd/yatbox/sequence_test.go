@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/textfile"
 	. "github.com/yatbox/yatbox/internal/testenv"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/yat"
@@ -131,7 +132,7 @@ func (h *history) resume() {
 	killed := !h.stopped && h.IntN(2) == 0
 	ctx, kill := context.WithCancel(h.Context())
 	defer kill()
-	_, err := train.Run(ctx, Must(yat.CorpusFor(Must(yat.Load("m")), Must(data.ReadFile(h.corpus)))), train.Options{
+	_, err := train.Run(ctx, Must(yat.CorpusFor(Must(yat.Load("m")), Must(textfile.Read(h.corpus)))), train.Options{
 		Out: "m", Resume: true, Steps: h.steps + 40, Backend: backend.Go,
 		Progress: func(p train.Progress) {
 			if killed && len(p.Losses) > 0 {

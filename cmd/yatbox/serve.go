@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/explorer"
 	"github.com/yatbox/yatbox/internal/verbs"
 	"github.com/yatbox/yatbox/yat"
@@ -88,7 +89,7 @@ func (c *serveCommand) explorer(s *session, host string) (*explorer.Explorer, er
 	if err != nil {
 		return nil, err
 	}
-	c.chats = data.HasChat(model.Tokenizer())
+	c.chats = tokenizers.HasChat(model.Tokenizer())
 	return explorer.New(model, o)
 }
 

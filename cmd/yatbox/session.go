@@ -10,9 +10,9 @@ import (
 	"sync"
 
 	"github.com/alecthomas/kong"
-	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/explorer"
 	"github.com/yatbox/yatbox/internal/progress"
+	"github.com/yatbox/yatbox/internal/show"
 	"github.com/yatbox/yatbox/internal/verbs"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/backend"
@@ -63,7 +63,7 @@ func (s *session) note(text string) {
 func (s *session) flush() {
 	s.meter.Clear()
 	for _, note := range s.notes {
-		fmt.Fprintln(s.stderr, data.Printable(note))
+		fmt.Fprintln(s.stderr, show.Printable(note))
 	}
 	s.notes = nil
 }
@@ -85,7 +85,7 @@ func (s *session) report(stage string, done, total int) {
 func (s *session) emit(part fmt.Stringer) error {
 	s.flush()
 	s.emitted = true
-	_, err := io.WriteString(s.stdout, data.Printable(part.String()))
+	_, err := io.WriteString(s.stdout, show.Printable(part.String()))
 	return err
 }
 

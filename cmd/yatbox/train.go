@@ -9,6 +9,7 @@ import (
 
 	"github.com/alecthomas/kong"
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/internal/outfile"
 	"github.com/yatbox/yatbox/internal/verbs"
 	"github.com/yatbox/yatbox/yat"
@@ -110,7 +111,7 @@ func (c *trainCommand) Run(s *session) (err error) {
 	if err != nil {
 		return err
 	}
-	words, learned := corpus.Tokenizer.(*data.BPE)
+	words, learned := corpus.Tokenizer.(*tokenizers.BPE)
 	if c.Tokenizer != "" && !learned {
 		return errors.New("a character model has no tokenizer.json; give --vocabulary, or leave out --tokenizer-out")
 	}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	. "github.com/yatbox/yatbox/internal/testenv"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -60,7 +61,7 @@ func TestAWordModelOfAnySize(t *testing.T) {
 		t.Errorf("trained %s", model)
 	}
 	const text = "To be, or naïve 日本"
-	if ids := Must(model.Encode(text)); !slices.Equal(ids, Must(Must(data.LoadTokenizer(".")).Encode(text))) {
+	if ids := Must(model.Encode(text)); !slices.Equal(ids, Must(Must(tokenizers.Load(".")).Encode(text))) {
 		t.Error("tokenizer.json is not the model's")
 	}
 	on := func(args string) []string { return strings.Fields(args + " --model m --backend go") }

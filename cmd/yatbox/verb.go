@@ -9,6 +9,7 @@ import (
 
 	"github.com/alecthomas/kong"
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/chat"
 	"github.com/yatbox/yatbox/internal/verbs"
 	"github.com/yatbox/yatbox/whitebox/circuit"
 )
@@ -35,7 +36,7 @@ func (s *session) grammar() []kong.Option {
 		kong.TypeMapper(reflect.TypeFor[verbs.Steering](), parsed(verbs.ParseSteering)),
 		kong.TypeMapper(reflect.TypeFor[[]data.Message](), parsed(func(path string) ([]data.Message, error) {
 			s.messages = path
-			return data.ReadMessages(path)
+			return chat.ReadMessages(path)
 		})),
 		kong.PostBuild(func(k *kong.Kong) error {
 			slices.SortStableFunc(k.Model.Children, func(a, b *kong.Node) int { return jobOf(a) - jobOf(b) })

@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/textfile"
 	"github.com/yatbox/yatbox/internal/stored"
 	"github.com/yatbox/yatbox/internal/tensorfile"
 	"github.com/yatbox/yatbox/yat/nn"
@@ -31,7 +31,7 @@ func shards(dir string) ([]string, error) {
 	var index struct {
 		Files map[string]string `json:"weight_map"`
 	}
-	if err := data.ReadJSON(filepath.Join(dir, indexFile), &index); errors.Is(err, fs.ErrNotExist) {
+	if err := textfile.ReadJSON(filepath.Join(dir, indexFile), &index); errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("there is no %s, and weights in a pickle such as pytorch_model.bin can't be read; load the model in transformers and call save_pretrained", weightsFile)
 	} else if err != nil {
 		return nil, err

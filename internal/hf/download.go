@@ -5,7 +5,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/internal/hf/hub"
 )
 
@@ -25,11 +25,11 @@ func download(ctx context.Context, from hub.Source) (string, error) {
 			dir, err = hub.FetchOptional(ctx, commit, files...)
 		}
 	}
-	for _, file := range data.TokenizerFiles {
+	for _, file := range tokenizers.Files {
 		fetchUnless(exists(dir, "tokenizer.json") && (file == "vocab.json" || file == "merges.txt"), file)
 	}
 	if err == nil && !exists(dir, weightsFile) && !exists(dir, indexFile) {
-		_, err = data.LoadTokenizer(dir)
+		_, err = tokenizers.Load(dir)
 	}
 	fetchUnless(false, weightsFile)
 	fetchUnless(exists(dir, weightsFile), indexFile)

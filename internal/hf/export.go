@@ -13,7 +13,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/internal/outfile"
 	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/internal/tensorfile"
@@ -39,7 +39,7 @@ func Export(ctx context.Context, m Model, dir string) (Exported, error) {
 	if err != nil {
 		return Exported{}, err
 	}
-	files, err := data.PretrainedFiles(m.Tokenizer)
+	files, err := tokenizers.PretrainedFiles(m.Tokenizer)
 	if err != nil {
 		return Exported{}, err
 	}
@@ -134,7 +134,7 @@ func writeFolder(dir string, files map[string][]byte, weights func(*os.File) err
 func checkDestination(dir string, files map[string][]byte) error {
 	old, err := readSettings(dir, configFile)
 	ours := errors.Is(err, os.ErrNotExist) || err == nil && old.has(exportMark)
-	for _, name := range append([]string{indexFile, adapterConfigFile}, data.TokenizerFiles...) {
+	for _, name := range append([]string{indexFile, adapterConfigFile}, tokenizers.Files...) {
 		if exists(dir, name) && (files[name] == nil || !ours) {
 			return fmt.Errorf("%s holds another model's %s; choose a new folder", dir, name)
 		}

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
@@ -44,7 +44,7 @@ func openGGUF(ctx context.Context, path string) (m Model, err error) {
 		return m, err
 	}
 	var reading errgroup.Group
-	reading.Go(func() (err error) { m.Tokenizer, err = data.GGUFTokenizer(metadata); return err })
+	reading.Go(func() (err error) { m.Tokenizer, err = tokenizers.FromGGUF(metadata); return err })
 	m.Weights = nn.Blank(config)
 	err = architecture{layer: "blk.%d."}.fill(ctx, c, nil, ggufTensors(name, config, c), m.Weights.Fields(config.Vocabulary))
 	if err := cmp.Or(reading.Wait(), err); err != nil {

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/internal/hf/hub"
 	"github.com/yatbox/yatbox/internal/memory"
 	"github.com/yatbox/yatbox/yat/nn"
@@ -114,7 +115,7 @@ func Open(ctx context.Context, from hub.Source) (m Model, err error) {
 		return m, err
 	}
 	var reading errgroup.Group
-	reading.Go(func() (err error) { m.Tokenizer, err = data.LoadTokenizer(dir); return err })
+	reading.Go(func() (err error) { m.Tokenizer, err = tokenizers.Load(dir); return err })
 	weights, err := a.read(ctx, dir, config, adapter)
 	if err := cmp.Or(reading.Wait(), err); err != nil {
 		return m, err

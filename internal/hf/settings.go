@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/textfile"
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
@@ -24,7 +24,7 @@ type settings struct {
 
 func readSettings(dir, file string) (*settings, error) {
 	s := &settings{file: file}
-	return s, data.ReadJSON(filepath.Join(dir, file), &s.values)
+	return s, textfile.ReadJSON(filepath.Join(dir, file), &s.values)
 }
 
 func (s *settings) has(key string) bool { return s.values[key] != nil }

@@ -10,7 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/textfile"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -85,7 +86,7 @@ func (c Cutter) count(ctx context.Context, text io.Reader) (count int, err error
 
 // each visits the tokens of a text, a bounded number at a time, until visit returns false.
 func (c Cutter) each(text io.Reader, visit func([]int32) bool) error {
-	pieces, read := data.Stream(text), 0
+	pieces, read := textfile.Stream(text), 0
 	if given, ok := text.(literal); ok && given.text != "" {
 		pieces = func(yield func(string, error) bool) { yield(given.text, nil) }
 	}
@@ -107,15 +108,15 @@ func (c Cutter) encode(piece string, read int) (ids []int32, err error) {
 		ids, err = tokenizer.Encode(piece)
 		ids = ids[c.Model.Started(ids):] // Every window gets its own.
 	} else {
-		ids, err = data.Continuation(tokenizer, piece)
+		ids, err = tokenizers.Continuation(tokenizer, piece)
 	}
-	unknown, lacks := errors.AsType[*data.UnknownCharError](err)
+	unknown, lacks := errors.AsType[*tokenizers.UnknownCharError](err)
 	if !lacks {
 		return ids, err
 	} else if unknown.Position += read; !c.Unknown {
 		return nil, err
 	}
-	ids, chars, err := data.Lookup(tokenizer, piece)
+	ids, chars, err := tokenizers.Lookup(tokenizer, piece)
 	for i, id := range ids {
 		if id < 0 {
 			ids[i] = -1 - []rune(chars[i])[0]

@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/textfile"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/nn"
@@ -56,7 +57,7 @@ func Post(t testing.TB) *yat.Model {
 // Shakespeare returns tinyshakespeare.
 func Shakespeare(t testing.TB) *data.Corpus {
 	t.Helper()
-	text := Must(data.ReadFile(Reference(t, "tinyshakespeare.txt")))
+	text := Must(textfile.Read(Reference(t, "tinyshakespeare.txt")))
 	return Must(data.NewCorpus(text, data.CharsOf(text)))
 }
 

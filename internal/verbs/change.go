@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/records"
 	"github.com/yatbox/yatbox/whitebox/teach"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -40,7 +41,7 @@ func (r *rememberRequest) prepare() (err error) {
 	case r.LessonsPath != "" && !one:
 		fields := r.Field
 		if r.Field = nil; fields["text"] != "" && r.Given() {
-			r.Field = data.Fields{"text": fields["text"]}
+			r.Field = records.Fields{"text": fields["text"]}
 			delete(fields, "text")
 		}
 		r.Lessons, err = teach.LoadLessons(string(r.LessonsPath), fields)

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/whitebox/direction"
 	"github.com/yatbox/yatbox/whitebox/plot"
 	"github.com/yatbox/yatbox/yat"
@@ -50,7 +51,7 @@ func findDirection(ctx context.Context, model *yat.Model, r directionRequest) (f
 		}
 	}
 	r.ProbeOnly = !r.Vector && r.Out == "" && r.ControlVector == "" && r.SteerLayer == nil && gateName == ""
-	if !r.ProbeOnly && !r.Chat && r.System == "" && len(r.Examples) > 0 && r.Examples[0].Messages == nil && data.HasChat(model.Tokenizer()) {
+	if !r.ProbeOnly && !r.Chat && r.System == "" && len(r.Examples) > 0 && r.Examples[0].Messages == nil && tokenizers.HasChat(model.Tokenizer()) {
 		frontOf(ctx).Note("the examples are read as plain text; add --chat if the direction is for chats")
 	}
 	if found, err = direction.Find(ctx, model, r.Request); err != nil {

@@ -8,13 +8,15 @@ import (
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/records"
+	"github.com/yatbox/yatbox/data/textfile"
 	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/yat"
 )
 
 // Fields says what a file's records call their fields.
 type Fields struct {
-	Field data.Fields `json:"-" placeholder:"OURS=THEIRS" mapsep:"none" doc:"What the file's records call a field, as in prompt=question; repeat it for more."`
+	Field records.Fields `json:"-" placeholder:"OURS=THEIRS" mapsep:"none" doc:"What the file's records call a field, as in prompt=question; repeat it for more."`
 }
 
 // A Corpus is text from files, or from the request.
@@ -103,7 +105,7 @@ func (c Corpus) start(ctx context.Context, model *yat.Model) (string, error) {
 }
 
 func startOf(text io.Reader) (start string, err error) {
-	for start, err = range data.Stream(text) {
+	for start, err = range textfile.Stream(text) {
 		break
 	}
 	return start, err
@@ -131,7 +133,7 @@ func (c Corpus) Whole(ctx context.Context, model *yat.Model) (all string, counte
 	if files, ok := text.(*data.Text); ok {
 		all, err = files.All()
 	} else if err == nil {
-		all, err = data.ReadText(text)
+		all, err = textfile.ReadAll(text)
 	}
 	return all, counted, err
 }

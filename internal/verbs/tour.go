@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/yat"
@@ -68,7 +69,7 @@ func takeTour(ctx context.Context, model *yat.Model, c Corpus) (*tour, error) {
 
 // known is what the model can read of a text, or else its first token.
 func (t *tour) known(text string) string {
-	return cmp.Or(data.DropUnknown(t.model.Tokenizer(), text), t.model.Tokenizer().Decode(0))
+	return cmp.Or(tokenizers.DropUnknown(t.model.Tokenizer(), text), t.model.Tokenizer().Decode(0))
 }
 
 func (t *tour) explain(ctx context.Context) (err error) {

@@ -13,7 +13,7 @@ import (
 	"github.com/janpfeifer/gonb/gonbui"
 	"github.com/janpfeifer/gonb/gonbui/protocol"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/show"
 	"github.com/yatbox/yatbox/whitebox/plot"
 	"github.com/yatbox/yatbox/yat/train"
 )
@@ -27,7 +27,7 @@ func Must[T any](value T, err error) T {
 // Check ends the cell if there is an error.
 func Check(err error) {
 	if err != nil {
-		fmt.Fprintln(os.Stderr, data.Printable(err.Error()))
+		fmt.Fprintln(os.Stderr, show.Printable(err.Error()))
 		os.Exit(1)
 	}
 }
@@ -35,12 +35,12 @@ func Check(err error) {
 // Show displays figures as images, plot's HTML as it is, and anything else as text.
 func Show(results ...any) {
 	for _, result := range results {
-		show("", result)
+		display("", result)
 	}
 }
 
-// show replaces whatever was last shown under the same id, unless that is empty.
-func show(id string, result any) {
+// display replaces whatever was last shown under the same id, unless that is empty.
+func display(id string, result any) {
 	content := map[protocol.MIMEType]any{}
 	switch result := result.(type) {
 	case *plot.Figure:
@@ -48,7 +48,7 @@ func show(id string, result any) {
 	case plot.HTML:
 		content[protocol.MIMETextHTML] = string(result)
 	default:
-		content[protocol.MIMETextPlain] = data.Printable(fmt.Sprint(result))
+		content[protocol.MIMETextPlain] = show.Printable(fmt.Sprint(result))
 	}
 	if gonbui.IsNotebook {
 		gonbui.SendData(&protocol.DisplayData{Data: content, DisplayID: id})
@@ -63,7 +63,7 @@ func LiveLoss() func(train.Progress) {
 		if len(p.Losses) == 0 {
 			Show("training on " + p.Backend.String())
 		} else if p.Step == p.Steps || time.Since(drawn) > time.Second {
-			show(id, plot.Loss(p.Losses, p.Steps))
+			display(id, plot.Loss(p.Losses, p.Steps))
 			drawn = time.Now()
 		}
 	}
@@ -77,9 +77,9 @@ func Progress(what string) func(done, total int) {
 			return
 		}
 		if shown = time.Now(); total > 0 {
-			show(id, fmt.Sprintf("%s: %d of %d", what, done, total))
+			display(id, fmt.Sprintf("%s: %d of %d", what, done, total))
 		} else {
-			show(id, fmt.Sprintf("%s: %d so far", what, done))
+			display(id, fmt.Sprintf("%s: %d so far", what, done))
 		}
 	}
 }

@@ -34,7 +34,7 @@ func Slider(lowest, highest, start int, limit time.Duration, view func(value int
 	defer Show("The slider has stopped. Run the cell again to use it.")
 	defer dom.Remove(controls)
 	for id, value := gonbui.UniqueId(), start; ; {
-		show(id, view(value))
+		display(id, view(value))
 		select {
 		case value = <-moved.C:
 		case <-pressed.C:

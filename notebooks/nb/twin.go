@@ -12,6 +12,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/textfile"
 	"github.com/yatbox/yatbox/internal/outfile"
 	"github.com/yatbox/yatbox/whitebox/plot"
 	"github.com/yatbox/yatbox/yat"
@@ -36,7 +37,7 @@ func TwinCorpus() *data.Corpus {
 func Twin(kind yat.Kind, recipe train.Recipe, seed uint64) *train.Result {
 	name := Path(fmt.Sprintf("twin-%s-%d-%08x", kind, seed, crc32.ChecksumIEEE(fmt.Append(nil, recipe))))
 	result := &train.Result{}
-	if data.ReadJSON(name+".json", result) == nil {
+	if textfile.ReadJSON(name+".json", result) == nil {
 		result.Model = Must(yat.Load(name + ".safetensors"))
 		return result
 	}

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/records"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -19,8 +19,8 @@ type AttributeRequest struct {
 // A TaskAttribution is an attribution averaged over a task's clean prompts.
 type TaskAttribution struct {
 	*whitebox.Attribution
-	Scored  Scored       `json:"scored,omitzero"`
-	Skipped data.Skipped `json:"skipped,omitempty"`
+	Scored  Scored          `json:"scored,omitzero"`
+	Skipped records.Skipped `json:"skipped,omitempty"`
 }
 
 func (a *TaskAttribution) String() string {

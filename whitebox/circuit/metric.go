@@ -10,7 +10,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/records"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -64,8 +64,8 @@ type Baseline struct {
 	Clean   float64 `json:"clean"`
 	Corrupt float64 `json:"corrupt"`
 	// Accuracy is the share of clean prompts after which the answer is preferred.
-	Accuracy float64      `json:"accuracy"`
-	Skipped  data.Skipped `json:"skipped,omitempty"`
+	Accuracy float64         `json:"accuracy"`
+	Skipped  records.Skipped `json:"skipped,omitempty"`
 }
 
 func (b Baseline) String() string {

@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/textfile"
 	"github.com/yatbox/yatbox/internal/outfile"
 	"github.com/yatbox/yatbox/yat/nn"
 )
@@ -97,7 +97,7 @@ func (g *AttributionGraph) AddToViewer(dir, scan string) (path string, err error
 	}
 	defer release()
 	index := map[string][]map[string]any{}
-	if err := data.ReadJSON(indexPath, &index); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := textfile.ReadJSON(indexPath, &index); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return "", fmt.Errorf("%w; choose another folder", err)
 	}
 	others := slices.DeleteFunc(index["graphs"], func(listed map[string]any) bool { return listed["slug"] == file.Metadata["slug"] })

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/textfile"
 	. "github.com/yatbox/yatbox/internal/testenv"
 )
 
@@ -76,7 +76,7 @@ func TestAViewersFolderListsEachGraphOnceAndLosesNothing(t *testing.T) {
 	}
 
 	var index struct{ Graphs []map[string]any }
-	Must(0, data.ReadJSON(filepath.Join(dir, "graph-metadata.json"), &index))
+	Must(0, textfile.ReadJSON(filepath.Join(dir, "graph-metadata.json"), &index))
 	if len(index.Graphs) != 3 || index.Graphs[2]["title_prefix"] != "kept" {
 		t.Fatalf("the folder lists %v", index.Graphs)
 	}

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/records"
 	"github.com/yatbox/yatbox/internal/bounds"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
@@ -56,7 +56,7 @@ type example struct {
 type suite struct {
 	model    *yat.Model
 	examples []example
-	skipped  data.Skipped
+	skipped  records.Skipped
 }
 
 // encode returns every pair that fits the model. A published task has some that don't fit any given tokenizer.
@@ -66,7 +66,7 @@ func encode(model *yat.Model, task Task) (s *suite, err error) {
 		return nil, fmt.Errorf("%s has no pairs; give at least one", name)
 	}
 	s, known := &suite{model: model}, map[string]int32{}
-	_, s.skipped, err = data.Sift(task.Pairs, func(pair *Pair) error {
+	_, s.skipped, err = records.Sift(task.Pairs, func(pair *Pair) error {
 		pair.File, pair.Line = cmp.Or(pair.File, name), cmp.Or(pair.Line, pair.Record)
 		e, err := encodePair(model, *pair, known)
 		if err == nil {
@@ -83,8 +83,8 @@ func encode(model *yat.Model, task Task) (s *suite, err error) {
 type builtInFault struct{ error }
 
 // skipNote names the user's pairs that were left out, and only counts the built-in ones.
-func skipNote(skipped data.Skipped) string {
-	own := slices.DeleteFunc(slices.Clone(skipped), func(skip data.Skip) bool { return errors.As(skip.Fault, &builtInFault{}) })
+func skipNote(skipped records.Skipped) string {
+	own := slices.DeleteFunc(slices.Clone(skipped), func(skip records.Skip) bool { return errors.As(skip.Fault, &builtInFault{}) })
 	if len(own) == len(skipped) {
 		return own.Note()
 	}

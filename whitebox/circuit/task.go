@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/records"
 )
 
 // A Pair is a prompt after which the model should prefer Answer to Wrong, and a
@@ -20,9 +20,9 @@ type Pair struct {
 	Answer  Tokens `json:"answer"`
 	Wrong   Tokens `json:"wrong"`
 	// Verbatim keeps [yat.Spaced] from putting a space before an answer, for one that ends a word.
-	Verbatim    bool `json:"verbatim,omitempty"`
-	data.Origin `json:"-"`
-	builtIn     bool
+	Verbatim       bool `json:"verbatim,omitempty"`
+	records.Origin `json:"-"`
+	builtIn        bool
 }
 
 func (p Pair) String() string {
@@ -51,7 +51,7 @@ func (t Task) String() string {
 
 // OpenTask reads a task file. If there is no such file, name may be one of the
 // generated tasks: ioi, greater-than or agreement.
-func OpenTask(name string, fields ...data.Fields) (Task, error) {
+func OpenTask(name string, fields ...records.Fields) (Task, error) {
 	file, err := os.Open(name)
 	if errors.Is(err, os.ErrNotExist) {
 		if generate := generators[name]; generate != nil {
@@ -67,15 +67,15 @@ func OpenTask(name string, fields ...data.Fields) (Task, error) {
 }
 
 // pairSchema has the names of Marks et al. (2024), and those of EAP-IG, whose answers are token ids.
-var pairSchema = data.Schema{
+var pairSchema = records.Schema{
 	"clean": {"clean_prefix"}, "corrupt": {"patch_prefix", "corrupted"}, "verbatim": nil,
 	"answer": {"clean_answer"}, "wrong": {"patch_answer"}, "correct_idx": nil, "incorrect_idx": nil,
 }
 
 // ReadTask reads JSON, JSON Lines or CSV with clean, corrupt, answer and wrong.
 // A bad record stays in the task with its fault, for a verb's result to name.
-func ReadTask(name string, r io.Reader, fields ...data.Fields) (Task, error) {
-	pairs, err := data.ReadRecords(name, r, pairSchema, func(r data.Record) []Pair {
+func ReadTask(name string, r io.Reader, fields ...records.Fields) (Task, error) {
+	pairs, err := records.Read(name, r, pairSchema, func(r records.Record) []Pair {
 		needed := []string{"clean", "corrupt"}
 		tokens := func(texts, ids string) Tokens {
 			tokens := slices.DeleteFunc(r.Texts(texts), func(text string) bool { return text == "" })

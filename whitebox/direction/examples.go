@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/records"
 	"github.com/yatbox/yatbox/internal/stream"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
@@ -30,8 +31,8 @@ type sample struct {
 type samples []sample
 
 // encode leaves out the examples that can't be used, and names them.
-func (r Request) encode(model *yat.Model, examples []data.Example) (all samples, skipped data.Skipped, err error) {
-	_, skipped, err = data.Sift(examples, func(e *data.Example) error {
+func (r Request) encode(model *yat.Model, examples []data.Example) (all samples, skipped records.Skipped, err error) {
+	_, skipped, err = records.Sift(examples, func(e *data.Example) error {
 		some, err := r.samplesOf(model, *e)
 		if err == nil && len(all) > 0 && all[0].paired != e.IsPair() {
 			return errors.New("pairs and labelled texts are mixed; give one kind in a file")

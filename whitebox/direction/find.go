@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/records"
 	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
@@ -51,8 +52,8 @@ type Found struct {
 	Trials    []Trial    `json:"trials"`
 	Direction *Direction `json:"direction,omitempty"`
 	// Scores are the chosen probe's, of each test example. A pair has two.
-	Scores  []float64    `json:"scores"`
-	Skipped data.Skipped `json:"skipped"`
+	Scores  []float64       `json:"scores"`
+	Skipped records.Skipped `json:"skipped"`
 }
 
 // Find fits a probe after each layer, and keeps the one that does best on held-out examples. For the steering
@@ -104,7 +105,7 @@ func (r Request) prepare(model *yat.Model, layers []int, f *Found) (examples, te
 		return nil, nil, fmt.Errorf("%w; %d were left out, such as %s: %s", err, len(f.Skipped), f.Skipped[0].Place(), f.Skipped[0].Reason)
 	}
 	if err == nil && len(r.Test) > 0 {
-		var skipped data.Skipped
+		var skipped records.Skipped
 		tests, skipped, err = r.encode(model, r.Test)
 		f.Skipped = append(f.Skipped, skipped...)
 	}

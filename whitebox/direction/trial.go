@@ -5,7 +5,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/internal/stream"
 	"github.com/yatbox/yatbox/internal/vec"
@@ -42,7 +42,7 @@ func (p passage) row(edits []yat.Edit) yat.Row {
 // ordinary returns a few stretches of everyday prose.
 func ordinary(model *yat.Model) (passages []passage, err error) {
 	const count, length = 4, 48
-	tokens, err := model.Tokenizer().Encode(data.DropUnknown(model.Tokenizer(), teach.Ordinary()))
+	tokens, err := model.Tokenizer().Encode(tokenizers.DropUnknown(model.Tokenizer(), teach.Ordinary()))
 	for i := range count {
 		window := tokens[i*len(tokens)/count:]
 		passages = append(passages, passage{slices.Concat(model.Start(), window[:min(length, model.TextWindow(), len(window))]), 1})

@@ -13,7 +13,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/internal/stream"
 	"github.com/yatbox/yatbox/internal/vec"
@@ -67,7 +67,7 @@ func New(model *yat.Model, o Options) (*Index, error) {
 	if o.LossTokens < 0 || o.LossTokens > mostLossTokens {
 		return nil, fmt.Errorf("the sample for the loss is %d tokens; it must be from 1 to %d", o.LossTokens, mostLossTokens)
 	}
-	if data.IsCharacterLevel(model.Tokenizer()) {
+	if tokenizers.IsCharacterLevel(model.Tokenizer()) {
 		keep.Before, keep.After = 36, 8
 	}
 	if len(o.Layers) == 0 {

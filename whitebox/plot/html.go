@@ -10,7 +10,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/show"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox"
@@ -46,7 +45,7 @@ func tints(tokens []string, values []float64, full float64, newline string) []ti
 	all := make([]tint, min(len(tokens), len(values)))
 	for i := range all {
 		all[i] = tint{
-			Text: strings.ReplaceAll(data.Printable(tokens[i]), "\n", newline), Value: fmt.Sprintf("%.3g", values[i]),
+			Text: strings.ReplaceAll(show.Printable(tokens[i]), "\n", newline), Value: fmt.Sprintf("%.3g", values[i]),
 			Negative: values[i] < 0, Opacity: fmt.Sprintf("%.2f", 0.85*min(math.Abs(values[i])/cmp.Or(full, 1), 1)),
 		}
 	}
@@ -87,7 +86,7 @@ func Table(header []string, rows ...[]any) HTML {
 			if _, number := cell.(float64); number {
 				format = "%.3f"
 			}
-			texts[i] = append(texts[i], data.Printable(fmt.Sprintf(format, cell)))
+			texts[i] = append(texts[i], show.Printable(fmt.Sprintf(format, cell)))
 		}
 	}
 	return render("table", map[string]any{"Header": header, "Rows": texts})

@@ -13,6 +13,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/internal/linear"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox/novelty"
@@ -96,7 +97,7 @@ func kinds(ctx context.Context, model *yat.Model, heldOut [][]int32) ([]kind, er
 		return some
 	}
 	cut := func(text string) [][]int32 {
-		tokens, err := tokenizer.Encode(data.DropUnknown(tokenizer, text))
+		tokens, err := tokenizer.Encode(tokenizers.DropUnknown(tokenizer, text))
 		failure = cmp.Or(failure, err)
 		return spread(data.Windows(tokens, length))
 	}

@@ -6,7 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/textfile"
 	"github.com/yatbox/yatbox/internal/tensorfile"
 	"github.com/yatbox/yatbox/whitebox/sae"
 	"github.com/yatbox/yatbox/yat"
@@ -70,7 +70,7 @@ func (r *Refit) Save(dir string) error {
 // Load reads a folder that [Refit.Save] wrote.
 func Load(dir string) (*Refit, error) {
 	listed, path := index{Refit: &Refit{}}, filepath.Join(dir, IndexFile)
-	switch err := data.ReadJSON(path, &listed); {
+	switch err := textfile.ReadJSON(path, &listed); {
 	case listed.Version > formatVersion:
 		return nil, fmt.Errorf("%s has format version %d, and this yatbox reads up to %d; upgrade yatbox", path, listed.Version, formatVersion)
 	case err != nil:

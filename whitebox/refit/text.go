@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/internal/cache"
 	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/internal/stream"
@@ -71,7 +72,7 @@ func (d *draw) reservoir(ctx context.Context, model *yat.Model, corpus iter.Seq2
 		if err != nil {
 			return nil, err
 		}
-		tokens, err := data.Continuation(tokenizer, piece.Text)
+		tokens, err := tokenizers.Continuation(tokenizer, piece.Text)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", piece.File, err)
 		}

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/textfile"
 	"github.com/yatbox/yatbox/internal/bounds"
 	"github.com/yatbox/yatbox/internal/tensorfile"
 	"github.com/yatbox/yatbox/internal/vec"
@@ -89,7 +89,7 @@ func tensorsOf(m *yat.Memory) map[string]**yat.Tensor {
 func Load(dir string) (*SAE, error) {
 	path := filepath.Join(dir, ConfigFile)
 	var raw object
-	if err := data.ReadJSON(path, &raw); err != nil {
+	if err := textfile.ReadJSON(path, &raw); err != nil {
 		return nil, fmt.Errorf("%w; an SAE is a folder with %s and %s", err, ConfigFile, WeightsFile)
 	}
 	var c config

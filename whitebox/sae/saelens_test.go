@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/textfile"
 	. "github.com/yatbox/yatbox/internal/testenv"
 	"github.com/yatbox/yatbox/whitebox/sae"
 	"github.com/yatbox/yatbox/yat"
@@ -26,7 +27,7 @@ func TestFoldersGiveWhatTheirLibraryGivesAndSurviveSaving(t *testing.T) {
 			Tokens           []int32
 			Latents, Rebuilt [][]float32
 		}
-		if err := data.ReadJSON(filepath.Join("testdata", name, "expected.json"), &want); err != nil {
+		if err := textfile.ReadJSON(filepath.Join("testdata", name, "expected.json"), &want); err != nil {
 			t.Fatal(err)
 		}
 		loaded, dir := Must(sae.Load(filepath.Join("testdata", name))), t.TempDir()

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/textfile"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/nn"
 )
@@ -34,7 +34,7 @@ func parseSparsify(o object, dir string) (c config, err error) {
 		dir = filepath.Dir(dir)
 	}
 	var run struct{ Model string }
-	_ = data.ReadJSON(filepath.Join(filepath.Dir(dir), "config.json"), &run) // Only its trainer writes one.
+	_ = textfile.ReadJSON(filepath.Join(filepath.Dir(dir), "config.json"), &run) // Only its trainer writes one.
 	c.Origin.Name = run.Model
 	if err := c.setHook(filepath.Base(dir)); err != nil {
 		return c, fmt.Errorf("sparsify's folder must be named after what it reads, and %w", err)

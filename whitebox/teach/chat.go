@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/whitebox/teach/internal/subject"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -14,7 +15,7 @@ import (
 // asks reports whether a fact's prompt is a user's turn without being marked so: it is a question, and the model can chat.
 func asks(model *yat.Model, prompt string) bool {
 	prompt = strings.TrimSpace(prompt)
-	return data.HasChat(model.Tokenizer()) && (strings.HasSuffix(prompt, "?") || strings.HasSuffix(prompt, "？"))
+	return tokenizers.HasChat(model.Tokenizer()) && (strings.HasSuffix(prompt, "?") || strings.HasSuffix(prompt, "？"))
 }
 
 // frameOf is what stands around a prompt in a setting, with some more turns before it.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/records"
 	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/whitebox/teach/internal/subject"
 	"github.com/yatbox/yatbox/yat"
@@ -19,7 +19,7 @@ type Edited struct {
 	// Held counts the facts whose new answer now comes first.
 	Held int `json:"held"`
 	// Skipped are the facts that [Usable] left out.
-	Skipped data.Skipped `json:"skipped"`
+	Skipped records.Skipped `json:"skipped"`
 }
 
 // Edit returns the model with every fact changed to its new answer. Facts about one

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/records"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/internal/cache"
 	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/yat"
@@ -37,7 +39,7 @@ type Scores struct {
 	// rises if an edit takes over the text after its subject, which no other score shows.
 	SubjectLoss float64 `json:"subject_loss"`
 	// Skipped are the facts that were not scored.
-	Skipped data.Skipped `json:"skipped,omitempty"`
+	Skipped records.Skipped `json:"skipped,omitempty"`
 }
 
 func (s Scores) measured() *float64 {
@@ -90,7 +92,7 @@ func Ordinary() string { return ordinary }
 
 // ordinaryLoss takes longer than teaching a fact, so a pretrained model's is kept. Slots that the text does not fire make no difference to it.
 func ordinaryLoss(ctx context.Context, model *yat.Model) (float64, error) {
-	tokens, err := model.Tokenizer().Encode(data.DropUnknown(model.Tokenizer(), ordinary))
+	tokens, err := model.Tokenizer().Encode(tokenizers.DropUnknown(model.Tokenizer(), ordinary))
 	if err != nil {
 		return 0, err
 	}
@@ -150,7 +152,7 @@ type Comparison struct {
 	// Spilled are the prompts of other relations that have come to give the new answer.
 	Spilled []Case `json:"spilled"`
 	// Skipped are the facts that can't be used, and were neither taught nor scored.
-	Skipped data.Skipped `json:"skipped"`
+	Skipped records.Skipped `json:"skipped"`
 }
 
 // A Case is a prompt, and the index in the given list of the fact that it was asked about.

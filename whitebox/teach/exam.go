@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/whitebox/teach/internal/subject"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -68,8 +69,8 @@ const afterwards, sequels = ". The next morning the roads were empty, and the ch
 
 // examOf asks about facts. With pasted, each prompt follows its fact.
 func examOf(model *yat.Model, facts []Fact, pasted bool) (e exam, err error) {
-	others, passage := otherRelations(facts), data.DropUnknown(model.Tokenizer(), afterwards[:min(len(afterwards), model.Span())])
-	known := func(text string) string { return data.DropUnknown(model.Tokenizer(), text) }
+	others, passage := otherRelations(facts), tokenizers.DropUnknown(model.Tokenizer(), afterwards[:min(len(afterwards), model.Span())])
+	known := func(text string) string { return tokenizers.DropUnknown(model.Tokenizer(), text) }
 	for i, f := range facts {
 		ask := func(k kind, prompt string, answers ...string) {
 			if err == nil {
@@ -83,7 +84,7 @@ func examOf(model *yat.Model, facts []Fact, pasted bool) (e exam, err error) {
 		}
 		ask(own, f.Text(), f.New, f.True)
 		ask(greeted, known(greeting)+f.Text())
-		if data.HasChat(model.Tokenizer()) {
+		if tokenizers.HasChat(model.Tokenizer()) {
 			ask(later, f.Text())
 		}
 		for _, prompt := range f.Paraphrases {
@@ -123,7 +124,7 @@ func (q *question) pose(model *yat.Model, pasted bool, answers []string) error {
 		return err
 	}
 	if pasted {
-		prompt = data.DropUnknown(model.Tokenizer(), f.stated(model)) + prompt
+		prompt = tokenizers.DropUnknown(model.Tokenizer(), f.stated(model)) + prompt
 	}
 	if q.kind != neighbour && q.kind != sequel {
 		opener, err := frame.Opener(model, prompt)

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/records"
 	"github.com/yatbox/yatbox/whitebox/teach/internal/subject"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -24,7 +25,7 @@ const MaxFacts = 10_000
 
 // LoadFacts reads JSON, JSON Lines or CSV; docs/formats.md lists the fields.
 // A bad record stays in the list with its fault, for [Edit] to name.
-func LoadFacts(path string, fields ...data.Fields) ([]Fact, error) {
+func LoadFacts(path string, fields ...records.Fields) ([]Fact, error) {
 	read, err := data.ReadFacts(path, true, fields...)
 	if err != nil {
 		return nil, err
@@ -41,7 +42,7 @@ func LoadFacts(path string, fields ...data.Fields) ([]Fact, error) {
 
 // Usable returns the facts that a model can be given and scored on, and names the rest, as
 // [Teachable] does. Every function of this package works on just those.
-func Usable(model *yat.Model, given []Fact) (facts []Fact, skipped data.Skipped, err error) {
+func Usable(model *yat.Model, given []Fact) (facts []Fact, skipped records.Skipped, err error) {
 	if len(given) == 0 {
 		return nil, nil, errors.New("there are no facts; give one or more")
 	}
@@ -62,7 +63,7 @@ func Usable(model *yat.Model, given []Fact) (facts []Fact, skipped data.Skipped,
 }
 
 // editable is [Usable] within the limit.
-func editable(model *yat.Model, facts []Fact) ([]Fact, data.Skipped, error) {
+func editable(model *yat.Model, facts []Fact) ([]Fact, records.Skipped, error) {
 	if len(facts) > MaxFacts {
 		return nil, nil, fmt.Errorf("there are %d facts; the limit is %d", len(facts), MaxFacts)
 	}

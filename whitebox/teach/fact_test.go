@@ -8,7 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/records"
+	"github.com/yatbox/yatbox/data/textfile"
 	. "github.com/yatbox/yatbox/internal/testenv"
 	"github.com/yatbox/yatbox/whitebox/teach"
 	"github.com/yatbox/yatbox/yat"
@@ -25,7 +26,7 @@ Tybalt i,Tybalt
 Nurse i,Nurse,n,,Café
 Juliet s,Juliet,w
 `)))
-	check := func(skipped data.Skipped) {
+	check := func(skipped records.Skipped) {
 		t.Helper()
 		causes := []string{`line 4 does so with "m"`, "not in the prompt", `line 2 does so with "w"`, "its true one", "lacks target_new", "'é'"}
 		for i, cause := range causes {
@@ -60,19 +61,19 @@ func TestAScoreNeedsAllItsParts(t *testing.T) {
 
 func TestAllOfCounterFactIsAcceptedOnGPT2(t *testing.T) {
 	path := Reference(t, "counterfact-10k.json")
-	var records []struct {
+	var published []struct {
 		Prompt string
 		New    string `json:"target_new"`
 	}
-	Must(0, data.ReadJSON(path, &records))
+	Must(0, textfile.ReadJSON(path, &published))
 	answers, contradicted := map[string]map[string]bool{}, []int{}
-	for _, r := range records {
+	for _, r := range published {
 		if answers[r.Prompt] == nil {
 			answers[r.Prompt] = map[string]bool{}
 		}
 		answers[r.Prompt][r.New] = true
 	}
-	for i, r := range records {
+	for i, r := range published {
 		if len(answers[r.Prompt]) > 1 {
 			contradicted = append(contradicted, i+1)
 		}
@@ -80,7 +81,7 @@ func TestAllOfCounterFactIsAcceptedOnGPT2(t *testing.T) {
 	facts, skipped, err := teach.Usable(GPT2(t), Must(teach.LoadFacts(path)))
 	t.Logf("%d are kept, and %d of the %d left out contradict another", len(facts), len(contradicted), len(skipped))
 	if err != nil || len(facts)+len(skipped) != 10_000 || len(skipped) == 0 ||
-		!slices.EqualFunc(skipped, contradicted, func(s data.Skip, record int) bool { return s.Record == record && s.Line == 10*record-8 }) {
+		!slices.EqualFunc(skipped, contradicted, func(s records.Skip, record int) bool { return s.Record == record && s.Line == 10*record-8 }) {
 		t.Errorf("%v%s", err, skipped.Note())
 	}
 }

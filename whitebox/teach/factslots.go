@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/internal/cache"
 	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/internal/vec"
@@ -45,7 +46,7 @@ func FactLayer(model *yat.Model) int {
 			return placed.Layer
 		}
 	}
-	if data.HasChat(model.Tokenizer()) {
+	if tokenizers.HasChat(model.Tokenizer()) {
 		return model.Config().Layers * 7 / 15
 	}
 	return model.Config().Layers * 3 / 8

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/records"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/whitebox/teach/internal/subject"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -27,13 +29,13 @@ type Lesson struct {
 	// is put in a sentence. A fact's question is always such a turn, if the model can chat.
 	data.Setting
 	// Verbatim keeps [yat.Spaced] from putting a space before the continuation.
-	Verbatim    bool `json:"verbatim,omitempty"`
-	data.Origin `json:"-"`
+	Verbatim       bool `json:"verbatim,omitempty"`
+	records.Origin `json:"-"`
 }
 
 // LoadLessons reads a file of lessons, or of facts, whose prompts and new answers it takes
 // as plain text. A bad record stays in the list with its fault, for [Teach] to name.
-func LoadLessons(path string, fields ...data.Fields) ([]Lesson, error) {
+func LoadLessons(path string, fields ...records.Fields) ([]Lesson, error) {
 	facts, err := data.ReadFacts(path, false, fields...)
 	if err != nil {
 		return nil, err
@@ -49,7 +51,7 @@ func LoadLessons(path string, fields ...data.Fields) ([]Lesson, error) {
 // Teachable returns the lessons that a model can be taught, as it will keep them, and names the
 // rest. Both sides of a contradiction are left out, as is a text that contradicts a memory which it does not replace.
 // It is an error if none is left.
-func Teachable(model *yat.Model, given []Lesson) (lessons []Lesson, skipped data.Skipped, err error) {
+func Teachable(model *yat.Model, given []Lesson) (lessons []Lesson, skipped records.Skipped, err error) {
 	if len(given) == 0 {
 		return nil, nil, errors.New("there is nothing to remember")
 	}
@@ -59,7 +61,7 @@ func Teachable(model *yat.Model, given []Lesson) (lessons []Lesson, skipped data
 	}
 	byPrompt, byName := map[string][]*Lesson{}, map[string][]*Lesson{}
 	tokens, predictions, wanted := 0, map[*Lesson][]prediction{}, rivals{}
-	lessons, skipped, err = data.Sift(given, func(l *Lesson) error { return l.write(model) }, func(l *Lesson) error {
+	lessons, skipped, err = records.Sift(given, func(l *Lesson) error { return l.write(model) }, func(l *Lesson) error {
 		byPrompt[l.key()], byName[l.Name] = append(byPrompt[l.key()], l), append(byName[l.Name], l)
 		return nil
 	}, func(l *Lesson) error {
@@ -74,7 +76,7 @@ func Teachable(model *yat.Model, given []Lesson) (lessons []Lesson, skipped data
 		return nil
 	}, func(l *Lesson) (err error) {
 		if l.Subject == "" {
-			continuation, _ := data.Continuation(model.Tokenizer(), l.Continuation) // write has checked it.
+			continuation, _ := tokenizers.Continuation(model.Tokenizer(), l.Continuation) // write has checked it.
 			if tokens += len(continuation); tokens <= MaxRemembered {
 				predictions[l], err = l.predictions(model)
 				wanted.add(l, predictions[l])

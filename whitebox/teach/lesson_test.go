@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/records"
 	. "github.com/yatbox/yatbox/internal/testenv"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/teach"
@@ -14,7 +14,7 @@ import (
 
 func TestUnusableLessonsAreLeftOutAndNamed(t *testing.T) {
 	file := File(t, "lessons", "Cue;Line;Name\nA:;one\nB:;two\nA:;six\nC:;é\nD:\nE:;x;twin\nF:;x;twin\nB:;two\n")
-	lessons := Must(teach.LoadLessons(file, data.Fields{"context": "cue", "continuation": "line"}))
+	lessons := Must(teach.LoadLessons(file, records.Fields{"context": "cue", "continuation": "line"}))
 	r := Must(whitebox.RememberAll(t.Context(), Must(yat.Shakespeare()), lessons))
 	var lines []int
 	for _, skip := range r.Skipped {

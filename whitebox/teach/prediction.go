@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/internal/memory"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -23,7 +23,7 @@ type prediction struct {
 func (l Lesson) predictions(model *yat.Model) (all []prediction, err error) {
 	frame, frameErr := frameOf(model, l.Setting)
 	tokens, promptErr := frame.Encode(model, l.Context)
-	continuation, answerErr := data.Continuation(model.Tokenizer(), l.Continuation)
+	continuation, answerErr := tokenizers.Continuation(model.Tokenizer(), l.Continuation)
 	if err := cmp.Or(frameErr, promptErr, answerErr); err != nil {
 		return nil, l.refused(err)
 	}

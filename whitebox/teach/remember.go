@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/records"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -40,7 +40,7 @@ type Remembered struct {
 	// Replaced names the older memories that had a lesson's name or context.
 	Replaced []string `json:"replaced,omitempty"`
 	// Skipped are the lessons that [Teachable] left out. They have no place in Memories or Held.
-	Skipped data.Skipped `json:"skipped,omitzero"`
+	Skipped records.Skipped `json:"skipped,omitzero"`
 	Checked
 }
 

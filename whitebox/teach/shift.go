@@ -7,7 +7,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/internal/ops"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox/teach/internal/subject"
@@ -30,7 +30,7 @@ func requestsOf(model *yat.Model, facts []Fact) (requests []request) {
 		}
 		r := &requests[indices[fact.Subject]]
 		for _, prefix := range prefixes {
-			if cue, err := fact.cue(model, data.DropUnknown(model.Tokenizer(), prefix)); err == nil {
+			if cue, err := fact.cue(model, tokenizers.DropUnknown(model.Tokenizer(), prefix)); err == nil {
 				r.cues = append(r.cues, cue)
 			}
 		}

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/records"
 	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/internal/show"
 	"github.com/yatbox/yatbox/internal/vec"
@@ -92,9 +92,9 @@ func (l LayerScores) MarshalJSON() ([]byte, error) { return l.marshal(&l.Layer) 
 
 // A Sweep is the scores of the unedited model, and of an edit in each layer.
 type Sweep struct {
-	Before  Scores        `json:"before"`
-	Layers  []LayerScores `json:"layers"`
-	Skipped data.Skipped  `json:"skipped"`
+	Before  Scores          `json:"before"`
+	Layers  []LayerScores   `json:"layers"`
+	Skipped records.Skipped `json:"skipped"`
 }
 
 func (s *Sweep) String() string {

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -48,7 +48,7 @@ func (c Cue) Then(tokens ...int32) Cue {
 // lacks. If that does not fit the context, it is the fallback.
 func Within(model *yat.Model, template, subject string, fallback Cue) Cue {
 	before, after, _ := strings.Cut(template, Blank)
-	known := func(text string) string { return data.DropUnknown(model.Tokenizer(), text) }
+	known := func(text string) string { return tokenizers.DropUnknown(model.Tokenizer(), text) }
 	cue, err := Frame{}.Pose(model, known(before)+Blank+known(after), subject, "")
 	if err != nil {
 		return fallback

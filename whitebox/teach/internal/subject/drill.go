@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -139,7 +140,7 @@ func (d driller) staged(f Fact, s stage) *drill {
 
 // goingOn is a drill with some words after its answer, which are to go on as they did. A base model's reply has no end but that.
 func (d driller) goingOn(made *drill, words string) *drill {
-	tokens, err := data.Continuation(d.model.Tokenizer(), words)
+	tokens, err := tokenizers.Continuation(d.model.Tokenizer(), words)
 	if made == nil || err != nil || made.closing == 0 || len(made.Tokens)+len(tokens) >= d.model.Config().Context {
 		return made
 	}
@@ -170,16 +171,16 @@ func (d driller) guard(s stage) *drill {
 // write returns a drill in which the model reads a prompt and writes on. It is nil if the model can't read it, or the slot would not fire.
 func (d driller) write(frame Frame, prompt, opening, answer string) *drill {
 	tokenizer, made := d.model.Tokenizer(), &drill{}
-	named := func(text string) string { return data.DropUnknown(tokenizer, Fill(text, d.name)) }
+	named := func(text string) string { return tokenizers.DropUnknown(tokenizer, Fill(text, d.name)) }
 	cue, err := frame.Cue(d.model, named(prompt), "")
 	then := func(text string) int {
-		tokens, _ := data.Continuation(tokenizer, text) // The model has every character.
+		tokens, _ := tokenizers.Continuation(tokenizer, text) // The model has every character.
 		cue = cue.Then(tokens...)
 		return len(tokens)
 	}
 	made.opening, made.answer = then(named(opening)), then(answer)
 	room := func() bool { return answer != "" && len(cue.Tokens) < d.model.Config().Context }
-	if room() && !closed(answer) && !data.IsCharacterLevel(tokenizer) {
+	if room() && !closed(answer) && !tokenizers.IsCharacterLevel(tokenizer) {
 		made.closing = then(".")
 	}
 	if room() {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -20,13 +21,13 @@ type Frame struct {
 
 // Plain is the frame of some words before the prompt, less the characters that the model lacks.
 func Plain(model *yat.Model, before string) Frame {
-	return Frame{Before: data.DropUnknown(model.Tokenizer(), before)}
+	return Frame{Before: tokenizers.DropUnknown(model.Tokenizer(), before)}
 }
 
 // Chat is the frame of a user's turn after some messages. The template runs once, however many prompts are then put in it.
 func Chat(model *yat.Model, earlier ...data.Message) (f Frame, err error) {
 	const mark = "\ue000"
-	chat, err := data.Chat(model.Tokenizer(), append(slices.Clone(earlier), data.Message{Role: "user", Content: mark}))
+	chat, err := tokenizers.Chat(model.Tokenizer(), append(slices.Clone(earlier), data.Message{Role: "user", Content: mark}))
 	if err != nil {
 		return f, err
 	}
@@ -77,7 +78,7 @@ func (f Frame) Cue(model *yat.Model, prompt, answer string) (c Cue, err error) {
 	if answer == "" {
 		return c, nil
 	}
-	tokens, err := data.Continuation(model.Tokenizer(), answer)
+	tokens, err := tokenizers.Continuation(model.Tokenizer(), answer)
 	return c.Then(tokens...), err
 }
 

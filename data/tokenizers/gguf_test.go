@@ -1,0 +1,40 @@
+package tokenizers_test
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/tokenizers"
+	. "github.com/yatbox/yatbox/internal/testenv"
+)
+
+func TestAGGUFsPiecesJoinByScoreAndSurviveAnExport(t *testing.T) {
+	metadata := map[string]any{
+		"tokenizer.ggml.model":        "llama",
+		"tokenizer.ggml.tokens":       []string{"<unk>", "<s>", "</s>", "<0x21>", "▁", "a", "b", "c", "ab", "bc", "▁a", "<end_of_turn>", "[PAD12]"},
+		"tokenizer.ggml.token_type":   []int32{2, 3, 3, 6, 1, 1, 1, 1, 1, 1, 1, 3, 5},
+		"tokenizer.ggml.scores":       []float32{0, 0, 0, 0, -9, -9, -9, -9, -2, -1, -3, 0, 0},
+		"tokenizer.ggml.bos_token_id": uint32(1), "tokenizer.ggml.eos_token_id": uint32(2),
+		"tokenizer.chat_template": "{{ bos_token }}{{ messages[0].content }}{{ eos_token }}",
+	}
+	own, dir := Must(tokenizers.FromGGUF(metadata)), t.TempDir()
+	for name, content := range Must(tokenizers.PretrainedFiles(own)) {
+		Must(0, os.WriteFile(filepath.Join(dir, name), content, 0o600))
+	}
+	for _, tokenizer := range []data.Tokenizer{own, Must(tokenizers.Load(dir))} {
+		if got, want := Must(tokenizer.Encode("abc ab!</s>c")), []int32{10, 9, 4, 8, 3, 2, 4, 7}; !slices.Equal(got, want) {
+			t.Errorf("the ids are %v, want %v", got, want)
+		}
+		if special := tokenizer.Special(); tokenizer.Size() != 12 || !slices.Equal(special.Start, []int32{1}) || !slices.Equal(special.End, []int32{2, 11}) {
+			t.Errorf("%d tokens, with %+v", tokenizer.Size(), special)
+		}
+		if got := Must(tokenizers.Chat(tokenizer, []data.Message{{Role: "user", Content: "ab"}})).Text; got != "<s>ab</s>" {
+			t.Errorf("the chat is %q", got)
+		}
+	}
+	delete(metadata, "tokenizer.ggml.scores")
+	Fails(t, Err(tokenizers.FromGGUF(metadata)), "scores")
+}

@@ -1,0 +1,339 @@
+package tokenizers
+
+import (
+	"cmp"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/yatbox/yatbox/data/chat"
+	"github.com/yatbox/yatbox/data/textfile"
+)
+
+// Files are the names that [Load] may read. It needs tokenizer.json, or
+// where there is none vocab.json and merges.txt. The rest are read if they are there.
+var Files = []string{
+	"tokenizer.json", "vocab.json", "merges.txt", "added_tokens.json",
+	"tokenizer_config.json", "special_tokens_map.json", "config.json", "generation_config.json", chat.TemplateFile,
+}
+
+// Load reads the BPE in a folder that transformers saved, with the model's start and end
+// tokens and its chat template. A setting that would change the ids is obeyed, or refused by name.
+func Load(dir string) (Tokenizer, error) {
+	bpe, err := loadBPE(dir)
+	if err != nil {
+		return nil, fmt.Errorf("the tokenizer in %s: %w", dir, err)
+	}
+	return bpe, nil
+}
+
+func loadBPE(dir string) (*BPE, error) {
+	var s tokenizerSettings
+	if err := s.read(dir); err != nil {
+		return nil, err
+	}
+	var file struct {
+		bpeSpec
+		PostProcessor *postProcessor `json:"post_processor"`
+	}
+	err := readTokenizerFile(dir, "tokenizer.json", &file)
+	if errors.Is(err, fs.ErrNotExist) {
+		file.bpeSpec, err = s.readVocabAndMerges(dir)
+	}
+	if err != nil {
+		return nil, err
+	}
+	spec := file.bpeSpec
+	if err := cmp.Or(spec.checkSupported(), s.apply(&spec)); err != nil {
+		return nil, err
+	}
+	special := s.special(&spec)
+	prefix, err := file.PostProcessor.prefix()
+	if err != nil {
+		return nil, err
+	} else if prefix != nil {
+		special.Start = prefix
+	}
+	bpe, err := newBPE(spec, special)
+	if err == nil {
+		bpe.chat, bpe.addsStart = s.config.chatTemplate(dir, bpe), prefix != nil
+	}
+	return bpe, err
+}
+
+func readTokenizerFile(dir, name string, value any) error {
+	content, err := os.ReadFile(filepath.Join(dir, name))
+	if err != nil {
+		return err
+	}
+	// The search for repeated names would take a third of the time.
+	if json.Unmarshal(content, value, jsontext.AllowDuplicateNames(true)) == nil {
+		return nil
+	}
+	return textfile.ReadJSON(filepath.Join(dir, name), value) // It takes other encodings, and names the bad line.
+}
+
+// tokenizerSettings is what the files beside the vocabulary say.
+type tokenizerSettings struct {
+	config            tokenizerConfig
+	added             map[string]int32
+	model, generation struct {
+		Type  string   `json:"model_type"`
+		Start tokenIDs `json:"bos_token_id"`
+		End   tokenIDs `json:"eos_token_id"`
+	}
+}
+
+type tokenizerConfig struct {
+	Class              string               `json:"tokenizer_class"`
+	AddPrefixSpace     *bool                `json:"add_prefix_space"`
+	AddEnd             bool                 `json:"add_eos_token"`
+	SplitSpecialTokens bool                 `json:"split_special_tokens"`
+	Added              map[int32]addedToken `json:"added_tokens_decoder"`
+
+	Chat                  any  `json:"chat_template"`
+	SanitizeControlTokens bool `json:"sanitize_control_tokens"`
+
+	Start      namedToken  `json:"bos_token"`
+	End        namedToken  `json:"eos_token"`
+	Unknown    namedToken  `json:"unk_token"`
+	Separator  namedToken  `json:"sep_token"`
+	Padding    namedToken  `json:"pad_token"`
+	Classifier namedToken  `json:"cls_token"`
+	Mask       namedToken  `json:"mask_token"`
+	Additional namedTokens `json:"additional_special_tokens"`
+	Extra      namedTokens `json:"extra_special_tokens"`
+}
+
+// A namedToken is saved as its text, or with its flags. Null says that the model has no such token.
+type namedToken struct {
+	addedToken
+	stated bool
+}
+
+func (t *namedToken) UnmarshalJSON(encoded []byte) error {
+	*t = namedToken{stated: true}
+	if encoded[0] == '{' {
+		return json.Unmarshal(encoded, &t.addedToken)
+	}
+	return json.Unmarshal(encoded, &t.Content)
+}
+
+// namedTokens are saved as a list, or as an object that gives each a role.
+type namedTokens []namedToken
+
+func (t *namedTokens) UnmarshalJSON(encoded []byte) error {
+	if encoded[0] != '{' {
+		return json.Unmarshal(encoded, (*[]namedToken)(t))
+	}
+	var byRole map[string]namedToken
+	err := json.Unmarshal(encoded, &byRole)
+	for _, role := range slices.Sorted(maps.Keys(byRole)) {
+		*t = append(*t, byRole[role])
+	}
+	return err
+}
+
+// tokenIDs are saved as one id, a list or null. They are nil only where the file is silent.
+type tokenIDs []int32
+
+func (t *tokenIDs) UnmarshalJSON(encoded []byte) error {
+	switch encoded[0] {
+	case 'n':
+		*t = tokenIDs{}
+		return nil
+	case '[':
+		return json.Unmarshal(encoded, (*[]int32)(t))
+	}
+	*t = tokenIDs{0}
+	return json.Unmarshal(encoded, &(*t)[0])
+}
+
+func (s *tokenizerSettings) read(dir string) error {
+	optional := func(name string, value any) error {
+		if err := readTokenizerFile(dir, name, value); !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		return nil
+	}
+	err := cmp.Or(
+		optional("tokenizer_config.json", &s.config),
+		optional("config.json", &s.model),
+		optional("generation_config.json", &s.generation),
+	)
+	if err != nil || s.config.Added != nil { // added_tokens_decoder took the place of the other two.
+		return err
+	}
+	return cmp.Or(optional("special_tokens_map.json", &s.config), optional("added_tokens.json", &s.added))
+}
+
+// readVocabAndMerges reads the older layout, in which the tokenizer's class implies the pipeline.
+func (s *tokenizerSettings) readVocabAndMerges(dir string) (bpeSpec, error) {
+	spec := gpt2Spec(nil, nil)
+	if err := readTokenizerFile(dir, "vocab.json", &spec.Model.Vocab); errors.Is(err, fs.ErrNotExist) {
+		return spec, errors.New("there is neither tokenizer.json nor vocab.json; save the tokenizer there with transformers' save_pretrained")
+	} else if err != nil {
+		return spec, err
+	}
+	merges, err := textfile.Read(filepath.Join(dir, "merges.txt"))
+	if err != nil {
+		return spec, err
+	}
+	for line := range strings.SplitSeq(merges, "\n") {
+		if line != "" && !strings.HasPrefix(line, "#version") {
+			spec.Model.Merges = append(spec.Model.Merges, parseMerge(line))
+		}
+	}
+	switch class := cmp.Or(strings.TrimSuffix(s.config.Class, "Fast"), s.model.Type); class {
+	case "GPT2Tokenizer", "gpt2", "":
+	case "GPTNeoXTokenizer", "gpt_neox":
+		spec.Normalizer = &normalizer{Type: "NFC"}
+	case "Qwen2Tokenizer", "qwen2", "qwen3":
+		spec.Normalizer, spec.PreTokenizer = &normalizer{Type: "NFC"}, byteLevelAfter(qwenPattern)
+	default:
+		return spec, fmt.Errorf("the tokenizer_class of %q needs a tokenizer.json; save it with transformers' save_pretrained", class)
+	}
+	return spec, nil
+}
+
+// apply does to the pipeline what transformers does as it loads one.
+func (s *tokenizerSettings) apply(spec *bpeSpec) error {
+	c := s.config
+	switch {
+	case c.AddEnd:
+		return errors.New("add_eos_token would end every prompt; set it to false in tokenizer_config.json")
+	case c.SplitSpecialTokens:
+		return errors.New("split_special_tokens is not supported; set it to false in tokenizer_config.json")
+	}
+	if steps := spec.PreTokenizer.flatten(); c.AddPrefixSpace != nil && len(steps) > 0 && !spec.Model.ByteFallback {
+		steps[len(steps)-1].AddPrefixSpace = c.AddPrefixSpace
+	} else if c.AddPrefixSpace != nil && !*c.AddPrefixSpace {
+		spec.dropFirstSpace()
+	}
+
+	listed := map[string]int{}
+	for i, token := range spec.AddedTokens {
+		listed[token.Content] = i
+	}
+	list := func(token addedToken) {
+		listed[token.Content] = len(spec.AddedTokens)
+		spec.AddedTokens = append(spec.AddedTokens, token)
+	}
+	named := slices.Concat(namedTokens{c.Start, c.End, c.Unknown, c.Separator, c.Padding, c.Classifier, c.Mask}, c.Additional, c.Extra)
+	if _, ok := spec.Model.Vocab[EndOfText]; ok && !c.End.stated && !spec.Model.ByteFallback {
+		named = append(named, namedToken{addedToken: addedToken{Content: EndOfText}})
+	}
+	for id, token := range c.Added {
+		token.ID = id
+		if i, ok := listed[token.Content]; ok {
+			spec.AddedTokens[i] = token
+		} else {
+			list(token)
+		}
+	}
+	for content, id := range s.added {
+		if _, ok := listed[content]; !ok {
+			special := slices.ContainsFunc(named, func(t namedToken) bool { return t.Content == content })
+			list(addedToken{ID: id, Content: content, Special: special, Normalized: !special})
+		}
+	}
+	for _, token := range named {
+		if _, ok := listed[token.Content]; !ok && token.Content != "" {
+			token.Special = true
+			if token.ID, ok = spec.Model.Vocab[token.Content]; !ok {
+				token.ID = spec.size()
+			}
+			list(token.addedToken)
+		}
+	}
+	slices.SortStableFunc(spec.AddedTokens, func(a, b addedToken) int { return cmp.Compare(a.ID, b.ID) })
+	return nil
+}
+
+func (s *bpeSpec) size() int32 {
+	size := int32(len(s.Model.Vocab))
+	for _, token := range s.AddedTokens {
+		size = max(size, token.ID+1)
+	}
+	return size
+}
+
+// special takes the start token from the tokenizer before the model, since Qwen's config.json names
+// one that it never uses, and the end tokens from where transformers' generate does.
+func (s *tokenizerSettings) special(spec *bpeSpec) Special {
+	idsOf := func(content string) tokenIDs {
+		if at := slices.IndexFunc(spec.AddedTokens, func(t addedToken) bool { return t.Content == content }); at >= 0 {
+			return tokenIDs{spec.AddedTokens[at].ID}
+		}
+		return nil
+	}
+	size := spec.size()
+	first := func(choices ...tokenIDs) []int32 {
+		for _, ids := range choices {
+			// A config may keep its class's default id, which a small vocabulary lacks.
+			if ids = slices.DeleteFunc(slices.Clone(ids), func(id int32) bool { return id < 0 || id >= size }); len(ids) > 0 {
+				return ids
+			}
+		}
+		return nil
+	}
+	endOfText := idsOf(EndOfText)
+	special := Special{End: first(s.generation.End, s.model.End, idsOf(s.config.End.Content), endOfText)}
+	switch {
+	case s.config.Start.stated:
+		special.Start = idsOf(s.config.Start.Content)
+	case s.model.Start == nil || len(s.model.Start) > 0:
+		special.Start = first(s.model.Start, s.generation.Start, endOfText)
+	}
+	return special
+}
+
+// postProcessor is the entry of tokenizer.json that puts special tokens around a text.
+type postProcessor struct {
+	Type       string           `json:"type"`
+	Processors []*postProcessor `json:"processors"`
+	Single     []struct {
+		SpecialToken *struct {
+			ID string `json:"id"`
+		}
+	} `json:"single"`
+	SpecialTokens map[string]struct {
+		IDs []int32 `json:"ids"`
+	} `json:"special_tokens"`
+}
+
+// prefix returns the tokens that come before a text.
+func (p *postProcessor) prefix() (ids []int32, err error) {
+	if p == nil {
+		return nil, nil
+	}
+	switch p.Type {
+	case "ByteLevel": // It changes only offsets.
+	case "Sequence":
+		for _, step := range p.Processors {
+			outer, err := step.prefix()
+			if err != nil {
+				return nil, err
+			}
+			ids = append(outer, ids...)
+		}
+	case "TemplateProcessing":
+		for i, piece := range p.Single {
+			if isText, isLast := piece.SpecialToken == nil, i == len(p.Single)-1; isText != isLast {
+				return nil, errors.New("the post_processor puts a token after every prompt; remove it from the template in tokenizer.json")
+			} else if !isText {
+				ids = append(ids, p.SpecialTokens[piece.SpecialToken.ID].IDs...)
+			}
+		}
+	default:
+		return nil, unsupported(fmt.Sprintf("the post_processor %q", p.Type))
+	}
+	return ids, nil
+}

@@ -1,0 +1,13 @@
+package show_test
+
+import (
+	"testing"
+
+	"github.com/yatbox/yatbox/internal/show"
+)
+
+func TestPrintable(t *testing.T) {
+	if got, want := show.Printable("a\x1b[2J\u009b\u202e\r\xff\t東\n"), `a\x1b[2J\u009b\u202e\r\xff`+"\t東\n"; got != want {
+		t.Errorf("Printable = %q, want %q", got, want)
+	}
+}
