@@ -29,7 +29,7 @@ type indexer struct {
 	lowerCase    func() []string
 	writes       *writes
 	measurements atomic.Int64 // in this run
-	cache        *cache
+	cache        *savedIndex
 
 	mu       sync.Mutex
 	progress progress

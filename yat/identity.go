@@ -5,14 +5,12 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
-	"os"
-	"path/filepath"
+	"io"
 	"strings"
 	"sync"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/internal/cache"
 	"github.com/yatbox/yatbox/internal/memory"
-	"github.com/yatbox/yatbox/internal/outfile"
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
@@ -45,17 +43,24 @@ func (m *Model) memories() (all [][]Memory) {
 // float32, which for a large model takes seconds, so the cache folder has it under the weights' fingerprint.
 func (m *Model) weightsDigest() string {
 	const large = 32 << 20
-	dir, err := data.CacheDir()
-	if err != nil || m.Size() < large {
+	if m.Size() < large {
 		return m.digestWeights()
 	}
-	path := filepath.Join(dir, "digests", m.weightsFingerprint())
-	if known, _ := os.ReadFile(path); len(known) == 2*sha256.Size {
-		return string(known)
+	path := cache.Path("digests", m.weightsFingerprint())
+	var digest string
+	err := cache.Read(path, func(content *io.SectionReader) error {
+		_, err := fmt.Fscan(content, &digest)
+		return err
+	})
+	if err == nil {
+		return digest
 	}
-	digest := m.digestWeights()
-	if nn.Intact(m.own()...) == nil && os.MkdirAll(filepath.Dir(path), 0o755) == nil {
-		_ = outfile.Write(path, strings.NewReader(digest)) // Failing costs only time.
+	digest = m.digestWeights()
+	if nn.Intact(m.own()...) == nil {
+		_ = cache.Write(path, func(w io.Writer) error { // Failing costs only time.
+			_, err := io.WriteString(w, digest)
+			return err
+		})
 	}
 	return digest
 }

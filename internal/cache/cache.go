@@ -1,69 +1,95 @@
-// Package cache keeps the results of long work in the cache folder. One that can't be read or written costs only time.
+// Package cache keeps the results of long work in the cache folder. Every entry has a checksum. An entry that is
+// damaged, or that can't be read or written, costs only the time to compute it again.
 package cache
 
 import (
 	"crypto/sha256"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strconv"
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/tensorfile"
-	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// Path returns the place, in a folder of the cache, of the result of some inputs as they print.
-// It is empty if there is no cache.
+// format is a part of every entry's name, so that releases whose entries differ can share a cache folder.
+const format = 2
+
+// Name returns a file name for the result of some inputs, which are told apart by how they print.
+func Name(inputs ...any) string {
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%d %#v", format, inputs)))
+}
+
+// Path returns the place for the result of some inputs in a folder of the cache. It is empty if there is no cache.
 func Path(folder string, inputs ...any) string {
 	dir, err := data.CacheDir()
 	if err != nil {
 		return ""
 	}
-	return filepath.Join(dir, folder, fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%#v", inputs))))
+	return filepath.Join(dir, folder, Name(inputs...))
 }
 
 // Tensor returns the tensor stored at a [Path], computing and storing it if need be.
-func Tensor(path string, compute func() (*yat.Tensor, error)) (t *yat.Tensor, err error) {
-	if t = Load(path); t == nil {
-		if t, err = compute(); err == nil {
-			Store(path, t)
-		}
+func Tensor(path string, compute func() (*nn.Tensor, error)) (*nn.Tensor, error) {
+	if stored := Load(path); stored != nil {
+		return stored, nil
 	}
-	return t, err
+	computed, err := compute()
+	if err != nil {
+		return nil, err
+	}
+	Store(path, computed)
+	return computed, nil
 }
 
 // Load returns the tensor stored at a [Path], or nil.
-func Load(path string) *yat.Tensor {
-	if file, err := tensorfile.Read(path); err == nil {
-		if array, err := file.Array("values"); err == nil {
-			return nn.NewTensor(array.Values, array.Shape...)
-		}
+func Load(path string) *nn.Tensor {
+	file, err := ReadArrays(path)
+	if err != nil {
+		return nil
 	}
-	return nil
+	array, err := file.Array("values")
+	if err != nil {
+		return nil
+	}
+	return nn.NewTensor(array.Values, array.Shape...)
 }
 
-// Store keeps a tensor at a [Path].
-func Store(path string, t *yat.Tensor) {
-	if path != "" && os.MkdirAll(filepath.Dir(path), 0o755) == nil {
-		_ = tensorfile.Write(path, map[string]tensorfile.Array{"values": {Shape: t.Shape(), Values: t.Values()}}, nil)
-	}
+// Store keeps a tensor at a [Path], if it can.
+func Store(path string, t *nn.Tensor) {
+	_ = WriteArrays(path, map[string]tensorfile.Array{"values": {Shape: t.Shape(), Values: t.Values()}}, nil)
 }
 
-// A Journal keeps the finished parts of one computation, so that a run which was stopped or
-// killed goes on from where it was. The zero value keeps nothing.
+// WriteArrays is [Write] for named arrays and their metadata.
+func WriteArrays(path string, arrays map[string]tensorfile.Array, metadata map[string]string) error {
+	return Write(path, func(w io.Writer) error { return tensorfile.Encode(w, arrays, metadata) })
+}
+
+// ReadArrays returns what [WriteArrays] wrote.
+func ReadArrays(path string) (file *tensorfile.File, err error) {
+	err = Read(path, func(content *io.SectionReader) error {
+		file, err = tensorfile.Decode(content, content.Size())
+		return err
+	})
+	return file, err
+}
+
+// A Journal is a folder that keeps the finished parts of one computation, so that a run which was stopped or killed
+// goes on from where it was. The zero value keeps nothing.
 type Journal string
 
 // OpenJournal returns the journal of the computation that its inputs identify.
 func OpenJournal(inputs ...any) Journal { return Journal(Path("unfinished", inputs...)) }
 
 // Part returns the numbered part, from an earlier run or else from compute.
-func (j Journal) Part(number int, compute func() (*yat.Tensor, error)) (*yat.Tensor, error) {
+func (j Journal) Part(number int, compute func() (*nn.Tensor, error)) (*nn.Tensor, error) {
 	if j == "" {
 		return compute()
 	}
-	return Tensor(filepath.Join(string(j), strconv.Itoa(number)+".safetensors"), compute)
+	return Tensor(filepath.Join(string(j), strconv.Itoa(number)), compute)
 }
 
 // Finish removes the journal.

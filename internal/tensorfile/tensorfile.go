@@ -53,7 +53,12 @@ func Read(path string) (*File, error) {
 
 // Parse is [Read] for a file that is in memory.
 func Parse(content []byte) (*File, error) {
-	reader, err := newReader(bytes.NewReader(content), int64(len(content)))
+	return Decode(bytes.NewReader(content), int64(len(content)))
+}
+
+// Decode is [Read] for a file of so many bytes at the start of a source.
+func Decode(source io.ReaderAt, size int64) (*File, error) {
+	reader, err := newReader(source, size)
 	if err != nil {
 		return nil, err
 	}
@@ -90,6 +95,15 @@ func (f *File) Array(name string) (Array, error) {
 // Write replaces the file at path in one step: after a crash or a full disk it
 // holds either what it held before or all of the new content.
 func Write(path string, arrays map[string]Array, metadata map[string]string) error {
+	err := outfile.WriteWith(path, func(file *os.File) error { return Encode(file, arrays, metadata) })
+	if err != nil {
+		return fmt.Errorf("saving %s: %w", path, err)
+	}
+	return nil
+}
+
+// Encode writes the bytes of a file that holds the arrays.
+func Encode(to io.Writer, arrays map[string]Array, metadata map[string]string) error {
 	reader, writer := io.Pipe()
 	defer reader.Close()
 	views := make(map[string]view, len(arrays))
@@ -97,10 +111,8 @@ func Write(path string, arrays map[string]Array, metadata map[string]string) err
 		views[name] = view{array, writer}
 	}
 	go func() { writer.CloseWithError(safetensors.SerializeToWriter(views, metadata, writer)) }()
-	if err := outfile.Write(path, reader); err != nil {
-		return fmt.Errorf("saving %s: %w", path, err)
-	}
-	return nil
+	_, err := io.Copy(to, reader)
+	return err
 }
 
 // WriteFolder makes a folder of arrays and of the file that describes them, which is written last.
