@@ -28,12 +28,13 @@ func refitFFNs(ctx context.Context, model *yat.Model, r refitRequest) (*refit.Re
 		}
 		pieces, counted = text.(*data.Text).Pieces(), count
 	}
-	fitted, err := refit.Run(ctx, model, pieces, r.Options)
+	fitted, err := refit.RunAndSave(ctx, model, pieces, r.Options, string(r.Out))
 	if err != nil {
 		return nil, err
 	}
-	if counted(fitted.CorpusTokens); fitted.Tokens < r.Tokens {
+	counted(fitted.CorpusTokens)
+	if fitted.Tokens < r.Tokens {
 		frontOf(ctx).Note(fmt.Sprintf("the corpus is too short for %d tokens; more text would fit better", r.Tokens))
 	}
-	return fitted, r.Out.save(fitted.Save)
+	return fitted, nil
 }

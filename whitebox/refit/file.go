@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/yatbox/yatbox/data/textfile"
+	"github.com/yatbox/yatbox/internal/cache"
 	"github.com/yatbox/yatbox/internal/tensorfile"
 	"github.com/yatbox/yatbox/whitebox/sae"
 	"github.com/yatbox/yatbox/yat"
@@ -51,9 +52,10 @@ func (l *Layer) tensors() map[string]**yat.Tensor {
 	return all
 }
 
-// Save writes the refit into a folder, replacing any that is there. It holds excerpts of the corpus, and its files' names.
-func (r *Refit) Save(dir string) error {
-	listed, arrays := index{Version: formatVersion, Model: r.origin.Name, Embeddings: r.origin.Embeddings, Refit: r}, map[string]tensorfile.Array{}
+// encode returns the refit's tensors, and its index as JSON.
+func (r *Refit) encode() (map[string]tensorfile.Array, []byte, error) {
+	listed := index{Version: formatVersion, Model: r.origin.Name, Embeddings: r.origin.Embeddings, Refit: r}
+	arrays := map[string]tensorfile.Array{}
 	for _, l := range r.Layers {
 		listed.Memories = append(listed.Memories, entry{l.Memory.Kind, l.Memory.K, checksum(l.Memory), l.passages})
 		for name, tensor := range l.tensors() {
@@ -61,10 +63,59 @@ func (r *Refit) Save(dir string) error {
 		}
 	}
 	encoded, err := json.Marshal(listed)
+	return arrays, encoded, err
+}
+
+// fill gives a layer the memory that an entry of the index and a file hold. It reports whether that is whole.
+func (l *Layer) fill(e entry, file *tensorfile.File) bool {
+	l.Memory = yat.Memory{Kind: e.Kind, K: e.K, Splice: nn.ForFFN}
+	l.passages = e.Passages
+	for name, tensor := range l.tensors() {
+		array, err := file.Array(name)
+		if err != nil {
+			return false
+		}
+		*tensor = nn.NewTensor(array.Values, array.Shape...)
+		if !(*tensor).Finite() {
+			return false
+		}
+	}
+	return checksum(l.Memory) == e.Keys
+}
+
+// keepFinished stores a layer as an entry of the cache.
+func (l Layer) keepFinished(path string) error {
+	arrays, listed, err := (&Refit{Layers: []Layer{l}}).encode()
 	if err != nil {
 		return err
 	}
-	return tensorfile.WriteFolder(dir, WeightsFile, arrays, IndexFile, encoded)
+	return cache.WriteArrays(path, arrays, map[string]string{IndexFile: string(listed)})
+}
+
+// loadFinished returns the layer that [Layer.keepFinished] stored.
+func loadFinished(path string) (Layer, error) {
+	file, err := cache.ReadArrays(path)
+	if err != nil {
+		return Layer{}, err
+	}
+	listed := index{Refit: &Refit{}}
+	if err := json.Unmarshal([]byte(file.Metadata[IndexFile]), &listed); err != nil {
+		return Layer{}, err
+	}
+	if len(listed.Layers) != 1 || len(listed.Memories) != 1 || !listed.Layers[0].fill(listed.Memories[0], file) {
+		return Layer{}, fmt.Errorf("%s does not hold one layer", path)
+	}
+	return listed.Layers[0], nil
+}
+
+// Save writes the refit into a folder, replacing any that is there. The folder then holds excerpts of the corpus, and
+// the names of its files.
+func (r *Refit) Save(dir string) error {
+	arrays, listed, err := r.encode()
+	if err != nil {
+		return err
+	}
+	return tensorfile.WriteFolder(dir, WeightsFile, arrays, IndexFile, listed)
 }
 
 // Load reads a folder that [Refit.Save] wrote.
@@ -84,20 +135,9 @@ func Load(dir string) (*Refit, error) {
 		return nil, err
 	}
 	for i, e := range listed.Memories {
-		l := &listed.Layers[i]
-		l.Memory, l.passages = yat.Memory{Kind: e.Kind, K: e.K, Splice: nn.ForFFN}, e.Passages
-		damaged := fmt.Errorf("%s is damaged in layer %d, or is from another run than %s; run `yatbox refit` again", path, l.Layer, IndexFile)
-		for name, tensor := range l.tensors() {
-			array, err := file.Array(name)
-			if err != nil {
-				return nil, damaged
-			}
-			if *tensor = nn.NewTensor(array.Values, array.Shape...); !(*tensor).Finite() {
-				return nil, damaged
-			}
-		}
-		if checksum(l.Memory) != e.Keys {
-			return nil, damaged
+		if !listed.Layers[i].fill(e, file) {
+			return nil, fmt.Errorf("%s is damaged in layer %d, or is from another run than %s; run `yatbox refit` again",
+				path, listed.Layers[i].Layer, IndexFile)
 		}
 	}
 	listed.origin = sae.Origin{Name: listed.Model, Embeddings: listed.Embeddings}

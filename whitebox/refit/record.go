@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/yatbox/yatbox/internal/cache"
 	"github.com/yatbox/yatbox/internal/memory"
 	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/yat"
@@ -55,87 +56,129 @@ func (r Recording) each(ctx context.Context, visit func(first, count int, x, y *
 }
 
 // A recorder keeps each layer's recording on disk in turn, with the stream that leaves the layer. The next layer's
-// run starts from that, so all layers together cost one pass. A run that was killed goes on from what its files hold.
+// run starts from that stream, so all layers together cost one pass. Each log has a record for each window, and a run
+// that was killed goes on from the records that are intact.
 type recorder struct {
 	model   *yat.Model
 	windows []window
 	dir     string
 
-	files  []*os.File // of the present layer: its FFN's inputs and outputs, and any stream
-	stream *os.File   // that enters the layer from, or nil
+	logs   []*cache.Log // the present layer's: its FFN's inputs and outputs, and any stream that leaves it
+	stream *cache.Log   // the stream that enters the layer from, or nil
 	from   int
 	passed int // the last layer that was finished
 }
 
-// record is told whether a later layer will follow.
+// rowLength is the number of positions in a window's row, with the start token.
+func (r *recorder) rowLength() int { return len(r.model.Start()) + r.model.TextWindow() }
+
+// firstKept is the first position that is recorded at a site. The FFN is not fitted at the model's sink.
+func (r *recorder) firstKept(site yat.Site) int {
+	if site.Kind == yat.Residual {
+		return 0
+	}
+	return r.model.Sink()
+}
+
+// open returns a site's log, and how many windows it has.
+func (r *recorder) open(site yat.Site) (*cache.Log, int, error) {
+	return cache.OpenLog(r.path(site), 4*(r.rowLength()-r.firstKept(site))*r.model.Config().Width)
+}
+
+// record returns what a layer's FFN reads and writes. If more layers follow, it keeps the stream for them.
 func (r *recorder) record(ctx context.Context, layer int, more bool) (Recording, error) {
 	sites := yat.Sites([]int{layer}, yat.FFNInput, yat.FFNOutput)
 	if more {
 		sites = append(sites, yat.Residual.At(layer))
 	}
-	width, length := r.model.Config().Width, len(r.model.Start())+r.model.TextWindow()
-	skipped, done := []int{r.model.Sink(), r.model.Sink(), 0}, len(r.windows)
-	bytesOf := func(site, windows int) int64 { return 4 * int64(windows) * int64((length-skipped[site])*width) }
-	for i, site := range sites {
-		file, err := os.OpenFile(r.path(site), os.O_RDWR|os.O_CREATE, 0o600)
+	done := len(r.windows)
+	for _, site := range sites {
+		log, recorded, err := r.open(site)
 		if err != nil {
 			return Recording{}, err
 		}
-		r.files = append(r.files, file)
-		size, err := file.Seek(0, io.SeekEnd)
-		if done = min(done, int(size/bytesOf(i, 1))); err != nil {
-			return Recording{}, err
-		}
+		r.logs = append(r.logs, log)
+		done = min(done, recorded)
 	}
 	const windowsAtOnce = 16
 	report := progress.Of(ctx, fmt.Sprintf("layer %d: recording windows", layer))
 	for group := range slices.Chunk(r.windows[done:], windowsAtOnce) {
-		pass := yat.Pass{Rows: rowsOf(r.model, tokensOf(group)), Record: sites, From: r.from}
-		for i := 0; r.stream != nil && i < len(group); i++ {
-			pass.Rows[i].Input = yat.Filled(0, length, width)
-			if err := readRows(r.stream, pass.Rows[i].Input, (done+i)*length); err != nil {
-				return Recording{}, err
-			}
-		}
-		recorded, err := r.model.Run(ctx, pass)
-		if err != nil {
+		if err := r.recordGroup(ctx, sites, group, done); err != nil {
 			return Recording{}, err
-		}
-		for i, site := range sites {
-			for row, vectors := range recorded[site] {
-				if _, err := r.files[i].WriteAt(memory.Recast[byte](vectors.Slice(skipped[i], length).Values()), bytesOf(i, done+row)); err != nil {
-					return Recording{}, fmt.Errorf("%w; set YATBOX_CACHE to a folder with more room, or use fewer --tokens", err)
-				}
-			}
 		}
 		done += len(group)
 		report(done, len(r.windows))
 	}
-	return Recording{r.files[0], r.files[1], len(r.windows) * perWindow(r.model), width}, nil
+	return Recording{r.logs[0], r.logs[1], len(r.windows) * perWindow(r.model), r.model.Config().Width}, nil
+}
+
+// recordGroup runs some windows, which are numbered from first.
+func (r *recorder) recordGroup(ctx context.Context, sites []yat.Site, group []window, first int) error {
+	length := r.rowLength()
+	pass := yat.Pass{Rows: rowsOf(r.model, tokensOf(group)), Record: sites, From: r.from}
+	for i := 0; r.stream != nil && i < len(group); i++ {
+		pass.Rows[i].Input = yat.Filled(0, length, r.model.Config().Width)
+		if err := readRows(r.stream, pass.Rows[i].Input, (first+i)*length); err != nil {
+			return err
+		}
+	}
+	recorded, err := r.model.Run(ctx, pass)
+	if err != nil {
+		return err
+	}
+	for i, site := range sites {
+		for row, vectors := range recorded[site] {
+			kept := vectors.Slice(r.firstKept(site), length)
+			if err := r.logs[i].Put(first+row, memory.Recast[byte](kept.Values())); err != nil {
+				return fmt.Errorf("%w; set YATBOX_CACHE to a folder with more room, or use fewer --tokens", err)
+			}
+		}
+	}
+	return nil
 }
 
 // pass drops all that the layers after this one don't need.
 func (r *recorder) pass(layer int) {
 	r.close()
-	r.files, r.stream, r.from = nil, nil, 0
+	leaving := yat.Residual.At(layer)
 	for _, site := range []yat.Site{yat.FFNInput.At(layer), yat.FFNOutput.At(layer), yat.Residual.At(r.passed)} {
-		if site != yat.Residual.At(layer) {
+		if site != leaving {
 			_ = os.Remove(r.path(site)) // An earlier run may have done so.
 		}
 	}
-	if stream, err := os.Open(r.path(yat.Residual.At(layer))); err == nil {
-		r.stream, r.from = stream, layer+1
-	}
 	r.passed = layer
+	stream, recorded, err := r.open(leaving)
+	if err != nil {
+		return
+	}
+	if recorded < len(r.windows) { // The next layer's run starts from the tokens.
+		_ = stream.Close()
+		return
+	}
+	r.stream = stream
+	r.from = layer + 1
 }
 
 func (r *recorder) path(site yat.Site) string {
-	return filepath.Join(r.dir, fmt.Sprint(site.Kind, ".", site.Layer))
+	return filepath.Join(r.dir, fmt.Sprint(site.Kind, ".", site.Layer, ".log"))
 }
 
 func (r *recorder) close() {
-	for _, file := range append(r.files, r.stream) {
-		_ = file.Close() // They are scratch, and may be nil.
+	for _, log := range append(r.logs, r.stream) {
+		if log != nil {
+			_ = log.Close() // It is scratch.
+		}
+	}
+	r.logs, r.stream, r.from = nil, nil, 0
+}
+
+// dropRecordings frees most of a journal's room, and keeps its finished layers.
+func dropRecordings(dir string) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if filepath.Ext(entry.Name()) == ".log" {
+			_ = os.Remove(filepath.Join(dir, entry.Name()))
+		}
 	}
 }
 

@@ -40,20 +40,26 @@ type Options struct {
 	Seed   uint64 `json:"seed,omitempty" placeholder:"S" doc:"Fixes which text is drawn."`
 }
 
+// resolved fills in the defaults, and refuses what can't be fitted in so many layers of a width.
 func (o Options) resolved(width, layers int) (Options, error) {
-	o.Slots, o.Tokens = cmp.Or(o.Slots, 4096), cmp.Or(o.Tokens, defaultTokens)
-	if o.K = cmp.Or(o.K, min(32, o.Slots/2)); o.TopK {
+	o.Slots = cmp.Or(o.Slots, 4096)
+	o.Tokens = cmp.Or(o.Tokens, defaultTokens)
+	o.K = cmp.Or(o.K, min(32, o.Slots/2))
+	if o.TopK {
 		o.Epochs = cmp.Or(o.Epochs, 3)
 	}
 	err := cmp.Or(
-		bounds.Check("the number of slots", o.Slots, 2, nn.MaxSlots), bounds.Check("k", o.K, 1, o.Slots-1),
-		bounds.Check("the number of tokens", o.Tokens, 1, 1<<30), bounds.Check("the number of epochs", o.Epochs, 0, 1000))
+		bounds.Check("the number of slots", o.Slots, 2, nn.MaxSlots),
+		bounds.Check("k", o.K, 1, o.Slots-1),
+		bounds.Check("the number of tokens", o.Tokens, 1, 1<<30),
+		bounds.Check("the number of epochs", o.Epochs, 0, 1000))
 	if err != nil {
 		return o, err
 	}
 	// The system's triangle is held twice while it is cut into tiles, and as much again may await the collector.
 	unknowns := o.Slots + width
-	solve, kept := 2*unknowns*unknowns, layers*(2*o.Slots+width)*width
+	solve := 2 * unknowns * unknowns
+	kept := layers * (2*o.Slots + width) * width
 	if err := memory.Check(fmt.Sprintf("solving for %d slots", o.Slots), 4*(solve+kept)); err != nil {
 		return o, fmt.Errorf("%w; use fewer --slots", err)
 	}
@@ -93,68 +99,92 @@ type Layer struct {
 // Run refits a model's FFNs on windows drawn at random from a corpus, such as [data.Text.Pieces] gives, or on the
 // model's own samples if that is nil. Recordings wait in the cache folder, so that memory holds only the
 // tokens' ids, and the same call goes on from where one was stopped or killed.
-func Run(ctx context.Context, model *yat.Model, corpus iter.Seq2[data.Piece, error], o Options) (_ *Refit, err error) {
+func Run(ctx context.Context, model *yat.Model, corpus iter.Seq2[data.Piece, error], o Options) (*Refit, error) {
+	return RunAndSave(ctx, model, corpus, o, "")
+}
+
+// RunAndSave is [Run] followed by [Refit.Save], unless the folder is "". The finished layers stay in the cache until
+// they have been saved, so after a full disk the same call has only to save them.
+func RunAndSave(
+	ctx context.Context, model *yat.Model, corpus iter.Seq2[data.Piece, error], o Options, folder string,
+) (*Refit, error) {
 	model = model.Unspliced()
-	if o.Layers = slices.Compact(slices.Sorted(slices.Values(o.Layers))); o.Layers == nil {
+	o.Layers = slices.Compact(slices.Sorted(slices.Values(o.Layers)))
+	if o.Layers == nil {
 		o.Layers = vec.Range(model.Config().Layers)
 	}
-	o, err = o.resolved(model.Config().Width, len(o.Layers))
+	o, err := o.resolved(model.Config().Width, len(o.Layers))
 	if err := cmp.Or(model.CheckLayer(o.Layers[0]), model.CheckLayer(slices.Max(o.Layers)), err); err != nil {
 		return nil, err
 	}
 	fingerprint := model.Fingerprint()
-	samples := cache.OpenJournal("refit samples", fingerprint, o.Tokens, o.Seed)
+	var samples cache.Journal
+	if corpus == nil {
+		samples = cache.OpenJournal("refit samples", fingerprint, o.Tokens, o.Seed)
+	}
 	text, err := drawText(ctx, model, corpus, o, samples)
 	if err != nil {
 		return nil, err
 	}
-	digest := sha256.New()
-	for _, w := range text.fitted {
-		fmt.Fprint(digest, w)
-	}
-	dir := string(cache.OpenJournal("refit", fingerprint, o, text.files, text.heldOut, digest.Sum(nil)))
-	if dir == "" || os.MkdirAll(dir, 0o755) != nil {
-		if dir, err = os.MkdirTemp("", "yatbox"); err != nil {
+	dir := string(cache.OpenJournal("refit", fingerprint, o, text.files, text.heldOut, text.digest()))
+	resumable := dir != "" && os.MkdirAll(dir, 0o755) == nil
+	if !resumable {
+		dir, err = os.MkdirTemp("", "yatbox")
+		if err != nil {
 			return nil, err
 		}
 		defer os.RemoveAll(dir)
 	}
 	r, err := run(ctx, model, text, o, dir)
-	if err != nil && ctx.Err() != nil {
+	stopped := err != nil && ctx.Err() != nil
+	if stopped && resumable {
 		return nil, fmt.Errorf("%w; the same command goes on from here", err)
 	}
-	if cache.Journal(dir).Finish(); corpus == nil {
-		samples.Finish()
+	dropRecordings(dir)
+	if err != nil {
+		return nil, err
 	}
+	if folder != "" {
+		err = r.Save(folder)
+	}
+	if err != nil && resumable {
+		return nil, fmt.Errorf("%w; the fit is kept, so make room or choose another --out, and run this again", err)
+	}
+	cache.Journal(dir).Finish()
+	samples.Finish()
 	return r, err
 }
 
+// run fits each layer that the journal in dir lacks, and then measures them together.
 func run(ctx context.Context, model *yat.Model, text draw, o Options, dir string) (*Refit, error) {
-	tapes := &recorder{model: model, windows: text.fitted, dir: dir}
-	defer tapes.close()
+	recorder := &recorder{model: model, windows: text.fitted, dir: dir}
+	defer recorder.close()
 	exam, err := NewExam(ctx, model, tokensOf(text.heldOut))
 	if err != nil {
 		return nil, err
 	}
-	r := &Refit{Tokens: len(text.fitted) * perWindow(model), CorpusTokens: text.read, HeldOut: len(text.heldOut) * perWindow(model), origin: sae.OriginOf(model)}
+	r := &Refit{
+		Tokens:       len(text.fitted) * perWindow(model),
+		CorpusTokens: text.read,
+		HeldOut:      len(text.heldOut) * perWindow(model),
+		origin:       sae.OriginOf(model),
+	}
 	for i, layer := range o.Layers {
-		place := filepath.Join(dir, strconv.Itoa(layer))
-		done, err := Load(place)
+		path := filepath.Join(dir, strconv.Itoa(layer))
+		fitted, err := loadFinished(path)
 		if err != nil {
-			done = &Refit{Layers: make([]Layer, 1)}
-			recording, err := tapes.record(ctx, layer, i+1 < len(o.Layers))
+			recording, err := recorder.record(ctx, layer, i+1 < len(o.Layers))
 			if err != nil {
 				return nil, err
 			}
-			if done.Layers[0], err = text.refit(ctx, exam, layer, recording, o); err != nil {
+			fitted, err = text.refit(ctx, exam, layer, recording, o)
+			if err != nil {
 				return nil, fmt.Errorf("layer %d: %w", layer, err)
 			}
-			if err := done.Save(place); err != nil {
-				return nil, err
-			}
+			_ = fitted.keepFinished(path) // Failing costs only time, and only if this run is stopped.
 		}
-		tapes.pass(layer)
-		r.Layers = append(r.Layers, done.Layers...)
+		recorder.pass(layer)
+		r.Layers = append(r.Layers, fitted)
 	}
 	replaced, err := r.Substitute(model)
 	if err != nil {
@@ -164,25 +194,40 @@ func run(ctx context.Context, model *yat.Model, text draw, o Options, dir string
 	return r, err
 }
 
-func (d draw) refit(ctx context.Context, exam *Exam, layer int, recording Recording, o Options) (l Layer, err error) {
+// digest identifies the windows that are fitted on.
+func (d draw) digest() []byte {
+	digest := sha256.New()
+	for _, w := range d.fitted {
+		fmt.Fprint(digest, w)
+	}
+	return digest.Sum(nil)
+}
+
+// refit fits one layer, and measures it on the held-out text.
+func (d draw) refit(ctx context.Context, exam *Exam, layer int, recording Recording, o Options) (Layer, error) {
 	runtime, err := exam.model.Runtime()
 	if err != nil {
-		return l, err
+		return Layer{}, err
 	}
 	fitted, err := fit(ctx, runtime, recording, o, fmt.Sprintf("layer %d: ", layer))
 	if err != nil {
-		return l, err
+		return Layer{}, err
 	}
-	if l.Layer, l.Memory = layer, fitted.Memory; fitted.Nearest != nil {
+	l := Layer{Layer: layer, Memory: fitted.Memory}
+	if fitted.Nearest != nil {
 		l.Cosine = fitted.Cosine()
 		l.passages, err = json.Marshal(d.passages(exam.model, fitted.Nearest))
+		if err != nil {
+			return Layer{}, err
+		}
 	}
-	replaced, spliceErr := exam.model.WithMemory(layer, l.Memory)
-	if err := cmp.Or(err, spliceErr); err != nil {
-		return l, err
+	replaced, err := exam.model.WithMemory(layer, l.Memory)
+	if err != nil {
+		return Layer{}, err
 	}
-	if l.Report, err = exam.Measure(ctx, replaced, layer); err != nil {
-		return l, err
+	l.Report, err = exam.Measure(ctx, replaced, layer)
+	if err != nil {
+		return Layer{}, err
 	}
 	l.Linear, err = exam.linear(ctx, runtime, layer, fitted.Linear)
 	return l, err

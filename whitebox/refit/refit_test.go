@@ -259,6 +259,54 @@ func TestAStoppedRunGoesOnToTheSameResultAndLeavesNothing(t *testing.T) {
 	AllNear(t, "the layer alone", Must(refit.Run(t.Context(), model, prose(), later)).Layers[0].Memory.Values.Values(), want.Layers[1].Memory.Values.Values(), 1e-3)
 }
 
+// counting returns a context that counts the reports of each stage.
+func counting(ctx context.Context, seen map[string]int) context.Context {
+	return yat.WithProgress(ctx, func(stage string, _, _ int) { seen[stage]++ })
+}
+
+func TestAFitThatCannotBeSavedIsKept(t *testing.T) {
+	t.Setenv("YATBOX_CACHE", t.TempDir())
+	model := Tiny(yat.GELU, 2)
+	want := Must(refit.Run(t.Context(), model, prose(), small))
+	unwritable := filepath.Join(File(t, "file", ""), "folder")
+	Fails(t, Err(refit.RunAndSave(t.Context(), model, prose(), small, unwritable)), "is kept", "--out")
+
+	seen := map[string]int{}
+	folder := t.TempDir()
+	Must(refit.RunAndSave(counting(t.Context(), seen), model, prose(), small, folder))
+	if got := Must(refit.Load(folder)); got.String() != want.String() || len(seen) != 1 {
+		t.Errorf("the second run went through %v, and saved\n%s\nwant\n%s", seen, got, want)
+	}
+	if left := Must(filepath.Glob(filepath.Join(os.Getenv("YATBOX_CACHE"), "unfinished", "*"))); left != nil {
+		t.Errorf("%v is left", left)
+	}
+}
+
+func TestAStoppedRunsDamagedFilesAreMadeAgain(t *testing.T) {
+	t.Setenv("YATBOX_CACHE", t.TempDir())
+	model := Tiny(yat.GELU, 2)
+	want := Must(refit.Run(t.Context(), model, prose(), small))
+	// The run stops with layer 0 finished, and with the stream that leaves it and a part of layer 1 recorded.
+	for _, damaged := range []string{"0*", "residual.0*", "ffn_output.1*"} {
+		ctx, stop := context.WithCancel(t.Context())
+		ctx = yat.WithProgress(ctx, func(stage string, _, _ int) {
+			if stage == "layer 1: recording windows" {
+				stop()
+			}
+		})
+		Fails(t, Err(refit.Run(ctx, model, prose(), small)), "goes on")
+		stop()
+		path := Must(filepath.Glob(filepath.Join(os.Getenv("YATBOX_CACHE"), "unfinished", "*", damaged)))[0]
+		content := Must(os.ReadFile(path))
+		clear(content[len(content)-2000 : len(content)-100])
+		Must(0, os.WriteFile(path, content, 0o600))
+
+		for i, got := range Must(refit.Run(t.Context(), model, prose(), small)).Layers {
+			AllNear(t, "with damage to "+damaged, got.Memory.Values.Values(), want.Layers[i].Memory.Values.Values(), 1e-3)
+		}
+	}
+}
+
 func TestBadInputIsRefusedBeforeTheWork(t *testing.T) {
 	model := Tiny(yat.GELU, 1)
 	ctx := yat.WithProgress(t.Context(), func(stage string, _, _ int) {
