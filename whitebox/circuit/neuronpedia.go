@@ -9,8 +9,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/yatbox/yatbox/data/textfile"
 	"github.com/yatbox/yatbox/internal/outfile"
@@ -75,11 +77,14 @@ func (n GraphNode) inFile(feature int, kind, label string, share float64) fileNo
 	}
 }
 
-// Neuronpedia returns the graph file that Neuronpedia reads. Slots are given as transcoder features, and
-// each remainder as an error node. The scan is the name under which a viewer looks for the slots' examples.
+// Neuronpedia returns the graph file that Neuronpedia reads. Slots are given as transcoder features, and each
+// remainder as an error node. The scan is the model's id there, so a hyphen replaces whatever an id can't hold.
 func (g *AttributionGraph) Neuronpedia(scan string) ([]byte, error) {
-	return json.Marshal(g.inFile(scan))
+	id := strings.Trim(notInID.ReplaceAllString(scan, "-"), "-.")
+	return json.Marshal(g.inFile(cmp.Or(id, "model")))
 }
+
+var notInID = regexp.MustCompile(`[^A-Za-z0-9_.-]+`)
 
 // ViewerIndex is the file that lists the graphs in a folder of circuit-tracer's viewer.
 const ViewerIndex = "graph-metadata.json"

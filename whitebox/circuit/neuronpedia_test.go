@@ -58,6 +58,23 @@ func TestTheGraphFileIsNeuronpedias(t *testing.T) {
 	}
 }
 
+func TestAnyModelsNameBecomesAnID(t *testing.T) {
+	model := TinyGPT2()
+	g := Must(Graph(t.Context(), model, GraphRequest{Prompt: prompt, Nodes: 3, Means: madeUpMeans(model)}))
+	for name, want := range map[string]string{
+		"built-in Shakespeare model": "built-in-Shakespeare-model",
+		"SmolLM2-135M-GGUF:Q4_K_M":   "SmolLM2-135M-GGUF-Q4_K_M",
+		"llama-3.2-1b":               "llama-3.2-1b",
+		"模型":                         "model",
+	} {
+		var file struct{ Metadata struct{ Scan string } }
+		Must(0, json.Unmarshal(Must(g.Neuronpedia(name)), &file))
+		if file.Metadata.Scan != want {
+			t.Errorf("%q has the scan %q, want %q", name, file.Metadata.Scan, want)
+		}
+	}
+}
+
 func TestAViewersFolderListsEachGraphOnceAndLosesNothing(t *testing.T) {
 	model := TinyGPT2()
 	draw := func(nodes int) *AttributionGraph {
