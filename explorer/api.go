@@ -67,7 +67,7 @@ func (e *Explorer) answering(answer func(*responder, *http.Request) (any, error)
 		defer end()
 		front := verbs.Front{Model: e.options.Name, Stdin: strings.NewReader(""), Note: func(string) {}, Emit: func(part fmt.Stringer) error { return out.emit(part) }, Page: Page}
 		defer front.Close()
-		out.finish(answer(out, r.WithContext(front.In(e.index.withLens(ctx)))))
+		out.finish(answer(out, r.WithContext(front.In(ctx))))
 	}
 }
 
@@ -123,7 +123,7 @@ func (e *Explorer) run(ctx context.Context, route route, request any, common eve
 		}
 		model = variant.Model
 	}
-	return route.Run(ctx, model, request)
+	return route.Run(e.index.lens.For(ctx, model), model, request)
 }
 
 // enter waits for a request's turn to compute.

@@ -23,24 +23,37 @@ type slotCard struct {
 }
 
 // card describes a slot of the unchanged model, or one that the request's lessons add.
-func (e *Explorer) card(ctx context.Context, model *yat.Model, r cardRequest) (_ *slotCard, err error) {
+func (e *Explorer) card(ctx context.Context, model *yat.Model, r cardRequest) (*slotCard, error) {
+	if model.CheckSlot(r.Layer, r.Slot) != nil {
+		return e.addedCard(ctx, r)
+	}
 	index := e.index.index.Load()
-	switch {
-	case model.CheckSlot(r.Layer, r.Slot) != nil:
-		var changed *teach.Remembered
-		if changed, err = e.changed(ctx); err == nil {
-			model = changed.Model
-			index, err = whitebox.NewIndex(model, whitebox.IndexOptions{Layers: []int{r.Layer}, Slots: []int{r.Slot}})
+	if r.Measure {
+		if index.Tokens() == 0 {
+			return nil, errors.New("none of the corpus has been read yet; try again in a moment")
 		}
-	case r.Measure && index.Tokens() == 0:
-		err = errors.New("none of the corpus has been read yet; try again in a moment")
-	case r.Measure:
-		_, err = index.Measure(ctx, r.Layer, []int{r.Slot})
+		if _, err := index.Measure(ctx, r.Layer, []int{r.Slot}); err != nil {
+			return nil, err
+		}
 		e.index.measurements.Add(1)
 	}
+	return cardIn(ctx, model, index, r)
+}
+
+// addedCard describes a slot that only the changed model has. No text has been read for it.
+func (e *Explorer) addedCard(ctx context.Context, r cardRequest) (*slotCard, error) {
+	changed, err := e.changed(ctx)
 	if err != nil {
 		return nil, err
 	}
+	empty, err := whitebox.NewIndex(changed.Model, whitebox.IndexOptions{Layers: []int{r.Layer}, Slots: []int{r.Slot}})
+	if err != nil {
+		return nil, err
+	}
+	return cardIn(e.index.lens.For(ctx, changed.Model), changed.Model, empty, r)
+}
+
+func cardIn(ctx context.Context, model *yat.Model, index *whitebox.Index, r cardRequest) (*slotCard, error) {
 	cards, err := index.CardsAt(ctx, r.Layer, r.Slot)
 	if err != nil {
 		return nil, err

@@ -47,7 +47,7 @@ func (x *indexer) inBackground(ctx context.Context, report func(done, total int)
 		if !ofLens {
 			report(now.Done, now.Total)
 		}
-		for ofLens && x.traffic.busy() && !lens.Awaited(ctx) && ctx.Err() == nil {
+		for ofLens && x.traffic.busy() && !x.lens.Awaited() && ctx.Err() == nil {
 			time.Sleep(50 * time.Millisecond)
 		}
 	})

@@ -22,8 +22,8 @@ type indexer struct {
 	options Options
 	giveWay func(context.Context)
 	traffic *traffic
-	// withLens gives every request the unchanged model's lens, so that a change needs no new fit.
-	withLens func(context.Context) context.Context
+	// lens is the unchanged model's. Changed models are read through it too, so that a change needs no new fit.
+	lens *lens.Fit
 
 	index        atomic.Pointer[whitebox.Index]
 	lowerCase    func() []string
@@ -58,7 +58,7 @@ func newIndexer(model *yat.Model, o Options, requests *traffic) (*indexer, error
 	if err != nil {
 		return nil, err
 	}
-	x := &indexer{model: model, options: o, giveWay: requests.awaitLull, traffic: requests, writes: newWrites(model), withLens: lens.Sharing(model, o.Corpus)}
+	x := &indexer{model: model, options: o, giveWay: requests.awaitLull, traffic: requests, writes: newWrites(model), lens: lens.NewFit(model, o.Corpus)}
 	x.index.Store(index)
 	x.lowerCase = sync.OnceValue(func() []string { return lowerCase(model) })
 	x.progress = progress{Corpus: cmp.Or(o.CorpusName, "the given text"), Stage: "starting"}
@@ -120,7 +120,7 @@ func (x *indexer) build(ctx context.Context) (err error) {
 			err = fmt.Errorf("a fault in yatbox: %v", fault)
 		}
 	}()
-	ctx = x.withLens(ctx)
+	ctx = x.lens.For(ctx, x.model)
 	x.cache = x.openCache()
 	defer x.cache.save()
 	for _, part := range []func(context.Context) error{x.prepareLens, x.scan, x.readWrites, x.measure} {

@@ -23,17 +23,17 @@ const wide = 1024
 func nameOf(site yat.Site) string { return fmt.Sprint(site.Kind, "-", site.Layer) }
 
 // jacobian returns J [D, D] for the [yat.Residual] or the [yat.Middle] of a layer: adding v there adds about J·v to the final stream.
-func (f fit) jacobian(ctx context.Context, site yat.Site) (*yat.Tensor, error) {
+func (f *Fit) jacobian(ctx context.Context, site yat.Site) (*yat.Tensor, error) {
 	return f.part(ctx, nameOf(site), func() error { return f.solve(ctx, site.Kind) })
 }
 
 // means returns the mean stream after each layer, [layers, D].
-func (f fit) means(ctx context.Context) (*yat.Tensor, error) {
+func (f *Fit) means(ctx context.Context) (*yat.Tensor, error) {
 	return f.part(ctx, "means", func() error { return f.solve(ctx, yat.Residual) })
 }
 
 // solve multiplies the layers' mean slopes together, from the last down.
-func (f fit) solve(ctx context.Context, kind yat.SiteKind) error {
+func (f *Fit) solve(ctx context.Context, kind yat.SiteKind) error {
 	count := fitRows
 	if f.model.Config().Width > wide {
 		count /= 2
@@ -107,7 +107,7 @@ func rowsOf(ctx context.Context, model *yat.Model, text string, count int, seed 
 }
 
 // carried takes vectors that are added at a site to the final stream.
-func (f fit) carried(ctx context.Context, site yat.Site, vectors [][]float32) ([][]float32, error) {
+func (f *Fit) carried(ctx context.Context, site yat.Site, vectors [][]float32) ([][]float32, error) {
 	j, err := f.jacobian(ctx, site)
 	if err != nil {
 		return nil, err
@@ -124,7 +124,7 @@ func across(mean []float32, vectors [][]float32) [][]float32 {
 }
 
 // read returns what vectors at a site do to the final stream, but for rescaling it.
-func (f fit) read(ctx context.Context, site yat.Site, vectors [][]float32) ([][]float32, error) {
+func (f *Fit) read(ctx context.Context, site yat.Site, vectors [][]float32) ([][]float32, error) {
 	carried, err := f.carried(ctx, site, vectors)
 	if err != nil {
 		return nil, err

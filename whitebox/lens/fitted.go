@@ -18,8 +18,9 @@ import (
 // mostText is how many bytes of a text the lens draws its rows from.
 const mostText = 1 << 20
 
-// A fit is the [Jacobian] lens of a model on a text. Each of its parts is made when it is first needed, and is cached.
-type fit struct {
+// A Fit is the [Jacobian] lens of one model on one text. Each of its parts is made when it is first needed, and is
+// then kept in memory and in the cache folder.
+type Fit struct {
 	model *yat.Model
 	text  string
 	*parts
@@ -27,58 +28,75 @@ type fit struct {
 
 // parts does not refer to the model, so keeping them does not keep its weights.
 type parts struct {
-	identity func(*yat.Model) string
-	tensors  sync.Map // by name
-	making   *semaphore.Weighted
-	waiting  atomic.Int64 // to make a part
+	tensors sync.Map // by name
+	making  *semaphore.Weighted
+	waiting atomic.Int64 // callers that wait to make a part
 }
 
-func newParts(text string) *parts {
-	var once sync.Once
-	var path string
-	return &parts{making: semaphore.NewWeighted(1), identity: func(model *yat.Model) string {
-		const version = 1
-		once.Do(func() { path = cache.Path("lens", version, yat.Bare(model).Fingerprint(), text) })
-		return path
-	}}
+func newParts() *parts { return &parts{making: semaphore.NewWeighted(1)} }
+
+// NewFit returns a model's lens on a text. Where the text runs out, the model samples more.
+func NewFit(model *yat.Model, text string) *Fit {
+	return &Fit{model, strings.ToValidUTF8(text[:min(len(text), mostText)], ""), newParts()}
 }
 
-type fitKey struct{}
+// Awaited reports whether anyone is waiting for the part that is being made.
+func (f *Fit) Awaited() bool { return f.waiting.Load() > 0 }
 
-// FittedOn returns a context in which the [Jacobian] lens is that of a model on a text, or on the model's own
-// samples where that runs out. Models that are small changes to it can then share its lens.
+// A binding says that a model is read through a fit. Outer is the binding that the context had before.
+type binding struct {
+	model *yat.Model
+	fit   *Fit
+	outer *binding
+}
+
+type bindingKey struct{}
+
+// For returns a context in which one model is read through the fit. That is the fit's own model, or a small change
+// to it that is not worth a new fit. Added memories don't make a model another one. Every other model keeps its lens.
+func (f *Fit) For(ctx context.Context, model *yat.Model) context.Context {
+	outer, _ := ctx.Value(bindingKey{}).(*binding)
+	return context.WithValue(ctx, bindingKey{}, &binding{model, f, outer})
+}
+
+// FittedOn returns a context in which a model's [Jacobian] lens is fitted on a text. Other models are not affected.
 func FittedOn(ctx context.Context, model *yat.Model, text string) context.Context {
-	return Sharing(model, text)(ctx)
+	return NewFit(model, text).For(ctx, model)
 }
 
-// Sharing is [FittedOn] for many contexts, which then hold the lens in memory together.
-func Sharing(model *yat.Model, text string) func(context.Context) context.Context {
-	text = strings.ToValidUTF8(text[:min(len(text), mostText)], "")
-	f := fit{model, text, newParts(text)}
-	return func(ctx context.Context) context.Context { return context.WithValue(ctx, fitKey{}, f) }
-}
+// Only a size under 1 makes these fail.
+var (
+	recentParts, _      = lru.New[weak.Pointer[yat.Model], *parts](2)
+	recentIdentities, _ = lru.New[weak.Pointer[yat.Model], string](16)
+)
 
-// Awaited reports whether anyone is waiting for the part that is being made of the lens that a context shares.
-func Awaited(ctx context.Context) bool {
-	f, shared := ctx.Value(fitKey{}).(fit)
-	return shared && f.waiting.Load() > 0
-}
-
-var recent, _ = lru.New[weak.Pointer[yat.Model], *parts](2) // Only a size under 1 fails.
-
-func fitOf(ctx context.Context, model *yat.Model) fit {
-	if f, ok := ctx.Value(fitKey{}).(fit); ok && f.model.Config().Width == model.Config().Width && f.model.LastLayer() == model.LastLayer() {
-		return f
+// fitOf returns the fit that the context has for a model, or else the model's fit on its own samples.
+func fitOf(ctx context.Context, model *yat.Model) *Fit {
+	innermost, _ := ctx.Value(bindingKey{}).(*binding)
+	for b := innermost; b != nil; b = b.outer {
+		if b.model == model || identityOf(b.model) == identityOf(model) {
+			return b.fit
+		}
 	}
-	own := newParts("")
-	if earlier, known, _ := recent.PeekOrAdd(weak.Make(model), own); known {
+	own := newParts()
+	if earlier, known, _ := recentParts.PeekOrAdd(weak.Make(model), own); known {
 		own = earlier
 	}
-	return fit{model, "", own}
+	return &Fit{model: model, parts: own}
 }
 
-// part returns a tensor from memory, or from the cache, or from compute, which may keep others too.
-func (f fit) part(ctx context.Context, name string, compute func() error) (*yat.Tensor, error) {
+// identityOf is a model's fingerprint without its added memories.
+func identityOf(model *yat.Model) string {
+	identity, known := recentIdentities.Get(weak.Make(model))
+	if !known {
+		identity = yat.Bare(model).Fingerprint()
+		recentIdentities.Add(weak.Make(model), identity)
+	}
+	return identity
+}
+
+// part returns a tensor from memory, or from the cache, or from compute, which must keep it and may keep others too.
+func (f *Fit) part(ctx context.Context, name string, compute func() error) (*yat.Tensor, error) {
 	if t, ok := f.tensors.Load(name); ok {
 		return t.(*yat.Tensor), nil
 	}
@@ -88,7 +106,8 @@ func (f fit) part(ctx context.Context, name string, compute func() error) (*yat.
 	}
 	f.waiting.Add(1)
 	err := f.making.Acquire(ctx, 1)
-	if f.waiting.Add(-1); err != nil {
+	f.waiting.Add(-1)
+	if err != nil {
 		return nil, err
 	}
 	defer f.making.Release(1)
@@ -101,14 +120,16 @@ func (f fit) part(ctx context.Context, name string, compute func() error) (*yat.
 	return t.(*yat.Tensor), nil
 }
 
-func (f fit) path(name string) string {
-	if folder := f.identity(f.model); folder != "" {
-		return filepath.Join(folder, name+".safetensors")
+func (f *Fit) path(name string) string {
+	const version = 1
+	folder := cache.Path("lens", version, identityOf(f.model), f.text)
+	if folder == "" {
+		return ""
 	}
-	return ""
+	return filepath.Join(folder, name)
 }
 
-func (f fit) keep(name string, t *yat.Tensor) {
+func (f *Fit) keep(name string, t *yat.Tensor) {
 	f.tensors.Store(name, t)
 	cache.Store(f.path(name), t)
 }

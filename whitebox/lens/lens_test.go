@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -78,7 +80,8 @@ func TestTheLensIsCachedByModelAndText(t *testing.T) {
 		case "memory":
 			other = Must(whitebox.Remember(model, "The", " town")).Model
 		case "shared":
-			ctx, other = lens.FittedOn(ctx, model, ""), Must(whitebox.Amplify(model, 1, 1, 9))
+			other = Must(whitebox.Amplify(model, 1, 1, 9))
+			ctx = lens.NewFit(model, "").For(ctx, other)
 		case "weights":
 			other = louder()
 		case "text":
@@ -89,6 +92,44 @@ func TestTheLensIsCachedByModelAndText(t *testing.T) {
 		if _, fitted := fits(ctx, other); fitted != want {
 			t.Errorf("with another %s, fitted is %v", what, fitted)
 		}
+	}
+}
+
+// firstWrites is what the first layer's slot 3 writes.
+func firstWrites(ctx context.Context, model *yat.Model) lens.Ranking {
+	reading, _ := fits(ctx, model)
+	return reading.Slots[0].Writes
+}
+
+func TestAFitServesOnlyItsOwnModel(t *testing.T) {
+	t.Setenv("YATBOX_CACHE", t.TempDir())
+	one, other := TinyOf("llama"), TinyOf("qwen2") // They have the same width and depth.
+	forOne := lens.FittedOn(t.Context(), one, data.Soliloquy)
+	if got, want := firstWrites(forOne, other), firstWrites(t.Context(), other); !slices.Equal(got, want) {
+		t.Errorf("beside another model's fit it reads %v, and alone %v", got, want)
+	}
+	onText := firstWrites(forOne, one)
+	if slices.Equal(onText, firstWrites(t.Context(), one)) {
+		t.Error("the text makes no difference")
+	}
+	forBoth := lens.FittedOn(forOne, other, "Some other text.")
+	if got := firstWrites(forBoth, TinyOf("llama")); !slices.Equal(got, onText) {
+		t.Errorf("opened again, and under a second fit, it reads %v, want %v", got, onText)
+	}
+}
+
+func TestADamagedLensIsFittedAgain(t *testing.T) {
+	dir := t.TempDir()
+	t.Setenv("YATBOX_CACHE", dir)
+	want := firstWrites(t.Context(), TinyGPT2())
+	paths := Must(filepath.Glob(filepath.Join(dir, "lens", "*", "*")))
+	for _, path := range paths {
+		content := Must(os.ReadFile(path))
+		clear(content[len(content)-64:])
+		Must(0, os.WriteFile(path, content, 0o600))
+	}
+	if got := firstWrites(t.Context(), TinyGPT2()); len(paths) == 0 || !slices.Equal(got.Tokens(), want.Tokens()) {
+		t.Errorf("with %d files damaged it reads %v, want %v", len(paths), got, want)
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 )
 
 // weights returns 1 over each token's spread of scores among a layer's own slots. Without them a few rare tokens top every list.
-func (f fit) weights(ctx context.Context, layer int, made func()) (*yat.Tensor, error) {
+func (f *Fit) weights(ctx context.Context, layer int, made func()) (*yat.Tensor, error) {
 	name := fmt.Sprint("weights-", layer)
 	// Parts are made one at a time, so those that this one reads come first.
 	if _, err := f.jacobian(ctx, yat.Residual.At(layer)); err != nil {
@@ -60,7 +60,7 @@ func unitValues(w yat.Weights, layer int) (values [][]float32) {
 }
 
 // inverseSpreads is 1 over the root mean square of the values' scores for each token, whose vectors are centred.
-func (f fit) inverseSpreads(ctx context.Context, values, unembedding *yat.Tensor) (weights []float32, err error) {
+func (f *Fit) inverseSpreads(ctx context.Context, values, unembedding *yat.Tensor) (weights []float32, err error) {
 	const numbersAtOnce = 16 << 20
 	mean, step := yat.Matrix(unembedding.MeanRow()), numbersAtOnce/unembedding.Shape()[1]
 	for from := 0; from < unembedding.Rows(); from += step {
@@ -82,7 +82,7 @@ func (f fit) inverseSpreads(ctx context.Context, values, unembedding *yat.Tensor
 
 // dampUnused lowers the weights of the tokens that are least likely at the mean stream. They are
 // scraps such as "ividual", which training hardly touched and which all move together.
-func (f fit) dampUnused(ctx context.Context, means *yat.Tensor, weights []float32) error {
+func (f *Fit) dampUnused(ctx context.Context, means *yat.Tensor, weights []float32) error {
 	const share, damping = 0.15, 0.4
 	logits, err := f.model.Logits(ctx, yat.Matrix(means.Row(f.model.LastLayer())))
 	if err != nil {
