@@ -1,9 +1,21 @@
 // Changes to the model meet each other, the history, and a model's own memories.
 
 import assert from "node:assert/strict";
-import { join } from "node:path";
 import { test } from "node:test";
-import { button, click, file, hold, open, region, scratch, serve, settled, shell, type } from "./harness.js";
+import {
+  button,
+  click,
+  download,
+  file,
+  hold,
+  open,
+  region,
+  replaceText,
+  serve,
+  settled,
+  shell,
+  type,
+} from "./harness.js";
 
 const corpus = file("line.txt", "Ay.");
 const server = await serve("--corpus", corpus);
@@ -15,14 +27,13 @@ const gainIs = (page, value) =>
   page.waitForFunction((value) => document.querySelector(".changes [type=number]").value === value, value);
 
 async function setGain(page, value) {
-  await box(page).fill(value);
+  await replaceText(box(page), value);
   await box(page).press("Enter");
   await settled(page);
 }
 
-async function download(page) {
-  const [download] = await Promise.all([page.waitForEvent("download"), button(page, "Download patch").click()]);
-  await download.saveAs(join(scratch, download.suggestedFilename()));
+async function patchCommand(page) {
+  await download(page, button(page, "Download patch"));
   return page.locator(".command").textContent();
 }
 
@@ -45,7 +56,7 @@ test("a patch's line holds under a gain, is silenced by its own 0, and shows no 
   await settled(page);
   assert.doesNotMatch(await written(page), /^z/);
   assert.equal(
-    JSON.parse(shell(`${await download(page)} --tokens 20 --temperature 0 --json`)).text,
+    JSON.parse(shell(`${await patchCommand(page)} --tokens 20 --temperature 0 --json`)).text,
     await written(page),
   );
 });
@@ -100,5 +111,5 @@ test("text that broke off is tried again, and the patch's command writes the sam
   });
   await setGain(page, "50");
   await click(page, button(page, "Try again"));
-  assert.equal(JSON.parse(shell(`${await download(page)} --tokens 20 --json`)).text, await written(page));
+  assert.equal(JSON.parse(shell(`${await patchCommand(page)} --tokens 20 --json`)).text, await written(page));
 });

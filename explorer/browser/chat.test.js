@@ -8,6 +8,7 @@ import {
   button,
   click,
   command,
+  download,
   file,
   hold,
   open,
@@ -131,12 +132,9 @@ test("the reply is shown with and without the changes, and each side is explaine
     await shows(page.locator(".logit:visible"), [lead(await why(written, written.prompt_tokens.length, changes))]);
     assert.equal(await page.locator('.said [aria-pressed="true"]').count(), 1);
   }
-  for (const [colorScheme, width] of [
-    ["light", 1366],
-    ["dark", 1366],
-    ["dark", 360],
-  ]) {
-    await page.emulateMedia({ colorScheme });
+  await usable(page);
+  await button(page, "Switch between light and dark").click();
+  for (const width of [1366, 360]) {
     await page.setViewportSize({ width, height: 900 });
     await usable(page);
   }
@@ -144,9 +142,7 @@ test("the reply is shown with and without the changes, and each side is explaine
   assert.ok(await page.getByText("This is the original model, without").isVisible());
   await page.goBack();
 
-  const downloading = page.waitForEvent("download");
-  await click(page, button(page, "Download patch"));
-  await (await downloading).saveAs(join(scratch, "changes.patch"));
+  await download(page, button(page, "Download patch"));
   const line = await page.locator(".command:visible").textContent();
   assert.equal(JSON.parse(shell(`${line} --tokens 20 --temperature 0 --json`)).text, changed.text);
   await say(page, "And?");

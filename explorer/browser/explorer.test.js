@@ -1,16 +1,15 @@
 import assert from "node:assert/strict";
-import { join } from "node:path";
 import { test } from "node:test";
 import {
   button,
   click,
   command,
+  download,
   file,
   hold,
   last,
   open,
   region,
-  scratch,
   serve,
   settled,
   shows,
@@ -105,9 +104,7 @@ test("an experiment gives what the command line gives with its patch, and is und
   await click(page, page.getByText("Turn a slot or head"));
   await page.getByLabel("Kind").selectOption("head");
   await click(page, button(page, "Add"));
-  const [download] = await Promise.all([page.waitForEvent("download"), button(page, "Download patch").click()]);
-  const patch = join(scratch, "changes.patch");
-  await download.saveAs(patch);
+  const patch = await download(page, button(page, "Download patch"));
   await shows(changed.locator(".number"), last(command("lens", "--prompt", prompt, "--top", "6", "--patch", patch)));
 
   await click(page, button(page, "Clear"));

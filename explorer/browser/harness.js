@@ -1,25 +1,47 @@
-// Starts the real command and a real browser. check.sh sets YATBOX and CHROMIUM.
+// Starts the real command and a real browser. check.sh sets YATBOX, YATBOX_BROWSER, and CHROMIUM or FIREFOX.
 
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readdirSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { after } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import axe from "axe-core";
-import { chromium } from "playwright-core";
+import { chromium, firefox } from "playwright-core";
 
 export const scratch = mkdtempSync(join(tmpdir(), "yatbox-"));
 export const tinyGPT2 = join(import.meta.dirname, "../../internal/testenv/testdata/tiny-gpt2");
 const env = { ...process.env, YATBOX_BACKEND: "go", YATBOX_CACHE: scratch };
-const browser = await chromium.launch({ executablePath: process.env.CHROMIUM });
+const inFirefox = process.env.YATBOX_BROWSER === "firefox";
+const downloads = mkdtempSync(join(scratch, "downloads-"));
+const browsers = new Map();
 const servers = [];
 
+/**
+ * An ordinary Firefox is driven by WebDriver BiDi, which can't emulate a colour scheme. So there is a Firefox for each
+ * scheme. Playwright 1.65 asks for that emulation regardless, which is why package.json stays at 1.64.
+ */
+async function browserFor(colorScheme) {
+  const name = inFirefox ? colorScheme : "chromium";
+  if (!browsers.has(name)) browsers.set(name, await launch(colorScheme));
+  return browsers.get(name);
+}
+
+function launch(colorScheme) {
+  if (!inFirefox) return chromium.launch({ executablePath: process.env.CHROMIUM });
+  return firefox.launch({
+    channel: "moz-firefox",
+    executablePath: process.env.FIREFOX,
+    downloadsPath: downloads,
+    firefoxUserPrefs: { "layout.css.prefers-color-scheme.content-override": colorScheme === "dark" ? 0 : 1 },
+  });
+}
+
 after(async () => {
-  await browser.close();
+  await Promise.all([...browsers.values()].map((browser) => browser.close()));
   await Promise.all(servers.map((server) => server.stop()));
   rmSync(scratch, { recursive: true });
 });
@@ -63,6 +85,7 @@ export async function serve(...args) {
 
 /** Opens a page. The test fails if it throws, opens a dialog, or asks anything of another origin. */
 export async function open(t, address, options = {}) {
+  const browser = await browserFor(options.colorScheme ?? "light");
   const context = await browser.newContext({ viewport: { width: 1366, height: 900 }, ...options });
   const page = await context.newPage();
   page.setDefaultTimeout(20_000);
@@ -101,9 +124,35 @@ export async function click(page, locator) {
 
 export async function type(page, label, text) {
   const control = page.getByLabel(label, { exact: true }).and(page.locator("input:visible, textarea:visible"));
-  await control.fill(text);
+  await replaceText(control, text);
   await control.dispatchEvent("change");
   await settled(page);
+}
+
+/** In Firefox, Playwright's own `fill` adds to the number in a box, in place of replacing it. */
+export async function replaceText(control, text) {
+  if ((await control.getAttribute("type")) !== "number") return control.fill(text);
+  await control.press("ControlOrMeta+A");
+  await control.pressSequentially(text);
+}
+
+/** Clicks something that downloads a file, and moves the file to the scratch folder. Returns its path there. */
+export async function download(page, control) {
+  if (!inFirefox) {
+    const [saved] = await Promise.all([page.waitForEvent("download"), control.click()]);
+    await saved.saveAs(join(scratch, saved.suggestedFilename()));
+    return join(scratch, saved.suggestedFilename());
+  }
+  // Playwright drops Firefox's event for a file that the page made itself, so the folder is watched instead.
+  await control.click();
+  for (let tries = 0; tries < 400; tries++) {
+    await sleep(50);
+    const [name, ...others] = readdirSync(downloads);
+    if (!name || others.length || name.endsWith(".part") || !statSync(join(downloads, name)).size) continue;
+    renameSync(join(downloads, name), join(scratch, name));
+    return join(scratch, name);
+  }
+  assert.fail("nothing was downloaded");
 }
 
 /** Keeps the next request of a verb from the server. `arrived` gives its route, to continue or abort. */
@@ -133,6 +182,8 @@ export async function shows(locator, wanted) {
 /** Checks contrast, names and roles with axe, and that nothing is wider than the window. */
 export async function usable(page) {
   await page.evaluate(axe.source);
+  // Text that is fading in has less contrast than it will have.
+  await page.waitForFunction(() => document.getAnimations().every(({ playState }) => playState !== "running"));
   const { violations } = await page.evaluate(() =>
     window.axe.run({ runOnly: ["wcag2a", "wcag2aa"], resultTypes: ["violations"] }),
   );

@@ -49,7 +49,7 @@ test("a card shows its clear words, and checks its reading", async (t) => {
   let card;
   await page.route("**/api/card", async (route) => {
     const measured = Boolean(card);
-    card = await (await route.fetch()).json();
+    card = await tiny.call("card", { layer: 0, slot: 5, measure: measured });
     await route.fulfill({ json: { ...card, words: ["Paris", "French"], ...(!measured && { agreement: undefined }) } });
   });
   await page.goto(tiny.at({ view: "guide", card: "0:5" }));
