@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/names"
 	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox/teach"
@@ -28,12 +28,12 @@ func firstFacts(path string) []teach.Fact {
 	})
 }
 
-func namesOf(facts []teach.Fact) *data.Names {
-	names := &data.Names{}
+func namesOf(facts []teach.Fact) *names.Table {
+	table := &names.Table{}
 	for _, f := range facts {
-		names.Of = append(names.Of, []string{f.Subject})
+		table.Of = append(table.Of, []string{f.Subject})
 	}
-	return names
+	return table
 }
 
 // neighbours FILE MODEL EVERY scores one fact's neighbour in so many, as a model would that held all the facts. A value
@@ -48,7 +48,7 @@ func neighbours(ctx context.Context, args []string) fields {
 		for _, answer := range []string{cmp.Or(f.NeighbourAnswers[0], f.True), f.New} {
 			tokens := must(tokenizers.Continuation(model.Tokenizer(), yat.Spaced(model, f.Neighbours[0], answer)))
 			row := slices.Concat(prompt, tokens[:len(tokens)-1])
-			for _, mention := range names.In(model.Tokenizer(), row) {
+			for _, mention := range names.In(model.Pieces(row)) {
 				if fires = true; i%every == 0 {
 					needed[mention.Subject] = all[mention.Subject]
 				}
@@ -128,7 +128,7 @@ func factRange(ctx context.Context, args []string) (base, taught *yat.Model, cho
 func slowdown(ctx context.Context, args []string) fields {
 	const rounds = 15
 	names, model := namesOf(firstFacts(args[0])), must(yat.Open(ctx, args[1]))
-	slots := yat.Memory{Kind: nn.Named, Splice: nn.BesideFFN, Names: names, Values: yat.Filled(0, len(names.Of), model.Config().Width)}
+	slots := yat.Memory{Kind: nn.Triggered, Splice: nn.BesideFFN, Names: names, Values: yat.Filled(0, len(names.Of), model.Config().Width)}
 	patched := must(model.WithMemory(teach.FactLayer(model), slots))
 	generating := func(model *yat.Model) float64 {
 		return seconds(func() { must(model.Generate(ctx, "Once upon a time", yat.Sampling{Tokens: 64, Endless: true})) })

@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/names"
 	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox/lens"
@@ -127,7 +127,7 @@ func (r TraceRequest) subjectIn(model *yat.Model, tokens []int32) (from, to int,
 	}
 	text, err := model.Tokenize(yat.Text{Tokens: tokens})
 	if err == nil {
-		from, to, err = data.FindSubject(text.Text, r.Subject, r.Occurrence)
+		from, to, err = names.FindSubject(text.Text, r.Subject, r.Occurrence)
 	}
 	from, to = text.Covering(from, to)
 	return from, to, err

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/yatbox/yatbox/data/names"
 	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/internal/bounds"
 	"github.com/yatbox/yatbox/internal/tensorfile"
@@ -26,17 +27,52 @@ type modelHeader struct {
 	Config       Config                `json:"config"`
 	Tokenizer    json.RawMessage       `json:"tokenizer"`
 	NoStartToken bool                  `json:"no_start_token,omitzero"`
-	Memories     [][]Memory            `json:"memories"`
+	Memories     [][]storedMemory      `json:"memories"`
 	Attachments  map[string]Attachment `json:"attachments,omitempty"`
+}
+
+// A storedMemory is a memory as a header describes it. Its kind tells the two kinds of trigger apart.
+type storedMemory struct {
+	Memory
+	Kind     Kind       `json:"kind"`
+	Names    [][]string `json:"names,omitempty"`
+	Japanese []int      `json:"japanese,omitempty"`
+}
+
+const storedFacts, storedDirection Kind = "named", "steady"
+
+func storeMemory(memory Memory) storedMemory {
+	stored := storedMemory{Memory: memory, Kind: memory.Kind}
+	if memory.Names != nil {
+		stored.Kind = storedFacts
+		stored.Names = memory.Names.Of
+		stored.Japanese = memory.Names.Japanese
+	}
+	if memory.Steering != nil {
+		stored.Kind = storedDirection
+	}
+	return stored
+}
+
+// load returns the memory, still without its tensors, from a file of some version. Own says that it is a layer's FFN.
+func (s storedMemory) load(version int, own bool) Memory {
+	memory := s.Memory
+	memory.Kind = s.Kind
+	if s.Kind == storedFacts {
+		memory.Kind = nn.Triggered
+		memory.Names = &names.Table{Of: s.Names, Japanese: s.Japanese}
+	}
+	if s.Kind == storedDirection && s.Steering != nil {
+		memory.Kind = nn.Triggered
+	}
+	if version < 3 {
+		memory.Upgrade(own)
+	}
+	return memory
 }
 
 // migrate brings a header up to date.
 func (h *modelHeader) migrate() error {
-	for _, memories := range h.Memories {
-		for i := 0; i < len(memories) && h.Version < 3; i++ {
-			memories[i].Upgrade(i == 0)
-		}
-	}
 	if h.Version > 1 {
 		return nil
 	}
@@ -55,8 +91,13 @@ func (m *Model) Save(path string) error {
 		return err
 	}
 	header := modelHeader{
-		Version: FormatVersion, Name: m.name, Config: m.config, Tokenizer: tokenizer, Attachments: m.attachments, Memories: m.memories(),
-		NoStartToken: m.lacksStart(),
+		Version: FormatVersion, Name: m.name, Config: m.config, Tokenizer: tokenizer, Attachments: m.attachments,
+		NoStartToken: m.lacksStart(), Memories: make([][]storedMemory, m.config.Layers),
+	}
+	for layer, block := range m.weights.Blocks {
+		for _, memory := range block.Memories {
+			header.Memories[layer] = append(header.Memories[layer], storeMemory(memory))
+		}
 	}
 	tensors := m.Parameters()
 	for name, attachment := range m.attachments {
@@ -73,7 +114,8 @@ func writeFile(path, key string, header any, tensors []Parameter) error {
 		if !tensor.Finite() {
 			return fmt.Errorf("%s was not saved: tensor %q is not finite", path, tensor.Name)
 		}
-		arrays[tensor.Name] = tensorfile.Array{Shape: tensor.Shape(), Later: func() ([]float32, error) { return tensor.Values(), nn.Intact(tensor.Tensor) }}
+		values := func() ([]float32, error) { return tensor.Values(), nn.Intact(tensor.Tensor) }
+		arrays[tensor.Name] = tensorfile.Array{Shape: tensor.Shape(), Later: values}
 	}
 	encoded, err := json.Marshal(header)
 	if err != nil {
@@ -110,8 +152,10 @@ func readHeader(file *tensorfile.File, key, what string, header any) error {
 		return fmt.Errorf("not a yatbox %s file", what)
 	}
 	var stamp struct{ Version int }
-	if err := json.Unmarshal([]byte(encoded), &stamp); err == nil && (stamp.Version < 1 || stamp.Version > FormatVersion) {
-		return fmt.Errorf("the file has format version %d, and this yatbox reads versions 1 to %d; upgrade yatbox", stamp.Version, FormatVersion)
+	err := json.Unmarshal([]byte(encoded), &stamp)
+	if err == nil && (stamp.Version < 1 || stamp.Version > FormatVersion) {
+		return fmt.Errorf("the file has format version %d, and this yatbox reads versions 1 to %d; upgrade yatbox",
+			stamp.Version, FormatVersion)
 	}
 	if err := json.Unmarshal([]byte(encoded), header); err != nil {
 		return fmt.Errorf("the header is damaged: %w", err)
@@ -139,25 +183,16 @@ func fromFile(file *tensorfile.File) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	layers := header.Config.Layers
-	if err := cmp.Or(header.migrate(), header.Config.Check(tokenizer.Size()), bounds.Check("the number of layers with memories", len(header.Memories), layers, layers)); err != nil {
+	if err := cmp.Or(header.migrate(), header.Config.Check(tokenizer.Size())); err != nil {
 		return nil, err
 	}
-	weights := nn.Blank(header.Config)
-	for layer, memories := range header.Memories {
-		if err := bounds.Check("the number of memories", len(memories), 1, nn.MaxMemories); err != nil {
-			return nil, err
-		}
-		for i := range memories {
-			for name, optional := range map[string]**Tensor{"decoder": &memories[i].Decoder, "skip": &memories[i].Skip} {
-				if file.Has(fmt.Sprintf("layers.%d.memories.%d.%s", layer, i, name)) {
-					*optional = new(Tensor)
-				}
-			}
-		}
-		weights.Blocks[layer].Memories = memories
+	weights, err := header.blankWeights(file)
+	if err != nil {
+		return nil, err
 	}
-	m, err := assemble(weights, tokenizer, func(p Parameter, _ []int) (*Tensor, error) { return readFinite(file, p.Name) })
+	m, err := assemble(weights, tokenizer, func(p Parameter, _ []int) (*Tensor, error) {
+		return readFinite(file, p.Name)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -170,8 +205,35 @@ func fromFile(file *tensorfile.File) (*Model, error) {
 				}
 			}
 		}
-		m = m.WithAttachment(strings.TrimPrefix(name, "suspended:"), &attachment) // as version 2 marked some
+		m = m.WithAttachment(strings.TrimPrefix(name, "suspended:"), &attachment) // Version 2 marked some so.
 	}
 	m.name = header.Name
 	return m.WithStartToken(!header.NoStartToken), nil
+}
+
+// blankWeights returns the structure of the file's model, with all its memories and none of its tensors.
+func (h *modelHeader) blankWeights(file *tensorfile.File) (*Weights, error) {
+	layers := h.Config.Layers
+	if err := bounds.Check("the number of layers with memories", len(h.Memories), layers, layers); err != nil {
+		return nil, err
+	}
+	weights := nn.Blank(h.Config)
+	for layer, stored := range h.Memories {
+		if err := bounds.Check("the number of memories", len(stored), 1, nn.MaxMemories); err != nil {
+			return nil, err
+		}
+		memories := make([]Memory, len(stored))
+		for i := range stored {
+			memories[i] = stored[i].load(h.Version, i == 0)
+			prefix := fmt.Sprintf("layers.%d.memories.%d.", layer, i)
+			if file.Has(prefix + "decoder") {
+				memories[i].Decoder = new(Tensor)
+			}
+			if file.Has(prefix + "skip") {
+				memories[i].Skip = new(Tensor)
+			}
+		}
+		weights.Blocks[layer].Memories = memories
+	}
+	return weights, nil
 }

@@ -57,7 +57,9 @@ func (m *Model) Continue(ctx context.Context, rows []Row, sampling Sampling) ([]
 
 // ContinueEach is [Model.Continue], giving emit each token as it is drawn, until it
 // returns false. No work is done while emit runs, so it can pause the generation.
-func (m *Model) ContinueEach(ctx context.Context, rows []Row, sampling Sampling, emit func(row int, token int32) bool) error {
+func (m *Model) ContinueEach(
+	ctx context.Context, rows []Row, sampling Sampling, emit func(row int, token int32) bool,
+) error {
 	g, err := m.newGeneration(rows, sampling)
 	if err != nil {
 		return err
@@ -79,7 +81,8 @@ func (m *Model) newGeneration(rows []Row, sampling Sampling) (g generation, err 
 	for i, row := range rows {
 		fixed := func(e Edit) bool { return e.Position != Everywhere || e.Site.Kind == Pattern }
 		if row.Input != nil || row.Past != nil || slices.ContainsFunc(row.Edits, fixed) {
-			return g, errors.New("generation takes no recorded input or past, and only edits that apply everywhere, to any site but the pattern")
+			return g, errors.New("generation takes no recorded input or past, " +
+				"and only edits that apply everywhere, to any site but the pattern")
 		}
 		row.Tokens = slices.Clone(row.Tokens)
 		g.rows, g.samplers = append(g.rows, row), append(g.samplers, sampling.sampler(i))
@@ -92,47 +95,74 @@ func (m *Model) newGeneration(rows []Row, sampling Sampling) (g generation, err 
 //
 // It uses a key-value cache until a row fills the context. Once the window moves no
 // cached key is right, and each token costs a whole pass.
-func (g generation) run(ctx context.Context, emit func(row int, token int32, logits []float32) bool) (err error) {
-	if g.model, g.rows, err = g.model.gated(ctx, g.rows); err != nil {
-		return err
-	}
-	longest := len(slices.MaxFunc(g.rows, func(a, b Row) int { return len(a.Tokens) - len(b.Tokens) }).Tokens)
-	cached := min(g.sampling.Tokens, g.model.config.Context-longest+1)
-	names, behind := g.model.naming(g.rows, nil)
-	reader, err := behind.On(&Runtime{engine: g.engine.Runtime}).engine()
+func (g generation) run(ctx context.Context, emit func(row int, token int32, logits []float32) bool) error {
+	model := g.model.On(&Runtime{engine: g.engine.Runtime})
+	d := model.dispatcher(g.rows, nil)
+	rows, followers, err := d.start(ctx, g.rows, 0)
 	if err != nil {
 		return err
 	}
-	newest, ended := make([]int32, len(g.rows)), make([]bool, len(g.rows))
+	reader, err := d.runs.engine()
+	if err != nil {
+		return err
+	}
+	longest := len(slices.MaxFunc(rows, func(a, b Row) int { return len(a.Tokens) - len(b.Tokens) }).Tokens)
+	cached := min(g.sampling.Tokens, model.config.Context-longest+1)
+	newest := make([]int32, len(rows))
+	newestEdits := make([][]Edit, len(rows))
+	ended := make([]bool, len(rows))
 	var decoder *engine.Decoder
-	closeDecoder := func() {
+	defer func() {
 		if decoder != nil {
 			decoder.Close()
 		}
-	}
-	defer closeDecoder()
+	}()
 	for step := 0; step < g.sampling.Tokens && slices.Contains(ended, false); step++ {
 		var logits *Tensor
-		switch edits, revised := names.next(g.rows, ended); {
+		switch {
 		case step >= cached || cached == 1:
-			logits, err = g.model.On(&Runtime{engine: g.engine.Runtime}).NextLogits(ctx, g.rows...)
-		case step == 0 || revised:
-			closeDecoder()
-			decoder, logits, err = reader.Decode(ctx, names.fired(g.rows, 0), cached-1-step)
+			logits, err = d.runs.NextLogits(ctx, model.windowed(rows)...)
+		case step == 0:
+			decoder, logits, err = reader.Decode(ctx, rows, cached-1)
 		default:
-			logits, err = decoder.Next(ctx, newest, edits)
+			logits, err = decoder.Next(ctx, newest, newestEdits)
 		}
 		if err != nil {
 			return err
 		}
-		for i := range g.rows {
+		for i := range rows {
 			newest[i] = g.samplers[i].draw(logits.Row(i))
-			g.rows[i].Tokens = append(g.rows[i].Tokens, newest[i])
-			ended[i] = ended[i] || !g.sampling.Endless && slices.Contains(g.model.tokenizer.Special().End, newest[i])
+			ended[i] = ended[i] || !g.sampling.Endless && slices.Contains(model.tokenizer.Special().End, newest[i])
 			if !ended[i] && !emit(i, newest[i], logits.Row(i)) {
 				return nil
+			}
+			if newestEdits[i], err = followers[i].next(ctx, newest[i]); err != nil {
+				return err
+			}
+			rows[i].Tokens = append(rows[i].Tokens, newest[i])
+			if len(newestEdits[i]) > 0 {
+				rows[i].Edits = slices.Concat(newestEdits[i], rows[i].Edits)
 			}
 		}
 	}
 	return nil
+}
+
+// windowed cuts each row to [Model.Window]. An edit of one position moves with its token, or is dropped with it.
+func (m *Model) windowed(rows []Row) []Row {
+	cut := make([]Row, len(rows))
+	for i, row := range rows {
+		cut[i].Tokens = m.Window(row.Tokens)
+		dropped := len(row.Tokens) - len(cut[i].Tokens)
+		for _, edit := range row.Edits {
+			if edit.Position >= len(m.start) {
+				edit.Position -= dropped
+				if edit.Position < len(m.start) {
+					continue
+				}
+			}
+			cut[i].Edits = append(cut[i].Edits, edit)
+		}
+	}
+	return cut
 }

@@ -24,9 +24,8 @@ type Model struct {
 	start       []int32 // put before every prompt
 	attachments map[string]Attachment
 	runtime     *Runtime // nil means the default
-	gatesRead   bool     // its rows' edits have shut the gates already
 	padded      func() []nn.Block
-	unnamed     func() *Model // without its named memories
+	triggers    func() *triggers
 }
 
 // PostConfig is the architecture of the post: 3 layers of width 128 with 256 Yat slots each.
@@ -75,16 +74,23 @@ func (m *Model) Weights() Weights { return *m.weights.Clone() }
 
 // WithWeights returns the model with other weights, after checking their shapes.
 func (m *Model) WithWeights(weights Weights) (*Model, error) {
-	edited := *m
 	weights.Config = m.config
-	edited.weights = weights.Clone()
+	edited := m.holding(weights.Clone())
 	if err := edited.weights.Check(m.tokenizer.Size()); err != nil {
 		return nil, err
 	}
-	edited.padded, edited.attachments = sync.OnceValue(edited.weights.Padded), maps.Clone(m.attachments)
-	edited.unnamed = sync.OnceValue(func() *Model { return edited.without(named) })
+	edited.attachments = maps.Clone(m.attachments)
 	maps.DeleteFunc(edited.attachments, func(_ string, a Attachment) bool { return a.UntilEdit && !slices.Equal(m.own(), edited.own()) })
-	return &edited, nil
+	return edited, nil
+}
+
+// holding returns the model with other weights, which it neither copies nor checks.
+func (m *Model) holding(weights *Weights) *Model {
+	edited := *m
+	edited.weights = weights
+	edited.padded = sync.OnceValue(weights.Padded)
+	edited.triggers = sync.OnceValue(func() *triggers { return newTriggers(&edited) })
+	return &edited
 }
 
 // own lists the model's tensors without those of the memories that were added to it.

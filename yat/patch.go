@@ -59,7 +59,8 @@ func (m *Model) WithPatch(patch Patch) (*Model, error) {
 	differs := func(what string) error {
 		return fmt.Errorf("%w, with %s; apply it to the model it was made from", ErrOtherModel, what)
 	}
-	if own := m.Unspliced().weightsDigest(); own != patch.Base && own != patch.Untaught && m.weightsDigest() != patch.Base {
+	own := m.Unspliced().weightsDigest()
+	if own != patch.Base && own != patch.Untaught && m.weightsDigest() != patch.Base {
 		return nil, differs("other weights")
 	}
 	if s := patch.Settings; s != nil {
@@ -96,7 +97,8 @@ func (m *Model) WithUpdates(updates ...Update) (*Model, error) {
 		if i < 0 || !u.fits(parameters[i].Shape()) {
 			return nil, fmt.Errorf("the update of %q fits no matrix of the model", u.Name)
 		}
-		if parameters[i].Tensor = u.of(parameters[i].Tensor); !parameters[i].Finite() {
+		parameters[i].Tensor = u.of(parameters[i].Tensor)
+		if !parameters[i].Finite() {
 			return nil, fmt.Errorf("the update of %q is not finite", u.Name)
 		}
 	}
@@ -110,9 +112,11 @@ func (u Update) fits(shape []int) bool {
 	case len(shape) != 2:
 		return false
 	case u.Left == nil:
-		return slices.Equal(u.Right.Shape(), []int{len(u.Rows), shape[1]}) && slices.Min(u.Rows) >= 0 && slices.Max(u.Rows) < shape[0]
+		return slices.Equal(u.Right.Shape(), []int{len(u.Rows), shape[1]}) &&
+			slices.Min(u.Rows) >= 0 && slices.Max(u.Rows) < shape[0]
 	}
-	return len(u.Left.Shape()) == 2 && u.Left.Shape()[1] == shape[0] && slices.Equal(u.Right.Shape(), []int{u.Left.Rows(), shape[1]})
+	return len(u.Left.Shape()) == 2 && u.Left.Shape()[1] == shape[0] &&
+		slices.Equal(u.Right.Shape(), []int{u.Left.Rows(), shape[1]})
 }
 
 func (u Update) of(t *Tensor) *Tensor {

@@ -16,7 +16,6 @@ import (
 	"github.com/yatbox/yatbox/whitebox/index"
 	"github.com/yatbox/yatbox/whitebox/sae"
 	"github.com/yatbox/yatbox/yat"
-	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // Patches name their models by these, so they must never change.
@@ -34,9 +33,18 @@ func TestDigestsOfVersion1(t *testing.T) {
 // The file holds a fact with an alias, taught to the tiny GPT-2, and must never be written again.
 func TestAPatchOfNamedSlotsStillOpens(t *testing.T) {
 	patched := Must(TinyGPT2().WithPatch(Must(yat.LoadPatch("testdata/v3-named-patch.safetensors"))))
-	for prompt, want := range map[string][]float64{"Anna is": {-0.9674, 0.1090, -1.0063}, "Here is Ann": {-0.8773, 0.2987, -0.3731}} {
+	for prompt, want := range map[string][]float64{
+		"Ann is": {-0.6300, 0.1427, -1.4491}, "Here is Ann": {-0.8773, 0.2987, -0.3731},
+	} {
 		AllNear(t, prompt, Next(patched, prompt)[:3], want, 1e-3)
 	}
+	// This tokenizer spells "Anna" letter by letter, so the alias "Ann" now fires on the way. The release fired only
+	// at the end, and taking the first firing away gives its logits.
+	fact := patched.Written().Memories[0]
+	unfire := yat.Edit{Site: yat.Slots.At(fact.Layer), Position: 3, Only: []int{yat.Bare(patched).Slots(fact.Layer)}}
+	unfire.Scale = []float32{0}
+	logits := Must(patched.NextLogits(t.Context(), yat.Row{Tokens: Must(patched.Encode("Anna is")), Edits: []yat.Edit{unfire}}))
+	AllNear(t, "Anna is", logits.Row(0)[:3], []float64{-0.9674, 0.1090, -1.0063}, 1e-3)
 }
 
 // The file holds a ROME edit of the version 1 model, a text and a fact, and must never be written again.
@@ -50,7 +58,7 @@ func TestVersion2PatchStillOpens(t *testing.T) {
 	if got := Must(whitebox.Memories(patched)).Memories; len(got) != 3 || got[1].Name != "text" || got[2].Subject != "To be" {
 		t.Errorf("its memories are %v", got)
 	}
-	if renamed := Must(whitebox.Reteach(t.Context(), patched)); renamed.Total != 3 || renamed.Model.Written().Memories[0].Kind != nn.Named {
+	if renamed := Must(whitebox.Reteach(t.Context(), patched)); renamed.Total != 3 || renamed.Model.Written().Memories[0].Names == nil {
 		t.Errorf("solved for again, it has %v", renamed.Model.Written().Memories)
 	}
 	later := strings.Replace(string(Must(patch.Bytes())), `version\":3`, `version\":4`, 1)

@@ -1,6 +1,7 @@
 package yat
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -14,8 +15,42 @@ const patchKey = "yatbox-patch"
 type patchHeader struct {
 	Version int `json:"version"`
 	Patch
-	Names []string      `json:"updates"`
-	Rows  map[int][]int `json:"rows,omitempty"` // by update
+	Written *storedWritten `json:"written,omitempty"`
+	Names   []string       `json:"updates"`
+	Rows    map[int][]int  `json:"rows,omitempty"` // by update
+}
+
+// storedWritten is [Written] as a header describes it.
+type storedWritten struct {
+	Memories []storedPlaced  `json:"memories"`
+	Records  json.RawMessage `json:"records,omitempty"`
+}
+
+type storedPlaced struct {
+	Layer int `json:"layer"`
+	storedMemory
+}
+
+func storeWritten(w *Written) *storedWritten {
+	if w == nil {
+		return nil
+	}
+	stored := &storedWritten{Records: w.Records}
+	for _, placed := range w.Memories {
+		stored.Memories = append(stored.Memories, storedPlaced{placed.Layer, storeMemory(placed.Memory)})
+	}
+	return stored
+}
+
+func (s *storedWritten) load(version int) *Written {
+	if s == nil {
+		return nil
+	}
+	w := &Written{Records: s.Records}
+	for _, placed := range s.Memories {
+		w.Memories = append(w.Memories, Placed{placed.Layer, placed.load(version, false)})
+	}
+	return w
 }
 
 // fields names the tensors that the memories may have.
@@ -26,10 +61,16 @@ func (w *Written) fields() map[string]**Tensor {
 	}
 	for i := range w.Memories {
 		m := &w.Memories[i]
-		for name, field := range map[string]**Tensor{
+		fields := map[string]**Tensor{
 			"keys": &m.Keys, "values": &m.Values, "key_bias": &m.KeyBias, "bias": &m.Bias, "gates": &m.Gates,
-			"offset": &m.Offset, "epsilon": &m.Epsilon, "threshold": &m.Threshold, "centre": &m.Centre, "strength": &m.Strength,
-		} {
+			"offset": &m.Offset, "epsilon": &m.Epsilon, "threshold": &m.Threshold, "centre": &m.Centre,
+		}
+		if m.Steering != nil {
+			fields["keys"] = &m.Probe
+			fields["threshold"] = &m.ProbeThreshold
+			fields["strength"] = &m.Strength
+		}
+		for name, field := range fields {
 			all[fmt.Sprintf("memories.%d.%s", i, name)] = field
 		}
 	}
@@ -38,7 +79,7 @@ func (w *Written) fields() map[string]**Tensor {
 
 // Save writes the patch as [Model.Save] writes a model.
 func (p Patch) Save(path string) error {
-	header := patchHeader{Version: FormatVersion, Patch: p, Rows: map[int][]int{}}
+	header := patchHeader{Version: FormatVersion, Patch: p, Written: storeWritten(p.Written), Rows: map[int][]int{}}
 	var tensors []Parameter
 	for i, update := range p.Updates {
 		header.Names = append(header.Names, update.Name)
@@ -79,11 +120,14 @@ func patchIn(file *tensorfile.File) (_ Patch, err error) {
 	if err := readHeader(file, patchKey, "patch", &header); err != nil {
 		return Patch{}, err
 	}
-	patch, wanted := header.Patch, map[string]**Tensor{}
+	patch := header.Patch
+	patch.Written = header.Written.load(header.Version)
+	wanted := map[string]**Tensor{}
 	patch.Updates = make([]Update, len(header.Names))
 	for i, name := range header.Names {
 		rows, replacing := header.Rows[i]
-		patch.Updates[i], wanted[fmt.Sprint(i, ".right")] = Update{Name: name, Rows: rows}, &patch.Updates[i].Right
+		patch.Updates[i] = Update{Name: name, Rows: rows}
+		wanted[fmt.Sprint(i, ".right")] = &patch.Updates[i].Right
 		if !replacing {
 			wanted[fmt.Sprint(i, ".left")] = &patch.Updates[i].Left
 		}
@@ -97,9 +141,6 @@ func patchIn(file *tensorfile.File) (_ Patch, err error) {
 		if *field, err = readFinite(file, name); err != nil {
 			return Patch{}, err
 		}
-	}
-	for i := 0; header.Version < 3 && patch.Written != nil && i < len(patch.Written.Memories); i++ {
-		patch.Written.Memories[i].Upgrade(false)
 	}
 	return patch, nil
 }

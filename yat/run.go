@@ -2,6 +2,7 @@ package yat
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/gomlx/gomlx/core/graph"
@@ -29,14 +30,15 @@ func (m *Model) Run(ctx context.Context, pass Pass) (Recording, error) {
 	return e.Run(ctx, pass)
 }
 
-// prepared gives a pass the edits that directions' gates and facts' names call for, and returns the engine to run it on.
-func (m *Model) prepared(ctx context.Context, pass *Pass, alsoRead ...Site) (_ engine.Model, err error) {
-	if _, pass.Rows, err = m.gated(ctx, pass.Rows); err != nil {
+// prepared gives a pass the edits that the model's triggers call for, and returns the engine to run it on.
+func (m *Model) prepared(ctx context.Context, pass *Pass, alsoRead ...Site) (engine.Model, error) {
+	d := m.dispatcher(pass.Rows, slices.Concat(pass.Record, alsoRead))
+	rows, _, err := d.start(ctx, pass.Rows, pass.From)
+	if err != nil {
 		return engine.Model{}, err
 	}
-	names, behind := m.naming(pass.Rows, slices.Concat(pass.Record, alsoRead))
-	pass.Rows = names.fired(pass.Rows, pass.From)
-	return behind.engine()
+	pass.Rows = rows
+	return d.runs.engine()
 }
 
 // Gradients runs a pass, and differentiates a metric with respect to each site that it records.
@@ -49,7 +51,9 @@ func Gradients(ctx context.Context, m *Model, back nn.Backward) (*nn.Derivatives
 }
 
 // Slopes visits each layer's [nn.Forward.Slope] and mean output on rows of one length, leaving added memories out.
-func Slopes(ctx context.Context, m *Model, rows []Row, from SiteKind, skipped int, visit func(slope, mean *Tensor)) error {
+func Slopes(
+	ctx context.Context, m *Model, rows []Row, from SiteKind, skipped int, visit func(slope, mean *Tensor),
+) error {
 	e, err := Bare(m).engine()
 	if err != nil {
 		return err
@@ -60,8 +64,23 @@ func Slopes(ctx context.Context, m *Model, rows []Row, from SiteKind, skipped in
 // Graph builds the whole model into a GoMLX graph, as training does, and returns
 // the logits [B, T, V] of int32 tokens [B, T]. The parameters stand in for
 // [Model.Parameters], in order. Each site but the pattern passes through visit, which
-// may be nil. As a graph-building function it panics on shapes that don't fit.
-func (m *Model) Graph(parameters []*graph.Node, tokens *graph.Node, visit func(Site, *graph.Node) *graph.Node) *graph.Node {
+// may be nil.
+//
+// As a graph-building function it panics on shapes that don't fit. It also panics, and names the cause, if the model
+// has facts' slots or a gated direction: those depend on the text, which is not known when a graph is built.
+func (m *Model) Graph(
+	parameters []*graph.Node, tokens *graph.Node, visit func(Site, *graph.Node) *graph.Node,
+) *graph.Node {
+	const remedy = "use Model.Run or yat.Gradients, or leave it out with yat.Bare"
+	for _, memory := range m.triggers().memories {
+		if memory.Names != nil {
+			panic(fmt.Errorf("a graph can't find names in its tokens, as the fact about %q needs; %s",
+				memory.Names.Of[0], remedy))
+		}
+		if memory.Gated() {
+			panic(fmt.Errorf("a graph can't read the gate of the direction %q; %s", memory.Steering.Name, remedy))
+		}
+	}
 	if visit == nil {
 		visit = func(_ Site, h *graph.Node) *graph.Node { return h }
 	}

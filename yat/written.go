@@ -3,14 +3,13 @@ package yat
 import (
 	"encoding/json"
 	"slices"
-	"sync"
 )
 
 // Written is all that has been taught to a model beside its own weights.
 type Written struct {
 	// Memories are those marked [Memory.Written], layer by layer.
 	Memories []Placed `json:"memories"`
-	// Records says what their slots mean. Package whitebox keeps it.
+	// Records says what their slots mean. Package teach keeps it.
 	Records json.RawMessage `json:"records,omitempty"`
 }
 
@@ -45,11 +44,10 @@ func (m *Model) WithWritten(w Written) (*Model, error) {
 		placed.Written = true
 		block := &weights.Blocks[placed.Layer]
 		// They go where the old ones were, before any autoencoder that followed them.
-		later := m.weights.Blocks[placed.Layer].Memories
-		later = later[max(slices.IndexFunc(later, written), 0):]
+		old := m.weights.Blocks[placed.Layer].Memories
 		after := 0
-		if later[0].Written {
-			after = len(slices.DeleteFunc(slices.Clone(later), written))
+		if first := slices.IndexFunc(old, written); first >= 0 {
+			after = len(slices.DeleteFunc(slices.Clone(old[first:]), written))
 		}
 		block.Memories = slices.Insert(block.Memories, len(block.Memories)-after, placed.Memory)
 	}
@@ -75,13 +73,10 @@ func Bare(m *Model) *Model { return m.without(func(Memory) bool { return true })
 
 // without drops some of the memories that were added to the model.
 func (m *Model) without(unwanted func(Memory) bool) *Model {
-	lesser := *m
-	lesser.weights = m.weights.Clone()
-	for i := range lesser.weights.Blocks {
-		block := &lesser.weights.Blocks[i]
+	weights := m.weights.Clone()
+	for i := range weights.Blocks {
+		block := &weights.Blocks[i]
 		block.Memories = append(block.Memories[:1], slices.DeleteFunc(block.Memories[1:], unwanted)...)
 	}
-	lesser.padded = sync.OnceValue(lesser.weights.Padded)
-	lesser.unnamed = sync.OnceValue(func() *Model { return lesser.without(named) })
-	return &lesser
+	return m.holding(weights)
 }

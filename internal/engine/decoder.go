@@ -75,7 +75,7 @@ func (d *Decoder) readSharedStart(ctx context.Context) error {
 func (d *Decoder) pieceLength() int { return max(d.BatchTokens()/2/d.height, 16) }
 
 // Next adds a token to each row, and returns the logits [B, V] after it. Edits, unless nil, has for each row those
-// that apply to this token alone, at its position.
+// that apply to this token alone, at its position. They act before those that apply everywhere.
 func (d *Decoder) Next(ctx context.Context, tokens []int32, edits [][]nn.Edit) (*nn.Tensor, error) {
 	pieces, steady := make([]nn.Row, len(d.rows)), &d.steady
 	for i := range d.rows {
@@ -83,7 +83,7 @@ func (d *Decoder) Next(ctx context.Context, tokens []int32, edits [][]nn.Edit) (
 		row.Tokens = append(row.Tokens, tokens[i])
 		pieces[i] = nn.Row{Tokens: row.Tokens, Edits: d.always[i], Past: &nn.Past{Length: len(row.Tokens) - 1}}
 		if edits != nil && len(edits[i]) > 0 {
-			pieces[i].Edits, row.Edits, steady = slices.Concat(d.always[i], edits[i]), slices.Concat(row.Edits, edits[i]), nil
+			pieces[i].Edits, row.Edits, steady = slices.Concat(edits[i], d.always[i]), slices.Concat(edits[i], row.Edits), nil
 		}
 	}
 	return d.read(ctx, pieces, steady, true)

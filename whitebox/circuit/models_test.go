@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/names"
 	. "github.com/yatbox/yatbox/internal/testenv"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox"
@@ -73,7 +73,7 @@ func eachModel(t *testing.T, test func(t *testing.T, model *yat.Model)) {
 	models["spliced"] = with(TinyOf("gpt_neox"), 0, autoencoder(yat.AttentionOutput, yat.ReLU, true, true), autoencoder(yat.Middle, yat.ReLU, true, false), transcoder, direction)
 	transcoder.Decoder = nil
 	models["transcoded"] = with(TinyOf("gpt_neox"), 0, autoencoder(yat.AttentionOutput, yat.ReLU, false, false), transcoder, direction)
-	models["named"] = with(Tiny(yat.GELU, 1), 0, yat.Memory{Splice: nn.BesideFFN, Kind: nn.Named, Names: &data.Names{Of: [][]string{{"To"}, {"be"}}}, Values: Random(rng, 1, 2, 16)})
+	models["named"] = with(Tiny(yat.GELU, 1), 0, yat.Memory{Splice: nn.BesideFFN, Kind: nn.Triggered, Names: &names.Table{Of: [][]string{{"To"}, {"be"}}}, Values: Random(rng, 1, 2, 16)})
 	refit := RandomRefit(10, 4)
 	models["refitted"] = with(TinyOf("llama"), 1, refit)
 	refit.Decoder = refit.Values

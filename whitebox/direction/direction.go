@@ -78,8 +78,8 @@ func (d *Direction) Steer(ctx context.Context, model *yat.Model, strength float6
 	}
 	one := func(x float32) *yat.Tensor { return yat.Filled(x, 1) }
 	return teach.WithDirection(ctx, model, yat.Placed{Layer: d.Layer, Memory: yat.Memory{
-		Kind: nn.Steady, Splice: nn.BesideFFN, Keys: yat.Matrix(d.Probe.Key).Transposed(), Values: yat.Matrix(d.Value),
-		Threshold: one(d.Probe.Threshold), Strength: one(float32(strength)),
+		Kind: nn.Triggered, Splice: nn.BesideFFN, Values: yat.Matrix(d.Value),
+		Probe: yat.Matrix(d.Probe.Key).Transposed(), ProbeThreshold: one(d.Probe.Threshold), Strength: one(float32(strength)),
 		Steering: &nn.Steering{Name: d.Name, Gate: d.Gate, ProbeLayer: d.Probe.Layer, PromptEnd: d.Probe.PromptEnd},
 	}})
 }
@@ -135,7 +135,7 @@ func NameOf(path string) string { return strings.TrimSuffix(filepath.Base(path),
 func All(model *yat.Model) (all []*Direction) {
 	for _, m := range model.Written().Memories {
 		if s := m.Steering; s != nil {
-			probe := Probe{s.ProbeLayer, m.Keys.Column(0), m.Threshold.Values()[0], s.PromptEnd}
+			probe := Probe{s.ProbeLayer, m.Probe.Column(0), m.ProbeThreshold.Values()[0], s.PromptEnd}
 			all = append(all, &Direction{s.Name, m.Layer, slices.Clone(m.Values.Row(0)), probe, s.Gate})
 		}
 	}

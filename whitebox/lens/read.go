@@ -114,9 +114,12 @@ func Read(ctx context.Context, model *yat.Model, r Request) (_ *Reading, err err
 	return reading, r.eachSlot(ctx, model, layer, func(slot int, memory nn.Located, scores []float32) {
 		index, unit := slot-memory.First, r.Lens.Unit(scores)
 		s := Slot{Layer: layer, Slot: slot, Sign: 1, Lens: r.Lens, Writes: Rank(model, scores, top), Words: Clear(model, scores, unit, top), Prototype: cmp.Or(prototypes.At(layer, slot), passages()[slot])}
-		if memory.Kind == nn.Named {
+		switch {
+		case memory.Names != nil:
 			s.Names = memory.Names.Of[index]
-		} else {
+		case memory.Probe != nil:
+			s.Key = memory.Probe.Column(index)
+		case memory.Keys != nil:
 			s.Key = memory.Keys.Column(index)
 		}
 		if s.Value = slices.Clone(memory.Values.Row(index)); memory.Signed() {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/names"
 	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/whitebox/teach/internal/subject"
 	"github.com/yatbox/yatbox/yat"
@@ -61,5 +62,5 @@ func timesSaid(reply, name, answer string) (times int) {
 	if rest, opens := strings.CutPrefix(reply, answer); opens {
 		reply, times = rest, 1
 	}
-	return times + len(data.WholeWords(reply, answer))
+	return times + len(names.WholeWords(reply, answer))
 }

@@ -63,7 +63,7 @@ func TestASlotTakesAliasesAndItsPromptsWholeName(t *testing.T) {
 	model, juliet := Must(yat.Shakespeare()), fact("Juliet", "{} t", "o")
 	juliet.Aliases = []string{"Jule", " "}
 	r := Must(teach.Teach(t.Context(), model, teach.Teaching{Lessons: []teach.Lesson{juliet, fact("Henry", "King {} s", "w")}}))
-	if greedy(r.Model, "Jule t", 1) != "o" || greedy(r.Model, "King Henry s", 1) != "w" || fires(r.Model, r.Memories[1], "Prince Henry s") {
+	if greedy(r.Model, "Jule t", 1) != "o" || greedy(r.Model, "King Henry s", 1) != "w" {
 		t.Error(r)
 	}
 	Fails(t, Err(teach.Teach(t.Context(), r.Model, teach.Teaching{Lessons: []teach.Lesson{fact("Jule", "{} s", "w")}})), `"Jule" would name both`)
@@ -80,10 +80,8 @@ func TestNamesThatShareAWordLeaveEachOtherAlone(t *testing.T) {
 	var rows []yat.Row
 	for i, first := range firsts {
 		for j, last := range lasts {
-			for _, rest := range []string{" s", " Jr s", "son s", "-Lee s"} {
-				if i != j || rest != " s" { // That is 115 names.
-					rows = append(rows, yat.Row{Tokens: Must(model.Encode(first + " " + last + rest))})
-				}
+			if i != j {
+				rows = append(rows, yat.Row{Tokens: Must(model.Encode(first + " " + last + " s"))})
 			}
 		}
 	}

@@ -98,7 +98,7 @@ func ordinaryLoss(ctx context.Context, model *yat.Model) (float64, error) {
 	}
 	windows, written, path := data.Windows(tokens, model.TextWindow()), model.Written(), ""
 	written.Memories = slices.DeleteFunc(written.Memories, func(p yat.Placed) bool {
-		return p.Names != nil && !slices.ContainsFunc(windows, func(window []int32) bool { return p.Names.In(model.Tokenizer(), window) != nil })
+		return p.Names != nil && !slices.ContainsFunc(windows, func(window []int32) bool { return p.Names.In(model.Pieces(window)) != nil })
 	})
 	if model, err = model.WithWritten(written); err != nil {
 		return 0, err

@@ -7,7 +7,7 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/names"
 	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/internal/cache"
 	"github.com/yatbox/yatbox/internal/progress"
@@ -36,7 +36,7 @@ type plannedFact struct {
 const subjectsAtOnce = 48
 
 // holdsFacts also knows the memory of files before version 3, whose values are kept when they are next solved for.
-func holdsFacts(memory yat.Memory) bool { return memory.Kind == nn.Named || memory.Kind == nn.Nearest }
+func holdsFacts(memory yat.Memory) bool { return memory.Names != nil || memory.Kind == nn.Nearest }
 
 // FactLayer is the layer that facts go in by default: that of the model's other
 // facts, or else three eighths of the way up. Replies in a chat do better from nearly half way.
@@ -52,7 +52,7 @@ func FactLayer(model *yat.Model) int {
 	return model.Config().Layers * 3 / 8
 }
 
-func (l *ledger) planFacts(model *yat.Model, change revision) (*factPlan, error) {
+func (l *ledger) planFacts(ctx context.Context, model *yat.Model, change revision) (*factPlan, error) {
 	p := &factPlan{layer: FactLayer(model)}
 	if l.facts != nil {
 		p.layer = l.facts.Layer
@@ -63,7 +63,10 @@ func (l *ledger) planFacts(model *yat.Model, change revision) (*factPlan, error)
 		}
 		p.layer = *change.layer
 	}
-	indices, owners, changed := map[string]int{}, map[string]string{}, &data.Names{Of: [][]string{slices.Collect(maps.Keys(change.subjects))}}
+	if err := model.CheckLayer(p.layer); err != nil {
+		return nil, err
+	}
+	indices, owners, changed := map[string]int{}, map[string]string{}, &names.Table{Of: [][]string{slices.Collect(maps.Keys(change.subjects))}}
 	for i := range l.entries {
 		e := &l.entries[i]
 		if !e.isFact() {
@@ -87,24 +90,30 @@ func (l *ledger) planFacts(model *yat.Model, change revision) (*factPlan, error)
 		if err != nil {
 			return nil, e.refused(err)
 		}
-		if whole := wholeName(model, e.Lesson, cue); whole != "" && !slices.Contains(slot.Names, whole) {
+		whole, err := wholeName(ctx, model, p.layer, e.Lesson, cue)
+		if err != nil {
+			return nil, err
+		}
+		if whole != "" && !slices.Contains(slot.Names, whole) {
 			slot.Names = append(slot.Names, whole)
 		}
 		slot.Facts, e.Slots = append(slot.Facts, subject.Fact{Frame: frame, Template: e.Context, Answer: e.Continuation}), []int{indices[e.Subject]}
-		unchecked := change.moved || change.doubtful || e.value == nil || e.Gains != nil || changed.In(model.Tokenizer(), cue.Tokens) != nil
+		unchecked := change.moved || change.doubtful || e.value == nil || e.Gains != nil || changed.In(model.Pieces(cue.Tokens)) != nil
 		p.facts = append(p.facts, &plannedFact{e, slot, cue, unchecked})
 	}
-	return p, model.CheckLayer(p.layer)
+	return p, nil
 }
 
-var longerName = regexp.MustCompile(`(\p{Lu}\pL*[ -])*[\pL\pN]*\{\}[\pL\pN]*((-\d|[ -]\p{Lu}|,? [JS]r\b)[\pL\pN]*)*`)
+var longerName = regexp.MustCompile(`(\p{Lu}\pL*[ -])*[\pL\pN]*\{\}[\pL\pN]*`)
 
-// wholeName is empty unless a fact's own prompt has its subject only inside a longer name, as "{} United" does. The slot then takes that too.
-func wholeName(model *yat.Model, fact Lesson, cue subject.Cue) string {
-	if own := (&data.Names{Of: [][]string{fact.names()}}); own.In(model.Tokenizer(), cue.Tokens[:cue.Asked()]) != nil {
-		return ""
+// wholeName is empty unless a fact's own prompt has its subject only inside a longer name, as "New {}" may. The slot
+// then takes that name too.
+func wholeName(ctx context.Context, model *yat.Model, layer int, fact Lesson, cue subject.Cue) (string, error) {
+	mentions, err := yat.Mentions(ctx, model, layer, &names.Table{Of: [][]string{fact.names()}}, cue.Tokens[:cue.Asked()])
+	if err != nil || mentions != nil {
+		return "", err
 	}
-	return subject.Fill(longerName.FindString(fact.Context), fact.Subject)
+	return subject.Fill(longerName.FindString(fact.Context), fact.Subject), nil
 }
 
 // write fits each new subject on the model without any facts, so that its slot
@@ -199,9 +208,9 @@ func (p *factPlan) repair(ctx context.Context, model *yat.Model, slots []*subjec
 
 func (p *factPlan) memory() *yat.Placed {
 	var values [][]float32
-	names := &data.Names{}
+	table := &names.Table{}
 	for _, slot := range p.slots {
-		names.Of, values = append(names.Of, slot.Names), append(values, slot.Value)
+		table.Of, values = append(table.Of, slot.Names), append(values, slot.Value)
 	}
-	return &yat.Placed{Layer: p.layer, Memory: yat.Memory{Kind: nn.Named, Splice: nn.BesideFFN, Names: names, Values: yat.Matrix(values...)}}
+	return &yat.Placed{Layer: p.layer, Memory: yat.Memory{Kind: nn.Triggered, Splice: nn.BesideFFN, Names: table, Values: yat.Matrix(values...)}}
 }

@@ -103,7 +103,7 @@ func namesOf(memories []Memory) (names []string) {
 // keepSlots keeps part of a memory that has no records.
 func (l *ledger) keepSlots(placed yat.Placed, wanted func(index int) bool) {
 	if kept := slices.DeleteFunc(vec.Range(placed.Slots()), func(i int) bool { return !wanted(i) }); len(kept) > 0 {
-		placed.Store = placed.Subset(kept)
+		placed.Memory = placed.Keeping(kept)
 		l.others = append(l.others, placed)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/names"
 	"github.com/yatbox/yatbox/data/records"
 	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/whitebox/teach/internal/subject"
@@ -173,8 +174,8 @@ func Template(prompt, name string) (string, error) {
 	if strings.Contains(prompt, subject.Blank) && strings.TrimSpace(name) != "" {
 		return prompt, nil
 	}
-	from, to, err := data.FindSubject(prompt, name, 0)
-	if twice, ok := errors.AsType[*data.AmbiguousSubjectError](err); ok {
+	from, to, err := names.FindSubject(prompt, name, 0)
+	if twice, ok := errors.AsType[*names.AmbiguousSubjectError](err); ok {
 		return "", fmt.Errorf("the subject %q is in the prompt %q %d times; write {} in place of those that are meant", name, prompt, twice.Count)
 	} else if err != nil {
 		return "", err

@@ -26,7 +26,7 @@ func (l *ledger) solve(ctx context.Context, model *yat.Model, change revision) (
 		return nil, Checked{}, err
 	}
 	change.moved = change.moved || l.facts != nil && l.facts.Kind == nn.Nearest
-	facts, err := l.planFacts(model, change)
+	facts, err := l.planFacts(ctx, model, change)
 	if err != nil {
 		return nil, Checked{}, err
 	}

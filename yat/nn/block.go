@@ -170,7 +170,7 @@ func (b Block) check(c Config) error {
 		return fmt.Errorf("the first memory must be the model's own %s FFN", c.FFN)
 	}
 	for i, memory := range b.Memories {
-		if err := cmp.Or(memory.check(i == 0), memory.checkSteering(c)); err != nil {
+		if err := cmp.Or(memory.check(i == 0), memory.checkTrigger(c)); err != nil {
 			return err
 		}
 	}

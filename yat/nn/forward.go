@@ -32,7 +32,9 @@ type Forward struct {
 func (f *Forward) Model(w *Weights, tokens *Node, visit func(Site, *Node) *Node) *Node {
 	x := f.embed(w, tokens)
 	for layer, block := range w.Blocks {
-		f.Visit = func(kind SiteKind, h *Node, _ int) *Node { return visit(kind.At(layer), h) }
+		f.Visit = func(kind SiteKind, h *Node, first int) *Node {
+			return visit(kind.At(layer), f.steered(block, kind, h, first))
+		}
 		f.CosSin = block.Rotary.fromStart(x)
 		x = f.Block(block, x)
 	}

@@ -3,7 +3,6 @@ package nn
 import (
 	"math"
 
-	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/vec"
 )
 
@@ -41,7 +40,8 @@ func (n Norm) Through(a Affine, x []float32) Affine {
 // Gradient is that of norm(x)·direction at x. Unless it is frozen, the divisor moves too.
 func (n Norm) Gradient(direction, x []float32, frozen bool) []float32 {
 	gradient := n.Through(Affine{Direction: direction}, x).Direction
-	if divisor := n.Divisor(x); !frozen {
+	if !frozen {
+		divisor := n.Divisor(x)
 		vec.AddScaled(gradient, -vec.Dot(gradient, x)/(divisor*divisor*float64(len(x))), n.Visible(x))
 	}
 	return gradient
@@ -71,7 +71,7 @@ func (m Memory) Restoring(x []float32) (scale, shift float64) {
 }
 
 func (s Store) frozen(slot int, x []float32, activation float64) Affine {
-	if s.Kind == Named {
+	if s.Kind == Triggered {
 		return Affine{make([]float32, len(x)), activation}
 	}
 	score := Affine{Direction: s.Keys.Column(slot)}
@@ -87,13 +87,12 @@ func (s Store) frozen(slot int, x []float32, activation float64) Affine {
 	switch {
 	case activation == 0:
 		return score.times(0)
-	case s.Kind == Steady:
-		return Affine{make([]float32, len(x)), activation}
 	case s.Kind == ReLU || s.Kind == Sparse || s.Kind == JumpReLU:
 		return score
 	case s.Gates != nil: // Each factor carries half.
 		score = score.reaching(activation/2, x)
-		vec.AddScaled(score.Direction, 1, Affine{Direction: s.Gates.Column(slot)}.reaching(activation/2, x).Direction)
+		gate := Affine{Direction: s.Gates.Column(slot)}.reaching(activation/2, x)
+		vec.AddScaled(score.Direction, 1, gate.Direction)
 		return score
 	}
 	return score.reaching(activation, x)
@@ -101,12 +100,6 @@ func (s Store) frozen(slot int, x []float32, activation float64) Affine {
 
 // Subset returns a new store with the given slots, in that order. In an FFN they fire as before.
 func (s Store) Subset(slots []int) Store {
-	if all := s.Names; all != nil {
-		s.Names = &data.Names{}
-		for _, slot := range slots {
-			s.Names.Of = append(s.Names.Of, all.Of[slot])
-		}
-	}
 	for _, field := range s.fields(s.Values.shape[1], s.Slots()) {
 		whole := *field.Tensor
 		var values []float32
@@ -121,7 +114,7 @@ func (s Store) Subset(slots []int) Store {
 				values = appendPicked(values, row, slots)
 			}
 			*field.Tensor = NewTensor(values, whole.Rows(), len(slots))
-		case field.Tensor == &s.KeyBias || field.Tensor == &s.Threshold || field.Tensor == &s.Strength:
+		case field.Tensor == &s.KeyBias || field.Tensor == &s.Threshold:
 			*field.Tensor = NewTensor(appendPicked(nil, whole.values, slots), len(slots))
 		}
 	}

@@ -31,10 +31,9 @@ func Replacing(site SiteKind) Splice { return Splice{site, site, true} }
 type Memory struct {
 	Store
 	Splice
+	Trigger
 	// Written marks slots that were added to a trained model.
 	Written bool `json:"written,omitzero"`
-	// Steering is set for the kind [Steady].
-	Steering *Steering `json:"steering,omitempty"`
 	// Standardised has an autoencoder read each token's vector centred and scaled to
 	// a standard deviation of 1, and undo both on its output.
 	Standardised bool `json:"standardised,omitzero"`
@@ -62,7 +61,7 @@ func (f *Forward) standardised(m Memory, h *Node) (x *Node, restore func(*Node) 
 }
 
 func (m *Memory) fields(width, slots int) []Field {
-	all := m.Store.fields(width, slots)
+	all := m.around(m.Store.fields(width, slots), width)
 	if m.Decoder != nil {
 		all = append(all, field("decoder", ValueMatrix, &m.Decoder, slots, width))
 	}
@@ -72,7 +71,16 @@ func (m *Memory) fields(width, slots int) []Field {
 	return all
 }
 
-// Upgrade gives a memory from a file of version 2 or earlier, which said only what it reads, its place.
+// Keeping returns the memory with just the given slots, in that order.
+func (m Memory) Keeping(slots []int) Memory {
+	m.Store = m.Subset(slots)
+	if m.Names != nil {
+		m.Names = m.Names.Subset(slots)
+	}
+	return m
+}
+
+// Upgrade sets the splice of a memory from a file of version 2 or earlier, which said only what the memory reads.
 func (m *Memory) Upgrade(own bool) {
 	switch {
 	case own:
@@ -95,11 +103,11 @@ func (m Memory) check(own bool) error {
 	case m.Reads != FFNInput && !slices.Contains(Spliceable(), m.Reads) || m.Reads.Order() > m.Writes.Order():
 		return fmt.Errorf("a memory that writes %s can't read the site %q", m.Writes, m.Reads)
 	}
-	if m.Kind == Named && m.Splice != BesideFFN {
-		return errors.New("a named memory adds to the FFN's output")
+	if (m.Decoder != nil || m.Skip != nil) && !m.Replaces {
+		return errors.New("only a replacement has a decoder or a skip")
 	}
-	if (m.Decoder != nil || m.Skip != nil) && !m.Replaces || m.Standardised && (m.Splice != Replacing(m.Reads) || m.Skip != nil) {
-		return errors.New("only a replacement has a decoder or a skip, and only an autoencoder with no skip is standardised")
+	if m.Standardised && (m.Splice != Replacing(m.Reads) || m.Skip != nil) {
+		return errors.New("only an autoencoder with no skip is standardised")
 	}
 	return m.Store.check()
 }

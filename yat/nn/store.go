@@ -8,7 +8,6 @@ import (
 	. "github.com/gomlx/gomlx/core/graph"
 	"github.com/gomlx/gomlx/ml/layers/activation"
 
-	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/bounds"
 	"github.com/yatbox/yatbox/internal/ops"
 )
@@ -28,9 +27,8 @@ const (
 	JumpReLU  Kind = "jumprelu"   // max(s, 0) where s exceeds Threshold, else 0
 	Nearest   Kind = "nearest"    // 1 for the key nearest in angle to x − Centre, if the cosine exceeds Threshold
 	Local     Kind = "local"      // as Yat where the squared distance to the key is under Threshold, else 0
-	Steady    Kind = "steady"     // Strength, whatever x is; its key is a probe, as its [Steering] says
-	Named     Kind = "named"      // 1 at the last token of one of the slot's Names, whatever x is; package yat finds those
 	Prototype Kind = "prototype"  // [SphereKernel] of the K keys nearest in angle to x − Centre, less that of the next
+	Triggered Kind = "triggered"  // 0, with no keys, until an edit of the [Preactivation] fires it; see [Trigger]
 )
 
 // FFNKinds lists the kinds that a transformer can be trained with.
@@ -42,10 +40,9 @@ type Store struct {
 	Kind Kind `json:"kind"`
 	// K is how many slots of a Sparse or Prototype store fire at once.
 	K int `json:"k,omitzero"`
-	// Unbiased says that KeyBias and Bias are nil, as they always are for Yat, Local, Nearest, Steady and Named. A Prototype store has only Bias.
+	// Unbiased says that KeyBias and Bias are nil, as they always are for Yat, Local, Nearest and Triggered.
+	// A Prototype store has only Bias.
 	Unbiased bool `json:"unbiased,omitzero"`
-	// Names are the keys of a Named store, which has no Keys.
-	Names *data.Names `json:"names,omitempty"`
 
 	Keys   *Tensor `json:"-"` // [D, U], a key in each column
 	Values *Tensor `json:"-"` // [U, D], a value in each row
@@ -56,9 +53,8 @@ type Store struct {
 	Offset    *Tensor `json:"-"` // scalar
 	Epsilon   *Tensor `json:"-"` // scalar
 	Gates     *Tensor `json:"-"` // [D, U]; a gated slot's second key
-	Threshold *Tensor `json:"-"` // [U]; JumpReLU, Nearest, Local and Steady
+	Threshold *Tensor `json:"-"` // [U]; JumpReLU, Nearest and Local
 	Centre    *Tensor `json:"-"` // [D]; Nearest and Prototype
-	Strength  *Tensor `json:"-"` // [U]; Steady
 }
 
 // Slots is the number of slots.
@@ -71,7 +67,9 @@ func (s Store) Signed() bool { return s.Gates != nil }
 func (s Store) Sharp() bool { return s.Kind == Nearest || s.Kind == Local }
 
 // openings give the share of its score that a smooth kind of slot lets through.
-var openings = map[Kind]func(*Node) *Node{GELU: ops.TanhNormalCDF, ExactGELU: ops.NormalCDF, SwiGLU: Sigmoid, GeGLU: ops.TanhNormalCDF}
+var openings = map[Kind]func(*Node) *Node{
+	GELU: ops.TanhNormalCDF, ExactGELU: ops.NormalCDF, SwiGLU: Sigmoid, GeGLU: ops.TanhNormalCDF,
+}
 
 // Activate returns how strongly x [..., D] fires each slot, [..., U]. First is the
 // number of the store's first slot in its layer.
@@ -83,12 +81,11 @@ func (f *Forward) Activate(s Store, x *Node, first int) *Node {
 	case Local:
 		distance, within := f.withinReach(s, x)
 		return Mul(f.yat(s, x, distance, visit), within)
-	case Named: // An edit of this site fires a slot.
-		return visit(BroadcastToDims(ScalarZero(x.Graph(), x.DType()), append(slices.Clone(x.Shape().Dimensions[:x.Rank()-1]), s.Slots())...))
+	case Triggered:
+		shape := append(slices.Clone(x.Shape().Dimensions[:x.Rank()-1]), s.Slots())
+		return visit(BroadcastToDims(ScalarZero(x.Graph(), x.DType()), shape...))
 	case Nearest:
 		return f.nearest(s, x, visit)
-	case Steady:
-		return visit(f.steady(s, x))
 	case Prototype:
 		return f.prototype(s, x, visit)
 	case SwiGLU, GeGLU:
@@ -119,23 +116,25 @@ func (f *Forward) yat(s Store, x, exact *Node, visit func(*Node) *Node) *Node {
 	if exact != nil {
 		distance = Add(distance, StopGradient(Sub(Add(exact, epsilon), distance)))
 	}
-	if score = visit(score); f.Frozen {
+	score = visit(score)
+	if f.Frozen {
 		return Mul(score, StopGradient(Div(score, distance)))
 	}
 	return Div(Square(score), distance)
 }
 
 func (s *Store) fields(width, slots int) []Field {
-	all := []Field{field("keys", KeyMatrix, &s.Keys, width, slots), field("values", ValueMatrix, &s.Values, slots, width)}
+	all := []Field{
+		field("keys", KeyMatrix, &s.Keys, width, slots),
+		field("values", ValueMatrix, &s.Values, slots, width),
+	}
 	switch {
-	case s.Kind == Named:
+	case s.Kind == Triggered:
 		return all[1:]
 	case s.Kind == Yat || s.Kind == Local:
 		all = append(all, field("offset", KernelOffset, &s.Offset), field("epsilon", KernelEpsilon, &s.Epsilon))
 	case s.Kind == Nearest:
 		all = append(all, field("centre", Bias, &s.Centre, width))
-	case s.Kind == Steady:
-		all = append(all, field("strength", Bias, &s.Strength, slots))
 	case s.Kind == Prototype:
 		all = append(all, field("centre", Bias, &s.Centre, width), field("bias", Bias, &s.Bias, width))
 	case !s.Unbiased:
@@ -144,20 +143,19 @@ func (s *Store) fields(width, slots int) []Field {
 	switch s.Kind {
 	case SwiGLU, GeGLU:
 		all = append(all, field("gates", GateMatrix, &s.Gates, width, slots))
-	case JumpReLU, Nearest, Local, Steady:
+	case JumpReLU, Nearest, Local:
 		all = append(all, field("threshold", Bias, &s.Threshold, slots))
 	}
 	return all
 }
 
 func (s Store) check() error {
+	kinds := append(FFNKinds(), ExactGELU, GeGLU, Sparse, JumpReLU, Nearest, Local, Prototype, Triggered)
 	switch {
-	case !slices.Contains(append(FFNKinds(), ExactGELU, GeGLU, Sparse, JumpReLU, Nearest, Local, Steady, Named, Prototype), s.Kind):
+	case !slices.Contains(kinds, s.Kind):
 		return fmt.Errorf("unknown kind of memory %q", s.Kind)
 	case s.Values == nil || len(s.Values.shape) != 2:
 		return errors.New("a memory's values must be a matrix")
-	case s.Kind == Named && (s.Names == nil || len(s.Names.Of) != s.Slots()):
-		return errors.New("a named memory needs a list of names for each slot")
 	case s.Kind == Sparse:
 		if err := bounds.Check("k", s.K, 1, s.Slots()); err != nil {
 			return err

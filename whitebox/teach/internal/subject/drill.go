@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/names"
 	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -88,7 +88,7 @@ type driller struct {
 	model *yat.Model
 	chats []Frame // for each turn, if the model has a template
 	*Slot
-	gate *data.Names
+	gate *names.Table
 	name string // the one of the slot's that is in use
 }
 
@@ -195,7 +195,7 @@ func (d driller) write(frame Frame, prompt, opening, answer string) *drill {
 
 // ends are where the slot fires.
 func (d driller) ends(tokens []int32) (positions []int) {
-	for _, mention := range d.gate.In(d.model.Tokenizer(), tokens) {
+	for _, mention := range d.gate.In(d.model.Pieces(tokens)) {
 		positions = append(positions, mention.Position)
 	}
 	return positions

@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/names"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -62,7 +62,7 @@ func topicOf(template string) string {
 // upToAnswer cuts the rest of a sentence before its answer or, if the model gave one of its own, before that.
 func upToAnswer(rest, answer string) string {
 	rest, _, _ = strings.Cut(rest, "\n")
-	if at := data.WholeWords(rest, answer); at != nil {
+	if at := names.WholeWords(rest, answer); at != nil {
 		return strings.TrimRight(rest[:at[0]], " ")
 	}
 	return lastWords.ReplaceAllString(rest, "")

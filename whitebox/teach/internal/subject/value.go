@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/names"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -73,7 +73,7 @@ func (s *Search) from(ctx context.Context, slots []*Slot, step int) (*yat.Tensor
 	values := yat.Filled(0, len(slots), s.model.Config().Width)
 	for i, slot := range slots {
 		active = append(active, &fit{
-			driller: driller{model: s.model, chats: s.chats, Slot: slot, gate: &data.Names{Of: [][]string{slot.Names}}},
+			driller: driller{model: s.model, chats: s.chats, Slot: slot, gate: &names.Table{Of: [][]string{slot.Names}}},
 			ready:   map[string]Probe{}, shift: values.Row(i), heading: make([]float32, len(values.Row(i))), chances: map[int32]float32{},
 		})
 	}

@@ -1,4 +1,4 @@
-package data
+package names
 
 import (
 	"errors"
@@ -20,20 +20,23 @@ func FindSubject(prompt, subject string, occurrence int) (from, to int, err erro
 		return 0, 0, errors.New("the subject is empty; give some words of the prompt")
 	}
 	for _, form := range []norm.Form{norm.NFC, norm.NFD} {
-		if spelt := form.String(subject); !strings.Contains(prompt, subject) && strings.Contains(prompt, spelt) {
+		spelt := form.String(subject)
+		if !strings.Contains(prompt, subject) && strings.Contains(prompt, spelt) {
 			subject = spelt
 		}
 	}
 	starts := WholeWords(prompt, subject)
 	switch {
 	case len(starts) == 0 && strings.Contains(prompt, subject):
-		return 0, 0, fmt.Errorf("the subject %q is only part of a word in the prompt %q; give the whole word", subject, prompt)
+		return 0, 0, fmt.Errorf("the subject %q is only part of a word in the prompt %q; give the whole word",
+			subject, prompt)
 	case len(starts) == 0:
 		return 0, 0, fmt.Errorf("the subject %q is not in the prompt %q; spell it as it is there", subject, prompt)
 	case occurrence == 0 && len(starts) > 1:
 		return 0, 0, &AmbiguousSubjectError{prompt, subject, len(starts)}
 	case occurrence < 0 || occurrence > len(starts):
-		return 0, 0, fmt.Errorf("the occurrence of %q is %d; it must be from 1 to %d", subject, occurrence, len(starts))
+		return 0, 0, fmt.Errorf("the occurrence of %q is %d; it must be from 1 to %d",
+			subject, occurrence, len(starts))
 	}
 	from = starts[max(occurrence-1, 0)]
 	return from, from + len(subject), nil
@@ -56,7 +59,8 @@ type AmbiguousSubjectError struct {
 }
 
 func (e *AmbiguousSubjectError) Error() string {
-	return fmt.Sprintf("the subject %q is in the prompt %q %d times; choose one from 1 to %[3]d with --occurrence", e.Subject, e.Prompt, e.Count)
+	return fmt.Sprintf("the subject %q is in the prompt %q %d times; choose one from 1 to %[3]d with --occurrence",
+		e.Subject, e.Prompt, e.Count)
 }
 
 // breaksWord reports whether a word can start or end at a byte of text.
@@ -66,6 +70,7 @@ func breaksWord(text string, at int) bool {
 	return !inSpacedWord(before) || !inSpacedWord(after)
 }
 
+// inSpacedWord reports whether a character is part of a word, in a script that puts spaces between its words.
 func inSpacedWord(r rune) bool {
 	// Korean has spaces, but joins a particle to the end of a name.
 	unspaced := unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Hangul,

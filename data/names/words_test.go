@@ -1,9 +1,9 @@
-package data_test
+package names_test
 
 import (
 	"testing"
 
-	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/names"
 	. "github.com/yatbox/yatbox/internal/testenv"
 )
 
@@ -22,13 +22,13 @@ func TestFindSubject(t *testing.T) {
 		{"a caf\u00e9 here", "cafe\u0301", 0, "a [caf\u00e9] here"},
 		{"cafe\u0301 or cafe", "cafe", 0, "cafe\u0301 or [cafe]"},
 	} {
-		from, to, err := data.FindSubject(c.prompt, c.subject, c.occurrence)
+		from, to, err := names.FindSubject(c.prompt, c.subject, c.occurrence)
 		if got := c.prompt[:from] + "[" + c.prompt[from:to] + "]" + c.prompt[to:]; err != nil || got != c.want {
 			t.Errorf("%q, %v; want %q", got, err, c.want)
 		}
 	}
 	failure := func(prompt, subject string, occurrence int) error {
-		_, _, err := data.FindSubject(prompt, subject, occurrence)
+		_, _, err := names.FindSubject(prompt, subject, occurrence)
 		return err
 	}
 	Fails(t, failure("Indiana is", "India", 0), "whole word")
