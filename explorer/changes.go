@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/yatbox/yatbox/whitebox/teach"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -49,10 +48,6 @@ func checkChanges(model *yat.Model, changes []change) error {
 		}
 	}
 	return nil
-}
-
-func (e *Explorer) lessons(ctx context.Context, _ *yat.Model, _ struct{}) (*teach.Remembered, error) {
-	return e.changed(ctx)
 }
 
 func (e *Explorer) patch(ctx context.Context, model *yat.Model, _ struct{}) (download, error) {

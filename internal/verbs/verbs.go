@@ -119,4 +119,7 @@ func (f *Front) Close() {
 	}
 }
 
+// Emit gives a part of a result at once, for a verb that is declared outside this package.
+func Emit(ctx context.Context, part fmt.Stringer) error { return frontOf(ctx).Emit(part) }
+
 func frontOf(ctx context.Context) *Front { return ctx.Value(frontKey{}).(*Front) }
