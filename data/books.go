@@ -10,18 +10,32 @@ import (
 	"github.com/yatbox/yatbox/data/textfile"
 )
 
-var tinyShakespeare = published{
-	name:   "tinyshakespeare.txt",
-	url:    "https://raw.githubusercontent.com/karpathy/char-rnn/6f9487a6fe5b420b7ca9afb0d7c078e37c1d1b4e/data/tinyshakespeare/input.txt",
-	sha256: "86c4e6aa9db7c042ec79f339dcb96d42b0075e16b8fc2e86bf0ca57e2dc565ed",
-	size:   1115394,
-}
-
-const postFolder = "https://raw.githubusercontent.com/mlnomadpy/blog/cdde8b1e20397f54bccc71bee27d669c8d3d95bf/public/mlp-representer/"
+// The addresses name a commit, so that their content can't change.
+const (
+	gitHub        = "https://raw.githubusercontent.com/"
+	charRNNFolder = gitHub + "karpathy/char-rnn/6f9487a6fe5b420b7ca9afb0d7c078e37c1d1b4e/data/"
+	postFolder    = gitHub + "mlnomadpy/blog/cdde8b1e20397f54bccc71bee27d669c8d3d95bf/public/mlp-representer/"
+)
 
 var (
-	postWeights = published{"post/weights.bin", postFolder + "weights.bin", "c6be01a9e9a1a3b86f2eecd5cc4628c513cf2b0017c938dd139c5b46504c464c", 1718272}
-	postModel   = published{"post/model.json", postFolder + "model.json", "9df4c0395c39fb4ff6012f0706b096d8e453506f66de5b6cf5250aa6ff6aa8d4", 8966}
+	tinyShakespeare = published{
+		name:   "tinyshakespeare.txt",
+		url:    charRNNFolder + "tinyshakespeare/input.txt",
+		sha256: "86c4e6aa9db7c042ec79f339dcb96d42b0075e16b8fc2e86bf0ca57e2dc565ed",
+		size:   1115394,
+	}
+	postWeights = published{
+		name:   "post/weights.bin",
+		url:    postFolder + "weights.bin",
+		sha256: "c6be01a9e9a1a3b86f2eecd5cc4628c513cf2b0017c938dd139c5b46504c464c",
+		size:   1718272,
+	}
+	postModel = published{
+		name:   "post/model.json",
+		url:    postFolder + "model.json",
+		sha256: "9df4c0395c39fb4ff6012f0706b096d8e453506f66de5b6cf5250aa6ff6aa8d4",
+		size:   8966,
+	}
 )
 
 // Shakespeare returns Andrej Karpathy's tinyshakespeare. It is taken from the

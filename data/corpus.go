@@ -31,6 +31,11 @@ type Source struct {
 	Split  Split  `json:"split"`
 }
 
+// Holds reports whether the corpus is this text.
+func (s Source) Holds(text string) bool { return s.SHA256 == digestOf(text) }
+
+func digestOf(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
+
 // IsShakespeare reports whether the text is tinyshakespeare.
 func (s Source) IsShakespeare() bool { return s.SHA256 == tinyShakespeare.sha256 }
 
@@ -41,9 +46,11 @@ func NewCorpus(text string, tokenizer Tokenizer) (*Corpus, error) {
 	return newCorpus(text, tokenizer, sourceOf(text))
 }
 
-// LearnCorpus is [NewCorpus] with a vocabulary of size tokens from [tokenizers.LearnBPE], which sees only the text that trains.
+// LearnCorpus is [NewCorpus] with a vocabulary of size tokens from [tokenizers.LearnBPE], which is learned only
+// from the training text.
 func LearnCorpus(ctx context.Context, text string, size int) (*Corpus, error) {
-	source, train := sourceOf(text), ""
+	source := sourceOf(text)
+	var train string
 	if source.Split == Spread {
 		train, _ = spread(text)
 	} else {
@@ -57,7 +64,7 @@ func LearnCorpus(ctx context.Context, text string, size int) (*Corpus, error) {
 }
 
 func sourceOf(text string) Source {
-	source := Source{SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte(text))), Split: Spread}
+	source := Source{SHA256: digestOf(text), Split: Spread}
 	if source.IsShakespeare() || heldOutBlocks(countCharacters(text)) < 2 {
 		source.Split = Tail
 	}
@@ -79,10 +86,12 @@ func newCorpus(text string, tokenizer Tokenizer, source Source) (_ *Corpus, err 
 		var ids []int32
 		ids, err = tokenizer.Encode(text)
 		cut := int(int64(len(ids)) * 9 / 10)
-		c.Train, c.Validation = ids[:cut:cut], ids[cut:]
+		c.Train = ids[:cut:cut]
+		c.Validation = ids[cut:]
 	case Spread:
 		train, heldOut := spread(text)
-		if c.Train, err = tokenizer.Encode(train); err == nil {
+		c.Train, err = tokenizer.Encode(train)
+		if err == nil {
 			c.Validation, err = tokenizer.Encode(heldOut)
 		}
 		if err != nil {
@@ -114,8 +123,9 @@ func (c *Corpus) BitsPerByte(loss float64, length int) float64 {
 // it is too short for one.
 func (c *Corpus) ValidationWindows(length int) ([][]int32, error) {
 	if min(len(c.Train), len(c.Validation)) <= length {
-		return nil, fmt.Errorf("the corpus is too short: it has %d tokens, and one validation window needs about %d in all; use a longer text",
-			len(c.Train)+len(c.Validation), max(10*length, len(c.Train)+len(c.Validation))+1)
+		tokens := len(c.Train) + len(c.Validation)
+		return nil, fmt.Errorf("the corpus is too short: it has %d tokens, and one validation window needs about %d "+
+			"in all; use a longer text", tokens, max(10*length, tokens)+1)
 	}
 	return Windows(c.Validation, length), nil
 }

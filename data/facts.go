@@ -2,19 +2,33 @@ package data
 
 import (
 	"cmp"
+	"errors"
 	"os"
 	"slices"
 	"strings"
 
+	"github.com/yatbox/yatbox/data/chat"
 	"github.com/yatbox/yatbox/data/records"
 	"github.com/yatbox/yatbox/data/tokenizers"
 )
 
 // A Setting makes the prompt of a fact or a lesson a user's turn in a chat.
 type Setting struct {
-	Chat     bool      `json:"chat,omitempty" doc:"Give the prompt as a user's turn, in the model's own chat template. A fact's question is one anyway."`
+	Chat     bool      `json:"chat,omitempty" doc:"Give the prompt as a user's turn. A fact's question is one anyway."`
 	System   string    `json:"system,omitempty" placeholder:"S" doc:"The system message of that chat."`
-	Messages []Message `json:"messages,omitempty" placeholder:"F" doc:"The chat's earlier turns, each a role and its content."`
+	Messages []Message `json:"messages,omitempty" placeholder:"F" doc:"The chat's earlier turns."`
+}
+
+// Within returns a record's own setting, with what it leaves unsaid taken from one that is given for all records.
+func (s Setting) Within(outer Setting) Setting {
+	s.Chat = s.Chat || outer.Chat
+	if s.System == "" && s.Messages == nil {
+		s.Messages = outer.Messages
+	}
+	if len(s.Messages) == 0 || s.Messages[0].Role != chat.System {
+		s.System = cmp.Or(s.System, outer.System)
+	}
+	return s
 }
 
 // IsChat reports whether any of it is set.
@@ -62,49 +76,95 @@ var factSchema = records.Schema{
 	"verbatim":             nil,
 }
 
-// ReadFacts reads facts or lessons, as [records.Read] does. Each needs a prompt and a new answer, and a fact its subject.
+// ReadFacts reads facts or lessons, as [records.Read] does. Each needs a prompt and a new answer, and a fact also
+// needs its subject. A prompt that is a list of messages makes a chat.
 func ReadFacts(path string, needSubject bool, fields ...records.Fields) ([]Fact, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	needed := []string{"prompt", "target_new"}
-	if needSubject {
-		needed = append(needed, "subject")
-	}
 	return records.Read(path, file, factSchema, func(r records.Record) (facts []Fact) {
 		rewrites := r.Each("requested_rewrite")
 		if rewrites == nil {
 			rewrites = []records.Record{r}
 		}
 		for _, rewrite := range rewrites {
-			f := factOf(rewrite, rewrite.Needs(needed...))
-			if needSubject && !f.Verbatim { // A space after an answer is a slip that no spreadsheet shows, and would be taught.
-				f.New, f.True = cmp.Or(strings.TrimRight(f.New, " "), f.New), cmp.Or(strings.TrimRight(f.True, " "), f.True)
-			}
-			facts = append(facts, f)
+			facts = append(facts, factOf(rewrite, needSubject))
 		}
 		return facts
 	}, fields...)
 }
 
-func factOf(r records.Record, origin records.Origin) Fact {
+func factOf(r records.Record, needSubject bool) Fact {
 	f := Fact{
-		Origin: origin, Prompt: r.Text("prompt"), Subject: strings.TrimSpace(r.Text("subject")), True: r.Text("ground_truth"), New: r.Text("target_new"),
-		Verbatim: r.Flag("verbatim"), Paraphrases: slices.DeleteFunc(r.Texts("paraphrase_prompts"), blank), Name: r.Text("name"),
-		Aliases: r.Texts("aliases"), Others: slices.DeleteFunc(r.Texts("other_prompts"), blank), Setting: Setting{Chat: r.Flag("chat")},
+		Origin:      r.Origin,
+		Subject:     strings.TrimSpace(r.Text("subject")),
+		Aliases:     r.Texts("aliases"),
+		Setting:     Setting{Chat: r.Flag("chat")},
+		True:        r.Text("ground_truth"),
+		Verbatim:    r.Flag("verbatim"),
+		Paraphrases: slices.DeleteFunc(r.Texts("paraphrase_prompts"), blank),
+		Others:      slices.DeleteFunc(r.Texts("other_prompts"), blank),
+		Name:        r.Text("name"),
 	}
-	if f.True == tokenizers.EndOfText { // KnowEdit's way of saying that there is none.
+	f.Fail(f.readExchange(r))
+	needed := []string{"prompt", "target_new"}
+	if needSubject {
+		needed = append(needed, "subject")
+	}
+	lacking := slices.DeleteFunc(needed, func(field string) bool { return r.Text(field) != "" })
+	if len(lacking) > 0 {
+		f.Fail(r.Lacks(lacking...))
+	}
+	if f.True == tokenizers.EndOfText { // This is KnowEdit's way of saying that there is none.
 		f.True = ""
 	}
 	f.addNeighbours(r.Texts("neighborhood_prompts"), r.Texts("neighborhood_answers"))
 	for _, neighbour := range r.Each("locality.*") {
 		f.addNeighbours(neighbour.At("prompt"), neighbour.At("ground_truth"))
 	}
+	if needSubject && !f.Verbatim {
+		f.New = withoutTrailingSpace(f.New)
+		f.True = withoutTrailingSpace(f.True)
+	}
 	return f
 }
 
+// readExchange reads the prompt and the new answer. If either is a list of messages, the last reply is the answer,
+// the user's turn before it is the prompt, and the earlier turns are the setting.
+func (f *Fact) readExchange(r records.Record) (err error) {
+	if !r.HoldsMessages("prompt") && !r.HoldsMessages("target_new") {
+		f.New = r.Text("target_new")
+		f.Prompt, err = r.OneText("prompt")
+		return err
+	}
+	turns, err := chat.TurnsIn(r, "prompt", chat.User)
+	if err != nil {
+		return err
+	}
+	turns, f.New, err = exchangeIn(r, turns, "target_new")
+	if err != nil {
+		return err
+	}
+	last := len(turns) - 1
+	if turns[last].Role != chat.User {
+		return errors.New("its prompt does not end with the user's message; end it with the question")
+	}
+	f.Chat = true
+	f.Prompt = turns[last].Content
+	if last > 0 {
+		f.Messages = turns[:last]
+	}
+	return nil
+}
+
+// withoutTrailingSpace mends a slip that no spreadsheet shows, and that would be taught as a part of the answer.
+func withoutTrailingSpace(answer string) string {
+	return cmp.Or(strings.TrimRight(answer, " "), answer)
+}
+
+// addNeighbours gives each prompt its own answer if there are as many of both, and otherwise the first answer.
 func (f *Fact) addNeighbours(prompts, answers []string) {
 	for i, prompt := range prompts {
 		answer := cmp.Or(answers...)
@@ -115,7 +175,8 @@ func (f *Fact) addNeighbours(prompts, answers []string) {
 			answer = ""
 		}
 		if !blank(prompt) {
-			f.Neighbours, f.NeighbourAnswers = append(f.Neighbours, prompt), append(f.NeighbourAnswers, answer)
+			f.Neighbours = append(f.Neighbours, prompt)
+			f.NeighbourAnswers = append(f.NeighbourAnswers, answer)
 		}
 	}
 }

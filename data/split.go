@@ -35,11 +35,13 @@ func spread(text string) (train, heldOut string) {
 	due := func(cut int) float64 { return period * (float64(cut/2) + 0.45 + 0.1*float64(cut%2)) }
 
 	var parts [2]strings.Builder
-	from, cut, seen := 0, 0, 0.0
+	var from, cut int // the byte at which the open part starts, and the number of the cut that will close it
+	seen := 0.0
 	for at := range characterStarts(text) {
 		if late := seen - due(cut); late >= period/80 || late >= 0 && at > 0 && text[at-1] == '\n' {
 			parts[cut%2].WriteString(text[from:at])
-			from, cut = at, cut+1
+			from = at
+			cut++
 		}
 		seen++
 	}

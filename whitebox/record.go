@@ -52,6 +52,9 @@ type Recorded struct {
 	Shape    []int           `json:"shape"` // of the activations
 	Bytes    int64           `json:"bytes"`
 	Skipped  records.Skipped `json:"skipped"`
+	// Start is the start token, if one came before each window or prompt. Models differ in it, and so do their
+	// activations on the same text.
+	Start []yat.Token `json:"start"`
 }
 
 func (r *Recorded) String() string {
@@ -59,7 +62,12 @@ func (r *Recorded) String() string {
 	if len(r.Layers) > 1 {
 		where = fmt.Sprint(len(r.Layers), " layers")
 	}
-	return fmt.Sprintf("saved %s, %.1f MB: activations %v at %s of %s, %s%s", r.Out, float64(r.Bytes)/1e6, r.Shape, r.Site.Kind, where, cmp.Or(positions[r.Position], rows), r.Skipped.Note())
+	start := "no start token"
+	for _, token := range r.Start {
+		start = fmt.Sprintf("the start token %q (id %d)", token.Token, token.TokenID)
+	}
+	return fmt.Sprintf("saved %s, %.1f MB: activations %v at %s of %s, %s, with %s%s", r.Out, float64(r.Bytes)/1e6,
+		r.Shape, r.Site.Kind, where, cmp.Or(positions[r.Position], rows), start, r.Skipped.Note())
 }
 
 // Record streams a site's activations to a safetensors file; see docs/formats.md. A text runs in consecutive windows,
@@ -162,6 +170,7 @@ func (r RecordRequest) CheckText() error {
 func (r RecordRequest) planText(rec *recorder) error {
 	model := rec.model
 	rec.Window = cmp.Or(r.Window, model.TextWindow())
+	rec.Start = yat.Spell(model, model.Start()...)
 	rec.metadata = map[string]string{"window": strconv.Itoa(rec.Window), "start": listed(model.Start())}
 	rec.run = func(ctx context.Context, add func([]int32, []*yat.Tensor) error) error {
 		for windows, err := range (stream.Cutter{Model: model, Length: rec.Window, Width: vec.Size(rec.Shape[1:])}).Windows(ctx, r.Text) {

@@ -41,7 +41,8 @@ func (r RecordRequest) planPrompts(rec *recorder) (err error) {
 	var starts []int
 	var places, lengths []int32
 	_, rec.Skipped, err = records.Sift(r.Prompts, func(e *data.Example) error {
-		tokens, err := stream.Whole(rec.model, yat.Text{Prompt: e.Text, Messages: e.Messages, Chat: r.Chat, System: r.System})
+		prompt := yat.Text{Prompt: e.Text, Messages: e.Messages, Chat: r.Chat, System: r.System}
+		tokens, err := stream.Whole(rec.model, prompt.Followed(rec.model, e.Completion))
 		if err != nil {
 			return err
 		} else if e.IsPair() {
@@ -53,7 +54,11 @@ func (r RecordRequest) planPrompts(rec *recorder) (err error) {
 		}
 		return nil
 	})
-	rec.metadata, rec.lists = map[string]string{"position": string(rec.Position)}, map[string][]int32{"records": places, "lengths": lengths}
+	if len(prompts) > 0 {
+		rec.Start = yat.Spell(rec.model, prompts[0][:rec.model.Started(prompts[0])]...)
+	}
+	rec.metadata = map[string]string{"position": string(rec.Position)}
+	rec.lists = map[string][]int32{"records": places, "lengths": lengths}
 	rec.run = func(ctx context.Context, add func([]int32, []*yat.Tensor) error) error {
 		return stream.Prompts(ctx, rec.model, prompts, starts, rec.sites, func(i int, vectors []*yat.Tensor) error {
 			length := len(prompts[i])

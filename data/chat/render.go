@@ -16,64 +16,61 @@ import (
 	"github.com/yatbox/yatbox/data/textfile"
 )
 
-// A chatJob is a conversation to render. Only the process of chatprocess.go runs one.
-type chatJob struct {
+// A job is a conversation to render. Only the second process runs one; see process.go.
+type job struct {
 	Template Template
 	Messages []Message
-	Ending   ending
+	// OpenReply ends the text where a reply starts, and asks for the places of the messages' contents.
+	OpenReply bool
 
 	parsed *jinja.Template
-	now    time.Time
+	now    time.Time // fixed, so that the date is the same in every rendering of one job
 }
 
-func (j *chatJob) run() (c Conversation, err error) {
+func (j *job) run() (c Conversation, err error) {
 	j.now = time.Now()
 	source := strings.TrimSuffix(textfile.LineEnds.Replace(j.Template.Source), "\n") // as Python's Jinja does
-	if j.parsed, err = jinja.Compile(source); err != nil {
+	j.parsed, err = jinja.Compile(source)
+	if err != nil {
 		return c, err
 	}
-	if c.Text, err = j.render(j.Messages); err == nil && j.Ending != afterLastMessage { // A corpus needs no places.
+	c.Text, err = j.render(j.Messages)
+	if err == nil && j.OpenReply {
 		c.Contents = make([]Span, len(j.Messages))
 		j.locate(&c, 0, len(j.Messages))
 	}
 	return c, err
 }
 
-func (j *chatJob) render(messages []Message) (string, error) {
-	const lastWord = "CONTINUE_FINAL_MESSAGE_TAG" // transformers' own, which it follows with a space
+// render runs the template with the variables that transformers gives it.
+func (j *job) render(messages []Message) (string, error) {
 	list := make([]jinja.Value, len(messages))
 	for i, m := range messages {
-		if j.Ending == inLastMessage && i == len(messages)-1 {
-			m.Content += lastWord + " "
-		}
 		list[i] = jinja.NewDict()
 		list[i].AsDict().Set("role", jinja.NewString(m.Role))
 		list[i].AsDict().Set("content", jinja.NewString(m.Content))
 	}
 	values := map[string]jinja.Value{
-		"messages": jinja.NewList(list), "add_generation_prompt": jinja.NewBool(j.Ending == beforeReply),
-		"tools": jinja.None(), "documents": jinja.None(),
-		"strftime_now": ofText(func(format string) (string, error) { return strftime.Format(format, j.now), nil }),
+		"messages":              jinja.NewList(list),
+		"add_generation_prompt": jinja.NewBool(j.OpenReply),
+		"tools":                 jinja.None(),
+		"documents":             jinja.None(),
+		"strftime_now": ofText(func(format string) (string, error) {
+			return strftime.Format(format, j.now), nil
+		}),
 		"raise_exception": ofText(func(message string) (string, error) {
 			return "", Refusal("the chat template refuses these messages: " + message)
 		}),
 	}
 	maps.Copy(values, jinja.FromGoValue(j.Template.Tokens).AsDict().Data)
 	text, err := j.parsed.RenderValues(values)
-	if len(text) > chatTextLimit {
-		return "", fmt.Errorf("it wrote more than the limit of %d MiB", chatTextLimit>>20)
-	} else if err != nil || j.Ending != inLastMessage {
-		return text, err
+	if len(text) > textLimit {
+		return "", fmt.Errorf("it wrote more than the limit of %d MiB", textLimit>>20)
 	}
-	text, after, found := strings.CutLast(text, lastWord)
-	if !found {
-		return "", Refusal("the chat template leaves out the assistant's last message; end with the user's")
-	} else if !strings.HasPrefix(after, " ") { // The template trims.
-		text = strings.TrimRightFunc(text, unicode.IsSpace)
-	}
-	return text, nil
+	return text, err
 }
 
+// ofText makes a function of one string callable from a template.
 func ofText(function func(string) (string, error)) jinja.Value {
 	return jinja.NewCallable("function", func(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
 		if len(args) != 1 || !args[0].IsString() {
@@ -84,37 +81,44 @@ func ofText(function func(string) (string, error)) jinja.Value {
 	})
 }
 
-// locate finds some messages' contents by rendering them between marks. That is believed only if the
-// marks change nothing else. They do if the template trims, so they are then put inside the white space;
-// and if it looks into a content, so that one is sought by halves and left unknown.
-func (j *chatJob) locate(c *Conversation, from, to int) {
-	for _, trim := range []func(string) string{strings.Clone, strings.TrimSpace} {
-		messages, mark := slices.Clone(j.Messages), fmt.Sprint(rand.Uint64()) // No filter changes digits.
-		for i := from; i < to; i++ {
-			kept := trim(messages[i].Content)
-			messages[i].Content = strings.Replace(messages[i].Content, kept, fmt.Sprint(mark, 2*i, mark, kept, mark, 2*i+1, mark), 1)
-		}
-		marked, err := j.render(messages)
-		text, places := unmark(marked, mark)
-		if err != nil || text != c.Text {
-			continue
-		}
-		for i := from; i < to; i++ {
-			start, opened := places[2*i]
-			end, closed := places[2*i+1]
-			if !opened { // The template cut off the start, as Qwen 3's does a reply's reasoning.
-				start = end - len(sharedEnd(text[:end], trim(j.Messages[i].Content)))
-			}
-			if closed && start <= end {
-				c.Contents[i] = Span{start, end}
-			}
-		}
+// locate finds where the contents of the messages from:to are in the text. It renders them again between marks, and
+// believes the marks only if they changed nothing else. If the template trims contents, the marks must go inside the
+// white space. If it looks into a content, no marks work, so that message is isolated by halving and left unknown.
+func (j *job) locate(c *Conversation, from, to int) {
+	if j.locateByMarks(c, from, to, strings.Clone) || j.locateByMarks(c, from, to, strings.TrimSpace) {
 		return
 	}
 	if middle := (from + to) / 2; middle > from {
 		j.locate(c, from, middle)
 		j.locate(c, middle, to)
 	}
+}
+
+// locateByMarks puts the numbers 2i and 2i+1 round what trim keeps of message i. It reports whether that worked.
+func (j *job) locateByMarks(c *Conversation, from, to int, trim func(string) string) bool {
+	mark := fmt.Sprint(rand.Uint64()) // No filter changes digits.
+	numbered := func(number int) string { return mark + strconv.Itoa(number) + mark }
+	messages := slices.Clone(j.Messages)
+	for i := from; i < to; i++ {
+		kept := trim(messages[i].Content)
+		messages[i].Content = strings.Replace(messages[i].Content, kept, numbered(2*i)+kept+numbered(2*i+1), 1)
+	}
+	marked, err := j.render(messages)
+	text, places := unmark(marked, mark)
+	if err != nil || text != c.Text {
+		return false
+	}
+	for i := from; i < to; i++ {
+		start, opened := places[2*i]
+		end, closed := places[2*i+1]
+		if !opened { // The template cut off the start, as Qwen 3's does with a reply's reasoning.
+			start = end - len(sharedEnd(text[:end], trim(j.Messages[i].Content)))
+		}
+		if closed && start <= end {
+			c.Contents[i] = Span{start, end}
+		}
+	}
+	return true
 }
 
 // unmark takes out each number that is between two marks, and says where it last stood.
@@ -136,7 +140,8 @@ func unmark(marked, mark string) (string, map[int]int) {
 func sharedEnd(text, content string) string {
 	previous := ' '
 	for at, r := range content {
-		if (unicode.IsSpace(previous) || previous == '>' || previous == ']') && strings.HasSuffix(text, content[at:]) {
+		startsWord := unicode.IsSpace(previous) || previous == '>' || previous == ']'
+		if startsWord && strings.HasSuffix(text, content[at:]) {
 			return strings.TrimLeftFunc(content[at:], unicode.IsSpace)
 		}
 		previous = r

@@ -1,6 +1,7 @@
 package records
 
 import (
+	"cmp"
 	"io"
 	"iter"
 	"strings"
@@ -13,12 +14,12 @@ type Scanner struct {
 	next func() (string, error, bool)
 	stop func()
 
-	at     Origin // of the rest
-	column int
-	rest   string
-	read   int
+	rest   string // the text that has been read and not yet cut off
+	at     Origin // where the rest starts
+	column int    // in bytes, on that line
+	read   int    // the number of bytes read so far
 	ended  bool
-	err    error // of the text as a whole
+	err    error // a fault of the whole text, and not of one record
 }
 
 // NewScanner starts to read a text. Close the result.
@@ -29,39 +30,54 @@ func NewScanner(name string, r io.Reader) *Scanner {
 	return s
 }
 
-// more at least doubles the rest, so that a long record is parsed only a few times.
+// more reads on until the rest has doubled, so that a long record is parsed only a few times.
 func (s *Scanner) more() {
-	for had := len(s.rest); len(s.rest) <= 2*had && !s.ended; {
+	had := len(s.rest)
+	for len(s.rest) <= 2*had && !s.ended {
 		piece, err, ok := s.next()
-		s.rest, s.read, s.ended, s.err = s.rest+piece, s.read+len(piece), !ok, err
+		s.rest += piece
+		s.read += len(piece)
+		s.ended = !ok
 		if len(s.rest) > textfile.MaxBytes {
-			s.err = textfile.ErrTooLarge
+			err = textfile.ErrTooLarge
 		}
-		if s.err != nil {
-			s.rest, s.ended = "", true
+		if err != nil {
+			s.fail(err)
 		}
 	}
 }
 
-// cut removes so many bytes. A length that takes all the rest is asked for again, with more text.
+// fail ends the reading, and keeps the first error.
+func (s *Scanner) fail(err error) {
+	s.rest = ""
+	s.ended = true
+	s.err = cmp.Or(s.err, err)
+}
+
+// cut removes and returns the start of the rest. If length takes all of the rest, what it measures may go on, so
+// it is called again with more text.
 func (s *Scanner) cut(length func() int) string {
 	n := length()
-	for ; n == len(s.rest) && !s.ended; n = length() {
+	for n == len(s.rest) && !s.ended {
 		s.more()
+		n = length()
 	}
 	text := s.rest[:n]
-	s.rest, s.at.Line, s.column = s.rest[n:], s.at.Line+strings.Count(text, "\n"), s.column+n
+	s.rest = s.rest[n:]
+	s.at.Line += strings.Count(text, "\n")
+	s.column += n
 	if last := strings.LastIndexByte(text, '\n'); last >= 0 {
 		s.column = n - last - 1
 	}
 	return text
 }
 
+// skip cuts off a run of some characters.
 func (s *Scanner) skip(characters string) string {
 	return s.cut(func() int { return len(s.rest) - len(strings.TrimLeft(s.rest, characters)) })
 }
 
-// Line is the start of the rest, with its line break.
+// Line returns the next line, with its line break, and does not consume it.
 func (s *Scanner) Line() string {
 	for line := range strings.Lines(s.rest) {
 		return line
@@ -70,11 +86,11 @@ func (s *Scanner) Line() string {
 }
 
 // Records yields the objects of JSON, or the rows of a table.
-func (s *Scanner) Records(names *Layout) iter.Seq[Record] {
+func (s *Scanner) Records(layout *Layout) iter.Seq[Record] {
 	if startsJSON.MatchString(s.rest) {
-		return s.objects(names)
+		return s.objects(layout)
 	}
-	return s.rows(names)
+	return s.rows(layout)
 }
 
 // Plain yields the text as it stands, in pieces, each with the line on which it starts.

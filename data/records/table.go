@@ -14,78 +14,109 @@ import (
 type table struct {
 	columns []string
 	comma   rune
-	padded  bool // spaces follow its commas
+	padded  bool // whether spaces follow its commas
 }
 
-// rows yields the rows of a CSV file, less empty ones, Markdown's fence and repeats of the header.
-func (s *Scanner) rows(names *Layout) iter.Seq[Record] {
+// rows yields the rows of a CSV file.
+func (s *Scanner) rows(layout *Layout) iter.Seq[Record] {
 	return func(yield func(Record) bool) {
-		t := s.header(names)
+		t := s.header(layout)
 		first := true
 		for s.skip("\n"); s.rest != ""; s.skip("\n") {
-			r := Record{s.at, map[string]any{}, map[string]any{}, names}
-			var cells []string
-			if cells, r.Fault = s.row(t); r.Fault == nil && (filled(cells) == 0 || slices.Equal(cells, []string{"```"}) || slices.Equal(cells, t.columns)) {
+			origin := s.at
+			cells, err := s.row(t)
+			if err == nil && t.isFiller(cells) {
 				continue
 			}
-			if first && names.count(cells) > max(names.count(t.columns), 1) { // The row above only grouped the columns.
-				t.columns = cells
+			if first && layout.countFields(cells) > max(layout.countFields(t.columns), 1) {
+				t.columns = cells // This is the real header. The row above only grouped the columns.
 				continue
 			}
-			if first = false; filled(cells[min(len(cells), len(t.columns)):]) > 0 {
-				r.Fault = fmt.Errorf("it has %d cells, and the header %d; put quotes round a cell that holds %q", len(cells), len(t.columns), t.comma)
-			}
-			for i, column := range t.columns[:min(len(cells), len(t.columns))] {
-				r.values[PlainName(column)] = []any{r.values[PlainName(column)], cellValue(cells[i])} // A name may head several columns.
-				r.cells[PlainName(column)] = cells[i]
-			}
-			if !yield(r) {
+			first = false
+			origin.Fault = err
+			if !yield(t.record(origin, cells, layout)) {
 				return
 			}
 		}
 	}
 }
 
-// header passes over titles, and Excel's "sep=;": rows of one cell that is no field's name.
-func (s *Scanner) header(names *Layout) (t table) {
+// isFiller reports whether a row is empty, the end of a Markdown fence, or the header again.
+func (t table) isFiller(cells []string) bool {
+	return filled(cells) == 0 || slices.Equal(cells, []string{"```"}) || slices.Equal(cells, t.columns)
+}
+
+func (t table) record(origin Origin, cells []string, layout *Layout) Record {
+	r := Record{Origin: origin, values: map[string]any{}, cells: map[string]any{}, layout: layout}
+	named := min(len(cells), len(t.columns))
+	if filled(cells[named:]) > 0 {
+		r.Fault = fmt.Errorf("it has %d cells, and the header %d; put quotes round a cell that holds %q",
+			len(cells), len(t.columns), t.comma)
+	}
+	for i, cell := range cells[:named] {
+		name := PlainName(t.columns[i])
+		r.values[name] = []any{r.values[name], cellValue(cell)} // One name may head several columns.
+		r.cells[name] = cell
+	}
+	return r
+}
+
+// header finds the row that names the columns. It passes over rows of one cell that is no field's name, such as a
+// title or Excel's "sep=;".
+func (s *Scanner) header(layout *Layout) (t table) {
 	const mostTitles = 20
 	for range mostTitles {
 		s.skip("\n")
 		line := s.Line()
-		t.comma = slices.MaxFunc([]rune("\x1f,;\t|"), func(a, b rune) int { // With none of them, there is one column.
-			return strings.Count(line, string(a)) - strings.Count(line, string(b))
-		})
+		t.comma = separatorOf(line)
 		t.padded = t.comma != '\t' && strings.Contains(line, string(t.comma)+" ")
-		if t.columns, _ = s.row(t); filled(t.columns) > 1 || names.count(t.columns) > 0 {
+		t.columns, _ = s.row(t) // A row with a fault has no cells, and is passed over too.
+		if filled(t.columns) > 1 || layout.countFields(t.columns) > 0 {
 			return t
 		}
 	}
-	if s.err == nil {
-		s.rest, s.ended, s.err = "", true, errors.New("it is neither JSON nor a table under a header; name the columns in its first line, or the only one with --field")
-	}
+	s.fail(errors.New("it is neither JSON nor a table under a header; " +
+		"name the columns in its first line, or the only one with --field"))
 	return t
 }
 
-// row takes a quote inside a cell as text. A quote that is never closed costs only its own line.
+// separatorOf returns the commonest separator in a line. If there is none, it returns a control character that
+// text does not hold, so that the table has one column.
+func separatorOf(line string) rune {
+	return slices.MaxFunc([]rune("\x1f,;\t|"), func(a, b rune) int {
+		return strings.Count(line, string(a)) - strings.Count(line, string(b))
+	})
+}
+
+var errOpenQuote = errors.New(
+	`a quoted cell does not end at its closing quote; close it, and write "" for a quote inside it`)
+
+// row cuts off one row. A quote inside a cell is text, and a quote that is never closed costs only its own line.
 func (s *Scanner) row(t table) (cells []string, fault error) {
-	parse := func(text string, lazy bool) int {
-		reader := csv.NewReader(strings.NewReader(text))
-		reader.Comma, reader.TrimLeadingSpace, reader.LazyQuotes = t.comma, t.padded, lazy
+	parse := func(lazyQuotes bool) (length int) {
+		reader := csv.NewReader(strings.NewReader(s.rest))
+		reader.Comma = t.comma
+		reader.TrimLeadingSpace = t.padded
+		reader.LazyQuotes = lazyQuotes
 		cells, fault = reader.Read()
 		return int(reader.InputOffset())
 	}
 	s.cut(func() int {
-		if length := parse(s.rest, false); fault == nil || length == len(s.rest) && !s.ended {
+		length := parse(false)
+		switch {
+		case fault == nil, length == len(s.rest) && !s.ended:
 			return length
-		} else if errors.Is(fault, csv.ErrBareQuote) {
-			return parse(s.rest, true)
+		case errors.Is(fault, csv.ErrBareQuote):
+			return parse(true)
 		}
-		cells, fault = nil, errors.New(`a quoted cell does not end at its closing quote; close it, and write "" for a quote inside it`)
+		cells = nil
+		fault = errOpenQuote
 		return len(s.Line())
 	})
 	return cells, fault
 }
 
+// filled counts the cells that are not blank.
 func filled(cells []string) (count int) {
 	for _, cell := range cells {
 		if strings.TrimSpace(cell) != "" {

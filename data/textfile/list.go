@@ -30,26 +30,33 @@ func List(paths ...string) (files []string, err error) {
 			if err != nil {
 				return nil, err
 			}
-			if alike := bySize[info.Size()]; !slices.ContainsFunc(alike, func(other fs.FileInfo) bool { return os.SameFile(info, other) }) {
-				files, bySize[info.Size()] = append(files, file), append(alike, info)
+			alike := bySize[info.Size()]
+			if !slices.ContainsFunc(alike, func(other fs.FileInfo) bool { return os.SameFile(info, other) }) {
+				files = append(files, file)
+				bySize[info.Size()] = append(alike, info)
 			}
 		}
 	}
 	return files, nil
 }
 
+// expand returns the files that one path names.
 func expand(given string) (files []string, err error) {
 	folder, pattern := doublestar.SplitPattern(filepath.ToSlash(given))
 	if info, err := os.Stat(given); err == nil && info.IsDir() {
-		folder, pattern = given, "**"
+		folder = given
+		pattern = "**"
 	} else if err == nil || !strings.ContainsAny(pattern, "*?[{") {
 		return []string{given}, err
 	}
-	names, err := doublestar.Glob(acyclic{os.DirFS(folder)}, pattern, doublestar.WithNoHidden(), doublestar.WithFilesOnly(), doublestar.WithFailOnIOErrors())
+	names, err := doublestar.Glob(acyclic{os.DirFS(folder)}, pattern,
+		doublestar.WithNoHidden(), doublestar.WithFilesOnly(), doublestar.WithFailOnIOErrors())
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", given, err)
 	}
-	slices.SortFunc(names, func(a, b string) int { return slices.Compare(strings.Split(a, "/"), strings.Split(b, "/")) })
+	slices.SortFunc(names, func(a, b string) int {
+		return slices.Compare(strings.Split(a, "/"), strings.Split(b, "/"))
+	})
 	for _, name := range names {
 		file := filepath.Join(folder, name)
 		info, err := os.Stat(file)
@@ -63,7 +70,7 @@ func expand(given string) (files []string, err error) {
 	return files, nil
 }
 
-// acyclic shows as empty a linked folder that lies inside itself.
+// acyclic is a file system in which a link back to an enclosing folder is empty, so that a walk ends.
 type acyclic struct{ fs.FS }
 
 func (a acyclic) Stat(name string) (fs.FileInfo, error) { return fs.Stat(a.FS, name) }

@@ -21,6 +21,7 @@ import (
 // MaxBytes is the size of the largest text that is read whole.
 const MaxBytes = 1 << 30
 
+// ErrTooLarge refuses a text of more than [MaxBytes].
 var ErrTooLarge = errors.New("the text is larger than the limit of 1 GiB; use a part of it")
 
 // Read reads a text file as [ReadAll] does.
@@ -64,18 +65,21 @@ func Stream(r io.Reader) iter.Seq2[string, error] {
 		scanner := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
 		scanner.Buffer(nil, 4*pieceBytes)
 		scanner.Split(splitPiece)
-		line, empty := 1, true
+		line := 1
+		empty := true
 		for scanner.Scan() {
 			piece := LineEnds.Replace(scanner.Text())
 			if bad := firstInvalid(piece); bad >= 0 {
 				line += strings.Count(piece[:bad], "\n")
-				yield("", fmt.Errorf("line %d is not valid UTF-8 text (byte %#02x); save the file as UTF-8", line, piece[bad]))
+				const message = "line %d is not valid UTF-8 text (byte %#02x); save the file as UTF-8"
+				yield("", fmt.Errorf(message, line, piece[bad]))
 				return
 			}
 			if !yield(piece, nil) {
 				return
 			}
-			line, empty = line+strings.Count(piece, "\n"), false
+			line += strings.Count(piece, "\n")
+			empty = false
 		}
 		if err := scanner.Err(); err != nil {
 			yield("", err)
@@ -87,8 +91,10 @@ func Stream(r io.Reader) iter.Seq2[string, error] {
 
 const pieceBytes = 1 << 20
 
+// LineEnds ends every line with \n.
 var LineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
+// splitPiece is the [bufio.SplitFunc] of [Stream].
 func splitPiece(buffer []byte, atEOF bool) (advance int, piece []byte, err error) {
 	switch {
 	case len(buffer) == 0, !atEOF && len(buffer) < pieceBytes:
@@ -105,7 +111,8 @@ func splitPiece(buffer []byte, atEOF bool) (advance int, piece []byte, err error
 	return cut, buffer[:cut], nil
 }
 
-// firstInvalid counts NUL as invalid: it marks a binary file, or UTF-16 without a mark.
+// firstInvalid returns the offset of the first byte that is not text, or −1. NUL is not text: it is the sign of a
+// binary file, or of UTF-16 without a byte-order mark.
 func firstInvalid(text string) int {
 	for i, r := range text {
 		if r == 0 || r == utf8.RuneError && !strings.HasPrefix(text[i:], "\uFFFD") {
@@ -123,12 +130,14 @@ func ReadJSON(path string, value any) error {
 	}
 	err = json.Unmarshal([]byte(text), value)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return fmt.Errorf("%s: line %d is not valid JSON: %w", path, 1+strings.Count(text[:max(syntax.Offset-1, 0)], "\n"), err)
-	} else if err != nil {
+		line := 1 + strings.Count(text[:max(syntax.Offset-1, 0)], "\n")
+		return fmt.Errorf("%s: line %d is not valid JSON: %w", path, line, err)
+	}
+	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil
 }
 
-// ErrNotUTF8 refuses a string that did not come from this package.
+// ErrNotUTF8 refuses a string that is not valid text.
 var ErrNotUTF8 = errors.New("the text is not valid UTF-8; convert it first")

@@ -56,7 +56,7 @@ func TestChatFindsEachContent(t *testing.T) {
 		{"c", []string{"Hi", ""}, "<user>[Hi]</><assistant>[]"},
 		{"c", []string{"user", "", "</><assistant>"}, "<user>[user]</><assistant>[]</><user>[</><assistant>]</><assistant>"},
 		{"c", []string{"{{ 1 }}", "CONTINUE_FINAL_MESSAGE_TAG "}, "<user>[{{ 1 }}]</><assistant>[CONTINUE_FINAL_MESSAGE_TAG ]"},
-		{"' ' + c|trim", []string{" a\n", " ", "a", " It is "}, "<user> [a]</><assistant> []</><user> [a]</><assistant> [It is]"},
+		{"' ' + c|trim", []string{" a\n", " ", "a", " It is "}, "<user> [a]</><assistant> []</><user> [a]</><assistant>[ It is ]"},
 		{"c|tojson", []string{`a"b`}, `<user>"[a\"b]"</><assistant>`},
 		{"c or 'nothing'", []string{"a", "", "b"}, "<user>[a]</><assistant>nothing</><user>[b]</><assistant>"},
 		{"c if not loop.first", []string{"a", "a", "a"}, "<user></><assistant>[a]</><user>[a]</><assistant>"},
@@ -67,6 +67,28 @@ func TestChatFindsEachContent(t *testing.T) {
 		if bracketed(got) != c.want || len(got.Contents) != len(c.contents) {
 			t.Errorf("%s of %q gives %q; want %q", c.expression, c.contents, bracketed(got), c.want)
 		}
+	}
+}
+
+func TestAnUnfinishedReplyFollowsThePromptAsItStands(t *testing.T) {
+	// Like Qwen 3's, this template gives a reply an empty thought. Like R1's, it drops the reply's own.
+	const rewriting = "{% for m in messages %}<{{ m.role }}>" +
+		"{% if m.role == 'assistant' %}<think></think>{% endif %}{{ m.content.split('</think>')[-1]|trim }}</>" +
+		"{% endfor %}{% if add_generation_prompt %}<assistant><think>\n{% endif %}"
+	for _, reply := range []string{"Well, the capital is", "I know.\n</think>\n\nIt is ", ""} {
+		got := bracketed(Must(tokenizers.Chat(withTemplate(t, rewriting), talk("Japan?", reply))))
+		if want := "<user>[Japan?]</><assistant><think>\n[" + reply + "]"; got != want {
+			t.Errorf("got %q; want %q", got, want)
+		}
+	}
+}
+
+func TestARoleMustBeUsualOrNamedByTheTemplate(t *testing.T) {
+	tokenizer := withTemplate(t, turns("c if m.role != 'tool' else c|upper"))
+	with := func(role string) []data.Message { return append(talk("a"), data.Message{Role: role, Content: "b"}) }
+	Fails(t, Err(tokenizers.Chat(tokenizer, with("asistant"))), "message 2", `"asistant"`, "user or assistant")
+	if got := Must(tokenizers.Chat(tokenizer, with("tool"))).Text; got != "<user>a</><tool>B</><assistant>" {
+		t.Errorf("a role that the template names gives %q", got)
 	}
 }
 
@@ -117,7 +139,7 @@ func TestChatRefuses(t *testing.T) {
 	}
 	strict := withTemplate(t, `{{ raise_exception("No\n" + messages[0].role + ", please") if messages[0].role != "user" }}`)
 	Fails(t, Err(tokenizers.Chat(strict, []data.Message{{Role: "system"}})), "No system, please")
-	Fails(t, Err(tokenizers.Chat(strict, talk("a", "b"))), "leaves out the assistant's last message")
+	Fails(t, Err(tokenizers.Chat(strict, talk("a", "b")[1:])), "only a reply")
 	Fails(t, Err(tokenizers.Chat(strict, nil)), "empty")
 	Fails(t, Err(tokenizers.Chat(strict, talk("a", "\xff"))), "message 2", "UTF-8")
 	Fails(t, Err(tokenizers.Chat(strict, []data.Message{{Content: "a"}})), "message 1", "no role")
@@ -171,20 +193,23 @@ func TestACorpusOfChatsIsInTheTemplate(t *testing.T) {
 {"messages": [{"role": "user", "content": "no"}]}
 {"text": "c"}
 {"messages": ["d"]}
-{"conversations": [{"from": "human", "value": "e"}]}`)
+{"conversations": [{"from": "human", "value": "e"}]}
+{"prompt": [{"role": "user", "content": "f"}], "completion": [{"role": "assistant", "content": "g"}]}
+{"prompt": "h", "completion": [{"role": "assistant", "content": "i"}]}`)
 	open := func(tokenizer data.Tokenizer) *data.Text {
 		return Must(data.OpenText(data.TextOptions{Tokenizer: tokenizer}, path))
 	}
 	text := open(withTemplate(t, turns("raise_exception('Be polite') if c == 'no' else c")))
-	if got, err := text.All(); got != "<user>a</><assistant>b</>\nc\n<user>e</>" {
+	const want = "<user>a</><assistant>b</>\nc\n<user>e</>\n<user>f</><assistant>g</>\n<user>h</><assistant>i</>"
+	if got, err := text.All(); got != want {
 		t.Errorf("the corpus is %q, %v", got, err)
 	}
-	for _, want := range []string{"3 records", "line 2: the chat template refuses these messages: Be polite", "line 4: a message lacks its role"} {
+	for _, want := range []string{"5 records", "line 2: the chat template refuses these messages: Be polite", "line 4: a message lacks its role"} {
 		if !strings.Contains(text.Summary(0), want) {
 			t.Errorf("the summary lacks %q: %s", want, text.Summary(0))
 		}
 	}
-	if got, err := open(Must(tokenizers.Load(TinyGPT2Dir()))).All(); got != "a\nb\nno\nc\nd\ne" {
+	if got, err := open(Must(tokenizers.Load(TinyGPT2Dir()))).All(); got != "a\nb\nno\nc\nd\ne\nf\ng\nh\ni" {
 		t.Errorf("with no template it is %q, %v", got, err)
 	}
 	Fails(t, Err(open(withTemplate(t, "{% if x %}")).All()), "the chat template failed")

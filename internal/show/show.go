@@ -22,3 +22,11 @@ func Sign(sign int) string {
 	}
 	return "positive"
 }
+
+// Count puts a number before a noun, which is plural unless the number is 1.
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}

@@ -21,21 +21,22 @@ type sample struct {
 	tokens   []int32
 	label    string
 	positive bool
-	// paired says that its other side is beside it, positive first. The two differ from the token at parting on.
-	paired  bool
-	parting int
-	// last is the stream at its last token, by layer.
+	// paired says that the other side of its pair is next to it, with the positive side first.
+	paired bool
+	// firstDifference is the first token that the two sides do not share. In a labelled text it is the last token.
+	firstDifference int
+	// last is the residual stream at its last token, by layer.
 	last [][]float32
 }
 
 type samples []sample
 
-// encode leaves out the examples that can't be used, and names them.
+// encode turns examples into samples. It leaves out those that can't be used, and names them.
 func (r Request) encode(model *yat.Model, examples []data.Example) (all samples, skipped records.Skipped, err error) {
 	_, skipped, err = records.Sift(examples, func(e *data.Example) error {
 		some, err := r.samplesOf(model, *e)
 		if err == nil && len(all) > 0 && all[0].paired != e.IsPair() {
-			return errors.New("pairs and labelled texts are mixed; give one kind in a file")
+			return errors.New("pairs and labelled texts are mixed; give one kind")
 		}
 		all = append(all, some...)
 		return err
@@ -44,80 +45,89 @@ func (r Request) encode(model *yat.Model, examples []data.Example) (all samples,
 }
 
 func (r Request) samplesOf(model *yat.Model, e data.Example) (samples, error) {
-	asked := yat.Text{Prompt: e.Text, Messages: e.Messages, Chat: r.Chat, System: r.System}
-	if !e.IsPair() {
-		if e.LabelName() == "" {
-			return nil, errors.New("it has no label; give one, or a pair of positive and negative")
-		}
-		tokens, err := stream.Whole(model, asked)
-		if err != nil {
-			return nil, err
-		}
-		return samples{{tokens: tokens, label: e.LabelName(), parting: len(tokens) - 1}}, nil
-	} else if e.Positive == "" || e.Negative == "" {
+	prompt := yat.Text{Prompt: e.Text, Messages: e.Messages, Chat: r.Chat, System: r.System}
+	if e.IsPair() {
+		return pairOf(model, prompt, e)
+	}
+	if e.LabelName() == "" {
+		return nil, errors.New("it has no label; give one, or a pair of positive and negative")
+	}
+	tokens, err := stream.Whole(model, prompt.Followed(model, e.Completion))
+	if err != nil {
+		return nil, err
+	}
+	return samples{{tokens: tokens, label: e.LabelName(), firstDifference: len(tokens) - 1}}, nil
+}
+
+// pairOf returns the positive and the negative side of a pair, each after the prompt.
+func pairOf(model *yat.Model, prompt yat.Text, e data.Example) (samples, error) {
+	if e.Positive == "" || e.Negative == "" {
 		return nil, errors.New("it is half of a pair; give both positive and negative")
 	}
-	positive, positiveErr := stream.Whole(model, followed(model, asked, e.Positive))
-	negative, negativeErr := stream.Whole(model, followed(model, asked, e.Negative))
+	positive, positiveErr := stream.Whole(model, prompt.Followed(model, e.Positive))
+	negative, negativeErr := stream.Whole(model, prompt.Followed(model, e.Negative))
 	if err := cmp.Or(positiveErr, negativeErr); err != nil {
 		return nil, err
-	} else if slices.Equal(positive, negative) {
+	}
+	if slices.Equal(positive, negative) {
 		return nil, errors.New("its two sides are the same; make them differ")
 	}
-	parting := max(stream.Shared(positive, negative), model.Sink())
+	first := max(stream.Shared(positive, negative), model.Sink())
 	return samples{
-		{tokens: positive, label: "true", paired: true, parting: min(parting, len(positive)-1)},
-		{tokens: negative, label: "false", paired: true, parting: min(parting, len(negative)-1)},
+		{tokens: positive, label: "true", paired: true, firstDifference: min(first, len(positive)-1)},
+		{tokens: negative, label: "false", paired: true, firstDifference: min(first, len(negative)-1)},
 	}, nil
 }
 
-// followed returns a text with one side of a pair: as its continuation, as the reply to it, or alone if it is empty.
-func followed(model *yat.Model, text yat.Text, side string) yat.Text {
-	if !text.IsChat() || text.Prompt == "" && text.Messages == nil {
-		text.Prompt += yat.Spaced(model, text.Prompt, side)
-		return text
-	}
-	if text.Messages = slices.Clone(text.Messages); text.Prompt != "" {
-		text.Messages, text.Prompt = append(text.Messages, data.Message{Role: "user", Content: text.Prompt}), ""
-	}
-	text.Messages = append(text.Messages, data.Message{Role: "assistant", Content: side})
-	return text
-}
-
-// labels returns the positive label and the negative one.
-func (s samples) labels(positive string) (labels [2]string, err error) {
+// labels returns the positive label and the negative one. The positive one is the label that the user chose, or else
+// "true", or the one that is not "false", or the later in the alphabet.
+func (s samples) labels(chosen string) (labels [2]string, err error) {
 	counts := map[string]int{}
 	for _, one := range s {
 		counts[one.label]++
 	}
 	names := slices.Sorted(maps.Keys(counts))
+	if err := checkCounts(names, counts, s[0].paired); err != nil {
+		return labels, err
+	}
+	chosen = data.Example{Label: chosen}.LabelName()
 	switch {
-	case len(names) == 1:
-		return labels, fmt.Errorf("every example has the label %q; give examples of two labels", names[0])
-	case len(names) > 2:
-		return labels, fmt.Errorf("the examples have %d labels, %.80q; give two, such as one of them against the rest", len(names), strings.Join(names, ", "))
-	case s[0].paired && counts["true"] < leastFolds:
-		return labels, fmt.Errorf("cross-validation in %d folds needs %[1]d pairs or more, and there are %d", leastFolds, counts["true"])
-	}
-	for _, name := range names {
-		if counts[name] < leastFolds {
-			return labels, fmt.Errorf("cross-validation in %d folds needs %[1]d examples of each label or more, and %q has %d", leastFolds, name, counts[name])
-		}
-	}
-	positive = data.Example{Label: positive}.LabelName()
-	if positive != "" && counts[positive] == 0 {
-		return labels, fmt.Errorf("no example has the label %q; choose %q or %q", positive, names[0], names[1])
-	} else if positive == names[0] || positive == "" && (names[0] == "true" || names[1] == "false") {
-		slices.Reverse(names)
+	case chosen != "" && counts[chosen] == 0:
+		return labels, fmt.Errorf("no example has the label %q; choose %q or %q", chosen, names[0], names[1])
+	case chosen == names[0], chosen == "" && (names[0] == "true" || names[1] == "false"):
+		return [2]string{names[0], names[1]}, nil
 	}
 	return [2]string{names[1], names[0]}, nil
 }
 
+// checkCounts returns an error unless there are two labels, each with enough examples for cross-validation.
+func checkCounts(names []string, counts map[string]int, paired bool) error {
+	switch {
+	case len(names) == 1:
+		return fmt.Errorf("every example has the label %q; give examples of two labels", names[0])
+	case len(names) > 2:
+		return fmt.Errorf("the examples have %d labels, %.80q; give two, such as one of them against the rest",
+			len(names), strings.Join(names, ", "))
+	case paired && counts["true"] < leastFolds:
+		return fmt.Errorf("cross-validation in %d folds needs %[1]d pairs or more, and there are %d",
+			leastFolds, counts["true"])
+	}
+	for _, name := range names {
+		if counts[name] < leastFolds {
+			return fmt.Errorf("cross-validation in %d folds needs %[1]d examples of each label or more, and %q has %d",
+				leastFolds, name, counts[name])
+		}
+	}
+	return nil
+}
+
+// mark records which samples have the positive label, which is the first.
 func (s samples) mark(labels [2]string) error {
 	for i := range s {
-		if s[i].positive = s[i].label == labels[0]; !slices.Contains(labels[:], s[i].label) {
+		if !slices.Contains(labels[:], s[i].label) {
 			return fmt.Errorf("a test example has the label %q; give each %q or %q", s[i].label, labels[0], labels[1])
 		}
+		s[i].positive = s[i].label == labels[0]
 	}
 	return nil
 }
@@ -131,20 +141,23 @@ func (s samples) truth() []bool {
 }
 
 // read fills in the samples' streams at some layers, and returns the gap between the labels' means in each.
-// A sample counts by its mean from where it parts, which for a labelled text is its last token.
+// A sample contributes its mean over the tokens from its first difference on.
 func (s samples) read(ctx context.Context, model *yat.Model, layers []int) (gaps map[int][]float32, err error) {
 	var prompts [][]int32
 	var starts []int
 	for _, one := range s {
-		if prompts = append(prompts, one.tokens); one.paired {
-			starts = append(starts, one.parting)
+		prompts = append(prompts, one.tokens)
+		if one.paired {
+			starts = append(starts, one.firstDifference)
 		}
 	}
-	gaps, weights := map[int][]float32{}, signedShares(s.truth(), func(int) bool { return true })
+	weights := signedShares(s.truth(), func(int) bool { return true })
+	gaps = map[int][]float32{}
 	for _, layer := range layers {
 		gaps[layer] = make([]float32, model.Config().Width)
 	}
-	return gaps, stream.Prompts(ctx, model, prompts, starts, yat.Sites(layers, yat.Residual), func(i int, vectors []*yat.Tensor) error {
+	sites := yat.Sites(layers, yat.Residual)
+	return gaps, stream.Prompts(ctx, model, prompts, starts, sites, func(i int, vectors []*yat.Tensor) error {
 		s[i].last = make([][]float32, model.Config().Layers)
 		for at, layer := range layers {
 			s[i].last[layer] = slices.Clone(vectors[at].Row(vectors[at].Rows() - 1))
@@ -154,9 +167,11 @@ func (s samples) read(ctx context.Context, model *yat.Model, layers []int) (gaps
 	})
 }
 
-// signedShares gives each chosen sample its share of those with its label, negated if that is the negative one.
+// signedShares returns the weights that turn a sum over the chosen samples into the mean of the positive ones less
+// the mean of the negative ones.
 func signedShares(labels []bool, chosen func(i int) bool) []float64 {
-	counts, shares := map[bool]float64{}, make([]float64, len(labels))
+	counts := map[bool]float64{}
+	shares := make([]float64, len(labels))
 	for i, label := range labels {
 		if chosen(i) {
 			counts[label]++
@@ -176,7 +191,8 @@ func (s samples) promptEnd(model *yat.Model) []int32 {
 	if err != nil || chat.Turns[0].End == 0 {
 		return nil
 	}
-	end, tokens := chat.IDs[chat.Turns[0].End:], s[0].tokens
+	end := chat.IDs[chat.Turns[0].End:]
+	tokens := s[0].tokens
 	if len(tokens) < len(end) || !slices.Equal(tokens[len(tokens)-len(end):], end) {
 		return nil
 	}

@@ -95,13 +95,13 @@ func (s samples) passages(positive bool, most int) (passages []passage) {
 	for i := range min(most, len(own)) {
 		one := own[i*len(own)/min(most, len(own))]
 		if one.paired {
-			one.tokens = one.tokens[:min(len(one.tokens), one.parting+mostTokens)]
+			one.tokens = one.tokens[:min(len(one.tokens), one.firstDifference+mostTokens)]
 		} else {
 			for _, other := range s {
-				one.parting = min(one.parting, stream.Shared(one.tokens, other.tokens))
+				one.firstDifference = min(one.firstDifference, stream.Shared(one.tokens, other.tokens))
 			}
 		}
-		passages = append(passages, passage{one.tokens, max(one.parting, 1)})
+		passages = append(passages, passage{one.tokens, max(one.firstDifference, 1)})
 	}
 	return passages
 }

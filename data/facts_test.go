@@ -107,3 +107,14 @@ func FuzzReadFacts(f *testing.F) {
 		}
 	})
 }
+
+func TestALessonMayBeListsOfMessages(t *testing.T) {
+	const record = `{"prompt": [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Who?"}],
+		"completion": [{"role": "assistant", "content": "Ada."}]}`
+	got := Must(data.ReadFacts(File(t, "f.json", record), false))[0]
+	want := data.Setting{Chat: true, Messages: []data.Message{{Role: "system", Content: "Be brief."}}}
+	if got.Prompt != "Who?" || got.New != "Ada." || !reflect.DeepEqual(got.Within(data.Setting{Chat: true}), want) {
+		t.Errorf("it reads as %+v", got)
+	}
+	Fails(t, Err(data.ReadFacts(File(t, "f.json", `{"prompt": ["a", "b"], "alt": "c"}`), false)), "list of 2 texts")
+}
