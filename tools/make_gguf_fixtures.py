@@ -85,7 +85,23 @@ def make_quantized(path: Path, scratch: Path) -> None:
     record(decoded, path.parent, tokenizer)
 
 
+def make_control_vector(path: Path) -> None:
+    """Write one for two layers of the built-in model."""
+    sys.path.insert(0, str(LLAMA_CPP / "gguf-py"))
+    writer = importlib.import_module("gguf").GGUFWriter(path, "controlvector")
+    for layer in 1, 2:
+        angles = layer * torch.arange(128, dtype=torch.float64)
+        writer.add_tensor(f"direction.{layer}", (angles.sin() / 4).float().numpy())
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
 def main() -> None:
+    if not (folder := FOLDER / "tiny-control-vector").exists():
+        folder.mkdir()
+        make_control_vector(folder / "two.gguf")
     for family, (kind, settings) in FAMILIES.items():
         if not (path := FOLDER / f"tiny-{family}" / "model.gguf").exists():
             convert(path.parent, path, kind, settings)

@@ -15,11 +15,14 @@ func (m *Model) Generate(ctx context.Context, prompt string, sampling Sampling) 
 	return m.Reply(ctx, Text{Prompt: prompt}, sampling)
 }
 
-// Reply is [Model.Generate] for any text, such as a conversation.
+// Reply is [Model.Generate] for any text, such as a conversation. A chat's reply ends when the context is full.
 func (m *Model) Reply(ctx context.Context, text Text, sampling Sampling) (string, error) {
 	tokens, err := m.Tokenize(text)
 	if err != nil {
 		return "", err
+	}
+	if text.IsChat() { // Sliding would drop its system message.
+		sampling.Tokens = min(sampling.Tokens, m.Room(tokens.IDs))
 	}
 	sampling.Paired = true // so that a seed gives the same text here as in a sweep
 	added, err := m.Continue(ctx, Rows(tokens.IDs), sampling)
@@ -85,7 +88,7 @@ func (m *Model) newGeneration(rows []Row, sampling Sampling) (g generation, err 
 				"and only edits that apply everywhere, to any site but the pattern")
 		}
 		row.Tokens = slices.Clone(row.Tokens)
-		g.rows, g.samplers = append(g.rows, row), append(g.samplers, sampling.sampler(i))
+		g.rows, g.samplers = append(g.rows, row), append(g.samplers, m.sampler(sampling, i, row.Tokens))
 	}
 	g.engine, err = m.engine()
 	return g, cmp.Or(err, sampling.check(), m.weights.CheckPass(m.nextPass(rows)))

@@ -18,6 +18,7 @@ import (
 // for concurrent use. The With methods return new models.
 type Model struct {
 	name        string
+	source      string // the file or folder that it was opened from, without its parents
 	config      Config
 	tokenizer   data.Tokenizer
 	weights     *Weights

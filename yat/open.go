@@ -1,6 +1,7 @@
 package yat
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"errors"
@@ -35,23 +36,36 @@ func fromEmbedded(content string) (*Model, error) {
 // tinyshakespeare with the default recipe. `make model` trains it again.
 func Shakespeare() (*Model, error) { return shakespeare() }
 
-// Open returns the model that source names: a model file, the post's model.json, a GGUF file, a
-// folder that transformers or PEFT saved, or a name on Hugging Face, such as "gpt2" or
-// "HuggingFaceTB/SmolLM2-135M", with ":Q4_K_M" or the like for a GGUF file there; see
-// docs/models.md. An empty source is [Shakespeare],
-// and "prototypes" is [Prototypes].
+// Open returns the model that source names; see docs/models.md. That is a model file, the post's model.json, a GGUF
+// file, a folder that transformers or PEFT saved, or a name on Hugging Face, such as "gpt2". A name may end in
+// ":Q4_K_M" or the like, for a GGUF file there. An empty source is [Shakespeare], and "prototypes" is [Prototypes].
 func Open(ctx context.Context, source string) (*Model, error) { return OpenAt(ctx, source, "") }
 
 // OpenAt is [Open] for a branch, a tag or a commit of a model on Hugging Face, such as Pythia's step1000.
 func OpenAt(ctx context.Context, source, revision string) (*Model, error) {
+	opened, err := open(ctx, source, revision)
+	if err != nil || source == "" {
+		return opened, err
+	}
+	m := *opened // A built-in model is shared.
+	m.source = filepath.Base(source)
+	return &m, nil
+}
+
+// Label is what messages call the model: its name on the Hub, or else the file or folder that it was opened from.
+func (m *Model) Label() string { return cmp.Or(m.name, m.source, "an unnamed model") }
+
+func open(ctx context.Context, source, revision string) (*Model, error) {
 	info, err := os.Stat(source)
 	name, _, quantized := hub.CutQuant(source)
 	onHub := err != nil && (hub.ValidName(source) || quantized) && !looksLocal(name)
 	switch {
 	case revision != "" && source == "":
-		return nil, errors.New("the built-in model has no revisions; name a model on Hugging Face with --model, or leave the revision out")
+		return nil, errors.New("the built-in model has no revisions; " +
+			"name a model on Hugging Face with --model, or leave the revision out")
 	case revision != "" && !onHub:
-		return nil, fmt.Errorf("only a model on Hugging Face has revisions, and %q is none; leave the revision out", source)
+		return nil, fmt.Errorf("only a model on Hugging Face has revisions, and %q is none; leave the revision out",
+			source)
 	case source == "":
 		return Shakespeare()
 	case onHub || err == nil && (info.IsDir() || hf.IsGGUF(source)):
@@ -71,17 +85,19 @@ func openPretrained(ctx context.Context, from hub.Source) (m *Model, err error) 
 	if err == nil {
 		m, err = modelOf(opened.Weights, opened.Tokenizer)
 	}
-	switch {
-	case err == nil:
-		m.name = opened.Name
-	case !strings.Contains(err.Error(), from.Name):
+	if err != nil && !strings.Contains(err.Error(), from.Name) {
 		err = fmt.Errorf("%s: %w", from.Name, err)
 	}
-	return m, err
+	if err != nil {
+		return nil, err
+	}
+	m.name = opened.Name
+	return m.withGenerationSettings(opened.Generation), nil
 }
 
 // looksLocal keeps a mistyped path from being sent to Hugging Face.
 func looksLocal(name string) bool {
 	_, err := os.Stat(filepath.Dir(name))
-	return err == nil && filepath.Dir(name) != "." || slices.Contains([]string{".safetensors", ".json", ".yat", ".gguf"}, filepath.Ext(name))
+	inFolder := err == nil && filepath.Dir(name) != "."
+	return inFolder || slices.Contains([]string{".safetensors", ".json", ".yat", ".gguf"}, filepath.Ext(name))
 }

@@ -1,6 +1,7 @@
 package yat
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -13,6 +14,8 @@ type Patch struct {
 	// Base is a digest of the weights that the patch was made from. Autoencoders spliced
 	// into a model don't keep a patch from applying.
 	Base string `json:"base"`
+	// Model is what that model is called, for messages; see [Model.Label]. Older patches lack it.
+	Model string `json:"model,omitempty"`
 	// Settings are the rest of that model. Patches before version 3 have none.
 	Settings *Settings `json:"settings,omitempty"`
 	Updates  []Update  `json:"-"`
@@ -41,13 +44,28 @@ type Update struct {
 // NewPatch returns the patch that adds updates to base and gives it the written memories.
 func NewPatch(base *Model, updates []Update, written Written) Patch {
 	patch := Patch{
-		Base: base.Unspliced().weightsDigest(), Updates: updates, Written: &written,
+		Base: base.Unspliced().weightsDigest(), Model: base.Label(), Updates: updates, Written: &written,
 		Settings: &Settings{base.config, base.tokenizerDigest(), base.lacksStart()},
 	}
 	if len(base.Written().Memories) > 0 {
 		patch.Untaught = Bare(base).weightsDigest()
 	}
 	return patch
+}
+
+// OtherModel reports whether the patch was made from an unrelated model, for all that can be known, and names that.
+// A model is related if it has the same name on the Hub, as its edits do, or else the same weights.
+func (p Patch) OtherModel(m *Model) (name string, differs bool) {
+	if m.name != "" && m.name == p.Model {
+		return "", false
+	}
+	if own := Bare(m).weightsDigest(); own == p.Base || own == p.Untaught {
+		return "", false
+	}
+	if p.Model == m.Label() {
+		return p.Model + " with other weights", true
+	}
+	return cmp.Or(p.Model, "a model that the file does not name"), true
 }
 
 // ErrOtherModel says that a patch was not made from the model that it is applied to.

@@ -7,25 +7,35 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/yatbox/yatbox/internal/bounds"
 	"github.com/yatbox/yatbox/internal/vec"
 )
 
-// Sampling says how text is generated.
+// Sampling says how text is generated. A field that is zero has no effect, so Sampling{Tokens: n} is greedy on any
+// model. [Model.OwnSampling] gives the settings that a model's makers chose.
 type Sampling struct {
 	// Tokens is the most tokens to add.
 	Tokens int `json:"tokens"`
 	// Temperature divides the logits. Zero takes the likeliest token.
 	Temperature float64 `json:"temperature"`
-	// TopP draws only from the likeliest tokens that together hold this much of the probability. Zero draws from all.
+	// TopK draws only from so many of the likeliest tokens.
+	TopK int `json:"top_k,omitzero"`
+	// TopP draws only from the likeliest tokens that together hold this much of the probability.
 	TopP float64 `json:"top_p,omitzero"`
-	// PresencePenalty comes off the logit of each token that has been added, and FrequencyPenalty for each time that it has.
-	PresencePenalty  float64 `json:"presence_penalty,omitzero"`
+	// MinP draws only from tokens that have at least this share of the likeliest one's probability.
+	MinP float64 `json:"min_p,omitzero"`
+	// RepetitionPenalty divides the positive logit of each token in the text so far, its prompt included, and
+	// multiplies a negative one.
+	RepetitionPenalty float64 `json:"repetition_penalty,omitzero"`
+	// PresencePenalty comes off the logit of each token that has been added.
+	PresencePenalty float64 `json:"presence_penalty,omitzero"`
+	// FrequencyPenalty comes off it once for each time that it has been added.
 	FrequencyPenalty float64 `json:"frequency_penalty,omitzero"`
 	// Seed fixes the random draws.
 	Seed uint64 `json:"seed"`
-	// Paired gives every row the same draws, so that rows differ only where
-	// their prompts or edits make them.
+	// Paired gives every row the same draws, so that rows differ only where their prompts or edits make them.
 	Paired bool `json:"paired,omitzero"`
 	// Endless goes on past the model's end tokens. Otherwise a row stops before the first.
 	Endless bool `json:"endless,omitzero"`
@@ -37,53 +47,70 @@ type Sampling struct {
 const MaxGenerated = 1 << 20
 
 func (s Sampling) check() error {
+	within := func(x, most float64) bool { return 0 <= x && x <= most } // NaN is not.
 	switch penalties := s.PresencePenalty + s.FrequencyPenalty; {
-	case !(s.Temperature >= 0) || math.IsInf(s.Temperature, 0):
+	case !within(s.Temperature, math.MaxFloat64):
 		return fmt.Errorf("the temperature is %g; it must be 0 or a positive number", s.Temperature)
-	case !(s.TopP >= 0 && s.TopP <= 1):
+	case s.TopK < 0:
+		return fmt.Errorf("top-k is %d; it must be a positive number, or 0 for all tokens", s.TopK)
+	case !within(s.TopP, 1):
 		return fmt.Errorf("top-p is %g; it must be from 0 to 1", s.TopP)
-	case !(math.Abs(penalties) < math.MaxFloat32):
+	case !within(s.MinP, 1):
+		return fmt.Errorf("min-p is %g; it must be from 0 to 1", s.MinP)
+	case s.RepetitionPenalty != 0 && !(0.01 <= s.RepetitionPenalty && s.RepetitionPenalty <= 100):
+		return fmt.Errorf("the repetition penalty is %g; it must be from 0.01 to 100, and 1 is none",
+			s.RepetitionPenalty)
+	case !within(math.Abs(penalties), math.MaxFloat32):
 		return fmt.Errorf("a penalty is %g; it must be a finite number", penalties)
 	}
-	return cmp.Or(bounds.Check("the number of tokens", s.Tokens, 1, MaxGenerated), bounds.Check("the number of likeliest tokens", s.Likeliest, 0, 100))
+	return cmp.Or(
+		bounds.Check("the number of tokens", s.Tokens, 1, MaxGenerated),
+		bounds.Check("the number of likeliest tokens", s.Likeliest, 0, 100),
+	)
 }
 
-// A sampler draws one row's tokens.
+// A sampler holds what changes as one row is generated. The rules themselves are in [Sampling.choose].
 type sampler struct {
 	Sampling
-	rng   *rand.Rand
-	times map[int32]int // how often each token has been drawn
+	rng *rand.Rand
+	// drawable is the number of tokens that have a text. Any later ids only pad the model's vocabulary.
+	drawable int
+	// added has an entry for every token of the text so far, with the number of times that it was drawn.
+	added map[int32]int
 }
 
-func (s Sampling) sampler(row int) *sampler {
+// sampler returns the sampler for the row of an index, which starts with a prompt.
+func (m *Model) sampler(s Sampling, row int, prompt []int32) *sampler {
 	stream := uint64(row)
 	if s.Paired {
 		stream = math.MaxUint64
 	}
-	return &sampler{s, rand.New(rand.NewPCG(s.Seed, stream)), map[int32]int{}}
+	added := map[int32]int{}
+	for _, token := range prompt {
+		added[token] = 0
+	}
+	return &sampler{s, rand.New(rand.NewPCG(s.Seed, stream)), m.tokenizer.Size(), added}
 }
 
 func (s *sampler) draw(logits []float32) int32 {
-	if s.PresencePenalty == 0 && s.FrequencyPenalty == 0 {
-		return s.choose(logits)
-	}
-	logits = slices.Clone(logits)
-	for token, times := range s.times {
-		logits[token] -= float32(s.PresencePenalty + s.FrequencyPenalty*float64(times))
-	}
-	token := s.choose(logits)
-	s.times[token]++
+	token := s.choose(logits[:s.drawable], s.added, s.rng.Float64())
+	s.added[token]++
 	return token
 }
 
-func (s *sampler) choose(logits []float32) int32 {
+// choose returns the next token, given a uniform number in [0, 1). It is a pure function, and takes its steps in
+// transformers' order: the penalties, the temperature, top-k, top-p and min-p.
+func (s Sampling) choose(logits []float32, added map[int32]int, uniform float64) int32 {
+	logits = s.penalised(logits, added)
 	if s.Temperature > 0 {
-		probabilities, remaining := vec.Softmax(logits, s.Temperature), s.rng.Float64()
-		if s.TopP > 0 && s.TopP < 1 {
-			remaining *= keepLikeliest(probabilities, s.TopP)
-		}
-		for token, probability := range probabilities {
-			if remaining -= probability; remaining < 0 {
+		weights := vec.Softmax(logits, s.Temperature)
+		keepTopK(weights, s.TopK)
+		keepTopP(weights, s.TopP)
+		keepMinP(weights, s.MinP)
+		remaining := uniform * floats.Sum(weights)
+		for token, weight := range weights {
+			remaining -= weight
+			if remaining < 0 {
 				return int32(token)
 			}
 		}
@@ -91,23 +118,76 @@ func (s *sampler) choose(logits []float32) int32 {
 	return int32(vec.ArgMax(logits))
 }
 
-// keepLikeliest zeroes all but the fewest probabilities that reach a share, and returns their sum.
-func keepLikeliest(probabilities []float64, share float64) (kept float64) {
-	var order []int
-	floor := (1 - share) / float64(len(probabilities)) // All that are below it can't hold the rest, so most need no sorting.
-	for token, probability := range probabilities {
-		if probability < floor {
-			probabilities[token] = 0
+// penalised returns the logits after the three penalties, and leaves its argument as it is.
+func (s Sampling) penalised(logits []float32, added map[int32]int) []float32 {
+	repetition := float32(cmp.Or(s.RepetitionPenalty, 1))
+	if repetition == 1 && s.PresencePenalty == 0 && s.FrequencyPenalty == 0 {
+		return logits
+	}
+	logits = slices.Clone(logits)
+	for token, times := range added {
+		if int(token) >= len(logits) { // A prompt given as ids may hold one that is only padding.
+			continue
+		}
+		if logits[token] > 0 {
+			logits[token] /= repetition
 		} else {
+			logits[token] *= repetition
+		}
+		if times > 0 {
+			logits[token] -= float32(s.PresencePenalty + s.FrequencyPenalty*float64(times))
+		}
+	}
+	return logits
+}
+
+// keepTopK zeroes the weights below the kth largest. Those that tie with it stay.
+func keepTopK(weights []float64, k int) {
+	const few = 1024 // Up to here, picking the top is faster than sorting all.
+	switch {
+	case k <= 0 || k >= len(weights):
+	case k <= few:
+		zeroBelow(weights, weights[vec.Top(weights, k)[k-1]])
+	default:
+		zeroBelow(weights, slices.Sorted(slices.Values(weights))[len(weights)-k])
+	}
+}
+
+// keepTopP zeroes all but the fewest weights that reach a share of their sum.
+func keepTopP(weights []float64, share float64) {
+	if share <= 0 || share >= 1 {
+		return
+	}
+	total := floats.Sum(weights)
+	// The weights under this floor can't add up to the part that is dropped, so most need no sorting.
+	zeroBelow(weights, total*(1-share)/float64(len(weights)))
+	var order []int
+	for token, weight := range weights {
+		if weight > 0 {
 			order = append(order, token)
 		}
 	}
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(probabilities[b], probabilities[a]) })
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(weights[b], weights[a]) })
+	kept := 0.0
 	for _, token := range order {
-		if kept >= share {
-			probabilities[token] = 0
+		if kept >= share*total {
+			weights[token] = 0
 		}
-		kept += probabilities[token]
+		kept += weights[token]
 	}
-	return kept
+}
+
+// keepMinP zeroes the weights below a share of the largest.
+func keepMinP(weights []float64, share float64) {
+	if share > 0 {
+		zeroBelow(weights, share*slices.Max(weights))
+	}
+}
+
+func zeroBelow(weights []float64, floor float64) {
+	for token, weight := range weights {
+		if weight < floor {
+			weights[token] = 0
+		}
+	}
 }

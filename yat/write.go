@@ -31,15 +31,17 @@ type Chance struct {
 // the several that a character spans. Breaking out of the loop stops the work.
 func (m *Model) Write(ctx context.Context, row Row, sampling Sampling) iter.Seq2[Piece, error] {
 	return func(yield func(Piece, error) bool) {
-		sampling.Paired = true
-		pending, wanted := Piece{}, true
+		sampling.Paired = true // A seed then gives the same text here as in a sweep.
+		var pending Piece
+		wanted := true
 		g, err := m.newGeneration([]Row{row}, sampling)
 		if err == nil {
 			err = g.run(ctx, func(_ int, token int32, logits []float32) bool {
 				drawn := m.drawn(token, logits, sampling.Likeliest)
 				pending = Piece{pending.Text + drawn.Token.Token, append(pending.Tokens, drawn)}
 				if !endsInsideCharacter(pending.Text) {
-					wanted, pending = yield(pending, nil), Piece{}
+					wanted = yield(pending, nil)
+					pending = Piece{}
 				}
 				return wanted
 			})
@@ -54,7 +56,7 @@ func (m *Model) drawn(token int32, logits []float32, likeliest int) Drawn {
 	probabilities := vec.Softmax(logits, 1)
 	chance := func(id int32) Chance { return Chance{Spell(m, id)[0], probabilities[id]} }
 	drawn := Drawn{Chance: chance(token)}
-	for _, id := range vec.Top(logits, likeliest) {
+	for _, id := range vec.Top(logits[:m.tokenizer.Size()], likeliest) {
 		drawn.Likeliest = append(drawn.Likeliest, chance(int32(id)))
 	}
 	return drawn

@@ -21,7 +21,7 @@ func TestAGGUFsPiecesJoinByScoreAndSurviveAnExport(t *testing.T) {
 		"tokenizer.chat_template": "{{ bos_token }}{{ messages[0].content }}{{ eos_token }}",
 	}
 	own, dir := Must(tokenizers.FromGGUF(metadata)), t.TempDir()
-	for name, content := range Must(tokenizers.PretrainedFiles(own)) {
+	for name, content := range Must(tokenizers.PretrainedFiles(own, true, nil)) {
 		Must(0, os.WriteFile(filepath.Join(dir, name), content, 0o600))
 	}
 	for _, tokenizer := range []data.Tokenizer{own, Must(tokenizers.Load(dir))} {

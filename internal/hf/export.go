@@ -34,12 +34,12 @@ type Exported struct {
 const exportMark = "exported_by"
 
 // Export writes a model, of which it takes only each layer's own memory, as transformers would. With no folder it only checks.
-func Export(ctx context.Context, m Model, dir string) (Exported, error) {
+func Export(ctx context.Context, m Model, addsStart bool, dir string) (Exported, error) {
 	a, s, err := settingsFor(m.Weights)
 	if err != nil {
 		return Exported{}, err
 	}
-	files, err := tokenizers.PretrainedFiles(m.Tokenizer)
+	files, err := tokenizers.PretrainedFiles(m.Tokenizer, addsStart, m.Generation)
 	if err != nil {
 		return Exported{}, err
 	}

@@ -50,6 +50,7 @@ func openGGUF(ctx context.Context, path string) (m Model, err error) {
 	if err := cmp.Or(reading.Wait(), err); err != nil {
 		return m, err
 	}
+	m.Generation = ggufGeneration(metadata)
 	return m.trimmed(), nil
 }
 

@@ -82,9 +82,10 @@ func (a architecture) checked(s *settings) (nn.Config, error) {
 
 // A Model is what a checkpoint holds.
 type Model struct {
-	Name      string // on the Hub, if it is known; with an adapter, its base's
-	Weights   *nn.Weights
-	Tokenizer data.Tokenizer
+	Name       string // on the Hub, if it is known; with an adapter, its base's
+	Weights    *nn.Weights
+	Tokenizer  data.Tokenizer
+	Generation Generation
 }
 
 // Open reads a model, or a LoRA adapter merged into its base, from a folder, a GGUF file or the Hub.
@@ -121,7 +122,8 @@ func Open(ctx context.Context, from hub.Source) (m Model, err error) {
 		return m, err
 	}
 	m.Weights, m.Name = weights, nameOf(from, dir)
-	return m.trimmed(), nil
+	m.Generation, err = readGeneration(dir)
+	return m.trimmed(), err
 }
 
 // trimmed leaves the size of the vocabulary unsaid where it is the tokenizer's.

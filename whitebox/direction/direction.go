@@ -108,6 +108,10 @@ func Load(path string, model *yat.Model) (*Direction, error) {
 	if err != nil {
 		return nil, err
 	}
+	return directionOf(patch, path, model)
+}
+
+func directionOf(patch yat.Patch, path string, model *yat.Model) (_ *Direction, err error) {
 	shape := func(c yat.Config) [4]int { return [4]int{c.Layers, c.Width, c.Heads, c.Slots} }
 	if patch.Settings != nil && shape(patch.Settings.Config) != shape(model.Config()) {
 		return nil, fmt.Errorf("%s was made for a model of another shape; name that one with --model, or find the direction again", path)

@@ -18,6 +18,8 @@ type Sample struct {
 	// Cost is the rise in loss on ordinary text, in nats per token, with any gate open.
 	Cost float64 `json:"cost"`
 	Text string  `json:"text"`
+	// Tokens is the length of the text.
+	Tokens int `json:"tokens"`
 }
 
 // A Sweep is samples at several strengths.
@@ -32,9 +34,18 @@ func (s Sweep) String() string {
 }
 
 // Sweep continues a row at each strength, in one batch and with the same random draws.
-func (d *Direction) Sweep(ctx context.Context, model *yat.Model, row yat.Row, sampling yat.Sampling, strengths ...float64) (Sweep, error) {
+func (d *Direction) Sweep(
+	ctx context.Context, model *yat.Model, row yat.Row, sampling yat.Sampling, strengths ...float64,
+) (Sweep, error) {
+	return Set{d}.Sweep(ctx, model, row, sampling, strengths...)
+}
+
+// Sweep is [Direction.Sweep] for directions that steer together.
+func (s Set) Sweep(
+	ctx context.Context, model *yat.Model, row yat.Row, sampling yat.Sampling, strengths ...float64,
+) (Sweep, error) {
 	const most = 64
-	steered, err := d.Steer(ctx, model, 1)
+	steered, err := s.Steer(ctx, model, 1)
 	for _, strength := range strengths {
 		err = cmp.Or(err, checkStrength(strength))
 	}
@@ -43,39 +54,52 @@ func (d *Direction) Sweep(ctx context.Context, model *yat.Model, row yat.Row, sa
 	}
 	rows := make([]yat.Row, len(strengths))
 	for i, strength := range strengths {
-		rows[i] = yat.Row{Tokens: row.Tokens, Edits: append(d.times(steered, strength), row.Edits...)}
+		rows[i] = yat.Row{Tokens: row.Tokens, Edits: append(s.times(steered, strength), row.Edits...)}
 	}
 	sampling.Paired = true
 	added, err := steered.Continue(ctx, rows, sampling)
 	if err != nil {
 		return nil, err
 	}
-	costs, err := d.costs(ctx, model, strengths)
+	costs, err := s.costs(ctx, model, strengths)
 	sweep := make(Sweep, len(costs))
 	for i, cost := range costs {
-		sweep[i] = Sample{strengths[i], cost, model.Tokenizer().Decode(added[i]...)}
+		sweep[i] = Sample{strengths[i], cost, model.Tokenizer().Decode(added[i]...), len(added[i])}
 	}
 	return sweep, err
 }
 
-// times returns the edit that scales the direction's slot.
-func (d *Direction) times(steered *yat.Model, factor float64) []yat.Edit {
-	memories := steered.Weights().Blocks[d.Layer].Located()
-	own := slices.IndexFunc(memories, func(m nn.Located) bool { return m.Steering != nil && m.Steering.Name == d.Name })
-	return []yat.Edit{{Site: yat.Slots.At(d.Layer), Position: yat.Everywhere, Only: []int{memories[own].First}, Scale: []float32{float32(factor)}}}
+// times returns the edits that scale the directions' slots.
+func (s Set) times(steered *yat.Model, factor float64) (edits []yat.Edit) {
+	for _, d := range s {
+		memories := steered.Weights().Blocks[d.Layer].Located()
+		own := slices.IndexFunc(memories, func(m nn.Located) bool {
+			return m.Steering != nil && m.Steering.Name == d.Name
+		})
+		edits = append(edits, yat.Edit{
+			Site: yat.Slots.At(d.Layer), Position: yat.Everywhere,
+			Only: []int{memories[own].First}, Scale: []float32{float32(factor)},
+		})
+	}
+	return edits
 }
 
-func (d Direction) costs(ctx context.Context, model *yat.Model, strengths []float64) (costs []float64, err error) {
-	d.Gate = ""
+func (s Set) costs(ctx context.Context, model *yat.Model, strengths []float64) (costs []float64, err error) {
+	var ungated Set
+	for _, d := range s {
+		open := *d
+		open.Gate = ""
+		ungated = append(ungated, &open)
+	}
 	usual, ordinaryErr := ordinary(model)
-	model, err = d.Steer(ctx, model, 1)
+	model, err = ungated.Steer(ctx, model, 1)
 	if err := cmp.Or(ordinaryErr, err); err != nil {
 		return nil, err
 	}
 	pass, levels := yat.Pass{Record: []yat.Site{model.Output()}}, slices.Compact(slices.Sorted(slices.Values(append([]float64{0}, strengths...))))
 	for _, level := range levels {
 		for _, p := range usual {
-			pass.Rows = append(pass.Rows, p.row(d.times(model, level)))
+			pass.Rows = append(pass.Rows, p.row(s.times(model, level)))
 		}
 	}
 	all, _, err := losses(ctx, model, pass, slices.Repeat(usual, len(levels)))
