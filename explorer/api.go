@@ -17,6 +17,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/danielgtaylor/huma/v2"
+	"github.com/yatbox/yatbox/internal/fault"
 	"github.com/yatbox/yatbox/internal/verbs"
 	"github.com/yatbox/yatbox/whitebox/teach"
 )
@@ -25,30 +26,33 @@ import (
 type route struct {
 	verbs.Verb
 	schema   *huma.Schema
-	defaults []byte
-	// own verbs get the unchanged model. Instant ones neither wait their turn nor pause the indexing.
-	own, instant bool
+	defaults []byte // a request of only default values, as JSON
+}
+
+// ownVerbs are those that the explorer has and the command line lacks. They apply any changes themselves.
+func (e *Explorer) ownVerbs() verbs.Job {
+	return verbs.Job{Title: "The explorer's own", Verbs: []verbs.Verb{
+		verbs.New("model", "Describe the model.", e.describe, verbs.Unchanged, verbs.Instant),
+		verbs.New("index", "Say how far the corpus has been read, or pause that.", e.index.status,
+			verbs.Unchanged, verbs.Instant),
+		verbs.New("slots", "Search the slots' cards.", e.searchSlots, verbs.Unchanged),
+		verbs.New("card", "Show one slot's card.", e.card, verbs.Unchanged),
+		verbs.New("lessons", "Say where each of the changes' lines and facts is, and whether it holds.", e.lessons,
+			verbs.Unchanged),
+		verbs.New("patch", "Give the changes as a patch file.", e.patch, verbs.Unchanged),
+	}}
 }
 
 // declare makes a route of each verb, and describes them all in OpenAPI.
 func (e *Explorer) declare() {
-	all := []verbs.Job{{Title: "The explorer's own", Verbs: []verbs.Verb{
-		verbs.New("model", "Describe the model.", e.describe),
-		verbs.New("index", "Say how far the corpus has been read, or pause that.", e.index.status),
-		verbs.New("slots", "Search the slots' cards.", e.searchSlots),
-		verbs.New("card", "Show one slot's card.", e.card),
-		verbs.New("lessons", "Say where each of the changes' lines and facts is, and whether it holds.", e.lessons),
-		verbs.New("patch", "Give the changes as a patch file.", e.patch),
-	}}}
-	e.api, e.verbs = newOpenAPI(), map[string]route{}
-	for i, job := range append(all, verbs.All...) {
+	e.api = newOpenAPI()
+	e.verbs = map[string]route{}
+	for _, job := range append([]verbs.Job{e.ownVerbs()}, verbs.All...) {
 		for _, verb := range job.Verbs {
-			r := route{Verb: verb, own: i == 0 || verb.Name == "tokens", instant: slices.Contains([]string{"model", "index", "tokens"}, verb.Name)}
-			r.schema, r.defaults = describeVerb(e.api, job.Title, verb)
-			e.verbs[verb.Name] = r
+			e.verbs[verb.Name] = describeVerb(e.api, job.Title, verb)
 		}
 	}
-	describeNulls(e.api, e.verbs)
+	correctSchemas(e.api, e.verbs)
 }
 
 // answering handles requests by a function, within the limit on time.
@@ -56,24 +60,34 @@ func (e *Explorer) answering(answer func(*responder, *http.Request) (any, error)
 	return func(w http.ResponseWriter, r *http.Request) {
 		out := responderTo(w, r)
 		defer func() {
-			if fault := recover(); fault != nil {
-				fmt.Fprintf(e.options.Log, "%q failed: %v\n%s", r.URL.Path, fault, debug.Stack())
-				out.finish(nil, refuse(http.StatusInternalServerError, "the request met a fault in yatbox: %v", fault))
+			if cause := recover(); cause != nil {
+				fmt.Fprintf(e.options.Log, "%q failed: %v\n%s", r.URL.Path, cause, debug.Stack())
+				out.finish(nil, refuse(http.StatusInternalServerError, "the request met a fault in yatbox: %v", cause))
 			}
 		}()
 		ctx, cancel := context.WithTimeout(r.Context(), maxDuration)
 		defer cancel()
 		ctx, end := e.index.showingFit(ctx, func(step, bool) {})
 		defer end()
-		front := verbs.Front{Model: e.options.Name, Stdin: strings.NewReader(""), Note: func(string) {}, Emit: func(part fmt.Stringer) error { return out.emit(part) }, Page: Page}
+		front := verbs.Front{
+			Model: e.options.Name,
+			Stdin: strings.NewReader(""),
+			Note:  func(string) {},
+			Emit:  func(part fmt.Stringer) error { return out.emit(part) },
+			Page:  Page,
+		}
 		defer front.Close()
-		out.finish(answer(out, r.WithContext(front.In(ctx))))
+		result, err := answer(out, r.WithContext(front.In(ctx)))
+		if fault.IsInternal(err) && ctx.Err() == nil {
+			fmt.Fprintf(e.options.Log, "%q failed: %q\n", r.URL.Path, err)
+		}
+		out.finish(result, err)
 	}
 }
 
 type changesKey struct{}
 
-// asked is a request, with what any may have.
+// asked is a verb's request, together with the fields that every request may have.
 type asked struct {
 	everyRequest
 	request any
@@ -91,10 +105,13 @@ func (e *Explorer) changed(ctx context.Context) (*teach.Remembered, error) {
 	return &steered, err
 }
 
+// answer runs the verb that a request's path names.
 func (e *Explorer) answer(w *responder, r *http.Request) (any, error) {
-	route, known := e.verbs[r.PathValue("name")]
+	name := r.PathValue("name")
+	route, known := e.verbs[name]
 	if !known {
-		return nil, refuse(http.StatusNotFound, "there is no verb %q; the verbs are %s", r.PathValue("name"), strings.Join(slices.Sorted(maps.Keys(e.verbs)), ", "))
+		all := strings.Join(slices.Sorted(maps.Keys(e.verbs)), ", ")
+		return nil, refuse(http.StatusNotFound, "there is no verb %q; the verbs are %s", name, all)
 	}
 	request, common, err := e.read(w, r, route)
 	if err == nil {
@@ -108,15 +125,16 @@ func (e *Explorer) answer(w *responder, r *http.Request) (any, error) {
 
 // run waits for a verb's turn, and gives it the model with the changes.
 func (e *Explorer) run(ctx context.Context, route route, request any, common everyRequest) (any, error) {
-	ctx, model := context.WithValue(ctx, changesKey{}, asked{common, request}), e.model
-	if !route.instant {
+	ctx = context.WithValue(ctx, changesKey{}, asked{common, request})
+	if !route.Instant {
 		leave, err := e.enter(ctx)
 		if err != nil {
 			return nil, err
 		}
 		defer leave()
 	}
-	if !route.own {
+	model := e.model
+	if !route.Unchanged {
 		variant, err := e.changed(ctx)
 		if err != nil {
 			return nil, err
@@ -129,7 +147,8 @@ func (e *Explorer) run(ctx context.Context, route route, request any, common eve
 // enter waits for a request's turn to compute.
 func (e *Explorer) enter(ctx context.Context) (leave func(), err error) {
 	if !e.admitted.TryAcquire(1) {
-		return nil, refuse(http.StatusTooManyRequests, "%d requests are in progress already; try again when some are done", maxWaiting)
+		return nil, refuse(http.StatusTooManyRequests,
+			"%d requests are in progress already; try again when some are done", maxWaiting)
 	}
 	if err := e.computing.Acquire(ctx, 1); err != nil {
 		e.admitted.Release(1)
@@ -150,11 +169,13 @@ func (e *Explorer) readObject(w *responder, r *http.Request) (body []byte, field
 		return nil, nil, refuse(http.StatusMethodNotAllowed, "send the request as JSON, by POST")
 	}
 	control := http.NewResponseController(w.ResponseWriter)
-	_ = control.SetReadDeadline(time.Now().Add(maxTransfer)) // It fails only where there is no connection to wait on.
+	_ = control.SetReadDeadline(time.Now().Add(maxTransfer)) // This fails only if there is no connection to wait on.
 	body, err = io.ReadAll(http.MaxBytesReader(w.ResponseWriter, r.Body, maxBodyBytes(e.model)))
 	if long, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return nil, nil, refuse(http.StatusRequestEntityTooLarge, "the request is too long; the explorer takes at most %d bytes", long.Limit)
-	} else if err != nil {
+		return nil, nil, refuse(http.StatusRequestEntityTooLarge,
+			"the request is too long; the explorer takes at most %d bytes", long.Limit)
+	}
+	if err != nil {
 		return nil, nil, err
 	}
 	_ = control.SetReadDeadline(time.Time{})
@@ -162,8 +183,9 @@ func (e *Explorer) readObject(w *responder, r *http.Request) (body []byte, field
 		body = []byte("{}")
 	}
 	if !utf8.Valid(body) {
-		return nil, nil, errors.New("the request is not valid UTF-8; give a token that is part of a character by its id")
-	} else if json.Unmarshal(body, &fields) != nil || fields == nil {
+		return nil, nil, errors.New("the request is not valid UTF-8; give a part of a character by its token's id")
+	}
+	if json.Unmarshal(body, &fields) != nil || fields == nil {
 		return nil, nil, errors.New(`the request is not one JSON object; write its fields as in {"seed": 1}`)
 	}
 	return body, fields, nil
@@ -179,8 +201,9 @@ func (e *Explorer) read(w *responder, r *http.Request, route route) (request any
 		return nil, common, err
 	}
 	request = reflect.New(route.Request).Interface()
-	if err := cmp.Or(json.Unmarshal(route.defaults, request), json.Unmarshal(body, request), json.Unmarshal(body, &common)); err != nil {
+	err = cmp.Or(json.Unmarshal(route.defaults, request), json.Unmarshal(body, request), json.Unmarshal(body, &common))
+	if err != nil {
 		return nil, common, fmt.Errorf("%s; see /openapi.json", strings.TrimPrefix(err.Error(), "json: "))
 	}
-	return request, common, cmp.Or(checkSize(e.model, route.Name, request), checkChanges(e.model, common.Changes))
+	return request, common, cmp.Or(checkSize(e.model, route.Verb, request), checkChanges(e.model, common.Changes))
 }

@@ -15,7 +15,8 @@ import (
 const assetPath = "/web/"
 
 var headers = map[string]string{
-	"Content-Security-Policy":      "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+	"Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+
 	"Referrer-Policy":              "no-referrer", // The address holds the token.
 	"X-Content-Type-Options":       "nosniff",
 	"Cross-Origin-Resource-Policy": "same-origin",
@@ -29,20 +30,23 @@ func (e *Explorer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	switch origin := r.Header.Get("Origin"); {
 	case !e.ownHost(r.Host):
-		turnAway(w, r, http.StatusForbidden, "this server does not answer to the host %q; use localhost, or start it with --allow-host", r.Host)
+		turnAway(w, r, http.StatusForbidden,
+			"this server does not answer to the host %q; use localhost, or start it with --allow-host", r.Host)
 	case origin != "" && origin != "http://"+r.Host && origin != "https://"+r.Host:
 		turnAway(w, r, http.StatusForbidden, "requests from other sites, such as %q, are refused", origin)
 	case !strings.HasPrefix(r.URL.Path, assetPath) && !e.hasToken(r):
 		w.Header().Set("WWW-Authenticate", "Bearer")
-		turnAway(w, r, http.StatusUnauthorized, "the token is missing or out of date; use the link that yatbox serve printed")
+		turnAway(w, r, http.StatusUnauthorized,
+			"the token is missing or out of date; use the link that yatbox serve printed")
 	default:
 		e.routes.ServeHTTP(w, r)
 	}
 }
 
-// turnAway tells a person who followed a link in a page, and a program in JSON.
+// turnAway refuses a request: with a page for a person who followed a link, and with JSON for a program.
 func turnAway(w http.ResponseWriter, r *http.Request, status int, format string, args ...any) {
-	const page = `<!doctype html><html lang="en"><title>yatbox</title><link rel="stylesheet" href="/web/base.css"><main class="stack"><h1>yatbox</h1><p class="failure">This link does not work: %s.`
+	const page = `<!doctype html><html lang="en"><title>yatbox</title><link rel="stylesheet" href="/web/base.css">` +
+		`<main class="stack"><h1>yatbox</h1><p class="failure">This link does not work: %s.`
 	err := refuse(status, format, args...)
 	if !strings.HasPrefix(r.Header.Get("Accept"), "text/html") {
 		responderTo(w, r).fail(err)

@@ -16,7 +16,7 @@ import (
 // openAIPath is the base URL of OpenAI's API, of which the server has the models and chat completions.
 const openAIPath = "/v1/"
 
-// A reply is some JSON of OpenAI's. Those shapes are theirs to declare.
+// A reply is a JSON object in one of OpenAI's shapes.
 type reply = map[string]any
 
 func (e *Explorer) answerAsOpenAI(w *responder, r *http.Request) (any, error) {
@@ -36,45 +36,65 @@ func (e *Explorer) answerAsOpenAI(w *responder, r *http.Request) (any, error) {
 		}
 		return e.run(r.Context(), route{Run: complete}, nil, request.everyRequest)
 	}
-	return nil, refuse(http.StatusNotFound, "there is nothing at %q; use /v1/models or /v1/chat/completions", r.URL.Path)
+	return nil, refuse(http.StatusNotFound,
+		"there is nothing at %q; use /v1/models or /v1/chat/completions", r.URL.Path)
 }
 
 // complete returns a chat's next message, or else streams it.
 func (e *Explorer) complete(ctx context.Context, model *yat.Model, r chatRequest, w *responder) (any, error) {
-	id, created := "chatcmpl-"+rand.Text(), time.Now().Unix()
-	answer := func(object string, usage any, choices ...reply) reply {
-		return reply{"id": id, "object": object, "created": created, "model": e.options.Name, "choices": choices, "usage": usage}
-	}
-	const chunk = "chat.completion.chunk"
+	c := completion{request: r, id: "chatcmpl-" + rand.Text(), created: time.Now().Unix(), model: e.options.Name}
 	var whole yat.Piece
-	delta, stopped := reply{"role": "assistant"}, false // Clients join the deltas' fields, so only the first has the role.
+	stopped := false
+	delta := reply{"role": "assistant"} // Clients join the deltas' fields, so only the first has the role.
 	for piece, err := range until(r.stop, &stopped, model.Write(ctx, yat.Row{Tokens: r.prompt}, r.sampling)) {
-		whole = joined(whole, piece)
-		if delta["content"] = piece.Text; err == nil && r.stream {
-			err, delta = w.emit(answer(chunk, nil, r.choice("delta", delta, piece.Tokens, nil))), reply{}
+		if err == nil && r.stream {
+			delta["content"] = piece.Text
+			err = w.emit(c.chunk(nil, c.choice("delta", delta, piece.Tokens, nil)))
+			delta = reply{}
 		}
 		if err != nil {
 			return nil, err
 		}
+		whole = joined(whole, piece)
 	}
-	reason, added := "stop", len(whole.Tokens)
+	added := len(whole.Tokens)
+	reason := "stop"
 	if !stopped && added == r.sampling.Tokens {
 		reason = "length"
 	}
 	usage := reply{"prompt_tokens": len(r.prompt), "completion_tokens": added, "total_tokens": len(r.prompt) + added}
 	if !r.stream {
-		return answer("chat.completion", usage, r.choice("message", reply{"role": "assistant", "content": whole.Text}, whole.Tokens, reason)), nil
+		message := reply{"role": "assistant", "content": whole.Text}
+		return c.answer("chat.completion", usage, c.choice("message", message, whole.Tokens, reason)), nil
 	}
-	err := w.emit(answer(chunk, nil, r.choice("delta", delta, nil, reason)))
+	err := w.emit(c.chunk(nil, c.choice("delta", delta, nil, reason)))
 	if err == nil && r.streamOptions.IncludeUsage {
-		err = w.emit(answer(chunk, usage))
+		err = w.emit(c.chunk(usage))
 	}
 	return nil, err
 }
 
-func (r chatRequest) choice(kind string, message reply, tokens []yat.Drawn, reason any) reply {
-	choice := reply{"index": 0, kind: message, "finish_reason": reason, "logprobs": nil}
-	if !r.logprobs {
+// A completion is what all the parts of one answer share.
+type completion struct {
+	request   chatRequest
+	id, model string
+	created   int64
+}
+
+func (c completion) answer(object string, usage any, choices ...reply) reply {
+	return reply{
+		"id": c.id, "object": object, "created": c.created, "model": c.model, "choices": choices, "usage": usage,
+	}
+}
+
+func (c completion) chunk(usage any, choices ...reply) reply {
+	return c.answer("chat.completion.chunk", usage, choices...)
+}
+
+// choice holds a message, or a delta of one, under that key.
+func (c completion) choice(key string, message reply, tokens []yat.Drawn, reason any) reply {
+	choice := reply{"index": 0, key: message, "finish_reason": reason, "logprobs": nil}
+	if !c.request.logprobs {
 		return choice
 	}
 	var content []reply
@@ -104,17 +124,20 @@ func joined(a, b yat.Piece) yat.Piece {
 	return yat.Piece{Text: a.Text + b.Text, Tokens: append(a.Tokens, b.Tokens...)}
 }
 
-// until ends a text before the first of some stops, and says whether it met one. Text that may begin one is held back.
+// until ends a text before the first of some stop strings, and says whether it met one. Text that may be the start
+// of one is held back.
 func until(stops []string, stopped *bool, pieces iter.Seq2[yat.Piece, error]) iter.Seq2[yat.Piece, error] {
 	return func(yield func(yat.Piece, error) bool) {
 		var held yat.Piece
 		for piece, err := range pieces {
 			held = joined(held, piece)
 			cut, begun := findStop(held.Text, stops)
-			if *stopped = cut < len(held.Text); *stopped {
+			if cut < len(held.Text) {
+				*stopped = true
 				yield(before(held, cut), err)
 				return
-			} else if err != nil || !begun {
+			}
+			if err != nil || !begun {
 				if !yield(held, err) {
 					return
 				}
@@ -149,14 +172,18 @@ func before(piece yat.Piece, cut int) yat.Piece {
 	return yat.Piece{Text: piece.Text[:cut], Tokens: piece.Tokens[:kept]}
 }
 
-func openAIFailure(status int, err error) reply {
-	told := reply{"message": err.Error(), "type": "invalid_request_error", "param": nil, "code": nil}
-	if bad, ok := errors.AsType[badField](err); ok {
-		told["param"], told["code"] = bad.name, bad.code
-	} else if status == http.StatusUnauthorized {
-		told["code"], told["message"] = "invalid_api_key", "the API key is missing or out of date; use the token in the link that yatbox serve printed"
-	} else if status >= http.StatusInternalServerError {
+func openAIFailure(refused refusal) reply {
+	told := reply{"message": refused.Error(), "type": "invalid_request_error", "param": nil, "code": nil}
+	bad, isField := errors.AsType[badField](refused.error)
+	switch {
+	case refused.status >= http.StatusInternalServerError:
 		told["type"] = "server_error"
+	case isField:
+		told["param"] = bad.name
+		told["code"] = bad.code
+	case refused.status == http.StatusUnauthorized:
+		told["code"] = "invalid_api_key"
+		told["message"] = "the API key is missing or out of date; use the token in the link that yatbox serve printed"
 	}
 	return reply{"error": told}
 }

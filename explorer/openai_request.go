@@ -12,13 +12,17 @@ import (
 	"slices"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/chat"
+	"github.com/yatbox/yatbox/internal/fault"
 	"github.com/yatbox/yatbox/yat"
 )
 
-// A chatRequest is what OpenAI's request for a chat completion comes to.
+// A chatRequest is OpenAI's request for a chat completion, once it has been read.
 type chatRequest struct {
-	prompt           []int32
+	messages         []data.Message
+	prompt           []int32 // the messages' tokens
 	sampling         yat.Sampling
+	seed             int64
 	stop             []string
 	stream, logprobs bool
 	streamOptions    struct {
@@ -35,91 +39,120 @@ type badField struct {
 
 func (b badField) Error() string { return b.name + ": " + b.cause.Error() }
 
-// idle are the fields that would change no reply here. The server has one model, whatever a client calls it.
-var idle = []string{"model", "user", "metadata", "store", "service_tier", "safety_identifier", "prompt_cache_key", "prompt_cache_retention", "parallel_tool_calls"}
+var errNotImplemented = errors.New("yatbox does not implement this; leave it out")
 
-// usual has the values, as JSON, at which fields that are not implemented ask for nothing.
-var usual = map[string][]string{
-	"n": {"1"}, "tool_choice": {`"none"`, `"auto"`}, "function_call": {`"none"`, `"auto"`},
-	"response_format": {`{"type":"text"}`}, "modalities": {`["text"]`},
+// passedOver are the fields that change no reply here. The server has one model, whatever a client calls it.
+// Tools that are only offered are among them, since a model may always answer in words.
+var passedOver = []string{
+	"model", "user", "metadata", "store", "service_tier", "safety_identifier", "verbosity", "prediction",
+	"prompt_cache_key", "prompt_cache_retention", "prompt_cache_options", "tools", "functions", "parallel_tool_calls",
+}
+
+// neutral has the values, as JSON, at which fields that are not implemented ask for nothing.
+var neutral = map[string][]string{
+	"n":               {"1"},
+	"tool_choice":     {`"none"`, `"auto"`},
+	"function_call":   {`"none"`, `"auto"`},
+	"response_format": {`{"type":"text"}`},
+	"modalities":      {`["text"]`},
 }
 
 func asksNothing(name string, value any) bool {
 	written, _ := json.Marshal(value) // It came from JSON.
-	return slices.Contains(append([]string{"null", "[]", "{}"}, usual[name]...), string(written))
+	return slices.Contains(append([]string{"null", "[]", "{}"}, neutral[name]...), string(written))
 }
 
-// readChat refuses by name any field that it does not obey, unless that makes no difference.
+// readChat refuses by name any field that it does not obey, unless that field makes no difference.
 func (e *Explorer) readChat(w *responder, request *http.Request) (r chatRequest, err error) {
 	body, fields, err := e.readObject(w, request)
 	if err != nil {
 		return r, err
 	}
-	var (
-		written  map[string]json.RawMessage
-		messages []data.Message
-		seed     = rand.Int64()
-		s        = &r.sampling
-	)
+	var written map[string]json.RawMessage
 	_ = json.Unmarshal(body, &written) // It is known to be an object.
-	*s = yat.Sampling{Tokens: maxNewTokens, Temperature: 1, TopP: 1}
-	readers := map[string]func([]byte) error{
-		"messages":              func(value []byte) error { return cmp.Or(checkMessages(fields["messages"]), into(&messages)(value)) },
+	r.sampling = e.model.OwnSampling(yat.Sampling{Tokens: maxNewTokens, Temperature: 1, TopP: 1})
+	r.seed = rand.Int64()
+	readers := e.chatReaders(&r, fields)
+	// In this order max_completion_tokens is read after max_tokens, its older name, and so wins.
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(fields))) {
+		if slices.Contains(passedOver, name) || asksNothing(name, fields[name]) {
+			continue
+		}
+		read := readers[name]
+		if read == nil {
+			return r, badField{name, "unsupported_parameter", errNotImplemented}
+		}
+		if err := read(written[name]); err != nil {
+			return r, badField{name, "invalid_value", err}
+		}
+	}
+	if r.sampling.Likeliest > 0 && !r.logprobs {
+		return r, badField{"top_logprobs", "invalid_value", errors.New("it goes with logprobs; set that to true")}
+	}
+	r.sampling.Seed = uint64(r.seed)
+	r.sampling.TopK = max(r.sampling.TopK, 0) // vLLM's clients send −1 for all tokens.
+	if r.sampling.TopP == 0 {                 // To OpenAI that is only the likeliest token, and to us all of them.
+		r.sampling.Temperature = 0
+	}
+	return r, r.encode(e.model)
+}
+
+// A fieldReader stores the JSON of one field.
+type fieldReader func(value []byte) error
+
+// chatReaders returns a reader for each field that is obeyed. It is given all the request's fields, decoded.
+func (e *Explorer) chatReaders(r *chatRequest, fields map[string]any) map[string]fieldReader {
+	validateOwn := func(name string) error {
+		return validate(e.api, e.verbs["lessons"].schema, map[string]any{name: fields[name]})
+	}
+	s := &r.sampling
+	return map[string]fieldReader{
+		"messages": func(value []byte) error {
+			return cmp.Or(checkMessages(fields["messages"]), into(&r.messages)(value))
+		},
 		"max_tokens":            within(&s.Tokens, 1, math.MaxInt32),
 		"max_completion_tokens": within(&s.Tokens, 1, math.MaxInt32),
 		"temperature":           within(&s.Temperature, 0, 2),
+		"top_k":                 within(&s.TopK, -1, math.MaxInt32),
 		"top_p":                 within(&s.TopP, 0, 1),
+		"min_p":                 within(&s.MinP, 0, 1),
+		"repetition_penalty":    within(&s.RepetitionPenalty, 0.01, 100),
 		"presence_penalty":      within(&s.PresencePenalty, -2, 2),
 		"frequency_penalty":     within(&s.FrequencyPenalty, -2, 2),
 		"top_logprobs":          within(&s.Likeliest, 0, 20),
-		"seed":                  into(&seed),
+		"seed":                  into(&r.seed),
 		"logprobs":              into(&r.logprobs),
 		"stream":                into(&r.stream),
 		"stream_options":        into(&r.streamOptions),
 		"stop":                  r.readStop,
 		"changes": func(value []byte) error {
-			err := validate(e.api, e.verbs["lessons"].schema, map[string]any{"changes": fields["changes"]})
-			return cmp.Or(err, into(&r.Changes)(value), checkChanges(e.model, r.Changes))
+			return cmp.Or(validateOwn("changes"), into(&r.Changes)(value), checkChanges(e.model, r.Changes))
 		},
-		"steer": func(value []byte) error {
-			return cmp.Or(validate(e.api, e.verbs["lessons"].schema, map[string]any{"steer": fields["steer"]}), into(&r.Steer)(value))
-		},
+		"steer": func(value []byte) error { return cmp.Or(validateOwn("steer"), into(&r.Steer)(value)) },
 	}
-	for _, name := range slices.Backward(slices.Sorted(maps.Keys(fields))) { // so that max_completion_tokens, the newer name, wins
-		switch read := readers[name]; {
-		case slices.Contains(idle, name) || asksNothing(name, fields[name]):
-		case read == nil:
-			return r, badField{name, "unsupported_parameter", errors.New("yatbox does not implement this; leave it out")}
-		default:
-			if err := read(written[name]); err != nil {
-				return r, badField{name, "invalid_value", err}
-			}
-		}
-	}
-	if s.Likeliest > 0 && !r.logprobs {
-		return r, badField{"top_logprobs", "invalid_value", errors.New("it goes with logprobs; set that to true")}
-	}
-	if s.Seed = uint64(seed); s.TopP == 0 {
-		s.Temperature = 0
-	}
-	return r, r.encode(e.model, messages)
 }
 
-// encode also ends the reply where the context does. A client expects an error for a chat that does not fit, and no window.
-func (r *chatRequest) encode(model *yat.Model, messages []data.Message) error {
-	for i := range messages {
-		if messages[i].Role == "developer" {
-			messages[i].Role = "system"
+// encode turns the messages into tokens, and ends the reply where the context does.
+func (r *chatRequest) encode(model *yat.Model) error {
+	for i := range r.messages {
+		if r.messages[i].Role == "developer" {
+			r.messages[i].Role = chat.System
 		}
 	}
-	text, err := model.Tokenize(yat.Text{Chat: true, Messages: messages})
-	room := model.Config().Context - len(text.IDs)
-	if err != nil {
+	text, err := model.Tokenize(yat.Text{Chat: true, Messages: r.messages})
+	context := model.Config().Context
+	room := context - len(text.IDs) // OpenAI counts every token of the reply against the context.
+	switch {
+	case room < 1:
+		return badField{"messages", "context_length_exceeded", fmt.Errorf("they are %d tokens, and the model's "+
+			"context holds %d with the reply; drop or shorten some", len(text.IDs), context)}
+	case fault.IsInternal(err):
+		return err
+	case err != nil:
 		return badField{"messages", "invalid_value", err}
-	} else if room < 1 {
-		return badField{"messages", "context_length_exceeded", fmt.Errorf("they are %d tokens, and the model's context holds %d with the reply; drop or shorten some", len(text.IDs), model.Config().Context)}
 	}
-	r.prompt, r.sampling.Tokens = text.IDs, min(r.sampling.Tokens, room, maxNewTokens)
+	r.prompt = text.IDs
+	r.sampling.Tokens = min(r.sampling.Tokens, room, maxNewTokens)
 	return nil
 }
 
@@ -127,7 +160,8 @@ func checkMessages(value any) error {
 	messages, _ := value.([]any)
 	for i, message := range messages {
 		fields, _ := message.(map[string]any)
-		if role, _ := fields["role"].(string); !slices.Contains([]string{"system", "developer", "user", "assistant"}, role) {
+		role, _ := fields["role"].(string)
+		if !slices.Contains([]string{"system", "developer", "user", "assistant"}, role) {
 			return fmt.Errorf("message %d has the role %q; give system, developer, user or assistant", i+1, role)
 		}
 		for _, name := range []string{"tool_calls", "function_call", "audio"} {
@@ -141,14 +175,18 @@ func checkMessages(value any) error {
 
 func (r *chatRequest) readStop(value []byte) error {
 	const most = 16
-	if r.stop = make([]string, 1); json.Unmarshal(value, &r.stop[0]) != nil && json.Unmarshal(value, &r.stop) != nil || len(r.stop) > most {
+	var one string
+	if json.Unmarshal(value, &one) == nil {
+		r.stop = []string{one}
+	} else if json.Unmarshal(value, &r.stop) != nil || len(r.stop) > most {
 		return fmt.Errorf("it must be a text, or a list of up to %d", most)
 	}
 	r.stop = slices.DeleteFunc(r.stop, func(stop string) bool { return stop == "" })
 	return nil
 }
 
-func into(target any) func([]byte) error {
+// into reads a field into a variable.
+func into(target any) fieldReader {
 	return func(value []byte) error {
 		err := json.Unmarshal(value, target)
 		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
@@ -158,7 +196,8 @@ func into(target any) func([]byte) error {
 	}
 }
 
-func within[T int | float64](target *T, least, most T) func([]byte) error {
+// within is into for a number that has a range.
+func within[T int | float64](target *T, least, most T) fieldReader {
 	return func(value []byte) error {
 		if err := into(target)(value); err != nil || least <= *target && *target <= most {
 			return err

@@ -3,8 +3,10 @@ package explorer
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -12,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/yatbox/yatbox/internal/fault"
 	"github.com/yatbox/yatbox/internal/verbs"
 )
 
@@ -25,9 +28,9 @@ const (
 // A responder answers one request: with JSON, with lines of it as they come, or with a file.
 type responder struct {
 	http.ResponseWriter
-	openAI    bool // Its client wants events for lines, and errors in OpenAI's shape.
-	streaming bool
-	file      string // that the verb writes, in a folder of its own
+	openAI    bool   // whether the client wants events in place of lines, and errors in OpenAI's shape
+	streaming bool   // whether a part of the result has been sent
+	file      string // the file that the verb writes, in a folder of its own
 }
 
 func responderTo(w http.ResponseWriter, r *http.Request) *responder {
@@ -41,18 +44,20 @@ type failure struct {
 	Error string `json:"error"`
 }
 
-// filesOf returns the outputs of a request that can be sent, by their flags.
+// filesOf returns the outputs of a request that can be sent, by the names of their flags. A folder can't be sent.
 func filesOf(request reflect.Type) map[string]reflect.StructField {
+	if verbs.FolderFiles(reflect.New(request).Interface()) != nil {
+		return nil
+	}
 	files := map[string]reflect.StructField{}
 	for _, field := range verbs.Outputs(request) {
-		if field.Tag.Get("folder") == "" {
-			files[strings.ToLower(field.Name)] = field
-		}
+		files[strings.ToLower(field.Name)] = field
 	}
 	return files
 }
 
-// wantFile has a verb write the file of a flag, such as png, or out.patch for one whose ending matters.
+// wantFile makes a file the answer. Its name is that of an output's flag, such as png. It may end in .patch, for an
+// output whose ending says what to write.
 func (w *responder) wantFile(request any, name string) error {
 	if name == "" {
 		return nil
@@ -85,11 +90,12 @@ func (w *responder) emit(part any) error {
 		return errNotFinite
 	}
 	w.streaming = true
-	kind, format := linesType, "%s"
+	w.Header().Set("Content-Type", linesType)
+	format := "%s"
 	if w.openAI {
-		kind, format = eventsType, "data: %s\n"
+		w.Header().Set("Content-Type", eventsType)
+		format = "data: %s\n"
 	}
-	w.Header().Set("Content-Type", kind)
 	_, err := fmt.Fprintf(w, format, &line)
 	return cmp.Or(err, http.NewResponseController(w.ResponseWriter).Flush())
 }
@@ -99,43 +105,84 @@ func (w *responder) finish(result any, err error) {
 	if w.file != "" {
 		defer os.RemoveAll(filepath.Dir(w.file))
 	}
-	var body bytes.Buffer
-	content, binary := result.(download)
-	switch {
-	case err == nil && w.streaming:
-		if w.openAI {
-			fmt.Fprint(w, "data: [DONE]\n\n")
-		}
-		return
-	case err == nil && w.file != "":
-		content, err = os.ReadFile(w.file)
-		binary = true
-	case err == nil && !binary && verbs.Marshal(&body, result) != nil:
-		err = errNotFinite
+	if err == nil && !w.streaming {
+		err = w.send(result)
 	}
 	if err != nil {
 		w.fail(err)
-		return
+	} else if w.streaming && w.openAI {
+		fmt.Fprint(w, "data: [DONE]\n\n")
 	}
-	if w.Header().Set("Content-Type", jsonType); binary {
-		w.Header().Set("Content-Type", fileType)
-		w.Header().Set("Content-Disposition", "attachment")
-	}
-	_, _ = w.Write(append(body.Bytes(), content...))
 }
 
+// send writes a whole result: the file that was asked for, a download, or else JSON.
+func (w *responder) send(result any) (err error) {
+	content, isFile := result.(download)
+	if w.file != "" {
+		isFile = true
+		content, err = os.ReadFile(w.file)
+		if errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("this request writes no file %q; leave out ?file=", filepath.Base(w.file))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if isFile {
+		w.Header().Set("Content-Type", fileType)
+		w.Header().Set("Content-Disposition", "attachment")
+		_, _ = w.Write(content)
+		return nil
+	}
+	var body bytes.Buffer
+	if verbs.Marshal(&body, result) != nil {
+		return errNotFinite
+	}
+	w.Header().Set("Content-Type", jsonType)
+	_, _ = body.WriteTo(w)
+	return nil
+}
+
+// A refusal is an error with its HTTP status.
+type refusal struct {
+	error
+	status int
+}
+
+func refuse(status int, format string, args ...any) error {
+	return refusal{fmt.Errorf(format, args...), status}
+}
+
+// withStatus returns what a client is told of an error. One that is not known to be the server's is a bad request.
+func withStatus(err error) refusal {
+	if refused, ok := errors.AsType[refusal](err); ok {
+		return refusal{err, refused.status}
+	}
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		err = fmt.Errorf("the request took over %v; ask for less, or use the command line", maxDuration)
+		return refusal{err, http.StatusServiceUnavailable}
+	case errors.Is(err, context.Canceled): // A client that cancels is not there to be told, so it was the server.
+		err = errors.New("the server was stopped; start yatbox serve again, and open the link that it prints")
+		return refusal{err, http.StatusServiceUnavailable}
+	case fault.IsInternal(err):
+		return refusal{err, http.StatusInternalServerError}
+	}
+	return refusal{err, http.StatusBadRequest}
+}
+
+// fail sends an error, as the last part of a stream if one has begun.
 func (w *responder) fail(err error) {
-	err = explained(err)
-	refused, _ := errors.AsType[refusal](err)
-	status, told := cmp.Or(refused.status, http.StatusBadRequest), any(failure{err.Error()})
+	refused := withStatus(err)
+	var told any = failure{refused.Error()}
 	if w.openAI {
-		told = openAIFailure(status, err)
+		told = openAIFailure(refused)
 	}
 	if w.streaming {
 		_ = w.emit(told)
 		return
 	}
 	w.Header().Set("Content-Type", jsonType)
-	w.WriteHeader(status)
+	w.WriteHeader(refused.status)
 	_ = verbs.Marshal(w, told)
 }

@@ -15,7 +15,7 @@ import (
 // A Query asks about the prediction at one position of a text.
 type Query struct {
 	yat.Text
-	Position *int       `json:"position,omitempty" placeholder:"N" doc:"Ask about the prediction after this token, from 0 with the start token. Default: the last."`
+	Position *int       `json:"position,omitempty" placeholder:"N" doc:"Ask about the prediction after this token, from 0 with the start token, or from -1 at the end. Default: the last."`
 	Edits    []yat.Edit `json:"edits,omitempty" kong:"-" maxItems:"8" doc:"These apply during the run. Their positions count the start token too."`
 }
 
@@ -70,17 +70,23 @@ func (q Query) Row(model *yat.Model) (row yat.Row, seen Prompt, err error) {
 	}
 	all, last := text.IDs, len(text.IDs)-1
 	if q.Position != nil {
-		if last = *q.Position; last < 0 || last >= len(all) {
-			return row, seen, fmt.Errorf("the position is %d; it must be from 0 to %d", last, len(all)-1)
+		if *q.Position < -len(all) || *q.Position >= len(all) {
+			return row, seen, badPosition("the position", len(all))
 		}
+		last = (*q.Position + len(all)) % len(all)
 	}
 	row.Tokens = model.Window(all[:last+1])
 	start := model.Started(row.Tokens)
 	seen = Prompt{spell(model, row.Tokens[start:]...), last + 1 - len(row.Tokens)}
 	for _, edit := range q.Edits {
+		length := len(all)
+		if edit.Position < yat.Everywhere { // It counts back from the token that the query asks about.
+			length = last + 1
+		}
+		edit, fits := edit.Resolved(length)
 		switch {
-		case edit.Position < yat.Everywhere || edit.Position >= len(all):
-			return row, seen, fmt.Errorf("an edit's position is %d; it must be from 0 to %d", edit.Position, len(all)-1)
+		case !fits:
+			return row, seen, badPosition("an edit's position", length)
 		case edit.Position < start:
 			row.Edits = append(row.Edits, edit)
 		case start+seen.Dropped <= edit.Position && edit.Position <= last:
@@ -89,6 +95,10 @@ func (q Query) Row(model *yat.Model) (row yat.Row, seen Prompt, err error) {
 		}
 	}
 	return row, seen, nil
+}
+
+func badPosition(what string, length int) error {
+	return fmt.Errorf("%s is outside the text; it must be from 0 to %d, or from -1 back to %d", what, length-1, -length)
 }
 
 // A lastToken is a run of one query, recorded at its position.

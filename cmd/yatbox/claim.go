@@ -2,13 +2,14 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 
+	"github.com/alecthomas/kong"
 	"github.com/yatbox/yatbox/data/textfile"
 	"github.com/yatbox/yatbox/internal/hf"
 	"github.com/yatbox/yatbox/internal/outfile"
@@ -17,39 +18,63 @@ import (
 
 // claim reserves the files that the command's outputs name until it ends. Call it before any work.
 // It refuses what [outfile.Claim] and [session.spareInputs] refuse.
-func (s *session) claim(force bool, model *modelFlags) error {
+// The model's flags are nil for a command that opens none.
+func (s *session) claim(force bool, request any, model *modelFlags) error {
 	for _, value := range s.values {
 		out, ok := value.Target.Interface().(verbs.Output)
 		if !ok || out == "" && !value.Required {
 			continue
-		} else if out == "" {
+		}
+		if out == "" {
 			return fmt.Errorf("--%s needs the name of a file", value.Name)
 		}
-		path, names := string(out), strings.FieldsFunc(value.Tag.Get("folder"), func(r rune) bool { return r == ',' })
-		var replaceable verbs.Path
-		if kinds := value.Tag.Get("replaces"); kinds == "model" && filepath.Ext(path) == ".patch" {
-			return fmt.Errorf("this command saves a whole model, and no patch; give --%s a name such as model.safetensors", value.Name)
-		} else if kinds != "" && hf.IsGGUF(path) {
-			return fmt.Errorf("a model is not saved as GGUF; give --%s a name such as model.safetensors", value.Name)
-		} else if kinds != "" && filepath.Ext(path) != ".patch" {
-			replaceable, model.saved, model.replaced = model.Model, true, sameFile(path, string(model.Model))
+		replaceable, err := model.savedTo(string(out), value)
+		if err != nil {
+			return err
 		}
-		err := s.spareInputs(path, replaceable)
-		for _, name := range names {
-			err = cmp.Or(err, s.spareInputs(filepath.Join(path, name), ""))
-		}
-		var release func()
-		if err == nil && len(names) > 0 {
-			release, err = outfile.ClaimFolder(path, force, names...)
-		} else if err == nil {
-			release, err = outfile.Claim(path, force)
-		}
+		release, err := s.claimPath(string(out), force, replaceable, verbs.FolderFiles(request))
 		if err != nil {
 			return err
 		}
 		s.releases = append(s.releases, release)
 	}
 	return nil
+}
+
+// savedTo notes whether an output's flag saves the whole model. If so it returns the model's own path, which is
+// the one input that the output may replace.
+func (f *modelFlags) savedTo(path string, flag *kong.Value) (replaceable verbs.Path, err error) {
+	kinds := flag.Tag.Get("replaces")
+	isPatch := filepath.Ext(path) == ".patch"
+	remedy := fmt.Sprintf("give --%s a name such as model.safetensors", flag.Name)
+	switch {
+	case kinds == "":
+		return "", nil
+	case kinds == "model" && isPatch:
+		return "", errors.New("this command saves a whole model, and no patch; " + remedy)
+	case hf.IsGGUF(path):
+		return "", errors.New("a model is not saved as GGUF; " + remedy)
+	case isPatch:
+		return "", nil
+	}
+	f.saved = true
+	f.replaced = sameFile(path, string(f.Model))
+	return f.Model, nil
+}
+
+// claimPath claims a file or, if it is given the names of their files, a folder.
+func (s *session) claimPath(path string, force bool, replaceable verbs.Path, names []string) (func(), error) {
+	err := s.spareInputs(path, replaceable)
+	for _, name := range names {
+		err = cmp.Or(err, s.spareInputs(filepath.Join(path, name), ""))
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case len(names) > 0:
+		return outfile.ClaimFolder(path, force, names...)
+	}
+	return outfile.Claim(path, force)
 }
 
 func sameFile(a, b string) bool {
@@ -72,25 +97,16 @@ func (s *session) spareInputs(path string, model verbs.Path) error {
 			return refuse("standard input")
 		}
 	}
-	if sameFile(path, s.messages) {
+	isOutput := func(file string) bool { return sameFile(path, file) }
+	if slices.ContainsFunc(s.messageFiles, isOutput) {
 		return refuse("--messages")
 	}
 	for _, value := range s.values {
-		given, _ := value.Target.Interface().([]verbs.Path)
-		if one, ok := value.Target.Interface().(verbs.Path); ok && (value.Name != "model" || !sameFile(path, string(model))) {
-			given = []verbs.Path{one}
+		if value.Name == "model" && isOutput(string(model)) {
+			continue
 		}
-		paths := verbs.Strings(given)
-		steerings, _ := value.Target.Interface().([]verbs.Steering)
-		for _, steering := range steerings {
-			paths = append(paths, steering.Name)
-		}
-		if slices.Contains([]string{"corpus", "file", "covariance"}, value.Name) {
-			inFolders, _ := textfile.List(paths...) // Reading the corpus reports what is wrong with it.
-			paths = append(paths, inFolders...)
-		}
-		for _, input := range paths {
-			if slices.ContainsFunc(filesOf(input), func(file string) bool { return sameFile(path, file) }) {
+		for _, input := range pathsIn(value) {
+			if slices.ContainsFunc(filesOf(input), isOutput) {
 				return refuse(value.ShortSummary())
 			}
 		}
@@ -98,7 +114,28 @@ func (s *session) spareInputs(path string, model verbs.Path) error {
 	return nil
 }
 
-var partOfFolder = regexp.MustCompile(`^(config|cfg|refit|vocab|tokenizer.*|.*_config|.*tokens.*|.*\.index)\.json$|^merges\.txt$|^(model|adapter_model|refit|sae|sae_weights).*\.safetensors$`)
+// pathsIn returns the paths that a flag or an argument has the command read.
+func pathsIn(value *kong.Value) (paths []string) {
+	switch given := value.Target.Interface().(type) {
+	case verbs.Path:
+		paths = []string{string(given)}
+	case []verbs.Path:
+		paths = verbs.Strings(given)
+	case []verbs.Steering:
+		for _, steering := range given {
+			paths = append(paths, steering.Name)
+		}
+	}
+	if value.Tag.Has("corpus") {
+		listed, _ := textfile.List(paths...) // Reading the corpus reports what is wrong with it.
+		paths = append(paths, listed...)
+	}
+	return paths
+}
+
+// partOfFolder matches the files that are read from the folder of a model, an adapter, an SAE or a refit.
+var partOfFolder = regexp.MustCompile(`^(config|cfg|refit|vocab|tokenizer.*|.*_config|.*tokens.*|.*\.index)\.json$|` +
+	`^merges\.txt$|^chat_template\.jinja$|^(model|adapter_model|refit|sae|sae_weights).*\.safetensors$`)
 
 // filesOf lists the files that are read when path is given: itself, and the parts of a model or an SAE.
 func filesOf(path string) []string {

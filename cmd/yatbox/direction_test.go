@@ -3,8 +3,10 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"math"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -66,5 +68,78 @@ func TestADirectionSteersCommandsAndRoutesAlike(t *testing.T) {
 		if _, stderr, status := call("", strings.Fields(command)...); status != 1 || !strings.Contains(stderr, words) || string(Must(os.ReadFile("e.patch"))) != string(saved) {
 			t.Errorf("%s gives %q", command, stderr)
 		}
+	}
+}
+
+// lines returns a record for each of five words, by a format that takes the word.
+func lines(format string) (text string) {
+	for _, word := range strings.Fields("town road mill farm well") {
+		text += fmt.Sprintf(format, word) + "\n"
+	}
+	return text
+}
+
+func TestExamplesInEveryLayoutGiveOneDirection(t *testing.T) {
+	model := chatModel(t)
+	find := func(formats ...string) any {
+		args := []string{"direction", "--model", model, "--chat", "--layer", "1", "--vector", "--name", "d"}
+		for _, format := range formats {
+			args = append(args, "--examples", File(t, "e.jsonl", lines(format)))
+		}
+		return object(t, "direction", args...)["direction"]
+	}
+	const asked = `[{"role": "system", "content": "s"}, {"role": "user", "content": "the %s"}]`
+	const replies = `"chosen": [{"role": "assistant", "content": "a"}], "rejected": [{"role": "assistant", "content": "b"}]`
+	if !alike(find(`{"messages": `+asked+`, "positive": "a", "negative": "b"}`), find(`{"prompt": `+asked+", "+replies+"}")) {
+		t.Error("TRL's lists of messages give another direction")
+	}
+	const yes, no = `{"text": "in %s", "label": 1}`, `{"text": "to %[1]s?", "label": 0}`
+	want := find(yes + "\n" + no)
+	for _, files := range [][]string{{yes, no}, {`{"instruction": "in %s"}`, `{"instruction": "to %s?"}`}} {
+		if got := find(files...); !alike(got.(map[string]any)["value"], want.(map[string]any)["value"]) {
+			t.Errorf("the files %q give another direction", files)
+		}
+	}
+}
+
+func TestAControlVectorSteersInEachOfItsLayers(t *testing.T) {
+	// llama.cpp's gguf package wrote this file. Entry i of layer n is sin(n·i)/4.
+	vector := filepath.Join(TinyDir("control-vector"), "two.gguf")
+	model := Must(yat.Shakespeare())
+	row := yat.Row{Tokens: Must(model.Encode("To"))}
+	for layer := 1; layer <= 2; layer++ {
+		edit := yat.Edit{Site: yat.Residual.At(layer), Position: yat.Everywhere}
+		for i := range 128 {
+			edit.Shift = append(edit.Shift, 3*float32(math.Sin(float64(layer*i)))/4)
+		}
+		row.Edits = append(row.Edits, edit)
+	}
+	logits := Must(model.NextLogits(t.Context(), row)).Row(0)
+	got := object(t, "", "attribute", "--prompt", "To", "--token", "id:1", "--steer", vector+"=3")["logit"]
+	Near(t, "the steered logit", got.(float64), float64(logits[1]), 1e-4)
+
+	want := model.Tokenizer().Decode(Must(model.Continue(t.Context(), []yat.Row{row}, yat.Sampling{Tokens: 20}))[0]...)
+	sweep := object(t, "", "generate", "--prompt", "To", "--tokens", "20", "--temperature", "0", "--steer", vector+"=0,3")
+	text := func(i int) any { return sweep["sweep"].([]any)[i].(map[string]any)["text"] }
+	if text(1) != want || text(0) == want {
+		t.Errorf("the sweep has %q and %q; want %q at strength 3", text(0), text(1), want)
+	}
+	refuses(t, "width 128", "tokens", "--prompt", "To", "--steer", vector+"=1", "--model", TinyGPT2Dir())
+	refuses(t, "not a control vector", "tokens", "--prompt", "To", "--steer", TinyGGUF("gpt2")+"=1")
+	refuses(t, "no probe", "direction", "--examples", File(t, "e.json", examples), "--gate", vector)
+}
+
+func TestADirectionOfAnotherModelIsNoted(t *testing.T) {
+	patch := filepath.Join(t.TempDir(), "d.patch")
+	object(t, "", "direction", "--model", TinyDir("llama"), "--examples", File(t, "e.json", examples), "--out", patch)
+	notes := func(model string) string {
+		_, stderr, _ := call("", "tokens", "--prompt", "To", "--steer", patch+"=1", "--model", model)
+		return stderr
+	}
+	if got := notes(TinyDir("mistral")); !strings.Contains(got, "made for tiny-llama, and this model is tiny-mistral") {
+		t.Errorf("on another model of the same shape the notes are %q", got)
+	}
+	if got := notes(copyWith(t, "llama")); strings.Contains(got, "made for") {
+		t.Errorf("on a copy of its own model the notes are %q", got)
 	}
 }

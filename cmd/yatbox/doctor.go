@@ -34,7 +34,9 @@ func (d diagnosis) String() string {
 		}
 		fmt.Fprintf(&text, "%-9s %s\n", f.Name, verdict)
 	}
-	return fmt.Sprintf("%sauto takes %s: %s\nfor training it takes %s: %s", &text, d.Auto, d.Why, d.Training, d.WhyTraining)
+	fmt.Fprintf(&text, "auto takes %s: %s\n", d.Auto, d.Why)
+	fmt.Fprintf(&text, "for training it takes %s: %s", d.Training, d.WhyTraining)
+	return text.String()
 }
 
 // choice is what auto takes of the backends that were found to work, and why.

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/alecthomas/kong"
 	"github.com/yatbox/yatbox/internal/verbs"
 	"github.com/yatbox/yatbox/whitebox/refit"
 	"github.com/yatbox/yatbox/whitebox/teach"
@@ -16,15 +17,27 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
+// modelFlags say which model a command opens, and what is applied to it.
 type modelFlags struct {
-	Model    verbs.Path       `placeholder:"M" help:"A model file, a GGUF file, the post's model.json, or the name or folder of a Hugging Face model or LoRA adapter; NAME:Q4_K_M picks a GGUF file there. Default: the built-in model; prototypes names the second."`
+	Model    verbs.Path       `placeholder:"M" help:"${model_help}"`
 	Revision string           `placeholder:"R" help:"A branch, tag or commit of a model on Hugging Face."`
 	Patch    []verbs.Path     `placeholder:"P" sep:"none" help:"Apply a saved edit; repeat it for more."`
-	SAE      []verbs.Path     `placeholder:"DIR" sep:"none" help:"Splice in a sparse autoencoder, a transcoder or a refit; its slots follow the layer's own."`
-	Steer    []verbs.Steering `placeholder:"D=STRENGTH" sep:"none" help:"Add a direction: its file, or its name in the model. Repeat it for more. generate sweeps strengths, as in D=0,1,2."`
+	SAE      []verbs.Path     `placeholder:"DIR" sep:"none" help:"${sae_help}"`
+	Steer    []verbs.Steering `placeholder:"D=STRENGTH" sep:"none" help:"${steer_help}"`
 	BOS      *bool            `help:"Put the model's start token before each text; --bos=false leaves it out."`
 
-	saved, replaced bool // whether the command saves the model, and does so over its own file
+	saved    bool // whether the command saves the whole model
+	replaced bool // whether it does so over the model's own file
+}
+
+// longHelp is the help that does not fit in a field's tag.
+var longHelp = kong.Vars{
+	"model_help": "A model file, a GGUF file, the post's model.json, or the name or folder of a Hugging Face model " +
+		"or LoRA adapter; NAME:Q4_K_M picks a GGUF file there. " +
+		"Default: the built-in model; prototypes names the second.",
+	"sae_help": "Splice in a sparse autoencoder, a transcoder or a refit; its slots follow the layer's own.",
+	"steer_help": "Add a direction: its file, a control vector of llama.cpp's, or its name in the model. " +
+		"Repeat it for more. generate sweeps strengths, as in D=0,1,2.",
 }
 
 // load returns the model for a request, which may be nil.
@@ -39,7 +52,10 @@ func (f modelFlags) load(s *session, request any) (*yat.Model, error) {
 // open opens the model while the backend starts.
 func (f modelFlags) open(s *session) (*yat.Model, error) {
 	var starting errgroup.Group
-	starting.Go(func() (err error) { s.runtime, err = yat.NewRuntime(s.backend); return err })
+	starting.Go(func() (err error) {
+		s.runtime, err = yat.NewRuntime(s.backend)
+		return err
+	})
 	model, err := yat.OpenAt(s.ctx, string(f.Model), f.Revision)
 	if err := cmp.Or(starting.Wait(), err); err != nil {
 		return nil, err
@@ -55,7 +71,8 @@ func (f modelFlags) open(s *session) (*yat.Model, error) {
 		s.note("--sae is left out, as a saved model keeps no autoencoder; give it again with that model")
 	}
 	s.front.Model = filepath.Base(cmp.Or(string(f.Model), "built-in Shakespeare model"))
-	if model, err = f.withParts(s.ctx, model.On(s.runtime)); err != nil || f.BOS == nil {
+	model, err = f.withParts(s.ctx, model.On(s.runtime))
+	if err != nil || f.BOS == nil {
 		return model, err
 	}
 	restarted := model.WithStartToken(*f.BOS)
@@ -73,11 +90,13 @@ func (f modelFlags) open(s *session) (*yat.Model, error) {
 func (f modelFlags) withParts(ctx context.Context, model *yat.Model) (_ *yat.Model, err error) {
 	patches := make([]yat.Patch, len(f.Patch))
 	for i, path := range f.Patch {
-		if patches[i], err = yat.LoadPatch(string(path)); err != nil {
+		patches[i], err = yat.LoadPatch(string(path))
+		if err != nil {
 			return nil, err
 		}
 		if f.replaced && len(patches[i].Updates) > 0 {
-			return nil, fmt.Errorf("%s changes weights, which would then be saved over %s for good; choose another --out", path, f.Model)
+			return nil, fmt.Errorf("%s changes weights, which would then be saved over %s for good; "+
+				"choose another --out", path, f.Model)
 		}
 	}
 	early := len(patches)

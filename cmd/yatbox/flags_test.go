@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -85,5 +86,23 @@ func TestAPatchFollowsOneThatItRetaughtWithoutTheStartToken(t *testing.T) {
 		if got := object(t, "", args...)["text"]; got != " the" {
 			t.Errorf("%q goes on %q", prompt, got)
 		}
+	}
+}
+
+func TestNoRepeatedFlagLosesAValue(t *testing.T) {
+	for command, words := range map[string]string{
+		"lens --prompt a --prompt=b":                 `--prompt is given twice, as "a" and as "b"`,
+		"--backend go lens --backend xla:cpu":        "--backend is given twice",
+		"lens --prompt a --bos=false --bos":          "--bos is given twice",
+		"edit --facts a.json --facts b.json --out p": "--facts is given twice",
+		"peak --field text=a --field text=b":         "--field text= is given twice",
+		"peak --field text=a --field Text=b":         "text is named twice",
+	} {
+		refuses(t, words, strings.Fields(command)...)
+	}
+	object(t, "", strings.Fields("--json tokens --prompt a --prompt=a")...) // This loses nothing.
+	out := filepath.Join(t.TempDir(), "out")
+	if layers := object(t, "", "record", "--layer", "0", "--layer", "2", "--out", out)["layers"]; fmt.Sprint(layers) != "[0 2]" {
+		t.Errorf("record has the layers %v", layers)
 	}
 }

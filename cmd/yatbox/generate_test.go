@@ -1,9 +1,12 @@
 package main
 
 import (
+	"fmt"
 	"io"
 	"strings"
 	"testing"
+
+	. "github.com/yatbox/yatbox/internal/testenv"
 )
 
 // A shortPipe takes so many writes, and then is closed.
@@ -25,5 +28,28 @@ func TestGenerateStreamsAndStopsWithItsPipe(t *testing.T) {
 	args := []string{"generate", "--prompt", `ROMEO:\n`, "--temperature", "0", "--tokens", "1000000"}
 	if status := run(t.Context(), args, strings.NewReader(""), pipe, io.Discard); status == 0 || strings.Join(pipe.writes, "|") != "ROMEO:\nI| |w|i" {
 		t.Errorf("status %d, after %q", status, pipe.writes)
+	}
+}
+
+func TestGenerateSaysWhenPlainTextSlides(t *testing.T) {
+	const prompt = "The town"
+	generate := []string{"generate", "--model", TinyGPT2Dir(), "--endless", "--prompt", prompt, "--tokens"}
+	room := 64 - len(Must(TinyGPT2().Encode(prompt))) + 1
+	for tokens, want := range map[int]bool{room: false, room + 1: true} {
+		args := append(generate, fmt.Sprint(tokens))
+		_, stderr, _ := call("", args...)
+		if strings.Contains(stderr, "slid") != want || (object(t, "", args...)["slid"] == true) != want {
+			t.Errorf("with %d tokens and room for %d, the notes are %q", tokens, room, stderr)
+		}
+	}
+}
+
+func TestGenerateNeverDrawsAnIDThatOnlyPads(t *testing.T) {
+	// This model has 416 rows for 400 tokens, and at this temperature all rows are about as likely.
+	flags := "generate --prompt To --endless --temperature 100 --tokens 200 --model"
+	for _, token := range object(t, "", append(strings.Fields(flags), TinyDir("qwen2"))...)["tokens"].([]any) {
+		if id := token.(map[string]any)["token_id"].(float64); id >= 400 {
+			t.Fatalf("it drew the id %v", id)
+		}
 	}
 }

@@ -37,7 +37,9 @@ func (r interruptible) Read(into []byte) (int, error) {
 		return 0, err
 	}
 	// An abandoned read must not write to the caller's buffer.
-	own, read, failed := make([]byte, min(len(into), 1<<16)), 0, make(chan error, 1)
+	own := make([]byte, min(len(into), 1<<16))
+	read := 0
+	failed := make(chan error, 1)
 	go func() {
 		var err error
 		read, err = r.file.Read(own)

@@ -62,13 +62,16 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	if err == nil {
 		return 0
 	}
-	message, status := strings.ReplaceAll(show.Printable(err.Error()), "\n", " "), 1
-	if ctx.Err() != nil {
-		status = interruptedStatus
-		message = strings.NewReplacer(context.Canceled.Error(), "interrupted", context.Cause(ctx).Error(), "interrupted").Replace(message)
+	message := strings.ReplaceAll(show.Printable(err.Error()), "\n", " ")
+	if ctx.Err() == nil {
+		s.fail(message)
+		return 1
+	}
+	for _, cause := range []error{context.Cause(ctx), context.Canceled} {
+		message = strings.ReplaceAll(message, cause.Error(), "interrupted")
 	}
 	s.fail(message)
-	return status
+	return interruptedStatus
 }
 
 // parse fills in the session's flags. It returns no command if it has answered --help or --version.
@@ -78,14 +81,23 @@ func (s *session) parse(args []string) (*kong.Context, error) {
 	}
 	for _, arg := range args {
 		if !utf8.ValidString(arg) {
-			return nil, fmt.Errorf("the argument %q is not valid UTF-8; set the terminal to UTF-8, or give a token by its number, as in id:232", arg)
+			return nil, fmt.Errorf("the argument %q is not valid UTF-8; set the terminal to UTF-8, "+
+				"or give a token by its number, as in id:232", arg)
 		}
 	}
 	var given commands
 	answered := false
-	parser := kong.Must(&given, append(s.grammar(), kong.Name("yatbox"), kong.Description(description), kong.Writers(s.stdout, s.stderr), kong.Vars{"version": version()},
-		kong.WithHyphenPrefixedParameters(true), kong.ConfigureHelp(kong.HelpOptions{Compact: true}), kong.Exit(func(int) { answered = true }))...)
-	command, err := parser.Parse(args)
+	options := append(s.grammar(),
+		kong.Name("yatbox"),
+		kong.Description(description),
+		kong.Writers(s.stdout, s.stderr),
+		kong.Vars{"version": version()},
+		longHelp,
+		kong.WithHyphenPrefixedParameters(true),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+		kong.Exit(func(int) { answered = true }),
+	)
+	command, err := kong.Must(&given, options...).Parse(args)
 	if answered {
 		return nil, nil
 	}
@@ -96,11 +108,13 @@ func (s *session) parse(args []string) (*kong.Context, error) {
 		}
 		return nil, fmt.Errorf("%w; see %s --help", err, help)
 	}
-	s.backend, s.front.Person, s.values = given.Backend, !given.JSON, slices.Clone(command.Selected().Positional)
+	s.backend = given.Backend
+	s.front.Person = !given.JSON
+	s.values = slices.Clone(command.Selected().Positional)
 	for _, flag := range command.Selected().Flags {
 		s.values = append(s.values, flag.Value)
 	}
-	return command, checkMinimums(command)
+	return command, cmp.Or(checkRepeats(command), checkMinimums(command))
 }
 
 // version is the release or the commit that Go stamped on this binary.

@@ -6,6 +6,7 @@ import (
 	"image/png"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -52,6 +53,21 @@ func TestRecordTakesPromptsAndLayersFromFilesAndRequests(t *testing.T) {
 			saved := object(t, "", "record", "--prompts", File(t, name, content), "--layer", flag, "--position", "last", "--out", "r", "--force")
 			if shape := fmt.Sprint(saved["shape"]); shape != fmt.Sprintf("[2 %d 128]", map[string]int{"all": 3, "2,0": 2, "1": 1}[flag]) || !bytes.Equal(Must(os.ReadFile("r")), w.Body.Bytes()) {
 				t.Errorf("%s in layers %s has shape %s, and the route gives %.80q", name, flag, shape, w.Body)
+			}
+		}
+	}
+}
+
+func TestRecordNamesTheStartToken(t *testing.T) {
+	for flag, want := range map[string]string{
+		"--bos":       `with the start token "<|endoftext|>" (id 0)`,
+		"--bos=false": "with no start token",
+	} {
+		for _, input := range []string{"-", "--prompts=-"} {
+			out := filepath.Join(t.TempDir(), "out")
+			stdout, stderr, _ := call("The town", "record", input, "--model", TinyGPT2Dir(), flag, "--out", out)
+			if !strings.Contains(stdout, want) {
+				t.Errorf("%s %s prints %q, and %q", input, flag, stdout, stderr)
 			}
 		}
 	}

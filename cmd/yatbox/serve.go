@@ -22,10 +22,12 @@ import (
 type serveCommand struct {
 	modelFlags
 	verbs.Corpus
-	Port      uint16     `default:"8642" help:"0 picks a free one."`
-	Listen    netip.Addr `default:"127.0.0.1" placeholder:"IP" help:"The address to listen on. Any but loopback lets other machines connect."`
-	AllowHost []string   `placeholder:"NAME" help:"A name or address, besides localhost, that browsers reach the server by."`
-	Token     secret     `placeholder:"SECRET" env:"YATBOX_TOKEN" help:"Keeps links working across restarts. Default: a random one."`
+	Port   uint16     `default:"8642" help:"0 picks a free one."`
+	Listen netip.Addr `default:"127.0.0.1" placeholder:"IP" help:"Any but loopback lets other machines connect."`
+
+	AllowHost []string `placeholder:"NAME" help:"A name or address, besides localhost, by which browsers reach it."`
+
+	Token secret `placeholder:"SECRET" env:"YATBOX_TOKEN" help:"Keeps links working across restarts. Default: random."`
 
 	chats bool // whether the model has a chat template
 }
@@ -57,10 +59,12 @@ func (c *serveCommand) Run(s *session) error {
 	defer handler.Close()
 
 	port := strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
-	link := url.URL{Scheme: "http", Host: net.JoinHostPort(host, port), Path: "/", RawQuery: "token=" + url.QueryEscape(handler.Token())}
+	link := url.URL{Scheme: "http", Host: net.JoinHostPort(host, port), Path: "/"}
+	link.RawQuery = "token=" + url.QueryEscape(handler.Token())
 	if s.front.Person {
 		if c.chats {
-			s.note("For an OpenAI client, the base URL is http://" + link.Host + "/v1 and the API key is the link's token.")
+			s.note("For an OpenAI client, the base URL is http://" + link.Host + "/v1 " +
+				"and the API key is the link's token.")
 		}
 		s.note("Open this link in a browser. Ctrl-C stops the server.")
 	}
@@ -83,7 +87,8 @@ func (c *serveCommand) explorer(s *session, host string) (*explorer.Explorer, er
 		Name: s.front.Model, Flags: c.words(), CorpusName: c.Name(), CacheDir: filepath.Join(cache, "explorer"),
 		Token: string(c.Token), Hosts: append(c.AllowHost, host), Log: s.stderr,
 	}
-	if o.Corpus, err = c.Or(s.ctx, model, ""); err == nil && o.Corpus != "" {
+	o.Corpus, err = c.Or(s.ctx, model, "")
+	if err == nil && o.Corpus != "" {
 		model, err = verbs.WithPrototypes(s.ctx, model, strings.NewReader(o.Corpus))
 	}
 	if err != nil {
@@ -96,7 +101,12 @@ func (c *serveCommand) explorer(s *session, host string) (*explorer.Explorer, er
 // serve answers until ctx ends, which also ends the requests in progress.
 func serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
 	const patience = 10 * time.Second
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: patience, IdleTimeout: time.Minute, BaseContext: func(net.Listener) context.Context { return ctx }}
+	server := &http.Server{
+		Handler:           handler,
+		ReadHeaderTimeout: patience,
+		IdleTimeout:       time.Minute,
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+	}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	select {

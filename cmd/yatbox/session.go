@@ -25,14 +25,14 @@ type session struct {
 	backend        backend.Name
 	stdout, stderr io.Writer
 	runtime        *yat.Runtime
-	values         []*kong.Value // The command's flags and arguments.
-	messages       string        // The file that --messages read.
-	releases       []func()
+	values         []*kong.Value // the command's flags and arguments
+	messageFiles   []string      // the files that --messages has read
+	releases       []func()      // of the claims on its outputs
 
 	mu      sync.Mutex
 	meter   *progress.Meter
-	notes   []string // They wait for the work to start, so that a refusal stays one line.
-	emitted bool
+	notes   []string // These wait for the work to start, so that a refusal stays one line.
+	emitted bool     // whether standard output has a part of the result, with its line still open
 }
 
 func newSession(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer) *session {
@@ -94,17 +94,21 @@ func (s *session) print(result fmt.Stringer, err error) error {
 	if err != nil {
 		return err
 	}
-	if s.flush(); !s.front.Person {
+	if !s.front.Person {
+		s.flush()
 		return verbs.Marshal(escaping{s.stdout}, result)
 	}
 	if !s.emitted {
 		err = s.emit(result)
 	}
 	s.emitted = false
+	s.meter.Clear()
 	_, endErr := fmt.Fprintln(s.stdout)
+	s.flush() // Notes that came while the result streamed start on a line of their own.
 	return cmp.Or(err, endErr)
 }
 
+// fail shows an error, in place of any notes.
 func (s *session) fail(message string) {
 	if s.emitted {
 		fmt.Fprintln(s.stdout) // The error gets a line of its own.
@@ -113,15 +117,18 @@ func (s *session) fail(message string) {
 	s.flush()
 }
 
-// escaping takes whole JSON tokens. It escapes DEL, the C1 controls and direction overrides, which JSON leaves as they are.
+// escaping escapes the characters that a terminal obeys and JSON leaves as they are: DEL, the C1 controls and
+// direction overrides. Each write must be whole JSON tokens.
 type escaping struct{ io.Writer }
 
 var obeyed = regexp.MustCompile(`[\x{7f}-\x{9f}\x{202a}-\x{202e}\x{2066}-\x{2069}]`)
 
 func (e escaping) Write(encoded []byte) (int, error) {
-	if bytes.IndexByte(encoded, 0x7f) < 0 && bytes.IndexByte(encoded, 0xc2) < 0 && bytes.IndexByte(encoded, 0xe2) < 0 {
-		return e.Writer.Write(encoded) // None of them can be there, and the search is slow.
+	has := func(first byte) bool { return bytes.IndexByte(encoded, first) >= 0 }
+	if !has(0x7f) && !has(0xc2) && !has(0xe2) { // Each of them starts with such a byte, and the search is slow.
+		return e.Writer.Write(encoded)
 	}
-	_, err := e.Writer.Write(obeyed.ReplaceAllFunc(encoded, func(char []byte) []byte { return fmt.Appendf(nil, `\u%04x`, bytes.Runes(char)[0]) }))
+	escape := func(char []byte) []byte { return fmt.Appendf(nil, `\u%04x`, bytes.Runes(char)[0]) }
+	_, err := e.Writer.Write(obeyed.ReplaceAllFunc(encoded, escape))
 	return len(encoded), err
 }

@@ -21,18 +21,26 @@ type trainCommand struct {
 	Out verbs.Path `required:"" placeholder:"PATH" help:"Where to save the model."`
 	forceFlag
 	sizeFlags
-	Recipe      string       `enum:",fast,prototype,post" default:"" placeholder:"R" help:"fast (the default); prototype, whose keys can be read as text; or the post's."`
-	Vocabulary  int          `minimum:"1" placeholder:"N" help:"Learn a byte-level BPE of this many tokens, such as 4096. Default: characters."`
-	Tokenizer   verbs.Output `name:"tokenizer-out" placeholder:"FILE" help:"Also save that BPE as a tokenizer.json for Hugging Face."`
-	Steps       int          `minimum:"1" placeholder:"N" help:"Default: the recipe's."`
-	Seed        uint64       `placeholder:"S" help:"Fixes the starting weights and the batches."`
-	Resume      bool         `help:"Go on from the checkpoint in --out, with its settings."`
-	WeightsOnly bool         `help:"Drop the optimizer's state at the end: a smaller file that can't be resumed."`
+	Recipe string `enum:",fast,prototype,post" default:"" placeholder:"R" help:"fast (the default), prototype or post."`
+
+	Vocabulary int          `minimum:"1" placeholder:"N" help:"Learn a BPE of this many tokens. Default: characters."`
+	Tokenizer  verbs.Output `name:"tokenizer-out" placeholder:"FILE" help:"Also save that BPE as a tokenizer.json."`
+
+	Steps       int    `minimum:"1" placeholder:"N" help:"Default: the recipe's."`
+	Seed        uint64 `placeholder:"S" help:"Fixes the starting weights and the batches."`
+	Resume      bool   `help:"Go on from the checkpoint in --out, with its settings."`
+	WeightsOnly bool   `help:"Drop the optimizer's state at the end: a smaller file that can't be resumed."`
+}
+
+// Help is the paragraph that kong shows for the command.
+func (*trainCommand) Help() string {
+	return "The recipe prototype trains keys that can be read as text, and post is that of the blog post. " +
+		"A vocabulary of 4096 tokens suits a few megabytes of text."
 }
 
 type sizeFlags struct {
 	FFN     yat.Kind `placeholder:"K" help:"yat (the default), relu, gelu or swiglu, at matched size."`
-	Preset  string   `enum:",small,large" default:"" placeholder:"P" help:"small (the post's, the default), or large, for a GPU."`
+	Preset  string   `enum:",small,large" default:"" placeholder:"P" help:"small (the default), or large, for a GPU."`
 	Layers  int      `minimum:"1" placeholder:"N" help:"Default: 3."`
 	Width   int      `minimum:"1" placeholder:"N" help:"Default: 128."`
 	Heads   int      `minimum:"1" placeholder:"N" help:"Must divide the width. Default: about one for each 32 of it."`
@@ -48,8 +56,10 @@ func (f sizeFlags) applied(config yat.Config) yat.Config {
 	if f.FFN != "" {
 		config = config.WithFFN(f.FFN)
 	}
-	config.Layers, config.Heads = cmp.Or(f.Layers, config.Layers), cmp.Or(f.Heads, config.Heads)
-	config.Slots, config.Context = cmp.Or(f.Slots, config.Slots), cmp.Or(f.Context, config.Context)
+	config.Layers = cmp.Or(f.Layers, config.Layers)
+	config.Heads = cmp.Or(f.Heads, config.Heads)
+	config.Slots = cmp.Or(f.Slots, config.Slots)
+	config.Context = cmp.Or(f.Context, config.Context)
 	return config
 }
 
@@ -93,18 +103,20 @@ func (c *trainCommand) Run(s *session) (err error) {
 		return errors.New("--out needs the name of a file")
 	}
 	s.values = slices.DeleteFunc(s.values, func(v *kong.Value) bool { return v.Name == "out" })
-	if err := cmp.Or(s.spareInputs(out, ""), outfile.Check(out, c.Force || c.Resume), s.claim(c.Force, nil)); err != nil {
+	err = cmp.Or(s.spareInputs(out, ""), outfile.Check(out, c.Force || c.Resume), s.claim(c.Force, c, nil))
+	if err != nil {
 		return err
 	}
 	var saved *yat.Model
 	if c.Resume {
-		if saved, err = train.Checkpoint(out); err != nil {
+		saved, err = train.Checkpoint(out)
+		if err != nil {
 			return err
 		}
 	}
 	o := train.Options{
-		Steps: c.Steps, Seed: c.Seed, Backend: s.backend, Out: out, Force: c.Force, Resume: c.Resume, WeightsOnly: c.WeightsOnly,
-		Progress: trainingProgress(s),
+		Steps: c.Steps, Seed: c.Seed, Backend: s.backend, Progress: trainingProgress(s),
+		Out: out, Force: c.Force, Resume: c.Resume, WeightsOnly: c.WeightsOnly,
 	}
 	o.Config, o.Recipe = c.settings(saved)
 	corpus, err := c.corpus(s, saved)
@@ -124,14 +136,17 @@ func (c *trainCommand) Run(s *session) (err error) {
 
 func (c *trainCommand) corpus(s *session, saved *yat.Model) (corpus *data.Corpus, err error) {
 	if saved != nil && c.Vocabulary != 0 && c.Vocabulary != saved.Tokenizer().Size() {
-		return nil, fmt.Errorf("can't resume: %s was trained with another vocabulary; leave out --vocabulary, or start a new file", c.Out)
+		return nil, fmt.Errorf("can't resume: %s was trained with another vocabulary; "+
+			"leave out --vocabulary, or start a new file", c.Out)
 	}
 	text, counted, err := c.Whole(s.ctx, saved)
 	switch {
 	case err != nil:
 	case saved != nil:
-		if corpus, err = yat.CorpusFor(saved, text); err != nil {
-			err = fmt.Errorf("can't resume: %s was trained with another corpus; give the same one, or start a new file", c.Out)
+		corpus, err = yat.CorpusFor(saved, text)
+		if err != nil {
+			err = fmt.Errorf("can't resume: %s was trained with another corpus; "+
+				"give the same one, or start a new file", c.Out)
 		}
 	case c.Vocabulary != 0:
 		corpus, err = data.LearnCorpus(s.ctx, text, c.Vocabulary)
@@ -154,8 +169,10 @@ func trainingProgress(s *session) func(train.Progress) {
 			s.note(fmt.Sprintf("model: %s", p.Model))
 		}
 		if p.Remaining > 0 && !estimated {
-			if estimated = true; p.Remaining > 10*time.Second {
-				s.note(fmt.Sprintf("%d steps will take about %s; Ctrl-C stops, and --resume goes on", p.Steps-p.Step, p.Remaining.Round(time.Second)))
+			estimated = true
+			if p.Remaining > 10*time.Second {
+				s.note(fmt.Sprintf("%d steps will take about %s; Ctrl-C stops, and --resume goes on",
+					p.Steps-p.Step, p.Remaining.Round(time.Second)))
 			}
 		}
 		s.report("step", p.Step, p.Steps)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"reflect"
 	"slices"
@@ -27,27 +26,18 @@ type forceFlag struct {
 	Force bool `help:"Replace files that exist."`
 }
 
-// grammar makes a command of each verb.
+// Help is the paragraph that kong shows for the command.
+func (c *verbCommand) Help() string { return c.verb.Details }
+
+// grammar makes a command of each verb, and tells kong how to read the types of their flags.
 func (s *session) grammar() []kong.Option {
 	options := []kong.Option{
-		kong.TypeMapper(reflect.TypeFor[string](), parsed(func(text string) (string, error) { return escapes.Replace(text), nil })),
-		kong.TypeMapper(reflect.TypeFor[circuit.Unit](), parsed(circuit.ParseUnit)),
-		kong.TypeMapper(reflect.TypeFor[circuit.Head](), parsed(circuit.ParseHead)),
-		kong.TypeMapper(reflect.TypeFor[verbs.Steering](), parsed(verbs.ParseSteering)),
-		kong.TypeMapper(reflect.TypeFor[[]data.Message](), parsed(func(path string) ([]data.Message, error) {
-			s.messages = path
-			return chat.ReadMessages(path)
-		})),
-		kong.PostBuild(func(k *kong.Kong) error {
-			slices.SortStableFunc(k.Model.Children, func(a, b *kong.Node) int { return jobOf(a) - jobOf(b) })
-			return kong.Visit(k.Model, func(node kong.Visitable, next kong.Next) error {
-				if value, ok := node.(*kong.Value); ok {
-					value.OrigHelp = cmp.Or(value.OrigHelp, value.Tag.Get("doc"))
-					value.Help = value.OrigHelp
-				}
-				return next(nil)
-			})
-		}),
+		parsedBy(func(text string) (string, error) { return escapes.Replace(text), nil }),
+		parsedBy(circuit.ParseUnit),
+		parsedBy(circuit.ParseHead),
+		parsedBy(verbs.ParseSteering),
+		parsedBy(s.messageReader()),
+		kong.PostBuild(arrangeHelp),
 	}
 	for _, job := range verbs.All {
 		for _, verb := range job.Verbs {
@@ -61,6 +51,29 @@ func (s *session) grammar() []kong.Option {
 	return options
 }
 
+// messageReader returns the parser of --messages. Each time that the flag is given, its file adds to the chat.
+func (s *session) messageReader() func(path string) ([]data.Message, error) {
+	var all []data.Message
+	return func(path string) ([]data.Message, error) {
+		s.messageFiles = append(s.messageFiles, path)
+		messages, err := chat.ReadMessages(path)
+		all = append(all, messages...)
+		return all, err
+	}
+}
+
+// arrangeHelp lists the commands in the order of their jobs, and gives a flag its doc tag as its help.
+func arrangeHelp(k *kong.Kong) error {
+	slices.SortStableFunc(k.Model.Children, func(a, b *kong.Node) int { return jobOf(a) - jobOf(b) })
+	return kong.Visit(k.Model, func(node kong.Visitable, next kong.Next) error {
+		if value, ok := node.(*kong.Value); ok && value.Tag.Has("doc") {
+			value.OrigHelp = value.Tag.Get("doc")
+			value.Help = value.OrigHelp
+		}
+		return next(nil)
+	})
+}
+
 func jobOf(command *kong.Node) int {
 	return slices.IndexFunc(verbs.All, func(job verbs.Job) bool { return job.Title == command.Group.Title })
 }
@@ -68,8 +81,9 @@ func jobOf(command *kong.Node) int {
 // escapes are those of text on the command line. Any other backslash is itself.
 var escapes = strings.NewReplacer(`\n`, "\n", `\t`, "\t", `\\`, `\`)
 
-func parsed[T any](parse func(string) (T, error)) kong.MapperFunc {
-	return func(ctx *kong.DecodeContext, target reflect.Value) error {
+// parsedBy has kong read every flag of a type with a function.
+func parsedBy[T any](parse func(string) (T, error)) kong.Option {
+	mapper := func(ctx *kong.DecodeContext, target reflect.Value) error {
 		var text string
 		if err := ctx.Scan.PopValueInto("text", &text); err != nil {
 			return err
@@ -78,6 +92,38 @@ func parsed[T any](parse func(string) (T, error)) kong.MapperFunc {
 		target.Set(reflect.ValueOf(value))
 		return err
 	}
+	return kong.TypeMapper(reflect.TypeFor[T](), kong.MapperFunc(mapper))
+}
+
+// checkRepeats refuses a flag that has room for one value and is given two, since kong would keep only the last.
+func checkRepeats(command *kong.Context) error {
+	seen := map[string]string{}
+	var before []string
+	for _, step := range command.Path {
+		after := step.Remainder()
+		words := before[:max(len(before)-len(after), 0)]
+		before = after
+		if step.Flag == nil || step.Resolved || accumulates(step.Flag) {
+			continue
+		}
+		name := "--" + step.Flag.Name
+		_, value, _ := strings.Cut(strings.Join(words, "="), "=")
+		if step.Flag.IsMap() { // It has room for one value of each key.
+			key, _, _ := strings.Cut(value, "=")
+			name += " " + key + "="
+		}
+		if earlier, repeated := seen[name]; repeated && earlier != value {
+			return fmt.Errorf("%s is given twice, as %q and as %q; give one of them", name, earlier, value)
+		}
+		seen[name] = value
+	}
+	return nil
+}
+
+// accumulates reports whether a flag keeps all its values when it is repeated.
+func accumulates(flag *kong.Flag) bool {
+	_, says := flag.Target.Interface().(interface{ Accumulates() })
+	return says || flag.IsSlice()
 }
 
 // checkMinimums refuses a 0 that the library would take to mean its default.
@@ -94,7 +140,7 @@ func checkMinimums(command *kong.Context) error {
 
 func (c *verbCommand) Run(s *session) error {
 	request := c.Plugins[0]
-	if err := s.claim(c.force.Force, &c.modelFlags); err != nil {
+	if err := s.claim(c.force.Force, request, &c.modelFlags); err != nil {
 		return err
 	}
 	if err := verbs.Prepare(request); err != nil {

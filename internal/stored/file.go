@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 
+	"github.com/yatbox/yatbox/internal/fault"
 	"github.com/yatbox/yatbox/internal/memory"
 )
 
@@ -57,7 +58,8 @@ func (f *File) Err() error {
 	}
 	now, err := f.mapped.Stat()
 	if err == nil && (now.Size() != f.opened.Size() || !now.ModTime().Equal(f.opened.ModTime()) || f.faulted()) {
-		return fmt.Errorf("%s was changed or cut short while it was in use; restore it, and open the model again", f.mapped.Name())
+		return fault.Internal(fmt.Errorf(
+			"%s was changed or cut short while it was in use; restore it, and open the model again", f.mapped.Name()))
 	}
 	return err
 }

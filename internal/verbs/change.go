@@ -14,7 +14,7 @@ import (
 
 // A Taught is where a model goes whose memories have changed.
 type Taught struct {
-	Out Output `json:"-" required:"true" replaces:"model,patch" placeholder:"PATH" doc:"Where to save the model. A name that ends in .patch gets just its memories, for --patch."`
+	Out Output `json:"-" required:"true" replaces:"model,patch" placeholder:"PATH" doc:"Save as a model, or X.patch."`
 }
 
 func (t Taught) save(before, after *yat.Model) error {
@@ -24,27 +24,29 @@ func (t Taught) save(before, after *yat.Model) error {
 	return t.Out.save(after.Save)
 }
 
+const rememberDetails = `The file of --lessons is JSON, JSON Lines or CSV with context and continuation, or with ` +
+	`facts. With it, --field names the lessons' fields, except that text= names the corpus's. ` +
+	`An --out that ends in .patch gets just the memories, for --patch.`
+
 type rememberRequest struct {
-	Prompt      string         `json:"prompt,omitempty" placeholder:"P" doc:"The context."`
-	Text        string         `json:"text,omitempty" placeholder:"T" doc:"How the model should continue it."`
-	Title       string         `json:"name,omitempty" name:"name" placeholder:"N" doc:"The memory's name. Default: made from its first words."`
+	Prompt string `json:"prompt,omitempty" placeholder:"P" doc:"The context."`
+	Text   string `json:"text,omitempty" placeholder:"T" doc:"How the model should continue it."`
+	Title  string `json:"name,omitempty" name:"name" placeholder:"N" doc:"The memory's name. Default: its first words."`
+
 	Lessons     []teach.Lesson `json:"lessons,omitempty" kong:"-"`
-	LessonsPath Path           `json:"-" name:"lessons" placeholder:"F" doc:"Many at once: JSON, JSON Lines or CSV with context and continuation, or facts. --field then names theirs, but text= the corpus's."`
-	Verbatim    bool           `json:"verbatim,omitempty" doc:"Put no space between a word of the prompt and a word of the text."`
+	LessonsPath Path           `json:"-" name:"lessons" placeholder:"F" doc:"Many lessons, in place of one."`
+
+	Verbatim bool `json:"verbatim,omitempty" doc:"Put no space between a word of the prompt and a word of the text."`
 	data.Setting
 	Corpus
 	Taught
 }
 
 func (r *rememberRequest) prepare() (err error) {
-	switch one := r.Prompt+r.Text+r.Title != ""; {
+	one := r.Prompt+r.Text+r.Title != ""
+	switch {
 	case r.LessonsPath != "" && !one:
-		fields := r.Field
-		if r.Field = nil; fields["text"] != "" && r.Given() {
-			r.Field = records.Fields{"text": fields["text"]}
-			delete(fields, "text")
-		}
-		r.Lessons, err = teach.LoadLessons(string(r.LessonsPath), fields)
+		r.Lessons, err = teach.LoadLessons(string(r.LessonsPath), r.takeLessonFields())
 	case r.Lessons != nil && !one:
 	case r.Prompt == "" || r.Text == "" || r.LessonsPath != "" || r.Lessons != nil:
 		err = errors.New("give either --prompt and --text, each of one character or more, or --lessons")
@@ -53,11 +55,20 @@ func (r *rememberRequest) prepare() (err error) {
 	}
 	for i := range r.Lessons {
 		r.Lessons[i].Verbatim = r.Lessons[i].Verbatim || r.Verbatim
-		if r.IsChat() {
-			r.Lessons[i].Setting = r.Setting
-		}
+		r.Lessons[i].Setting = r.Lessons[i].Within(r.Setting)
 	}
 	return err
+}
+
+// takeLessonFields returns the names of --field that are the lessons', and leaves those of the corpus.
+func (r *rememberRequest) takeLessonFields() records.Fields {
+	fields := r.Field
+	r.Field = nil
+	if fields["text"] != "" && r.Given() {
+		r.Field = records.Fields{"text": fields["text"]}
+		delete(fields, "text")
+	}
+	return fields
 }
 
 type remembered struct {
@@ -80,23 +91,28 @@ func remember(ctx context.Context, model *yat.Model, r rememberRequest) (result 
 	}
 	if err != nil && r.Given() {
 		return result, err
-	} else if err != nil {
-		corpus = nil
+	}
+	measurable := err == nil
+	if !measurable {
 		frontOf(ctx).Note("the cost in validation loss is not measured; give the model's text with --corpus")
 	}
-	if result.Remembered, err = teach.Teach(ctx, model, teach.Teaching{Lessons: r.Lessons}); err != nil {
+	result.Remembered, err = teach.Teach(ctx, model, teach.Teaching{Lessons: r.Lessons})
+	if err != nil {
 		return result, err
-	} else if result.HeldShare() == 0 {
-		return result, errors.New("no lesson holds, so nothing was saved; the model can't be made to put some of their tokens first")
 	}
-	if err := r.save(model, result.Model); err != nil || corpus == nil {
+	if result.HeldShare() == 0 {
+		return result, errors.New(
+			"no lesson holds, so nothing was saved; the model can't be made to put some of their tokens first")
+	}
+	if err := r.save(model, result.Model); err != nil || !measurable {
 		return result, err
 	}
 	cost, err := teach.Cost(ctx, model, result.Model, corpus)
-	if result.Cost = &cost; err != nil {
-		err = fmt.Errorf("the memories were written, but their cost was not measured: %w", err)
+	if err != nil {
+		return result, fmt.Errorf("the memories were written, but their cost was not measured: %w", err)
 	}
-	return result, err
+	result.Cost = &cost
+	return result, nil
 }
 
 func memories(_ context.Context, model *yat.Model, _ struct{}) (teach.MemoryList, error) {

@@ -23,7 +23,7 @@ type Facts struct {
 	data.Setting
 	Fields
 	teach.Options
-	Covariance Path `json:"-" placeholder:"F" doc:"Text to measure the keys' covariance on. Default: text that the model samples."`
+	Covariance Path `json:"-" corpus:"true" placeholder:"F" doc:"Text for the keys' covariance. Default: samples."`
 }
 
 func (f *Facts) prepare() (err error) {
@@ -39,8 +39,8 @@ func (f *Facts) prepare() (err error) {
 	if err == nil && f.Aliases != nil && f.Method != teach.Slots {
 		err = errors.New("only a slot knows a subject's aliases; add --method slots")
 	}
-	for i := 0; i < len(f.List) && f.IsChat(); i++ {
-		f.List[i].Setting = f.Setting
+	for i := range f.List {
+		f.List[i].Setting = f.List[i].Within(f.Setting)
 	}
 	if err == nil && f.Covariance != "" {
 		f.Text, err = data.ReadFiles(string(f.Covariance))

@@ -19,18 +19,39 @@ import (
 	"github.com/yatbox/yatbox/whitebox/plot"
 )
 
-// A Path names a file or a folder that is read.
+// A Path names a file or a folder that is read. With the tag corpus:"true" it may be a pattern, and every file
+// that it leads to is read.
 type Path string
 
-// An Output names a file to write, if it is not empty. With the tag replaces:"model" that may be
-// the model's own file, with replaces:"model,patch" a patch instead, and with folder:"a,b" it is a folder of those files.
-type Output string
-
-// Outputs lists those fields of a request's type.
-func Outputs(request reflect.Type) []reflect.StructField {
-	return slices.DeleteFunc(reflect.VisibleFields(request), func(f reflect.StructField) bool { return f.Type != reflect.TypeFor[Output]() })
+// Strings converts paths.
+func Strings(paths []Path) (all []string) {
+	for _, path := range paths {
+		all = append(all, string(path))
+	}
+	return all
 }
 
+// An Output names a file to write, if it is not empty. With the tag replaces:"model" it is a whole model, and may
+// be the model's own file. With replaces:"model,patch" it may be a patch instead.
+type Output string
+
+// Outputs lists the fields of a request's type that are an [Output].
+func Outputs(request reflect.Type) []reflect.StructField {
+	return slices.DeleteFunc(reflect.VisibleFields(request), func(f reflect.StructField) bool {
+		return f.Type != reflect.TypeFor[Output]()
+	})
+}
+
+// FolderFiles returns the files that a request writes, if its output is a folder. Such a request has a method of
+// this name, and no other output.
+func FolderFiles(request any) []string {
+	if r, ok := request.(interface{ FolderFiles() []string }); ok {
+		return r.FolderFiles()
+	}
+	return nil
+}
+
+// write saves what another function returned, unless that failed.
 func (o Output) write(content []byte, err error) error {
 	if err != nil {
 		return err
@@ -64,13 +85,15 @@ func drawing[Result any](f Figure, draw func(Result) *plot.Figure) func(Result, 
 // scratch returns a file that lasts until the result has been sent.
 func scratch(ctx context.Context) (*os.File, error) {
 	file, err := os.CreateTemp("", "yatbox")
-	if err == nil {
-		_ = os.Remove(file.Name()) // Where an open file can be removed, not even a kill leaves it behind.
-		frontOf(ctx).closers = append(frontOf(ctx).closers, removed{file})
+	if err != nil {
+		return nil, err
 	}
-	return file, err
+	_ = os.Remove(file.Name()) // Where an open file can be removed, not even a kill leaves it behind.
+	frontOf(ctx).closers = append(frontOf(ctx).closers, removed{file})
+	return file, nil
 }
 
+// removed is a file that is deleted when it is closed.
 type removed struct{ *os.File }
 
 func (r removed) Close() error { return errors.Join(r.File.Close(), os.Remove(r.Name())) }
@@ -85,7 +108,8 @@ func (s *spool[T]) receiver(ctx context.Context) func([]T) error {
 	}
 	return func(items []T) (err error) {
 		if s.file == nil {
-			if s.file, err = scratch(ctx); err != nil {
+			s.file, err = scratch(ctx)
+			if err != nil {
 				return err
 			}
 		}
@@ -95,7 +119,8 @@ func (s *spool[T]) receiver(ctx context.Context) func([]T) error {
 
 func (s *spool[T]) MarshalJSONTo(out *jsontext.Encoder) error {
 	err := out.WriteToken(jsontext.BeginArray)
-	for in := json.NewDecoder(io.NewSectionReader(s.file, 0, math.MaxInt64)); err == nil && in.More(); {
+	in := json.NewDecoder(io.NewSectionReader(s.file, 0, math.MaxInt64))
+	for err == nil && in.More() {
 		var items []jsontext.Value
 		err = in.Decode(&items)
 		for _, item := range items {
@@ -111,7 +136,8 @@ func (*spool[T]) Schema(r huma.Registry) *huma.Schema {
 
 // Marshal writes a result as a line of JSON, without holding all of it. A list is never null.
 func Marshal(to io.Writer, result any) error {
-	if err := jsonv2.MarshalWrite(to, result, json.DefaultOptionsV1(), jsonv2.FormatNilSliceAsNull(false), jsonv2.FormatNilMapAsNull(false)); err != nil {
+	neverNull := jsonv2.JoinOptions(jsonv2.FormatNilSliceAsNull(false), jsonv2.FormatNilMapAsNull(false))
+	if err := jsonv2.MarshalWrite(to, result, json.DefaultOptionsV1(), neverNull); err != nil {
 		return err
 	}
 	_, err := io.WriteString(to, "\n")

@@ -34,24 +34,32 @@ func calibrate(ctx context.Context, model *yat.Model, r calibrateRequest) (saved
 type saeRequest struct {
 	Corpus
 	Layer
-	Site    yat.SiteKind `json:"site,omitempty" default:"ffn_output" doc:"attention_output, middle, ffn_output or residual."`
-	Latents int          `json:"latents,omitempty" minimum:"1" maximum:"16384" placeholder:"N" doc:"Default: 8 times the model's width."`
-	K       int          `json:"k,omitempty" minimum:"1" placeholder:"K" doc:"How many latents fire at once. Default: 16."`
-	L1      float64      `json:"l1,omitempty" name:"l1" placeholder:"X" doc:"Train the ReLU kind with this penalty, in place of TopK."`
-	Tokens  int          `json:"tokens,omitempty" minimum:"1" placeholder:"N" doc:"How many tokens to train on. Default: a million."`
-	Seed    uint64       `json:"seed,omitempty" placeholder:"S" doc:"Fixes the starting weights and the batches."`
-	Out     Output       `json:"-" required:"true" folder:"cfg.json,sae_weights.safetensors" placeholder:"DIR" doc:"Where to save the SAE."`
+	Site yat.SiteKind `json:"site,omitempty" default:"ffn_output" doc:"Or attention_output, middle or residual."`
+
+	Latents int `json:"latents,omitempty" minimum:"1" maximum:"16384" placeholder:"N" doc:"Default: 8 times the width."`
+
+	K      int     `json:"k,omitempty" minimum:"1" placeholder:"K" doc:"How many latents fire at once. Default: 16."`
+	L1     float64 `json:"l1,omitempty" name:"l1" placeholder:"X" doc:"Use ReLU with this penalty, in place of TopK."`
+	Tokens int     `json:"tokens,omitempty" minimum:"1" placeholder:"N" doc:"How many to train on. Default: a million."`
+	Seed   uint64  `json:"seed,omitempty" placeholder:"S" doc:"Fixes the starting weights and the batches."`
+	Out    Output  `json:"-" required:"true" placeholder:"DIR" doc:"Where to save the SAE."`
 }
+
+// FolderFiles makes the output a folder.
+func (saeRequest) FolderFiles() []string { return []string{"cfg.json", "sae_weights.safetensors"} }
 
 func trainSAE(ctx context.Context, model *yat.Model, r saeRequest) (*sae.Trained, error) {
 	corpus, err := r.tokenized(ctx, model)
 	if err != nil {
 		return nil, err
 	}
-	trained, err := sae.Train(ctx, model, corpus, sae.Options{Site: new(r.Site.At(r.in(model))), Latents: r.Latents, K: r.K, L1: r.L1, Tokens: r.Tokens, Seed: r.Seed})
+	trained, err := sae.Train(ctx, model, corpus, sae.Options{
+		Site: new(r.Site.At(r.in(model))), Latents: r.Latents, K: r.K, L1: r.L1, Tokens: r.Tokens, Seed: r.Seed,
+	})
 	if err != nil && ctx.Err() != nil {
 		return nil, fmt.Errorf("%w; no SAE was saved", err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	return trained, r.Out.save(trained.Save)

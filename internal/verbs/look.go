@@ -70,8 +70,9 @@ type contextsRequest struct {
 
 func contexts(ctx context.Context, model *yat.Model, r contextsRequest) (*index.Catalogue, error) {
 	text, counted, err := r.stream(ctx, model)
-	if err == nil { // before the search for prototypes
-		_, err = index.New(model, index.Options{Layers: []int{r.in(model)}, Slots: r.Slots, Top: r.Top, LossTokens: r.LossTokens})
+	if err == nil { // Bad options are refused before the long search for prototypes.
+		options := index.Options{Layers: []int{r.in(model)}, Slots: r.Slots, Top: r.Top, LossTokens: r.LossTokens}
+		_, err = index.New(model, options)
 	}
 	if err == nil {
 		model, err = WithPrototypes(ctx, model, text)
@@ -88,22 +89,29 @@ func contexts(ctx context.Context, model *yat.Model, r contextsRequest) (*index.
 	if err != nil {
 		return nil, err
 	}
-	front, name := frontOf(ctx), "tinyshakespeare"
-	if counted(catalogue.Tokens); r.HTML == "" {
-		return catalogue, nil
-	} else if r.Given() {
-		name = cmp.Or(r.Name(), "the given text")
+	counted(catalogue.Tokens)
+	return catalogue, r.savePage(frontOf(ctx), catalogue)
+}
+
+// savePage writes the catalogue as HTML, if that is wanted.
+func (r contextsRequest) savePage(front *Front, catalogue *index.Catalogue) error {
+	if r.HTML == "" {
+		return nil
 	}
-	if err = r.HTML.write(front.Page(catalogue, front.Model, name)); err == nil && front.Person {
-		err = front.Emit(saved{r.HTML})
+	corpusName := "tinyshakespeare"
+	if r.Given() {
+		corpusName = cmp.Or(r.Name(), "the given text")
 	}
-	return catalogue, err
+	if err := r.HTML.write(front.Page(catalogue, front.Model, corpusName)); err != nil || !front.Person {
+		return err
+	}
+	return front.Emit(saved{r.HTML})
 }
 
 type activationsRequest struct {
 	yat.Text
 	Layer
-	Slots []int `json:"slots" name:"slot" required:"true" placeholder:"U" minItems:"1" maxItems:"256" doc:"The slots to show."`
+	Slots []int `json:"slots" name:"slot" required:"true" placeholder:"U" minItems:"1" maxItems:"256" doc:"To show."`
 }
 
 type firing struct {
@@ -142,8 +150,8 @@ type attentionRequest struct {
 	Figure
 }
 
-// Weights is how many the answer holds, for a server's limit.
-func (r attentionRequest) Weights(model *yat.Model) int {
+// Size counts the weights in the answer.
+func (r attentionRequest) Size(model *yat.Model) (count, limit int, things string) {
 	row, _, _ := r.Row(model) // The verb reports the error.
 	weights := len(row.Tokens) * len(row.Tokens)
 	if r.Layer == nil {
@@ -152,7 +160,7 @@ func (r attentionRequest) Weights(model *yat.Model) int {
 	if r.Head == nil {
 		weights *= model.Config().Heads
 	}
-	return weights
+	return weights, 1 << 22, "attention weights"
 }
 
 func attention(ctx context.Context, model *yat.Model, r attentionRequest) (*whitebox.AttentionPatterns, error) {

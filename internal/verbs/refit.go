@@ -13,8 +13,11 @@ import (
 type refitRequest struct {
 	Corpus
 	refit.Options
-	Out Output `json:"-" required:"true" folder:"refit.json,refit.safetensors" placeholder:"DIR" doc:"Where to save the refit, for --sae."`
+	Out Output `json:"-" required:"true" placeholder:"DIR" doc:"Where to save the refit, for --sae."`
 }
+
+// FolderFiles makes the output a folder.
+func (refitRequest) FolderFiles() []string { return []string{"refit.json", "refit.safetensors"} }
 
 func refitFFNs(ctx context.Context, model *yat.Model, r refitRequest) (*refit.Refit, error) {
 	var pieces iter.Seq2[data.Piece, error]

@@ -24,7 +24,8 @@ func peak(ctx context.Context, model *yat.Model, r peakRequest) (p peaks, err er
 		return p, err
 	}
 	p.Tokens = &spool[whitebox.TokenPeak]{}
-	p.MeanPeak, err = whitebox.StreamPeaks(ctx, model, whitebox.PeakRequest{Layer: r.in(model), Text: text, Tokens: p.Tokens.receiver(ctx)})
+	request := whitebox.PeakRequest{Layer: r.in(model), Text: text, Tokens: p.Tokens.receiver(ctx)}
+	p.MeanPeak, err = whitebox.StreamPeaks(ctx, model, request)
 	counted(p.Count)
 	return p, err
 }
@@ -40,8 +41,10 @@ func judgeNovelty(ctx context.Context, model *yat.Model, f File) (j judged, err 
 	if err != nil {
 		return j, err
 	}
-	j.Tokens, j.Windows = &spool[novelty.Token]{}, &spool[novelty.Window]{}
-	j.Verdict, err = novelty.Judge(ctx, model, novelty.Request{Text: text, Tokens: j.Tokens.receiver(ctx), Windows: j.Windows.receiver(ctx)})
+	j.Tokens = &spool[novelty.Token]{}
+	j.Windows = &spool[novelty.Window]{}
+	request := novelty.Request{Text: text, Tokens: j.Tokens.receiver(ctx), Windows: j.Windows.receiver(ctx)}
+	j.Verdict, err = novelty.Judge(ctx, model, request)
 	counted(j.TokenCount)
 	return j, err
 }

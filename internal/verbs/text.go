@@ -16,20 +16,22 @@ import (
 
 // Fields says what a file's records call their fields.
 type Fields struct {
-	Field records.Fields `json:"-" placeholder:"OURS=THEIRS" mapsep:"none" doc:"What the file's records call a field, as in prompt=question; repeat it for more."`
+	Field records.Fields `json:"-" placeholder:"OURS=THEIRS" mapsep:"none" doc:"Name a field, as in prompt=question."`
 }
 
 // A Corpus is text from files, or from the request.
 type Corpus struct {
-	Paths  []Path `json:"-" name:"corpus" placeholder:"F" sep:"none" doc:"A file of text or records, a folder, or a pattern such as 'src/**/*.go'; repeat it for more."`
+	Paths []Path `json:"-" name:"corpus" corpus:"true" placeholder:"F" sep:"none" doc:"A file, folder or pattern."`
+
 	Inline string `json:"corpus,omitempty" kong:"-"`
 	Fields
 	Plain bool `json:"-" doc:"Read JSON and CSV files as they stand, and not their records' text."`
 }
 
-// A File is the same as a command's argument.
+// A File is a corpus that a command takes as its argument.
 type File struct {
-	Path   Path   `json:"-" arg:"" optional:"" name:"file" doc:"Text or records, as --corpus takes them. Default: standard input."`
+	Path Path `json:"-" arg:"" optional:"" name:"file" corpus:"true" doc:"Text or records. Default: standard input."`
+
 	Inline string `json:"text,omitempty" kong:"-"`
 	Fields
 	Plain bool `json:"-" doc:"Read JSON and CSV as they stand, and not their records' text."`
@@ -53,20 +55,22 @@ func (c Corpus) Name() string {
 	return strings.Join(names, ", ")
 }
 
-// open returns the corpus, and the function that says how much of it was read. Without one, it is the text that the
-// model is known to suit; the model is nil if it is yet to be trained.
+// open returns the corpus, and a function that tells the user how much was read. If no corpus is given, it returns
+// the text that the model is known to suit. The model is nil if it is yet to be trained.
 func (c Corpus) open(ctx context.Context, model *yat.Model) (_ io.ReadSeeker, counted func(tokens int), err error) {
 	if !c.Given() {
 		text, err := yat.DefaultText(ctx, model)
 		return strings.NewReader(text), func(int) {}, err
 	}
 	front := frontOf(ctx)
-	o, paths := data.TextOptions{Fields: c.Field, Plain: c.Plain, Stdin: front.Stdin}, Strings(c.Paths)
+	o := data.TextOptions{Fields: c.Field, Plain: c.Plain, Stdin: front.Stdin}
+	paths := Strings(c.Paths)
 	if model != nil {
 		o.Tokenizer = model.Tokenizer()
 	}
 	if c.Inline != "" {
-		o.Stdin, paths = strings.NewReader(c.Inline), []string{"-"}
+		o.Stdin = strings.NewReader(c.Inline)
+		paths = []string{"-"}
 	}
 	text, err := data.OpenText(o, paths...)
 	if err != nil {
@@ -76,13 +80,14 @@ func (c Corpus) open(ctx context.Context, model *yat.Model) (_ io.ReadSeeker, co
 	return text, func(tokens int) { front.Note(text.Summary(tokens)) }, nil
 }
 
-// stream is open for a text of any size, which can then be checked and counted before the work.
-// What comes through a pipe is kept on disk for that.
+// stream opens a corpus of any size so that it can be read twice, which lets a verb check and count it before the
+// work. What comes through a pipe is copied to disk for that.
 func (c Corpus) stream(ctx context.Context, model *yat.Model) (io.ReadSeeker, func(tokens int), error) {
 	text, counted, err := c.open(ctx, model)
 	if err != nil {
 		return nil, nil, err
-	} else if _, err := text.Seek(0, io.SeekStart); err == nil {
+	}
+	if _, err := text.Seek(0, io.SeekStart); err == nil {
 		return text, counted, nil
 	}
 	kept, err := scratch(ctx)
@@ -104,6 +109,7 @@ func (c Corpus) start(ctx context.Context, model *yat.Model) (string, error) {
 	return startOf(text)
 }
 
+// startOf returns about the first megabyte of a text.
 func startOf(text io.Reader) (start string, err error) {
 	for start, err = range textfile.Stream(text) {
 		break
@@ -127,7 +133,7 @@ func (c Corpus) fitting(ctx context.Context, model *yat.Model) (context.Context,
 	return lens.FittedOn(ctx, model, start), err
 }
 
-// Whole is open for a text that is held in memory.
+// Whole returns all of the corpus in memory, and a function that tells the user how much was read.
 func (c Corpus) Whole(ctx context.Context, model *yat.Model) (all string, counted func(tokens int), err error) {
 	text, counted, err := c.open(ctx, model)
 	if files, ok := text.(*data.Text); ok {
@@ -161,14 +167,6 @@ func (c Corpus) tokenized(ctx context.Context, model *yat.Model) (*data.Corpus, 
 		counted(len(corpus.Train) + len(corpus.Validation))
 	}
 	return corpus, err
-}
-
-// Strings converts paths.
-func Strings(paths []Path) (all []string) {
-	for _, path := range paths {
-		all = append(all, string(path))
-	}
-	return all
 }
 
 // A Layer is one that a request may name.

@@ -51,7 +51,8 @@ Each FFN is a memory: its output is a sum of values, each weighted by how well t
 %6.2f  on one token, repeated
 
 Next: yatbox train --corpus YOUR.txt --out my.safetensors, or yatbox --help.`,
-		t.model, t.Amplify.Token, t.Read, t.Attribute, t.Amplify, t.Takeover, t.Peak.Text, t.Peak.Random, t.Peak.Repeated)
+		t.model, t.Amplify.Token, t.Read, t.Attribute, t.Amplify, t.Takeover,
+		t.Peak.Text, t.Peak.Random, t.Peak.Repeated)
 }
 
 func takeTour(ctx context.Context, model *yat.Model, c Corpus) (*tour, error) {
@@ -73,19 +74,25 @@ func (t *tour) known(text string) string {
 }
 
 func (t *tour) explain(ctx context.Context) (err error) {
-	layer, prompt, newline := t.model.LastLayer(), t.known("ROMEO:\nWhat"), t.known("\n")
-	if t.Read, err = whitebox.Writers(t.model, layer, newline, 8, whitebox.ReadOptions{}); err != nil {
+	layer := t.model.LastLayer()
+	prompt := t.known("ROMEO:\nWhat")
+	newline := t.known("\n")
+	t.Read, err = whitebox.Writers(t.model, layer, newline, 8, whitebox.ReadOptions{})
+	if err != nil {
 		return err
 	}
-	if t.Attribute, err = whitebox.AttributeAt(ctx, t.model, whitebox.AttributeRequest{Prompt: prompt}); err != nil {
+	t.Attribute, err = whitebox.AttributeAt(ctx, t.model, whitebox.AttributeRequest{Prompt: prompt})
+	if err != nil {
 		return err
 	}
 	flooder, err := whitebox.Flooder(ctx, t.model, layer, newline)
 	if err != nil {
 		return err
 	}
-	gains, sampling := []float64{1, 10, 30, 100, 300, 1000}, yat.Sampling{Tokens: 100, Temperature: 0.8}
-	if t.Amplify, err = whitebox.Sweep(ctx, t.model, layer, flooder.Slot, gains, prompt, sampling); err != nil {
+	gains := []float64{1, 10, 30, 100, 300, 1000}
+	sampling := yat.Sampling{Tokens: 100, Temperature: 0.8}
+	t.Amplify, err = whitebox.Sweep(ctx, t.model, layer, flooder.Slot, gains, prompt, sampling)
+	if err != nil {
 		return err
 	}
 	t.Takeover, err = whitebox.Takeover(t.model, flooder.Slot, prompt)

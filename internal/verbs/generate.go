@@ -1,0 +1,171 @@
+package verbs
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/whitebox/direction"
+	"github.com/yatbox/yatbox/whitebox/teach"
+	"github.com/yatbox/yatbox/yat"
+)
+
+const generateDetails = `The flags for sampling default to the model's own settings, in its generation_config.json. ` +
+	`If it has none, the temperature is 0.8 and the others are off. A chat ends when the context is full. ` +
+	`Plain text goes on, and the model then sees only its end.`
+
+type generateRequest struct {
+	whitebox.Query
+	Length  int  `json:"tokens,omitempty" name:"tokens" default:"200" maximum:"1000" doc:"The most tokens to add."`
+	Endless bool `json:"endless,omitempty" doc:"Go on past the model's end token."`
+
+	Temperature *float64 `json:"temperature,omitempty" placeholder:"T" doc:"Divides the logits; 0 is greedy."`
+	TopK        *int     `json:"top_k,omitempty" placeholder:"K" doc:"Draw from the K likeliest tokens; 0 is all."`
+	TopP        *float64 `json:"top_p,omitempty" placeholder:"P" doc:"Draw from the likeliest that hold this share."`
+	MinP        *float64 `json:"min_p,omitempty" placeholder:"P" doc:"Drop tokens under this share of the likeliest."`
+	Seed        uint64   `json:"seed,omitempty" placeholder:"S" doc:"Fixes the random draws."`
+
+	RepetitionPenalty *float64 `json:"repetition_penalty,omitempty" placeholder:"R" doc:"Over 1, discourages repeats."`
+
+	Amplify []amplification `json:"-" placeholder:"L:U=GAIN" doc:"Multiply the value of slot U of layer L."`
+	Stream  bool            `json:"stream,omitempty" kong:"-" doc:"Send a line of JSON for each piece of text."`
+	sweep
+}
+
+// sampling returns the model's own settings, with those of the request in their place.
+func (r generateRequest) sampling(model *yat.Model) yat.Sampling {
+	s := model.OwnSampling(yat.Sampling{Tokens: r.Length, Temperature: 0.8, Seed: r.Seed, Endless: r.Endless})
+	s.Temperature = *cmp.Or(r.Temperature, &s.Temperature)
+	s.TopK = *cmp.Or(r.TopK, &s.TopK)
+	s.TopP = *cmp.Or(r.TopP, &s.TopP)
+	s.MinP = *cmp.Or(r.MinP, &s.MinP)
+	s.RepetitionPenalty = *cmp.Or(r.RepetitionPenalty, &s.RepetitionPenalty)
+	return s
+}
+
+// generated is the whole of a text, or a part of its stream. Only the first part has the prompt's tokens.
+type generated struct {
+	yat.Piece
+	PromptTokens []yat.Token `json:"prompt_tokens,omitempty"`
+	// Sweep takes the place of the text, if a direction has several strengths.
+	Sweep direction.Sweep `json:"sweep,omitempty"`
+	// Slid says that plain text outgrew the context, so that the model no longer saw its start.
+	Slid bool `json:"slid,omitempty"`
+	// ContextFull says that a chat's reply was cut short, because it filled the context.
+	ContextFull bool `json:"context_full,omitempty"`
+}
+
+func (g generated) String() string {
+	if g.Sweep != nil {
+		return g.Sweep.String()
+	}
+	return g.Text
+}
+
+func generate(ctx context.Context, model *yat.Model, r generateRequest) (generated, error) {
+	row, prompt, err := r.Row(model)
+	if err == nil {
+		model, err = amplified(ctx, model, r.Amplify)
+	}
+	if err != nil {
+		return generated{}, err
+	}
+	front := frontOf(ctx)
+	if keys := model.UnappliedSampling(); keys != nil {
+		front.Note("yatbox does not apply these settings of the model's: " + strings.Join(keys, ", "))
+	}
+	sampling := r.sampling(model)
+	room := model.Room(row.Tokens)
+	if r.IsChat() && sampling.Tokens <= yat.MaxGenerated { // More than that is refused.
+		sampling.Tokens = min(sampling.Tokens, room)
+	}
+	write := r.writeText
+	if r.swept != nil {
+		write = r.writeSweep
+	}
+	whole := generated{Piece: yat.Piece{Tokens: []yat.Drawn{}}, PromptTokens: yat.Spell(model, row.Tokens...)}
+	added, err := write(ctx, model, row, sampling, &whole)
+	if err != nil {
+		return whole, err
+	}
+
+	whole.Slid = prompt.Dropped > 0 || added > room
+	whole.ContextFull = r.IsChat() && added == room && room < r.Length
+	switch size := model.Config().Context; {
+	case whole.Slid:
+		front.Note(fmt.Sprintf("the text outgrew the context of %d tokens, so its start slid out of view", size))
+	case whole.ContextFull:
+		front.Note(fmt.Sprintf("the reply was cut short, as the chat fills the model's context of %d tokens", size))
+	default:
+		return whole, nil
+	}
+	if r.Stream && r.swept == nil {
+		err = front.Emit(generated{Slid: whole.Slid, ContextFull: whole.ContextFull})
+	}
+	return whole, err
+}
+
+// writeText fills in the text, and emits it piece by piece if that is wanted. It returns the number of new tokens.
+func (r generateRequest) writeText(
+	ctx context.Context, model *yat.Model, row yat.Row, sampling yat.Sampling, whole *generated,
+) (int, error) {
+	front := frontOf(ctx)
+	if front.Person && !r.IsChat() {
+		whole.Text = r.Prompt
+	}
+	part := *whole // The prompt comes with the first piece, so that a request that is refused prints nothing.
+	var text strings.Builder
+	for piece, err := range model.Write(ctx, row, sampling) {
+		if err == nil && (r.Stream || front.Person) {
+			part.Text += piece.Text
+			part.Tokens = piece.Tokens
+			err = front.Emit(part)
+			part = generated{}
+		}
+		if err != nil {
+			return 0, err
+		}
+		text.WriteString(piece.Text)
+		whole.Tokens = append(whole.Tokens, piece.Tokens...)
+	}
+	whole.Text += text.String()
+	return len(whole.Tokens), nil
+}
+
+// writeSweep fills in a text for each strength. It returns the number of tokens in the longest.
+func (r generateRequest) writeSweep(
+	ctx context.Context, model *yat.Model, row yat.Row, sampling yat.Sampling, whole *generated,
+) (longest int, err error) {
+	whole.Sweep, err = r.swept.Sweep(ctx, model, row, sampling, r.strengths...)
+	for _, sample := range whole.Sweep {
+		longest = max(longest, sample.Tokens)
+	}
+	return longest, err
+}
+
+// An amplification is the flag LAYER:SLOT=GAIN.
+type amplification teach.Gain
+
+func (a *amplification) UnmarshalText(text []byte) error {
+	if _, err := fmt.Sscanf(string(text)+"\n", "%d:%d=%g\n", &a.Layer, &a.Index, &a.Factor); err != nil {
+		return fmt.Errorf("%q is not LAYER:SLOT=GAIN, such as 2:248=12", text)
+	}
+	return nil
+}
+
+func amplified(ctx context.Context, model *yat.Model, amplifications []amplification) (*yat.Model, error) {
+	if len(amplifications) == 0 {
+		return model, nil
+	}
+	var gains []teach.Gain
+	for _, a := range amplifications {
+		gains = append(gains, teach.Gain(a))
+	}
+	scaled, err := teach.Scale(ctx, model, gains...)
+	if err != nil {
+		return nil, err
+	}
+	return scaled.Model, nil
+}
