@@ -5,16 +5,18 @@ import { test } from "node:test";
 import {
   button,
   click,
-  download,
   file,
   hold,
   open,
+  patchCommand,
   region,
   replaceText,
   serve,
   settled,
   shell,
+  stall,
   type,
+  usable,
 } from "./harness.js";
 
 const corpus = file("line.txt", "Ay.");
@@ -30,11 +32,6 @@ async function setGain(page, value) {
   await replaceText(box(page), value);
   await box(page).press("Enter");
   await settled(page);
-}
-
-async function patchCommand(page) {
-  await download(page, button(page, "Download patch"));
-  return page.locator(".command").textContent();
 }
 
 test("a patch's line holds under a gain, is silenced by its own 0, and shows no raw activation", async (t) => {
@@ -55,10 +52,7 @@ test("a patch's line holds under a gain, is silenced by its own 0, and shows no 
   await page.goto(patched.at(experiment({ changes: gain(0, 2, first) })));
   await settled(page);
   assert.doesNotMatch(await written(page), /^z/);
-  assert.equal(
-    JSON.parse(shell(`${await patchCommand(page)} --tokens 20 --temperature 0 --json`)).text,
-    await written(page),
-  );
+  assert.equal(JSON.parse(shell(`${await patchCommand(page)} --json`)).text, await written(page));
 });
 
 test("a lesson's end keeps what was changed while it ran", async (t) => {
@@ -76,31 +70,80 @@ test("a lesson's end keeps what was changed while it ran", async (t) => {
   assert.match(await written(page), /^zqx/);
 });
 
-test("Undo and Back walk one history, and Undo keeps the prompt", async (t) => {
+test("Undo stays right after Back and a reload, and keeps the prompt", async (t) => {
   const page = await open(t, server.at(experiment({ changes: gain(1) })));
   for (const value of ["2", "3", "4"]) await setGain(page, value);
   await page.goBack();
   await gainIs(page, "3");
   await button(page, "Undo").click();
   await gainIs(page, "2");
-  await page.goForward();
+  await page.goBack();
   await gainIs(page, "3");
   await type(page, "Prompt", "To be");
   await page.reload();
   await button(page, "Undo").click();
   await gainIs(page, "2");
   assert.equal(await page.locator("textarea").inputValue(), "To be");
-  await page.goBack();
-  await page.goBack();
+  await button(page, "Undo").click();
   await gainIs(page, "1");
   assert.ok(await button(page, "Undo").isDisabled());
 });
 
-test("a change that replaces another says so", async (t) => {
+test("Undo outlasts the browser's history", async (t) => {
+  const page = await open(t, server.at(experiment({ changes: gain(1) })));
+  await setGain(page, "2");
+  await page.evaluate(() => {
+    for (let i = 0; i < 60; i++) document.querySelectorAll(".strip button")[i % 2].click();
+  });
+  await settled(page);
+  await button(page, "Undo").click();
+  await gainIs(page, "1");
+});
+
+async function startLesson(page) {
+  await click(page, page.getByText("Teach a line"));
+  await type(page, "Continue with", "zqxj");
+  await button(page, "Teach the line").click();
+}
+
+test("a lesson shows its progress, and Cancel leaves its form and no change", async (t) => {
+  const page = await open(t, server.at(experiment({ prompt: "KING:\n" })));
+  await stall(page, "lessons", 1);
+  await startLesson(page);
+  await region(page, "Changes")
+    .getByText(/^remembering/)
+    .waitFor();
+  assert.ok(await page.getByRole("progressbar", { name: "The lesson" }).isVisible());
+  await usable(page);
+  await click(page, button(page, "Cancel"));
+  assert.equal(await page.getByLabel("Continue with").inputValue(), "zqxj");
+  await page.reload();
+  await settled(page);
+  assert.ok(await page.getByText("No changes yet").isVisible());
+  assert.ok(await button(page, "Cancel").isHidden());
+});
+
+test("a lesson goes on after a reload", async (t) => {
+  const page = await open(t, server.at(experiment({})));
+  const { arrived } = await hold(page, "lessons");
+  await startLesson(page);
+  await arrived;
+  await page.reload();
+  await page.getByText("It holds").waitFor();
+  await settled(page);
+  assert.match(await written(page), /^zqxj/);
+});
+
+test("a change that replaces another says so, until it is changed or undone", async (t) => {
   const page = await open(t, server.at(experiment({ changes: gain(3), card: "2:7" })));
   await click(page, button(page, "Turn it off"));
   assert.ok(await page.getByText("replaced the gain of 3 on slot 2:7").isVisible());
   await setGain(page, "2");
+  assert.ok(await page.getByText("Your last change replaced").isHidden());
+  await page.goBack();
+  await gainIs(page, "0");
+  await button(page, "Undo").click();
+  await gainIs(page, "3");
   assert.ok(await page.getByText("Your last change replaced").isHidden());
 });
 
@@ -111,5 +154,5 @@ test("text that broke off is tried again, and the patch's command writes the sam
   });
   await setGain(page, "50");
   await click(page, button(page, "Try again"));
-  assert.equal(JSON.parse(shell(`${await patchCommand(page)} --tokens 20 --json`)).text, await written(page));
+  assert.equal(JSON.parse(shell(`${await patchCommand(page)} --json`)).text, await written(page));
 });

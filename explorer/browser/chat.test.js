@@ -1,49 +1,53 @@
 // A chat model as a conversation.
 
 import assert from "node:assert/strict";
-import { cpSync, readFileSync } from "node:fs";
-import { join } from "node:path";
 import { test } from "node:test";
+import { flowing } from "../web/format.js";
 import {
   button,
   click,
   command,
-  download,
   file,
   hold,
   open,
+  patchCommand,
   region,
-  scratch,
   serve,
   settled,
   shell,
   shows,
-  tinyGPT2,
+  stall,
   type,
   usable,
 } from "./harness.js";
+import { asTurns, correct, messageBox, messagesOf, repliesOf, replyOf, say, send, tinyChatModel } from "./talking.js";
 
-// The template has no start token, so a chat's text as a plain prompt would be other tokens.
-const model = join(scratch, "chat");
-cpSync(join(tinyGPT2, "../tiny-llama"), model, { recursive: true });
-file("chat/chat_template.jinja", "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}assistant:");
-const config = JSON.parse(readFileSync(join(model, "config.json")));
-file("chat/config.json", JSON.stringify({ ...config, max_position_embeddings: 400 }));
-const server = await serve("--model", model, "--corpus", file("chat.txt", "Anna is in the house."));
+const model = tinyChatModel();
+const corpus = file("chat.txt", "Anna is in the house.");
+const server = await serve("--model", model, "--corpus", corpus);
 
-const greedy = ["--model", model, "--tokens", "20", "--temperature", "0"];
-const asTurns = (turns) => turns.map((content, i) => ({ role: i % 2 ? "assistant" : "user", content }));
-const reply = (turns, ...flags) =>
-  command("generate", ...greedy, "--messages", file("turns.json", JSON.stringify(asTurns(turns))), ...flags);
+const reply = (turns, ...flags) => replyOf(model, turns, ...flags);
 const at = (turns, more) => server.at({ chat: JSON.stringify(turns), reply: 20, ...more });
-const pieces = (page, side = "Original") => region(page, side).getByRole("button");
-const turnsOf = (page) => JSON.parse(new URLSearchParams(new URL(page.url()).hash.slice(1)).get("chat"));
+const pieces = (page, side = "Original") => region(page, side).locator(".said").getByRole("button");
+const spelt = (text) => flowing(text).replaceAll("\n", "↵\n");
+const view = (page, name) => click(page, page.getByRole("navigation").getByRole("link", { name }));
 const gain = { kind: "head", layer: 0, index: 1, gain: -30 };
+const withGain = { changes: JSON.stringify([gain]) };
 
-async function say(page, text) {
-  await page.getByLabel("Message", { exact: true }).fill(text);
-  await page.keyboard.press("Enter");
-  await settled(page);
+/** The greedy replies of a model that is sent some messages, and reads only its own replies. */
+async function ownReplies(messages, changes) {
+  const texts = [];
+  for (const message of messages) {
+    texts.push(message);
+    texts.push((await server.call("generate", { messages: asTurns(texts), tokens: 20, temperature: 0, changes })).text);
+  }
+  return texts.filter((_, i) => i % 2).map(spelt);
+}
+
+async function edit(page, name, which, text) {
+  await button(page, `Edit this ${name}`).nth(which).click();
+  await type(page, `The new ${name}`, text);
+  await click(page, button(page, "Save"));
 }
 
 /** Checks a reply's pieces against its tokens, of which those that end a character have no piece of their own. */
@@ -69,20 +73,21 @@ test("a chat model opens as a conversation, which goes on from its replies", asy
   await say(page, "<img src=x onerror=alert(1)>");
   const first = reply(["<img src=x onerror=alert(1)>"], "--system", "Be brief");
   await hasTokens(page, "Original", first);
-  assert.match(await region(page, "Original").innerText(), /cut off after 20 tokens/);
+  assert.match(await region(page, "Original").innerText(), /cut off/);
   await say(page, "And?");
   const turns = ["<img src=x onerror=alert(1)>", first.text, "And?"];
-  assert.deepEqual(turnsOf(page), turns);
   await page.reload();
   await settled(page);
   await hasTokens(page, "Original", reply(turns, "--system", "Be brief"));
-  assert.deepEqual(await page.locator(".said.user").allTextContents(), [turns[0], turns[2]]);
+  assert.deepEqual(await messagesOf(page), [turns[0], turns[2]]);
 
   await click(page, button(page, "Take back the last message"));
-  assert.equal(await page.getByLabel("Message", { exact: true }).inputValue(), "And?");
-  await hasTokens(page, "Original", first);
+  assert.equal(await messageBox(page).inputValue(), "And?");
+  assert.deepEqual(await repliesOf(page), [spelt(first.text)]);
   await click(page, button(page, "New chat"));
   assert.ok(await button(page, "Who wrote Middlemarch?").isVisible());
+  await click(page, button(page, "Bring back the last conversation"));
+  assert.deepEqual(await repliesOf(page), [spelt(first.text)]);
 });
 
 test("a token of a reply is explained as it was drawn, in every view", async (t) => {
@@ -119,7 +124,7 @@ test("an earlier reply keeps its characters whole, and takes the keyboard", asyn
 });
 
 test("the reply is shown with and without the changes, and each side is explained by its own model", async (t) => {
-  const page = await open(t, at(["Hello"], { changes: JSON.stringify([gain]) }));
+  const page = await open(t, at(["Hello"], withGain));
   const asked = { prompt: "Hello", chat: true, tokens: 20, temperature: 0 };
   const [original, changed] = [reply(["Hello"]), await server.call("generate", { ...asked, changes: [gain] })];
   assert.notEqual(original.text, changed.text);
@@ -140,28 +145,180 @@ test("the reply is shown with and without the changes, and each side is explaine
   }
   await click(page, page.getByRole("navigation").getByRole("link", { name: "Prompt" }));
   assert.ok(await page.getByText("This is the original model, without").isVisible());
-  await page.goBack();
-
-  await download(page, button(page, "Download patch"));
-  const line = await page.locator(".command:visible").textContent();
-  assert.equal(JSON.parse(shell(`${line} --tokens 20 --temperature 0 --json`)).text, changed.text);
-  await say(page, "And?");
-  assert.deepEqual(turnsOf(page), ["Hello", changed.text, "And?"]);
 });
 
-test("a message that gets no reply says why, and the next takes its place", async (t) => {
-  const page = await open(t, at(["~".repeat(400)]));
-  assert.match(await page.getByRole("alert").innerText(), /too many.*400/);
-  const { arrived } = await hold(page, "generate");
-  await page.getByLabel("Message", { exact: true }).fill("Hi");
-  await button(page, "Send").click();
-  await arrived;
+test("a message that gets no reply says why, and can be edited", async (t) => {
+  const page = await open(t, at(["~".repeat(400)], withGain));
+  assert.match(await page.getByRole("alert").innerText(), /400/);
   await say(page, "Hello");
-  assert.deepEqual(turnsOf(page), ["Hello"]);
-  await hasTokens(page, "Original", reply(["Hello"]));
+  await edit(page, "message", 0, "Hi");
+  assert.deepEqual(await messagesOf(page), ["Hi", "Hello"]);
+  assert.deepEqual(await repliesOf(page), await ownReplies(["Hi", "Hello"]));
 });
 
-test("a fact is taught from the last message, and the chat stays", async (t) => {
+test("a message that is sent before the last reply starts waits its turn", async (t) => {
+  const page = await open(t, at([]));
+  const { arrived } = await hold(page, "generate");
+  await send(page, "Hi");
+  const first = await arrived;
+  await send(page, "Hello");
+  await first.continue();
+  await settled(page);
+  assert.deepEqual(await messagesOf(page), ["Hi", "Hello"]);
+  assert.deepEqual(await repliesOf(page), await ownReplies(["Hi", "Hello"]));
+});
+
+test("messages that are taken back all stay in the box, even after a reload", async (t) => {
+  const page = await open(t, at(["one", "a", "two", "b", "three"]));
+  await messageBox(page).fill("four");
+  for (let i = 0; i < 3; i++) await click(page, button(page, "Take back the last message"));
+  assert.equal(await messageBox(page).inputValue(), "one\n\ntwo\n\nthree\n\nfour");
+  await page.reload();
+  assert.equal(await messageBox(page).inputValue(), "one\n\ntwo\n\nthree\n\nfour");
+});
+
+test("each side reads only its own replies, and nothing of a change that is gone", async (t) => {
+  const page = await open(t, at(["Hello"], withGain));
+  await say(page, "And?");
+  const messages = ["Hello", "And?"];
+  const original = await ownReplies(messages);
+  assert.equal(await region(page, "Original").locator(".said").textContent(), original[1]);
+  assert.deepEqual(await repliesOf(page, "With your changes"), await ownReplies(messages, [gain]));
+
+  await type(page, "Gain of head 0.1", "40");
+  const other = await ownReplies(messages, [{ ...gain, gain: 40 }]);
+  assert.notDeepEqual(other, await ownReplies(messages, [gain]));
+  assert.deepEqual(await repliesOf(page, "With your changes"), other);
+  await page.reload();
+  await settled(page);
+  assert.deepEqual([await repliesOf(page), await repliesOf(page, "With your changes")], [original, other]);
+});
+
+test("any message can be retried, and any reply edited and continued", async (t) => {
+  const page = await open(t, at(["Hi"]));
+  await say(page, "And?");
+  await click(page, button(page, "Retry").first());
+  const draw = (texts) => server.call("generate", { messages: asTurns(texts), tokens: 20, temperature: 0.8, seed: 1 });
+  const drawn = await draw(["Hi"]);
+  assert.notEqual(drawn.text, reply(["Hi"]).text);
+  assert.deepEqual(await repliesOf(page), [drawn.text, reply(["Hi", drawn.text, "And?"]).text].map(spelt));
+
+  await edit(page, "reply", 0, "Anna is");
+  assert.deepEqual(await repliesOf(page), ["Anna is", reply(["Hi", "Anna is", "And?"]).text].map(spelt));
+  await click(page, button(page, "Continue").first());
+  const longer = `Anna is${(await draw(["Hi", "Anna is"])).text}`;
+  assert.deepEqual(await repliesOf(page), [longer, reply(["Hi", longer, "And?"]).text].map(spelt));
+  assert.deepEqual(await messagesOf(page), ["Hi", "And?"]);
+});
+
+test("Stop keeps what was written, and Continue goes on from there", async (t) => {
+  const page = await open(t, at([]));
+  await stall(page, "generate", 3);
+  await send(page, "Hi");
+  await pieces(page).nth(2).waitFor();
+  await send(page, "And?");
+  await click(page, button(page, "Stop"));
+  assert.ok(await button(page, "Stop").isHidden());
+  const lines = await (
+    await server.post("generate", { messages: asTurns(["Hi"]), tokens: 20, temperature: 0, stream: true })
+  ).text();
+  const start = lines
+    .split("\n", 3)
+    .map((line) => JSON.parse(line).text)
+    .join("");
+  await page.reload();
+  await settled(page);
+  assert.deepEqual(await repliesOf(page), [spelt(start), ""]);
+
+  await click(page, button(page, "Continue").first());
+  const whole = start + reply(["Hi", start]).text;
+  assert.deepEqual(await repliesOf(page), [whole, reply(["Hi", whole, "And?"]).text].map(spelt));
+});
+
+test("Why lets go of a reply that is gone, and keeps to one that stays", async (t) => {
+  const page = await open(t, at(["Hello"]));
+  const logit = () => page.locator(".logit:visible").allTextContents();
+  await click(page, pieces(page).nth(3));
+  await page.getByRole("combobox", { name: "Temperature" }).selectOption("1");
+  await settled(page);
+  assert.deepEqual(await logit(), []);
+
+  await click(page, pieces(page).nth(3));
+  const before = await logit();
+  await click(page, region(page, "Changes").getByText("Turn a slot or head"));
+  await region(page, "Changes").getByLabel("Kind").selectOption("head");
+  await type(page, "Gain", "-30");
+  await click(page, button(page, "Add"));
+  assert.equal(await page.getByRole("spinbutton", { name: /^Gain of/ }).inputValue(), "-30");
+  assert.deepEqual([before.length, await logit()], [1, before]);
+
+  await click(page, pieces(page, "With your changes").first());
+  await click(page, button(page, "Remove"));
+  assert.deepEqual(await logit(), []);
+});
+
+test("Graph and Experiment open on the chat's last token", async (t) => {
+  const written = reply(["Hello"]);
+  for (const name of ["Experiment", "Graph"]) {
+    const page = await open(t, at(["Hello"]));
+    const position = Number(await pieces(page).last().getAttribute("data-key"));
+    await view(page, name);
+    assert.equal(await page.locator(".strip button").count(), position);
+    const wanted = lead(await why(written, position));
+    if (name === "Graph") await shows(page.locator(".logit:visible"), [wanted, wanted]);
+  }
+});
+
+test("the patch's command writes the reply that is shown, whatever came before and however it was drawn", async (t) => {
+  const page = await open(t, at(["It's\n-me"], { ...withGain, system: "Be brief", temperature: 1, seed: 3 }));
+  // This model writes bytes that are no text, which only JSON shows as the page does.
+  const printed = async () => JSON.parse(shell(`${await patchCommand(page)} --json`)).text;
+  const last = async () => (await repliesOf(page, "With your changes")).at(-1);
+  assert.equal(spelt(await printed()), await last());
+  await say(page, `And "you"? \\n $HOME`);
+  const second = await last();
+  assert.equal(spelt(await printed()), second);
+  await click(page, region(page, "With your changes").getByRole("button", { name: "Continue" }));
+  assert.equal(second + spelt(await printed()), await last());
+
+  await click(page, pieces(page, "With your changes").first());
+  await view(page, "Experiment");
+  const experiment = await region(page, "With your changes").locator(".added").textContent();
+  assert.equal(flowing(await printed()), experiment);
+});
+
+test("a server that steers says so, and does not call its replies the original's", async (t) => {
+  const examples = [
+    "Anna",
+    "Bob",
+    "house",
+    "garden",
+    "Anna is",
+    "Bob is",
+    "the house",
+    "the garden",
+    "Anna in",
+    "Bob in",
+    "a house",
+    "a garden",
+  ];
+  const lines = examples.map((text, i) => JSON.stringify({ text, label: i % 4 < 2 }));
+  file("names.jsonl", lines.join("\n"));
+  shell(`yatbox direction --model ${model} --examples names.jsonl --layer 0 --out names.patch`);
+  const steered = await serve("--model", model, "--corpus", corpus, "--steer", `${model}/../names.patch=1`);
+  const page = await open(t, steered.at({ chat: '["Hi"]', reply: 20 }));
+  assert.match(await region(page, "Changes").innerText(), /started with --steer \S*names.patch=1/);
+  assert.doesNotMatch(await page.locator("main").innerText(), /No changes yet/);
+  for (const name of ["chat", "experiment"]) {
+    await page.goto(steered.at({ view: name, chat: '["Hi"]', reply: 20, ...withGain }));
+    await settled(page);
+    assert.doesNotMatch(await page.locator("main").innerText(), /original/i);
+    assert.ok(await region(page, "As served").isVisible());
+  }
+  await steered.stop();
+});
+
+test("a fact is taught from the last message, and Ask it adds to the chat", async (t) => {
   const turns = ["Hi", "Hello", "Tell me where Anna is"];
   const page = await open(t, at(turns));
   await click(page, button(page, "Teach it another answer"));
@@ -170,11 +327,7 @@ test("a fact is taught from the last message, and the chat stays", async (t) => 
   await type(page, "New answer", "the");
   await button(page, "Teach the fact").click();
   await page.locator("form .failure").filter({ hasText: "Bob" }).waitFor();
-  await type(page, "Its subject", "Anna");
-  await button(page, "Teach the fact").click();
-  await region(page, "With your changes").waitFor();
-  await settled(page);
-  assert.deepEqual(turnsOf(page), turns);
+  await correct(page, "Anna", "the");
   const changes = [{ kind: "fact", prompt: turns[2], subject: "Anna", text: "the", chat: true }];
   const asked = { messages: asTurns(turns), tokens: 20, temperature: 0, changes };
   await hasTokens(page, "With your changes", await server.call("generate", asked));
@@ -182,5 +335,31 @@ test("a fact is taught from the last message, and the chat stays", async (t) => 
   assert.ok((await page.locator(".chat .firing").getByText("fires").count()) > 0);
   await usable(page);
   await click(page, button(page, "Ask it"));
-  assert.deepEqual(turnsOf(page), [turns[2]]);
+  assert.deepEqual(await messagesOf(page), ["Hi", turns[2], turns[2]]);
+});
+
+test("Teach it another answer takes the newest question, even if its form is open", async (t) => {
+  const page = await open(t, at(["Where is Anna?"]));
+  await click(page, button(page, "Teach it another answer"));
+  await say(page, "Where is Bob?");
+  await click(page, button(page, "Teach it another answer"));
+  assert.equal(await page.getByLabel("Question").inputValue(), "Where is Bob?");
+});
+
+test("a fact is not said to hold beside a reply that lacks its answer", async (t) => {
+  const changes = [{ kind: "fact", prompt: "Where is Anna?", subject: "Anna", text: "the", chat: true }];
+  const taught = { ...(await server.call("lessons", { changes })), held: [true] };
+  const page = await open(t, at([]));
+  await page.route("**/api/lessons", (route) => route.fulfill({ body: `${JSON.stringify(taught)}\n` }));
+  for (const [text, verdict] of [
+    ["In a house", /does not give it/],
+    ["In the house", /holds, alone and in this conversation/],
+  ]) {
+    await page.route("**/api/generate", (route) =>
+      route.fulfill({ body: `${JSON.stringify({ text, tokens: [{ token: text, token_id: 5 }] })}\n` }),
+    );
+    await page.goto(at([text, "Hello", "Where is Anna?"], { changes: JSON.stringify(changes) }));
+    await settled(page);
+    assert.match(await region(page, "Changes").innerText(), verdict);
+  }
 });

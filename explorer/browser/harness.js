@@ -155,12 +155,43 @@ export async function download(page, control) {
   assert.fail("nothing was downloaded");
 }
 
+/** Downloads the patch, and returns the command that the page shows for it. */
+export async function patchCommand(page) {
+  await download(page, button(page, "Download patch"));
+  await settled(page);
+  return page.locator(".command:visible").textContent();
+}
+
 /** Keeps the next request of a verb from the server. `arrived` gives its route, to continue or abort. */
 export async function hold(page, verb) {
   let caught;
   const arrived = new Promise((resolve) => (caught = resolve));
   await page.route(`**/api/${verb}`, caught, { times: 1 });
   return { arrived };
+}
+
+/** Lets through only the first lines of a verb's next stream, as if the server were slow. */
+export function stall(page, verb, lines) {
+  return page.evaluate(
+    ([verb, lines]) => {
+      const { fetch } = window;
+      window.fetch = async (address, options) => {
+        const response = await fetch(address, options);
+        if (address !== `api/${verb}`) return response;
+        window.fetch = fetch;
+        const start = (await response.text()).split("\n").slice(0, lines).join("\n");
+        return new Response(
+          new ReadableStream({
+            start(stream) {
+              stream.enqueue(new TextEncoder().encode(`${start}\n`));
+              options.signal?.addEventListener("abort", () => stream.error(options.signal.reason));
+            },
+          }),
+        );
+      };
+    },
+    [verb, lines],
+  );
 }
 
 export const last = (lens) => lens.layers.at(-1).top.map(({ score }) => score);

@@ -31,17 +31,23 @@ export function href(update) {
   return `#${next}`;
 }
 
+/**
+ * The values that the entry "changes" had before its present one, oldest first.
+ * Each step of the history keeps its own list, so Undo stays right after Back, Forward and a reload. Undo can't walk
+ * the history itself, because a browser keeps only the last 50 steps.
+ * @typedef {(string | null)[]} Earlier
+ */
+
+/** @type {{changes: string | null, earlier: Earlier}} */
+let shown = { changes: get("changes"), earlier: [] };
 /** @type {string | undefined} */
 let lastGesture;
-/** The history's entry that was last shown. Its age is how many steps back the model's changes were other, or 0. */
-let shown = { changes: get("changes"), age: 0 };
 
-/** Each entry keeps its own age, so Undo stays right after Back, Forward and a reload. */
 function announce() {
   const changes = get("changes");
-  const age = history.state ?? (changes === shown.changes ? shown.age && shown.age + 1 : 1);
-  if (history.state === null) history.replaceState(age, "");
-  shown = { changes, age };
+  if (!Array.isArray(history.state))
+    history.replaceState(changes === shown.changes ? shown.earlier : [...shown.earlier, shown.changes], "");
+  shown = { changes, earlier: history.state };
   for (const listener of listeners) listener();
 }
 
@@ -51,28 +57,34 @@ function announce() {
  * @param {string} [gesture]
  */
 export function go(update, gesture) {
-  const next = href(update);
-  if (next === href({})) return;
-  if (gesture && gesture === lastGesture) history.replaceState(history.state, "", next);
-  else history.pushState(null, "", next);
+  if (gesture && gesture === lastGesture) return amend(update);
+  if (href(update) === href({})) return;
+  history.pushState(null, "", href(update));
   lastGesture = gesture;
   announce();
 }
 
-export const canUndo = () => shown.age > 0 && shown.age < history.length;
+/**
+ * Applies an update that is no step of its own for Back, such as one that the user did not ask for.
+ * @param {Update} update
+ */
+export function amend(update) {
+  if (href(update) === href({})) return;
+  history.replaceState(history.state, "", href(update));
+  announce();
+}
 
-/** Goes Back to before the last change to the model, but stays with the present view and prompt. */
-export function undo() {
-  const present = entries();
-  present.delete("changes");
-  const stay = () => {
-    announce();
-    const others = [...entries().keys()].filter((name) => name !== "changes").map((name) => [name, null]);
-    go(Object.fromEntries([...others, ...present]));
-  };
-  addEventListener("popstate", stay, { once: true });
-  history.go(-shown.age);
-  shown.age = 0;
+export const canUndo = () => shown.earlier.length > 0;
+
+/**
+ * Takes back the last change to the model, and leaves the view and the prompt as they are.
+ * @param {Update} also
+ */
+export function undo(also) {
+  if (!canUndo()) return;
+  history.pushState(shown.earlier.slice(0, -1), "", href({ ...also, changes: shown.earlier.at(-1) ?? null }));
+  lastGesture = undefined;
+  announce();
 }
 
 /**

@@ -49,13 +49,15 @@ export async function call(verb, request, signal) {
 export const calling = (verb) => (request, signal) => call(verb, /** @type {never} */ (request), signal);
 
 /**
- * Yields generated text as it is written.
- * @param {Request<"generate">} request
+ * Yields the parts of a verb's answer as they come: text as it is written, or a lesson's progress.
+ * @template {"generate" | "lessons"} V
+ * @param {V} verb
+ * @param {Request<V>} request
  * @param {AbortSignal} signal
- * @returns {AsyncGenerator<Result<"generate">>}
+ * @returns {AsyncGenerator<Result<V>>}
  */
-export async function* generate(request, signal) {
-  const response = await send("generate", { ...request, stream: true }, signal);
+export async function* stream(verb, request, signal) {
+  const response = await send(verb, /** @type {never} */ ({ ...request, stream: true }), signal);
   const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = "";
   const next = () => reader?.read().catch(unanswered);
@@ -63,10 +65,10 @@ export async function* generate(request, signal) {
     const lines = (unfinished + read.value).split("\n");
     unfinished = lines.pop() ?? "";
     for (const line of lines) {
-      /** @type {Result<"generate"> | import("../openapi.js").Failure} */
-      const piece = JSON.parse(line);
-      if ("error" in piece) throw new Error(piece.error);
-      yield piece;
+      signal.throwIfAborted();
+      const part = JSON.parse(line);
+      if ("error" in part) throw new Error(part.error);
+      yield part;
     }
   }
 }

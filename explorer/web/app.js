@@ -1,10 +1,11 @@
 // The explorer's frame: it shows the view that the address names.
 
-import { get, go, watch } from "./address.js";
+import { amend, get, go, watch } from "./address.js";
 import { call } from "./api.js";
 import { chatView } from "./chat/view.js";
 import { fill, h } from "./dom.js";
-import { changes, setChanges } from "./experiment/changes.js";
+import { changes, served, setChanges } from "./experiment/changes.js";
+import { resumeLesson } from "./experiment/lessons.js";
 import { experimentView } from "./experiment/view.js";
 import { fitting } from "./fitting.js";
 import { count } from "./format.js";
@@ -17,12 +18,13 @@ import { detail } from "./slots/detail.js";
 import { drawer } from "./slots/drawer.js";
 import { slotsView } from "./slots/view.js";
 import { themeButton } from "./theme.js";
-import { empty, link } from "./widgets.js";
+import { empty, link, smallButton } from "./widgets.js";
 
 /** @param {import("./types.js").Model} model */
 function start(model) {
+  const chat = model.chat ? chatView(model) : undefined;
   const views = [
-    ...(model.chat ? [{ name: "chat", title: "Chat", asks: false, ...chatView(model) }] : []),
+    ...(chat ? [{ name: "chat", title: "Chat", asks: false, ...chat }] : []),
     { name: "prompt", title: "Prompt", asks: true, ...promptView(model) },
     { name: "graph", title: "Graph", asks: true, ...graphView(model) },
     { name: "slots", title: "Slots", asks: false, ...slotsView(model) },
@@ -32,7 +34,8 @@ function start(model) {
   const tabs = views.map(({ name, title }) => link({ view: name }, {}, title));
   const slots = model.slots.reduce((a, b) => a + b);
   const shape = h("span", { class: "shape" }, ` · ${model.config.layers} layers · ${count(slots)} slots`);
-  const about = h("p", { class: "about" }, h("b", {}, model.name), shape);
+  const about = h("p", { class: "about" }, h("b", {}, [model.name, ...served(model)].join(" ")), shape);
+  const unchanged = served(model).length ? "the model as served" : "the original model";
   const header = h(
     "header",
     { class: "top" },
@@ -49,6 +52,9 @@ function start(model) {
   watch(() => {
     const current =
       views.find(({ name }) => name === (get("view") ?? (get("prompt") !== null && "prompt"))) ?? views[0];
+    // A view that has no prompt of its own yet asks about the chat's last token.
+    const question = current.asks && get("prompt") === null && chat?.lastQuestion();
+    if (question) return amend(question);
     const made = changes().length;
     document.body.dataset.view = current.name;
     document.title = `${current.title} · ${model.name} · yatbox`;
@@ -58,12 +64,12 @@ function start(model) {
     const original = get("side") === "original";
     fill(
       banner,
-      original ? "This is the original model, without " : "This is the model with ",
+      original ? `This is ${unchanged}, without ` : "This is the model with ",
       link({ view: "experiment" }, {}, made === 1 ? "your change" : `your ${made} changes`),
       ". ",
       original
-        ? h("button", { class: "small", onclick: () => go({ side: null }) }, "Ask the changed model")
-        : h("button", { class: "small", onclick: () => setChanges([]) }, "Back to the original"),
+        ? smallButton("Ask the changed model", () => go({ side: null }))
+        : smallButton(served(model).length ? "Clear your changes" : "Back to the original", () => setChanges([])),
     );
     views.forEach((view, i) => {
       tabs[i].ariaCurrent = view === current ? "page" : null;
@@ -74,6 +80,7 @@ function start(model) {
     if (waiting.hidden) current.update();
     cards.update();
   });
+  resumeLesson();
 }
 
 call("model", {}).then(start, (error) =>

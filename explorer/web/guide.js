@@ -12,7 +12,7 @@ export function guideView({ description, backend, config, chat }) {
   /** @type {Parameters<typeof definitions>[0][number]} */
   const talk = [
     link({ view: "chat" }, {}, "Chat"),
-    "Talk to the model, and click any token of a reply to ask why. The views below then ask about that token.",
+    "Talk to the model, and click any token of a reply to ask why. The views below ask about that token, or else the last.",
   ];
   const tour = definitions([
     ...(chat ? [talk] : []),

@@ -99,5 +99,10 @@ export function live(doing, load, draw, reads = []) {
     if (request) show(JSON.parse(request));
   }
 
-  return { element, show, stop, refresh, redraw: () => redraw() };
+  /** Has the next request sent even if it is the same as the last. */
+  function forget() {
+    asked = "";
+  }
+
+  return { element, show, stop, refresh, forget, redraw: () => redraw() };
 }

@@ -16,7 +16,8 @@ export type Query = Text & Pick<Request<"lens">, "position" | "changes">;
 export type Message = Given<"lens", "messages">["messages"][number];
 export type Piece = Result<"generate">;
 export type Target = Pick<Request<"attribute"> | Request<"graph">, "token" | "versus">;
-export type Sampling = Pick<Request<"generate">, "tokens" | "temperature" | "seed">;
+export type Sampling = Given<"generate", "tokens" | "temperature" | "seed">;
+export type Generation = Query & Sampling;
 export type Tokens = Result<"tokens">;
 export type Token = Tokens["tokens"][number];
 export type Activations = Result<"activations">;
@@ -44,3 +45,4 @@ export type Lesson = { kind: "line" | "fact" } & Required<Pick<AnyChange, "promp
   Pick<AnyChange, "subject" | "chat">;
 export type Change = Gain | Lesson;
 export type Memory = Result<"lessons">["memories"][number];
+export type Step = NonNullable<Result<"lessons">["progress"]>;

@@ -5,6 +5,7 @@ import { h } from "./dom.js";
 import { decimals, percent, signed, spelled, visible } from "./format.js";
 
 /** @typedef {import("./dom.js").Children} Children */
+/** @typedef {import("./address.js").Update} Update */
 
 /**
  * @param {string} title
@@ -23,6 +24,14 @@ export const empty = (...children) => h("p", { class: "empty" }, ...children);
 
 /** @param {Children[]} children */
 export const row = (...children) => h("div", { class: "row" }, ...children);
+
+/**
+ * @param {string} name
+ * @param {() => void} onclick
+ * @param {import("./dom.js").Attributes} [attributes]
+ */
+export const smallButton = (name, onclick, attributes) =>
+  h("button", { class: "small", type: "button", onclick, ...attributes }, name);
 
 /** @param {string} text */
 export const token = (text) => h("bdi", { class: "token" }, spelled(text));
@@ -53,7 +62,7 @@ export function tint(value, full) {
 
 /**
  * A link within the page. Its update applies to the state at the time of the click.
- * @param {import("./address.js").Update} update
+ * @param {Update} update
  * @param {import("./dom.js").Attributes} attributes
  * @param {Children[]} children
  */
@@ -114,10 +123,10 @@ export const field = (label, control) => h("label", { class: "field" }, h("span"
  * @param {string} label
  * @param {string} entry
  * @param {(readonly [string | number, string])[]} options Each is a value and its label.
- * @param {{initial?: string | number, resets?: import("./address.js").Update}} [settings]
+ * @param {{initial?: string | number, resets?: Update | (() => Update)}} [settings]
  */
 export function menu(label, entry, options, { initial = options[0][0], resets = {} } = {}) {
-  const onchange = () => go({ ...resets, [entry]: select.value });
+  const onchange = () => go({ ...(typeof resets === "function" ? resets() : resets), [entry]: select.value });
   const select = h("select", { onchange }, ...options.map(([value, text]) => h("option", { value }, text)));
   const value = () => String(options.find(([value]) => String(value) === get(entry))?.[0] ?? initial);
   return { element: field(label, select), value, sync: () => void (select.value = value()) };
@@ -127,7 +136,7 @@ export function menu(label, entry, options, { initial = options[0][0], resets = 
  * Keeps a text control and an entry of the address alike, and returns the function that the view calls to sync them.
  * @param {HTMLInputElement | HTMLTextAreaElement} control
  * @param {string} entry
- * @param {{initial?: string, resets?: import("./address.js").Update}} [settings]
+ * @param {{initial?: string, resets?: Update}} [settings]
  */
 export function bindText(control, entry, { initial = "", resets = {} } = {}) {
   const pause = 200; // milliseconds after the last key

@@ -1,137 +1,199 @@
-// The chat view: a conversation whose last reply is shown with and without the changes.
+// The chat view: a conversation with the model, beside the one that it has with the user's changes.
 
-import { go } from "../address.js";
-import { calling } from "../api.js";
+import { amend, get, go } from "../address.js";
 import { h } from "../dom.js";
-import { changes } from "../experiment/changes.js";
+import { sideTitles } from "../experiment/changes.js";
 import { factForm, gainForm } from "../experiment/forms.js";
 import { changesPanel } from "../experiment/panel.js";
 import { samplingMenus } from "../experiment/sampling.js";
-import { flowing } from "../format.js";
-import { live } from "../live.js";
-import { bindText, empty, field, key, note, panel, row } from "../widgets.js";
-import { chatting, conversation, messages, unasked } from "./messages.js";
-import { earlierReply, liveReply, marks } from "./reply.js";
+import { keptInTab } from "../tab.js";
+import { bindText, empty, field, key, note, panel, row, smallButton } from "../widgets.js";
+import { exchangeView, onEnter } from "./exchange.js";
+import * as chat from "./messages.js";
+import { questionAbout, sideEntry } from "./reply.js";
 import { whyPanel } from "./why.js";
+import { replyWriter } from "./writing.js";
 
 const examples = ["What is the capital of Australia?", "Who wrote Middlemarch?", "Write a haiku about rain."];
 
+/** @param {string} text */
+const oneLine = (text) => text.replaceAll(/\s+/g, " ").trim();
+
 /**
- * @param {import("../types.js").Tokens} read
- * @param {ReturnType<typeof conversation>} request
+ * The box in which a message is typed. A reload keeps its text.
+ * @param {(message: string) => void} send
+ * @param {() => void} stop
  */
-function transcript(read, { messages }) {
-  const turns = read.turns?.slice(-messages.length) ?? [];
-  return messages.map(({ role, content }, i) => {
-    const placed = role === "assistant" && turns[i].end > turns[i].first; // A template may hide a message's place.
-    if (!placed) return h("p", { class: `said ${role}` }, flowing(content));
-    const reply = earlierReply(read, turns[i]);
-    reply.mark();
-    return reply.element;
-  });
-}
-
-/** @param {import("../types.js").Model} model */
-export function chatView(model) {
-  const turns = () => messages().map(({ content }) => content);
-  const earlier = live("", calling("tokens"), transcript, marks);
-  const [original, changed] = [
-    liveReply(() => (changes().length ? "original" : null), follow),
-    liveReply(() => null, follow),
-  ];
-  const sides = [original, changed].map(({ element }, i) => {
-    const title = ["Original", "With your changes"][i];
-    return h("section", { class: "stack", "aria-label": title }, h("h3", {}, title), element);
-  });
-  const replies = h("div", { class: "replies" }, sides);
-  const suggest = (/** @type {string} */ text) =>
-    h("button", { class: "small", onclick: () => go(chatting([text])) }, text);
-  const opening = empty("Write a message below, or try one of these.", row(examples.map(suggest)));
-  const log = h(
-    "div",
-    { class: "log", tabindex: 0, role: "group", "aria-label": "Messages" },
-    opening,
-    earlier.element,
-    replies,
-  );
-
-  // The end stays in sight, unless the reader has scrolled up from it.
-  let following = true;
-  log.addEventListener("scroll", () => (following = log.scrollHeight - log.scrollTop - log.clientHeight < 80));
-  function follow() {
-    if (following) log.scrollTop = log.scrollHeight;
-  }
-
-  /** The chat goes on from the changed model's reply, as far as that is written. A message that got none is replaced. */
-  function send() {
-    if (!draft.value.trim()) return;
-    const reply = turns().length > 0 && (changes().length ? changed : original).text();
-    following = true;
-    go(chatting([...(reply ? [...turns(), reply] : turns().slice(0, -1)), draft.value]));
-    draft.value = "";
-  }
-
-  function takeBack() {
-    draft.value ||= turns().at(-1) ?? "";
-    go(chatting(turns().slice(0, -2)));
-    draft.focus();
-  }
-
-  /** @param {KeyboardEvent} event */
-  function onkeydown(event) {
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-    event.preventDefault();
-    send();
-  }
-
-  const draft = h("textarea", {
+function composer(send, stop) {
+  const kept = keptInTab("message");
+  const area = h("textarea", {
     rows: 2,
     "aria-label": "Message",
     placeholder: "Enter sends; Shift+Enter starts a line",
-    onkeydown,
+    onkeydown: onEnter(submit),
+    oninput: () => kept.set(area.value),
   });
-  const system = h("textarea", { rows: 1, placeholder: "the template's own" });
-  const syncSystem = bindText(system, "system", { resets: unasked });
-  const sampling = samplingMenus(model, "reply", [20, 100, 400, 1000], 100);
-  const fact = factForm(true);
-  const correct = () => ((fact.open = true), fact.querySelectorAll("input")[1].focus());
-  const actions = row(
-    h("button", { class: "small", onclick: correct }, "Teach it another answer"),
-    h("button", { class: "small", onclick: takeBack }, "Take back the last message"),
-    h("button", { class: "small", onclick: () => (go(chatting([])), draft.focus()) }, "New chat"),
-  );
-  const onward = note("The chat goes on from the reply with your changes.");
-  const why = whyPanel(model);
-  const made = changesPanel(model, conversation, [fact, gainForm(model)]);
+  area.value = kept.get();
 
+  /** @param {string} text */
+  function set(text) {
+    area.value = text;
+    kept.set(text);
+    area.focus();
+  }
+
+  function submit() {
+    if (!area.value.trim()) return;
+    send(area.value);
+    set("");
+  }
+
+  const stopper = h("button", { hidden: true }, "Stop");
+  stopper.addEventListener("click", () => {
+    area.focus(); // The button is about to go.
+    stop();
+  });
+  return {
+    element: h("div", { class: "composer" }, area, stopper, h("button", { class: "primary", onclick: submit }, "Send")),
+    stopper,
+    focus: () => area.focus(),
+    prepend: (/** @type {string} */ text) => set(area.value ? `${text}\n\n${area.value}` : text),
+  };
+}
+
+/** What the Changes panel judges lessons and patches on. @type {import("../experiment/panel.js").Shown} */
+const shown = {
+  text: chat.conversation,
+
+  generation() {
+    const turn = chat.turnsOf("changed").at(-1);
+    if (!turn) return { messages: [], tokens: 100, temperature: 0, seed: 0 };
+    const { reply } = turn;
+    const start = reply?.from ? reply.text.slice(0, reply.from) : turn.start;
+    return { ...chat.continuing(turn, start), tokens: reply?.tokens || turn.request.tokens };
+  },
+
+  replyTo(question) {
+    const asks = (/** @type {chat.Turn} */ { request }) => oneLine(request.messages.at(-1)?.content ?? "");
+    const reply = chat.turnsOf("changed").findLast((turn) => asks(turn) === oneLine(question))?.reply;
+    return reply?.ending === "typed" || reply?.ending === "stopped" ? undefined : reply?.text;
+  },
+};
+
+/** @param {import("../types.js").Model} model */
+export function chatView(model) {
+  const releaseLast = () => chat.revising(chat.exchanges().length - 1, { sampling: undefined });
+  const sampling = samplingMenus(model, "reply", [20, 100, 400, 1000], 100, releaseLast);
+  chat.followMenus(sampling.value);
+  const writer = replyWriter(draw);
+  /** @type {ReturnType<typeof exchangeView>[]} */
+  const views = [];
+
+  const cleared = keptInTab("cleared conversation");
+  const restore = smallButton("Bring back the last conversation", () => go({ chat: cleared.get() }));
+  const suggestions = examples.map((text) => smallButton(text, () => send(text)));
+  const opening = empty("Write a message below, or try one of these.", row(suggestions), row(restore));
+  const log = h("div", { class: "log", tabindex: 0, role: "group", "aria-label": "Messages" }, opening);
+
+  // The end stays in sight, unless the reader has scrolled up from it.
+  let following = true;
+  log.addEventListener("scroll", () => {
+    following = log.scrollHeight - log.scrollTop - log.clientHeight < 80;
+  });
+
+  /** @param {string} message */
+  function send(message) {
+    go(chat.sending(message));
+  }
+
+  function takeBack() {
+    const all = chat.exchanges();
+    box.prepend(all[all.length - 1].message);
+    go(chat.storing(all.slice(0, -1)));
+  }
+
+  function clear() {
+    cleared.set(get("chat") ?? "");
+    box.focus();
+    go(chat.storing([]));
+  }
+
+  const box = composer(send, writer.stop);
+  const system = h("textarea", { rows: 1, placeholder: "the template's own" });
+  const syncSystem = bindText(system, "system");
+  const fact = factForm(() => chat.exchanges().at(-1)?.message ?? "");
+  const actions = row(
+    smallButton("Teach it another answer", fact.correct),
+    smallButton("Take back the last message", takeBack),
+    smallButton("New chat", clear),
+  );
+  const apart = note("Both sides get your messages, and each reads only its own replies.");
+  const why = whyPanel(model);
+  const made = changesPanel(model, shown, [fact.element, gainForm(model)]);
   const talk = panel(
     "Conversation",
-    ["Click any token of a reply to ask why. In the last one, deeper ", key("share", "green"), " is likelier."],
+    ["Click any token of a reply to ask why. In a new reply, deeper ", key("share", "green"), " is likelier."],
     log,
-    onward,
-    h("div", { class: "composer" }, draft, h("button", { class: "primary", onclick: send }, "Send")),
+    apart,
+    box.element,
     actions,
     h("div", { class: "settings" }, field("System message", system), sampling.element),
   );
-  const element = h("div", { class: "chat" }, talk, why.element, made.element);
-  const stop = () => [earlier, original, changed].forEach((part) => part.stop());
+
+  /** Shows how far the replies have come. */
+  function draw() {
+    for (const view of views) view.draw();
+    box.stopper.hidden = !writer.isWriting();
+    if (following) log.scrollTop = log.scrollHeight;
+  }
+
+  /** A question lasts as long as its reply, and goes to the model that wrote it. */
+  function questionNow() {
+    const turn = chat
+      .sides()
+      .flatMap(chat.turnsOf)
+      .find(({ stamp }) => stamp === get("within"));
+    return turn ? { side: sideEntry(turn) } : chat.unasked;
+  }
 
   function update() {
-    const [begun, compared] = [turns().length > 0, changes().length > 0];
+    if (get("within")) amend(questionNow());
+    writer.update();
+    const all = chat.exchanges();
+    const turns = Object.fromEntries(chat.sides().map((side) => [side, chat.turnsOf(side)]));
+    for (const view of views.splice(all.length)) view.element.remove();
+    while (views.length < all.length) {
+      const view = exchangeView(views.length, sideTitles(model), writer, sampling.value);
+      views.push(view);
+      log.append(view.element);
+      following = true;
+    }
+    for (const view of views) view.update(all, turns);
+    opening.hidden = all.length > 0;
+    restore.hidden = !cleared.get();
+    actions.hidden = all.length === 0;
+    apart.hidden = all.length === 0 || !turns.changed;
     syncSystem();
     sampling.sync();
     why.update();
     made.update();
-    opening.hidden = begun;
-    for (const part of [earlier.element, replies, actions]) part.hidden = !begun;
-    sides[1].hidden = onward.hidden = !begun || !compared;
-    if (!begun) return stop();
-    const request = { ...conversation(), ...sampling.value() };
-    earlier.show(conversation());
-    original.show(request);
-    if (compared) changed.show({ ...request, changes: changes() });
-    else changed.stop();
+    draw();
   }
 
-  return { element, update, stop: () => (stop(), why.stop(), made.stop()) };
+  /** The update that asks about the last token that the model has written, if there is one. */
+  function lastQuestion() {
+    for (const turn of chat.turnsOf(chat.leadingSide()).reverse()) {
+      const draft = writer.draftOf(turn);
+      if (draft?.pieces.at(-1)?.tokens.length) return questionAbout(turn, draft, draft.pieces.length - 1);
+    }
+    return undefined;
+  }
+
+  function stop() {
+    writer.rest();
+    why.stop();
+    made.stop();
+  }
+
+  return { element: h("div", { class: "chat" }, talk, why.element, made.element), update, stop, lastQuestion };
 }

@@ -19,7 +19,7 @@ export function whyPanel(model) {
     "Running the model",
     calling("lens"),
     (guesses) => {
-      const which = changes().length > 0 && (get("side") ? ", in the original" : ", with your changes");
+      const which = changes().length > 0 && (get("side") ? ", without your changes" : ", with your changes");
       fill(place, "After ", h("code", {}, "…", visible([...guesses.prompt].slice(-28).join(""))), which);
       return [place, predictions(guesses)];
     },

@@ -1,6 +1,6 @@
 // The changes to the model, which the address holds and every request carries.
 
-import { get, go } from "../address.js";
+import { get, go, undo } from "../address.js";
 
 /** @typedef {import("../types.js").Change} Change */
 
@@ -22,13 +22,19 @@ export const placeOf = (change) =>
     ? `${change.kind} ${change.layer}${change.kind === "slot" ? ":" : "."}${change.index}`
     : `after ${change.prompt}`;
 
+/** What is no longer true once the changes are others. */
+const outdated = { replaced: null, side: null };
+
 /**
+ * One gesture, such as a drag, is undone at once.
  * @param {Change[]} next
- * @param {{gesture?: string, also?: import("../address.js").Update}} [how] One gesture, such as a drag, is undone at once.
+ * @param {{gesture?: string, also?: import("../address.js").Update}} [how]
  */
 export function setChanges(next, { gesture, also } = {}) {
-  go({ replaced: null, side: null, ...also, changes: next.length ? JSON.stringify(next) : null }, gesture);
+  go({ ...outdated, ...also, changes: next.length ? JSON.stringify(next) : null }, gesture);
 }
+
+export const undoChange = () => undo(outdated);
 
 /**
  * The changes with one more, which takes the place of any that acts on the same thing.
@@ -50,6 +56,22 @@ export function add(change, also) {
     old && ("gain" in old ? `the gain of ${old.gain} on ${placeOf(old)}` : `“${old.text}” after “${old.prompt}”`);
   setChanges(including(change), { also: { ...also, replaced: replaced ?? null } });
 }
+
+/**
+ * What the server was started with, besides the model. It applies to both sides of every comparison.
+ * @param {import("../types.js").Model} model
+ */
+export const served = ({ flags = [] }) =>
+  flags.flatMap((flag, i) => (["--patch", "--sae", "--steer"].includes(flag) ? [`${flag} ${flags[i + 1]}`] : []));
+
+/**
+ * The titles of the model without the user's changes, and with them.
+ * @param {import("../types.js").Model} model
+ */
+export const sideTitles = (model) => ({
+  original: served(model).length ? "As served" : "Original",
+  changed: "With your changes",
+});
 
 export const chatInView = () => document.body.dataset.view === "chat";
 

@@ -1,14 +1,12 @@
-// The forms that add a change. A lesson is tried before it joins the address, so a refused one costs nothing.
+// The forms that add a change.
 
-import { get } from "../address.js";
-import { messages } from "../chat/messages.js";
 import { fill, h } from "../dom.js";
 import { unescaped, visible } from "../format.js";
 import { reason } from "../live.js";
 import { query, textAsked } from "../prompt/box.js";
 import { field, note, row } from "../widgets.js";
-import { add, chatInView, including, turn } from "./changes.js";
-import { askingFor, memoryOf } from "./lessons.js";
+import { turn } from "./changes.js";
+import { teach } from "./lessons.js";
 
 /** @typedef {import("../types.js").Model} Model */
 
@@ -16,7 +14,7 @@ import { askingFor, memoryOf } from "./lessons.js";
  * @param {string} title
  * @param {string} action
  * @param {HTMLElement[]} fields
- * @param {() => void | Promise<void>} submit
+ * @param {() => boolean | Promise<boolean>} submit It says whether the change was made. If not, the form stays open.
  */
 function form(title, action, fields, submit) {
   const button = h("button", { class: "primary" }, action);
@@ -26,16 +24,17 @@ function form(title, action, fields, submit) {
     event.preventDefault();
     if (button.ariaDisabled === "true") return;
     button.ariaDisabled = "true"; // A disabled button would drop the focus.
-    fill(outcome, "Working…");
+    fill(outcome);
     try {
-      await submit();
-      fill(outcome);
-      if (details.contains(document.activeElement)) details.querySelector("summary")?.focus();
-      details.open = false;
+      if (await submit()) close();
     } catch (error) {
       fill(outcome, h("span", { class: "failure" }, reason(error)));
     }
     button.ariaDisabled = "false";
+  }
+  function close() {
+    if (details.contains(document.activeElement)) details.querySelector("summary")?.focus();
+    details.open = false;
   }
   const details = h(
     "details",
@@ -57,24 +56,14 @@ export function gainForm(model) {
     value: model.slots.length - 1,
   });
   const index = h("input", { type: "number", required: true, min: 0, value: 0 });
-  const fields = [row(field("Kind", kind), field("Layer", layer), field("Number", index))];
+  const gain = h("input", { type: "number", required: true, step: "any", value: 0 });
+  const fields = [row(field("Kind", kind), field("Layer", layer), field("Number", index), field("Gain", gain))];
   return form("Turn a slot or head up or off", "Add", fields, () => {
     const size = kind.value === "slot" ? model.slots[layer.valueAsNumber] : model.config.heads;
     if (index.valueAsNumber >= size) throw new Error(`that layer's ${kind.value}s are numbered from 0 to ${size - 1}`);
-    turn(kind.value === "slot" ? "slot" : "head", layer.valueAsNumber, index.valueAsNumber, 0);
+    turn(kind.value === "slot" ? "slot" : "head", layer.valueAsNumber, index.valueAsNumber, gain.valueAsNumber);
+    return true;
   });
-}
-
-/**
- * A lesson takes a while. It joins the changes as they are by then, and leaves alone a prompt that was typed meanwhile,
- * or a chat that has begun.
- * @param {import("../types.js").Lesson} given
- */
-async function teach(given) {
-  const question = () => JSON.stringify(["prompt", "at", "view", "chat"].map(get));
-  const before = question();
-  const lesson = { ...given, chat: (await memoryOf(given, including(given))).chat };
-  add(lesson, question() !== before || (chatInView() && messages().length) ? {} : askingFor(lesson));
 }
 
 /** @param {string} [placeholder] */
@@ -97,8 +86,9 @@ function lineForm(model) {
   return details;
 }
 
-/** @param {boolean} [chat] In a chat, a fact is the answer to a question: at first, the last message. */
-export function factForm(chat) {
+/** @param {() => string} [lastMessage] In a chat, a fact is the answer to a question: at first, to this one. */
+export function factForm(lastMessage) {
+  const chat = lastMessage && true;
   const example = chat ? "What is the capital of Australia?" : "The capital of Australia is";
   const [statement, subject, answer] = [text(example), text("Australia"), text("Perth")];
   const fields = [
@@ -110,13 +100,25 @@ export function factForm(chat) {
   const details = form("Teach a fact", "Teach the fact", fields, () =>
     teach({ kind: "fact", prompt: statement.value, subject: subject.value, text: answer.value, chat }),
   );
-  details.addEventListener("toggle", () => {
-    const last = messages().at(-1)?.content.replaceAll(/\s+/g, " ");
-    if (!chat || !details.open || !last || last === statement.value) return;
-    [statement.value, subject.value, answer.value] = [last, "", ""];
-  });
-  return details;
+
+  function takeQuestion() {
+    const question = lastMessage?.().replaceAll(/\s+/g, " ");
+    if (!question || question === statement.value) return;
+    statement.value = question;
+    subject.value = "";
+    answer.value = "";
+  }
+
+  /** Opens the form on the last message, even if it was open on an older one. */
+  function correct() {
+    details.open = true;
+    takeQuestion();
+    subject.focus();
+  }
+
+  details.addEventListener("toggle", () => details.open && takeQuestion());
+  return { element: details, correct };
 }
 
 /** @param {Model} model */
-export const forms = (model) => [gainForm(model), lineForm(model), !model.characters && factForm()];
+export const forms = (model) => [gainForm(model), lineForm(model), !model.characters && factForm().element];

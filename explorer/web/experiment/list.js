@@ -7,21 +7,20 @@ import { visible } from "../format.js";
 import { live } from "../live.js";
 import { headLink } from "../prompt/attribution.js";
 import { onOrOff } from "../slots/firing.js";
-import { empty, note, row, slotLink } from "../widgets.js";
-import { changes, including, placeOf, setChanges } from "./changes.js";
-import { askingFor, memoryOf } from "./lessons.js";
+import { empty, note, row, slotLink, smallButton } from "../widgets.js";
+import { changes, including, placeOf, served, setChanges } from "./changes.js";
+import { askingFor, memoryOf, progressOf } from "./lessons.js";
 
-/** @typedef {import("../types.js").Text} Text */
+/** @import { Activations, Change, Lesson, Model, Step, Text } from "../types.js" */
+/** @import { Shown } from "./panel.js" */
 
 /** The slider's stops. The box beside it takes any gain. */
 const stops = [-50, -20, -10, -5, -2, -1, 0, 0.5, 1, 1.5, 2, 3, 5, 7, 10, 15, 20, 30, 50, 100, 200];
 
-/** @typedef {import("../types.js").Change} Change */
-
 /** @type {(change: Change, label: string) => HTMLElement} */
 function remover(change, label) {
   const onclick = () => setChanges(changes().filter((other) => placeOf(other) !== placeOf(change)));
-  return h("button", { class: "small", onclick }, label);
+  return smallButton(label, onclick);
 }
 
 /** @param {import("../types.js").Gain} change */
@@ -51,13 +50,10 @@ function gainItem(change) {
     const { gain } = /** @type {import("../types.js").Gain} */ (now);
     if (gain === shown) return; // A number may be half typed.
     shown = gain;
-    box.value = slider.ariaValueText = String(gain);
-    slider.value = String(
-      Math.max(
-        0,
-        stops.findLastIndex((stop) => stop <= gain),
-      ),
-    );
+    box.value = String(gain);
+    slider.ariaValueText = String(gain);
+    const below = stops.findLastIndex((stop) => stop <= gain);
+    slider.value = String(Math.max(below, 0));
   }
 
   const element = h("li", {}, row(h("span", {}, name), remover(change, "Remove")), row(slider, "×", box));
@@ -65,41 +61,77 @@ function gainItem(change) {
 }
 
 /**
- * @param {import("../types.js").Lesson} lesson
- * @param {() => Text} asked
+ * The server tries a question alone. The turns before it in a chat can lead the model elsewhere.
+ * @param {Lesson} lesson
+ * @param {boolean} held
+ * @param {string | undefined} reply
  */
-function lessonItem(lesson, asked) {
-  const outcome = live(
-    "Teaching",
-    async (/** @type {Text & {changes: Change[]}} */ request, signal) => {
-      const taught = await memoryOf(lesson, request.changes, signal);
-      const where = { ...request, layer: taught.layer, slots: taught.slots };
-      return { taught, fired: request.messages?.length !== 0 && (await call("activations", where, signal)) };
-    },
-    ({ taught: { layer, slots, held, continuation, replaces }, fired }) => [
+function verdict({ chat, text }, held, reply) {
+  if (!held) return h("b", {}, "It does not hold.");
+  if (!chat) return "It holds.";
+  if (reply === undefined) return "It holds when it is asked alone.";
+  if (reply.toLowerCase().includes(text.trim().toLowerCase())) return "It holds, alone and in this conversation.";
+  return [h("b", {}, "The reply in this conversation does not give it"), ", though it does when asked alone."];
+}
+
+/**
+ * @param {Lesson} lesson
+ * @param {Shown} shown
+ */
+function lessonItem(lesson, shown) {
+  /** @typedef {{taught: Awaited<ReturnType<typeof memoryOf>>, fired: Activations | false}} Outcome */
+
+  /**
+   * @param {Text & {changes: Change[]}} request
+   * @param {AbortSignal} signal
+   * @param {(step: Step) => void} early
+   * @returns {Promise<Outcome | Step>}
+   */
+  async function load(request, signal, early) {
+    const taught = await memoryOf(lesson, request.changes, signal, early);
+    const where = { ...request, layer: taught.layer, slots: taught.slots };
+    // A text that is too long has its own error beside it, and says nothing about the lesson.
+    const fired = request.messages?.length !== 0 && (await call("activations", where, signal).catch(() => undefined));
+    return { taught, fired: fired ?? false };
+  }
+
+  /** @param {Outcome | Step} result */
+  function draw(result) {
+    if ("stage" in result) return progressOf(result);
+    const { layer, slots, held, continuation, replaces } = result.taught;
+    return [
       h("p", {}, h("code", {}, visible(lesson.prompt), lesson.chat && " → ", h("b", {}, visible(continuation)))),
       note(
-        held ? "It holds, in " : h("b", {}, "It does not hold. It is in "),
+        verdict(lesson, held, shown.replyTo?.(lesson.prompt)),
+        " It is in ",
         slotLink(layer, slots[0]),
         slots.length > 1 && ` and ${slots.length - 1} more`,
         ".",
         replaces && h("b", {}, " It takes the place of a memory that the model came with."),
       ),
-      fired && onOrOff(fired),
-    ],
-  );
-  const ask = h("button", { class: "small", onclick: () => go(askingFor(lesson)) }, "Ask it");
+      result.fired && onOrOff(result.fired),
+    ];
+  }
+
+  const outcome = live("Teaching", load, draw, ["chat"]);
+  const ask = smallButton("Ask it", () => go(askingFor(lesson)));
   return {
     element: h("li", {}, row(h("b", {}, `Taught ${lesson.kind}`), ask, remover(lesson, "Forget")), outcome.element),
-    update: () => outcome.show({ ...asked(), changes: changes() }),
+    update: () => outcome.show({ ...shown.text(), changes: changes() }),
     stop: outcome.stop,
   };
 }
 
-/** @param {() => Text} asked The text on which to show where lessons fire. */
-export function changeList(asked) {
+/**
+ * @param {Model} model
+ * @param {Shown} shown
+ */
+export function changeList(model, shown) {
   const list = h("ul", { class: "changes" });
-  const none = empty("No changes yet. Add one below, or from any slot's card.");
+  const none = empty(
+    served(model).length ? "No changes of your own yet." : "No changes yet.",
+    " Add one below, or from any slot's card.",
+  );
   const element = h("div", { tabindex: -1 }, list, none);
   /** @type {Map<string, {element: HTMLElement, update(now: Change): void, stop(): void}>} */
   const items = new Map();
@@ -117,7 +149,7 @@ export function changeList(asked) {
       items.delete(key);
     }
     [...wanted].forEach(([key, change], place) => {
-      const item = items.get(key) ?? ("gain" in change ? gainItem(change) : lessonItem(change, asked));
+      const item = items.get(key) ?? ("gain" in change ? gainItem(change) : lessonItem(change, shown));
       items.set(key, item);
       if (list.children[place] !== item.element) list.insertBefore(item.element, list.children[place] ?? null);
       item.update(change);

@@ -1,12 +1,13 @@
 // Saves the changes as a patch, and gives the command that uses it.
 
-import { getNumber } from "../address.js";
-import { send } from "../api.js";
+import { call, send } from "../api.js";
 import { h } from "../dom.js";
 import { live } from "../live.js";
 import { textAsked } from "../prompt/box.js";
 import { note } from "../widgets.js";
 import { changes } from "./changes.js";
+
+/** @import { Generation, Model } from "../types.js" */
 
 const file = "changes.patch";
 
@@ -27,39 +28,77 @@ function flag(name, text) {
 }
 
 /**
- * @param {import("../types.js").Model} model
- * @param {() => import("../types.js").Text} text
+ * The flags that give a prompt. Token ids have no flag, so they go as their text, with or without a start token.
+ * @param {Generation} generation
+ * @param {AbortSignal} signal
  */
-export function patchSaver(model, text) {
-  /** @type {(request: import("../types.js").Query & {at: number}, signal: AbortSignal) => Promise<string>} */
-  async function download(request, signal) {
-    const href = URL.createObjectURL(await (await send("patch", { changes: request.changes }, signal)).blob());
+async function promptFlags(generation, signal) {
+  const prompt = await textAsked(generation, signal);
+  const { token_ids } = generation;
+  if (!token_ids) return flag("--prompt", prompt);
+  const wanted = await call("tokens", { token_ids }, signal);
+  const usual = await call("tokens", { prompt }, signal);
+  return [...flag("--prompt", prompt), ...(wanted.start === usual.start ? [] : [`--bos=${wanted.start}`])];
+}
+
+/**
+ * The command line that writes what the page shows. A chat's earlier turns are piped in, so it needs no second file.
+ * @param {Model} model
+ * @param {Generation} generation
+ * @param {AbortSignal} signal
+ */
+async function commandFor(model, generation, signal) {
+  const { system, messages, tokens, temperature, seed } = generation;
+  const words = ["yatbox", "generate", ...(model.flags ?? []), "--patch", file];
+  words.push("--tokens", `${tokens}`, "--temperature", `${temperature}`);
+  if (temperature > 0) words.push("--seed", `${seed}`);
+  if (system) words.push(...flag("--system", system));
+  const line = (/** @type {string[]} */ more) => [...words, ...more].map(quoted).join(" ");
+  if (!messages) return line(await promptFlags(generation, signal));
+  if (messages.length <= 1) return line(["--chat", ...flag("--prompt", messages[0]?.content ?? "Hello")]);
+  return `printf %s ${quoted(JSON.stringify(messages))} |\n${line(["--messages", "/dev/stdin"])}`;
+}
+
+/**
+ * @param {Model} model
+ * @param {() => Generation} shown The request for the text that the view shows with the changes.
+ */
+export function patchSaver(model, shown) {
+  /** @type {(request: {changes: import("../types.js").Change[]}, signal: AbortSignal) => Promise<void>} */
+  async function download({ changes }, signal) {
+    const href = URL.createObjectURL(await (await send("patch", { changes }, signal)).blob());
     h("a", { href, download: file }).click();
     URL.revokeObjectURL(href);
-    const { messages, system } = request;
-    const question = messages
-      ? [
-          "--chat",
-          ...(system ? flag("--system", system) : []),
-          ...flag("--prompt", messages.at(-1)?.content ?? "Hello"),
-        ]
-      : flag("--prompt", await textAsked(request, signal));
-    return ["yatbox", "generate", ...(model.flags ?? []), "--patch", file, ...question].map(quoted).join(" ");
   }
 
-  const saved = live("Making the patch", download, (command) => [
-    note("Move it to the folder in which you started the server, and run this. Other commands take the same flags."),
-    h("code", { class: "command" }, command),
-  ]);
+  const saving = live("Making the patch", download, () => undefined);
+  const command = live(
+    "",
+    (/** @type {Generation} */ generation, signal) => commandFor(model, generation, signal),
+    (line, { messages }) => [
+      note(
+        `Move ${file} to the folder in which you started the server. This command then writes `,
+        messages?.at(-1)?.role === "assistant" ? "the part of the last reply that Continue added" : "the same text",
+        ". Other commands take the same --patch.",
+      ),
+      h("code", { class: "command" }, line),
+    ],
+  );
+  const element = h("div", { class: "stack" }, saving.element, command.element);
   let savedFor = "";
 
   function save() {
     savedFor = JSON.stringify(changes());
-    saved.element.hidden = false;
-    saved.show({ ...text(), position: getNumber("at"), changes: changes(), at: Date.now() });
+    saving.forget();
+    saving.show({ changes: changes() });
+    update();
   }
 
-  /** The file does not hold later changes, so its command goes when they come. */
-  const update = () => void (saved.element.hidden = savedFor !== JSON.stringify(changes()));
-  return { element: saved.element, save, update };
+  /** The command follows the text on the page. The file does not hold later changes, so it goes when they come. */
+  function update() {
+    element.hidden = savedFor !== JSON.stringify(changes());
+    if (!element.hidden) command.show(shown());
+  }
+
+  return { element, save, update };
 }

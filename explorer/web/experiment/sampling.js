@@ -1,21 +1,21 @@
 // The menus that say how text is written.
 
-import { getNumber, go } from "../address.js";
-import { h } from "../dom.js";
+import { getNumber } from "../address.js";
 import { menu, row } from "../widgets.js";
 
 /**
  * @param {import("../types.js").Model} model
- * @param {string} entry That of the address which holds the length.
+ * @param {string} entry The entry of the address that holds the length.
  * @param {number[]} lengths
  * @param {number} initial
+ * @param {() => import("../address.js").Update} [resets] What else changes when a menu does.
  */
-export function samplingMenus(model, entry, lengths, initial) {
+export function samplingMenus(model, entry, lengths, initial, resets) {
   const length = menu(
     "Tokens to write",
     entry,
     lengths.map((n) => [n, `${n}`]),
-    { initial },
+    { initial, resets },
   );
   const temperature = menu(
     "Temperature",
@@ -26,21 +26,19 @@ export function samplingMenus(model, entry, lengths, initial) {
       [0.8, "0.8"],
       [1, "1: as predicted"],
     ],
-    { initial: model.characters ? 0.8 : 0 },
+    { initial: model.characters ? 0.8 : 0, resets },
   );
-  const again = h("button", { onclick: () => go({ seed: (getNumber("seed") ?? 0) + 1 }) }, "Draw again");
   return {
-    element: row(length.element, temperature.element, again),
+    element: row(length.element, temperature.element),
     /** @returns {import("../types.js").Sampling} */
     value: () => ({
       tokens: Number(length.value()),
       temperature: Number(temperature.value()),
-      seed: getNumber("seed"),
+      seed: getNumber("seed") ?? 0,
     }),
     sync() {
       length.sync();
       temperature.sync();
-      again.disabled = temperature.value() === "0";
     },
   };
 }

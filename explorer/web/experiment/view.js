@@ -1,12 +1,13 @@
 // The experiment view: the changed model beside the original.
 
+import { go } from "../address.js";
 import { calling } from "../api.js";
 import { h } from "../dom.js";
 import { live } from "../live.js";
 import { query, text } from "../prompt/box.js";
 import { likeliest } from "../prompt/predictions.js";
 import { empty, key, panel, shareBar, token } from "../widgets.js";
-import { changes } from "./changes.js";
+import { changes, sideTitles } from "./changes.js";
 import { forms } from "./forms.js";
 import { changesPanel } from "./panel.js";
 import { samplingMenus } from "./sampling.js";
@@ -41,9 +42,13 @@ function side(title) {
 
 /** @param {import("../types.js").Model} model */
 export function experimentView(model) {
-  const made = changesPanel(model, () => text(model), forms(model));
-  const [original, changed] = [side("Original"), side("With your changes")];
+  const original = side(sideTitles(model).original);
+  const changed = side(sideTitles(model).changed);
   const sampling = samplingMenus(model, "length", [20, 50, 150, 400], model.characters ? 150 : 20);
+  const again = h("button", { onclick: () => go({ seed: sampling.value().seed + 1 }) }, "Draw again");
+  sampling.element.append(again);
+  const shown = { text: () => text(model), generation: () => ({ ...query(model), ...sampling.value() }) };
+  const made = changesPanel(model, shown, forms(model));
 
   const element = h(
     "div",
@@ -54,7 +59,8 @@ export function experimentView(model) {
       [
         "The ",
         key("share", "probability"),
-        " of each next token, and then the model's own continuation. Both sides use the same random draws, so any difference comes from your changes.",
+        " of each next token, and then the model's own continuation. ",
+        "Both sides use the same random draws, so any difference comes from your changes.",
       ],
       sampling.element,
       h("div", { class: "columns inner" }, original.element, changed.element),
@@ -63,6 +69,7 @@ export function experimentView(model) {
 
   function update() {
     sampling.sync();
+    again.disabled = sampling.value().temperature === 0;
     made.update();
     changed.show({ ...query(model), changes: changes() }, sampling.value());
     original.show({ ...query(model), changes: undefined }, sampling.value());

@@ -1,6 +1,6 @@
 // Text that appears as the model writes it.
 
-import { generate } from "../api.js";
+import { stream } from "../api.js";
 import { h } from "../dom.js";
 import { flowing } from "../format.js";
 import { live } from "../live.js";
@@ -17,7 +17,7 @@ import { note } from "../widgets.js";
  */
 async function write(request, signal, early) {
   const text = { given: await textAsked(request, signal), added: "" };
-  for await (const piece of generate(request, signal)) {
+  for await (const piece of stream("generate", request, signal)) {
     text.added += piece.text;
     early(text);
   }

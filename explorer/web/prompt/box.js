@@ -12,8 +12,11 @@ import { bindText, field, note } from "../widgets.js";
 
 /** What stops making sense when another prediction is asked about. */
 const resets = { at: null, token: null, versus: null, node: null, root: null };
-/** A token of a chat is asked about by the ids before it, which its text need not be cut into again, and by its side. */
-const retyped = { ...resets, ids: null, side: null };
+/**
+ * A token of a chat is asked about by the ids before it, since their text might be cut into other tokens.
+ * The address also names its side, and the stamp of the reply that it is "within".
+ */
+const retyped = { ...resets, ids: null, side: null, within: null };
 
 /**
  * The update that asks about a new prompt.
