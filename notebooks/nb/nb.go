@@ -8,14 +8,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"time"
 
 	"github.com/janpfeifer/gonb/gonbui"
 	"github.com/janpfeifer/gonb/gonbui/protocol"
 
 	"github.com/yatbox/yatbox/internal/show"
 	"github.com/yatbox/yatbox/whitebox/plot"
-	"github.com/yatbox/yatbox/yat/train"
 )
 
 // Must returns value, or ends the cell with the error.
@@ -53,34 +51,6 @@ func display(id string, result any) {
 	if gonbui.IsNotebook {
 		gonbui.SendData(&protocol.DisplayData{Data: content, DisplayID: id})
 		gonbui.Sync() // Or the cell may end before its output is sent.
-	}
-}
-
-// LiveLoss returns a [train.Options] Progress that redraws the loss curve as it grows.
-func LiveLoss() func(train.Progress) {
-	id, drawn := gonbui.UniqueId(), time.Time{}
-	return func(p train.Progress) {
-		if len(p.Losses) == 0 {
-			Show("training on " + p.Backend.String())
-		} else if p.Step == p.Steps || time.Since(drawn) > time.Second {
-			display(id, plot.Loss(p.Losses, p.Steps))
-			drawn = time.Now()
-		}
-	}
-}
-
-// Progress returns a function that keeps one line up to date with how much is done. A total of 0 is unknown.
-func Progress(what string) func(done, total int) {
-	id, shown := gonbui.UniqueId(), time.Time{}
-	return func(done, total int) {
-		if done != total && time.Since(shown) < time.Second {
-			return
-		}
-		if shown = time.Now(); total > 0 {
-			display(id, fmt.Sprintf("%s: %d of %d", what, done, total))
-		} else {
-			display(id, fmt.Sprintf("%s: %d so far", what, done))
-		}
 	}
 }
 

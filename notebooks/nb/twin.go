@@ -28,7 +28,8 @@ func Corpus() *data.Corpus {
 // TwinCorpus is [Corpus], or on a quick [Budget] a little of it.
 func TwinCorpus() *data.Corpus {
 	corpus := Corpus()
-	corpus.Train, corpus.Validation = corpus.Train[:Budget(len(corpus.Train), 20_000)], corpus.Validation[:Budget(len(corpus.Validation), 6000)]
+	corpus.Train = corpus.Train[:Budget(len(corpus.Train), 20_000)]
+	corpus.Validation = corpus.Validation[:Budget(len(corpus.Validation), 6000)]
 	return corpus
 }
 
@@ -43,7 +44,8 @@ func Twin(kind yat.Kind, recipe train.Recipe, seed uint64) *train.Result {
 	}
 	steps := Progress(fmt.Sprintf("training %s, seed %d", kind, seed))
 	result = Must(train.Run(context.Background(), TwinCorpus(), train.Options{
-		Config: yat.PostConfig().WithFFN(kind), Recipe: recipe, Seed: seed, Progress: func(p train.Progress) { steps(p.Step, p.Steps) },
+		Config: yat.PostConfig().WithFFN(kind), Recipe: recipe, Seed: seed,
+		Progress: func(p train.Progress) { steps(p.Step, p.Steps) },
 	}))
 	Check(result.Model.Save(name + ".safetensors"))
 	Check(outfile.Write(name+".json", bytes.NewReader(Must(json.Marshal(result)))))
