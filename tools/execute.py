@@ -24,6 +24,10 @@ def main() -> None:
             resources={"metadata": {"path": path.parent}},
         ).execute()
         if arguments.save:
+            for cell in notebook.cells:
+                if cell.cell_type == "code":
+                    # A line of progress is empty once its work is done.
+                    cell.outputs = [output for output in cell.outputs if output.get("data") != {"text/plain": ""}]
             nbformat.write(notebook, path)
         print(f"ok  {path}  {time.monotonic() - began:.0f} s", flush=True)
 

@@ -104,8 +104,9 @@ class Cells:
         if request and content["status"] == "error" and part(request, CONTENT).get("stop_on_error", True):
             self.to_skip = len(self.waiting)
         # Every reply must have the count. GoNB gives it only to a cell that enters the history.
+        # JupyterLab shows it as the cell's run number, so that of a skipped cell is null.
         self.count = content.get("execution_count", self.count)
-        return self.with_content(reply, content | {"execution_count": self.count})
+        return self.with_content(reply, content | {"execution_count": None if self.skipping else self.count})
 
     def with_content(self, message: Frames, content: dict[str, Any]) -> Frames:
         at, changed = message.index(DELIM), list(message)

@@ -130,7 +130,7 @@ def test_a_failed_cell_ends_run_all(kernel):
     assert not (folder / "after").exists()
 
 
-def test_every_reply_has_the_count_of_cells_run(kernel):
+def test_a_reply_has_the_count_of_cells_run_unless_its_cell_was_skipped(kernel):
     client = kernel[1]
     client.execute("%%\nos.Exit(1)")
     client.execute("!true")
@@ -140,7 +140,8 @@ def test_every_reply_has_the_count_of_cells_run(kernel):
         for silent in (True, False)
     ]
     assert [reply["status"] for reply in replies] == ["error", "aborted", "ok", "ok"]
-    assert [reply["execution_count"] - replies[0]["execution_count"] for reply in replies] == [0, 0, 0, 1]
+    first = replies[0]["execution_count"]
+    assert [reply["execution_count"] for reply in replies] == [first, None, first, first + 1]
 
 
 def test_the_kernel_runs_and_restarts_on_ipc(tmp_path_factory, stalled):
