@@ -35,8 +35,10 @@ type File struct {
 // Save downloads the file to path, unless a good copy is there. What has arrived
 // waits in path.incomplete, from which a later call goes on.
 func (c Client) Save(ctx context.Context, f File, path string) error {
-	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o777), os.MkdirAll(filepath.Dir(f.Lock), 0o777)); err != nil {
-		return err
+	for _, file := range []string{path, f.Lock} {
+		if err := os.MkdirAll(filepath.Dir(file), 0o777); err != nil {
+			return err
+		}
 	}
 	lock := flock.New(f.Lock, flock.SetPermissions(0o666))
 	defer lock.Close()
@@ -53,7 +55,8 @@ func (c Client) Save(ctx context.Context, f File, path string) error {
 	draft := path + ".incomplete"
 	_, err := os.Stat(draft)
 	resumed := !errors.Is(err, fs.ErrNotExist)
-	if err = c.complete(ctx, f, draft); resumed && errors.Is(err, errCorrupt) {
+	err = c.complete(ctx, f, draft)
+	if resumed && errors.Is(err, errCorrupt) {
 		err = c.complete(ctx, f, draft) // The damage may have been in the old part.
 	}
 	if err != nil {
@@ -72,28 +75,37 @@ func (c Client) complete(ctx context.Context, f File, draft string) error {
 	if f.Size < 1e6 {
 		t.meter.To = io.Discard
 	}
-	if t.have, err = file.Seek(0, io.SeekEnd); err == nil {
-		furthest := t.have
-		err = c.retry(ctx, func() (advanced bool, err error) {
-			defer t.meter.Clear()
-			if t.Size == 0 || t.have < t.Size {
-				err = c.send(ctx, http.MethodGet, f.URL, t.have, t.receive)
-			}
-			advanced, furthest = t.have > furthest, max(furthest, t.have)
-			return advanced, err
-		})
-	}
-	if status, ok := errors.AsType[*StatusError](err); ok && status.Code == http.StatusRequestedRangeNotSatisfiable {
-		err = nil // The draft is whole, or too long.
+	t.have, err = file.Seek(0, io.SeekEnd)
+	if err == nil {
+		err = c.receiveRest(ctx, &t)
 	}
 	if err == nil {
 		err = file.Sync()
 	}
-	if err = cmp.Or(err, file.Close()); err == nil {
+	err = cmp.Or(err, file.Close())
+	if err == nil {
 		err = f.Verify(draft)
 	}
 	if errors.Is(err, errCorrupt) || err != nil && t.have == 0 {
 		_ = os.Remove(draft)
+	}
+	return err
+}
+
+// receiveRest asks for what a transfer lacks, again and again for as long as it gets further.
+func (c Client) receiveRest(ctx context.Context, t *transfer) error {
+	furthest := t.have
+	err := c.retry(ctx, func() (advanced bool, err error) {
+		defer t.meter.Clear()
+		if t.Size == 0 || t.have < t.Size {
+			err = c.send(ctx, http.MethodGet, t.URL, t.have, t.receive)
+		}
+		advanced = t.have > furthest
+		furthest = max(furthest, t.have)
+		return advanced, err
+	})
+	if status, ok := errors.AsType[*StatusError](err); ok && status.Code == http.StatusRequestedRangeNotSatisfiable {
+		return nil // The draft is whole or too long, and its checksum will tell which.
 	}
 	return err
 }

@@ -99,7 +99,8 @@ func (c Client) GetJSON(ctx context.Context, address string, value any) error {
 
 // retry calls try until it succeeds or fails for good. A try that advanced starts the count again.
 func (c Client) retry(ctx context.Context, try func() (advanced bool, err error)) error {
-	for failures, connected := 0, false; ; failures++ {
+	connected := false
+	for failures := 0; ; failures++ {
 		advanced, err := try()
 		if err != nil && ctx.Err() != nil {
 			return ctx.Err()
@@ -111,7 +112,8 @@ func (c Client) retry(ctx context.Context, try func() (advanced bool, err error)
 		connected = connected || !errors.Is(err, ErrUnreachable)
 		if _, ok := errors.AsType[transient](err); !ok || !connected {
 			return err
-		} else if failures == mostRetries {
+		}
+		if failures == mostRetries {
 			return fmt.Errorf("%w, %d times over", err, failures+1)
 		}
 		wait := firstWait << failures
@@ -130,8 +132,11 @@ func (c Client) retry(ctx context.Context, try func() (advanced bool, err error)
 	}
 }
 
-// send asks once for the bytes from an offset on, and hands a good answer to use.
-func (c Client) send(ctx context.Context, method, address string, offset int64, use func(*http.Response, io.Reader) error) error {
+// A receiver uses a good answer. Its body gives up on a server that falls silent.
+type receiver func(answer *http.Response, body io.Reader) error
+
+// send asks once for the bytes from an offset on.
+func (c Client) send(ctx context.Context, method, address string, offset int64, use receiver) error {
 	timeout := cmp.Or(c.Timeout, 10*time.Second)
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -157,7 +162,8 @@ func (c Client) send(ctx context.Context, method, address string, offset int64, 
 	defer response.Body.Close()
 	if code := response.StatusCode; code >= http.StatusBadRequest {
 		err = &StatusError{code, response.Header}
-		if code == http.StatusRequestTimeout || code == http.StatusTooManyRequests || code >= http.StatusInternalServerError {
+		busy := code == http.StatusRequestTimeout || code == http.StatusTooManyRequests
+		if busy || code >= http.StatusInternalServerError {
 			return transient{err}
 		}
 		return err
@@ -199,8 +205,11 @@ func redirect(next *http.Request, earlier []*http.Request) error {
 	if first := earlier[0].URL; next.URL.Host != first.Host || first.Scheme == "https" && next.URL.Scheme != "https" {
 		next.Header.Del("Authorization")
 	}
-	said, leaves := next.Response.Header, next.URL.Host != next.Response.Request.URL.Host
-	if next.Method == http.MethodHead && (said.Get("X-Linked-Etag") != "" || leaves && said.Get("X-Repo-Commit") != "") {
+	// Hugging Face describes a file in the redirect itself. What that leads to has only the content.
+	header := next.Response.Header
+	leavesHost := next.URL.Host != next.Response.Request.URL.Host
+	describesFile := header.Get("X-Linked-Etag") != "" || leavesHost && header.Get("X-Repo-Commit") != ""
+	if next.Method == http.MethodHead && describesFile {
 		return http.ErrUseLastResponse
 	}
 	return nil

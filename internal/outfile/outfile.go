@@ -31,6 +31,7 @@ func ClaimFolder(dir string, replace bool, names ...string) (release func(), err
 	return claim(dir, files, func() error { return checkFolder(dir, replace, files) })
 }
 
+// claim takes the lock of path, runs the check, and clears the old drafts of the files that will be written.
 func claim(path string, written []string, check func() error) (release func(), err error) {
 	// The destination itself can't hold the lock: it may not exist, and each save replaces it.
 	lock := flock.New(beside(path, "lock"), flock.SetPermissions(0o666))
@@ -41,6 +42,7 @@ func claim(path string, written []string, check func() error) (release func(), e
 		}
 		return func() {}, nil // Some network file systems can be written, and have no locks.
 	}
+	// The run that held the lock may have just removed its file, which leaves this one locking nothing.
 	held, _ := lock.Stat()
 	named, _ := os.Stat(lock.Path())
 	if !locked || !os.SameFile(held, named) {
@@ -156,13 +158,15 @@ func target(path string) string {
 	for range mostLinks {
 		dir, name := filepath.Split(path)
 		if resolved, err := filepath.EvalSymlinks(dir); err == nil {
-			dir, path = resolved, filepath.Join(resolved, name)
+			dir = resolved
+			path = filepath.Join(resolved, name)
 		}
 		linked, err := os.Readlink(path)
 		if err != nil {
 			break
 		}
-		if path = linked; !filepath.IsAbs(linked) {
+		path = linked
+		if !filepath.IsAbs(linked) {
 			path = dir + string(filepath.Separator) + linked
 		}
 	}

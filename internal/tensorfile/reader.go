@@ -62,7 +62,8 @@ func newReader(source io.ReaderAt, size int64) (*Reader, error) {
 	return r, nil
 }
 
-// readHeader checks that the tensors account for exactly the file's bytes, so nothing is allocated on their word alone.
+// readHeader also checks that the tensors account for exactly the file's bytes, so that a damaged header can't cause
+// a huge allocation.
 func (r *Reader) readHeader(size int64) error {
 	const mostHeader = 100 << 20 // the format's own limit
 	var length int64
@@ -83,7 +84,8 @@ func (r *Reader) readHeader(size int64) error {
 		} else {
 			var e entry
 			err = json.Unmarshal(raw, &e)
-			e.Offsets[0], e.Offsets[1] = e.Offsets[0]+8+length, e.Offsets[1]+8+length
+			e.Offsets[0] += 8 + length // The file counts them from the end of the header.
+			e.Offsets[1] += 8 + length
 			r.entries[name] = e
 		}
 		if err != nil {
@@ -91,7 +93,8 @@ func (r *Reader) readHeader(size int64) error {
 		}
 	}
 	end := 8 + length
-	for _, e := range slices.SortedFunc(maps.Values(r.entries), func(a, b entry) int { return slices.Compare(a.Offsets[:], b.Offsets[:]) }) {
+	byPlace := func(a, b entry) int { return slices.Compare(a.Offsets[:], b.Offsets[:]) }
+	for _, e := range slices.SortedFunc(maps.Values(r.entries), byPlace) {
 		if e.Offsets[0] != end || e.Offsets[1] < end {
 			return errors.New("its tensors overlap, or leave gaps")
 		}

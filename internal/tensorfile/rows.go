@@ -2,7 +2,6 @@ package tensorfile
 
 import (
 	"bufio"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"io"
@@ -10,7 +9,6 @@ import (
 	"math"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/yatbox/yatbox/internal/memory"
 )
@@ -31,14 +29,17 @@ type TokenWriter struct {
 
 // NewTokenWriter starts such a file in an empty one, with any lists as further tensors.
 // Call Close when done, and Finish before that to complete it.
-func NewTokenWriter(file *os.File, rowShape []int, metadata map[string]string, lists map[string][]int32) (*TokenWriter, error) {
-	w := &TokenWriter{file: file, values: bufio.NewWriterSize(file, 1<<20), rowShape: rowShape, metadata: metadata, lists: lists}
+func NewTokenWriter(
+	file *os.File, rowShape []int, metadata map[string]string, lists map[string][]int32,
+) (*TokenWriter, error) {
+	w := &TokenWriter{file: file, rowShape: rowShape, metadata: metadata, lists: lists}
+	w.values = bufio.NewWriterSize(file, 1<<20)
 	longest, err := w.header(math.MaxInt/8, math.MaxInt64/2)
 	if err != nil {
 		return nil, err
 	}
-	const alignment = 64
-	w.room = (8+len(longest))/alignment*alignment + alignment
+
+	w.room = roomFor(longest)
 	if _, err := file.Seek(int64(w.room), io.SeekStart); err != nil {
 		return nil, err
 	}
@@ -47,9 +48,15 @@ func NewTokenWriter(file *os.File, rowShape []int, metadata map[string]string, l
 }
 
 func (w *TokenWriter) header(rows int, bytes int64) ([]byte, error) {
-	header := map[string]any{"__metadata__": w.metadata, "activations": entry{"F32", append([]int{rows}, w.rowShape...), [2]int64{0, bytes}}}
+	header := map[string]any{
+		"__metadata__": w.metadata,
+		"activations":  entry{"F32", append([]int{rows}, w.rowShape...), [2]int64{0, bytes}},
+	}
+	end := bytes
 	list := func(name string, length int) {
-		header[name], bytes = entry{"I32", []int{length}, [2]int64{bytes, bytes + 4*int64(length)}}, bytes+4*int64(length)
+		start := end
+		end += 4 * int64(length)
+		header[name] = entry{"I32", []int{length}, [2]int64{start, end}}
 	}
 	for _, name := range slices.Sorted(maps.Keys(w.lists)) {
 		list(name, len(w.lists[name]))
@@ -60,7 +67,8 @@ func (w *TokenWriter) header(rows int, bytes int64) ([]byte, error) {
 
 // Add appends tokens and their rows.
 func (w *TokenWriter) Add(tokens []int32, rows []float32) error {
-	w.rows, w.bytes = w.rows+int64(len(tokens)), w.bytes+4*int64(len(rows))
+	w.rows += int64(len(tokens))
+	w.bytes += 4 * int64(len(rows))
 	if _, err := w.values.Write(memory.Recast[byte](rows)); err != nil {
 		return err
 	}
@@ -84,8 +92,7 @@ func (w *TokenWriter) Finish() (size int64, err error) {
 	if err := w.values.Flush(); err != nil {
 		return 0, err
 	}
-	length := binary.LittleEndian.AppendUint64(nil, uint64(w.room-8))
-	_, err = w.file.WriteAt(slices.Concat(length, header, []byte(strings.Repeat(" ", w.room-8-len(header)))), 0)
+	_, err = w.file.WriteAt(framed(header, w.room), 0)
 	return size + int64(w.room) + w.bytes + 4*w.rows, err
 }
 

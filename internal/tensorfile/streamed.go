@@ -2,11 +2,11 @@ package tensorfile
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"encoding/json"
 	"io"
 	"slices"
-	"strings"
 
 	"github.com/yatbox/yatbox/internal/stored"
 	"github.com/yatbox/yatbox/internal/vec"
@@ -23,22 +23,35 @@ type Streamed struct {
 // Size is the number of its bytes.
 func (s Streamed) Size() int64 { return int64(s.Type.Size(vec.Size(s.Shape))) }
 
+// roomFor is the number of bytes that a header takes, with its length before it and the padding after it.
+func roomFor(header []byte) int {
+	const alignment = 64
+	return (8+len(header))/alignment*alignment + alignment
+}
+
+// framed returns the start of a file: the header's length, the header, and spaces to fill the room.
+func framed(header []byte, room int) []byte {
+	length := binary.LittleEndian.AppendUint64(nil, uint64(room-8))
+	return slices.Concat(length, header, bytes.Repeat([]byte(" "), room-8-len(header)))
+}
+
 // Stream writes a safetensors file without holding any of its tensors.
 func Stream(to io.Writer, tensors []Streamed, metadata map[string]string) error {
 	tensors = slices.Clone(tensors)
-	slices.SortStableFunc(tensors, func(a, b Streamed) int { return b.Type.Size(1) - a.Type.Size(1) }) // So that each is aligned.
-	entries, end := map[string]any{"__metadata__": metadata}, int64(0)
+	// With the widest types first, every tensor is aligned.
+	slices.SortStableFunc(tensors, func(a, b Streamed) int { return b.Type.Size(1) - a.Type.Size(1) })
+	entries := map[string]any{"__metadata__": metadata}
+	var start int64
 	for _, t := range tensors {
-		entries[t.Name], end = entry{t.Type.String(), t.Shape, [2]int64{end, end + t.Size()}}, end+t.Size()
+		entries[t.Name] = entry{t.Type.String(), t.Shape, [2]int64{start, start + t.Size()}}
+		start += t.Size()
 	}
 	header, err := json.Marshal(entries)
 	if err != nil {
 		return err
 	}
-	const alignment = 64
-	header = append(header, strings.Repeat(" ", alignment-(8+len(header))%alignment)...)
 	buffered := bufio.NewWriterSize(to, 1<<20)
-	_, _ = buffered.Write(append(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header...)) // Flush reports an error.
+	_, _ = buffered.Write(framed(header, roomFor(header))) // Flush reports an error.
 	for _, t := range tensors {
 		if err := t.Write(buffered); err != nil {
 			return err

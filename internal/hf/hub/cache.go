@@ -30,7 +30,8 @@ func cachedRepo(name, revision string) *repo {
 		names = append(names, short, full)
 	}
 	in := func(name string) *repo {
-		return &repo{full, revision, filepath.Join(cacheDir(), "models--"+strings.ReplaceAll(name, "/", "--")), checksum.FindString(revision)}
+		dir := filepath.Join(cacheDir(), "models--"+strings.ReplaceAll(name, "/", "--"))
+		return &repo{name: full, revision: revision, dir: dir, commit: checksum.FindString(revision)}
 	}
 	for _, name := range names {
 		r := in(name)
@@ -75,7 +76,7 @@ func (r *repo) pin(answer http.Header) error {
 	return nil
 }
 
-// noteAbsent only saves a later request, so a cache that is read-only does without.
+// noteAbsent records that the model lacks a file. That only saves a later request, so a failure does no harm.
 func (r *repo) noteAbsent(file string) {
 	_ = write(filepath.Join(r.dir, ".no_exist", r.commit, file), "")
 }
@@ -87,6 +88,7 @@ func write(path, content string) error {
 	return outfile.Write(path, strings.NewReader(content))
 }
 
+// link puts a blob into the snapshot, under a file's name.
 func (r *repo) link(file, etag string) error {
 	path := filepath.Join(r.snapshot(), file)
 	blob, err := filepath.Rel(filepath.Dir(path), r.blob(etag))

@@ -25,7 +25,8 @@ func cacheDir() string {
 	return expand(cmp.Or(os.Getenv("HF_HUB_CACHE"), os.Getenv("HUGGINGFACE_HUB_CACHE"), filepath.Join(home(), "hub")))
 }
 
-// expand replaces a leading ~ and any variables that are set, which no shell has done in a Dockerfile or a kernel's settings.
+// expand replaces a leading ~ and any variables that are set. In a Dockerfile or a kernel's settings, no shell has
+// done that.
 func expand(path string) string {
 	if user, err := os.UserHomeDir(); err == nil && (path == "~" || strings.HasPrefix(filepath.ToSlash(path), "~/")) {
 		path = user + path[1:]

@@ -1,10 +1,8 @@
 package hub
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"net/url"
 	"os"
 	"regexp"
 	"slices"
@@ -13,7 +11,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 )
 
-// CutQuant parts a name such as owner/model:Q4_K_M. Ok says that it has that form.
+// CutQuant splits a name such as owner/model:Q4_K_M, and reports whether it has that form.
 func CutQuant(source string) (name, quant string, ok bool) {
 	name, quant, _ = strings.Cut(source, ":")
 	return name, quant, ownedName.MatchString(name) && quant != ""
@@ -31,16 +29,20 @@ func FindGGUF(ctx context.Context, from Source, quant string) (string, error) {
 	}
 	files, err := r.list(ctx)
 	if err != nil {
-		return "", fmt.Errorf("%s:%s is not a file here, and can't be looked up on Hugging Face (%w); %s", from.Name, quant, err, remedy(err))
+		return "", fmt.Errorf("%s:%s is not a file here, and can't be looked up on Hugging Face (%w); %s",
+			from.Name, quant, err, remedy(err))
 	}
-	all, found := withQuant(files, "gguf"), withQuant(files, quant)
+	all := withQuant(files, "gguf")
+	found := withQuant(files, quant)
 	switch {
 	case len(all) == 0:
 		return "", fmt.Errorf("the repository has no GGUF file; leave out :%s", quant)
 	case len(found) == 0:
-		return "", fmt.Errorf("there is no such file; after the colon give the type or the name of one of %.1000q", strings.Join(all, " "))
+		return "", fmt.Errorf("there is no such file; after the colon give the type or the name of one of %.1000q",
+			strings.Join(all, " "))
 	case len(found) > 1:
-		return "", fmt.Errorf("several files match; after the colon give the name of one of %.1000q", strings.Join(found, " "))
+		return "", fmt.Errorf("several files match; after the colon give the name of one of %.1000q",
+			strings.Join(found, " "))
 	}
 	return found[0], nil
 }
@@ -50,7 +52,8 @@ var notAModel = regexp.MustCompile(`mmproj|([1-9]\d+|[2-9])-of-\d{5}\.gguf$`)
 
 // withQuant picks the GGUF files of a quantization, or of a name.
 func withQuant(files []string, quant string) []string {
-	ending := regexp.MustCompile(`(?i)(^|[-._/])` + regexp.QuoteMeta(strings.ToValidUTF8(quant, "")) + `(-00001-of-\d{5})?(\.gguf)?$`)
+	literal := regexp.QuoteMeta(strings.ToValidUTF8(quant, ""))
+	ending := regexp.MustCompile(`(?i)(^|[-._/])` + literal + `(-00001-of-\d{5})?(\.gguf)?$`)
 	return slices.DeleteFunc(slices.Clone(files), func(file string) bool {
 		return !strings.HasSuffix(file, ".gguf") || notAModel.MatchString(file) || !ending.MatchString(file)
 	})
@@ -61,7 +64,7 @@ func (r *repo) list(ctx context.Context) (files []string, err error) {
 		return nil, errOffline
 	}
 	var info struct{ Siblings []struct{ Rfilename string } }
-	err = client().GetJSON(ctx, strings.Join([]string{endpoint(), "api/models", r.name, "revision", url.PathEscape(cmp.Or(r.commit, r.revision))}, "/"), &info)
+	err = client().GetJSON(ctx, endpoint()+"/api/models/"+r.name+"/revision/"+r.wanted(), &info)
 	for _, sibling := range info.Siblings {
 		files = append(files, sibling.Rfilename)
 	}

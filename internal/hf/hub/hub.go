@@ -57,7 +57,8 @@ var (
 func offline() bool { return isSet("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE") }
 
 func repoOf(from Source) (*repo, error) {
-	name, revision := from.Name, cmp.Or(from.Revision, "main")
+	name := from.Name
+	revision := cmp.Or(from.Revision, "main")
 	if !ValidName(name) {
 		return nil, fmt.Errorf("%q is not a Hugging Face name; give one such as openai-community/gpt2", name)
 	}
@@ -72,16 +73,17 @@ func fetch(ctx context.Context, from Source, files []string, optional bool) (str
 	if err != nil {
 		return "", err
 	}
-	name, revision := from.Name, r.revision
+
 	for _, file := range files {
 		switch err := r.fetch(ctx, file); {
 		case err == nil, optional && errors.Is(err, errAbsent):
 		case optional && r.hasWeights() && (errors.Is(err, errOffline) || errors.Is(err, download.ErrUnreachable)):
 			// Whatever cached the weights did without this file, and nobody can be asked about it.
 		case ctx.Err() != nil:
-			return "", fmt.Errorf("downloading %s: %w; run the same again to go on", name, ctx.Err())
+			return "", fmt.Errorf("downloading %s: %w; run the same again to go on", from.Name, ctx.Err())
 		default:
-			return "", fmt.Errorf("%s is not a file or folder here, and its %s at revision %s can't be downloaded from Hugging Face (%w); %s", name, file, revision, err, remedy(err))
+			return "", fmt.Errorf("%s is not a file or folder here, and its %s at revision %s can't be "+
+				"downloaded from Hugging Face (%w); %s", from.Name, file, r.revision, err, remedy(err))
 		}
 	}
 	return r.snapshot(), nil
@@ -101,6 +103,10 @@ func remedy(err error) string {
 	return "try again online, or " + manual
 }
 
+// wanted is the revision for an address: the commit, once that is known.
+func (r *repo) wanted() string { return url.PathEscape(cmp.Or(r.commit, r.revision)) }
+
+// fetch makes sure that the snapshot has a file.
 func (r *repo) fetch(ctx context.Context, name string) error {
 	switch {
 	case !filepath.IsLocal(name): // A shard's name comes from a downloaded index.
@@ -112,23 +118,40 @@ func (r *repo) fetch(ctx context.Context, name string) error {
 	case offline():
 		return errOffline
 	}
-	escaped := (&url.URL{Path: name}).EscapedPath()
-	address, web := strings.Join([]string{endpoint(), r.name, "resolve", url.PathEscape(cmp.Or(r.commit, r.revision)), escaped}, "/"), client()
+	return r.download(ctx, name)
+}
+
+// lacks reports whether the error of a request for a file says that the model has none, and records that if it can.
+func (r *repo) lacks(name string, err error) bool {
+	status, ok := errors.AsType[*download.StatusError](err)
+	if !ok || status.Code != http.StatusNotFound {
+		return false
+	}
+	code := status.Header.Get("X-Error-Code")
+	if code != "EntryNotFound" && code != "" {
+		return false
+	}
+	// A mirror may give no code. Then only other files of the commit show that it is this one that is missing.
+	certain := code != "" || r.has("snapshots", ".")
+	if certain && r.pin(status.Header) == nil {
+		r.noteAbsent(name)
+	}
+	return true
+}
+
+func (r *repo) download(ctx context.Context, name string) error {
+	address := endpoint() + "/" + r.name + "/resolve/" + r.wanted() + "/" + (&url.URL{Path: name}).EscapedPath()
+	web := client()
 	answer, err := web.Head(ctx, address)
-	if status, ok := errors.AsType[*download.StatusError](err); ok && status.Code == http.StatusNotFound {
-		// A mirror may give no code. Then only other files of the commit show that it is this one that is missing.
-		if code := status.Header.Get("X-Error-Code"); code == "EntryNotFound" || code == "" {
-			if (code != "" || r.has("snapshots", ".")) && r.pin(status.Header) == nil {
-				r.noteAbsent(name)
-			}
-			return errAbsent
-		}
+	if r.lacks(name, err) {
+		return errAbsent
 	}
 	if err != nil {
 		return err
 	}
 	// A large file's answer is a redirect to a CDN, whose own ETag is not the content's hash.
-	etag := strings.Trim(strings.TrimPrefix(cmp.Or(answer.Header.Get("X-Linked-Etag"), answer.Header.Get("ETag")), "W/"), `"`)
+	etag := cmp.Or(answer.Header.Get("X-Linked-Etag"), answer.Header.Get("ETag"))
+	etag = strings.Trim(strings.TrimPrefix(etag, "W/"), `"`)
 	if !plainName.MatchString(etag) {
 		return errNotAHub
 	}
@@ -136,7 +159,8 @@ func (r *repo) fetch(ctx context.Context, name string) error {
 		return err
 	}
 	file := download.File{Name: name, URL: address, Checksum: checksum.FindString(etag), Lock: r.lock(etag)}
-	if file.Size, err = strconv.ParseInt(answer.Header.Get("X-Linked-Size"), 10, 64); err != nil && answer.StatusCode == http.StatusOK {
+	file.Size, err = strconv.ParseInt(answer.Header.Get("X-Linked-Size"), 10, 64)
+	if err != nil && answer.StatusCode == http.StatusOK {
 		file.Size = max(answer.ContentLength, 0)
 	}
 	if err := web.Save(ctx, file, r.blob(etag)); err != nil {
