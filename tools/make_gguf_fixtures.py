@@ -22,6 +22,7 @@ LLAMA_CPP = ROOT / ".tools" / "llama.cpp"
 FAMILIES: dict[str, tuple[str, dict[str, Any]]] = {
     "gpt2": ("f32", {"n_ctx": 64}),
     "llama": ("bf16", {}),
+    "mistral": ("bf16", {}),
     "qwen2": ("bf16", {}),
     "qwen3": ("bf16", {}),
     "gpt_neox": ("f16", {"rotary_pct": 0.5}),

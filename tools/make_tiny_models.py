@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedModel
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerFast
 
 ROOT = Path(__file__).resolve().parent.parent
 FOLDER = ROOT / "internal" / "testenv" / "testdata"
@@ -61,7 +61,22 @@ ADAPTERS: dict[str, tuple[str, dict[str, Any]]] = {
     "conv1d": ("gpt2", {"target_modules": ["c_attn", "c_proj", "lm_head"], "use_dora": True, "bias": "lora_only"}),
     "fused": ("gpt_neox", {"target_modules": ["query_key_value", "embed_out"], "use_dora": True}),
     "tied": ("gemma3_text", {"target_modules": ["embed_tokens", "v_proj", "down_proj"]}),
+    "kept-tied": ("gemma3_text", {"target_modules": ["embed_tokens", "v_proj"], "ensure_weight_tying": True}),
+    "resized": ("mistral", {"target_modules": ["v_proj"], "modules_to_save": ["embed_tokens", "lm_head"]}),
+    "rows": ("gpt2", {"target_modules": ["c_attn"], "trainable_token_indices": [401, 7, 400]}),
 }
+# These adapters add two tokens, and bring a tokenizer with a chat template of its own.
+WITH_TOKENS = ["resized", "rows"]
+ADDED = ["council", "<|end|>"]
+
+
+# Each is a generation_config.json.
+SAMPLINGS: list[dict[str, Any]] = [
+    {"repetition_penalty": 1.3},
+    {"do_sample": True},
+    {"do_sample": True, "temperature": 0.7, "top_k": 20, "top_p": 0.8, "repetition_penalty": 3.0},
+    {"do_sample": True, "temperature": 1.4, "top_k": 0, "min_p": 0.4},
+]
 
 
 def make_tokenizer() -> Tokenizer:
@@ -94,14 +109,28 @@ def load(folder: Path | str) -> PreTrainedModel:
 def make_adapter(name: str, folder: Path, tokenizer: Tokenizer) -> None:
     family, settings = ADAPTERS[name]
     torch.manual_seed(0)
-    model = get_peft_model(load(FOLDER / f"tiny-{family}"), LoraConfig(r=3, lora_alpha=5, **settings))
+
+    def base() -> PreTrainedModel:
+        model = load(FOLDER / f"tiny-{family}")
+        if name in WITH_TOKENS:
+            model.resize_token_embeddings(400 + len(ADDED))
+        return model
+
+    if name in WITH_TOKENS:
+        own = PreTrainedTokenizerFast(tokenizer_object=Tokenizer.from_str(tokenizer.to_str()), bos_token=END)
+        own.add_tokens(ADDED)
+        own.eos_token, own.chat_template = ADDED[1], "{{ messages[0].content + eos_token }}"
+        own.save_pretrained(folder)
+        tokenizer = own.backend_tokenizer
+        tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
+    model = get_peft_model(base(), LoraConfig(r=3, lora_alpha=5, **settings))
     for parameter in model.parameters():
         if parameter.requires_grad:
             parameter.data += 0.2 * torch.randn_like(parameter)
     model.peft_config["default"].base_model_name_or_path = f"tiny-{family}"
     model.save_pretrained(folder, save_embedding_layers=name == "tied")
     (folder / "README.md").unlink()
-    record(PeftModel.from_pretrained(load(FOLDER / f"tiny-{family}"), folder), folder, tokenizer)
+    record(PeftModel.from_pretrained(base(), folder), folder, tokenizer)
 
 
 @torch.no_grad()
@@ -128,6 +157,25 @@ def record_real(name: str, path: Path) -> None:
     path.write_text(json.dumps(cases))
 
 
+@torch.no_grad()
+def record_sampling(path: Path, tokenizer: Tokenizer) -> None:
+    """Record the tiny Llama's greedy tokens under a penalty, and the chances of its first token under each rule."""
+    model, prompt = load(FOLDER / "tiny-llama"), torch.tensor([[0, *tokenizer.encode(TEXTS[0]).ids]])
+    cases = []
+    for settings in SAMPLINGS:
+        count = 1 if settings.get("do_sample") else 30
+        made = model.generate(
+            prompt, max_new_tokens=count, eos_token_id=-1, output_scores=True, return_dict_in_generate=True, **settings
+        )
+        case = {"settings": settings, "text": TEXTS[0]}
+        if settings.get("do_sample"):
+            chances = made.scores[0][0].softmax(-1).tolist()
+            cases.append(case | {"chances": {i: round(chance, 6) for i, chance in enumerate(chances) if chance}})
+        else:
+            cases.append(case | {"ids": made.sequences[0, prompt.shape[1] :].tolist()})
+    path.write_text(json.dumps(cases))
+
+
 def main() -> None:
     if not (path := FOLDER / "SmolLM2-135M.json").exists():
         record_real("HuggingFaceTB/SmolLM2-135M", path)
@@ -138,6 +186,8 @@ def main() -> None:
     for name in ADAPTERS:
         if not (folder := FOLDER / f"tiny-lora-{name}").exists():
             make_adapter(name, folder, tokenizer)
+    if not (path := FOLDER / "sampling.json").exists():
+        record_sampling(path, tokenizer)
 
 
 if __name__ == "__main__":

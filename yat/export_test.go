@@ -2,6 +2,7 @@ package yat_test
 
 import (
 	"context"
+	"encoding/json"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -58,6 +59,23 @@ func TestAnExportHasTheTensorsThatTransformersSaved(t *testing.T) {
 	}
 }
 
+func TestAnExportsTokenizerAddsTheStartTokenIfTheModelDoes(t *testing.T) {
+	for _, adds := range []bool{true, false} {
+		dir := filepath.Join(t.TempDir(), "out")
+		Must(TinyGPT2().WithStartToken(adds).Export(t.Context(), dir))
+		var file struct {
+			Processor struct {
+				Single []struct{ SpecialToken struct{ ID string } }
+			} `json:"post_processor"`
+		}
+		Must(0, json.Unmarshal(Must(os.ReadFile(filepath.Join(dir, "tokenizer.json"))), &file))
+		steps := file.Processor.Single
+		if got := len(steps) == 2 && steps[0].SpecialToken.ID == "<|endoftext|>"; got != adds {
+			t.Errorf("with the start token %t, the post-processor is %+v", adds, steps)
+		}
+	}
+}
+
 func TestAnExportRoundsNoEdit(t *testing.T) {
 	model, rng := TinyOf("llama"), rand.New(rand.NewPCG(1, 1))
 	slight := yat.Update{Name: "layers.1.memories.0.values", Left: Random(rng, 0.01, 1, 24), Right: Random(rng, 0.01, 1, 16)}
@@ -92,7 +110,7 @@ func TestWhatAnExportCannotHoldIsRefusedByName(t *testing.T) {
 
 func TestAnExportHasItsAdapterMerged(t *testing.T) {
 	t.Chdir(filepath.Dir(TinyDir("")))
-	for _, name := range []string{"lora-patterns", "lora-conv1d", "lora-fused", "lora-tied"} {
+	for _, name := range adapters {
 		dir, _ := exported(t, TinyOf(name))
 		matchesTransformers(t, name, Must(yat.Open(t.Context(), dir)))
 	}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -28,6 +29,30 @@ func TestEveryFamilyInGGUFMatchesTransformers(t *testing.T) {
 		matchesTransformers(t, family, Must(yat.Load(saved(t, model.Save))))
 		dir, _ := exported(t, model)
 		matchesTransformers(t, family, Must(yat.Open(t.Context(), dir)))
+	}
+}
+
+// withSetting copies a GGUF file, with one more setting of the type uint32. Its key is padded by a second setting, so
+// that the tensors stay aligned.
+func withSetting(t *testing.T, path, key string, value uint32) string {
+	const header, typeUint32 = 24, 4
+	content := Must(os.ReadFile(path))
+	var added []byte
+	for _, key := range []string{key, strings.Repeat("x", 96-len(key))} {
+		added = append(binary.LittleEndian.AppendUint64(added, uint64(len(key))), key...)
+		added = Must(binary.Append(added, binary.LittleEndian, []uint32{typeUint32, value}))
+	}
+	content[header-8] += 2 // the number of settings
+	return File(t, "changed.gguf", string(slices.Insert(content, header, added...)))
+}
+
+func TestAGGUFsSlidingWindowAndSamplingAreObeyed(t *testing.T) {
+	// llama.cpp's own converter leaves Mistral's window out.
+	path := withSetting(t, TinyGGUF("mistral"), "llama.attention.sliding_window", 5)
+	matchesTransformers(t, "mistral", Must(yat.Open(t.Context(), path)))
+	model := Must(yat.Open(t.Context(), withSetting(t, path, "general.sampling.top_k", 7)))
+	if got := model.OwnSampling(yat.Sampling{}); got.TopK != 7 || got.Temperature != 1 {
+		t.Errorf("its sampling is %+v", got)
 	}
 }
 

@@ -3,8 +3,10 @@ package yat_test
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -25,10 +27,32 @@ func adapter(name, dir, settings string) string {
 	return dir
 }
 
+var adapters = strings.Fields("lora-patterns lora-conv1d lora-fused lora-tied lora-kept-tied lora-resized lora-rows")
+
 func TestAdaptersMatchPEFT(t *testing.T) {
 	t.Chdir(filepath.Dir(TinyDir("")))
-	for _, name := range []string{"lora-patterns", "lora-conv1d", "lora-fused", "lora-tied"} {
+	for _, name := range adapters {
 		matchesTransformers(t, name, Must(yat.Open(t.Context(), TinyDir(name))))
+	}
+}
+
+func TestAnAdaptersOwnTemplateComesBeforeItsBases(t *testing.T) {
+	t.Chdir(filepath.Dir(TinyDir("")))
+	chat := func(model *yat.Model) string { return Must(model.Tokenize(yat.Text{Prompt: "Hi", Chat: true})).Text }
+	whole := TinyOf("lora-resized")
+	if got := chat(whole); got != "Hi<|end|>" || !slices.Contains(whole.Tokenizer().Special().End, 401) {
+		t.Errorf("with its own tokenizer a chat is %q, and ends at %v", got, whole.Tokenizer().Special().End)
+	}
+	base := variant(t, "llama", "", nil)
+	Must(0, os.WriteFile(filepath.Join(base, "chat_template.jinja"), []byte("base"), 0o600))
+	for file, content := range map[string]string{
+		"README.md": "base", "chat_template.jinja": "own", "tokenizer_config.json": `{"chat_template": "inline"}`,
+	} {
+		dir := adapter("patterns", t.TempDir(), fmt.Sprintf(`"base_model_name_or_path": %q`, base))
+		Must(0, os.WriteFile(filepath.Join(dir, file), []byte(content), 0o600))
+		if got := chat(Must(yat.Open(t.Context(), dir))); got == "" || !strings.Contains(content, got) {
+			t.Errorf("with %s the template is %q", file, got)
+		}
 	}
 }
 

@@ -70,6 +70,20 @@ func variant(t *testing.T, family, settings string, change func(map[string]tenso
 	return dir
 }
 
+// The published Gemma 3 270m and 1b have a token for images, and no row for it.
+func TestATokenWithNoRowIsAnErrorOnlyWhenItIsUsed(t *testing.T) {
+	dir := variant(t, "gemma3_text", "", nil)
+	const config = `{"added_tokens_decoder": {"400": {"content": "<image_soft_token>", "special": true}}}`
+	Must(0, os.WriteFile(filepath.Join(dir, "tokenizer_config.json"), []byte(config), 0o600))
+	model := Must(yat.Open(t.Context(), dir))
+	export, _ := exported(t, model)
+	for _, model := range []*yat.Model{model, Must(yat.Load(saved(t, model.Save))), Must(yat.Open(t.Context(), export))} {
+		matchesTransformers(t, "gemma3_text", model)
+		Fails(t, Err(model.Encode("a <image_soft_token>")), `"<image_soft_token>"`, "remove it")
+		Fails(t, Err(model.Token("id:400")), "0 to 399")
+	}
+}
+
 func TestPublishedConfigsMeanTheSame(t *testing.T) {
 	for family, settings := range map[string]string{
 		"llama": `"rope_parameters": null, "rope_theta": 500, "rope_scaling": {"rope_type": "llama3", "factor": 8,

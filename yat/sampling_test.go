@@ -1,10 +1,16 @@
 package yat_test
 
 import (
+	"encoding/json"
+	"fmt"
+	"maps"
 	"math"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 
+	"github.com/yatbox/yatbox/data/textfile"
 	. "github.com/yatbox/yatbox/internal/testenv"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
@@ -53,4 +59,62 @@ func TestWrittenTokensAreThoseOfWholePasses(t *testing.T) {
 			times[drawn.TokenID]++
 		}
 	}
+}
+
+// withGeneration opens the tiny Llama with a generation_config.json.
+func withGeneration(t *testing.T, settings string) (*yat.Model, error) {
+	dir := variant(t, "llama", "", nil)
+	Must(0, os.WriteFile(filepath.Join(dir, "generation_config.json"), []byte(settings), 0o600))
+	return yat.Open(t.Context(), dir)
+}
+
+func TestAModelsOwnSamplingIsThatOfTransformers(t *testing.T) {
+	var cases []struct {
+		Settings json.RawMessage
+		Text     string
+		IDs      []int32
+		Chances  map[int32]float64
+	}
+	Must(0, textfile.ReadJSON(filepath.Join(TinyDir(""), "..", "sampling.json"), &cases))
+	for _, c := range cases {
+		model := Must(withGeneration(t, string(c.Settings)))
+		rows := yat.Rows(Must(model.Encode(c.Text)))
+		sampling := model.OwnSampling(yat.Sampling{Tokens: max(len(c.IDs), 1), Temperature: 0.8, Endless: true})
+		if c.IDs != nil {
+			if got := Must(model.Continue(t.Context(), rows, sampling))[0]; !slices.Equal(got, c.IDs) {
+				t.Errorf("%s gives %v, want %v", c.Settings, got, c.IDs)
+			}
+			continue
+		}
+		const draws = 3000
+		counts := map[int32]float64{}
+		for _, added := range Must(model.Continue(t.Context(), slices.Repeat(rows, draws), sampling)) {
+			counts[added[0]]++
+		}
+		if !slices.Equal(slices.Sorted(maps.Keys(counts)), slices.Sorted(maps.Keys(c.Chances))) {
+			t.Errorf("%s draws %d tokens, and transformers %d", c.Settings, len(counts), len(c.Chances))
+		}
+		for token, chance := range c.Chances {
+			Near(t, fmt.Sprint("the share of token ", token), counts[token]/draws, chance, 4*math.Sqrt(chance/draws))
+		}
+	}
+}
+
+func TestAModelsOwnSamplingIsSavedAndExported(t *testing.T) {
+	const settings = `{"do_sample": true, "temperature": 0.7, "top_k": 20, "repetition_penalty": 1.1,
+		"num_beams": 1, "typical_p": 0.9, "min_p": null}`
+	model := Must(withGeneration(t, settings))
+	dir, _ := exported(t, model)
+	want := yat.Sampling{Tokens: 5, Temperature: 0.7, TopK: 20, TopP: 1, RepetitionPenalty: 1.1}
+	for _, model := range []*yat.Model{model, Must(yat.Load(saved(t, model.Save))), Must(yat.Open(t.Context(), dir))} {
+		got := model.OwnSampling(yat.Sampling{Tokens: 5})
+		if got != want || !slices.Equal(model.UnappliedSampling(), []string{"typical_p"}) {
+			t.Errorf("it samples by %+v, and not by %q", got, model.UnappliedSampling())
+		}
+	}
+	silent := yat.Sampling{Tokens: 5, Temperature: 0.8}
+	if got := Must(withGeneration(t, `{"eos_token_id": 0}`)).OwnSampling(silent); got != silent {
+		t.Errorf("a file with no settings gives %+v", got)
+	}
+	Fails(t, Err(withGeneration(t, `{"top_k": "many"}`)), "generation_config.json", "top_k")
 }

@@ -53,3 +53,22 @@ func TestGenerateNeverDrawsAnIDThatOnlyPads(t *testing.T) {
 		}
 	}
 }
+
+func TestGenerateTakesTheModelsOwnSettingsUnlessTold(t *testing.T) {
+	text := func(model, flags string) any {
+		return object(t, "", append(strings.Fields("generate --prompt To --tokens 30 "+flags), "--model", model)...)["text"]
+	}
+	plain := TinyDir("llama")
+	own := copyWith(t, "llama", "generation_config.json", `{"do_sample": true, "top_k": 5, "repetition_penalty": 1.5}`)
+	if text(own, "--temperature 0") == text(plain, "--temperature 0") {
+		t.Error("the model's penalty changes nothing")
+	}
+	for ownFlags, plainFlags := range map[string]string{
+		"": "--temperature 1 --top-k 5 --repetition-penalty 1.5",
+		"--temperature 0.8 --top-k 0 --repetition-penalty 1": "",
+	} {
+		if got, want := text(own, ownFlags), text(plain, plainFlags); got != want {
+			t.Errorf("%q gives %q, want %q", ownFlags, got, want)
+		}
+	}
+}

@@ -48,7 +48,7 @@ func (a *addedTokens) prefixOf(text string) (addedToken, bool) {
 
 // split hands over, in order, the added tokens of text and the stretches between them.
 func (a *addedTokens) split(text string, found func(id int32), between func(string)) {
-	done := 0
+	done := 0 // the end of what has been handed over
 	for at := 0; at < len(text) && a.byContent != nil; {
 		if a.lengths[text[at]] == nil {
 			at++
@@ -59,7 +59,8 @@ func (a *addedTokens) split(text string, found func(id int32), between func(stri
 			at++
 			continue
 		}
-		start, end := at, at+len(token.Content)
+		start := at
+		end := at + len(token.Content)
 		at = end
 		if token.SingleWord && touchesWord(text, start, end) {
 			continue

@@ -1,6 +1,7 @@
 package tokenizers
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,9 +20,8 @@ type BPE struct {
 	spec    bpeSpec
 	special Special
 	chat    *chat.Template // or nil
-	// addsStart says that other programs, too, put the start token before a text.
-	addsStart bool
-	tokens    []string // by id; as the file spells them
+	tokens  []string       // by id, as the file spells them
+	limit   int            // if not zero, how many of them the model has embeddings for
 
 	// The steps of Encode, in their order.
 	rawAdded        addedTokens
@@ -33,27 +33,22 @@ type BPE struct {
 
 func newBPE(spec bpeSpec, special Special) (*BPE, error) {
 	b := &BPE{spec: spec, special: special}
-	err := spec.checkSupported()
-	if err != nil {
+	if err := spec.checkSupported(); err != nil {
 		return nil, err
 	}
-	if b.normalize, err = spec.Normalizer.compile(); err != nil {
-		return nil, err
-	}
-	if b.words, err = spec.PreTokenizer.compile(spec.Model.ByteFallback); err != nil {
-		return nil, err
-	}
-	if b.tokens, err = spec.tokens(); err != nil {
-		return nil, err
-	}
-	if b.merges, err = newMergeTable(spec.Model); err != nil {
+	var errs [4]error
+	b.normalize, errs[0] = spec.Normalizer.compile()
+	b.words, errs[1] = spec.PreTokenizer.compile(spec.Model.ByteFallback)
+	b.tokens, errs[2] = spec.tokens()
+	b.merges, errs[3] = newMergeTable(spec.Model)
+	if err := cmp.Or(errs[:]...); err != nil {
 		return nil, err
 	}
 	for _, token := range spec.AddedTokens {
 		if token.Normalized {
 			token.Content = b.normalize(token.Content, true)
 			b.normalizedAdded.add(token)
-			if spec.Model.ByteFallback { // It has taken the space that Prepend put before it.
+			if spec.Model.ByteFallback { // The token includes the space that the normalizer puts before a text.
 				b.tokens[token.ID] = token.Content
 			}
 		} else {
@@ -68,8 +63,8 @@ func newBPE(spec bpeSpec, special Special) (*BPE, error) {
 	return b, nil
 }
 
-// Size is the number of tokens, added ones included.
-func (b *BPE) Size() int { return len(b.tokens) }
+// Size is the number of tokens, added ones included, up to any [Limit].
+func (b *BPE) Size() int { return cmp.Or(b.limit, len(b.tokens)) }
 
 // Special returns the model's start and end tokens.
 func (b *BPE) Special() Special {
@@ -81,7 +76,8 @@ func (b *BPE) Special() Special {
 // dropped unless there is an unknown token; SmolLM2 lacks a few control characters.
 func (b *BPE) Encode(text string) ([]int32, error) { return b.encode(text, true) }
 
-// encode puts the space that some tokenizers want before a text only if the text opens one.
+// encode returns the ids of text. Some tokenizers put a space before a text, but only if it opens a document, and
+// not if it continues one.
 func (b *BPE) encode(text string, opens bool) ([]int32, error) {
 	if !utf8.ValidString(text) {
 		return nil, textfile.ErrNotUTF8
@@ -92,19 +88,31 @@ func (b *BPE) encode(text string, opens bool) ([]int32, error) {
 		addWord = merger.addWords
 	}
 	encode := func(text string) {
-		if first := len(merger.ids) == 0; first && opens && b.words.spaceFirst || !first && b.words.spaceLater {
+		first := len(merger.ids) == 0
+		if first && opens && b.words.spaceFirst || !first && b.words.spaceLater {
 			text = b.words.spaced(text)
 		}
 		b.words.last(text, addWord)
 	}
-	for _, split := range slices.Backward(b.words.splitters) {
+	for _, split := range slices.Backward(b.words.splitters) { // Each splitter hands its pieces to the next.
 		next := encode
 		encode = func(text string) { split(text, next) }
 	}
 	b.rawAdded.split(text, merger.addToken, func(text string) {
 		b.normalizedAdded.split(b.normalize(text, opens || len(merger.ids) > 0), merger.addToken, encode)
 	})
-	return merger.ids, nil
+	return merger.ids, b.checkLimit(merger.ids)
+}
+
+func (b *BPE) checkLimit(ids []int32) error {
+	if b.limit == 0 || len(ids) == 0 {
+		return nil
+	}
+	if last := slices.Max(ids); int(last) >= b.limit {
+		return fmt.Errorf("the token %q has id %d, and the model has embeddings only up to %d; remove it from the text",
+			b.Decode(last), last, b.limit-1)
+	}
+	return nil
 }
 
 // Decode joins the tokens' bytes. A token may hold part of a character, so the
@@ -127,7 +135,8 @@ func (b *BPE) Decode(ids ...int32) string {
 	return string(text)
 }
 
-// A vocabulary spells each byte as a printable character. speltByte is -1 for other characters.
+// A byte-level vocabulary spells each byte as a printable character. byteSpelling gives that character, and
+// speltByte is its inverse, with −1 for the characters that spell no byte.
 var byteSpelling, speltByte = func() (spelling [256]rune, inverse [512]int16) {
 	for r := range inverse {
 		inverse[r] = -1

@@ -77,7 +77,8 @@ func gpt2Spec(tokens []string, merges []merge) bpeSpec {
 }
 
 func unsupported(setting string) error {
-	return fmt.Errorf("%s is not supported; use a model with a byte-level or byte-fallback BPE, as GPT-2, Llama, Gemma, Mistral, SmolLM2, Qwen and Pythia have", setting)
+	return fmt.Errorf("%s is not supported; use a model with a byte-level or byte-fallback BPE, "+
+		"as GPT-2, Llama, Gemma, Mistral, SmolLM2, Qwen and Pythia have", setting)
 }
 
 func (s *bpeSpec) checkSupported() error {
@@ -92,7 +93,8 @@ func (s *bpeSpec) checkSupported() error {
 		return unsupported("end_of_word_suffix")
 	}
 	for _, step := range s.Decoder.flatten() {
-		if byteFallback := s.Model.ByteFallback; byteFallback && !step.decodesPieces() || !byteFallback && step.Type != "ByteLevel" {
+		byteFallback := s.Model.ByteFallback
+		if byteFallback && !step.decodesPieces() || !byteFallback && step.Type != "ByteLevel" {
 			return unsupported(fmt.Sprintf("the decoder %q, with byte_fallback %t,", step.Type, byteFallback))
 		}
 	}
@@ -109,17 +111,20 @@ func (s *bpeSpec) tokens() ([]string, error) {
 	tokens := make([]string, len(vocab), len(vocab)+len(s.AddedTokens))
 	for token, id := range vocab {
 		if id < 0 || int(id) >= len(tokens) || tokens[id] != "" {
-			return nil, fmt.Errorf("the token %q has id %d; the vocabulary must use each id from 0 to %d once", token, id, len(tokens)-1)
+			return nil, fmt.Errorf("the token %q has id %d; the vocabulary must use each id from 0 to %d once",
+				token, id, len(tokens)-1)
 		}
 		tokens[id] = token
 	}
 	for _, added := range s.AddedTokens {
 		id, known := vocab[added.Content]
 		if !known {
-			id, tokens = int32(len(tokens)), append(tokens, added.Content)
+			id = int32(len(tokens))
+			tokens = append(tokens, added.Content)
 		}
 		if added.Content == "" || added.ID != id {
-			return nil, fmt.Errorf("the added token %q has id %d, and its place is %d; save the tokenizer again with transformers", added.Content, added.ID, id)
+			return nil, fmt.Errorf("the added token %q has id %d, and its place is %d; "+
+				"save the tokenizer again with transformers", added.Content, added.ID, id)
 		}
 	}
 	return tokens, nil

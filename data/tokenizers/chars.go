@@ -51,7 +51,8 @@ type UnknownCharError struct {
 }
 
 func (e *UnknownCharError) Error() string {
-	return fmt.Sprintf("the model has no character %q (position %d, counted from 0); remove it, or train on text that has it", e.Char, e.Position)
+	return fmt.Sprintf("the model has no character %q (position %d, counted from 0); "+
+		"remove it, or train on text that has it", e.Char, e.Position)
 }
 
 // Encode returns the ids of text, or an [*UnknownCharError].

@@ -27,19 +27,36 @@ func Chat(t Tokenizer, messages []chat.Message) (chat.Conversation, error) {
 	return ChatTemplate(t).Prompt(messages)
 }
 
-// chatTemplate is nil for a model that has none.
-func (c *tokenizerConfig) chatTemplate(dir string, bpe *BPE) *chat.Template {
-	source, err := textfile.Read(filepath.Join(dir, chat.TemplateFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		if c.Chat == nil || c.Chat == "" {
-			return nil
-		}
-		source, err = defaultTemplate(c.Chat)
+// templateSource returns a folder's chat template, or "". As in transformers, a file of its own comes before the
+// config's entry. An adapter's template comes before its base's, in either form.
+func (c *tokenizerConfig) templateSource(f folder) (string, error) {
+	var own tokenizerConfig
+	if f.own != f.base {
+		_ = readJSON(filepath.Join(f.own, "tokenizer_config.json"), &own) // If it is there, it has been read once.
 	}
-	if err != nil {
+	if own.Chat == nil || f.owns(chat.TemplateFile) {
+		source, err := textfile.Read(f.path(chat.TemplateFile))
+		if !errors.Is(err, fs.ErrNotExist) {
+			return source, err
+		}
+	}
+	if c.Chat == nil || c.Chat == "" {
+		return "", nil
+	}
+	return defaultTemplate(c.Chat)
+}
+
+// chatTemplate returns a folder's template with the tokens that it may name, or nil if there is none.
+func (c *tokenizerConfig) chatTemplate(f folder, bpe *BPE) *chat.Template {
+	source, err := c.templateSource(f)
+	switch {
+	case err != nil:
 		return &chat.Template{Fault: fmt.Sprintf("the chat template can't be read: %v; %s", err, chat.Remedy)}
-	} else if c.SanitizeControlTokens {
-		return &chat.Template{Fault: "sanitize_control_tokens is not supported; set it to false in tokenizer_config.json"}
+	case source == "":
+		return nil
+	case c.SanitizeControlTokens:
+		const fault = "sanitize_control_tokens is not supported; set it to false in tokenizer_config.json"
+		return &chat.Template{Fault: fault}
 	}
 	tokens := map[string]string{}
 	name := func(name string, token namedToken, implied ...int32) {

@@ -29,21 +29,59 @@ func ggufValue[T any](m ggufMetadata, key string, fallback T) T {
 }
 
 // The types of GGUF's tokens that matter here.
-const unknownType, controlType, userType = 2, 3, 4
+const (
+	unknownType = 2
+	controlType = 3
+	userType    = 4
+)
 
-// ggufEnds are the control tokens that end a reply, whether or not the file says so.
-var ggufEnds = []string{EndOfText, "<|end_of_text|>", "<|eot_id|>", "<|eom_id|>", "<|im_end|>", "<end_of_turn>"}
+// ggufEnds are the tokens that end a reply. Many files give them the wrong type, so llama.cpp goes by their names.
+// It does the same for </s>, which is left out here because in Qwen's vocabulary that is only an HTML tag.
+var ggufEnds = []string{
+	EndOfText, "<|end_of_text|>", "<|eot_id|>", "<|eom_id|>", "<|im_end|>", "<|end|>", "<end_of_turn>", "<eos>",
+	"<EOT>", "<end_of_utterance>", "<｜end▁of▁sentence｜>",
+}
 
 func (m ggufMetadata) bpe() (*BPE, error) {
-	tokens, types := ggufValue(m, "tokens", []string(nil)), ggufValue(m, "token_type", []int32(nil))
+	tokens := ggufValue(m, "tokens", []string(nil))
+	types := ggufValue(m, "token_type", []int32(nil))
 	if len(tokens) == 0 || len(types) != len(tokens) {
 		return nil, errors.New("its tokens or their types are missing; convert the model again")
 	}
-	for len(tokens) > 0 && tokens[len(tokens)-1] == fmt.Sprintf("[PAD%d]", len(tokens)-1) { // These only fill the embedding's rows.
-		tokens = tokens[:len(tokens)-1]
+	for len(tokens) > 0 && tokens[len(tokens)-1] == fmt.Sprintf("[PAD%d]", len(tokens)-1) {
+		tokens = tokens[:len(tokens)-1] // It only names a spare row of the embedding.
 	}
-	spec := gpt2Spec(tokens, nil)
-	var err error
+	spec, err := m.pipeline(tokens)
+	if err != nil {
+		return nil, err
+	}
+	special := Special{Start: m.idOf("bos", tokens)}
+	special.addEnds(slices.Concat(m.idOf("eos", tokens), m.idOf("eot", tokens), m.idOf("eom", tokens))...)
+	if ggufValue(m, "pre", "") == "qwen2" && !ggufValue(m, "add_bos_token", false) {
+		special.Start = nil // Qwen names one that it never uses.
+	}
+	for id, token := range tokens {
+		kind := types[id]
+		if slices.Contains(ggufEnds, token) {
+			kind = controlType
+			special.addEnds(int32(id))
+		}
+		if kind == unknownType || kind == controlType || kind == userType {
+			added := addedToken{ID: int32(id), Content: token, Special: kind != userType}
+			spec.AddedTokens = append(spec.AddedTokens, added)
+		}
+	}
+	bpe, err := newBPE(spec, special)
+	if err != nil {
+		return nil, err
+	}
+	bpe.chat = m.chatTemplate(tokens)
+	return bpe, nil
+}
+
+// pipeline returns the steps that turn text into the tokens, other than added ones.
+func (m ggufMetadata) pipeline(tokens []string) (spec bpeSpec, err error) {
+	spec = gpt2Spec(tokens, nil)
 	switch model := ggufValue(m, "model", ""); model {
 	case "gpt2":
 		err = m.fillByteLevel(&spec)
@@ -52,46 +90,35 @@ func (m ggufMetadata) bpe() (*BPE, error) {
 	default:
 		err = unsupported(fmt.Sprintf("tokenizer.ggml.model %.40q", model))
 	}
-	if err != nil {
-		return nil, err
+	return spec, err
+}
+
+// idOf returns the id of the token that has a role, such as bos, or nothing.
+func (m ggufMetadata) idOf(role string, tokens []string) []int32 {
+	if id := ggufValue(m, role+"_token_id", uint32(len(tokens))); id < uint32(len(tokens)) {
+		return []int32{int32(id)}
 	}
-	idOf := func(role string) []int32 {
-		if id := ggufValue(m, role+"_token_id", uint32(len(tokens))); id < uint32(len(tokens)) {
-			return []int32{int32(id)}
-		}
+	return nil
+}
+
+func (m ggufMetadata) chatTemplate(tokens []string) *chat.Template {
+	source, _ := m["tokenizer.chat_template"].(string)
+	if source == "" {
 		return nil
 	}
-	special := Special{Start: idOf("bos"), End: slices.Concat(idOf("eos"), idOf("eot"), idOf("eom"))}
-	for id, token := range tokens {
-		if kind := types[id]; kind == unknownType || kind == controlType || kind == userType {
-			spec.AddedTokens = append(spec.AddedTokens, addedToken{ID: int32(id), Content: token, Special: kind != userType})
-			if slices.Contains(ggufEnds, token) && !slices.Contains(special.End, int32(id)) {
-				special.End = append(special.End, int32(id))
-			}
+	template := &chat.Template{Source: source, Tokens: map[string]string{}}
+	roles := map[string]string{"bos_token": "bos", "eos_token": "eos", "unk_token": "unknown", "pad_token": "padding"}
+	for name, role := range roles {
+		for _, id := range m.idOf(role, tokens) {
+			template.Tokens[name] = tokens[id]
 		}
 	}
-	addsStart := ggufValue(m, "add_bos_token", spec.Model.ByteFallback || spec.Model.IgnoreMerges)
-	if ggufValue(m, "pre", "") == "qwen2" && !addsStart { // Qwen names one that it never uses.
-		special.Start = nil
-	}
-	bpe, err := newBPE(spec, special)
-	if err != nil {
-		return nil, err
-	}
-	bpe.addsStart = addsStart
-	if source, _ := m["tokenizer.chat_template"].(string); source != "" {
-		bpe.chat = &chat.Template{Source: source, Tokens: map[string]string{}}
-		for name, role := range map[string]string{"bos_token": "bos", "eos_token": "eos", "unk_token": "unknown", "pad_token": "padding"} {
-			for _, id := range idOf(role) {
-				bpe.chat.Tokens[name] = tokens[id]
-			}
-		}
-	}
-	return bpe, nil
+	return template
 }
 
 const tekkenPattern = `[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+|` +
-	`[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+`
+	`[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|` +
+	`\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+`
 
 // fillByteLevel adds the merges, and the way of cutting words, which GGUF only names.
 func (m ggufMetadata) fillByteLevel(spec *bpeSpec) error {
@@ -101,50 +128,72 @@ func (m ggufMetadata) fillByteLevel(spec *bpeSpec) error {
 	switch name := ggufValue(m, "pre", ""); name {
 	case "gpt-2", "olmo", "mpt":
 	case "smollm":
-		spec.PreTokenizer = &preTokenizer{Type: "Sequence", Steps: []*preTokenizer{{Type: "Digits", IndividualDigits: new(true)}, byteLevel(true)}}
+		digits := &preTokenizer{Type: "Digits", IndividualDigits: new(true)}
+		spec.PreTokenizer = &preTokenizer{Type: "Sequence", Steps: []*preTokenizer{digits, byteLevel(true)}}
 	case "llama-bpe", "llama3", "llama-v3":
-		spec.PreTokenizer, spec.Model.IgnoreMerges = byteLevelAfter(llama3Pattern), true
+		spec.PreTokenizer = byteLevelAfter(llama3Pattern)
+		spec.Model.IgnoreMerges = true
 	case "tekken":
-		spec.PreTokenizer, spec.Model.IgnoreMerges = byteLevelAfter(tekkenPattern), true
+		spec.PreTokenizer = byteLevelAfter(tekkenPattern)
+		spec.Model.IgnoreMerges = true
 	case "qwen2", "deepseek-r1-qwen":
 		spec.PreTokenizer = byteLevelAfter(qwenPattern)
 	case "":
-		return errors.New("tokenizer.ggml.pre is missing, so the file does not say how to cut words; convert the model again with a newer llama.cpp")
+		return errors.New("tokenizer.ggml.pre is missing, so the file does not say how to cut words; " +
+			"convert the model again with a newer llama.cpp")
 	default:
-		return fmt.Errorf("tokenizer.ggml.pre %.40q is not supported; open the model's Hugging Face folder instead", name)
+		return fmt.Errorf("tokenizer.ggml.pre %.40q is not supported; open the model's Hugging Face folder instead",
+			name)
 	}
 	return nil
 }
 
-// fillSentencePiece works out the merges from the scores: any two pieces that spell a third are joined, the best first.
+// fillSentencePiece makes the pipeline that of a SentencePiece model.
 func (m ggufMetadata) fillSentencePiece(spec *bpeSpec, tokens []string) error {
-	scores, model := ggufValue(m, "scores", []float32(nil)), &spec.Model
+	scores := ggufValue(m, "scores", []float32(nil))
 	if len(scores) < len(tokens) {
 		return errors.New("its scores are missing; convert the model again")
 	}
+	spec.Model.Merges = mergesByScore(tokens, scores, spec.Model.Vocab)
+	spec.Model.ByteFallback = true
+	spec.PreTokenizer = nil
+	normalizers := []*normalizer{{Type: "Replace", Pattern: splitPattern{String: " "}, Content: metaspace}}
+	decoders := []*preTokenizer{
+		{Type: "Replace", Pattern: splitPattern{String: metaspace}, Content: " "},
+		{Type: "ByteFallback"},
+		{Type: "Fuse"},
+	}
+	if ggufValue(m, "add_space_prefix", true) {
+		normalizers = slices.Insert(normalizers, 0, &normalizer{Type: "Prepend", Prepend: metaspace})
+		decoders = append(decoders, &preTokenizer{Type: "Strip", Content: " ", Start: new(1), Stop: new(0)})
+	}
+	spec.Normalizer = &normalizer{Type: "Sequence", Normalizers: normalizers}
+	spec.Decoder = &preTokenizer{Type: "Sequence", Decoders: decoders}
+	return nil
+}
+
+// mergesByScore works out SentencePiece's merges: any two pieces that spell a third are joined, the best first.
+func mergesByScore(tokens []string, scores []float32, vocab vocabulary) (merges []merge) {
+	const longestLeft = 256
 	type split struct{ id, at int }
 	var splits []split
-	has := func(piece string) bool { _, ok := model.Vocab[piece]; return ok }
 	for id, token := range tokens {
-		for at := range token[:min(len(token), 256)] {
-			if at > 0 && has(token[:at]) && has(token[at:]) {
+		for at := range token[:min(len(token), longestLeft)] {
+			_, hasLeft := vocab[token[:at]]
+			if at == 0 || !hasLeft {
+				continue
+			}
+			if _, hasRight := vocab[token[at:]]; hasRight {
 				splits = append(splits, split{id, at})
 			}
 		}
 	}
 	// Among equals SentencePiece takes the leftmost, which is the one that has grown most.
-	slices.SortFunc(splits, func(a, b split) int { return cmp.Or(cmp.Compare(scores[b.id], scores[a.id]), b.at-a.at, a.id-b.id) })
+	slices.SortFunc(splits, func(a, b split) int {
+		return cmp.Or(cmp.Compare(scores[b.id], scores[a.id]), b.at-a.at, a.id-b.id)
+	})
 	for _, s := range splits {
-		model.Merges = append(model.Merges, merge{tokens[s.id][:s.at], tokens[s.id][s.at:]})
+		merges = append(merges, merge{tokens[s.id][:s.at], tokens[s.id][s.at:]})
 	}
-	model.ByteFallback, spec.PreTokenizer = true, nil
-	spec.Normalizer = &normalizer{Type: "Sequence", Normalizers: []*normalizer{{Type: "Replace", Pattern: splitPattern{String: " "}, Content: metaspace}}}
-	spec.Decoder = &preTokenizer{Type: "Sequence", Decoders: []*preTokenizer{
-		{Type: "Replace", Pattern: splitPattern{String: metaspace}, Content: " "}, {Type: "ByteFallback"}, {Type: "Fuse"},
-	}}
-	if ggufValue(m, "add_space_prefix", true) {
-		spec.Normalizer.Normalizers = slices.Insert(spec.Normalizer.Normalizers, 0, &normalizer{Type: "Prepend", Prepend: metaspace})
-		spec.Decoder.Decoders = append(spec.Decoder.Decoders, &preTokenizer{Type: "Strip", Content: " ", Start: new(1), Stop: new(0)})
-	}
-	return nil
+	return merges
 }

@@ -39,7 +39,8 @@ func LearnBPE(ctx context.Context, text string, size int) (*BPE, error) {
 		}
 		best := learner.commonest()
 		if best == noPair {
-			return nil, fmt.Errorf("the text can fill a vocabulary of only %d tokens, not %d; ask for at most that, or give more text", len(tokens), size)
+			return nil, fmt.Errorf("the text can fill a vocabulary of only %d tokens, not %d; "+
+				"ask for at most that, or give more text", len(tokens), size)
 		}
 		learner.merge(best, int32(len(tokens)))
 		left, right := best.tokens()
@@ -72,7 +73,8 @@ func newLearner(ctx context.Context, text string) (*learner, error) {
 		}
 		word := text[:gpt2Word(text)]
 		text = text[len(word):]
-		if counts[word]++; len(counts) > len(words) {
+		counts[word]++
+		if len(counts) > len(words) {
 			words = append(words, word)
 		}
 	}
@@ -99,7 +101,8 @@ func (l *learner) count(at int32) {
 	uses := l.pairs[p]
 	if uses == nil {
 		uses = &pairUses{}
-		l.pairs[p], l.fresh = uses, append(l.fresh, p)
+		l.pairs[p] = uses
+		l.fresh = append(l.fresh, p)
 	}
 	uses.count += int(l.weights[at])
 	uses.places = append(uses.places, at)
@@ -111,6 +114,7 @@ func (l *learner) discount(at int32) {
 	}
 }
 
+// merge replaces every use of a pair with a new token, and counts the pairs that this makes and breaks.
 func (l *learner) merge(p pair, id int32) {
 	for _, at := range l.pairs[p].places {
 		if l.symbols.pairAt(at) != p {

@@ -26,26 +26,65 @@ var Files = []string{
 
 // Load reads the BPE in a folder that transformers saved, with the model's start and end
 // tokens and its chat template. A setting that would change the ids is obeyed, or refused by name.
-func Load(dir string) (Tokenizer, error) {
-	bpe, err := loadBPE(dir)
+func Load(dir string) (Tokenizer, error) { return LoadOver(dir, dir) }
+
+// LoadOver is [Load] for an adapter's folder, which may have a whole tokenizer, a chat template alone, or neither.
+// What it lacks comes from the folder of its base model.
+func LoadOver(dir, base string) (Tokenizer, error) {
+	bpe, err := folder{dir, base}.load()
 	if err != nil {
 		return nil, fmt.Errorf("the tokenizer in %s: %w", dir, err)
 	}
 	return bpe, nil
 }
 
-func loadBPE(dir string) (*BPE, error) {
+// A folder is where a tokenizer's files are. Its two paths are the same, except for an adapter.
+type folder struct{ own, base string }
+
+func (f folder) owns(name string) bool {
+	_, err := os.Stat(filepath.Join(f.own, name))
+	return err == nil
+}
+
+// inherits reports whether the base's copy of a file counts. A whole tokenizer takes only the model's configs from it.
+func (f folder) inherits(name string) bool {
+	isWhole := f.owns("tokenizer.json") || f.owns("vocab.json")
+	return f.own != f.base && (!isWhole || name == "config.json" || name == "generation_config.json")
+}
+
+func (f folder) path(name string) string {
+	if f.inherits(name) && !f.owns(name) {
+		return filepath.Join(f.base, name)
+	}
+	return filepath.Join(f.own, name)
+}
+
+// readOptional reads a file of settings that need not be there. An adapter's entries override its base's.
+func (f folder) readOptional(name string, value any) error {
+	dirs := []string{f.own}
+	if f.inherits(name) {
+		dirs = []string{f.base, f.own}
+	}
+	for _, dir := range dirs {
+		if err := readJSON(filepath.Join(dir, name), value); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f folder) load() (*BPE, error) {
 	var s tokenizerSettings
-	if err := s.read(dir); err != nil {
+	if err := s.read(f); err != nil {
 		return nil, err
 	}
 	var file struct {
 		bpeSpec
 		PostProcessor *postProcessor `json:"post_processor"`
 	}
-	err := readTokenizerFile(dir, "tokenizer.json", &file)
+	err := readJSON(f.path("tokenizer.json"), &file)
 	if errors.Is(err, fs.ErrNotExist) {
-		file.bpeSpec, err = s.readVocabAndMerges(dir)
+		file.bpeSpec, err = s.readVocabAndMerges(f)
 	}
 	if err != nil {
 		return nil, err
@@ -55,21 +94,26 @@ func loadBPE(dir string) (*BPE, error) {
 		return nil, err
 	}
 	special := s.special(&spec)
+	if f.own != f.base && f.owns("tokenizer_config.json") { // An adapter may be tuned to end with another token.
+		special.addEnds(spec.addedID(s.config.End.Content)...)
+	}
 	prefix, err := file.PostProcessor.prefix()
 	if err != nil {
 		return nil, err
-	} else if prefix != nil {
+	}
+	if prefix != nil {
 		special.Start = prefix
 	}
 	bpe, err := newBPE(spec, special)
-	if err == nil {
-		bpe.chat, bpe.addsStart = s.config.chatTemplate(dir, bpe), prefix != nil
+	if err != nil {
+		return nil, err
 	}
-	return bpe, err
+	bpe.chat = s.config.chatTemplate(f, bpe)
+	return bpe, nil
 }
 
-func readTokenizerFile(dir, name string, value any) error {
-	content, err := os.ReadFile(filepath.Join(dir, name))
+func readJSON(path string, value any) error {
+	content, err := os.ReadFile(path)
 	if err != nil {
 		return err
 	}
@@ -77,7 +121,7 @@ func readTokenizerFile(dir, name string, value any) error {
 	if json.Unmarshal(content, value, jsontext.AllowDuplicateNames(true)) == nil {
 		return nil
 	}
-	return textfile.ReadJSON(filepath.Join(dir, name), value) // It takes other encodings, and names the bad line.
+	return textfile.ReadJSON(path, value) // This one is slower, but takes other encodings and names a bad line.
 }
 
 // tokenizerSettings is what the files beside the vocabulary say.
@@ -156,33 +200,30 @@ func (t *tokenIDs) UnmarshalJSON(encoded []byte) error {
 	return json.Unmarshal(encoded, &(*t)[0])
 }
 
-func (s *tokenizerSettings) read(dir string) error {
-	optional := func(name string, value any) error {
-		if err := readTokenizerFile(dir, name, value); !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-		return nil
-	}
+func (s *tokenizerSettings) read(f folder) error {
 	err := cmp.Or(
-		optional("tokenizer_config.json", &s.config),
-		optional("config.json", &s.model),
-		optional("generation_config.json", &s.generation),
+		f.readOptional("tokenizer_config.json", &s.config),
+		f.readOptional("config.json", &s.model),
+		f.readOptional("generation_config.json", &s.generation),
 	)
-	if err != nil || s.config.Added != nil { // added_tokens_decoder took the place of the other two.
+	if err != nil || s.config.Added != nil { // added_tokens_decoder took the place of the two files below.
 		return err
 	}
-	return cmp.Or(optional("special_tokens_map.json", &s.config), optional("added_tokens.json", &s.added))
+	return cmp.Or(f.readOptional("special_tokens_map.json", &s.config), f.readOptional("added_tokens.json", &s.added))
 }
 
 // readVocabAndMerges reads the older layout, in which the tokenizer's class implies the pipeline.
-func (s *tokenizerSettings) readVocabAndMerges(dir string) (bpeSpec, error) {
+func (s *tokenizerSettings) readVocabAndMerges(f folder) (bpeSpec, error) {
 	spec := gpt2Spec(nil, nil)
-	if err := readTokenizerFile(dir, "vocab.json", &spec.Model.Vocab); errors.Is(err, fs.ErrNotExist) {
-		return spec, errors.New("there is neither tokenizer.json nor vocab.json; save the tokenizer there with transformers' save_pretrained")
-	} else if err != nil {
+	err := readJSON(f.path("vocab.json"), &spec.Model.Vocab)
+	if errors.Is(err, fs.ErrNotExist) {
+		return spec, errors.New("there is neither tokenizer.json nor vocab.json; " +
+			"save the tokenizer there with transformers' save_pretrained")
+	}
+	if err != nil {
 		return spec, err
 	}
-	merges, err := textfile.Read(filepath.Join(dir, "merges.txt"))
+	merges, err := textfile.Read(f.path("merges.txt"))
 	if err != nil {
 		return spec, err
 	}
@@ -196,9 +237,11 @@ func (s *tokenizerSettings) readVocabAndMerges(dir string) (bpeSpec, error) {
 	case "GPTNeoXTokenizer", "gpt_neox":
 		spec.Normalizer = &normalizer{Type: "NFC"}
 	case "Qwen2Tokenizer", "qwen2", "qwen3":
-		spec.Normalizer, spec.PreTokenizer = &normalizer{Type: "NFC"}, byteLevelAfter(qwenPattern)
+		spec.Normalizer = &normalizer{Type: "NFC"}
+		spec.PreTokenizer = byteLevelAfter(qwenPattern)
 	default:
-		return spec, fmt.Errorf("the tokenizer_class of %q needs a tokenizer.json; save it with transformers' save_pretrained", class)
+		return spec, fmt.Errorf("the tokenizer_class of %q needs a tokenizer.json; "+
+			"save it with transformers' save_pretrained", class)
 	}
 	return spec, nil
 }
@@ -217,8 +260,24 @@ func (s *tokenizerSettings) apply(spec *bpeSpec) error {
 	} else if c.AddPrefixSpace != nil && !*c.AddPrefixSpace {
 		spec.dropFirstSpace()
 	}
+	s.addTokens(spec)
+	return nil
+}
 
-	listed := map[string]int{}
+// namedTokens lists the tokens that the config gives a role.
+func (s *tokenizerSettings) namedTokens(model bpeModel) namedTokens {
+	c := s.config
+	named := namedTokens{c.Start, c.End, c.Unknown, c.Separator, c.Padding, c.Classifier, c.Mask}
+	named = slices.Concat(named, c.Additional, c.Extra)
+	if _, ok := model.Vocab[EndOfText]; ok && !c.End.stated && !model.ByteFallback { // This is GPT-2's default.
+		named = append(named, namedToken{addedToken: addedToken{Content: EndOfText}})
+	}
+	return named
+}
+
+// addTokens gives the pipeline the added tokens that only the files beside it list or name.
+func (s *tokenizerSettings) addTokens(spec *bpeSpec) {
+	listed := map[string]int{} // each added token's place in the pipeline's list
 	for i, token := range spec.AddedTokens {
 		listed[token.Content] = i
 	}
@@ -226,11 +285,8 @@ func (s *tokenizerSettings) apply(spec *bpeSpec) error {
 		listed[token.Content] = len(spec.AddedTokens)
 		spec.AddedTokens = append(spec.AddedTokens, token)
 	}
-	named := slices.Concat(namedTokens{c.Start, c.End, c.Unknown, c.Separator, c.Padding, c.Classifier, c.Mask}, c.Additional, c.Extra)
-	if _, ok := spec.Model.Vocab[EndOfText]; ok && !c.End.stated && !spec.Model.ByteFallback {
-		named = append(named, namedToken{addedToken: addedToken{Content: EndOfText}})
-	}
-	for id, token := range c.Added {
+	named := s.namedTokens(spec.Model)
+	for id, token := range s.config.Added {
 		token.ID = id
 		if i, ok := listed[token.Content]; ok {
 			spec.AddedTokens[i] = token
@@ -245,18 +301,31 @@ func (s *tokenizerSettings) apply(spec *bpeSpec) error {
 		}
 	}
 	for _, token := range named {
-		if _, ok := listed[token.Content]; !ok && token.Content != "" {
-			token.Special = true
-			if token.ID, ok = spec.Model.Vocab[token.Content]; !ok {
-				token.ID = spec.size()
-			}
-			list(token.addedToken)
+		if _, ok := listed[token.Content]; ok || token.Content == "" {
+			continue
 		}
+		id, known := spec.Model.Vocab[token.Content]
+		if !known {
+			id = spec.size()
+		}
+		token.ID = id
+		token.Special = true
+		list(token.addedToken)
 	}
 	slices.SortStableFunc(spec.AddedTokens, func(a, b addedToken) int { return cmp.Compare(a.ID, b.ID) })
+}
+
+// addedID returns the id of an added token, or nothing if there is no such token.
+func (s *bpeSpec) addedID(content string) tokenIDs {
+	for _, token := range s.AddedTokens {
+		if token.Content == content {
+			return tokenIDs{token.ID}
+		}
+	}
 	return nil
 }
 
+// size is the number of tokens, added ones included.
 func (s *bpeSpec) size() int32 {
 	size := int32(len(s.Model.Vocab))
 	for _, token := range s.AddedTokens {
@@ -268,27 +337,22 @@ func (s *bpeSpec) size() int32 {
 // special takes the start token from the tokenizer before the model, since Qwen's config.json names
 // one that it never uses, and the end tokens from where transformers' generate does.
 func (s *tokenizerSettings) special(spec *bpeSpec) Special {
-	idsOf := func(content string) tokenIDs {
-		if at := slices.IndexFunc(spec.AddedTokens, func(t addedToken) bool { return t.Content == content }); at >= 0 {
-			return tokenIDs{spec.AddedTokens[at].ID}
-		}
-		return nil
-	}
 	size := spec.size()
 	first := func(choices ...tokenIDs) []int32 {
 		for _, ids := range choices {
 			// A config may keep its class's default id, which a small vocabulary lacks.
-			if ids = slices.DeleteFunc(slices.Clone(ids), func(id int32) bool { return id < 0 || id >= size }); len(ids) > 0 {
+			ids = slices.DeleteFunc(slices.Clone(ids), func(id int32) bool { return id < 0 || id >= size })
+			if len(ids) > 0 {
 				return ids
 			}
 		}
 		return nil
 	}
-	endOfText := idsOf(EndOfText)
-	special := Special{End: first(s.generation.End, s.model.End, idsOf(s.config.End.Content), endOfText)}
+	endOfText := spec.addedID(EndOfText)
+	special := Special{End: first(s.generation.End, s.model.End, spec.addedID(s.config.End.Content), endOfText)}
 	switch {
 	case s.config.Start.stated:
-		special.Start = idsOf(s.config.Start.Content)
+		special.Start = spec.addedID(s.config.Start.Content)
 	case s.model.Start == nil || len(s.model.Start) > 0:
 		special.Start = first(s.model.Start, s.generation.Start, endOfText)
 	}
@@ -326,9 +390,12 @@ func (p *postProcessor) prefix() (ids []int32, err error) {
 		}
 	case "TemplateProcessing":
 		for i, piece := range p.Single {
-			if isText, isLast := piece.SpecialToken == nil, i == len(p.Single)-1; isText != isLast {
-				return nil, errors.New("the post_processor puts a token after every prompt; remove it from the template in tokenizer.json")
-			} else if !isText {
+			isText := piece.SpecialToken == nil
+			if isLast := i == len(p.Single)-1; isText != isLast {
+				return nil, errors.New("the post_processor puts a token after every prompt; " +
+					"remove it from the template in tokenizer.json")
+			}
+			if !isText {
 				ids = append(ids, p.SpecialTokens[piece.SpecialToken.ID].IDs...)
 			}
 		}

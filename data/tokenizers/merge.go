@@ -9,7 +9,7 @@ import (
 // none stands for no token, and for no position.
 const none = -1
 
-// A pair is two adjacent tokens, in one word so that a map hashes it quickly.
+// A pair is two adjacent tokens, packed into one integer so that a map hashes it quickly.
 type pair uint64
 
 func pairOf(left, right int32) pair        { return pair(uint32(left))<<32 | pair(uint32(right)) }
@@ -23,11 +23,12 @@ type mergeTable struct {
 	wholeWords  map[string]int32 // taken before any merge, under ignore_merges
 	joins       map[pair]join
 
-	// With byte_fallback, a word starts as characters, and only one that is lacking as bytes.
+	// With byte_fallback a word starts as characters. Only one that the vocabulary lacks is spelt as bytes.
 	characters  map[rune]int32
-	beforeSpace map[rune]bool // those that some merge joins to a space after them
+	beforeSpace map[rune]bool // the characters that some merge joins to a space after them
 }
 
+// A join is a merge: its place in the list, and the token that it makes.
 type join struct{ rank, id int32 }
 
 func newMergeTable(model bpeModel) (*mergeTable, error) {
@@ -139,26 +140,34 @@ func (m *merger) addMerged(word string) {
 // token waits for the next one that is known, and comes after any fallback bytes in between.
 func (m *merger) addSymbols(word string) {
 	add := func(id int32) { m.symbols.add(id, len(m.symbols) > 0) }
-	waiting := false
-	for at, size := 0, 1; at < len(word); at += size {
-		id := m.byteIDs[word[at]]
-		if m.characters != nil {
-			var r rune
-			r, size = utf8.DecodeRuneInString(word[at:])
-			if id = m.character(r); id == none && m.fallBack(word[at:at+size], add) {
-				continue
-			}
+	waiting := false // whether an unknown token is yet to be added
+	for word != "" {
+		id, size := m.firstSymbol(word)
+		symbol := word[:size]
+		word = word[size:]
+		if id == none && m.characters != nil && m.fallBack(symbol, add) {
+			continue
 		}
 		if waiting && (id != none || !m.fuseUnknown) {
 			add(m.unknown)
 		}
-		if waiting = id == none && m.unknown != none; id != none {
+		waiting = id == none && m.unknown != none
+		if id != none {
 			add(id)
 		}
 	}
 	if waiting {
 		add(m.unknown)
 	}
+}
+
+// firstSymbol returns the token of a word's first byte or character, which may be none, and its size in bytes.
+func (t *mergeTable) firstSymbol(word string) (id int32, size int) {
+	if t.characters == nil {
+		return t.byteIDs[word[0]], 1
+	}
+	r, size := utf8.DecodeRuneInString(word)
+	return t.character(r), size
 }
 
 // symbols are words as linked lists of tokens, so that a merge moves nothing.
@@ -171,7 +180,8 @@ type symbol struct {
 
 // add appends a token, which continues the last word or starts one.
 func (s *symbols) add(id int32, continues bool) {
-	at, previous := int32(len(*s)), int32(none)
+	at := int32(len(*s))
+	previous := int32(none)
 	if continues {
 		previous = at - 1
 		(*s)[previous].next = at
@@ -193,7 +203,8 @@ func (s symbols) pairAt(at int32) pair {
 func (s symbols) join(at, id int32) {
 	right := s[at].next
 	after := s[right].next
-	s[at].id, s[at].next = id, after
+	s[at].id = id
+	s[at].next = after
 	s[right] = symbol{none, none, none}
 	if after != none {
 		s[after].previous = at
@@ -219,4 +230,7 @@ func (q *mergeQueue) Len() int           { return len(*q) }
 func (q *mergeQueue) Less(i, j int) bool { return (*q)[i] < (*q)[j] }
 func (q *mergeQueue) Swap(i, j int)      { (*q)[i], (*q)[j] = (*q)[j], (*q)[i] }
 func (q *mergeQueue) Push(x any)         { *q = append(*q, x.(pair)) }
-func (q *mergeQueue) Pop() any           { *q = (*q)[:len(*q)-1]; return nil }
+func (q *mergeQueue) Pop() any {
+	*q = (*q)[:len(*q)-1]
+	return nil
+}

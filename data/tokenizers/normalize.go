@@ -19,7 +19,7 @@ type normalizer struct {
 	Content     string        `json:"content,omitzero"`
 }
 
-// normalizing changes a text. Prepend acts only if it is told to.
+// normalizing is a compiled normalizer. A step of the type Prepend acts only if prepend is true.
 type normalizing func(text string, prepend bool) string
 
 var normalForms = map[string]norm.Form{"NFC": norm.NFC, "NFD": norm.NFD, "NFKC": norm.NFKC, "NFKD": norm.NFKD}
@@ -55,12 +55,13 @@ func (n *normalizer) compile() (normalizing, error) {
 	return normalize, nil
 }
 
-// normalizeKnown normalizes the stretches between newForms.
+// normalizeKnown normalizes a text, but leaves the characters of [newForms] as they are.
 func normalizeKnown(form norm.Form, text string) string {
 	var parts []string
 	for at := strings.IndexFunc(text, newForms.has); at >= 0; at = strings.IndexFunc(text, newForms.has) {
 		_, size := utf8.DecodeRuneInString(text[at:])
-		parts, text = append(parts, normalForm(form, text[:at]), text[at:at+size]), text[at+size:]
+		parts = append(parts, normalForm(form, text[:at]), text[at:at+size])
+		text = text[at+size:]
 	}
 	return strings.Join(append(parts, normalForm(form, text)), "")
 }
@@ -94,7 +95,9 @@ func decompose(form norm.Form, text string) []rune {
 		for end < len(runes) && combiningClass(runes[end]) != 0 {
 			end++
 		}
-		slices.SortStableFunc(runes[start:end], func(a, b rune) int { return cmp.Compare(combiningClass(a), combiningClass(b)) })
+		slices.SortStableFunc(runes[start:end], func(a, b rune) int {
+			return cmp.Compare(combiningClass(a), combiningClass(b))
+		})
 		start = end + 1
 	}
 	return runes

@@ -26,19 +26,32 @@ func appendPiece(text []byte, piece string) []byte {
 
 // decodesPieces reports whether a step of a decoder is a part of appendPiece, or only strips a text's first space.
 func (p *preTokenizer) decodesPieces() bool {
-	return p.Type == "ByteFallback" || p.Type == "Fuse" || p.Type == "Strip" && p.Content == " " ||
-		p.Type == "Replace" && p.Pattern.String == metaspace && p.Content == " " || p.Type == "Metaspace" && p.Replacement == metaspace
+	switch p.Type {
+	case "ByteFallback", "Fuse":
+		return true
+	case "Strip":
+		return p.Content == " "
+	case "Replace":
+		return p.Pattern.String == metaspace && p.Content == " "
+	case "Metaspace":
+		return p.Replacement == metaspace
+	}
+	return false
 }
 
+// endWithMetaspace makes a Metaspace step the last one.
 func (w *wordSteps) endWithMetaspace(step *preTokenizer) error {
 	scheme := cmp.Or(step.PrependScheme, "always")
 	if step.AddPrefixSpace != nil && !*step.AddPrefixSpace { // as older files say it
 		scheme = "never"
 	}
 	if step.Replacement != metaspace || !slices.Contains([]string{"always", "first", "never"}, scheme) {
-		return unsupported(fmt.Sprintf("Metaspace with the replacement %q and the prepend_scheme %q", step.Replacement, scheme))
+		return unsupported(fmt.Sprintf("Metaspace with the replacement %q and the prepend_scheme %q",
+			step.Replacement, scheme))
 	}
-	w.spaceFirst, w.spaceLater, w.spaces = scheme != "never", scheme == "always", []string{" ", metaspace}
+	w.spaceFirst = scheme != "never"
+	w.spaceLater = scheme == "always"
+	w.spaces = []string{" ", metaspace}
 	split := whole
 	if step.Split == nil || *step.Split {
 		split = splitBeforeSpaces(func(rune) bool { return true })
@@ -51,11 +64,14 @@ func (w *wordSteps) endWithMetaspace(step *preTokenizer) error {
 func (s *bpeSpec) dropFirstSpace() {
 	for _, step := range s.PreTokenizer.flatten() {
 		if step.Type == "Metaspace" {
-			step.PrependScheme, step.AddPrefixSpace = "never", nil
+			step.PrependScheme = "never"
+			step.AddPrefixSpace = nil
 		}
 	}
 	if s.Normalizer != nil {
-		s.Normalizer.Normalizers = slices.DeleteFunc(s.Normalizer.Normalizers, func(n *normalizer) bool { return n != nil && n.Type == "Prepend" })
+		s.Normalizer.Normalizers = slices.DeleteFunc(s.Normalizer.Normalizers, func(n *normalizer) bool {
+			return n != nil && n.Type == "Prepend"
+		})
 	}
 }
 
@@ -73,8 +89,8 @@ func splitBeforeSpaces(ends func(rune) bool) splitter {
 	})
 }
 
-// addWords adds a stretch of any length. Merging all of it at once would give the same
-// tokens, but take twenty times its size in memory, and meet no word twice.
+// addWords adds a text of any length, which it cuts before each space that no merge can cross. Merging all of it at
+// once would give the same tokens, but would take twenty times its size in memory, and could reuse no word's tokens.
 func (m *merger) addWords(text string) {
 	if m.wholeWords != nil || m.character('▁') == none {
 		m.addWord(text)
@@ -84,7 +100,8 @@ func (m *merger) addWords(text string) {
 }
 
 func (t *mergeTable) findCharacters(model bpeModel) {
-	t.characters, t.beforeSpace = map[rune]int32{}, map[rune]bool{}
+	t.characters = map[rune]int32{}
+	t.beforeSpace = map[rune]bool{}
 	for piece, id := range model.Vocab {
 		if r, size := utf8.DecodeRuneInString(piece); size == len(piece) && size > 0 {
 			t.characters[r] = id

@@ -53,7 +53,9 @@ func byteLevel(useRegex bool) *preTokenizer {
 
 // byteLevelAfter cuts words by a pattern of the model's own.
 func byteLevelAfter(pattern string) *preTokenizer {
-	split := &preTokenizer{Type: "Split", Pattern: splitPattern{Regex: pattern}, Behavior: "Isolated", Invert: new(false)}
+	split := &preTokenizer{
+		Type: "Split", Pattern: splitPattern{Regex: pattern}, Behavior: "Isolated", Invert: new(false),
+	}
 	return &preTokenizer{Type: "Sequence", Steps: []*preTokenizer{split, byteLevel(false)}}
 }
 
@@ -72,19 +74,23 @@ func (p *preTokenizer) flatten() []*preTokenizer {
 	return steps
 }
 
-// wordSteps are a pre-tokenizer's steps. The last one may want a space before what it is given.
+// wordSteps are a compiled pre-tokenizer. Its last step may put a space before each piece of text that it is given.
 type wordSteps struct {
-	splitters              []splitter
-	spaceFirst, spaceLater bool     // before the first stretch of a text, and before the others
-	spaces                 []string // with which a stretch has its space already
-	last                   splitter
+	splitters  []splitter
+	last       splitter
+	spaceFirst bool     // whether the first piece of a text gets a space
+	spaceLater bool     // whether the later pieces do
+	spaces     []string // A piece that starts with one of these has its space already.
 }
 
+// whole is the splitter that cuts nothing.
 func whole(text string, word func(string)) { word(text) }
 
 func (p *preTokenizer) compile(byteFallback bool) (w wordSteps, err error) {
-	steps, last := p.flatten(), "ByteLevel"
-	if w.last = whole; byteFallback {
+	w.last = whole
+	steps := p.flatten()
+	last := "ByteLevel"
+	if byteFallback {
 		last = "Metaspace"
 	}
 	for i, step := range steps {
@@ -95,7 +101,9 @@ func (p *preTokenizer) compile(byteFallback bool) (w wordSteps, err error) {
 		case step.Type == last && byteFallback:
 			return w, w.endWithMetaspace(step)
 		case step.Type == last:
-			w.spaceFirst, w.spaceLater, w.spaces = isSet(step.AddPrefixSpace), isSet(step.AddPrefixSpace), []string{" "}
+			w.spaceFirst = isSet(step.AddPrefixSpace)
+			w.spaceLater = w.spaceFirst
+			w.spaces = []string{" "}
 			if step.UseRegex == nil || *step.UseRegex {
 				w.last = splitBy(gpt2Word)
 			}
@@ -103,7 +111,8 @@ func (p *preTokenizer) compile(byteFallback bool) (w wordSteps, err error) {
 		case step.Type == "Digits":
 			split = splitDigits(isSet(step.IndividualDigits))
 		case step.Type == "Split":
-			if split, err = step.compileSplit(); err != nil {
+			split, err = step.compileSplit()
+			if err != nil {
 				return w, err
 			}
 		default:
@@ -170,20 +179,23 @@ func (p *preTokenizer) compileSplit() (splitter, error) {
 		return nil, unsupported(fmt.Sprintf("the Split pattern %q", pattern))
 	}
 	return func(text string, word func(string)) {
-		runes, done := []rune(text), 0
+		runes := []rune(text)
+		done := 0
 		// Its only error is a time-out, and none is set.
 		matches, _ := compiled.FindAllRunesIndex([]rune(strings.Map(hideNewLetter, text)), -1)
 		for _, match := range append(matches, []int{len(runes), len(runes)}) {
 			if keepGaps && done < match[0] {
 				word(string(runes[done:match[0]]))
 			}
-			if done = match[1]; match[0] < done {
+			done = match[1]
+			if match[0] < done {
 				word(string(runes[match[0]:done]))
 			}
 		}
 	}, nil
 }
 
+// hideNewLetter keeps a pattern from taking one of [newLetters] for a letter.
 func hideNewLetter(r rune) rune {
 	if newLetters.has(r) {
 		return unicode.MaxRune // which is unassigned

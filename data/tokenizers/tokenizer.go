@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/yatbox/yatbox/data/chat"
@@ -27,6 +28,27 @@ type Tokenizer interface {
 type Special struct {
 	Start []int32 `json:"start,omitempty"` // all of these come before a text
 	End   []int32 `json:"end,omitempty"`   // any of these ends one
+}
+
+// addEnds adds the end tokens that are not there yet.
+func (s *Special) addEnds(ids ...int32) {
+	for _, id := range ids {
+		if !slices.Contains(s.End, id) {
+			s.End = append(s.End, id)
+		}
+	}
+}
+
+// Limit returns the tokenizer for a model that has embeddings for only so many tokens. Any later ones are then no
+// part of its Size, and a text that has one is an error.
+func Limit(t Tokenizer, rows int) Tokenizer {
+	bpe, ok := t.(*BPE)
+	if !ok || rows <= 0 || rows >= t.Size() {
+		return t
+	}
+	limited := *bpe
+	limited.limit = rows
+	return &limited
 }
 
 func unusedToken(id int32) string { return fmt.Sprintf("<|unused %d|>", id) }
@@ -53,7 +75,8 @@ func Lookup(tokenizer Tokenizer, text string) (ids []int32, pieces []string, err
 		ids, pieces = chars.lookup(text)
 		return ids, pieces, nil
 	}
-	if ids, err = tokenizer.Encode(text); err != nil {
+	ids, err = tokenizer.Encode(text)
+	if err != nil {
 		return nil, nil, err
 	}
 	pieces = make([]string, len(ids))
@@ -68,8 +91,8 @@ type storedTokenizer struct {
 	Characters string   `json:"characters,omitempty"`
 	BPE        *bpeSpec `json:"bpe,omitempty"`
 	Special
-	AddsStart bool           `json:"adds_start,omitempty"`
-	Chat      *chat.Template `json:"chat,omitempty"`
+	Limit int            `json:"limit,omitempty"`
+	Chat  *chat.Template `json:"chat,omitempty"`
 
 	// Version 1 knew only GPT-2's pipeline, and stored its tables.
 	Tokens []string `json:"tokens,omitempty"`
@@ -82,7 +105,7 @@ func Marshal(tokenizer Tokenizer) (json.RawMessage, error) {
 	case *Chars:
 		return json.Marshal(storedTokenizer{Characters: t.Alphabet()})
 	case *BPE:
-		return json.Marshal(storedTokenizer{BPE: &t.spec, Special: t.special, AddsStart: t.addsStart, Chat: t.chat})
+		return json.Marshal(storedTokenizer{BPE: &t.spec, Special: t.special, Limit: t.limit, Chat: t.chat})
 	}
 	return nil, fmt.Errorf("a tokenizer of type %T can't be saved; use one from package tokenizers", tokenizer)
 }
@@ -108,14 +131,16 @@ func unmarshalTokenizer(raw json.RawMessage) (Tokenizer, error) {
 			return nil, fmt.Errorf("the vocabulary lacks the token %q", EndOfText)
 		}
 		spec.AddedTokens = []addedToken{{ID: id, Content: EndOfText, Special: true}}
-		s.BPE, s.Special = &spec, Special{Start: []int32{id}, End: []int32{id}}
+		s.BPE = &spec
+		s.Special = Special{Start: []int32{id}, End: []int32{id}}
 	}
 	if s.BPE != nil {
 		bpe, err := newBPE(*s.BPE, s.Special)
-		if err == nil {
-			bpe.chat, bpe.addsStart = s.Chat, s.AddsStart
+		if err != nil {
+			return nil, err
 		}
-		return bpe, err
+		bpe.chat = s.Chat
+		return Limit(bpe, s.Limit), nil
 	}
 	if s.Characters == "" {
 		return nil, errors.New("it has neither characters nor tokens")

@@ -21,7 +21,11 @@ import (
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
-const configFile, weightsFile, indexFile = "config.json", "model.safetensors", "model.safetensors.index.json"
+const (
+	configFile  = "config.json"
+	weightsFile = "model.safetensors"
+	indexFile   = "model.safetensors.index.json"
+)
 
 // shards lists the files of a folder's weights.
 func shards(dir string) ([]string, error) {
@@ -31,9 +35,12 @@ func shards(dir string) ([]string, error) {
 	var index struct {
 		Files map[string]string `json:"weight_map"`
 	}
-	if err := textfile.ReadJSON(filepath.Join(dir, indexFile), &index); errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("there is no %s, and weights in a pickle such as pytorch_model.bin can't be read; load the model in transformers and call save_pretrained", weightsFile)
-	} else if err != nil {
+	err := textfile.ReadJSON(filepath.Join(dir, indexFile), &index)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("there is no %s, and weights in a pickle such as pytorch_model.bin can't be read; "+
+			"load the model in transformers and call save_pretrained", weightsFile)
+	}
+	if err != nil {
 		return nil, err
 	}
 	files := slices.Compact(slices.Sorted(maps.Values(index.Files)))
@@ -43,15 +50,28 @@ func shards(dir string) ([]string, error) {
 	return files, nil
 }
 
-// A checkpoint finds a tensor by its name, less the architecture's base.
+// A checkpoint finds a model's tensors by their [architecture.local] names.
 type checkpoint map[string]entry
 
+// An entry is a tensor, under the name that it has in its file.
 type entry struct {
 	file tensorFile
 	name string
 }
 
-// A tensorFile is mapped, and in safetensors or GGUF.
+// whole reads the tensor as it is stored.
+func (e entry) whole() (*nn.Tensor, error) {
+	shape, err := e.file.Shape(e.name)
+	if err != nil {
+		return nil, err
+	}
+	if len(shape) == 0 {
+		return nil, fmt.Errorf("tensor %q is a single number; the file is damaged", e.name)
+	}
+	return plain(e.name).read(checkpoint{e.name: e}, shape)
+}
+
+// A tensorFile is a mapped file in safetensors or GGUF.
 type tensorFile interface {
 	Shape(name string) ([]int, error)
 	Part(name string) (stored.Part, error)
@@ -71,8 +91,8 @@ func (c checkpoint) shape(name string) ([]int, error) {
 	return c[name].file.Shape(c[name].name)
 }
 
-// read returns the weights in a folder, with any adapter merged in.
-func (a architecture) read(ctx context.Context, dir string, config nn.Config, adapter *lora) (*nn.Weights, error) {
+// mapFolder maps the files of a folder's weights.
+func (a architecture) mapFolder(dir string) (checkpoint, error) {
 	files, err := shards(dir)
 	if err != nil {
 		return nil, err
@@ -87,71 +107,107 @@ func (a architecture) read(ctx context.Context, dir string, config nn.Config, ad
 			c[a.local(name)] = entry{reader, name}
 		}
 	}
+	return c, nil
+}
+
+// read returns the weights in a folder, with any adapter merged in.
+func (a architecture) read(ctx context.Context, dir string, config nn.Config, adapter *lora) (*nn.Weights, error) {
+	c, err := a.mapFolder(dir)
+	if err != nil {
+		return nil, err
+	}
+	tensors := a.tensors(config)
+	in := tensors["tokens"].names[0]
+	out := tensors["unembedding"].names[0]
 	// As in transformers, a tied model may store either table, and is not tied if it stores two that differ.
-	tensors, tied := a.tensors(config), config.Tied
-	in, out := tensors["tokens"].names[0], tensors["unembedding"].names[0]
-	added := adapter.tensors(a)
-	for name, tensor := range added {
-		if own, trained := strings.CutSuffix(name, ".base_layer.weight"); trained { // A tied table shares this change.
-			c[own+".weight"] = tensor
-			delete(added, name)
+	saysTied := config.Tied
+	if saysTied {
+		c[in] = cmp.Or(c[in], c[out])
+		c[out] = cmp.Or(c[out], c[in])
+	}
+	if adapter != nil {
+		adapter.addTo(c, a, in, out, saysTied && c.same(in, out))
+		config.Vocabulary, err = adapter.resize(c, config.Vocabulary, in, out)
+		if err != nil {
+			return nil, err
 		}
 	}
-	if tied {
-		c[in], c[out] = cmp.Or(c[in], c[out]), cmp.Or(c[out], c[in])
-	}
-	for name, tensor := range added {
-		c[strings.Replace(name, ".base_layer.", ".", 1)] = tensor
-	}
-	if config.Tied = tied && c[in] == c[out] && !c.adapts(in) && !c.adapts(out); config.Tied {
+	config.Tied = saysTied && c[in] == c[out] && !c.adapts(in) && !c.adapts(out)
+	if config.Tied {
 		delete(c, out)
 	}
 	weights := nn.Blank(config)
 	if err := a.fill(ctx, c, adapter, tensors, weights.Fields(config.Vocabulary)); err != nil {
 		return nil, err
 	}
-	weights.Config.Tied = config.Tied || tied && weights.Tokens.Equal(weights.Unembedding)
+	weights.Config.Tied = config.Tied || saysTied && weights.Tokens.Equal(weights.Unembedding)
 	return weights, nil
 }
 
-// buffers are what older versions of transformers saved beside the weights.
-var buffers = regexp.MustCompile(`\.(attn|attention)\.(masked_)?bias$|\.inv_freq$`)
+// same reports whether two names stand for one tensor, or for equal ones.
+func (c checkpoint) same(a, b string) bool {
+	if c[a] == c[b] {
+		return true
+	}
+	first, firstErr := c[a].whole()
+	second, secondErr := c[b].whole()
+	return firstErr == nil && secondErr == nil && first.Equal(second)
+}
 
 // fill checks that the checkpoint has exactly the fields' tensors, and then reads them.
-func (a architecture) fill(ctx context.Context, c checkpoint, adapter *lora, tensors map[string]source, fields []nn.Field) error {
-	sources, unused := make([]source, len(fields)), maps.Clone(c)
+func (a architecture) fill(
+	ctx context.Context, c checkpoint, adapter *lora, tensors map[string]source, fields []nn.Field,
+) error {
+	sources := make([]source, len(fields))
 	for i, field := range fields {
 		sources[i] = tensors[field.Local]
-		sources[i].names = slices.Clone(sources[i].names)
-		for j := range sources[i].names {
-			if field.Layer >= 0 {
-				sources[i].names[j] = fmt.Sprintf(a.layer, field.Layer) + sources[i].names[j]
-			}
-			for _, name := range append(loraNames(sources[i].names[j]), sources[i].names[j]) {
-				delete(unused, name)
-			}
+		if field.Layer >= 0 {
+			sources[i] = sources[i].under(fmt.Sprintf(a.layer, field.Layer))
 		}
 		if err := sources[i].fits(c, field.Shape); err != nil {
 			return err
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(unused)) {
-		if !buffers.MatchString(name) {
-			return fmt.Errorf("tensor %q has no place in the model that the settings describe; the two don't belong together", unused[name].name)
-		}
+	if err := c.checkAllUsed(sources); err != nil {
+		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for i, field := range fields {
-		group.Go(func() (err error) {
-			if err = ctx.Err(); err == nil {
-				*field.Tensor, err = sources[i].read(c, field.Shape)
+		group.Go(func() error {
+			if err := ctx.Err(); err != nil {
+				return err
 			}
+			tensor, err := sources[i].read(c, field.Shape)
 			if err == nil && adapter != nil {
-				*field.Tensor, err = adapter.merged(*field.Tensor, sources[i], c)
+				tensor, err = adapter.merged(tensor, sources[i], field.Role, c)
 			}
+			*field.Tensor = tensor
 			return err
 		})
 	}
 	return group.Wait()
+}
+
+// buffers are what older versions of transformers saved beside the weights.
+var buffers = regexp.MustCompile(`\.(attn|attention)\.(masked_)?bias$|\.inv_freq$`)
+
+// checkAllUsed refuses a tensor that no source reads, since the model would run without it and be wrong.
+func (c checkpoint) checkAllUsed(sources []source) error {
+	unused := maps.Clone(c)
+	for _, s := range sources {
+		for _, name := range s.names {
+			delete(unused, name)
+			for _, change := range changeNames(name) {
+				delete(unused, change)
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(unused)) {
+		if !buffers.MatchString(name) {
+			return fmt.Errorf("tensor %q has no place in the model that the settings describe; "+
+				"the two don't belong together", unused[name].name)
+		}
+	}
+	return nil
 }

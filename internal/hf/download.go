@@ -9,9 +9,35 @@ import (
 	"github.com/yatbox/yatbox/internal/hf/hub"
 )
 
-// download returns the folder of a model on the Hub.
+// locate returns a source's folder, which it downloads if it is not one already.
+func locate(ctx context.Context, from hub.Source) (string, error) {
+	if info, err := os.Stat(from.Name); err == nil && info.IsDir() {
+		return from.Name, nil
+	}
+	dir, err := hub.FetchOptional(ctx, from, configFile, adapterConfigFile)
+	if err != nil {
+		return "", err
+	}
+	if exists(dir, adapterConfigFile) {
+		dir, err = hub.Fetch(ctx, from, adapterFile)
+		if err != nil {
+			return "", err
+		}
+		if !exists(dir, configFile) {
+			return dir, downloadTokenizer(ctx, pinned(from, dir), dir)
+		}
+	}
+	return downloadModel(ctx, from)
+}
+
+// pinned returns the source at the commit that its folder is named after, since a branch may move during a download.
+func pinned(from hub.Source, dir string) hub.Source {
+	return hub.Source{Name: from.Name, Revision: filepath.Base(dir)}
+}
+
+// downloadModel returns the folder of a model on the Hub.
 // The weights come last, so that a model is refused before they are fetched.
-func download(ctx context.Context, from hub.Source) (string, error) {
+func downloadModel(ctx context.Context, from hub.Source) (string, error) {
 	dir, err := hub.Fetch(ctx, from, configFile)
 	if err != nil {
 		return "", err
@@ -19,20 +45,19 @@ func download(ctx context.Context, from hub.Source) (string, error) {
 	if _, _, err := readConfig(dir); err != nil {
 		return "", err
 	}
-	commit := hub.Source{Name: from.Name, Revision: filepath.Base(dir)} // The branch may move meanwhile.
-	fetchUnless := func(needless bool, files ...string) {
-		if err == nil && !needless {
-			dir, err = hub.FetchOptional(ctx, commit, files...)
+	from = pinned(from, dir)
+	if err := downloadTokenizer(ctx, from, dir); err != nil {
+		return "", err
+	}
+	if !exists(dir, weightsFile) && !exists(dir, indexFile) {
+		if _, err := tokenizers.Load(dir); err != nil {
+			return "", err
 		}
 	}
-	for _, file := range tokenizers.Files {
-		fetchUnless(exists(dir, "tokenizer.json") && (file == "vocab.json" || file == "merges.txt"), file)
+	dir, err = hub.FetchOptional(ctx, from, weightsFile)
+	if err == nil && !exists(dir, weightsFile) {
+		dir, err = hub.FetchOptional(ctx, from, indexFile)
 	}
-	if err == nil && !exists(dir, weightsFile) && !exists(dir, indexFile) {
-		_, err = tokenizers.Load(dir)
-	}
-	fetchUnless(false, weightsFile)
-	fetchUnless(exists(dir, weightsFile), indexFile)
 	if err != nil {
 		return "", err
 	}
@@ -40,7 +65,20 @@ func download(ctx context.Context, from hub.Source) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return hub.Fetch(ctx, commit, append(files, configFile)...)
+	return hub.Fetch(ctx, from, append(files, configFile)...)
+}
+
+// downloadTokenizer fetches the tokenizer's files that a repository has, into its folder.
+func downloadTokenizer(ctx context.Context, from hub.Source, dir string) error {
+	for _, file := range tokenizers.Files {
+		if (file == "vocab.json" || file == "merges.txt") && exists(dir, "tokenizer.json") {
+			continue
+		}
+		if _, err := hub.FetchOptional(ctx, from, file); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // downloadGGUF opens a repository's file of some quantization.

@@ -20,7 +20,7 @@ import (
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// An Exported tells of a checkpoint that was written.
+// An Exported describes a checkpoint that was written.
 type Exported struct {
 	Architecture string `json:"architecture"` // transformers' model_type
 	// DType is what config.json has transformers load the model in: the widest type among its tensors.
@@ -33,7 +33,8 @@ type Exported struct {
 // exportMark is the entry of config.json by which a folder is known to be ours to replace.
 const exportMark = "exported_by"
 
-// Export writes a model, of which it takes only each layer's own memory, as transformers would. With no folder it only checks.
+// Export writes a model as transformers would, without any memories that were added to it. With addsStart, its
+// tokenizer puts the start token before a text. With no folder, Export only checks that it could.
 func Export(ctx context.Context, m Model, addsStart bool, dir string) (Exported, error) {
 	a, s, err := settingsFor(m.Weights)
 	if err != nil {
@@ -43,49 +44,75 @@ func Export(ctx context.Context, m Model, addsStart bool, dir string) (Exported,
 	if err != nil {
 		return Exported{}, err
 	}
-	tensors, result := a.streamed(m.Weights), Exported{Architecture: setting(s, "model_type", ""), DType: "float32", Tensors: map[string]int{}}
+	tensors := a.streamed(m.Weights)
+	result := describe(setting(s, "model_type", ""), tensors)
+	files[configFile], err = m.configFile(s, result.DType)
+	if err != nil || dir == "" {
+		return result, err
+	}
+	return result, writeFolder(dir, files, func(file *os.File) error {
+		err := tensorfile.Stream(file, withProgress(ctx, tensors), map[string]string{"format": "pt"})
+		return cmp.Or(err, nn.Intact(nn.Tensors(m.Weights.Fields(0))...))
+	})
+}
+
+func describe(architecture string, tensors []tensorfile.Streamed) Exported {
+	result := Exported{Architecture: architecture, DType: "float32", Tensors: map[string]int{}}
+	for _, t := range tensors {
+		result.Tensors[t.Type.String()]++
+		result.Bytes += t.Size()
+	}
+	if len(result.Tensors) == 1 {
+		result.DType = strings.ToLower(tensors[0].Type.DType.String())
+	}
+	return result
+}
+
+// withProgress has each tensor report as it is written, and stop the writing once ctx ends.
+func withProgress(ctx context.Context, tensors []tensorfile.Streamed) []tensorfile.Streamed {
 	report := progress.Of(ctx, "writing")
 	done := 0
 	for i, t := range tensors {
-		result.Tensors[t.Type.String()]++
-		result.Bytes += t.Size()
 		tensors[i].Write = func(to io.Writer) error {
 			report(done, len(tensors))
 			done++
 			return cmp.Or(t.Write(to), ctx.Err())
 		}
 	}
-	if len(result.Tensors) == 1 {
-		result.DType = strings.ToLower(tensors[0].Type.DType.String())
-	}
-	s.set("dtype", result.DType)
-	s.set("torch_dtype", result.DType)
-	s.set("_name_or_path", m.Name)
-	s.set(exportMark, "yatbox")
-	s.set("pad_token_id", nil)
-	for key, ids := range map[string][]int32{"bos_token_id": m.Tokenizer.Special().Start, "eos_token_id": m.Tokenizer.Special().End} {
-		if s.set(key, nil); len(ids) > 0 {
-			s.set(key, ids[0])
-		}
-	}
-	if files[configFile], err = json.MarshalIndent(s.values, "", "  "); err != nil || dir == "" {
-		return result, err
-	}
-	return result, writeFolder(dir, files, func(file *os.File) error {
-		err := tensorfile.Stream(file, tensors, map[string]string{"format": "pt"})
-		return cmp.Or(err, nn.Intact(nn.Tensors(m.Weights.Fields(0))...))
-	})
+	return tensors
 }
 
-// settingsFor finds the architecture that, from its own account of a model's shape, reads that shape back.
+// configFile returns config.json: the settings of the model's shape, and those that every architecture has.
+func (m Model) configFile(s *settings, dtype string) ([]byte, error) {
+	firstOf := func(ids []int32) any {
+		if len(ids) == 0 {
+			return nil
+		}
+		return ids[0]
+	}
+	s.set("dtype", dtype)
+	s.set("torch_dtype", dtype)
+	s.set("_name_or_path", m.Name)
+	s.set("bos_token_id", firstOf(m.Tokenizer.Special().Start))
+	s.set("eos_token_id", firstOf(m.Tokenizer.Special().End))
+	s.set("pad_token_id", nil)
+	s.set(exportMark, "yatbox")
+	return json.MarshalIndent(s.values, "", "  ")
+}
+
+// settingsFor finds the architecture that can hold a model: the one that writes settings from which it reads the
+// model's own config back.
 func settingsFor(w *nn.Weights) (architecture, *settings, error) {
-	spelt := func(c nn.Config) nn.Config {
-		c.Groups, c.HeadSize, c.Vocabulary = c.KVHeads(), c.HeadWidth(), w.Tokens.Rows()
+	withoutDefaults := func(c nn.Config) nn.Config {
+		c.Groups = c.KVHeads()
+		c.HeadSize = c.HeadWidth()
+		c.Vocabulary = w.Tokens.Rows()
 		return c
 	}
-	want := spelt(w.Config)
+	want := withoutDefaults(w.Config)
 	for _, name := range slices.Sorted(maps.Keys(architectures)) {
-		a, s := architectures[name], &settings{}
+		a := architectures[name]
+		s := &settings{}
 		for key, value := range a.settings(want) {
 			s.set(key, value)
 		}
@@ -93,44 +120,46 @@ func settingsFor(w *nn.Weights) (architecture, *settings, error) {
 		s.set("architectures", []string{a.class})
 		s.set("vocab_size", want.Vocabulary)
 		s.set("tie_word_embeddings", want.Tied)
-		if got, err := a.checked(s); err == nil && spelt(got) == want {
+		if got, err := a.checked(s); err == nil && withoutDefaults(got) == want {
 			return a, s, nil
 		}
 	}
-	return architecture{}, nil, fmt.Errorf("transformers has no architecture for this model, whose FFNs are of the kind %s; keep it as a model file", want.FFN)
+	return architecture{}, nil, fmt.Errorf("transformers has no architecture for this model, whose FFNs are of the "+
+		"kind %s; keep it as a model file", want.FFN)
 }
 
-// writeFolder drafts every file before it replaces any. config.json goes first and comes back last, so a folder that opens is whole.
-func writeFolder(dir string, files map[string][]byte, weights func(*os.File) error) (err error) {
+// writeFolder drafts every file before it replaces any. It removes config.json first and puts it back last, so a
+// folder that opens is whole.
+func writeFolder(dir string, files map[string][]byte, writeWeights func(*os.File) error) error {
 	if err := checkDestination(dir, files); err != nil {
 		return err
 	}
 	if os.Mkdir(dir, 0o777) == nil {
-		defer os.Remove(dir) // That fails unless it is still empty.
+		defer os.Remove(dir) // This removes it only if it is still empty.
 	}
-	write := func() error {
-		return outfile.WriteWith(filepath.Join(dir, weightsFile), func(file *os.File) error {
-			if err := weights(file); err != nil || !exists(dir, configFile) {
-				return err
-			}
-			return os.Remove(filepath.Join(dir, configFile))
-		})
-	}
-	for _, name := range slices.Backward(slices.Sorted(maps.Keys(files))) {
-		inner := write
-		write = func() error {
-			return outfile.WriteWith(filepath.Join(dir, name), func(file *os.File) error {
-				if _, err := file.Write(files[name]); err != nil {
+	// Each file's draft stays open while the later ones are written, so they take their places in reverse order.
+	var write func(names []string) error
+	write = func(names []string) error {
+		if len(names) == 0 {
+			return outfile.WriteWith(filepath.Join(dir, weightsFile), func(file *os.File) error {
+				if err := writeWeights(file); err != nil || !exists(dir, configFile) {
 					return err
 				}
-				return inner()
+				return os.Remove(filepath.Join(dir, configFile))
 			})
 		}
+		return outfile.WriteWith(filepath.Join(dir, names[0]), func(file *os.File) error {
+			if _, err := file.Write(files[names[0]]); err != nil {
+				return err
+			}
+			return write(names[1:])
+		})
 	}
-	return write()
+	return write(slices.Sorted(maps.Keys(files))) // config.json is the first in this order.
 }
 
-// checkDestination refuses a folder with a model that was not exported, or with files that would be read as a part of ours.
+// checkDestination refuses a folder that has a model which yatbox did not export, or files that would be read as a
+// part of the export.
 func checkDestination(dir string, files map[string][]byte) error {
 	old, err := readSettings(dir, configFile)
 	ours := errors.Is(err, os.ErrNotExist) || err == nil && old.has(exportMark)

@@ -47,34 +47,53 @@ func ggufSplits(path string) (paths []string) {
 
 // readGGUF returns a model's metadata, and its tensors under llama.cpp's names.
 func readGGUF(path string) (map[string]any, checkpoint, error) {
-	metadata, c, paths := map[string]any{}, checkpoint{}, ggufSplits(path)
+	metadata := map[string]any{}
+	c := checkpoint{}
+	paths := ggufSplits(path)
 	for _, path := range paths {
-		mapped, err := stored.Open(path)
+		file, err := mapGGUF(path)
 		if err != nil {
 			return nil, nil, err
 		}
-		header, err := gguf.Open(path)
-		if err != nil {
-			return nil, nil, fmt.Errorf("%s is cut short, or not a GGUF file (%.200s); restore it or download it again", path, err.Error())
-		}
-		for _, pair := range header.KeyValues {
+		for _, pair := range file.KeyValues {
 			metadata[pair.Key] = pair.Raw()
 		}
-		file, end := &ggufFile{header, mapped}, uint64(0)
-		for _, info := range header.TensorInfos { // They are in the order of their offsets.
-			size, room := uint64(info.NumBytes()), uint64(max(int64(len(mapped.Bytes))-header.DataOffset(), 0))
-			if info.Offset > room || size > room-info.Offset {
-				return nil, nil, fmt.Errorf("%s ends before its tensor %.80q does, so it is cut short or damaged; restore it or download it again", path, info.Name)
-			} else if info.Offset < end || (uint64(header.DataOffset())+info.Offset)%8 != 0 {
-				return nil, nil, fmt.Errorf("the tensor %.80q is out of place in %s; restore it or download it again", info.Name, path)
-			}
-			c[info.Name], end = entry{file, info.Name}, info.Offset+size
+		for _, info := range file.TensorInfos {
+			c[info.Name] = entry{file, info.Name}
 		}
 	}
 	if count, _ := metadata["split.count"].(uint16); int(count) > len(paths) {
-		return nil, nil, fmt.Errorf("this is one of %d files; keep them together, with the names that end in -00001-of-%05d.gguf and so on", count, count)
+		return nil, nil, fmt.Errorf("this is one of %d files; keep them together, "+
+			"with the names that end in -00001-of-%05d.gguf and so on", count, count)
 	}
 	return metadata, c, nil
+}
+
+// mapGGUF maps a file, and checks that each of its tensors has a place of its own in it.
+func mapGGUF(path string) (*ggufFile, error) {
+	const remedy = "restore it or download it again"
+	mapped, err := stored.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	header, err := gguf.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("%s is cut short, or not a GGUF file (%.200s); %s", path, err.Error(), remedy)
+	}
+	room := uint64(max(int64(len(mapped.Bytes))-header.DataOffset(), 0))
+	var end uint64
+	for _, info := range header.TensorInfos { // They are in the order of their offsets.
+		size := uint64(info.NumBytes())
+		if info.Offset > room || size > room-info.Offset {
+			return nil, fmt.Errorf("%s ends before its tensor %.80q does, so it is cut short or damaged; %s",
+				path, info.Name, remedy)
+		}
+		if info.Offset < end || (uint64(header.DataOffset())+info.Offset)%8 != 0 {
+			return nil, fmt.Errorf("the tensor %.80q is out of place in %s; %s", info.Name, path, remedy)
+		}
+		end = info.Offset + size
+	}
+	return &ggufFile{header, mapped}, nil
 }
 
 // Shape has the rows first, where GGUF has them last.
@@ -86,18 +105,23 @@ func (f *ggufFile) Shape(name string) ([]int, error) {
 	return nil, fmt.Errorf("tensor %q is neither a vector nor a matrix; the file is damaged", name)
 }
 
+var ggufFloats = map[gguf.TensorType]stored.Type{
+	gguf.TensorTypeF32: stored.F32, gguf.TensorTypeF16: stored.F16, gguf.TensorTypeBF16: stored.BF16,
+}
+
+// Part returns a tensor where it lies in the file.
 func (f *ggufFile) Part(name string) (stored.Part, error) {
 	shape, err := f.Shape(name)
 	if err != nil {
 		return stored.Part{}, err
 	}
 	info, _ := f.GetTensorInfo(name)
-	kind, known := map[gguf.TensorType]stored.Type{gguf.TensorTypeF32: stored.F32, gguf.TensorTypeF16: stored.F16, gguf.TensorTypeBF16: stored.BF16}[info.Type]
+	kind, known := ggufFloats[info.Type]
 	if blocks, ok := info.Type.ToGGMLQuantType(); ok && blocks != compute.GGMLQ8_K {
-		kind, known = stored.InBlocks(blocks), true
-	}
-	if !known {
-		return stored.Part{}, fmt.Errorf("tensor %q is of the type %s, which is not supported; use a file in Q8_0, Q4_0, a K type such as Q4_K_M, F16 or BF16", name, info.Type)
+		kind = stored.InBlocks(blocks)
+	} else if !known {
+		return stored.Part{}, fmt.Errorf("tensor %q is of the type %s, which is not supported; "+
+			"use a file in Q8_0, Q4_0, a K type such as Q4_K_M, F16 or BF16", name, info.Type)
 	}
 	return f.mapped.Part(kind, f.DataOffset()+int64(info.Offset), shape[0], vec.Size(shape[1:]))
 }

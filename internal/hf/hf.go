@@ -1,5 +1,5 @@
-// Package hf reads and writes checkpoints as Hugging Face's transformers saves them, and reads
-// llama.cpp's GGUF files of them. Each architecture is one small file, which maps its settings and its tensors to ours.
+// Package hf reads and writes checkpoints as Hugging Face's transformers saves them, and reads llama.cpp's GGUF
+// files of them. Each architecture is one small file, which maps its settings and its tensors to ours.
 package hf
 
 import (
@@ -26,9 +26,10 @@ import (
 type architecture struct {
 	// config reads the settings, and refuses those that it can't obey.
 	config func(s *settings) nn.Config
-	// settings is the way back, and class is transformers' for such a model.
+	// settings writes them again, for an export.
 	settings func(c nn.Config) object
-	class    string
+	// class is transformers' name for such a model.
+	class string
 	// base is the prefix that a checkpoint's names may have, and layer the format of a layer's.
 	base, layer string
 	// tensors gives the source of each of our fields, by its local name.
@@ -38,14 +39,21 @@ type architecture struct {
 type object = map[string]any
 
 var architectures = map[string]architecture{
-	"gemma3_text": gemma3, "gpt2": gpt2, "gpt_neox": neoX, "llama": llama, "mistral": mistral, "qwen2": qwen2, "qwen3": qwen3,
+	"gemma3_text": gemma3,
+	"gpt2":        gpt2,
+	"gpt_neox":    neoX,
+	"llama":       llama,
+	"mistral":     mistral,
+	"qwen2":       qwen2,
+	"qwen3":       qwen3,
 }
 
 // readConfig returns the architecture and shape of the model in a folder, if it can be run here.
 func readConfig(dir string) (architecture, nn.Config, error) {
 	s, err := readSettings(dir, configFile)
 	if errors.Is(err, fs.ErrNotExist) {
-		err = fmt.Errorf("%w; give the folder that holds a model's config.json and weights, a .gguf file itself, or an autoencoder's folder with --sae", err)
+		err = fmt.Errorf("%w; give the folder that holds a model's config.json and weights, a .gguf file itself, "+
+			"or an autoencoder's folder with --sae", err)
 	}
 	if err != nil {
 		return architecture{}, nn.Config{}, err
@@ -67,7 +75,8 @@ func readConfig(dir string) (architecture, nn.Config, error) {
 func architectureIn(all map[string]architecture, name string) (architecture, error) {
 	a, known := all[name]
 	if !known {
-		return a, fmt.Errorf("the architecture %.40q is not supported; use one of %s", name, strings.Join(slices.Sorted(maps.Keys(all)), ", "))
+		names := strings.Join(slices.Sorted(maps.Keys(all)), ", ")
+		return a, fmt.Errorf("the architecture %.40q is not supported; use one of %s", name, names)
 	}
 	return a, nil
 }
@@ -89,68 +98,73 @@ type Model struct {
 }
 
 // Open reads a model, or a LoRA adapter merged into its base, from a folder, a GGUF file or the Hub.
-func Open(ctx context.Context, from hub.Source) (m Model, err error) {
-	if info, err := os.Stat(from.Name); err == nil && !info.IsDir() {
+func Open(ctx context.Context, from hub.Source) (Model, error) {
+	info, err := os.Stat(from.Name)
+	if err == nil && !info.IsDir() {
 		return openGGUF(ctx, from.Name)
-	} else if name, quant, ok := hub.CutQuant(from.Name); ok && err != nil {
+	}
+	if name, quant, ok := hub.CutQuant(from.Name); ok && err != nil {
 		return downloadGGUF(ctx, hub.Source{Name: name, Revision: from.Revision}, quant)
 	}
 	dir, err := locate(ctx, from)
 	if err != nil {
-		return m, err
+		return Model{}, err
 	}
-	var adapter *lora
-	if exists(dir, adapterConfigFile) {
-		if adapter, err = openLoRA(dir); err != nil {
-			return m, err
-		}
+	if !exists(dir, adapterConfigFile) {
+		return openFolder(ctx, from, dir, nil)
 	}
-	if adapter != nil && !exists(dir, configFile) {
-		from = adapter.base
-		if dir, err = locate(ctx, from); err != nil {
-			return m, fmt.Errorf("the adapter's base: %w; base_model_name_or_path in %s names it", err, adapterConfigFile)
-		}
+	adapter, err := openLoRA(dir)
+	if err != nil {
+		return Model{}, err
 	}
+	if exists(dir, configFile) { // The base is in the same folder.
+		return openFolder(ctx, from, dir, adapter)
+	}
+	dir, err = locate(ctx, adapter.base)
+	if err != nil {
+		return Model{}, fmt.Errorf("the adapter's base: %w; base_model_name_or_path in %s names it",
+			err, adapterConfigFile)
+	}
+	return openFolder(ctx, adapter.base, dir, adapter)
+}
+
+// openFolder reads the model in a folder. The adapter, if there is one, may bring a tokenizer and settings of its own.
+func openFolder(ctx context.Context, from hub.Source, dir string, adapter *lora) (m Model, err error) {
 	a, config, err := readConfig(dir)
 	if err != nil {
 		return m, err
 	}
+	own := dir
+	if adapter != nil {
+		own = adapter.dir
+	}
 	var reading errgroup.Group
-	reading.Go(func() (err error) { m.Tokenizer, err = tokenizers.Load(dir); return err })
+	reading.Go(func() (err error) {
+		m.Tokenizer, err = tokenizers.LoadOver(own, dir)
+		return err
+	})
 	weights, err := a.read(ctx, dir, config, adapter)
 	if err := cmp.Or(reading.Wait(), err); err != nil {
 		return m, err
 	}
-	m.Weights, m.Name = weights, nameOf(from, dir)
-	m.Generation, err = readGeneration(dir)
-	return m.trimmed(), err
+	m.Name = nameOf(from, dir)
+	m.Weights = weights
+	m.Generation, err = readGeneration(own, dir)
+	return m.reconciled(), err
 }
 
-// trimmed leaves the size of the vocabulary unsaid where it is the tokenizer's.
-func (m Model) trimmed() Model {
-	if m.Weights.Config.Vocabulary == m.Tokenizer.Size() {
-		m.Weights.Config.Vocabulary = 0
+// reconciled makes the tokenizer agree with the token tables. Those may have rows that only pad them, or may lack
+// rows for the last tokens, as the smaller Gemma 3 models lack one for images.
+func (m Model) reconciled() Model {
+	config := &m.Weights.Config
+	m.Tokenizer = tokenizers.Limit(m.Tokenizer, config.Vocabulary)
+	if config.Vocabulary == m.Tokenizer.Size() {
+		config.Vocabulary = 0 // The config states it only where it is not the tokenizer's size.
 	}
 	return m
 }
 
-// locate returns a source's folder, which it downloads if it is not one already.
-func locate(ctx context.Context, from hub.Source) (string, error) {
-	if info, err := os.Stat(from.Name); err == nil && info.IsDir() {
-		return from.Name, nil
-	}
-	dir, err := hub.FetchOptional(ctx, from, configFile, adapterConfigFile)
-	if err == nil && exists(dir, adapterConfigFile) {
-		if dir, err = hub.Fetch(ctx, from, adapterFile); !exists(dir, configFile) {
-			return dir, err
-		}
-	}
-	if err != nil {
-		return "", err
-	}
-	return download(ctx, from)
-}
-
+// nameOf returns a model's name on the Hub, which a local folder's config.json may record.
 func nameOf(from hub.Source, dir string) string {
 	if s, err := readSettings(dir, configFile); err == nil && from.Name == dir {
 		from.Name = setting(s, "_name_or_path", "")

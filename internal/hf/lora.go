@@ -2,8 +2,7 @@ package hf
 
 import (
 	"bytes"
-	"cmp"
-	"errors"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"math"
@@ -15,167 +14,115 @@ import (
 
 	"github.com/yatbox/yatbox/internal/hf/hub"
 	"github.com/yatbox/yatbox/internal/tensorfile"
-	"github.com/yatbox/yatbox/internal/vec"
-	"github.com/yatbox/yatbox/yat/nn"
 )
 
-const adapterConfigFile, adapterFile = "adapter_config.json", "adapter_model.safetensors"
+const (
+	adapterConfigFile = "adapter_config.json"
+	adapterFile       = "adapter_model.safetensors"
+	// peftPrefix starts the name of every tensor in an adapter's file.
+	peftPrefix = "base_model.model."
+)
 
-// A lora is an adapter as PEFT saves it: low-rank changes to some matrices, and perhaps whole tensors.
+// A lora is an adapter as PEFT saves it: low-rank changes to some matrices, and perhaps whole tensors or some rows
+// of the token tables. merge.go applies it.
 type lora struct {
 	*tensorfile.Reader
-	base       hub.Source
+	dir  string
+	base hub.Source
+
 	alpha      float64
-	alphas     []patterned // The first that matches a module's name wins.
-	stabilised bool        // rsLoRA divides by the root of the rank
+	alphas     []patternedAlpha // The first that matches a module's name wins.
+	stabilised bool             // rsLoRA divides by the root of the rank.
+	keepsTied  bool             // A tied model's two tables were trained as one.
+	// trainedTokens has the ids of the rows that were trained, by the end of a table's name.
+	// The key "" is the input embedding.
+	trainedTokens map[string][]int
 }
 
-type patterned struct {
+type patternedAlpha struct {
 	pattern *regexp.Regexp
 	alpha   float64
 }
 
-// harmless are the settings that only say how an adapter was trained, or what its tensors say too.
-var harmless = strings.Fields(`task_type auto_mapping peft_version inference_mode r rank_pattern target_modules exclude_modules layers_to_transform
-	layers_pattern lora_dropout fan_in_fan_out bias modules_to_save use_dora megatron_core qalora_group_size eva_config runtime_config
-	peft_type base_model_name_or_path revision lora_alpha alpha_pattern use_rslora init_lora_weights`)
+// knownSettings are those that are read here, that only say how an adapter was trained, or that its tensors show too.
+var knownSettings = strings.Fields(`peft_type base_model_name_or_path revision lora_alpha alpha_pattern use_rslora
+	init_lora_weights ensure_weight_tying trainable_token_indices
+	task_type auto_mapping peft_version inference_mode lora_dropout megatron_core qalora_group_size eva_config
+	runtime_config r rank_pattern target_modules exclude_modules layers_to_transform layers_pattern fan_in_fan_out
+	bias modules_to_save use_dora modules_to_tie target_modules_to_tie`)
 
+// openLoRA reads an adapter's settings, and refuses those that it can't obey.
 func openLoRA(dir string) (*lora, error) {
 	s, err := readSettings(dir, adapterConfigFile)
 	if err != nil {
 		return nil, err
 	}
-	if setting(s, "peft_type", "") != "LORA" {
-		s.refuse("peft_type", "use a LoRA adapter, or merge this one in PEFT")
-	}
-	if start := setting[any](s, "init_lora_weights", true); !slices.Contains([]string{"true", "false", "gaussian", "eva", "orthogonal"}, fmt.Sprint(start)) {
-		s.refuse("init_lora_weights", "it changes the base too, so merge the adapter in PEFT")
-	}
-	s.unset(slices.DeleteFunc(slices.Sorted(maps.Keys(s.values)), func(key string) bool { return slices.Contains(harmless, key) })...)
+	refuseOtherAdapters(s)
+	baseName := setting(s, "base_model_name_or_path", "")
 	l := &lora{
-		base:  hub.Source{Name: setting(s, "base_model_name_or_path", ""), Revision: setting(s, "revision", "")},
-		alpha: setting(s, "lora_alpha", 8.0), stabilised: setting(s, "use_rslora", false),
+		dir:           dir,
+		base:          hub.Source{Name: baseName, Revision: setting(s, "revision", "")},
+		alpha:         setting(s, "lora_alpha", 8.0),
+		alphas:        alphaPatterns(s),
+		stabilised:    setting(s, "use_rslora", false),
+		keepsTied:     setting(s, "ensure_weight_tying", false),
+		trainedTokens: trainedTokens(s),
 	}
-	alphas := setting(s, "alpha_pattern", map[string]float64(nil))
-	placeInFile := func(key string) int { return bytes.Index(s.values["alpha_pattern"], []byte(strconv.Quote(key))) }
-	for _, key := range slices.SortedFunc(maps.Keys(alphas), func(a, b string) int { return placeInFile(a) - placeInFile(b) }) {
-		pattern, err := regexp.Compile(`^(.*\.)?(` + key + `)$`)
-		if err != nil {
-			s.refuse("alpha_pattern", "merge the adapter in PEFT")
-		}
-		l.alphas = append(l.alphas, patterned{pattern, alphas[key]})
-	}
-	if s.err == nil && !exists(dir, adapterFile) {
-		return nil, fmt.Errorf("there is no %s, and an adapter in a pickle can't be read; load it in PEFT and call save_pretrained", adapterFile)
-	} else if s.err != nil {
+	if s.err != nil {
 		return nil, s.err
+	}
+	if !exists(dir, adapterFile) {
+		return nil, fmt.Errorf("there is no %s, and an adapter in a pickle can't be read; "+
+			"load it in PEFT and call save_pretrained", adapterFile)
 	}
 	l.Reader, err = tensorfile.Map(filepath.Join(dir, adapterFile))
 	return l, err
 }
 
-const peftPrefix = "base_model.model."
-
-// tensors are the adapter's, named as the checkpoint's are. A nil adapter has none.
-func (l *lora) tensors(a architecture) checkpoint {
-	c := checkpoint{}
-	if l != nil {
-		for _, name := range l.Names() {
-			c[a.local(strings.TrimPrefix(name, peftPrefix))] = entry{l.Reader, name}
+func refuseOtherAdapters(s *settings) {
+	if setting(s, "peft_type", "") != "LORA" {
+		s.refuse("peft_type", "use a LoRA adapter, or merge this one in PEFT")
+	}
+	start := fmt.Sprint(setting[any](s, "init_lora_weights", true))
+	if !slices.Contains([]string{"true", "false", "gaussian", "eva", "orthogonal"}, start) {
+		s.refuse("init_lora_weights", "it changes the base too, so merge the adapter in PEFT")
+	}
+	for _, key := range slices.Sorted(maps.Keys(s.values)) {
+		if !slices.Contains(knownSettings, key) {
+			s.unset(key)
 		}
 	}
-	return c
 }
 
-// loraNames are those of a weight's factors as a linear layer, then as a table, and of DoRA's lengths.
-func loraNames(weight string) (names []string) {
-	if module, ok := strings.CutSuffix(weight, "weight"); ok {
-		for _, suffix := range []string{"lora_A.weight", "lora_B.weight", "lora_embedding_A", "lora_embedding_B", "lora_magnitude_vector"} {
-			names = append(names, module+suffix)
+// alphaPatterns reads alpha_pattern in the order of the file, as PEFT does.
+func alphaPatterns(s *settings) (patterns []patternedAlpha) {
+	const key = "alpha_pattern"
+	alphas := setting(s, key, map[string]float64(nil))
+	place := func(module string) int { return bytes.Index(s.values[key], []byte(strconv.Quote(module))) }
+	for _, module := range slices.SortedFunc(maps.Keys(alphas), func(a, b string) int { return place(a) - place(b) }) {
+		pattern, err := regexp.Compile(`^(.*\.)?(` + module + `)$`)
+		if err != nil {
+			s.refuse(key, "merge the adapter in PEFT")
 		}
+		patterns = append(patterns, patternedAlpha{pattern, alphas[module]})
 	}
-	return names
+	return patterns
 }
 
-func (c checkpoint) adapts(weight string) bool {
-	return slices.ContainsFunc(loraNames(weight), c.has)
+// trainedTokens reads trainable_token_indices, which is a list for the input embedding, or a list for each table.
+func trainedTokens(s *settings) map[string][]int {
+	const key = "trainable_token_indices"
+	var ids []int
+	if json.Unmarshal(s.values[key], &ids) == nil {
+		return map[string][]int{"": ids}
+	}
+	return setting(s, key, map[string][]int(nil))
 }
 
-// merged returns one of our matrices with the changes to each of its source's tensors.
-func (l *lora) merged(t *nn.Tensor, s source, c checkpoint) (*nn.Tensor, error) {
-	// Changes map inputs to outputs, as do all our matrices but the unembedding.
-	flipped := slices.ContainsFunc(s.names, func(name string) bool { return name == "lm_head.weight" || name == "embed_out.weight" })
-	first := 0
-	for _, name := range s.names {
-		shape, _ := c.shape(name) // It has been read.
-		if !c.adapts(name) {
-			first += shape[0]
-			continue
-		}
-		if flipped {
-			t = t.Transposed()
-		}
-		outputs := t.Shape()[len(t.Shape())-1]
-		if s.transposed {
-			outputs = shape[0]
-		}
-		columns := vec.Range(outputs)
-		for i := range columns {
-			columns[i] = s.placeOf(first + i)
-		}
-		var err error
-		if t, err = l.changed(t, columns, c, loraNames(name)); err != nil {
-			return nil, fmt.Errorf("the adapter's change to %q: %w", name, err)
-		}
-		if first += outputs; flipped {
-			t = t.Transposed()
-		}
-	}
-	return t, nil
-}
-
-var errOtherBase = errors.New("its shape does not fit, so the adapter is for another base; set base_model_name_or_path to the right one")
-
-// changed adds scale·Aᵀ·Bᵀ to some columns of a matrix. With DoRA, it then gives each its trained length.
-func (l *lora) changed(t *nn.Tensor, columns []int, c checkpoint, names []string) (*nn.Tensor, error) {
-	storedA, storedB := cmp.Or(c[names[0]], c[names[2]]), cmp.Or(c[names[1]], c[names[3]])
-	a, errA := storedA.whole()
-	b, errB := storedB.whole()
-	if err := cmp.Or(errA, errB); err != nil {
-		return nil, err
-	}
-	rank := a.Rows()
-	if len(t.Shape()) != 2 || !slices.Equal(a.Shape(), []int{rank, t.Rows()}) || !slices.Equal(b.Shape(), []int{len(columns), rank}) {
-		return nil, errOtherBase
-	}
-	module, _, _ := strings.Cut(strings.TrimPrefix(storedA.name, peftPrefix), ".lora_")
-	right, scale := nn.Filled(0, rank, t.Shape()[1]), l.scale(module, rank)
-	for i, column := range columns {
-		for r, value := range b.Row(i) {
-			right.Row(r)[column] = float32(scale) * value
-		}
-	}
-	if t = t.Plus(a, right); !c.has(names[4]) {
-		return t, nil
-	}
-	lengths, err := c[names[4]].whole()
-	if err != nil || !slices.Equal(lengths.Shape(), []int{len(columns)}) {
-		return nil, cmp.Or(err, errOtherBase)
-	}
-	factors := nn.Filled(1, t.Shape()[1]).Values()
-	for i, column := range columns {
-		factors[column] = lengths.Values()[i] / float32(vec.Norm(t.Column(column)))
-	}
-	return t.Edited(func(values []float32) {
-		for row := range slices.Chunk(values, len(factors)) {
-			copy(row, vec.Times(row, factors))
-		}
-	}), nil
-}
-
+// scale is the factor of a module's low-rank change.
 func (l *lora) scale(module string, rank int) float64 {
 	alpha := l.alpha
-	if at := slices.IndexFunc(l.alphas, func(p patterned) bool { return p.pattern.MatchString(module) }); at >= 0 {
+	if at := slices.IndexFunc(l.alphas, func(p patternedAlpha) bool { return p.pattern.MatchString(module) }); at >= 0 {
 		alpha = l.alphas[at].alpha
 	}
 	if l.stabilised {
@@ -184,13 +131,12 @@ func (l *lora) scale(module string, rank int) float64 {
 	return alpha / float64(rank)
 }
 
-func (s entry) whole() (*nn.Tensor, error) {
-	if s.file == nil {
-		return nil, errors.New("one of its two factors is missing")
+// tokensOf returns the ids of a table's trained rows. A table that the settings don't name is tied to one that they do.
+func (l *lora) tokensOf(module string) (ids []int) {
+	for _, name := range slices.Sorted(maps.Keys(l.trainedTokens)) {
+		if ids == nil || name != "" && strings.HasSuffix(module, name) {
+			ids = l.trainedTokens[name]
+		}
 	}
-	shape, err := s.file.Shape(s.name)
-	if err != nil || len(shape) == 0 {
-		return nil, cmp.Or(err, errOtherBase)
-	}
-	return plain(s.name).read(checkpoint{s.name: s}, shape)
+	return ids
 }

@@ -12,11 +12,12 @@ import (
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// settings is a JSON object of a file.
+// settings is a JSON object of a file, such as config.json. Reading it never fails: the first entry that is refused
+// is kept as its error, which the reader checks at the end.
 type settings struct {
 	file   string
 	values map[string]json.RawMessage
-	err    error // about the first entry that was refused
+	err    error
 	// An object within another is refused as a whole, under its key there.
 	outer *settings
 	key   string
@@ -34,12 +35,14 @@ func (s *settings) set(key string, value any) {
 	if s.values == nil {
 		s.values = map[string]json.RawMessage{}
 	}
-	var err error
-	if s.values[key], err = json.Marshal(value); err != nil {
-		s.values[key] = json.RawMessage(`"not finite"`)
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		encoded = []byte(`"not finite"`)
 	}
+	s.values[key] = encoded
 }
 
+// within returns an entry that is an object. It is empty if there is none.
 func (s *settings) within(key string) *settings {
 	return &settings{values: setting(s, key, map[string]json.RawMessage(nil)), outer: s, key: key}
 }
@@ -56,7 +59,8 @@ func (s *settings) refuse(key, remedy string) {
 	for ; s.outer != nil; s = s.outer {
 		key = s.key
 	}
-	s.err = cmp.Or(s.err, fmt.Errorf("%s's %s = %.80s is not supported; %s", s.file, key, compact(s.values[key]), remedy))
+	err := fmt.Errorf("%s's %s = %.80s is not supported; %s", s.file, key, compact(s.values[key]), remedy)
+	s.err = cmp.Or(s.err, err)
 }
 
 func compact(raw json.RawMessage) []byte {
@@ -81,7 +85,9 @@ func (s *settings) unset(keys ...string) {
 }
 
 func (s *settings) activation(key, fallback string) nn.Kind {
-	kinds := map[string]nn.Kind{"gelu": nn.ExactGELU, "gelu_new": nn.GELU, "gelu_fast": nn.GELU, "gelu_pytorch_tanh": nn.GELU, "relu": nn.ReLU}
+	kinds := map[string]nn.Kind{
+		"gelu": nn.ExactGELU, "gelu_new": nn.GELU, "gelu_fast": nn.GELU, "gelu_pytorch_tanh": nn.GELU, "relu": nn.ReLU,
+	}
 	kind, known := kinds[setting(s, key, fallback)]
 	if !known {
 		s.refuse(key, "use a model with gelu, gelu_new or relu")
@@ -91,7 +97,7 @@ func (s *settings) activation(key, fallback string) nn.Kind {
 
 var activationNames = map[nn.Kind]string{nn.ExactGELU: "gelu", nn.GELU: "gelu_new", nn.ReLU: "relu"}
 
-// ropeScaling is the way back from [settings.rotary], in the older form, which every version of transformers reads.
+// ropeScaling writes what [settings.rotary] reads, in the older form, which every version of transformers reads.
 func ropeScaling(r nn.Rotary) object {
 	switch {
 	case r.Factor == 0:
@@ -99,7 +105,13 @@ func ropeScaling(r nn.Rotary) object {
 	case r.Original == 0:
 		return object{"rope_type": "linear", "factor": r.Factor}
 	}
-	return object{"rope_type": "llama3", "factor": r.Factor, "low_freq_factor": r.Low, "high_freq_factor": r.High, "original_max_position_embeddings": r.Original}
+	return object{
+		"rope_type":                        "llama3",
+		"factor":                           r.Factor,
+		"low_freq_factor":                  r.Low,
+		"high_freq_factor":                 r.High,
+		"original_max_position_embeddings": r.Original,
+	}
 }
 
 // rope is the rope_scaling of published files, or else transformers 5's rope_parameters.
@@ -110,22 +122,28 @@ func (s *settings) rope() *settings {
 	return s.within("rope_parameters")
 }
 
-// rotary reads some objects in turn, over the base and the share of a head that the architecture's older keys give.
+// rotary returns the rotary positions. It starts from the base and the turned share of a head that the architecture's
+// older keys give, and each of the objects may then override them.
 func (s *settings) rotary(headWidth int, base, share float64, ropes ...*settings) (r nn.Rotary) {
 	for _, rope := range ropes {
-		base, share = setting(rope, "rope_theta", base), setting(rope, "partial_rotary_factor", share)
+		base = setting(rope, "rope_theta", base)
+		share = setting(rope, "partial_rotary_factor", share)
 		switch setting(rope, "rope_type", setting(rope, "type", "default")) {
 		case "default":
 		case "linear":
 			r.Factor = setting(rope, "factor", -1.0)
 		case "llama3":
-			r.Factor, r.Low, r.High = setting(rope, "factor", -1.0), setting(rope, "low_freq_factor", 0.0), setting(rope, "high_freq_factor", 0.0)
-			r.Original = setting(rope, "original_max_position_embeddings", setting(s, "max_position_embeddings", 0))
+			context := setting(s, "max_position_embeddings", 0)
+			r.Factor = setting(rope, "factor", -1.0)
+			r.Low = setting(rope, "low_freq_factor", 0.0)
+			r.High = setting(rope, "high_freq_factor", 0.0)
+			r.Original = setting(rope, "original_max_position_embeddings", context)
 		default:
 			rope.refuse("rope_type", "use a model whose rope_type is default, linear or llama3")
 		}
 	}
-	r.Width, r.Base = int(float64(headWidth)*share), base
+	r.Width = int(float64(headWidth) * share)
+	r.Base = base
 	return r
 }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// A sink is the way back from one of our tensors to one of its [source]'s.
+// A sink writes some rows of one of our tensors as one of its [source]'s tensors.
 type sink struct {
 	source
 	tensor      *nn.Tensor
@@ -21,39 +21,57 @@ type sink struct {
 // streamed lists the tensors as a checkpoint has them. Each is in the model's half precision
 // if it has one and that changes no number, and otherwise in float32.
 func (a architecture) streamed(w *nn.Weights) (all []tensorfile.Streamed) {
-	c, fields, half := w.Config, w.Fields(w.Tokens.Rows()), stored.F32
-	for _, t := range nn.Tensors(fields) {
-		if kind := t.Stored().Parts[0].Type; kind == stored.F16 || kind == stored.BF16 {
-			half = kind
-		}
-	}
-	sources := a.tensors(c)
+	fields := w.Fields(w.Tokens.Rows())
+	half := halfPrecisionOf(fields)
+	sources := a.tensors(w.Config)
 	for _, field := range fields {
-		s, shape, prefix := sink{source: sources[field.Local], tensor: *field.Tensor}, slices.Clone((*field.Tensor).Shape()), a.base
-		if s.transposed {
+		from := sources[field.Local].under(a.prefixOf(field))
+		shape := slices.Clone((*field.Tensor).Shape())
+		if from.transposed {
 			slices.Reverse(shape)
 		}
-		if field.Layer >= 0 {
-			prefix += fmt.Sprintf(a.layer, field.Layer)
-		} else if field.Role == nn.UnembeddingTable {
-			prefix = ""
-		}
 		heights := shape[:1]
-		if len(s.names) > 1 { // Only queries, keys and values are stored apart.
+		if c := w.Config; len(from.names) > 1 { // Only queries, keys and values are stored apart.
 			heights = []int{c.Heads * c.HeadWidth(), c.KVHeads() * c.HeadWidth(), c.KVHeads() * c.HeadWidth()}
 		}
-		for i, name := range s.names {
-			s.first, s.rows = s.first+s.rows, heights[i]
-			own, kind := s, stored.F32
-			if half != stored.F32 && own.heldBy(half) {
+		first := 0
+		for i, name := range from.names {
+			s := sink{source: from, tensor: *field.Tensor, first: first, rows: heights[i]}
+			first += s.rows
+			kind := stored.F32
+			if half != stored.F32 && s.heldBy(half) {
 				kind = half
 			}
-			all = append(all, tensorfile.Streamed{Name: prefix + name, Type: kind, Shape: append([]int{s.rows}, shape[1:]...), Write: func(to io.Writer) error {
-				return own.write(to, kind)
-			}})
+			all = append(all, tensorfile.Streamed{
+				Name:  name,
+				Type:  kind,
+				Shape: append([]int{s.rows}, shape[1:]...),
+				Write: func(to io.Writer) error { return s.write(to, kind) },
+			})
 		}
 	}
 	return all
+}
+
+// halfPrecisionOf returns the 16-bit type that a model's tensors are stored in, or else float32.
+func halfPrecisionOf(fields []nn.Field) stored.Type {
+	for _, t := range nn.Tensors(fields) {
+		if kind := t.Stored().Parts[0].Type; kind == stored.F16 || kind == stored.BF16 {
+			return kind
+		}
+	}
+	return stored.F32
+}
+
+// prefixOf returns what transformers puts before the local names of a field's tensors.
+func (a architecture) prefixOf(field nn.Field) string {
+	switch {
+	case field.Layer >= 0:
+		return a.base + fmt.Sprintf(a.layer, field.Layer)
+	case field.Role == nn.UnembeddingTable:
+		return ""
+	}
+	return a.base
 }
 
 // matrix has the rows of the checkpoint's tensor, though perhaps not in its order.
@@ -72,16 +90,20 @@ func (s sink) matrix() *stored.Matrix {
 	return t.Stored().Slice(s.first, s.first+s.rows)
 }
 
+// heldBy reports whether a type holds every number of the rows exactly.
 func (s sink) heldBy(kind stored.Type) bool {
 	if !s.tensor.Widened() {
 		return !slices.ContainsFunc(s.tensor.Stored().Parts, func(p stored.Part) bool { return p.Type != kind })
 	}
 	m := s.matrix()
-	row, again, encoded := make([]float32, m.Width), make([]float32, m.Width), make([]byte, kind.Size(m.Width))
+	row := make([]float32, m.Width)
+	again := make([]float32, m.Width)
+	encoded := make([]byte, kind.Size(m.Width))
 	for i := range s.rows {
 		m.Row(row, i)
 		kind.Encode(encoded, row)
-		if kind.Decode(again, encoded); !slices.Equal(again, row) {
+		kind.Decode(again, encoded)
+		if !slices.Equal(again, row) {
 			return false
 		}
 	}
@@ -90,7 +112,8 @@ func (s sink) heldBy(kind stored.Type) bool {
 
 func (s sink) write(to io.Writer, kind stored.Type) error {
 	m := s.matrix()
-	row, encoded := make([]float32, m.Width), make([]byte, kind.Size(m.Width))
+	row := make([]float32, m.Width)
+	encoded := make([]byte, kind.Size(m.Width))
 	for i := range s.rows {
 		m.Row(row, s.placeOf(s.first+i)-s.first)
 		kind.Encode(encoded, row)
