@@ -15,7 +15,8 @@ import (
 
 func TestShakespeareSplit(t *testing.T) {
 	corpus := Shakespeare(t)
-	if size, windows := corpus.Tokenizer.Size(), len(Must(corpus.ValidationWindows(128))); size != 65 || windows != 871 {
+	size, windows := corpus.Tokenizer.Size(), len(Must(corpus.ValidationWindows(128)))
+	if size != 65 || windows != 871 {
 		t.Errorf("%d characters and %d windows, want 65 and 871", size, windows)
 	}
 }
@@ -58,7 +59,8 @@ func TestALicenceIsNotAllThatIsHeldOut(t *testing.T) {
 	corpus := Must(data.NewCorpus(text, data.CharsOf(text)))
 	heldOut := corpus.Tokenizer.Decode(corpus.Validation...)
 	Near(t, "the share held out", float64(len(heldOut))/float64(len(text)), 0.1, 0.005)
-	Near(t, "the licence's share of it", 25*float64(strings.Count(heldOut, "#"))/float64(len(heldOut)), 25*760/float64(len(text)), 0.05)
+	Near(t, "the licence's share of it", 25*float64(strings.Count(heldOut, "#"))/float64(len(heldOut)),
+		25*760/float64(len(text)), 0.05)
 	for line := range strings.Lines(heldOut) {
 		if !strings.Contains("\n"+text, "\n"+line) {
 			t.Errorf("a cut made the line %q", line)
@@ -68,7 +70,8 @@ func TestALicenceIsNotAllThatIsHeldOut(t *testing.T) {
 
 func TestASplitLosesNothingWhateverTheFormOfAccents(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		unit := strings.Join(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "é", "\n", "한", "🙂", " "}), 1, 90).Draw(t, "unit"), "")
+		unit := strings.Join(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "é", "\n", "한", "🙂", " "}), 1, 90).Draw(t,
+			"unit"), "")
 		text := strings.Repeat(unit, rapid.IntRange(1, 200).Draw(t, "times"))
 		chars := data.CharsOf(text)
 		composed, decomposed := Must(data.NewCorpus(text, chars)), Must(data.NewCorpus(norm.NFD.String(text), chars))

@@ -14,7 +14,8 @@ import (
 func TestReadFiles(t *testing.T) {
 	dir, files := t.TempDir(), fstest.MapFS{}
 	for name, content := range map[string]string{
-		"a.txt": "a", "b.go": "\uFEFFb\r\n", "deep/c.go": "c", "empty": "", ".git/HEAD": "\x00", "m.safetensors": "\x00", "art/logo.png": "\x89PNG",
+		"a.txt": "a", "b.go": "\uFEFFb\r\n", "deep/c.go": "c", "empty": "", ".git/HEAD": "\x00",
+		"m.safetensors": "\x00", "art/logo.png": "\x89PNG",
 	} {
 		files[name] = &fstest.MapFile{Data: []byte(content)}
 	}
@@ -40,17 +41,20 @@ func TestReadFiles(t *testing.T) {
 func TestEveryFileIsReadOnce(t *testing.T) {
 	t.Chdir(t.TempDir())
 	files := fstest.MapFS{}
-	for _, name := range []string{"c/1.txt", "c/a/2.txt", "c/a/b/3.txt", "c/a.txt", "c/.hidden/no.txt", "far/4.txt", "odd [x]/5.txt"} {
+	for _, name := range []string{"c/1.txt", "c/a/2.txt", "c/a/b/3.txt", "c/a.txt", "c/.hidden/no.txt", "far/4.txt",
+		"odd [x]/5.txt"} {
 		files[name] = &fstest.MapFile{Data: []byte(filepath.Base(name)[:1])}
 	}
 	for _, err := range []error{
-		os.CopyFS(".", files), os.Symlink("../far", "c/linked"), os.Symlink("..", "c/a/up"), os.Symlink(".", "c/self"), os.Link("c/1.txt", "c/same.txt"),
+		os.CopyFS(".", files), os.Symlink("../far", "c/linked"), os.Symlink("..", "c/a/up"), os.Symlink(".", "c/self"),
+		os.Link("c/1.txt", "c/same.txt"),
 	} {
 		Must(0, err)
 	}
 	for paths, want := range map[string]string{
-		"c": "123a4", "c/**/*.txt": "123a4", "c/**": "123a4", "c/*/b/*.txt": "3", "**/b/*.txt": "3", "c/a/b,c,./c/1.txt,far": "312a4",
-		"c/linked": "4", "odd [x]": "5", "c/[1a].txt": "1a",
+		"c": "123a4", "c/**/*.txt": "123a4", "c/**": "123a4", "c/*/b/*.txt": "3", "**/b/*.txt": "3",
+		"c/a/b,c,./c/1.txt,far": "312a4",
+		"c/linked":              "4", "odd [x]": "5", "c/[1a].txt": "1a",
 	} {
 		if got := strings.ReplaceAll(Must(data.ReadFiles(strings.Split(paths, ",")...)), "\n", ""); got != want {
 			t.Errorf("%s gives %s, want %s", paths, got, want)

@@ -18,20 +18,26 @@ func TestACorpusOfRecordsIsItsText(t *testing.T) {
 		name, content string
 		fields        records.Fields
 	}{
-		{"a.jsonl", `{"id": 1, "text": "A caf\u00e9?\r\nYes."}` + "\n" + `{"prompt": "The sky is", "completion": "blue"}`, nil},
-		{"a.json", `[{"messages": [{"role": "user", "content": "A café?"}, {"content": null}, {"content": [{"type": "text", "text": "Yes.\n"}]}]},
+		{"a.jsonl", `{"id": 1, "text": "A caf\u00e9?\r\nYes."}` + "\n" +
+			`{"prompt": "The sky is", "completion": "blue"}`, nil},
+		{"a.json", `[{"messages": [{"role": "user", "content": "A café?"}, {"content": null},
+			{"content": [{"type": "text", "text": "Yes.\n"}]}]},
 			{"prompt": "The sky is", "completion": " blue"}]`, nil},
-		{"no extension", `{"conversations": [{"from": "human", "value": "A café?"}, {"value": "Yes."}]}` + "\n" + `{"text": "The sky is blue"}`, nil},
+		{"no extension", `{"conversations": [{"from": "human", "value": "A café?"}, {"value": "Yes."}]}` + "\n" +
+			`{"text": "The sky is blue"}`, nil},
 		{"a.CSV", "Id;Text\n1;\"A café?\nYes.\"\n2;The sky is blue\n", nil},
 		{"a.tsv", "q\ta\ttext\nA café?\tYes.\tno\nThe sky is blue\n", records.Fields{"text": "q,a"}},
 		{"a.txt", "body\nA café?\nYes.\nThe sky is blue\n", records.Fields{"text": "body"}},
-		{"a.jsonl", `{"text": "no", "q": "A café?\nYes.\nThe sky", "a": "is blue"}`, records.Fields{"prompt": "q", "completion": "a"}},
+		{"a.jsonl", `{"text": "no", "q": "A café?\nYes.\nThe sky", "a": "is blue"}`,
+			records.Fields{"prompt": "q", "completion": "a"}},
 	} {
-		for path, stdin := range map[string]io.Reader{File(t, c.name, c.content): nil, "-": strings.NewReader(c.content)} {
+		for path, stdin := range map[string]io.Reader{File(t, c.name, c.content): nil,
+			"-": strings.NewReader(c.content)} {
 			if path == "-" && c.fields == nil && c.content[0] != '{' {
 				continue // Nothing says that these are records.
 			}
-			if got, err := Must(data.OpenText(data.TextOptions{Fields: c.fields, Stdin: stdin}, path)).All(); got != want {
+			got, err := Must(data.OpenText(data.TextOptions{Fields: c.fields, Stdin: stdin}, path)).All()
+			if got != want {
 				t.Errorf("%s of %s gives %q, %v", path, c.content, got, err)
 			}
 		}
@@ -54,7 +60,8 @@ func TestLargeFilesOfRecordsStream(t *testing.T) {
 		"a.json":  {"[", `{"text": "` + body + "\"},\n", "{}]"},
 		"a.csv":   {"text,id\n", `"` + body + "\",1\n", ",1\n"},
 	} {
-		text := Must(data.OpenText(data.TextOptions{}, File(t, name, parts[0]+strings.Repeat(parts[1], count)+parts[2])))
+		text := Must(data.OpenText(data.TextOptions{},
+			File(t, name, parts[0]+strings.Repeat(parts[1], count)+parts[2])))
 		Must(io.CopyN(io.Discard, text, 1000))
 		Must(text.Seek(0, io.SeekStart))
 		size := Must(io.CopyN(io.Discard, text, 30e6))
@@ -65,7 +72,9 @@ func TestLargeFilesOfRecordsStream(t *testing.T) {
 		}
 		size += Must(io.Copy(io.Discard, text))
 		last := fmt.Sprint("line ", count+1+strings.Count(parts[0], "\n"), ":")
-		if summary := text.Summary(7); size != int64(count*(len(body)+1)-1) || !strings.HasPrefix(summary, "read 1 file, 40000 records, 7 tokens\n") || !strings.Contains(summary, last) {
+		summary := text.Summary(7)
+		if size != int64(count*(len(body)+1)-1) ||
+			!strings.HasPrefix(summary, "read 1 file, 40000 records, 7 tokens\n") || !strings.Contains(summary, last) {
 			t.Errorf("%s: %d bytes; %s", name, size, summary)
 		}
 		text.Close()

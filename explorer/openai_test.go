@@ -22,9 +22,11 @@ import (
 func tinyChat(t *testing.T, files ...string) *Explorer {
 	dir := t.TempDir()
 	Must(0, os.CopyFS(dir, os.DirFS(filepath.Join(TinyGPT2Dir(), "../tiny-llama"))))
-	config := strings.Replace(string(Must(os.ReadFile(filepath.Join(dir, "config.json")))), `"max_position_embeddings": 64`, `"max_position_embeddings": 600`, 1)
+	config := strings.Replace(string(Must(os.ReadFile(filepath.Join(dir, "config.json")))),
+		`"max_position_embeddings": 64`, `"max_position_embeddings": 600`, 1)
 	Must(0, os.WriteFile(filepath.Join(dir, "config.json"), []byte(config), 0o600))
-	Must(0, os.WriteFile(filepath.Join(dir, "chat_template.jinja"), []byte("{% for m in messages %}{{ m.content }}\n{% endfor %}"), 0o600))
+	Must(0, os.WriteFile(filepath.Join(dir, "chat_template.jinja"),
+		[]byte("{% for m in messages %}{{ m.content }}\n{% endfor %}"), 0o600))
 	for file := range slices.Chunk(files, 2) {
 		Must(0, os.WriteFile(filepath.Join(dir, file[0]), []byte(file[1]), 0o600))
 	}
@@ -33,8 +35,10 @@ func tinyChat(t *testing.T, files ...string) *Explorer {
 
 func TestAnAbandonedChatStops(t *testing.T) {
 	ctx, leave := context.WithCancel(t.Context())
-	w, body := leaver{httptest.NewRecorder(), leave}, `{"messages": [{"role": "user", "content": "Hi"}], "temperature": 0, "stream": true}`
-	tinyChat(t).ServeHTTP(w, httptest.NewRequestWithContext(ctx, "POST", "http://localhost/v1/chat/completions?token=secret", strings.NewReader(body)))
+	w, body := leaver{httptest.NewRecorder(),
+		leave}, `{"messages": [{"role": "user", "content": "Hi"}], "temperature": 0, "stream": true}`
+	tinyChat(t).ServeHTTP(w, httptest.NewRequestWithContext(ctx, "POST",
+		"http://localhost/v1/chat/completions?token=secret", strings.NewReader(body)))
 	events := strings.Split(strings.TrimSpace(w.Body.String()), "\n\n")
 	if len(events) < 2 || len(events) > 4 || !strings.HasPrefix(events[len(events)-1], `data: {"error":{`) {
 		t.Errorf("it sent %q", events)
@@ -47,7 +51,8 @@ func TestAPromptMayFillTheContextUnlessItsCostIsSquare(t *testing.T) {
 		verb           string
 		tokens, status int
 	}{{"lens", 599, 200}, {"attribute", 599, 200}, {"tokens", 601, 413}, {"graph", 257, 413}, {"trace", 257, 413}} {
-		if w := post(e, c.verb, fmt.Sprintf(`{"token_ids": [7%s]}`, strings.Repeat(",7", c.tokens-1))); w.Code != c.status {
+		w := post(e, c.verb, fmt.Sprintf(`{"token_ids": [7%s]}`, strings.Repeat(",7", c.tokens-1)))
+		if w.Code != c.status {
 			t.Errorf("%v: %d %.200s", c, w.Code, w.Body)
 		}
 	}
@@ -56,7 +61,8 @@ func TestAPromptMayFillTheContextUnlessItsCostIsSquare(t *testing.T) {
 func complete(e *Explorer, fields string) *httptest.ResponseRecorder {
 	body := `{"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 8, "seed": 1` + fields + "}"
 	w := httptest.NewRecorder()
-	e.ServeHTTP(w, httptest.NewRequest("POST", "http://localhost/v1/chat/completions?token=secret", strings.NewReader(body)))
+	e.ServeHTTP(w, httptest.NewRequest("POST", "http://localhost/v1/chat/completions?token=secret",
+		strings.NewReader(body)))
 	return w
 }
 
@@ -81,7 +87,8 @@ func TestFieldsThatChangeNoReplyArePassedOver(t *testing.T) {
 			t.Errorf("%s gives %q, want %q", fields, got, want)
 		}
 	}
-	if w := complete(e, tools+`, "tool_choice": "required"`); w.Code != 400 || !strings.Contains(replyIn(w), "tool_choice") {
+	w := complete(e, tools+`, "tool_choice": "required"`)
+	if w.Code != 400 || !strings.Contains(replyIn(w), "tool_choice") {
 		t.Errorf("a tool that must be called gives %d %s", w.Code, w.Body)
 	}
 }
@@ -89,7 +96,8 @@ func TestFieldsThatChangeNoReplyArePassedOver(t *testing.T) {
 func TestACompletionSamplesAsTheModelSaysUnlessTold(t *testing.T) {
 	plain := tinyChat(t)
 	own := tinyChat(t, "generation_config.json", `{"do_sample": true, "temperature": 1.5, "top_k": 3}`)
-	for _, fields := range [][2]string{{"", `, "temperature": 1.5, "top_k": 3`}, {`, "temperature": 1, "top_k": -1`, ""}} {
+	for _, fields := range [][2]string{{"", `, "temperature": 1.5, "top_k": 3`},
+		{`, "temperature": 1, "top_k": -1`, ""}} {
 		if got, want := replyIn(complete(own, fields[0])), replyIn(complete(plain, fields[1])); got != want {
 			t.Errorf("%q gives %q, want %q", fields[0], got, want)
 		}

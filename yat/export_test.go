@@ -27,7 +27,8 @@ func exported(t *testing.T, model *yat.Model) (dir string, result yat.Exported) 
 	for i, p := range model.Parameters() {
 		AllNear(t, p.Name, again.Parameters()[i].Values(), p.Values(), 0)
 	}
-	AllNear(t, "logits", Next(again, "The town council met on Tuesday."), Next(model, "The town council met on Tuesday."), 1e-4)
+	AllNear(t, "logits", Next(again, "The town council met on Tuesday."),
+		Next(model, "The town council met on Tuesday."), 1e-4)
 	if got, want := again.Tokenizer().Special(), model.Tokenizer().Special(); !reflect.DeepEqual(got, want) {
 		t.Errorf("the start and end tokens are %v, want %v", got, want)
 	}
@@ -78,8 +79,10 @@ func TestAnExportsTokenizerAddsTheStartTokenIfTheModelDoes(t *testing.T) {
 
 func TestAnExportRoundsNoEdit(t *testing.T) {
 	model, rng := TinyOf("llama"), rand.New(rand.NewPCG(1, 1))
-	slight := yat.Update{Name: "layers.1.memories.0.values", Left: Random(rng, 0.01, 1, 24), Right: Random(rng, 0.01, 1, 16)}
-	if _, result := exported(t, Must(model.WithUpdates(slight))); result.DType != "float32" || result.Tensors["F32"] != 1 {
+	slight := yat.Update{Name: "layers.1.memories.0.values", Left: Random(rng, 0.01, 1, 24),
+		Right: Random(rng, 0.01, 1, 16)}
+	_, result := exported(t, Must(model.WithUpdates(slight)))
+	if result.DType != "float32" || result.Tensors["F32"] != 1 {
 		t.Errorf("with one matrix edited, it is %+v", result)
 	}
 }
@@ -102,7 +105,8 @@ func TestAnExportReplacesOnlyAnExportAndOnlyWhenItIsWhole(t *testing.T) {
 }
 
 func TestWhatAnExportCannotHoldIsRefusedByName(t *testing.T) {
-	added := yat.Memory{Kind: yat.ReLU, Splice: nn.BesideFFN, Keys: yat.Filled(1, 16, 3), KeyBias: yat.Filled(0, 3), Values: yat.Filled(1, 3, 16), Bias: yat.Filled(0, 16)}
+	added := yat.Memory{Kind: yat.ReLU, Splice: nn.BesideFFN, Keys: yat.Filled(1, 16, 3), KeyBias: yat.Filled(0, 3),
+		Values: yat.Filled(1, 3, 16), Bias: yat.Filled(0, 16)}
 	Fails(t, Err(Must(TinyOf("llama").WithMemory(1, added)).Export(t.Context(), "")), "1:24 to 1:26", "rome")
 	Fails(t, Err(Tiny(yat.Yat, 1).Export(t.Context(), "")), "kind yat")
 	Fails(t, Err(Tiny(yat.GELU, 1).Export(t.Context(), "")), "characters")

@@ -59,7 +59,8 @@ func TestAGGUFsSlidingWindowAndSamplingAreObeyed(t *testing.T) {
 func TestASplitGGUFOpensFromAnyOfItsFiles(t *testing.T) {
 	second := filepath.Join(TinyDir("qwen2"), "split-00002-of-00002.gguf")
 	matchesTransformers(t, "qwen2", Must(yat.Open(t.Context(), second)))
-	Fails(t, Err(yat.Open(t.Context(), File(t, filepath.Base(second), string(Must(os.ReadFile(second)))))), "split-00001-of-00002.gguf")
+	Fails(t, Err(yat.Open(t.Context(), File(t, filepath.Base(second), string(Must(os.ReadFile(second)))))),
+		"split-00001-of-00002.gguf")
 	Fails(t, Err(yat.Open(t.Context(), File(t, "renamed", string(Must(os.ReadFile(second)))))), "one of 2 files")
 }
 
@@ -87,14 +88,16 @@ func TestABadGGUFIsRefusedByNameAndTakesLittleMemory(t *testing.T) {
 	whole := string(Must(os.ReadFile(TinyGGUF("quantized"))))
 	renamed := func(old, now string) string { return File(t, "bad.gguf", strings.ReplaceAll(whole, old, now)) }
 	for path, words := range map[string][]string{
-		File(t, "empty.gguf", ""):                                                     {"cut short"},
-		File(t, "page.gguf", "<html>Not found</html>"):                                {"not a GGUF file"},
-		File(t, "short.gguf", whole[:3000]):                                           {"cut short"},
-		File(t, "short.gguf", whole[:len(whole)-40]):                                  {"cut short", "blk.1."},
-		renamed("llama", "mamba"):                                                     {`"mamba"`, "qwen3"},
-		renamed("gpt-2", "other"):                                                     {"tokenizer.ggml.pre", `"other"`},
-		renamed("llama.vocab_size", "llama.new_option"):                               {"new_option", "not supported"},
-		renamed("blk.1.ffn_up.", "blk.1.ffn_in."):                                     {"blk.1.ffn_up.weight", "missing"},
+		File(t, "empty.gguf", ""):                      {"cut short"},
+		File(t, "page.gguf", "<html>Not found</html>"): {"not a GGUF file"},
+		File(t, "short.gguf", whole[:3000]):            {"cut short"},
+		File(t, "short.gguf", whole[:len(whole)-40]):   {"cut short", "blk.1."},
+		renamed("llama", "mamba"):                      {`"mamba"`, "qwen3"},
+		renamed("gpt-2", "other"): {"tokenizer.ggml.pre",
+			`"other"`},
+		renamed("llama.vocab_size", "llama.new_option"): {"new_option", "not supported"},
+		renamed("blk.1.ffn_up.", "blk.1.ffn_in."): {"blk.1.ffn_up.weight",
+			"missing"},
 		overwritten(t, "llama", "GGUF", 4, uint64(1<<40)):                             {"tensor count"},
 		overwritten(t, "llama", "ggml.tokens", 8, uint64(1<<40)):                      {"array count"},
 		overwritten(t, "llama", "block_count", 4, uint32(1<<30)):                      {"number of layers"},
@@ -129,12 +132,15 @@ func FuzzOpenGGUF(f *testing.F) {
 func TestAGGUFFileOnTheHub(t *testing.T) {
 	commit, split := strings.Repeat("c", 40), filepath.Join(TinyDir("qwen2"), "split")
 	files := map[string]string{
-		"tiny-Q4_K_M.gguf": TinyGGUF("quantized"), "tiny.f16.gguf": TinyGGUF("gpt_neox"), "mmproj-f16.gguf": "", "a-Q8_0.gguf": "", "b-Q8_0.gguf": "",
-		"BF16/tiny-BF16-00001-of-00002.gguf": split + "-00001-of-00002.gguf", "BF16/tiny-BF16-00002-of-00002.gguf": split + "-00002-of-00002.gguf",
+		"tiny-Q4_K_M.gguf": TinyGGUF("quantized"), "tiny.f16.gguf": TinyGGUF("gpt_neox"), "mmproj-f16.gguf": "",
+		"a-Q8_0.gguf": "", "b-Q8_0.gguf": "",
+		"BF16/tiny-BF16-00001-of-00002.gguf": split + "-00001-of-00002.gguf",
+		"BF16/tiny-BF16-00002-of-00002.gguf": split + "-00002-of-00002.gguf",
 	}
 	hub := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Repo-Commit", commit)
-		name := strings.NewReplacer("/acme/tiny/resolve/main/", "", "/acme/tiny/resolve/"+commit+"/", "").Replace(r.URL.Path)
+		name := strings.NewReplacer("/acme/tiny/resolve/main/", "", "/acme/tiny/resolve/"+commit+"/",
+			"").Replace(r.URL.Path)
 		if content, err := os.ReadFile(files[name]); err == nil {
 			w.Header().Set("ETag", fmt.Sprintf(`"%x"`, sha256.Sum256(content)))
 			http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(content))
@@ -149,7 +155,8 @@ func TestAGGUFFileOnTheHub(t *testing.T) {
 		}
 	}))
 	defer hub.Close()
-	for name, value := range map[string]string{"HF_ENDPOINT": hub.URL, "HF_HOME": t.TempDir(), "HF_HUB_CACHE": t.TempDir(), "HF_TOKEN": "", "HF_HUB_OFFLINE": "", "TRANSFORMERS_OFFLINE": ""} {
+	for name, value := range map[string]string{"HF_ENDPOINT": hub.URL, "HF_HOME": t.TempDir(),
+		"HF_HUB_CACHE": t.TempDir(), "HF_TOKEN": "", "HF_HUB_OFFLINE": "", "TRANSFORMERS_OFFLINE": ""} {
 		t.Setenv(name, value)
 	}
 	Fails(t, Err(yat.Open(t.Context(), "acme/tiny")), ":Q4_K_M")
@@ -157,7 +164,8 @@ func TestAGGUFFileOnTheHub(t *testing.T) {
 	Fails(t, Err(yat.Open(t.Context(), "acme/tiny:Q8_0")), "several", "a-Q8_0.gguf", "b-Q8_0.gguf")
 	Fails(t, Err(yat.Open(t.Context(), "acme/other:Q8_0")), "acme/other", "check the name")
 	for range 2 {
-		for quant, family := range map[string]string{"q4_k_m": "quantized", "F16": "gpt_neox", "tiny.f16.gguf": "gpt_neox", "BF16": "qwen2"} {
+		for quant, family := range map[string]string{"q4_k_m": "quantized", "F16": "gpt_neox",
+			"tiny.f16.gguf": "gpt_neox", "BF16": "qwen2"} {
 			matchesTransformers(t, family, Must(yat.Open(t.Context(), "acme/tiny:"+quant)))
 		}
 		hub.Close() // What is cached needs no network.

@@ -20,7 +20,8 @@ func adapter(name, dir, settings string) string {
 	var config map[string]any
 	path := filepath.Join(dir, "adapter_config.json")
 	for _, file := range []string{"adapter_config.json", "adapter_model.safetensors"} {
-		Must(0, os.WriteFile(filepath.Join(dir, file), Must(os.ReadFile(filepath.Join(TinyDir("lora-"+name), file))), 0o600))
+		Must(0, os.WriteFile(filepath.Join(dir, file), Must(os.ReadFile(filepath.Join(TinyDir("lora-"+name), file))),
+			0o600))
 	}
 	Must(0, cmp.Or(textfile.ReadJSON(path, &config), json.Unmarshal([]byte("{"+settings+"}"), &config)))
 	Must(0, os.WriteFile(path, Must(json.Marshal(config)), 0o600))
@@ -57,7 +58,8 @@ func TestAnAdaptersOwnTemplateComesBeforeItsBases(t *testing.T) {
 }
 
 func TestAnAdapterBesideTheWeightsApplies(t *testing.T) {
-	matchesTransformers(t, "lora-conv1d", Must(yat.Open(t.Context(), adapter("conv1d", variant(t, "gpt2", "", nil), ""))))
+	matchesTransformers(t, "lora-conv1d",
+		Must(yat.Open(t.Context(), adapter("conv1d", variant(t, "gpt2", "", nil), ""))))
 }
 
 func TestAdaptersThatCannotBeObeyedAreRefusedByName(t *testing.T) {
@@ -65,7 +67,8 @@ func TestAdaptersThatCannotBeObeyedAreRefusedByName(t *testing.T) {
 	open := func(settings string) error {
 		return Err(yat.Open(t.Context(), adapter("patterns", t.TempDir(), settings)))
 	}
-	for _, setting := range []string{`"peft_type": "IA3"`, `"init_lora_weights": "pissa"`, `"lora_bias": true`, `"layer_replication": [[0, 1]]`, `"newer": 1`} {
+	for _, setting := range []string{`"peft_type": "IA3"`, `"init_lora_weights": "pissa"`, `"lora_bias": true`,
+		`"layer_replication": [[0, 1]]`, `"newer": 1`} {
 		Fails(t, open(setting), strings.Split(setting, `"`)[1], "not supported")
 	}
 	Fails(t, open(`"base_model_name_or_path": "tiny-qwen2"`), "_proj", "another base")

@@ -25,7 +25,8 @@ func matchesTransformers(t *testing.T, family string, model *yat.Model) {
 		IDs    []int32
 		Logits []float32
 	}
-	if err := textfile.ReadJSON(filepath.Join(TinyDir(family), "expected.json"), &cases); err != nil || len(cases) == 0 {
+	err := textfile.ReadJSON(filepath.Join(TinyDir(family), "expected.json"), &cases)
+	if err != nil || len(cases) == 0 {
 		t.Fatal(err)
 	}
 	var rows []yat.Row
@@ -54,7 +55,8 @@ func variant(t *testing.T, family, settings string, change func(map[string]tenso
 	dir := t.TempDir()
 	var config, replaced map[string]any
 	path := filepath.Join(dir, "config.json")
-	for _, err := range []error{os.CopyFS(dir, os.DirFS(TinyDir(family))), textfile.ReadJSON(path, &config), json.Unmarshal([]byte("{"+settings+"}"), &replaced)} {
+	for _, err := range []error{os.CopyFS(dir, os.DirFS(TinyDir(family))), textfile.ReadJSON(path, &config),
+		json.Unmarshal([]byte("{"+settings+"}"), &replaced)} {
 		Must(0, err)
 	}
 	maps.Copy(config, replaced)
@@ -77,7 +79,8 @@ func TestATokenWithNoRowIsAnErrorOnlyWhenItIsUsed(t *testing.T) {
 	Must(0, os.WriteFile(filepath.Join(dir, "tokenizer_config.json"), []byte(config), 0o600))
 	model := Must(yat.Open(t.Context(), dir))
 	export, _ := exported(t, model)
-	for _, model := range []*yat.Model{model, Must(yat.Load(saved(t, model.Save))), Must(yat.Open(t.Context(), export))} {
+	for _, model := range []*yat.Model{model, Must(yat.Load(saved(t, model.Save))),
+		Must(yat.Open(t.Context(), export))} {
 		matchesTransformers(t, "gemma3_text", model)
 		Fails(t, Err(model.Encode("a <image_soft_token>")), `"<image_soft_token>"`, "remove it")
 		Fails(t, Err(model.Token("id:400")), "0 to 399")
@@ -89,9 +92,11 @@ func TestPublishedConfigsMeanTheSame(t *testing.T) {
 		"llama": `"rope_parameters": null, "rope_theta": 500, "rope_scaling": {"rope_type": "llama3", "factor": 8,
 			"low_freq_factor": 1, "high_freq_factor": 4, "original_max_position_embeddings": 48}`,
 		"gpt_neox": `"rope_parameters": null, "rotary_pct": 0.5, "rotary_emb_base": 10000`,
-		"gemma3_text": `"rope_parameters": null, "rope_theta": 900, "rope_local_base_freq": 50, "rope_scaling": {"rope_type": "linear", "factor": 8},
+		"gemma3_text": `"rope_parameters": null, "rope_theta": 900, "rope_local_base_freq": 50,
+			"rope_scaling": {"rope_type": "linear", "factor": 8},
 			"layer_types": null, "sliding_window_pattern": 2`,
-		"qwen2": `"rope_parameters": null, "rope_theta": 10000.0, "rope_scaling": null, "sliding_window": 4, "use_sliding_window": false`,
+		"qwen2": `"rope_parameters": null, "rope_theta": 10000.0, "rope_scaling": null,
+			"sliding_window": 4, "use_sliding_window": false`,
 	} {
 		matchesTransformers(t, family, Must(yat.Open(t.Context(), variant(t, family, settings, nil))))
 	}
@@ -102,7 +107,8 @@ func TestEverySettingCounts(t *testing.T) {
 	const prompt = "The town council met on Tuesday."
 	want := Next(TinyOf("gpt_neox"), prompt)
 	for _, settings := range []string{
-		`"use_parallel_residual": false`, `"hidden_act": "gelu_new"`, `"layer_norm_eps": 0.1`, `"rope_parameters": {"rope_theta": 9, "partial_rotary_factor": 0.5}`,
+		`"use_parallel_residual": false`, `"hidden_act": "gelu_new"`, `"layer_norm_eps": 0.1`,
+		`"rope_parameters": {"rope_theta": 9, "partial_rotary_factor": 0.5}`,
 		`"rope_scaling": {"type": "linear", "factor": 2, "partial_rotary_factor": 0.5}`,
 	} {
 		if slices.Equal(Next(Must(yat.Open(t.Context(), variant(t, "gpt_neox", settings, nil))), prompt), want) {
@@ -135,11 +141,16 @@ func TestAnUnembeddingUnderATiedConfig(t *testing.T) {
 func TestWhatCannotBeObeyedIsRefusedByName(t *testing.T) {
 	open := func(dir string) error { return Err(yat.Open(t.Context(), dir)) }
 	for family, all := range map[string][]string{
-		"gpt2":        {`"activation_function": "mish"`, `"scale_attn_by_inverse_layer_idx": true`, `"scale_attn_weights": false`, `"add_cross_attention": true`},
-		"llama":       {`"rope_scaling": {"type": "yarn"}`, `"mlp_bias": true`, `"hidden_act": "gelu"`, `"quantization_config": {"bits": 4}`, `"hidden_size": "wide"`},
-		"gemma3_text": {`"final_logit_softcapping": 30`, `"use_bidirectional_attention": true`, `"transformers_weights": "other.safetensors"`},
-		"qwen2":       {`"use_sliding_window": true`, `"layer_types": ["sliding_attention"]`, `"partial_rotary_factor": 0.5`},
-		"gpt_neox":    {`"rope_parameters": {"rope_type": "dynamic"}`, `"auto_map": {"AutoModel": "mine.Model"}`},
+		"gpt2": {`"activation_function": "mish"`, `"scale_attn_by_inverse_layer_idx": true`,
+			`"scale_attn_weights": false`, `"add_cross_attention": true`},
+		"llama": {`"rope_scaling": {"type": "yarn"}`, `"mlp_bias": true`, `"hidden_act": "gelu"`,
+			`"quantization_config": {"bits": 4}`, `"hidden_size": "wide"`},
+		"gemma3_text": {`"final_logit_softcapping": 30`, `"use_bidirectional_attention": true`,
+			`"transformers_weights": "other.safetensors"`},
+		"qwen2": {
+			`"use_sliding_window": true`, `"layer_types": ["sliding_attention"]`, `"partial_rotary_factor": 0.5`,
+		},
+		"gpt_neox": {`"rope_parameters": {"rope_type": "dynamic"}`, `"auto_map": {"AutoModel": "mine.Model"}`},
 	} {
 		for _, setting := range all {
 			Fails(t, open(variant(t, family, setting, nil)), strings.Split(setting, `"`)[1], "not supported")
@@ -169,7 +180,8 @@ func TestGenerationStopsAtAnEndToken(t *testing.T) {
 	rows := yat.Rows(Must(model.Encode("The town")))
 	all := Must(model.Continue(t.Context(), rows, greedy))[0]
 	end := all[len(all)-1]
-	model = Must(yat.Open(t.Context(), variant(t, "qwen2", `"eos_token_id": `+string(Must(json.Marshal([]int32{0, end}))), nil)))
+	model = Must(yat.Open(t.Context(),
+		variant(t, "qwen2", `"eos_token_id": `+string(Must(json.Marshal([]int32{0, end}))), nil)))
 	greedy.Endless = false
 	if got := Must(model.Continue(t.Context(), rows, greedy))[0]; !slices.Equal(got, all[:slices.Index(all, end)]) {
 		t.Errorf("with the end token %d, %v stops at %v", end, all, got)
@@ -177,18 +189,20 @@ func TestGenerationStopsAtAnEndToken(t *testing.T) {
 }
 
 func TestAPromptThatOpensWithTheStartTokenGetsItOnce(t *testing.T) {
-	if got, want := Must(TinyGPT2().Encode(tokenizers.EndOfText+"Hi")), Must(TinyGPT2().Encode("Hi")); !slices.Equal(got, want) {
+	got, want := Must(TinyGPT2().Encode(tokenizers.EndOfText+"Hi")), Must(TinyGPT2().Encode("Hi"))
+	if !slices.Equal(got, want) {
 		t.Errorf("it is %v, want %v", got, want)
 	}
 }
 
 func TestTensorsAsTorchCompileNamesThem(t *testing.T) {
-	matchesTransformers(t, "qwen2", Must(yat.Open(t.Context(), variant(t, "qwen2", "", func(arrays map[string]tensorfile.Array) {
-		for _, name := range slices.Collect(maps.Keys(arrays)) {
-			arrays["_orig_mod."+name] = arrays[name]
-			delete(arrays, name)
-		}
-	}))))
+	matchesTransformers(t, "qwen2",
+		Must(yat.Open(t.Context(), variant(t, "qwen2", "", func(arrays map[string]tensorfile.Array) {
+			for _, name := range slices.Collect(maps.Keys(arrays)) {
+				arrays["_orig_mod."+name] = arrays[name]
+				delete(arrays, name)
+			}
+		}))))
 }
 
 func TestRealSmolLM2MatchesTransformers(t *testing.T) {
@@ -197,7 +211,8 @@ func TestRealSmolLM2MatchesTransformers(t *testing.T) {
 		IDs    []int32
 		Logits map[int]float64
 	}
-	if err := textfile.ReadJSON(filepath.Join(TinyDir(""), "..", "SmolLM2-135M.json"), &cases); err != nil || len(cases) == 0 {
+	err := textfile.ReadJSON(filepath.Join(TinyDir(""), "..", "SmolLM2-135M.json"), &cases)
+	if err != nil || len(cases) == 0 {
 		t.Fatal(err)
 	}
 	model := Real(t, "HuggingFaceTB/SmolLM2-135M")

@@ -27,14 +27,16 @@ func TestTopPDrawsFromTheFewestTokensThatReachIt(t *testing.T) {
 				want[token], kept = all[token], kept+all[token]
 			}
 		}
-		for _, added := range Must(model.Continue(t.Context(), rows, yat.Sampling{Tokens: 1, Temperature: 0.7, TopP: share})) {
+		for _, added := range Must(model.Continue(t.Context(), rows,
+			yat.Sampling{Tokens: 1, Temperature: 0.7, TopP: share})) {
 			if got[added[0]] += kept / draws; want[added[0]] == 0 {
 				t.Fatalf("top-p %g drew token %d", share, added[0])
 			}
 		}
 		AllNear(t, "shares", got, want, 0.025*kept)
 	}
-	for _, bad := range []yat.Sampling{{TopP: 1.5}, {TopP: math.NaN()}, {PresencePenalty: math.Inf(1)}, {Likeliest: -1}} {
+	for _, bad := range []yat.Sampling{{TopP: 1.5}, {TopP: math.NaN()}, {PresencePenalty: math.Inf(1)},
+		{Likeliest: -1}} {
 		bad.Tokens = 1
 		Fails(t, Err(model.Generate(t.Context(), "To", bad)), "it must be")
 	}
@@ -43,11 +45,13 @@ func TestTopPDrawsFromTheFewestTokensThatReachIt(t *testing.T) {
 func TestWrittenTokensAreThoseOfWholePasses(t *testing.T) {
 	model := TinyGPT2()
 	row, times := yat.Row{Tokens: Must(model.Encode("To"))}, map[int32]float32{}
-	for piece, err := range model.Write(t.Context(), row, yat.Sampling{Tokens: 20, Endless: true, Likeliest: 2, PresencePenalty: 0.1, FrequencyPenalty: 0.2}) {
+	for piece, err := range model.Write(t.Context(), row,
+		yat.Sampling{Tokens: 20, Endless: true, Likeliest: 2, PresencePenalty: 0.1, FrequencyPenalty: 0.2}) {
 		for _, drawn := range Must(piece, err).Tokens {
 			logits := slices.Clone(Must(model.NextLogits(t.Context(), row)).Row(0))
 			all, top := vec.Softmax(logits, 1), vec.Top(logits, 2)
-			AllNear(t, "probabilities", []float64{drawn.Probability, drawn.Likeliest[0].Probability, drawn.Likeliest[1].Probability},
+			AllNear(t, "probabilities",
+				[]float64{drawn.Probability, drawn.Likeliest[0].Probability, drawn.Likeliest[1].Probability},
 				[]float64{all[drawn.TokenID], all[top[0]], all[top[1]]}, 1e-5)
 			for token, n := range times {
 				logits[token] -= 0.1 + 0.2*n

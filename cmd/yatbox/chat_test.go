@@ -66,7 +66,8 @@ func TestAChatIsAPromptInTheModelsTemplate(t *testing.T) {
 	chat := []string{"--model", model, "--system", "s", "--messages", earlier, "--prompt", "the town"}
 	plain := []string{"--model", model, "--prompt", `system:\ns\nuser:\na\nassistant:\nb\nuser:\nthe town\nreply:`}
 
-	got, want := object(t, "turns", append([]string{"tokens"}, chat...)...), object(t, "", append([]string{"tokens"}, plain...)...)
+	got, want := object(t, "turns", append([]string{"tokens"}, chat...)...), object(t, "",
+		append([]string{"tokens"}, plain...)...)
 	if !alike(got["tokens"], want["tokens"]) {
 		t.Errorf("the tokens are %v, want %v", got["tokens"], want["tokens"])
 	}

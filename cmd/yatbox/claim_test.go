@@ -21,11 +21,14 @@ func TestNoCommandDestroysItsInput(t *testing.T) {
 	}
 	for _, line := range []string{
 		"train --corpus mine --out mine", "train --corpus link --out hard", "contexts --corpus mine --html link",
-		"edit --facts f --model mine --out mine", "edit --facts f --patch mine --out ./mine", "edit --facts mine --out mine",
-		"edit --facts f --model folder --out folder/config.json", "sae --sae folder --out folder", "remember --lessons mine --out link",
+		"edit --facts f --model mine --out mine", "edit --facts f --patch mine --out ./mine",
+		"edit --facts mine --out mine",
+		"edit --facts f --model folder --out folder/config.json", "sae --sae folder --out folder",
+		"remember --lessons mine --out link",
 	} {
 		_, stderr, status := call("", append(strings.Fields(line), "--force")...)
-		if status == 0 || !strings.Contains(stderr, "also an input") || string(Must(os.ReadFile("mine"))) != data.Soliloquy {
+		if status == 0 || !strings.Contains(stderr, "also an input") ||
+			string(Must(os.ReadFile("mine"))) != data.Soliloquy {
 			t.Errorf("%s: status %d, and %q", line, status, stderr)
 		}
 	}

@@ -15,16 +15,21 @@ import (
 	"github.com/yatbox/yatbox/yat"
 )
 
-const examples = `[{"text": "To be", "label": 1}, {"text": "or not", "label": 0}, {"text": "the", "label": true}, {"text": "that", "label": "No"},
-{"text": "take", "label": "Yes"}, {"text": "heart", "label": 0}, {"text": "die", "label": 1}, {"text": "thought", "label": false},
-{"text": "more", "label": 1}, {"text": "what", "label": 0}]`
+const examples = `[{"text": "To be", "label": 1}, {"text": "or not", "label": 0}, {"text": "the", "label": true},
+{"text": "that", "label": "No"}, {"text": "take", "label": "Yes"}, {"text": "heart", "label": 0},
+{"text": "die", "label": 1}, {"text": "thought", "label": false}, {"text": "more", "label": 1},
+{"text": "what", "label": 0}]`
 
 func TestADirectionSteersCommandsAndRoutesAlike(t *testing.T) {
 	t.Chdir(t.TempDir())
-	table := "Text;Label\nTo be;1\nor not;0\nthe;TRUE\nthat;No\ntake;Yes\n\nheart;0\ndie;1\nunlabelled;\nthought;false\nmore;1\nwhat;0\n"
-	found := object(t, "layer accuracy control layers", "direction", "--examples", File(t, "e.json", examples), "--out", "e.patch", "--png", "e.png")
+	table := "Text;Label\nTo be;1\nor not;0\nthe;TRUE\nthat;No\ntake;Yes\n\nheart;0\n" +
+		"die;1\nunlabelled;\nthought;false\nmore;1\nwhat;0\n"
+	found := object(t, "layer accuracy control layers", "direction", "--examples", File(t, "e.json", examples),
+		"--out", "e.patch", "--png", "e.png")
 	fromTable := object(t, "", "direction", "--examples", File(t, "e.csv", table), "--vector")
-	if skipped := fromTable["skipped"].([]any); !alike(found["direction"], fromTable["direction"]) || len(skipped) != 1 || skipped[0].(map[string]any)["line"] != 10.0 {
+	skipped := fromTable["skipped"].([]any)
+	if !alike(found["direction"], fromTable["direction"]) || len(skipped) != 1 ||
+		skipped[0].(map[string]any)["line"] != 10.0 {
 		t.Errorf("a table gives another direction, or leaves out %v", skipped)
 	}
 
@@ -33,7 +38,8 @@ func TestADirectionSteersCommandsAndRoutesAlike(t *testing.T) {
 	}
 	sweep := generate("--steer", "e.patch=0,1,-3")["sweep"].([]any)
 	for i, flags := range [][]string{nil, {"--patch", "e.patch"}, {"--patch", "e.patch", "--steer", "e=-3"}} {
-		if got, want := sweep[i].(map[string]any)["text"], generate(flags...)["text"]; got != want || i > 0 && got == generate()["text"] {
+		got, want := sweep[i].(map[string]any)["text"], generate(flags...)["text"]
+		if got != want || i > 0 && got == generate()["text"] {
 			t.Errorf("the sweep has %q, and %v gives %q", got, flags, want)
 		}
 	}
@@ -41,12 +47,15 @@ func TestADirectionSteersCommandsAndRoutesAlike(t *testing.T) {
 	server := Must(explorer.New(Must(yat.Shakespeare()), explorer.Options{Corpus: "To be", Token: "t"}))
 	defer server.Close()
 	post := func(steering string) *httptest.ResponseRecorder {
-		w, body := httptest.NewRecorder(), `{"prompt": "To", "tokens": 12, "steer": [{`+steering+`, "strengths": [0, 1, -3]}]}`
-		server.ServeHTTP(w, httptest.NewRequest("POST", "http://localhost/api/generate?token=t", strings.NewReader(body)))
+		w := httptest.NewRecorder()
+		body := `{"prompt": "To", "tokens": 12, "steer": [{` + steering + `, "strengths": [0, 1, -3]}]}`
+		server.ServeHTTP(w, httptest.NewRequest("POST", "http://localhost/api/generate?token=t",
+			strings.NewReader(body)))
 		return w
 	}
 	var served map[string]any
-	if w := post(fmt.Sprintf(`"direction": %s`, Must(json.Marshal(found["direction"])))); json.Unmarshal(w.Body.Bytes(), &served) != nil || !alike(served["sweep"], sweep) {
+	w := post(fmt.Sprintf(`"direction": %s`, Must(json.Marshal(found["direction"]))))
+	if json.Unmarshal(w.Body.Bytes(), &served) != nil || !alike(served["sweep"], sweep) {
 		t.Errorf("the route gives %s", w.Body)
 	}
 	for _, steering := range []string{`"name": "e.patch"`, `"name": "e.patch", "File": true`} {
@@ -65,7 +74,8 @@ func TestADirectionSteersCommandsAndRoutesAlike(t *testing.T) {
 		"record --prompts e.csv --steer e.patch=1 --out e.patch --force": "also an input",
 		"direction --examples e.csv --gate self --control-vector e.gguf": "can't hold a gate",
 	} {
-		if _, stderr, status := call("", strings.Fields(command)...); status != 1 || !strings.Contains(stderr, words) || string(Must(os.ReadFile("e.patch"))) != string(saved) {
+		_, stderr, status := call("", strings.Fields(command)...)
+		if status != 1 || !strings.Contains(stderr, words) || string(Must(os.ReadFile("e.patch"))) != string(saved) {
 			t.Errorf("%s gives %q", command, stderr)
 		}
 	}
@@ -89,8 +99,10 @@ func TestExamplesInEveryLayoutGiveOneDirection(t *testing.T) {
 		return object(t, "direction", args...)["direction"]
 	}
 	const asked = `[{"role": "system", "content": "s"}, {"role": "user", "content": "the %s"}]`
-	const replies = `"chosen": [{"role": "assistant", "content": "a"}], "rejected": [{"role": "assistant", "content": "b"}]`
-	if !alike(find(`{"messages": `+asked+`, "positive": "a", "negative": "b"}`), find(`{"prompt": `+asked+", "+replies+"}")) {
+	const replies = `"chosen": [{"role": "assistant", "content": "a"}], ` +
+		`"rejected": [{"role": "assistant", "content": "b"}]`
+	if !alike(find(`{"messages": `+asked+`, "positive": "a", "negative": "b"}`),
+		find(`{"prompt": `+asked+", "+replies+"}")) {
 		t.Error("TRL's lists of messages give another direction")
 	}
 	const yes, no = `{"text": "in %s", "label": 1}`, `{"text": "to %[1]s?", "label": 0}`
@@ -119,7 +131,8 @@ func TestAControlVectorSteersInEachOfItsLayers(t *testing.T) {
 	Near(t, "the steered logit", got.(float64), float64(logits[1]), 1e-4)
 
 	want := model.Tokenizer().Decode(Must(model.Continue(t.Context(), []yat.Row{row}, yat.Sampling{Tokens: 20}))[0]...)
-	sweep := object(t, "", "generate", "--prompt", "To", "--tokens", "20", "--temperature", "0", "--steer", vector+"=0,3")
+	sweep := object(t, "", "generate", "--prompt", "To", "--tokens", "20", "--temperature", "0",
+		"--steer", vector+"=0,3")
 	text := func(i int) any { return sweep["sweep"].([]any)[i].(map[string]any)["text"] }
 	if text(1) != want || text(0) == want {
 		t.Errorf("the sweep has %q and %q; want %q at strength 3", text(0), text(1), want)

@@ -12,17 +12,21 @@ import (
 
 func TestTextsAndFactsAreOneListInAPatch(t *testing.T) {
 	t.Chdir(t.TempDir())
-	object(t, "memories held", "remember", "--prompt", `ROMEO:\n`, "--text", "Go to", "--name", "line", "--out", "a.patch")
-	report := object(t, "before after failed damaged spilled generations", "edit", "--patch", "a.patch", "--method", "slots",
+	object(t, "memories held", "remember", "--prompt", `ROMEO:\n`, "--text", "Go to", "--name", "line",
+		"--out", "a.patch")
+	report := object(t, "before after failed damaged spilled generations", "edit", "--patch", "a.patch",
+		"--method", "slots",
 		"--prompt", "Juliet s", "--subject", "Juliet", "--answer", "w", "--try", "O Juliet s", "--out", "b.patch")
-	if own := report["generations"].([]any)[0].(map[string]any); own["before"].(string)[0] == 'w' || own["after"].(string)[0] != 'w' {
+	own := report["generations"].([]any)[0].(map[string]any)
+	if own["before"].(string)[0] == 'w' || own["after"].(string)[0] != 'w' {
 		t.Errorf("the generations are %v", own)
 	}
 	list := func(patch string) string {
 		return fmt.Sprint(object(t, "memories", "memories", "--patch", patch)["memories"])
 	}
 	const fact = "map[context:Juliet s continuation:w layer:1 name:juliet slots:[256] subject:Juliet]"
-	if got := list("b.patch"); got != "[map[context:ROMEO:\n continuation:Go to layer:2 name:line slots:[256 257 258 259 260]] "+fact+"]" {
+	got := list("b.patch")
+	if got != "[map[context:ROMEO:\n continuation:Go to layer:2 name:line slots:[256 257 258 259 260]] "+fact+"]" {
 		t.Errorf("the memories are %s", got)
 	}
 	object(t, "slots", "read", "--patch", "b.patch", "--layer", "1", "--slot", "256")
@@ -31,7 +35,8 @@ func TestTextsAndFactsAreOneListInAPatch(t *testing.T) {
 	if got, size := list("c.patch"), Must(os.Stat("c.patch")).Size(); got != "["+fact+"]" || size > 4000 {
 		t.Errorf("%d bytes hold %s", size, got)
 	}
-	object(t, "before layers", "layers", "--method", "slots", "--prompt", "Juliet s", "--subject", "Juliet", "--answer", "w", "--layers", "0,1")
+	object(t, "before layers", "layers", "--method", "slots", "--prompt", "Juliet s", "--subject", "Juliet",
+		"--answer", "w", "--layers", "0,1")
 }
 
 func TestTrainingResumesAfterRememberAndForget(t *testing.T) {
@@ -61,7 +66,8 @@ func TestTeachingIsRefusedBeforeAnyWork(t *testing.T) {
 		"--subject":        {"edit", "--prompt", "a", "--answer", "b"},
 	} {
 		_, stderr, status := call("", append(args, "--out", "out", "--backend", "go")...)
-		if _, err := os.Stat("out"); status == 0 || err == nil || !strings.Contains(stderr, want) || strings.Count(stderr, "\n") != 1 {
+		_, err := os.Stat("out")
+		if status == 0 || err == nil || !strings.Contains(stderr, want) || strings.Count(stderr, "\n") != 1 {
 			t.Errorf("%.80q: status %d, and %q; want only %q", args, status, stderr, want)
 		}
 	}

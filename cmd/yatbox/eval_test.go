@@ -25,7 +25,8 @@ func TestEvalScoresAllOfATextThatTheModelWasNotTrainedOn(t *testing.T) {
 	Near(t, "the loss", got["val_loss"].(float64), total/float64(len(tokens)), 1e-4)
 	Near(t, "bits per byte", got["bits_per_byte"].(float64), total/math.Ln2/float64(len(data.Soliloquy)), 1e-4)
 
-	stdout, _, _ := call(strings.Repeat(data.Soliloquy, 3), "eval", "--model", TinyGPT2Dir(), "--corpus", "-", "--held-out")
+	stdout, _, _ := call(strings.Repeat(data.Soliloquy, 3), "eval", "--model", TinyGPT2Dir(), "--corpus", "-",
+		"--held-out")
 	if !strings.Contains(stdout, "63 held-out tokens of ") {
 		t.Errorf("with --held-out it prints %q", stdout)
 	}

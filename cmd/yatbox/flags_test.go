@@ -50,7 +50,8 @@ func TestAPatchAppliesWhetherOrNotItWasMadeWithTheSAE(t *testing.T) {
 }
 
 func TestVersion(t *testing.T) {
-	if stdout, _, status := call("", "--version"); status != 0 || !strings.HasPrefix(stdout, "yatbox ") || strings.Count(stdout, "\n") != 1 {
+	stdout, _, status := call("", "--version")
+	if status != 0 || !strings.HasPrefix(stdout, "yatbox ") || strings.Count(stdout, "\n") != 1 {
 		t.Errorf("status %d, and %q", status, stdout)
 	}
 }
@@ -60,16 +61,21 @@ func TestHelpIsACommand(t *testing.T) {
 	if one, _, _ := call("", "help", "read"); status != 0 || !strings.Contains(one, "How many tokens to show") {
 		t.Errorf("status %d, and read's help is %q", status, one)
 	}
-	if !regexp.MustCompile(`(?s)Start here.*serve.*tour.*Run.*generate.*Ask why.*graph.*Change.*edit.*Train`).MatchString(all) {
+	order := regexp.MustCompile(`(?s)Start here.*serve.*tour.*Run.*generate.*Ask why.*graph.*Change.*edit.*Train`)
+	if !order.MatchString(all) {
 		t.Errorf("the help is not by job:\n%s", all)
 	}
 }
 
 func TestMemoriesHoldUnderOtherFlags(t *testing.T) {
-	patch, model := filepath.Join(t.TempDir(), "p.patch"), []string{"--model", TinyGPT2Dir(), "--prompt", "The password is"}
-	object(t, "", append([]string{"remember", "--bos=false", "--text", " the", "--corpus", File(t, "c", strings.Repeat(data.Soliloquy, 5)), "--out", patch}, model...)...)
+	patch, model := filepath.Join(t.TempDir(), "p.patch"), []string{"--model", TinyGPT2Dir(),
+		"--prompt", "The password is"}
+	object(t, "", append([]string{"remember", "--bos=false", "--text", " the",
+		"--corpus", File(t, "c", strings.Repeat(data.Soliloquy, 5)), "--out", patch}, model...)...)
 	for _, more := range [][]string{nil, {"--bos=true"}, {"--amplify", "0:3=9"}} {
-		if got := object(t, "", slices.Concat([]string{"generate", "--patch", patch, "--tokens", "1", "--temperature", "0"}, model, more)...)["text"]; got != " the" {
+		got := object(t, "", slices.Concat([]string{"generate", "--patch", patch, "--tokens", "1",
+			"--temperature", "0"}, model, more)...)["text"]
+		if got != " the" {
 			t.Errorf("with %q, the model says %q", more, got)
 		}
 	}
@@ -80,9 +86,11 @@ func TestAPatchFollowsOneThatItRetaughtWithoutTheStartToken(t *testing.T) {
 	t.Chdir(t.TempDir())
 	teach := append([]string{"remember", "--text", " the", "--corpus", corpus}, model...)
 	object(t, "", slices.Concat(teach, []string{"--prompt", "It is", "--out", "a.patch"})...)
-	object(t, "", slices.Concat(teach, []string{"--prompt", "To be", "--patch", "a.patch", "--bos=false", "--out", "b.patch"})...)
+	object(t, "", slices.Concat(teach,
+		[]string{"--prompt", "To be", "--patch", "a.patch", "--bos=false", "--out", "b.patch"})...)
 	for _, prompt := range []string{"It is", "To be"} {
-		args := append([]string{"generate", "--patch", "a.patch", "--patch", "b.patch", "--tokens", "1", "--temperature", "0", "--prompt", prompt}, model...)
+		args := append([]string{"generate", "--patch", "a.patch", "--patch", "b.patch", "--tokens", "1",
+			"--temperature", "0", "--prompt", prompt}, model...)
 		if got := object(t, "", args...)["text"]; got != " the" {
 			t.Errorf("%q goes on %q", prompt, got)
 		}
@@ -102,7 +110,8 @@ func TestNoRepeatedFlagLosesAValue(t *testing.T) {
 	}
 	object(t, "", strings.Fields("--json tokens --prompt a --prompt=a")...) // This loses nothing.
 	out := filepath.Join(t.TempDir(), "out")
-	if layers := object(t, "", "record", "--layer", "0", "--layer", "2", "--out", out)["layers"]; fmt.Sprint(layers) != "[0 2]" {
+	layers := object(t, "", "record", "--layer", "0", "--layer", "2", "--out", out)["layers"]
+	if fmt.Sprint(layers) != "[0 2]" {
 		t.Errorf("record has the layers %v", layers)
 	}
 }

@@ -26,7 +26,8 @@ func (p *shortPipe) Write(text []byte) (int, error) {
 func TestGenerateStreamsAndStopsWithItsPipe(t *testing.T) {
 	pipe := &shortPipe{most: 4}
 	args := []string{"generate", "--prompt", `ROMEO:\n`, "--temperature", "0", "--tokens", "1000000"}
-	if status := run(t.Context(), args, strings.NewReader(""), pipe, io.Discard); status == 0 || strings.Join(pipe.writes, "|") != "ROMEO:\nI| |w|i" {
+	status := run(t.Context(), args, strings.NewReader(""), pipe, io.Discard)
+	if status == 0 || strings.Join(pipe.writes, "|") != "ROMEO:\nI| |w|i" {
 		t.Errorf("status %d, after %q", status, pipe.writes)
 	}
 }
@@ -56,7 +57,8 @@ func TestGenerateNeverDrawsAnIDThatOnlyPads(t *testing.T) {
 
 func TestGenerateTakesTheModelsOwnSettingsUnlessTold(t *testing.T) {
 	text := func(model, flags string) any {
-		return object(t, "", append(strings.Fields("generate --prompt To --tokens 30 "+flags), "--model", model)...)["text"]
+		return object(t, "", append(strings.Fields("generate --prompt To --tokens 30 "+flags),
+			"--model", model)...)["text"]
 	}
 	plain := TinyDir("llama")
 	own := copyWith(t, "llama", "generation_config.json", `{"do_sample": true, "top_k": 5, "repetition_penalty": 1.5}`)

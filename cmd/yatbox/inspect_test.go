@@ -39,7 +39,8 @@ func checkTokenIDs(t *testing.T, value any) (seen int) {
 func TestEveryTokenHasItsID(t *testing.T) {
 	const japanese = "日本語の文章は"
 	for _, args := range [][]string{
-		{"read", "--writes", "id:165"}, {"attribute", "--prompt", japanese, "--token", "id:165"}, {"lens", "--prompt", japanese},
+		{"read", "--writes", "id:165"}, {"attribute", "--prompt", japanese, "--token", "id:165"},
+		{"lens", "--prompt", japanese},
 		{"trace", "--prompt", "日本", "--subject", "日"}, {"contexts", "--corpus", "-", "--slot", "1"}, {"peak"},
 	} {
 		result := object(t, "", append(args, "--model", TinyGPT2Dir())...)
@@ -52,7 +53,8 @@ func TestEveryTokenHasItsID(t *testing.T) {
 func TestStreamedJSONIsTheLibrarysResult(t *testing.T) {
 	model, text := Must(yat.Shakespeare()), strings.Repeat(data.Soliloquy, 8) // more than one batch
 	for command, want := range map[string]any{
-		"peak": Must(whitebox.Peak(t.Context(), model, 2, text)), "novelty": Must(whitebox.Novelty(t.Context(), model, text)),
+		"peak":    Must(whitebox.Peak(t.Context(), model, 2, text)),
+		"novelty": Must(whitebox.Novelty(t.Context(), model, text)),
 	} {
 		stdout, stderr, _ := call(text, command, "--json")
 		got := reflect.New(reflect.TypeOf(want).Elem())
@@ -61,25 +63,29 @@ func TestStreamedJSONIsTheLibrarysResult(t *testing.T) {
 		}
 		// Two runs may round differently, so compare the summary and the lengths of the lists.
 		same := got.Interface().(interface{ String() string }).String() == want.(interface{ String() string }).String()
-		if !same || strings.Count(stdout, "{") != strings.Count(string(Must(json.Marshal(want))), "{") || strings.Count(stdout, `"token_id"`) != len(text) {
+		if !same || strings.Count(stdout, "{") != strings.Count(string(Must(json.Marshal(want))), "{") ||
+			strings.Count(stdout, `"token_id"`) != len(text) {
 			t.Errorf("%s gives %s, want %s", command, got, want)
 		}
 	}
-	if stdout, _, _ := call("a\u009b\u202e", "novelty", "--json"); !json.Valid([]byte(stdout)) || strings.ContainsAny(stdout, "\u009b\u202e") {
+	stdout, _, _ := call("a\u009b\u202e", "novelty", "--json")
+	if !json.Valid([]byte(stdout)) || strings.ContainsAny(stdout, "\u009b\u202e") {
 		t.Errorf("novelty prints %q", stdout)
 	}
 }
 
 func TestContextsKeepsItsCorpus(t *testing.T) {
 	corpus := File(t, "corpus.txt", data.Soliloquy)
-	if _, _, status := call("", "contexts", "--corpus", corpus, "--html", corpus, "--force"); status == 0 || string(Must(os.ReadFile(corpus))) != data.Soliloquy {
+	_, _, status := call("", "contexts", "--corpus", corpus, "--html", corpus, "--force")
+	if status == 0 || string(Must(os.ReadFile(corpus))) != data.Soliloquy {
 		t.Error("the page was written over its corpus")
 	}
 }
 
 func TestContextsOfAYatModelHavePrototypes(t *testing.T) {
 	result := object(t, "slots", "contexts", "--corpus", "-", "--slot", "212")
-	if card := result["slots"].([]any)[0].(map[string]any); card["prototype"] == nil || result["tokens"] != float64(len(data.Soliloquy)) {
+	card := result["slots"].([]any)[0].(map[string]any)
+	if card["prototype"] == nil || result["tokens"] != float64(len(data.Soliloquy)) {
 		t.Errorf("%.300v", result)
 	}
 }

@@ -46,29 +46,36 @@ func TestFromOwnTextToEveryVerb(t *testing.T) {
 	t.Setenv("YATBOX_CACHE", t.TempDir())
 	corpus := File(t, "my text.txt", "\ufeff"+strings.Repeat(strings.ReplaceAll(data.Soliloquy, "\n", "\r\n"), 95))
 	t.Chdir(t.TempDir())
-	trained := object(t, "val_loss steps seconds backend", "train", "--corpus", corpus, "--out", "m", "--ffn", "swiglu", "--steps", "3", "--backend", "go")
+	trained := object(t, "val_loss steps seconds backend", "train", "--corpus", corpus, "--out", "m", "--ffn", "swiglu",
+		"--steps", "3", "--backend", "go")
 	on := func(model string, args ...string) []string { return append(args, "--model", model, "--backend", "go") }
-	Near(t, "eval", object(t, "backend", on("m", "eval", "--corpus", corpus)...)["val_loss"].(float64), trained["val_loss"].(float64), 1e-6)
+	Near(t, "eval", object(t, "backend", on("m", "eval", "--corpus", corpus)...)["val_loss"].(float64),
+		trained["val_loss"].(float64), 1e-6)
 	object(t, "read attribute amplify peak", on("m", "tour")...)
 	object(t, "slots", on("m", "read", "--layer", "0", "--lens", "raw")...)
 	object(t, "mean tokens", on("m", "peak")...)
 	object(t, "windows novel", on("m", "novelty")...)
 	object(t, "out", on("m", "calibrate", "--corpus", corpus, "--out", "calibrated")...)
-	object(t, "slots cost", on("m", "remember", "--prompt", `To\n`, "--text", "rub", "--corpus", corpus, "--out", "taught")...)
+	object(t, "slots cost", on("m", "remember", "--prompt", `To\n`, "--text", "rub", "--corpus", corpus,
+		"--out", "taught")...)
 	object(t, "layers", on("taught", "lens", "--prompt", "To")...)
 	if forgot := object(t, "", on("taught", "forget", "--out", "forgot")...)["slots"]; forgot != 3.0 {
 		t.Errorf("forgot %v slots", forgot)
 	}
 
 	gpt2 := TinyGPT2Dir()
-	object(t, "explained_variance loss_recovered dead l0", on(gpt2, "sae", "--corpus", corpus, "--tokens", "2048", "--k", "4", "--out", "sae")...)
+	object(t, "explained_variance loss_recovered dead l0",
+		on(gpt2, "sae", "--corpus", corpus, "--tokens", "2048", "--k", "4", "--out", "sae")...)
 	object(t, "slots", on(gpt2, "contexts", "--corpus", "-", "--sae", "sae", "--slot", "70", "--html", "slots.html")...)
-	object(t, "residual mlp attention", on(gpt2, "trace", "--prompt", "The town met", "--subject", "town", "--png", "trace.png")...)
-	facts := File(t, "f.json", `[{"requested_rewrite": {"prompt": "To {}", "subject": "Anna", "target_true": {"str": "a"}, "target_new": {"str": "the"}}}]`)
+	object(t, "residual mlp attention",
+		on(gpt2, "trace", "--prompt", "The town met", "--subject", "town", "--png", "trace.png")...)
+	facts := File(t, "f.json", `[{"requested_rewrite": {"prompt": "To {}", "subject": "Anna",
+		"target_true": {"str": "a"}, "target_new": {"str": "the"}}}]`)
 	object(t, "before after", on(gpt2, "edit", "--facts", facts, "--out", "patch")...)
 	object(t, "before layers", on(gpt2, "layers", "--facts", facts)...)
 	logit := func(args ...string) any {
-		return object(t, "token probability parts", on(gpt2, append([]string{"attribute", "--prompt", "To Anna"}, args...)...)...)["logit"]
+		return object(t, "token probability parts",
+			on(gpt2, append([]string{"attribute", "--prompt", "To Anna"}, args...)...)...)["logit"]
 	}
 	if plain := logit(); plain == logit("--patch", "patch") || plain == logit("--bos=false") {
 		t.Error("--patch or --bos changes nothing")
@@ -76,8 +83,11 @@ func TestFromOwnTextToEveryVerb(t *testing.T) {
 }
 
 func TestGenerateMatchesTheLibrary(t *testing.T) {
-	want := Must(Must(whitebox.Amplify(Must(yat.Shakespeare()), 2, 7, 12.5)).Generate(t.Context(), "- ROMEO:\n", yat.Sampling{Tokens: 20}))
-	if got := object(t, "", "generate", "--prompt", `- ROMEO:\n`, "--tokens", "20", "--temperature", "0", "--amplify", "2:7=12.5")["text"]; got != want {
+	want := Must(Must(whitebox.Amplify(Must(yat.Shakespeare()), 2, 7, 12.5)).Generate(t.Context(), "- ROMEO:\n",
+		yat.Sampling{Tokens: 20}))
+	got := object(t, "", "generate", "--prompt", `- ROMEO:\n`, "--tokens", "20", "--temperature", "0",
+		"--amplify", "2:7=12.5")["text"]
+	if got != want {
 		t.Errorf("%q, want %q", got, want)
 	}
 	if got := escapes.Replace(`a\\n\x\t`); got != "a\\n\\x\t" {

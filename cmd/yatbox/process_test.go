@@ -15,12 +15,14 @@ import (
 )
 
 // started runs yatbox as a process of its own, with a standard input that never ends, until it
-// has printed cue on standard error or, with no cue, read some input. Interrupt presses Ctrl-C, and returns what follows.
+// has printed cue on standard error or, with no cue, read some input. Interrupt presses Ctrl-C, and returns what
+// follows.
 func started(t *testing.T, cue string, args ...string) (interrupt func() (stderr string, status int)) {
 	t.Helper()
 	command := exec.CommandContext(t.Context(), Must(os.Executable()), args...)
 	// With no plugin to find, the Go backend starts and says so.
-	command.Env = append(os.Environ(), "YATBOX_AS_COMMAND=1", "YATBOX_BACKEND=auto", "PJRT_PLUGIN_LIBRARY_PATH="+t.TempDir())
+	command.Env = append(os.Environ(), "YATBOX_AS_COMMAND=1", "YATBOX_BACKEND=auto",
+		"PJRT_PLUGIN_LIBRARY_PATH="+t.TempDir())
 	stdin := Must(command.StdinPipe())
 	stderr := bufio.NewReader(Must(command.StderrPipe()))
 	if err := command.Start(); err != nil {
@@ -47,7 +49,8 @@ func TestCtrlCSaysSoAndASecondRunIsRefused(t *testing.T) {
 	if _, stderr, status := call("", args...); status != 1 || !strings.Contains(stderr, "another run is writing sae") {
 		t.Errorf("a second run: status %d, and %q", status, stderr)
 	}
-	if stderr, status := interrupt(); status != interruptedStatus || !strings.Contains(stderr, "yatbox: interrupted; no SAE was saved\n") {
+	stderr, status := interrupt()
+	if status != interruptedStatus || !strings.Contains(stderr, "yatbox: interrupted; no SAE was saved\n") {
 		t.Errorf("status %d, and %q", status, stderr)
 	}
 	if left := Must(os.ReadDir(".")); len(left) > 0 {
@@ -56,7 +59,8 @@ func TestCtrlCSaysSoAndASecondRunIsRefused(t *testing.T) {
 }
 
 func TestCtrlCEndsAWaitForInput(t *testing.T) {
-	if stderr, status := started(t, "", "peak")(); status != interruptedStatus || !strings.Contains(stderr, "interrupted") {
+	stderr, status := started(t, "", "peak")()
+	if status != interruptedStatus || !strings.Contains(stderr, "interrupted") {
 		t.Errorf("status %d, and %q", status, stderr)
 	}
 }

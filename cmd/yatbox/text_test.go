@@ -12,8 +12,10 @@ import (
 func TestEveryVerbReadsTheTextOfRecords(t *testing.T) {
 	t.Chdir(t.TempDir())
 	const line = "What say you, my lord? I say no more.\n"
-	plain, records := File(t, "a.txt", strings.Repeat(line, 40)), File(t, "a.jsonl", strings.Repeat(fmt.Sprintf("{\"body\": %q}\n", line), 40)+"{")
-	for _, verb := range []string{"peak", "novelty", "record --site input --out r --force", "contexts --slot 1 --loss-tokens 128 --corpus", "eval --corpus"} {
+	plain, records := File(t, "a.txt", strings.Repeat(line, 40)), File(t, "a.jsonl",
+		strings.Repeat(fmt.Sprintf("{\"body\": %q}\n", line), 40)+"{")
+	for _, verb := range []string{"peak", "novelty", "record --site input --out r --force",
+		"contexts --slot 1 --loss-tokens 128 --corpus", "eval --corpus"} {
 		run := func(more ...string) (stdout, stderr string) {
 			stdout, stderr, _ = call("", append(strings.Fields("--json --backend go "+verb), more...)...)
 			saved, _ := os.ReadFile("r")
@@ -21,7 +23,8 @@ func TestEveryVerbReadsTheTextOfRecords(t *testing.T) {
 		}
 		want, _ := run(plain)
 		got, notes := run(records, "--field", "text=body")
-		if got != want || !strings.HasPrefix(got, "{") || !strings.Contains(notes, "read 1 file, 40 records, 1520 tokens\nleft out "+records+", line 41") {
+		if got != want || !strings.HasPrefix(got, "{") ||
+			!strings.Contains(notes, "read 1 file, 40 records, 1520 tokens\nleft out "+records+", line 41") {
 			t.Errorf("%s gives %.200s, and %s", verb, got, notes)
 		}
 		if _, refusal := run(records); !strings.Contains(refusal, "--field text=NAME") {
@@ -33,8 +36,11 @@ func TestEveryVerbReadsTheTextOfRecords(t *testing.T) {
 func TestTeachingNamesWhatItLeftOut(t *testing.T) {
 	t.Chdir(t.TempDir())
 	facts := File(t, "f.csv", "q,subject,a\nRomeo s,Romeo,w\nRomeo s,Romeo,m\nJuliet s,Juliet,w\n")
-	for _, verb := range []string{"edit --method slots --out a --facts", "layers --method slots --layers 1 --facts", "remember --out b.patch --corpus " + File(t, "c", strings.Repeat("no more ", 200)) + " --lessons"} {
-		if skipped := object(t, "skipped", append(strings.Fields(verb), facts, "--field", "prompt=q", "--field", "target_new=a")...)["skipped"].([]any); len(skipped) != 2 {
+	for _, verb := range []string{"edit --method slots --out a --facts", "layers --method slots --layers 1 --facts",
+		"remember --out b.patch --corpus " + File(t, "c", strings.Repeat("no more ", 200)) + " --lessons"} {
+		skipped := object(t, "skipped", append(strings.Fields(verb), facts, "--field", "prompt=q",
+			"--field", "target_new=a")...)["skipped"].([]any)
+		if len(skipped) != 2 {
 			t.Errorf("%s skips %v", verb, skipped)
 		}
 	}
@@ -50,7 +56,9 @@ func TestALongListNamesWhatItLeavesOutBeforeTheWork(t *testing.T) {
 
 func TestATracedAnswerGetsItsSpace(t *testing.T) {
 	for flag, want := range map[string]string{"--verbatim=false": " a", "--verbatim": "a"} {
-		if got := object(t, "answer", "trace", "--model", TinyGPT2Dir(), "--prompt", "We had", "--subject", "We", "--answer", "a", flag)["answer"]; got != want {
+		got := object(t, "answer", "trace", "--model", TinyGPT2Dir(), "--prompt", "We had", "--subject", "We",
+			"--answer", "a", flag)["answer"]
+		if got != want {
 			t.Errorf("%s traces %q", flag, got)
 		}
 	}

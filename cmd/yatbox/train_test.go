@@ -27,7 +27,8 @@ func trainingFails(t *testing.T, args string, words ...string) {
 // inFolderWithPlay works in a folder that holds play/hamlet.txt.
 func inFolderWithPlay(t *testing.T) {
 	t.Chdir(t.TempDir())
-	if err := os.CopyFS("play", os.DirFS(filepath.Dir(File(t, "hamlet.txt", strings.Repeat(data.Soliloquy, 20))))); err != nil {
+	err := os.CopyFS("play", os.DirFS(filepath.Dir(File(t, "hamlet.txt", strings.Repeat(data.Soliloquy, 20)))))
+	if err != nil {
 		t.Fatal(err)
 	}
 }
@@ -45,7 +46,8 @@ func TestTrainingKeepsItsCorpusAndAsksForIt(t *testing.T) {
 
 func TestAWordModelOfAnySize(t *testing.T) {
 	inFolderWithPlay(t)
-	train := "train --corpus play --out m --backend go --recipe prototype --vocabulary 300 --layers 1 --width 24 --heads 3 --slots 10 --context 8 --steps "
+	train := "train --corpus play --out m --backend go --recipe prototype --vocabulary 300 " +
+		"--layers 1 --width 24 --heads 3 --slots 10 --context 8 --steps "
 	first := object(t, "bits_per_byte", strings.Fields(train+"2 --tokenizer-out tokenizer.json")...)
 	// Flags may be repeated or left out.
 	object(t, "val_loss", strings.Fields(train+"3 --resume")...)
@@ -57,7 +59,8 @@ func TestAWordModelOfAnySize(t *testing.T) {
 	trainingFails(t, "train --corpus play --out m --resume --vocabulary 301", "another vocabulary")
 
 	model := Must(yat.Load("m"))
-	if c := model.Config(); c.Layers != 1 || c.Width != 24 || c.Heads != 3 || c.Slots != 10 || c.Context != 8 || model.Vocabulary() != 300 {
+	c := model.Config()
+	if c.Layers != 1 || c.Width != 24 || c.Heads != 3 || c.Slots != 10 || c.Context != 8 || model.Vocabulary() != 300 {
 		t.Errorf("trained %s", model)
 	}
 	const text = "To be, or naïve 日本"
@@ -65,7 +68,8 @@ func TestAWordModelOfAnySize(t *testing.T) {
 		t.Error("tokenizer.json is not the model's")
 	}
 	on := func(args string) []string { return strings.Fields(args + " --model m --backend go") }
-	Near(t, "eval", object(t, "", on("eval --corpus play")...)["bits_per_byte"].(float64), trained["bits_per_byte"].(float64), 1e-6)
+	Near(t, "eval", object(t, "", on("eval --corpus play")...)["bits_per_byte"].(float64),
+		trained["bits_per_byte"].(float64), 1e-6)
 	object(t, "token token_id slots", on("explain --prompt 日本")...)
 	object(t, "layers slots", on("prototypes")...)
 	object(t, "layers slots", on("prototypes --corpus play --held-out --slot 3 --out m2")...)
@@ -96,7 +100,8 @@ func TestBadSizesAreRefusedBeforeTraining(t *testing.T) {
 func TestFarKeysShowNoPrototype(t *testing.T) {
 	corpus := File(t, "hamlet.txt", strings.Repeat(data.Soliloquy, 3))
 	for _, args := range [][]string{{"prototypes"}, {"explain", "--prompt", "To b"}} {
-		if stdout, stderr, _ := call("", append(args, "--corpus", corpus, "--backend", "go")...); !strings.Contains(stdout, "far from every input") || strings.Contains(stdout, "⟦") {
+		stdout, stderr, _ := call("", append(args, "--corpus", corpus, "--backend", "go")...)
+		if !strings.Contains(stdout, "far from every input") || strings.Contains(stdout, "⟦") {
 			t.Errorf("%s on the default model: %s%s", args[0], stdout, stderr)
 		}
 	}

@@ -15,13 +15,15 @@ func TestMessagesInEveryLayout(t *testing.T) {
 	const parts = `{"role": "user", "content": [{"type": "text", "text": "A c"}, {"type": "text", "text": "afé?"}]}`
 	const empty = `{"role": "user", "content": null, "tool_calls": []}`
 	const list = "[" + parts + "," + reply + "," + empty + "]"
-	want := []chat.Message{{Role: "user", Content: "A café?"}, {Role: "assistant", Content: `["a", "b"]`}, {Role: "user"}}
+	want := []chat.Message{{Role: "user", Content: "A café?"}, {Role: "assistant", Content: `["a", "b"]`},
+		{Role: "user"}}
 	for _, content := range []string{
 		list,
 		`{"model": "m", "messages": ` + list + "}",
 		"\ufeff" + user + "\r\n\r\n" + reply + "\r\n" + empty,
 		"Role;Content\nUser;A café?\nAssistant;\"[\"\"a\"\", \"\"b\"\"]\"\nuser;\n",
-		`{"conversations": [{"from": "human", "value": "A café?"}, {"from": "gpt", "value": "[\"a\", \"b\"]"}, ` + empty + "]}",
+		`{"conversations": [{"from": "human", "value": "A café?"}, {"from": "gpt", "value": "[\"a\", \"b\"]"}, ` +
+			empty + "]}",
 	} {
 		if got, err := chat.ReadMessages(File(t, "chat", content)); !slices.Equal(got, want) {
 			t.Errorf("%s gives %q, %v", content, got, err)

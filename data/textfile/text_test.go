@@ -23,7 +23,8 @@ func TestSavedFormsReadAlike(t *testing.T) {
 	}
 	want := Must(data.CharsOf(clean).Encode(clean))
 	for name, saved := range map[string]string{
-		"mark": "\ufeff" + clean, "CRLF": strings.ReplaceAll(clean, "\n", "\r\n"), "CR": strings.ReplaceAll(clean, "\n", "\r"),
+		"mark": "\ufeff" + clean, "CRLF": strings.ReplaceAll(clean, "\n", "\r\n"),
+		"CR":       strings.ReplaceAll(clean, "\n", "\r"),
 		"UTF-16LE": utf16(unicode.LittleEndian), "UTF-16BE": utf16(unicode.BigEndian),
 		"decomposed": strings.NewReplacer("é", "e\u0301", "ï", "i\u0308").Replace(clean),
 	} {
@@ -76,7 +77,8 @@ func FuzzReadText(f *testing.F) {
 	f.Add([]byte("\xff\xfea\x00\r\x00\n\x00"))
 	f.Add([]byte("plain\r\n"))
 	f.Fuzz(func(t *testing.T, saved []byte) {
-		if text, err := textfile.ReadAll(bytes.NewReader(saved)); err == nil && (!utf8.ValidString(text) || text == "" || strings.Contains(text, "\r")) {
+		text, err := textfile.ReadAll(bytes.NewReader(saved))
+		if err == nil && (!utf8.ValidString(text) || text == "" || strings.Contains(text, "\r")) {
 			t.Fatalf("read %q", text)
 		}
 	})

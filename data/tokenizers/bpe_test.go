@@ -96,7 +96,8 @@ func TestVocabAndMergesWithAddedTokens(t *testing.T) {
 }
 
 func TestTokenizerConfigIsObeyed(t *testing.T) {
-	config := object{"add_prefix_space": true, "added_tokens_decoder": object{"400": object{"content": "<x>", "rstrip": true}}}
+	config := object{"add_prefix_space": true,
+		"added_tokens_decoder": object{"400": object{"content": "<x>", "rstrip": true}}}
 	tokenizer := Must(load(t, object{"tokenizer.json": tinyFile(), "tokenizer_config.json": config}))
 	if got, want := pieces(tokenizer, "the<x>\n\nthe"), " the·<x>· the"; got != want {
 		t.Errorf("the tokens are %q, want %q", got, want)
@@ -109,11 +110,13 @@ func TestStartAndEndTokens(t *testing.T) {
 		files      object
 		start, end []int32
 	}{
-		"GPT-2's by default":  {object{}, ids(0), ids(0)},
-		"the config's":        {object{"config.json": object{"bos_token_id": 5, "eos_token_id": 6}}, ids(5), ids(6)},
-		"a class's default":   {object{"config.json": object{"bos_token_id": 50256, "eos_token_id": 50256}}, ids(0), ids(0)},
-		"none in the config":  {object{"config.json": object{"bos_token_id": nil}}, nil, ids(0)},
-		"the tokenizer's own": {object{"tokenizer_config.json": object{"bos_token": "<s>", "eos_token": object{"content": "</s>"}}}, ids(400), ids(401)},
+		"GPT-2's by default": {object{}, ids(0), ids(0)},
+		"the config's":       {object{"config.json": object{"bos_token_id": 5, "eos_token_id": 6}}, ids(5), ids(6)},
+		"a class's default": {object{"config.json": object{"bos_token_id": 50256, "eos_token_id": 50256}}, ids(0),
+			ids(0)},
+		"none in the config": {object{"config.json": object{"bos_token_id": nil}}, nil, ids(0)},
+		"the tokenizer's own": {object{"tokenizer_config.json": object{"bos_token": "<s>",
+			"eos_token": object{"content": "</s>"}}}, ids(400), ids(401)},
 		"Qwen's": {object{
 			"tokenizer_config.json":  object{"bos_token": nil},
 			"config.json":            object{"bos_token_id": 0, "eos_token_id": 7},
@@ -122,7 +125,8 @@ func TestStartAndEndTokens(t *testing.T) {
 	} {
 		c.files["tokenizer.json"] = tinyFile()
 		loaded := Must(load(t, c.files))
-		for _, tokenizer := range []data.Tokenizer{loaded, Must(tokenizers.Unmarshal(Must(tokenizers.Marshal(loaded))))} {
+		for _, tokenizer := range []data.Tokenizer{loaded,
+			Must(tokenizers.Unmarshal(Must(tokenizers.Marshal(loaded))))} {
 			if got := tokenizer.Special(); !slices.Equal(got.Start, c.start) || !slices.Equal(got.End, c.end) {
 				t.Errorf("%s: %+v, want start %d and end %d", name, got, c.start, c.end)
 			}
@@ -138,7 +142,9 @@ func TestTokenizerSettingsAreRefusedByName(t *testing.T) {
 	split := func(pattern, behavior string) object {
 		return steps(object{"type": "Split", "pattern": object{"Regex": pattern}, "behavior": behavior}, bytes)
 	}
-	suffix := object{"type": "TemplateProcessing", "single": []object{{"Sequence": object{}}, {"SpecialToken": object{"id": "x"}}}}
+	far := object{"added_tokens": []object{{"id": 1 << 30, "content": "<far>"}}}
+	suffix := object{"type": "TemplateProcessing",
+		"single": []object{{"Sequence": object{}}, {"SpecialToken": object{"id": "x"}}}}
 	for name, file := range map[string]any{
 		"Lowercase":                 tinyWith(object{"normalizer": object{"type": "Lowercase"}}, nil),
 		"Metaspace":                 tinyWith(steps(object{"type": "Metaspace"}), nil),
@@ -150,7 +156,7 @@ func TestTokenizerSettingsAreRefusedByName(t *testing.T) {
 		"WordPiece":                 tinyWith(object{"decoder": object{"type": "WordPiece"}}, nil),
 		"RobertaProcessing":         tinyWith(object{"post_processor": object{"type": "RobertaProcessing"}}, nil),
 		"after every prompt":        tinyWith(object{"post_processor": suffix}, nil),
-		"<far>":                     tinyWith(object{"added_tokens": []object{{"id": 1 << 30, "content": "<far>"}}}, nil),
+		"<far>":                     tinyWith(far, nil),
 		"Unigram":                   tinyWith(nil, object{"type": "Unigram", "vocab": [][]any{{"a", -1.5}}}),
 		"dropout":                   tinyWith(nil, object{"dropout": 0.1}),
 		"byte_fallback":             tinyWith(nil, object{"byte_fallback": true}),
@@ -181,9 +187,11 @@ func TestVersion1TokenizersAreRead(t *testing.T) {
 	for token, id := range tinyFile()["model"].(object)["vocab"].(object) {
 		tokens[int(id.(float64))] = token
 	}
-	got := Must(tokenizers.Unmarshal(Must(json.Marshal(object{"tokens": tokens, "merges": tinyMerges(), "no_start_token": true}))))
+	got := Must(tokenizers.Unmarshal(Must(json.Marshal(object{"tokens": tokens, "merges": tinyMerges(),
+		"no_start_token": true}))))
 	text := data.Soliloquy + tokenizers.EndOfText + "é"
-	if !slices.Equal(Must(got.Encode(text)), Must(want.Encode(text))) || !reflect.DeepEqual(got.Special(), want.Special()) {
+	if !slices.Equal(Must(got.Encode(text)), Must(want.Encode(text))) ||
+		!reflect.DeepEqual(got.Special(), want.Special()) {
 		t.Error("version 1's tables give another tokenizer")
 	}
 	if got := Must(tokenizers.Unmarshal([]byte(`{"characters":"ba"}`))).Decode(0, 1); got != "ba" {
@@ -203,7 +211,8 @@ func FuzzLoadBPE(f *testing.F) {
 		}
 		ids, _ := loaded.Encode(text)
 		stored := Must(tokenizers.Unmarshal(Must(tokenizers.Marshal(loaded))))
-		if again, _ := stored.Encode(text); !slices.Equal(ids, again) || loaded.Decode(ids...) != stored.Decode(ids...) {
+		again, _ := stored.Encode(text)
+		if !slices.Equal(ids, again) || loaded.Decode(ids...) != stored.Decode(ids...) {
 			t.Fatalf("%q is %d, and %d once the tokenizer is stored", text, ids, again)
 		}
 	})

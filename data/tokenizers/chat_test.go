@@ -54,14 +54,18 @@ func TestChatFindsEachContent(t *testing.T) {
 		{"c", []string{"Hé"}, "<user>[Hé]</><assistant>"},
 		{"c", []string{"Hi", " It is "}, "<user>[Hi]</><assistant>[ It is ]"},
 		{"c", []string{"Hi", ""}, "<user>[Hi]</><assistant>[]"},
-		{"c", []string{"user", "", "</><assistant>"}, "<user>[user]</><assistant>[]</><user>[</><assistant>]</><assistant>"},
-		{"c", []string{"{{ 1 }}", "CONTINUE_FINAL_MESSAGE_TAG "}, "<user>[{{ 1 }}]</><assistant>[CONTINUE_FINAL_MESSAGE_TAG ]"},
-		{"' ' + c|trim", []string{" a\n", " ", "a", " It is "}, "<user> [a]</><assistant> []</><user> [a]</><assistant>[ It is ]"},
+		{"c", []string{"user", "", "</><assistant>"},
+			"<user>[user]</><assistant>[]</><user>[</><assistant>]</><assistant>"},
+		{"c", []string{"{{ 1 }}", "CONTINUE_FINAL_MESSAGE_TAG "},
+			"<user>[{{ 1 }}]</><assistant>[CONTINUE_FINAL_MESSAGE_TAG ]"},
+		{"' ' + c|trim", []string{" a\n", " ", "a", " It is "},
+			"<user> [a]</><assistant> []</><user> [a]</><assistant>[ It is ]"},
 		{"c|tojson", []string{`a"b`}, `<user>"[a\"b]"</><assistant>`},
 		{"c or 'nothing'", []string{"a", "", "b"}, "<user>[a]</><assistant>nothing</><user>[b]</><assistant>"},
 		{"c if not loop.first", []string{"a", "a", "a"}, "<user></><assistant>[a]</><user>[a]</><assistant>"},
 		{"'!' if c == 'a' else c", []string{"b", "a", "!"}, "<user>[b]</><assistant>!</><user>[!]</><assistant>"},
-		{"c.split('</thought>')[-1]", []string{"a", "Hm</thought>No, b", "c"}, "<user>[a]</><assistant>[No, b]</><user>[c]</><assistant>"},
+		{"c.split('</thought>')[-1]", []string{"a", "Hm</thought>No, b", "c"},
+			"<user>[a]</><assistant>[No, b]</><user>[c]</><assistant>"},
 	} {
 		got := Must(tokenizers.Chat(withTemplate(t, turns(c.expression)), talk(c.contents...)))
 		if bracketed(got) != c.want || len(got.Contents) != len(c.contents) {
@@ -97,18 +101,22 @@ func TestATemplateComesWithItsTokenizer(t *testing.T) {
 	named := func(name, template string) object { return object{"name": name, "template": template} }
 	for want, files := range map[string]object{
 		"config": {"tokenizer_config.json": object{"chat_template": "config"}},
-		"listed": {"tokenizer_config.json": object{"chat_template": []object{named("tool_use", "no"), named("default", "listed")}}},
-		"file":   {"tokenizer_config.json": object{"chat_template": "no"}, "chat_template.jinja": "file\n"},
+		"listed": {"tokenizer_config.json": object{"chat_template": []object{named("tool_use", "no"),
+			named("default", "listed")}}},
+		"file": {"tokenizer_config.json": object{"chat_template": "no"}, "chat_template.jinja": "file\n"},
 
 		"<|endoftext|>|<|endoftext|>||False|True": {"chat_template.jinja": tokens},
 		"|<e>|<p>|False|True": {
-			"tokenizer_config.json":   object{"chat_template": tokens, "bos_token": nil, "eos_token": object{"content": "<e>"}},
+			"tokenizer_config.json": object{
+				"chat_template": tokens, "bos_token": nil, "eos_token": object{"content": "<e>"},
+			},
 			"special_tokens_map.json": object{"pad_token": "<p>"},
 		},
 	} {
 		files["tokenizer.json"] = tinyFile()
 		loaded := Must(load(t, files))
-		for _, tokenizer := range []data.Tokenizer{loaded, Must(tokenizers.Unmarshal(Must(tokenizers.Marshal(loaded))))} {
+		for _, tokenizer := range []data.Tokenizer{loaded,
+			Must(tokenizers.Unmarshal(Must(tokenizers.Marshal(loaded))))} {
 			if got, err := tokenizers.Chat(tokenizer, talk("Hi")); got.Text != want || !tokenizers.HasChat(tokenizer) {
 				t.Errorf("got %q, %v; want %q", got.Text, err, want)
 			}
@@ -133,11 +141,13 @@ func TestABadTemplateCostsOnlyChat(t *testing.T) {
 
 func TestChatRefuses(t *testing.T) {
 	for _, plain := range []data.Tokenizer{data.CharsOf("Hi"), Must(tokenizers.Load(TinyGPT2Dir()))} {
-		if Fails(t, Err(tokenizers.Chat(plain, talk("Hi"))), "no chat template", "plain prompt"); tokenizers.HasChat(plain) {
+		if Fails(t, Err(tokenizers.Chat(plain, talk("Hi"))), "no chat template",
+			"plain prompt"); tokenizers.HasChat(plain) {
 			t.Errorf("%T has a template", plain)
 		}
 	}
-	strict := withTemplate(t, `{{ raise_exception("No\n" + messages[0].role + ", please") if messages[0].role != "user" }}`)
+	strict := withTemplate(t,
+		`{{ raise_exception("No\n" + messages[0].role + ", please") if messages[0].role != "user" }}`)
 	Fails(t, Err(tokenizers.Chat(strict, []data.Message{{Role: "system"}})), "No system, please")
 	Fails(t, Err(tokenizers.Chat(strict, talk("a", "b")[1:])), "only a reply")
 	Fails(t, Err(tokenizers.Chat(strict, nil)), "empty")
@@ -149,7 +159,8 @@ func TestARunawayTemplateIsStopped(t *testing.T) {
 	const limits = "limits of 5s and 256 MiB"
 	good := withTemplate(t, turns("c"))
 	for template, limit := range map[string]string{
-		"{% set n = range(9999) %}{% for a in n %}{% for b in n %}{% for c in n %}{% endfor %}{% endfor %}{% endfor %}": limits,
+		"{% set n = range(9999) %}{% for a in n %}{% for b in n %}{% for c in n %}" +
+			"{% endfor %}{% endfor %}{% endfor %}": limits,
 
 		"{% for i in range(10**12) %}{% endfor %}":                          limits,
 		"{% macro again() %}{{ again() }}{% endmacro %}{{ again() }}":       limits,
@@ -169,7 +180,8 @@ func TestARunawayTemplateIsStopped(t *testing.T) {
 
 func TestATemplateKnowsTheDate(t *testing.T) {
 	date := func() string { return "Day 1: " + time.Now().Format("2 Jan 06, 002") }
-	before, got := date(), Must(tokenizers.Chat(withTemplate(t, `{{ strftime_now("Day 1: %-d %b %y, %j") }}`), talk("Hi"))).Text
+	before, got := date(), Must(tokenizers.Chat(withTemplate(t, `{{ strftime_now("Day 1: %-d %b %y, %j") }}`),
+		talk("Hi"))).Text
 	if got != before && got != date() {
 		t.Errorf("got %q; want %q", got, before)
 	}
@@ -180,7 +192,8 @@ func TestChatsAtOnce(t *testing.T) {
 	var all sync.WaitGroup
 	for i := range 50 {
 		all.Go(func() {
-			if got, err := tokenizers.Chat(tokenizer, talk(fmt.Sprint(i))); bracketed(got) != fmt.Sprintf("<user>[%d]</><assistant>", i) {
+			got, err := tokenizers.Chat(tokenizer, talk(fmt.Sprint(i)))
+			if bracketed(got) != fmt.Sprintf("<user>[%d]</><assistant>", i) {
 				t.Errorf("chat %d is %q, %v", i, got.Text, err)
 			}
 		})
@@ -204,7 +217,8 @@ func TestACorpusOfChatsIsInTheTemplate(t *testing.T) {
 	if got, err := text.All(); got != want {
 		t.Errorf("the corpus is %q, %v", got, err)
 	}
-	for _, want := range []string{"5 records", "line 2: the chat template refuses these messages: Be polite", "line 4: a message lacks its role"} {
+	for _, want := range []string{"5 records", "line 2: the chat template refuses these messages: Be polite",
+		"line 4: a message lacks its role"} {
 		if !strings.Contains(text.Summary(0), want) {
 			t.Errorf("the summary lacks %q: %s", want, text.Summary(0))
 		}

@@ -52,7 +52,8 @@ func TestLearnBPEMatchesTheDefinition(t *testing.T) {
 		}
 		merged, size := learnPlainly(words)
 		text := strings.Join(spelt, "")
-		if got := Must(Must(tokenizers.LearnBPE(t.Context(), text, size)).Encode(text)); !slices.Equal(got, slices.Concat(merged...)) {
+		got := Must(Must(tokenizers.LearnBPE(t.Context(), text, size)).Encode(text))
+		if !slices.Equal(got, slices.Concat(merged...)) {
 			r.Fatalf("%q is %d, want %d", text, got, merged)
 		}
 		Fails(t, Err(tokenizers.LearnBPE(t.Context(), text, size+1)), fmt.Sprintf("only %d tokens", size))
@@ -65,7 +66,8 @@ func TestLearnedBPEIsSavedAndRoundTrips(t *testing.T) {
 	loaded := Must(tokenizers.Load(dir))
 	rapid.Check(t, func(t *rapid.T) {
 		text := rapid.String().Draw(t, "text") + data.Soliloquy
-		if ids := Must(learned.Encode(text)); learned.Decode(ids...) != text || !slices.Equal(ids, Must(loaded.Encode(text))) {
+		ids := Must(learned.Encode(text))
+		if learned.Decode(ids...) != text || !slices.Equal(ids, Must(loaded.Encode(text))) {
 			t.Fatalf("%q comes back as %q", text, loaded.Decode(ids...))
 		}
 	})

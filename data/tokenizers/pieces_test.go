@@ -19,9 +19,12 @@ import (
 var (
 	spacesOut = object{"type": "Replace", "pattern": object{"String": " "}, "content": "▁"}
 	layouts   = map[string]object{
-		"Llama 2": {"normalizer": object{"type": "Sequence", "normalizers": []object{{"type": "Prepend", "prepend": "▁"}, spacesOut}}},
-		"Mistral": {"pre_tokenizer": object{"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": false}},
-		"Gemma 3": {"normalizer": spacesOut, "pre_tokenizer": object{"type": "Split", "pattern": object{"String": " "}, "behavior": "MergedWithPrevious", "invert": false}},
+		"Llama 2": {"normalizer": object{"type": "Sequence",
+			"normalizers": []object{{"type": "Prepend", "prepend": "▁"}, spacesOut}}},
+		"Mistral": {"pre_tokenizer": object{"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first",
+			"split": false}},
+		"Gemma 3": {"normalizer": spacesOut, "pre_tokenizer": object{"type": "Split", "pattern": object{"String": " "},
+			"behavior": "MergedWithPrevious", "invert": false}},
 	}
 )
 
@@ -35,8 +38,9 @@ func loadPieces(t *testing.T, layout string, config object) data.Tokenizer {
 	}
 	file := object{
 		"normalizer": layouts[layout]["normalizer"], "pre_tokenizer": layouts[layout]["pre_tokenizer"],
-		"model":   object{"type": "BPE", "byte_fallback": true, "vocab": vocab, "merges": []string{". ▁", "a b", "▁ ab"}},
-		"decoder": object{"type": "Sequence", "decoders": []object{{"type": "ByteFallback"}, {"type": "Strip", "content": " ", "start": 1, "stop": 0}}},
+		"model": object{"type": "BPE", "byte_fallback": true, "vocab": vocab, "merges": []string{". ▁", "a b", "▁ ab"}},
+		"decoder": object{"type": "Sequence",
+			"decoders": []object{{"type": "ByteFallback"}, {"type": "Strip", "content": " ", "start": 1, "stop": 0}}},
 	}
 	return Must(load(t, object{"tokenizer.json": file, "tokenizer_config.json": config}))
 }
@@ -48,7 +52,8 @@ func TestOnlyATextsStartGainsASpace(t *testing.T) {
 			t.Errorf("%s gives %q, want %q", layout, got, want)
 		}
 		for _, text := range []string{"ab", " ab", ".", "\n", "<s>"} {
-			if ids := Must(tokenizers.Continuation(tokenizer, text)); len(ids) != 1 || tokenizer.Decode(ids...) != text {
+			ids := Must(tokenizers.Continuation(tokenizer, text))
+			if len(ids) != 1 || tokenizer.Decode(ids...) != text {
 				t.Errorf("%s continues with %q as %d", layout, text, ids)
 			}
 		}
@@ -61,10 +66,14 @@ func TestOnlyATextsStartGainsASpace(t *testing.T) {
 func TestAModelFileKeepsItsPieces(t *testing.T) {
 	for layout := range layouts {
 		tokenizer, path := loadPieces(t, layout, object{"bos_token": "<s>"}), filepath.Join(t.TempDir(), "m")
-		model := Must(yat.New(TinyConfig(yat.GELU), tokenizer, func(_ yat.Parameter, shape []int) (*yat.Tensor, error) { return yat.Filled(1, shape...), nil }))
+		model := Must(yat.New(TinyConfig(yat.GELU), tokenizer, func(_ yat.Parameter, shape []int) (*yat.Tensor, error) {
+			return yat.Filled(1, shape...), nil
+		}))
 		Must(0, model.Save(path))
 		const text = "ab <s>ab 😀"
-		if opened := Must(yat.Open(t.Context(), path)); !slices.Equal(Must(opened.Encode(text)), Must(model.Encode(text))) || !slices.Equal(opened.Start(), []int32{256}) {
+		opened := Must(yat.Open(t.Context(), path))
+		if !slices.Equal(Must(opened.Encode(text)), Must(model.Encode(text))) ||
+			!slices.Equal(opened.Start(), []int32{256}) {
 			t.Errorf("%s changes in a model's file", layout)
 		}
 	}
@@ -75,13 +84,15 @@ func TestVerbsPutNoSpaceBeforeWhatFollows(t *testing.T) {
 		rng := rand.New(rand.NewPCG(1, 0))
 		config := TinyConfig(yat.GELU)
 		config.Width = 64
-		model := Must(yat.New(config, loadPieces(t, layout, object{}), func(p yat.Parameter, shape []int) (*yat.Tensor, error) {
-			if p.Role == nn.Gain {
-				return yat.Filled(1, shape...), nil
-			}
-			return Random(rng, 0.3, shape...), nil
-		}))
-		if word, stop := Must(model.Token(" ab")), Must(model.Token(".")); model.Tokenizer().Decode(word, stop) != " ab." {
+		model := Must(yat.New(config, loadPieces(t, layout, object{}),
+			func(p yat.Parameter, shape []int) (*yat.Tensor, error) {
+				if p.Role == nn.Gain {
+					return yat.Filled(1, shape...), nil
+				}
+				return Random(rng, 0.3, shape...), nil
+			}))
+		word, stop := Must(model.Token(" ab")), Must(model.Token("."))
+		if model.Tokenizer().Decode(word, stop) != " ab." {
 			t.Errorf("%s reads the tokens as %d and %d", layout, word, stop)
 		}
 		taught := Must(whitebox.Remember(model, "ab", ".é ab"))

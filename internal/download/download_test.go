@@ -65,8 +65,13 @@ func serve(t *testing.T, answers ...http.HandlerFunc) (file File, path string, r
 		answer(w, r)
 	}))
 	t.Cleanup(server.Close)
-	file = File{"file", server.URL, int64(len(content)), fmt.Sprintf("%x", sha256.Sum256([]byte(content))), filepath.Join(t.TempDir(), "lock")}
-	return file, filepath.Join(t.TempDir(), "file"), func() []string { mutex.Lock(); defer mutex.Unlock(); return slices.Clone(seen) }
+	file = File{"file", server.URL, int64(len(content)), fmt.Sprintf("%x", sha256.Sum256([]byte(content))),
+		filepath.Join(t.TempDir(), "lock")}
+	return file, filepath.Join(t.TempDir(), "file"), func() []string {
+		mutex.Lock()
+		defer mutex.Unlock()
+		return slices.Clone(seen)
+	}
 }
 
 func TestAPoorNetworkIsSurvived(t *testing.T) {
@@ -85,10 +90,12 @@ func TestAPoorNetworkIsSurvived(t *testing.T) {
 			file, path, ranges := serve(t, c.answers...)
 			var log strings.Builder
 			err := Client{Timeout: 2 * time.Second, Log: &log}.Save(t.Context(), file, path)
-			if got, _ := os.ReadFile(path); err != nil || string(got) != content || ranges()[len(c.answers)-1] != c.lastRange {
+			got, _ := os.ReadFile(path)
+			if err != nil || string(got) != content || ranges()[len(c.answers)-1] != c.lastRange {
 				t.Errorf("%v, with %d bytes after the ranges %q", err, len(got), ranges())
 			}
-			if got := log.String(); !strings.Contains(got, "trying again") || !strings.HasSuffix(got, "2.0 MB of 2.0 MB\n") || strings.Contains(got, "\r") {
+			if got := log.String(); !strings.Contains(got, "trying again") ||
+				!strings.HasSuffix(got, "2.0 MB of 2.0 MB\n") || strings.Contains(got, "\r") {
 				t.Errorf("the log is %q", got)
 			}
 		})
@@ -109,7 +116,8 @@ func TestFailuresEndAndLeaveNoFile(t *testing.T) {
 	} {
 		file, path, ranges := serve(t, c.answer)
 		err := Client{}.Save(t.Context(), file, path)
-		if _, absent := os.Stat(path); err == nil || !strings.Contains(err.Error(), want) || absent == nil || len(ranges()) != c.requests {
+		_, absent := os.Stat(path)
+		if err == nil || !strings.Contains(err.Error(), want) || absent == nil || len(ranges()) != c.requests {
 			t.Errorf("%v after %d requests; want %q after %d", err, len(ranges()), want, c.requests)
 		}
 	}

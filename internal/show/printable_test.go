@@ -7,7 +7,8 @@ import (
 )
 
 func TestPrintable(t *testing.T) {
-	if got, want := show.Printable("a\x1b[2J\u009b\u202e\r\xff\t東\n"), `a\x1b[2J\u009b\u202e\r\xff`+"\t東\n"; got != want {
+	got, want := show.Printable("a\x1b[2J\u009b\u202e\r\xff\t東\n"), `a\x1b[2J\u009b\u202e\r\xff`+"\t東\n"
+	if got != want {
 		t.Errorf("Printable = %q, want %q", got, want)
 	}
 }

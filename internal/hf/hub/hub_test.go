@@ -18,8 +18,9 @@ import (
 var (
 	commit, older = strings.Repeat("c", 40), strings.Repeat("d", 40)
 	// The older commit is from before the weights were converted.
-	commits = map[string]string{"main": commit, commit: commit, "step1000": commit, "refs%2Fpr%2F1": commit, "old": older, older: older}
-	files   = map[string]string{"config.json": "{}", "model.safetensors": "the weights"}
+	commits = map[string]string{"main": commit, commit: commit, "step1000": commit, "refs%2Fpr%2F1": commit,
+		"old": older, older: older}
+	files = map[string]string{"config.json": "{}", "model.safetensors": "the weights"}
 )
 
 // A standIn answers as the Hub does: a small file by a redirect within the host, and a
@@ -78,18 +79,21 @@ func newStandIn(t *testing.T) *standIn {
 		case large:
 			header.Set("X-Linked-Size", fmt.Sprint(len(content)))
 			header.Set("X-Linked-Etag", fmt.Sprintf(`"%x"`, sha256.Sum256([]byte(content))))
-			http.Redirect(w, r, map[bool]string{false: cdn.URL, true: "/storage"}[s.mirror.Load()]+"/"+name, http.StatusFound)
+			http.Redirect(w, r, map[bool]string{false: cdn.URL, true: "/storage"}[s.mirror.Load()]+"/"+name,
+				http.StatusFound)
 		case !strings.HasPrefix(r.URL.Path, "/api/"):
 			http.Redirect(w, r, "/api/resolve-cache/"+served+"/"+name, http.StatusTemporaryRedirect)
 		default:
-			header.Set("ETag", fmt.Sprintf(`W/"%x"`, sha1.Sum(fmt.Appendf(nil, "blob %d\x00%s", len(content), content))))
+			header.Set("ETag", fmt.Sprintf(`W/"%x"`,
+				sha1.Sum(fmt.Appendf(nil, "blob %d\x00%s", len(content), content))))
 			http.ServeContent(w, r, "", time.Time{}, strings.NewReader(content))
 		}
 	}))
 	t.Cleanup(cdn.Close)
 	t.Cleanup(s.Close)
 	for _, variable := range os.Environ() {
-		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "HF_") || strings.HasPrefix(name, "HUGGING") {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "HF_") ||
+			strings.HasPrefix(name, "HUGGING") {
 			t.Setenv(name, "")
 		}
 	}
@@ -154,7 +158,8 @@ func TestACachedModelNeedsNoNetwork(t *testing.T) {
 	}
 
 	// Another program may have cached it without asking for the same optional files.
-	if err := os.Remove(filepath.Join(s.cache, "models--gpt2", ".no_exist", commit, "tokenizer_config.json")); err != nil {
+	err := os.Remove(filepath.Join(s.cache, "models--gpt2", ".no_exist", commit, "tokenizer_config.json"))
+	if err != nil {
 		t.Fatal(err)
 	}
 	s.Close()
