@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/yatbox/yatbox/data/chat"
@@ -33,10 +35,13 @@ func (e Example) IsPair() bool { return e.Positive+e.Negative != "" }
 // It is empty for no label.
 func (e Example) LabelName() string {
 	name := strings.ToLower(strings.TrimSpace(fmt.Sprint(cmp.Or(e.Label, ""))))
+	if number, err := strconv.ParseFloat(name, 64); err == nil && (number == 0 || math.Abs(number) == 1) {
+		return strconv.FormatBool(number == 1) // A spreadsheet may write 1 as 1.00 or 1E+00.
+	}
 	switch name {
-	case "1", "1.0", "+1", "yes", "y", "t", "positive", "pos":
+	case "yes", "y", "t", "positive", "pos":
 		return "true"
-	case "0", "0.0", "-1", "-1.0", "no", "n", "f", "negative", "neg":
+	case "no", "n", "f", "negative", "neg":
 		return "false"
 	}
 	return name

@@ -65,7 +65,7 @@ func TestEveryFileOfExamplesIsRead(t *testing.T) {
 	}
 	const want = "[a=true b, c=true d=false]"
 	for _, files := range [][]string{
-		{"1.csv text;label\na;1\nb, c;1", "2.csv statement,label\nd,0"},
+		{"1.csv text;label\na;1.00\nb, c;1E+00", "2.csv statement,label\nd,0"},
 		{`1.json [{"instruction": "a", "category": null}, {"instruction": "b, c"}]`, `2.json {"instruction": "d"}`},
 		{`1.json ["a", "b, c"]`, `2.json ["d"]`},
 		{"1.txt a\n\nb, c\n", "2.txt d"},
