@@ -22,6 +22,7 @@ OTHERS = [
     "meta-llama-Llama-3.2-3B-Instruct",
     "Qwen-Qwen2.5-7B-Instruct",
     "Qwen-Qwen3-0.6B",
+    "deepseek-ai-DeepSeek-R1-Distill-Llama-8B",
     "google-gemma-2-2b-it",
 ]
 
@@ -46,10 +47,11 @@ CONVERSATIONS = conversations()
 
 
 def applied(tokenizer, messages, **options):
-    goes_on = messages[-1]["role"] == "assistant"
-    return tokenizer.apply_chat_template(
-        messages, add_generation_prompt=not goes_on, continue_final_message=goes_on, return_dict=False, **options
-    )
+    """An unfinished reply follows the generation prompt as it stands, as the model would have generated it."""
+    if messages[-1]["role"] != "assistant":
+        return tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False, **options)
+    text = applied(tokenizer, messages[:-1], tokenize=False) + messages[-1]["content"]
+    return tokenizer.encode(text, add_special_tokens=False) if options.get("tokenize", True) else text
 
 
 def contents(ours):

@@ -107,13 +107,30 @@ def test_transformers_loads_an_exported_edit(tmp_path):
     yatbox("edit", "--model", SMOL, *fact, "--method", "rome", "--covariance", PROSE, "--out", patch)
     yatbox("export", "--model", SMOL, "--patch", patch, "--out", tmp_path / "out")
     ours, theirs = (transformers.AutoTokenizer.from_pretrained(name) for name in (tmp_path / "out", SMOL))
-    rows = [[ours.bos_token_id, *ours.encode(prompt)], *some_rows()]
+    rows = [ours.encode(prompt), *some_rows()]
+    assert rows[0] == [token["token_id"] for token in yatbox("tokens", "--model", SMOL, "--prompt", prompt)["tokens"]]
     want = our_logits(rows, SMOL, patch)
     assert ours.decode(want[0].argmax()) == " Rome"
     assert_transformers_agrees("ROME", tmp_path / "out", want, rows)
     assert ours.apply_chat_template(CHAT) == theirs.apply_chat_template(CHAT)
     texts = varied_texts(1000)
-    assert ours(texts).input_ids == task("encode", tmp_path / "out", given=texts)["ids"]
+    assert ours(texts, add_special_tokens=False).input_ids == task("encode", tmp_path / "out", given=texts)["ids"]
+
+
+def test_a_models_own_settings_give_transformers_reply(tmp_path):
+    yatbox("export", "--model", SMOL, "--out", tmp_path / "own")
+    settings = transformers.GenerationConfig.from_pretrained(tmp_path / "own")
+    settings.update(do_sample=True, temperature=0.7, top_k=20, top_p=0.8, repetition_penalty=1.1)
+    settings.save_pretrained(tmp_path / "own")
+    yatbox("export", "--model", tmp_path / "own", "--out", tmp_path / "again")
+    model = transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "again", dtype=torch.float32)
+    assert (model.generation_config.top_k, model.generation_config.repetition_penalty) == (20, 1.1)
+    flags = "--chat", "--prompt", "Write a poem about rain.", "--temperature", 0, "--tokens", 40
+    ours, plain = (yatbox("generate", "--model", source, *flags) for source in (tmp_path / "own", SMOL))
+    prompt = torch.tensor([[token["token_id"] for token in ours["prompt_tokens"]]])
+    theirs = model.generate(prompt, attention_mask=torch.ones_like(prompt), do_sample=False, max_new_tokens=40)
+    assert [token["token_id"] for token in ours["tokens"]] == theirs[0, prompt.shape[1] :].tolist()
+    assert ours["text"] != plain["text"]
 
 
 def test_transformers_loads_an_exported_adapter(tmp_path):
@@ -141,5 +158,5 @@ def test_transformers_loads_every_family_exported(source, tmp_path):
     yatbox("export", "--model", source, "--amplify", "1:3=7.1", "--out", tmp_path)
     texts = ["Hi", PROSE.read_text()[:70]]
     rows = transformers.AutoTokenizer.from_pretrained(tmp_path)(texts).input_ids
-    assert rows == task("encode", tmp_path, given=texts)["ids"]
+    assert rows == [[0, *ids] for ids in task("encode", tmp_path, given=texts)["ids"]]
     assert_transformers_agrees(source.name, tmp_path, our_logits(rows, tmp_path), rows)

@@ -148,13 +148,14 @@ CALL = {"id": "1", "type": "function", "function": {"name": "f", "arguments": "{
 @pytest.mark.parametrize(
     "field, value",
     [
-        ("tools", [{"type": "function", "function": {"name": "f"}}]),
         ("tool_choice", "required"),
+        ("tool_choice", {"type": "function", "function": {"name": "f"}}),
         ("response_format", {"type": "json_object"}),
         ("logit_bias", {"1": 5}),
         ("n", 2),
         ("reasoning_effort", "low"),
-        ("top_k", 3),
+        ("typical_p", 0.5),
+        ("top_k", -2),
         ("temperature", -1),
         ("temperature", "hot"),
         ("max_tokens", 0),
@@ -178,6 +179,13 @@ def test_a_field_that_is_not_obeyed_is_named(client, field, value):
 def test_fields_that_ask_for_nothing_are_taken(client):
     idle = {"n": 1, "tools": [], "tool_choice": "none", "response_format": {"type": "text"}, "user": "a", "stop": None}
     assert said(ask(client, **idle, logit_bias={}, presence_penalty=0, model="any")) == said(ask(client))
+
+
+def test_tools_that_are_only_offered_are_passed_over(client):
+    tools = [{"type": "function", "function": {"name": "search", "parameters": {"type": "object"}}}]
+    assert said(ask(client, tools=tools, verbosity="low", extra_body={"prompt_cache_options": {"ttl": "30m"}})) == said(
+        ask(client)
+    )
 
 
 def test_the_guards_answer_in_openais_shape(client):

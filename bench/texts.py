@@ -32,7 +32,7 @@ def varied_texts(count: int) -> list[str]:
     rng = random.Random(0)
     prose, code = (
         PROSE.read_text(),
-        (ROOT / "data" / "merge.go").read_text() + (ROOT / "bench" / "harness.py").read_text(),
+        (ROOT / "data" / "tokenizers" / "merge.go").read_text() + (ROOT / "bench" / "harness.py").read_text(),
     )
 
     def excerpt(text: str) -> str:
