@@ -123,7 +123,7 @@ func TestPairsGiveTheMeanGapFromWhereTheyPart(t *testing.T) {
 	}
 	found := Must(direction.Find(t.Context(), model, direction.Request{Examples: pairs}))
 	AllNear(t, "the vector", found.Direction.Value, gaps[found.Direction.Layer], 1e-4)
-	if len(found.Trials) != 2 || len(found.Layers) != 2 || found.Accuracy < 0.9 {
+	if len(found.Trials) != 2 || len(found.Layers) != 2 || found.Layers[found.Layer].Accuracy < 0.9 {
 		t.Error(found)
 	}
 }

@@ -39,13 +39,15 @@ type Reading struct {
 	// TestAccuracy is on the test examples, which play no part in any choice.
 	TestAccuracy *float64 `json:"test_accuracy,omitempty"`
 
-	error float64
+	error  float64
+	scores *yat.Tensor // of each sample, by each of the design's probes
 }
 
 // Found is a direction, and the evidence for its two layers.
 type Found struct {
-	Reading           // of the chosen probe
-	Layers  []Reading `json:"layers"`
+	// Reading is of the chosen probe. Its Accuracy allows for the choice of the layer, so it may be under that in Layers.
+	Reading
+	Layers []Reading `json:"layers"`
 	// Labels are the positive one and the negative one, and Counts how many examples each has.
 	Labels    [2]string  `json:"labels"`
 	Counts    [2]int     `json:"counts"`
@@ -124,7 +126,9 @@ func (r Request) prepare(model *yat.Model, layers []int, f *Found) (examples, te
 
 // probe fits each layer's, and returns the best. Of equally accurate ones that is the nearest to ±1.
 func (f *Found) probe(ctx context.Context, model *yat.Model, examples, tests samples, layers []int, seed uint64) (best Probe, err error) {
-	design, report := examples.design(seed), progress.Of(ctx, "probing")
+	design := examples.design(seed, len(layers) > 1)
+	report := progress.Of(ctx, "probing")
+	var byLayer []*yat.Tensor
 	for i, layer := range layers {
 		probe, reading, err := design.fit(ctx, model, examples, layer)
 		if err != nil {
@@ -138,10 +142,16 @@ func (f *Found) probe(ctx context.Context, model *yat.Model, examples, tests sam
 			accuracy, _ := judge(scores, tests.truth())
 			reading.TestAccuracy = &accuracy
 		}
-		if f.Layers = append(f.Layers, reading); i == 0 || cmp.Or(cmp.Compare(reading.Accuracy, f.Accuracy), cmp.Compare(f.error, reading.error)) > 0 {
+		byLayer = append(byLayer, reading.scores)
+		reading.scores = nil
+		f.Layers = append(f.Layers, reading)
+		if i == 0 || reading.better(f.Reading) {
 			best, f.Reading, f.Scores = probe, reading, scores
 		}
 		report(i+1, len(layers))
+	}
+	if len(layers) > 1 {
+		f.Accuracy = design.nestedAccuracy(byLayer)
 	}
 	return best, nil
 }

@@ -24,23 +24,24 @@ const (
 	ridge = 0.03
 )
 
-// A design lists the probes to fit in each layer: for the true labels and then each shuffle of them, one
-// without each fold; and last, one on everything.
+// A design lists the probes to fit in each layer. For the true labels and then each shuffle of them, there is one
+// without each fold. If a layer is to be chosen, there is one without each pair of folds. The last is on everything.
 type design struct {
-	folds     []int       // by sample
-	labelings [][]bool    // the first is the truth
-	targets   *yat.Tensor // [samples, probes]: ±1, weighted so that both labels count alike; 0 if held out
+	folds     []int          // by sample
+	labelings [][]bool       // the first is the truth
+	pairs     map[[2]int]int // the probe without two folds, by those folds in either order
+	targets   *yat.Tensor    // [samples, probes]: ±1, weighted so that both labels count alike; 0 if held out
 }
 
-func (s samples) design(seed uint64) design {
+func (s samples) design(seed uint64, choosing bool) design {
 	rng := rand.New(rand.NewPCG(seed, 0))
-	d := design{folds: s.folds(rng), labelings: [][]bool{s.truth()}}
+	d := design{folds: s.folds(rng), labelings: [][]bool{s.truth()}, pairs: map[[2]int]int{}}
 	for range shuffles {
 		d.labelings = append(d.labelings, s.shuffled(d.folds, rng))
 	}
 	var columns [][]float32
-	add := func(labels []bool, heldOut int) {
-		column := vec.Convert[float32](signedShares(labels, func(i int) bool { return d.folds[i] != heldOut }))
+	add := func(labels []bool, heldOut ...int) {
+		column := vec.Convert[float32](signedShares(labels, func(i int) bool { return !slices.Contains(heldOut, d.folds[i]) }))
 		columns = append(columns, vec.Scaled(column, float64(len(s))/2))
 	}
 	for _, labels := range d.labelings {
@@ -48,9 +49,54 @@ func (s samples) design(seed uint64) design {
 			add(labels, fold)
 		}
 	}
-	add(d.labelings[0], -1)
+	for a := 0; choosing && a < leastFolds; a++ {
+		for b := range a {
+			d.pairs[[2]int{a, b}] = len(columns)
+			d.pairs[[2]int{b, a}] = len(columns)
+			add(d.labelings[0], a, b)
+		}
+	}
+	add(d.labelings[0])
 	d.targets = yat.Matrix(columns...).Transposed()
 	return d
+}
+
+// better reports whether one probe beats another. Of equally accurate ones, the nearer to ±1 does.
+func (r Reading) better(other Reading) bool {
+	return cmp.Or(cmp.Compare(r.Accuracy, other.Accuracy), cmp.Compare(other.error, r.error)) > 0
+}
+
+// nestedAccuracy is that of choosing the best layer, given each layer's scores. The best layer's own accuracy would
+// flatter: of 30 layers, one scores 0.75 on 32 texts with random labels. So each fold is scored in the layer that the
+// other folds choose among themselves.
+func (d design) nestedAccuracy(byLayer []*yat.Tensor) float64 {
+	truth := d.labelings[0]
+	heldOut := make([]float64, len(truth))
+	for outer := range leastFolds {
+		var best Reading
+		for layer, scores := range byLayer {
+			var inner []float64
+			var labels []bool
+			for i, fold := range d.folds {
+				if fold != outer {
+					inner = append(inner, float64(scores.Row(i)[d.pairs[[2]int{outer, fold}]]))
+					labels = append(labels, truth[i])
+				}
+			}
+			reading := Reading{Layer: layer}
+			reading.Accuracy, reading.error = judge(inner, labels)
+			if layer == 0 || reading.better(best) {
+				best = reading
+			}
+		}
+		for i, fold := range d.folds {
+			if fold == outer {
+				heldOut[i] = float64(byLayer[best.Layer].Row(i)[outer])
+			}
+		}
+	}
+	accuracy, _ := judge(heldOut, truth)
+	return accuracy
 }
 
 // folds deals each label out evenly. A pair stays together, and so do the copies of a labelled text.
@@ -92,7 +138,7 @@ func (d design) fit(ctx context.Context, model *yat.Model, s samples, layer int)
 	if err != nil {
 		return Probe{}, Reading{}, err
 	}
-	reading := Reading{Layer: layer}
+	reading := Reading{Layer: layer, scores: scores}
 	for l, labels := range d.labelings {
 		heldOut := make([]float64, len(s))
 		for i, fold := range d.folds {
