@@ -3,7 +3,6 @@ package sae_test
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -85,12 +84,10 @@ func TestReportOfAConstantReconstruction(t *testing.T) {
 	Near(t, "loss recovered by zeros", report(make([]float32, 16)).LossRecovered, 0, 1e-4)
 }
 
-func TestPostTargets(t *testing.T) {
-	if os.Getenv("YATBOX_SLOW") == "" {
-		t.Skip("set YATBOX_SLOW=1 to train a full SAE")
-	}
-	got := Must(sae.Train(t.Context(), Post(t), Shakespeare(t), sae.Options{}))
-	if t.Log(got); got.ExplainedVariance < 0.98 || got.LossRecovered < 0.97 || got.Dead >= 0.05 {
+func TestAnSAEOfTheReferenceModelMeetsItsTargets(t *testing.T) {
+	got := Must(sae.Train(t.Context(), Post(t), Shakespeare(t), sae.Options{Tokens: 200_000}))
+	t.Log(got)
+	if got.ExplainedVariance < 0.98 || got.LossRecovered < 0.97 || got.Dead >= 0.05 {
 		t.Fail()
 	}
 }
