@@ -18,7 +18,7 @@ from peer_jacobian import Lens
 from torch import Tensor
 from transformers import AttentionInterface, AutoModelForCausalLM, AutoTokenizer
 
-ORDINARY = Path(__file__).parent.parent / "whitebox" / "circuit" / "ordinary.txt"
+ORDINARY = Path(__file__).parent.parent / "internal" / "ordinary" / "passage.txt"
 NODES, REMOVED, WINDOW = 150, 20, 127
 
 Pair = list[list[int]]  # The tokens of both prompts and both answers.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/yatbox/yatbox/internal/show"
 	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -48,4 +49,19 @@ func promoted(ctx context.Context, model *yat.Model, layer, slot int, activation
 		return 0, err
 	}
 	return reading.Slots[0].Signed(cmp.Compare(activation, 0)).Writes[0].TokenID, nil
+}
+
+// Legible is [yat.Spell] for a reader. A token that is only a part of a character is spelt as that whole character.
+func Legible(model *yat.Model, ids []int32) []yat.Token {
+	whole := make([]string, len(ids))
+	for c := range show.Characters(model.Pieces(ids)) {
+		for i := c.First; i <= c.Last; i++ {
+			whole[i] += c.Text
+		}
+	}
+	tokens := yat.Spell(model, ids...)
+	for i := range tokens {
+		tokens[i].Token = cmp.Or(whole[i], tokens[i].Token)
+	}
+	return tokens
 }

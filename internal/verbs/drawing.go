@@ -54,10 +54,11 @@ func laidOut(g *circuit.AttributionGraph) plot.Layout {
 		width := margin + 0.5
 		switch {
 		case n.Kind == circuit.GroupNode:
-			for len(n.Words) > 1 && letters(n.Words.String(), math.Inf(1)) > margin+longestGroup { // The page shows whole words.
-				n.Words = n.Words[:len(n.Words)-1]
+			words := len(n.Words)
+			for words > 1 && letters(n.Written(words), math.Inf(1)) > margin+longestGroup { // The page shows whole words.
+				words--
 			}
-			width = max(letters(n.Words.String(), longestGroup), roomForName)
+			width = max(letters(n.Written(words), longestGroup), roomForName)
 		case n.Kind == circuit.LogitNode && g.VersusID != nil:
 			width = letters(g.Token.Token, longest) + 1 + letters(g.Versus, longest)
 		case n.Kind == circuit.LogitNode:
@@ -69,7 +70,7 @@ func laidOut(g *circuit.AttributionGraph) plot.Layout {
 		case rank == 0:
 			width = letters(fmt.Sprint(n.Layer, ":", n.Slot), longest)
 		case rank <= labelled && n.Words != nil:
-			width = letters(n.Words[0], longest)
+			width = letters(n.Written(1), longest)
 		}
 		room.Nodes = append(room.Nodes, width)
 	}

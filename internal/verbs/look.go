@@ -142,7 +142,7 @@ func activations(ctx context.Context, model *yat.Model, r activationsRequest) (*
 	for _, slot := range slots {
 		columns = append(columns, recording[site][0].Column(slot))
 	}
-	return &firing{yat.Spell(model, row.Tokens...), yat.Matrix(columns...).Transposed().AllRows()}, nil
+	return &firing{whitebox.Legible(model, row.Tokens), yat.Matrix(columns...).Transposed().AllRows()}, nil
 }
 
 type attentionRequest struct {

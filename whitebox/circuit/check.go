@@ -2,7 +2,6 @@ package circuit
 
 import (
 	"context"
-	"math"
 	"math/rand/v2"
 	"slices"
 
@@ -24,14 +23,13 @@ type Check struct {
 }
 
 func (r *promptRun) check(ctx context.Context, nodes []Node) (Check, error) {
-	c, sign := Check{}, 1.0
+	var c Check
 	if r.answer != nil {
 		c.Before = r.answer.Probability
 	} else {
 		c.Before = r.activation(r.target)
-		sign = math.Copysign(1, c.Before-float64(r.means[r.target.Layer][r.target.Slot]))
 	}
-	helping := slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return sign*n.Score < 0 })
+	helping := slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return n.Score < 0 })
 	best := helping[:min(20, len(helping))]
 	c.Removed = len(best)
 
@@ -42,7 +40,7 @@ func (r *promptRun) check(ctx context.Context, nodes []Node) (Check, error) {
 	if err != nil {
 		return c, err
 	}
-	c.After, c.Random, c.Kept = measured[0], measured[1], measured[2]
+	c.After, c.Random, c.Kept = measured[0].reported, measured[1].reported, measured[2].reported
 	return c, nil
 }
 
@@ -83,8 +81,18 @@ func (r *promptRun) holdingAllBut(nodes []Node) (edits []yat.Edit) {
 	return edits
 }
 
-// measure returns the answer's probability after each row, or the target slot's activation.
-func (r *promptRun) measure(ctx context.Context, rows []yat.Row) (measured []float64, err error) {
+// An outcome is what one real run gives.
+type outcome struct {
+	// target is in the units of the nodes' scores: the logit, or the slot's activation on the side that it fires on.
+	target float64
+	// reported is the answer's probability, or the slot's activation.
+	reported float64
+	// probabilities are every token's, if the target is a logit.
+	probabilities []float64
+}
+
+// measure runs each row.
+func (r *promptRun) measure(ctx context.Context, rows []yat.Row) (outcomes []outcome, err error) {
 	site := r.targetSite()
 	recording, err := r.model.Run(ctx, yat.Pass{Rows: rows, Record: []yat.Site{site}})
 	if err != nil {
@@ -92,14 +100,18 @@ func (r *promptRun) measure(ctx context.Context, rows []yat.Row) (measured []flo
 	}
 	last := recording.Last(site)
 	if r.answer == nil {
-		return vec.Convert[float64](last.Column(r.target.Slot)), nil
+		for _, activation := range vec.Convert[float64](last.Column(r.target.Slot)) {
+			outcomes = append(outcomes, outcome{target: r.targetSign() * activation, reported: activation})
+		}
+		return outcomes, nil
 	}
 	logits, err := r.model.Logits(ctx, last)
 	if err != nil {
 		return nil, err
 	}
-	for i := range rows {
-		measured = append(measured, vec.Softmax(logits.Row(i), 1)[r.answer.TokenID])
+	for _, row := range logits.AllRows() {
+		probabilities := vec.Softmax(row, 1)
+		outcomes = append(outcomes, outcome{r.answer.lead(row), probabilities[r.answer.TokenID], probabilities})
 	}
-	return measured, nil
+	return outcomes, nil
 }

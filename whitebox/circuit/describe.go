@@ -1,8 +1,10 @@
 package circuit
 
 import (
+	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"text/tabwriter"
 )
@@ -76,23 +78,52 @@ func (g *AttributionGraph) Describe(n GraphNode, edges int) string {
 	return text
 }
 
-// Story lists the shown groups from the input up, with any real results of holding them.
+// Story lists the shown groups from the input up, with any real results of holding them. It ends by saying how much
+// of the graph has no words.
 func (g *AttributionGraph) Story() string {
+	listed := g.Shown()
+	for _, group := range g.Groups[len(listed):] {
+		if group.Held != nil {
+			listed = append(listed, group)
+		}
+	}
+	anyHeld := slices.ContainsFunc(listed, func(group Group) bool { return group.Held != nil })
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	held := ""
-	if len(g.Groups) > 0 && g.Groups[0].Held != nil {
-		held = "held\trandom\t"
+	fmt.Fprint(table, "layers\tat\tslots\tscore\t")
+	if anyHeld && g.Answer != nil {
+		fmt.Fprint(table, "real\trandom\tprobability\trival that moves most\t")
+	} else if anyHeld {
+		fmt.Fprint(table, "real\trandom\tactivation\t\t")
 	}
-	fmt.Fprintf(table, "layers\tat\tslots\tscore\t%sfires on → writes", held)
-	for _, group := range g.Shown() {
-		if group.Held != nil {
-			held = fmt.Sprintf("%.3g\t%.3g\t", group.Held.After, group.Held.Random)
+	fmt.Fprintln(table, "fires on → writes")
+	for _, group := range listed {
+		token := g.Tokens[group.Position].Token
+		fmt.Fprintf(table, "%s\t%q\t%d\t%+.2f\t", group.Layers(), token, len(group.Nodes), group.Score)
+		if anyHeld {
+			fmt.Fprint(table, group.Held.cells())
 		}
-		fmt.Fprintf(table, "\n%s\t%q\t%d\t%+.2f\t%s%s", group.Layers(), g.Tokens[group.Position].Token, len(group.Nodes), group.Score, held, group.Text)
+		fmt.Fprintln(table, group.Text)
 	}
 	_ = table.Flush() // A builder takes everything.
+	fmt.Fprintf(&text, "these are %d of %d groups; slots with no clear words have %.0f%% of all the scores, by size",
+		len(listed), len(g.Groups), 100*g.Unclear)
 	return text.String()
+}
+
+// cells are four cells of a table, which are empty for a group that was not held.
+func (h *Held) cells() string {
+	if h == nil {
+		return "\t\t\t\t"
+	}
+	rival := ""
+	if len(h.Rivals) > 0 {
+		moved := slices.MaxFunc(h.Rivals, func(a, b Rival) int {
+			return cmp.Compare(math.Abs(a.After-a.Before), math.Abs(b.After-b.Before))
+		})
+		rival = fmt.Sprintf("%q %.2f to %.2f", moved.Token.Token, moved.Before, moved.After)
+	}
+	return fmt.Sprintf("%+.2f\t%+.2f\t%.3g\t%s\t", h.Loss, h.RandomLoss, h.After, rival)
 }
 
 func (g *AttributionGraph) String() string { return g.Summary() + "\n\n" + g.Story() + g.leftovers() }

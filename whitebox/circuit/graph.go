@@ -26,11 +26,13 @@ const (
 type GraphRequest struct {
 	whitebox.Query
 	whitebox.Target
-	Slot   *Unit     `json:"slot,omitempty" placeholder:"L:U" doc:"Explain this slot's activation at the last token, or L:U@P at another, and no logit."`
-	Nodes  int       `json:"nodes,omitempty" default:"150" minimum:"1" doc:"How many slots to keep; at most 500."`
-	Method Method    `json:"method,omitempty" doc:"Choose slots by relevance, the default, or by the plain gradient. Edges are always those of the linear copy."`
-	Lens   lens.Lens `json:"lens,omitempty" doc:"What the slots are read through: jacobian, the default on pretrained models, exact or raw."`
-	Hold   bool      `json:"hold,omitempty" doc:"Really hold each of the first dozen groups at its mean, and as many random nodes."`
+	Slot      *Unit     `json:"slot,omitempty" placeholder:"L:U" doc:"Explain this slot's activation at the last token, or L:U@P at another, and no logit."`
+	Nodes     int       `json:"nodes,omitempty" default:"150" minimum:"1" doc:"How many slots to keep; at most 500."`
+	Method    Method    `json:"method,omitempty" doc:"Choose slots by relevance, the default, or by the plain gradient. Edges are always those of the linear copy."`
+	Lens      lens.Lens `json:"lens,omitempty" doc:"What the slots are read through: jacobian, the default on pretrained models, exact or raw."`
+	Groups    int       `json:"groups,omitempty" default:"12" minimum:"1" doc:"How many groups to show. Those with clear words come first."`
+	Hold      bool      `json:"hold,omitempty" doc:"Really hold each shown group at its mean, and as many random nodes."`
+	HoldGroup string    `json:"hold_group,omitempty" placeholder:"ID" doc:"Do so for the group with this id in the JSON, shown or not."`
 	// The baseline is Means or, if they are nil, [OrdinaryMeans].
 	Means Means `json:"-" kong:"-"`
 }
@@ -64,7 +66,7 @@ type GraphNode struct {
 	// autoencoder's error, and Constant, which is the biases and the sink.
 	Remainder float64 `json:"remainder"`
 	Constant  float64 `json:"constant"`
-	// Writes is the tokens that the slot's departure from its mean promotes.
+	// Writes is the tokens that the slot promotes with the sign that it has here.
 	Writes lens.Ranking `json:"writes,omitempty"`
 	Reading
 }
@@ -100,9 +102,12 @@ type AttributionGraph struct {
 	// Nodes has the target, then slots by the size of their scores, then any skips and errors, then the embeddings.
 	Nodes []GraphNode `json:"nodes"`
 	Edges []Edge      `json:"edges"`
-	// Groups hold every slot but the target. The first [ShownGroups] tell the story.
-	Groups []Group   `json:"groups"`
-	Lens   lens.Lens `json:"lens"`
+	// Groups hold every slot but the target. Those with clear words come first, and the first ShownGroups are drawn.
+	Groups      []Group `json:"groups"`
+	ShownGroups int     `json:"shown_groups"`
+	// Unclear is the share of the slots' scores, by size, that is in groups with no clear words.
+	Unclear float64   `json:"unclear"`
+	Lens    lens.Lens `json:"lens"`
 	// Error is the most by which a node's edges and remainder miss its real activation,
 	// as a share of that activation, or of 1 if that is more.
 	Error float64 `json:"error"`
@@ -130,6 +135,10 @@ func Graph(ctx context.Context, model *yat.Model, r GraphRequest) (*AttributionG
 	if err := cmp.Or(err, lensErr, bounds.Check("the number of nodes", nodes, 1, MaxGraphNodes)); err != nil {
 		return nil, err
 	}
+	shown := cmp.Or(r.Groups, ShownGroups)
+	if err := bounds.Check("the number of groups", shown, 1, MaxGraphNodes); err != nil {
+		return nil, err
+	}
 	run, err := r.newRun(model)
 	if err != nil {
 		return nil, err
@@ -150,7 +159,7 @@ func Graph(ctx context.Context, model *yat.Model, r GraphRequest) (*AttributionG
 	if err := cmp.Or(run.backward(ctx, method), beside.Wait()); err != nil {
 		return nil, err
 	}
-	g := &AttributionGraph{Prompt: run.prompt, Tokens: yat.Spell(model, run.tokens...), Answer: run.answer, Method: method, Lens: through}
+	g := &AttributionGraph{Prompt: run.prompt, Tokens: whitebox.Legible(model, run.tokens), Answer: run.answer, Method: method, Lens: through}
 	g.addNodes(run, nodes)
 	slots, nodesAsAdded := g.Slots(), slices.Clone(g.Nodes)
 	var scores [][]float32
@@ -160,10 +169,18 @@ func Graph(ctx context.Context, model *yat.Model, r GraphRequest) (*AttributionG
 		return nil, err
 	}
 	_, g.Explained = g.flow()
-	if g.addGroups(model, scores); r.Hold {
-		err = g.holdGroups(ctx, run)
+	g.addGroups(model.Config().Layers, g.addReadings(run, scores))
+	g.ShownGroups = min(shown, len(g.Groups))
+	toHold, err := g.groupsToHold(r)
+	if err != nil {
+		return nil, err
 	}
-	return g, err
+	for _, group := range toHold {
+		if err := g.hold(ctx, run, group); err != nil {
+			return nil, err
+		}
+	}
+	return g, nil
 }
 
 func (g *AttributionGraph) addNodes(run *promptRun, count int) {
@@ -181,7 +198,7 @@ func (g *AttributionGraph) addNodes(run *promptRun, count int) {
 	} else {
 		add(LogitNode, run.target, run.answer.Token).Activation = run.logit
 	}
-	g.Nodes[0].Score = g.Nodes[0].Activation - g.Nodes[0].Mean
+	g.Nodes[0].Score = run.targetSign() * (g.Nodes[0].Activation - g.Nodes[0].Mean)
 
 	var candidates []Node
 	for layer := range run.layers() {

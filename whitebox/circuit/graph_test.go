@@ -187,6 +187,18 @@ func TestMeansLeaveOutTheStartTokenAndCoverTheText(t *testing.T) {
 	AllNear(t, "the means of a long text", Must(MeansOn(t.Context(), letters, halves(500)))[1], Must(MeansOn(t.Context(), letters, halves(1)))[1], 1e-5)
 }
 
+func TestATokenThatIsAPartOfACharacterShowsThatCharacter(t *testing.T) {
+	model := TinyGPT2()
+	g := Must(Graph(t.Context(), model, GraphRequest{Prompt: "a東", Nodes: 5, Means: madeUpMeans(model)}))
+	var spelt []string
+	for _, token := range g.Tokens[1:] {
+		spelt = append(spelt, token.Token)
+	}
+	if !slices.Equal(spelt, []string{"a", "東", "東", "東"}) {
+		t.Errorf("the tokens are %q", spelt)
+	}
+}
+
 func TestBadGraphsAreRefused(t *testing.T) {
 	model := Tiny(yat.ReLU, 1)
 	silent := slices.Index(recorded(t, model, prompt, yat.Slots.At(1)).Row(5), 0)

@@ -2,21 +2,24 @@ package circuit
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox/lens"
-	"github.com/yatbox/yatbox/yat"
 )
 
-// ShownGroups is how many groups a graph shows at first.
+// ShownGroups is how many groups a graph shows, unless its request says otherwise.
 const ShownGroups = 12
 
-// A Group is slots at one position and stage of the depth that write alike, and all help the target or all hinder it.
+// A Group is slots at one position and stage of the depth that write alike, and that all help the target or all
+// hinder it. Slots that write nothing clear form groups of their own.
 type Group struct {
 	// ID is made from that of its strongest node, so it lasts while that node does.
 	ID string `json:"id"`
+	// Reading is its strongest node's own. The nodes' sum is never read: they were chosen for their effect on the
+	// target, so their sum would spell the target, whatever that is.
 	Reading
 	Nodes      []string `json:"nodes"` // ids, the strongest first
 	Position   int      `json:"position"`
@@ -26,23 +29,27 @@ type Group struct {
 	Held       *Held    `json:"held,omitempty"`
 }
 
-// Held is what [Check.Before] becomes in real runs with nodes held at their means.
-type Held struct {
-	After float64 `json:"after"` // with the group's
-	// Random is the mean of a few runs, each with as many of the graph's other nodes.
-	Random float64 `json:"random"`
+// Layers is the group's range of layers, as in "12–17".
+func (g Group) Layers() string {
+	if g.FirstLayer == g.LastLayer {
+		return fmt.Sprint(g.FirstLayer)
+	}
+	return fmt.Sprintf("%d–%d", g.FirstLayer, g.LastLayer)
 }
 
 // spreadOut orders items by the size of their scores, each divided by the root of its rank among those of its place.
 // By score alone, half of a graph is in the last layer, where slots write the answer itself.
 func spreadOut[T any](items []T, of func(T) (score float64, place [2]int)) []T {
-	sizes, places, ranks := make([]float64, len(items)), make([][2]int, len(items)), map[[2]int]float64{}
+	sizes := make([]float64, len(items))
+	places := make([][2]int, len(items))
 	for i, item := range items {
 		sizes[i], places[i] = of(item)
 		sizes[i] = math.Abs(sizes[i])
 	}
-	order, larger := vec.Range(len(items)), func(a, b int) int { return cmp.Compare(sizes[b], sizes[a]) }
+	larger := func(a, b int) int { return cmp.Compare(sizes[b], sizes[a]) }
+	order := vec.Range(len(items))
 	slices.SortStableFunc(order, larger)
+	ranks := map[[2]int]float64{}
 	for _, i := range order {
 		ranks[places[i]]++
 		sizes[i] /= math.Sqrt(ranks[places[i]])
@@ -64,77 +71,120 @@ func stageOf(layer, layers int) int {
 type cluster struct {
 	Group
 	stage int
-	// scores sums its nodes' readings, each weighted by its own score, and variance is what that sum's would be by chance.
-	scores   []float32
-	variance float64
-	// fired is the part of Score from nodes that fire, and clear says that the first writes something clear.
-	fired float64
-	clear bool
 }
 
-func (c *cluster) add(n *GraphNode, scores []float32, unit float64) {
-	c.Nodes, c.Score, c.variance = append(c.Nodes, n.ID), c.Score+n.Score, c.variance+n.Score*n.Score
-	c.FirstLayer, c.LastLayer = min(c.FirstLayer, n.Layer), max(c.LastLayer, n.Layer)
-	if vec.AddScaled(c.scores, math.Abs(n.Score)/unit, scores); n.fired() {
-		c.fired += n.Score
+// accepts reports whether a node, which clearly writes some words, belongs to the cluster. It must write a word of the
+// label, so that the label is true of every member.
+func (c *cluster) accepts(n GraphNode, stage int, words lens.Words) bool {
+	if c.Position != n.Position || c.stage != stage || c.Score*n.Score < 0 || c.Less != n.Less {
+		return false
 	}
+	return !c.reads() && !n.reads() || slices.ContainsFunc(c.Words, words.Has)
 }
 
-// homeOf returns the cluster whose writing is most like a node's, if any is alike. Nodes that write nothing clear keep to themselves.
-func homeOf(n *GraphNode, stage int, scores []float32, clusters []*cluster) (home *cluster) {
-	best := 0.2 // the least cosine
-	for _, c := range clusters {
-		if c.Position != n.Position || c.stage != stage || c.Score*n.Score < 0 {
-			continue
-		}
-		if !c.clear && n.Words == nil {
-			return c
-		} else if !c.clear || n.Words == nil {
-			continue
-		}
-		if cosine := vec.Cosine(c.scores, scores); cosine > best {
-			home, best = c, cosine
-		}
-	}
-	return home
+func (c *cluster) add(n GraphNode) {
+	c.Nodes = append(c.Nodes, n.ID)
+	c.Score += n.Score
+	c.FirstLayer = min(c.FirstLayer, n.Layer)
+	c.LastLayer = max(c.LastLayer, n.Layer)
 }
 
-// addGroups labels the nodes. Each in turn then joins a group, or starts one.
-func (g *AttributionGraph) addGroups(model *yat.Model, scores [][]float32) {
+// addGroups lets each slot in turn, from the strongest, join a group or start one. Words are all the clear ones of
+// each node.
+func (g *AttributionGraph) addGroups(layers int, words []lens.Words) {
 	var clusters []*cluster
-	for i := range g.Nodes {
-		n := &g.Nodes[i]
-		if n.Text = (lens.Words{}).With(n.Token.Token).String(); n.Kind != SlotNode {
+	for i, n := range g.Nodes {
+		if i == 0 || n.Kind != SlotNode {
 			continue
 		}
-		stage, unit := stageOf(n.Layer, model.Config().Layers), g.Lens.Unit(scores[i])
-		if n.Writes, n.Reading = lens.Rank(model, scores[i], 5), g.reading(model, n.Position, n.fired(), scores[i], unit); i == 0 {
-			continue
+		stage := stageOf(n.Layer, layers)
+		home := slices.IndexFunc(clusters, func(c *cluster) bool { return c.accepts(n, stage, words[i]) })
+		if home < 0 {
+			home = len(clusters)
+			group := Group{ID: "g" + n.ID, Reading: n.Reading, Position: n.Position, FirstLayer: n.Layer}
+			clusters = append(clusters, &cluster{group, stage})
 		}
-		home := homeOf(n, stage, scores[i], clusters)
-		if home == nil {
-			home = &cluster{ID: "g" + n.ID, Position: n.Position, FirstLayer: n.Layer, stage: stage, scores: make([]float32, len(scores[i])), clear: n.Words != nil}
-			clusters = append(clusters, home)
+		clusters[home].add(n)
+	}
+	var readable, unclear []Group
+	var allScores, unclearScores float64
+	for _, c := range spreadOut(clusters, (*cluster).place) {
+		allScores += math.Abs(c.Score)
+		if c.reads() {
+			readable = append(readable, c.Group)
+		} else {
+			unclear = append(unclear, c.Group)
+			unclearScores += math.Abs(c.Score)
 		}
-		home.add(n, scores[i], unit)
 	}
-	for _, c := range clusters {
-		unit := math.Sqrt(c.variance)
-		if !c.clear { // Its nodes were chosen for their effect, so their sum stands out a little by chance.
-			unit *= 1.15
-		}
-		c.Reading = g.reading(model, c.Position, c.fired/c.Score > 0.5, c.scores, unit)
-	}
-	g.Groups = []Group{}
-	for _, c := range spreadOut(clusters, (*cluster).interest) {
-		g.Groups = append(g.Groups, c.Group)
-	}
+	g.Groups = append(append([]Group{}, readable...), unclear...)
+	g.Unclear = unclearScores / cmp.Or(allScores, 1)
 }
 
-// interest prefers a group that can be read to a stronger one that can't.
-func (c *cluster) interest() (score float64, place [2]int) {
-	if score = c.Score; c.Words == nil || c.Fires == nil {
-		score /= 5
+// place is for [spreadOut]. Groups with no words rank apart, so that they push none that reads further down.
+func (c *cluster) place() (score float64, place [2]int) {
+	if !c.reads() {
+		return c.Score, [2]int{-1 - c.stage, c.Position}
 	}
-	return score, [2]int{c.stage, c.Position}
+	return c.Score, [2]int{c.stage, c.Position}
+}
+
+// leadingGroups are the groups that are shown, in the order of Groups.
+func (g *AttributionGraph) leadingGroups() []Group {
+	return g.Groups[:min(g.ShownGroups, len(g.Groups))]
+}
+
+// Shown returns the groups that tell the story, from the input up.
+func (g *AttributionGraph) Shown() []Group {
+	return slices.SortedStableFunc(slices.Values(g.leadingGroups()), func(a, b Group) int {
+		return cmp.Or(a.FirstLayer+a.LastLayer-b.FirstLayer-b.LastLayer, a.Position-b.Position)
+	})
+}
+
+// Grouped returns the graph with a node for each of the shown groups in place of the slots, at the middle of its
+// layers. An edge's Weight is the sum of the effects between the two, and its Heads are those of the largest.
+func (g *AttributionGraph) Grouped() *AttributionGraph {
+	grouped := *g
+	grouped.Nodes = g.Nodes[:1:1]
+	standsFor := map[string]string{} // by a node's id, the id that it is drawn as
+	for _, group := range g.leadingGroups() {
+		grouped.Nodes = append(grouped.Nodes, GraphNode{
+			ID:      group.ID,
+			Kind:    GroupNode,
+			Node:    Node{Layer: (group.FirstLayer + group.LastLayer) / 2, Position: group.Position, Score: group.Score},
+			Token:   g.Tokens[group.Position],
+			Reading: group.Reading,
+		})
+		for _, id := range group.Nodes {
+			standsFor[id] = group.ID
+		}
+	}
+	grouped.Nodes = append(grouped.Nodes, g.Nodes[1+len(g.Slots()):]...)
+	for _, n := range grouped.Nodes {
+		standsFor[n.ID] = n.ID
+	}
+	grouped.Edges = merged(g.Edges, standsFor)
+	return &grouped
+}
+
+// merged sums the effects of the edges whose ends are drawn as the same two nodes. The largest sum comes first.
+func merged(edges []Edge, standsFor map[string]string) []Edge {
+	larger := func(a, b Edge) int { return cmp.Compare(math.Abs(b.Effect), math.Abs(a.Effect)) }
+	sums := []Edge{}
+	indices := map[[2]string]int{}
+	for _, edge := range slices.SortedStableFunc(slices.Values(edges), larger) {
+		ends := [2]string{standsFor[edge.Source], standsFor[edge.Target]}
+		if ends[0] == "" || ends[1] == "" || ends[0] == ends[1] {
+			continue
+		}
+		if _, known := indices[ends]; !known {
+			indices[ends] = len(sums)
+			sums = append(sums, Edge{Source: ends[0], Target: ends[1], Heads: edge.Heads})
+		}
+		sum := &sums[indices[ends]]
+		sum.Effect += edge.Effect
+		sum.Weight = sum.Effect
+	}
+	slices.SortStableFunc(sums, larger)
+	return sums
 }

@@ -15,7 +15,14 @@ import (
 func TestGroupsShareOutTheSlotsAndAreReallyHeld(t *testing.T) {
 	for _, model := range []*yat.Model{Must(yat.Shakespeare()), TinyOf("llama")} {
 		const prompt = "To be, or no"
-		g := Must(circuit.Graph(t.Context(), model, circuit.GraphRequest{Prompt: prompt, Nodes: 60, Hold: true}))
+		request := circuit.GraphRequest{Prompt: prompt, Nodes: 60}
+		groups := Must(circuit.Graph(t.Context(), model, request)).Groups
+		last := groups[len(groups)-1].ID
+		request.HoldGroup = "none"
+		Fails(t, Err(circuit.Graph(t.Context(), model, request)), `no group "none"`)
+		request.Hold = true
+		request.HoldGroup = last
+		g := Must(circuit.Graph(t.Context(), model, request))
 		var all []string
 		for i, group := range g.Groups {
 			row, sum := yat.Row{Tokens: Must(model.Encode(prompt))}, 0.0
@@ -27,10 +34,19 @@ func TestGroupsShareOutTheSlotsAndAreReallyHeld(t *testing.T) {
 				edit := yat.Edit{Site: yat.Slots.At(n.Layer), Position: n.Position, Only: []int{n.Slot}, Scale: []float32{0}, Shift: []float32{float32(n.Mean)}}
 				all, sum, row.Edits = append(all, id), sum+n.Score, append(row.Edits, edit)
 			}
-			if Near(t, "the score", group.Score, sum, 1e-9); (group.Held != nil) != (i < circuit.ShownGroups) {
+			Near(t, "the score", group.Score, sum, 1e-9)
+			if (group.Held != nil) != (i < circuit.ShownGroups || group.ID == last) {
 				t.Errorf("group %d is held: %v", i, group.Held)
-			} else if group.Held != nil {
-				Near(t, "held", group.Held.After, vec.Softmax(Must(model.NextLogits(t.Context(), row)).Row(0), 1)[g.TokenID], 1e-4)
+			}
+			if group.Held == nil {
+				continue
+			}
+			logits := Must(model.NextLogits(t.Context(), row)).Row(0)
+			probabilities := vec.Softmax(logits, 1)
+			Near(t, "held", group.Held.After, probabilities[g.TokenID], 1e-4)
+			Near(t, "the loss", group.Held.Loss, g.Nodes[0].Activation-(float64(logits[g.TokenID])-vec.Mean(logits)), 1e-4)
+			for _, rival := range group.Held.Rivals {
+				Near(t, "a rival", rival.After, probabilities[rival.TokenID], 1e-4)
 			}
 		}
 		if slices.Sort(all); len(all) != 60 || len(slices.Compact(all)) != 60 || len(g.Groups) == 60 {

@@ -1,23 +1,19 @@
 package circuit
 
 import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
 	"weak"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"context"
-	_ "embed"
-	"errors"
-	"fmt"
-	"slices"
-
 	"github.com/yatbox/yatbox/internal/cache"
+	"github.com/yatbox/yatbox/internal/ordinary"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 )
-
-//go:embed ordinary.txt
-var ordinary string
 
 // Means is each slot's mean activation on some text, by layer.
 type Means [][]float32
@@ -41,7 +37,7 @@ func storedMeans(ctx context.Context, model *yat.Model) (means Means, err error)
 	if model.Size() < large || model.Size() != yat.Bare(model).Size() {
 		return ordinaryMeans(ctx, model)
 	}
-	stored, err := cache.Tensor(cache.Path("means", model.Fingerprint(), ordinary), func() (*yat.Tensor, error) {
+	stored, err := cache.Tensor(cache.Path("means", model.Fingerprint(), ordinary.Passage), func() (*yat.Tensor, error) {
 		means, err := ordinaryMeans(ctx, model)
 		if err != nil {
 			return nil, err
@@ -55,15 +51,11 @@ func storedMeans(ctx context.Context, model *yat.Model) (means Means, err error)
 }
 
 func ordinaryMeans(ctx context.Context, model *yat.Model) (Means, error) {
-	if _, err := model.Tokenizer().Encode(ordinary); err == nil {
-		return MeansOn(ctx, model, ordinary)
-	}
-	// A model that lacks some of those letters writes its own passage.
-	own, err := model.Generate(ctx, model.Tokenizer().Decode(0), yat.Sampling{Tokens: 512, Temperature: 1, Endless: true})
+	text, err := ordinary.For(ctx, model)
 	if err != nil {
 		return nil, err
 	}
-	return MeansOn(ctx, model, own)
+	return MeansOn(ctx, model, text)
 }
 
 // MeansOn measures each slot's mean on a text, the sink left out. Of a long

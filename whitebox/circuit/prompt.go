@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 
 	"github.com/yatbox/yatbox/internal/bounds"
@@ -99,7 +100,7 @@ func (r *promptRun) backward(ctx context.Context, method Method) (err error) {
 	back.Metric = func(read *yat.Tensor) *yat.Tensor {
 		if r.answer == nil {
 			gradient := yat.Filled(0, read.Shape()...)
-			gradient.Row(0)[r.target.Slot] = 1
+			gradient.Row(0)[r.target.Slot] = float32(math.Copysign(1, float64(read.Row(0)[r.target.Slot])))
 			return gradient
 		}
 		if answerErr = r.readAnswer(ctx, read); answerErr != nil {
@@ -114,6 +115,15 @@ func (r *promptRun) backward(ctx context.Context, method Method) (err error) {
 		return fmt.Errorf("slot %s does not fire, so nothing feeds it; try another position or prompt", r.target.Name())
 	}
 	return nil
+}
+
+// targetSign is −1 for a slot that fires below zero, and else 1. Scores are multiplied by it, so that what makes a slot
+// fire counts for it.
+func (r *promptRun) targetSign() float64 {
+	if r.answer != nil {
+		return 1
+	}
+	return math.Copysign(1, r.activation(r.target))
 }
 
 func (r *promptRun) targetSite() yat.Site {
@@ -134,14 +144,23 @@ func (r *promptRun) readAnswer(ctx context.Context, stream *yat.Tensor) error {
 		a.TokenID = lens.Best(r.model, logits)
 	}
 	a.Token.Token, a.Probability = tokenizer.Decode(a.TokenID), vec.Softmax(logits, 1)[a.TokenID]
-	against := vec.Mean(logits)
 	if a.VersusID != nil {
-		if a.Versus, against = tokenizer.Decode(*a.VersusID), float64(logits[*a.VersusID]); *a.VersusID == a.TokenID {
+		a.Versus = tokenizer.Decode(*a.VersusID)
+		if *a.VersusID == a.TokenID {
 			return fmt.Errorf("%q is both the token and what it is set against; change one of them", a.Versus)
 		}
 	}
-	r.final, r.logit = stream.Row(0), float64(logits[a.TokenID])-against
+	r.final = stream.Row(0)
+	r.logit = a.lead(logits)
 	return nil
+}
+
+// lead is the answer's logit over its rival's, or else over the mean token's.
+func (a *Answer) lead(logits []float32) float64 {
+	if a.VersusID != nil {
+		return float64(logits[a.TokenID]) - float64(logits[*a.VersusID])
+	}
+	return float64(logits[a.TokenID]) - vec.Mean(logits)
 }
 
 // readout is the direction in which the logit reads the final norm's output.

@@ -2,6 +2,7 @@ package lens
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,11 +27,19 @@ func (w Words) With(token string) Words {
 	if strings.TrimSpace(word) == "" {
 		word = token
 	}
-	if word == "" || !utf8.ValidString(word) || slices.ContainsFunc(w, func(other string) bool { return strings.EqualFold(word, other) }) {
+	if word == "" || !utf8.ValidString(word) || w.Has(word) {
 		return w
 	}
 	return append(w, word)
 }
+
+// Has reports whether a word is among them, in any case.
+func (w Words) Has(word string) bool {
+	return slices.ContainsFunc(w, func(other string) bool { return strings.EqualFold(word, other) })
+}
+
+// First returns at most so many of the words.
+func (w Words) First(count int) Words { return slices.Clip(w[:min(count, len(w))]) }
 
 // String quotes what is not made of letters and digits.
 func (w Words) String() string {
@@ -43,21 +52,66 @@ func (w Words) String() string {
 	return strings.Join(shown, ", ")
 }
 
-// Clear returns up to so many words whose scores, of a typical size of unit, stand out: well past the best of as many random scores.
-func Clear(model *yat.Model, scores []float32, unit float64, most int) (words Words) {
-	const margin = 1.18
-	scores = unpadded(model, scores)
-	chance := unit * distuv.UnitNormal.Quantile(1-0.5/float64(len(scores)))
-	for i, id := range vec.Top(scores, 4*most) {
-		if score := float64(scores[id]); len(words) == most || score <= chance || i == 0 && score <= margin*chance {
+// falseAlarms is the share of random vectors that a [Wording] may give words to.
+const falseAlarms = 0.005
+
+// A Wording decides which tokens stand out among a lens's scores, for one model.
+type Wording struct {
+	lens  Lens
+	model *yat.Model
+	// length is that of a token's vector through a direct lens, over the usual length.
+	length func(token int) float64
+}
+
+// Wording returns the lens's [Wording] for a model.
+func (l Lens) Wording(model *yat.Model) Wording {
+	if l == Jacobian { // Its scores are already in units of each token's own spread.
+		return Wording{l, model, func(int) float64 { return 1 }}
+	}
+	const sampled = 512
+	weights := model.Weights()
+	var sample [][]float32
+	for token := 0; token < model.Tokenizer().Size(); token += model.Tokenizer().Size()/sampled + 1 {
+		sample = append(sample, weights.Unembedding.Row(token))
+	}
+	mean := yat.Matrix(sample...).MeanRow()
+	length := func(row []float32) float64 {
+		if l == Raw {
+			return vec.Length(vec.Minus(row, mean))
+		}
+		return vec.Length(weights.FinalNorm.Linear(vec.Minus(row, mean)))
+	}
+	squares := 0.0
+	for _, row := range sample {
+		squares += length(row) * length(row)
+	}
+	usual := math.Sqrt(squares / float64(len(sample)))
+	return Wording{l, model, func(token int) float64 { return length(weights.Unembedding.Row(token)) / usual }}
+}
+
+// Clear returns up to so many words that stand out among the scores that [Lens.Tokens] gave. The best score must be
+// one that a random vector reaches only once in 200 tries. The others must beat a random vector's usual best.
+func (w Wording) Clear(scores []float32, most int) (words Words) {
+	scores = vec.Centred(unpadded(w.model, scores))
+	tokens := float64(len(scores))
+	spread := vec.Length(scores) / math.Sqrt(tokens)
+	if w.lens == Jacobian { // Its scores have a spread of about 1 by chance, so a vector that does little has no words.
+		spread = max(spread, 1)
+	}
+	least := distuv.UnitNormal.Quantile(1 - falseAlarms/tokens)
+	for _, id := range vec.Top(scores, 4*most) {
+		// A token with a long vector scores widely whatever is read.
+		if len(words) == most || float64(scores[id]) <= least*spread*max(w.length(id), 1) {
 			break
 		}
-		words = words.With(model.Tokenizer().Decode(int32(id)))
+		words = words.With(w.model.Tokenizer().Decode(int32(id)))
+		least = distuv.UnitNormal.Quantile(1 - 0.5/tokens)
 	}
 	return words
 }
 
-// Label joins what a slot fires on and what it writes, as in "France → Paris, French". A question mark stands for a half that is not clear.
+// Label joins what a slot fires on and what it writes, as in "France → Paris, French".
+// A question mark stands for a half that is not clear.
 func Label(fires, writes Words) string {
 	if len(fires)+len(writes) == 0 {
 		return Unclear

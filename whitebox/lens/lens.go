@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 
 	"github.com/yatbox/yatbox/internal/progress"
@@ -107,7 +106,7 @@ func (l Lens) Effects(ctx context.Context, model *yat.Model, vectors ...Vector) 
 }
 
 // Tokens is [Lens.Effects] as a reader wants it. Through [Jacobian], only a vector's direction counts, and
-// each token's score is in units of its spread over the layer's slots.
+// each token's score is in units of the spread that it has by chance in that layer.
 func (l Lens) Tokens(ctx context.Context, model *yat.Model, vectors ...Vector) ([][]float32, error) {
 	scores, err := l.Effects(ctx, model, vectors...)
 	if err != nil || l != Jacobian {
@@ -130,15 +129,6 @@ func (l Lens) Tokens(ctx context.Context, model *yat.Model, vectors ...Vector) (
 		}
 	}
 	return scores, nil
-}
-
-// Unit is the size of a typical score among some that [Lens.Tokens] gave. Through [Jacobian] that is 1, and somewhat more
-// for a vector that moves every token far: its whole spread would hide a broad topic, and none of it would pass junk.
-func (l Lens) Unit(scores []float32) float64 {
-	if l == Jacobian {
-		return math.Sqrt(max(vec.Norm(scores)/math.Sqrt(float64(len(scores))), 1))
-	}
-	return vec.Length(vec.Centred(scores)) / math.Sqrt(float64(len(scores)))
 }
 
 // Foreseen returns the final stream as each layer's stream foretells it. [Jacobian] carries the stream's departure

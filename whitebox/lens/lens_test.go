@@ -45,17 +45,66 @@ func TestRealSlotsAreReadInWords(t *testing.T) {
 	if guesses[24].Top[0].Token != " Tokyo" {
 		t.Errorf("after layer 24 it foresees %v", guesses[24])
 	}
+}
 
-	// A control: few random directions may be given words.
-	rng, vectors, worded := rand.New(rand.NewPCG(0, 0)), make([]lens.Vector, 64), 0
+// wordedAtRandom counts how many of some random directions after a layer are given words.
+func wordedAtRandom(t *testing.T, model *yat.Model, through lens.Lens, layer, directions int) (worded int) {
+	rng := rand.New(rand.NewPCG(0, 0))
+	vectors := make([]lens.Vector, directions)
 	for i := range vectors {
-		vectors[i] = lens.Vector{Site: yat.Residual.At(25), Values: vec.Normal(rng, model.Config().Width, 1)}
+		vectors[i] = lens.Vector{Site: yat.Residual.At(layer), Values: vec.Normal(rng, model.Config().Width, 1)}
 	}
-	for _, scores := range Must(lens.Jacobian.Tokens(t.Context(), model, vectors...)) {
-		worded += min(len(lens.Clear(model, scores, lens.Jacobian.Unit(scores), 3)), 1)
+	wording := through.Wording(model)
+	for _, scores := range Must(through.Tokens(t.Context(), model, vectors...)) {
+		if wording.Clear(scores, 3) != nil {
+			worded++
+		}
 	}
-	if t.Log(worded, "of 64 random directions get words"); worded > 10 {
+	t.Logf("in layer %d, through %s, %d of %d random directions get words", layer, through, worded, directions)
+	return worded
+}
+
+func TestRandomDirectionsInRealModelsHaveNoWords(t *testing.T) {
+	smol := Real(t, "HuggingFaceTB/SmolLM2-135M")
+	if wordedAtRandom(t, smol, lens.Jacobian, 25, 64) > 1 {
 		t.Fail()
+	}
+	const directions = 256
+	for _, c := range []struct {
+		model  *yat.Model
+		lens   lens.Lens
+		layers []int
+	}{
+		{smol, lens.Jacobian, []int{8, 16, 27, 29}},
+		{smol, lens.Exact, []int{29}},
+		{GPT2(t), lens.Jacobian, []int{2, 10}},
+		{GPT2(t), lens.Exact, []int{11}},
+		{Must(yat.Shakespeare()), lens.Exact, []int{2}},
+	} {
+		for _, layer := range c.layers {
+			if wordedAtRandom(t, c.model, c.lens, layer, directions) > directions/64 {
+				t.Errorf("that is too many for %s", c.model)
+			}
+		}
+	}
+}
+
+func TestARealSlotThatSuppressesAWordIsNotItsWriter(t *testing.T) {
+	model := Real(t, "HuggingFaceTB/SmolLM2-135M")
+	// Slot 29:1189 scores " doctor" highest when it is positive, but it is negative all through medical text.
+	medical := Must(model.Encode("The patient went to the hospital, where she was seen by a"))
+	site := yat.Slots.At(29)
+	fired := Must(model.Run(t.Context(), yat.Pass{Rows: yat.Rows(medical), Record: []yat.Site{site}})).Last(site).Row(0)
+	suppressor := Must(whitebox.Read(model, 29, whitebox.ReadOptions{Slots: []int{1189}})).Slots[0]
+	if fired[1189] > -5 || !suppressor.Words.Has("doctors") {
+		t.Fatalf("it fires %.1f, and %s", fired[1189], suppressor)
+	}
+	writers := Must(whitebox.Writers(model, 29, " doctor", 5, whitebox.ReadOptions{})).Slots
+	if slices.ContainsFunc(writers, func(s lens.Slot) bool { return s.Slot == 1189 }) {
+		t.Errorf("the writers are %v", writers)
+	}
+	if best := Must(whitebox.Writers(model, 24, " doctor", 1, whitebox.ReadOptions{})).Slots[0]; best.Slot != 161 || best.Sign != -1 {
+		t.Errorf("the best writer of layer 24 is %s", best)
 	}
 }
 

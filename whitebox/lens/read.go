@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"sync"
 
@@ -41,7 +40,9 @@ type Slot struct {
 // Signed returns the slot with the tokens of a sign as its Writes, if it can fire with both.
 func (s Slot) Signed(sign int) Slot {
 	if s.Opposite != nil && sign == -s.Sign {
-		s.Sign, s.Writes, s.Opposite, s.Words, s.OppositeWords = sign, s.Opposite, s.Writes, s.OppositeWords, s.Words
+		s.Sign = sign
+		s.Writes, s.Opposite = s.Opposite, s.Writes
+		s.Words, s.OppositeWords = s.OppositeWords, s.Words
 	}
 	return s
 }
@@ -92,45 +93,71 @@ type Request struct {
 
 // Read returns slots: each one's key, its value, and the tokens that the value promotes.
 // That is no attribution: what a slot does on one prompt takes a graph or an ablation to measure.
-func Read(ctx context.Context, model *yat.Model, r Request) (_ *Reading, err error) {
-	if r.Lens, err = r.Lens.For(model); err != nil {
+func Read(ctx context.Context, model *yat.Model, r Request) (*Reading, error) {
+	var err error
+	r.Lens, err = r.Lens.For(model)
+	if err != nil {
 		return nil, err
 	}
-	layer, reading, top := *cmp.Or(r.Layer, new(model.LastLayer())), &Reading{Lens: r.Lens}, cmp.Or(r.Top, 6)
-	if top < 0 || r.Writers < 0 {
-		return nil, fmt.Errorf("top is %d, and the number of writers %d; each must be 1 or more", top, r.Writers)
+	layer := *cmp.Or(r.Layer, new(model.LastLayer()))
+	r.Top = cmp.Or(r.Top, 6)
+	if r.Top < 0 || r.Writers < 0 {
+		return nil, fmt.Errorf("top is %d, and the number of writers %d; each must be 1 or more", r.Top, r.Writers)
 	}
-	var negative map[int]bool
+	signs := map[int]int{}
 	if r.Writes != "" {
-		if r.Slots, negative, err = r.writers(ctx, model, layer); err != nil {
+		writers, err := r.writers(ctx, model, layer)
+		if err != nil {
 			return nil, err
+		}
+		r.Slots = nil
+		for _, w := range writers {
+			r.Slots = append(r.Slots, w.slot)
+			signs[w.slot] = w.sign
 		}
 	}
 	prototypes, err := prototype.Of(model)
 	if err != nil && !errors.Is(err, prototype.ErrNone) {
 		return nil, err
 	}
-	passages := sync.OnceValue(func() map[int]*prototype.Prototype { return prototype.Passages(model, layer) }) // once the layer is checked
+	// This must wait until the layer has been checked.
+	passages := sync.OnceValue(func() map[int]*prototype.Prototype { return prototype.Passages(model, layer) })
+	reading := &Reading{Lens: r.Lens}
+	wording := r.Lens.Wording(model)
 	return reading, r.eachSlot(ctx, model, layer, func(slot int, memory nn.Located, scores []float32) {
-		index, unit := slot-memory.First, r.Lens.Unit(scores)
-		s := Slot{Layer: layer, Slot: slot, Sign: 1, Lens: r.Lens, Writes: Rank(model, scores, top), Words: Clear(model, scores, unit, top), Prototype: cmp.Or(prototypes.At(layer, slot), passages()[slot])}
-		switch {
-		case memory.Names != nil:
-			s.Names = memory.Names.Of[index]
-		case memory.Probe != nil:
-			s.Key = memory.Probe.Column(index)
-		case memory.Keys != nil:
-			s.Key = memory.Keys.Column(index)
-		}
-		if s.Value = slices.Clone(memory.Values.Row(index)); memory.Signed() {
-			vec.Scale(scores, -1)
-			s.Gate, s.Opposite, s.OppositeWords = memory.Gates.Column(index), Rank(model, scores, top), Clear(model, scores, unit, top)
-		}
-		if negative[slot] {
-			s = s.Signed(-1)
-		}
-		reading.Slots = append(reading.Slots, s)
+		s := wording.slotOf(memory, slot, scores, r.Top)
+		s.Layer = layer
+		s.Prototype = cmp.Or(prototypes.At(layer, slot), passages()[slot])
+		reading.Slots = append(reading.Slots, s.Signed(signs[slot]))
 	})
+}
+
+// slotOf describes a slot of a memory, given its tokens' scores, which it may change.
+func (w Wording) slotOf(memory nn.Located, slot int, scores []float32, top int) Slot {
+	index := slot - memory.First
+	s := Slot{
+		Slot:   slot,
+		Sign:   1,
+		Lens:   w.lens,
+		Writes: Rank(w.model, scores, top),
+		Words:  w.Clear(scores, top),
+		Value:  slices.Clone(memory.Values.Row(index)),
+	}
+	switch {
+	case memory.Names != nil:
+		s.Names = memory.Names.Of[index]
+	case memory.Probe != nil:
+		s.Key = memory.Probe.Column(index)
+	case memory.Keys != nil:
+		s.Key = memory.Keys.Column(index)
+	}
+	if memory.Signed() {
+		vec.Scale(scores, -1)
+		s.Gate = memory.Gates.Column(index)
+		s.Opposite = Rank(w.model, scores, top)
+		s.OppositeWords = w.Clear(scores, top)
+	}
+	return s
 }
 
 // Brief drops the slots' keys and values.
@@ -139,47 +166,6 @@ func (r *Reading) Brief() *Reading {
 		r.Slots[i].Key, r.Slots[i].Gate, r.Slots[i].Value = nil, nil, nil
 	}
 	return r
-}
-
-// writers finds the slots that best write a token, with either sign if they are gated. Those that
-// rank it higher come first, and then those in which it has the clearer lead.
-func (r Request) writers(ctx context.Context, model *yat.Model, layer int) (slots []int, negative map[int]bool, err error) {
-	token, err := model.Token(r.Writes)
-	if err != nil {
-		return nil, nil, err
-	}
-	type writer struct {
-		slot, place int
-		lead        float64
-	}
-	var writers []writer
-	negative = map[int]bool{}
-	err = r.eachSlot(ctx, model, layer, func(slot int, memory nn.Located, scores []float32) {
-		if negative[slot] = memory.Signed() && scores[token] < 0; negative[slot] {
-			vec.Scale(scores, -1)
-		}
-		if r.Lens == Jacobian { // Its scores can be compared between slots, and a first place among weak ones is luck.
-			writers = append(writers, writer{slot: slot, lead: float64(scores[token])})
-			return
-		}
-		w, rival := writer{slot: slot}, float32(math.Inf(-1))
-		for other, score := range unpadded(model, scores) {
-			if other == int(token) {
-				continue
-			}
-			if rival = max(rival, score); score >= scores[token] {
-				w.place++
-			}
-		}
-		// Relative to the spread, because that is what is left when the slot is amplified.
-		w.lead = float64(scores[token]-rival) / vec.Norm(vec.Centred(scores))
-		writers = append(writers, w)
-	})
-	slices.SortStableFunc(writers, func(a, b writer) int { return cmp.Or(a.place-b.place, cmp.Compare(b.lead, a.lead)) })
-	for _, w := range writers[:min(cmp.Or(r.Writers, 5), len(writers))] {
-		slots = append(slots, w.slot)
-	}
-	return slots, negative, err
 }
 
 // eachSlot scores a few slots at a time, since all of GPT-2's would take 600 MB.

@@ -150,10 +150,12 @@ func labelOf(g *circuit.AttributionGraph, n circuit.GraphNode) string {
 		return ""
 	case n.Kind == circuit.SkipNode || n.Kind == circuit.ErrorNode:
 		return string(n.Kind)
+	case n.Kind == circuit.GroupNode && n.Text == lens.Unclear:
+		return n.Text
 	case n.Kind == circuit.GroupNode:
-		return cmp.Or(n.Words.String(), lens.Unclear)
+		return n.Written(len(n.Words))
 	case n.Kind == circuit.SlotNode:
-		return fmt.Sprintf("%d:%d %s", n.Layer, n.Slot, cmp.Or(n.Words[:min(1, len(n.Words))].String(), "?"))
+		return fmt.Sprintf("%d:%d %s", n.Layer, n.Slot, n.Written(1))
 	case g.VersusID != nil:
 		return fmt.Sprintf("%q − %q", n.Token.Token, g.Versus)
 	}
