@@ -28,7 +28,8 @@ type extent struct{ slotsRead, tokens, measurements int }
 func (x *indexer) openCache() *savedIndex {
 	c := &savedIndex{indexer: x}
 	if x.options.CacheDir != "" {
-		name := cache.Name(x.model.Fingerprint(), lens.Default(x.model), x.options.Corpus)
+		const version = 2 // of how slots are read in words
+		name := cache.Name(version, x.model.Fingerprint(), lens.Default(x.model), x.options.Corpus)
 		c.path = filepath.Join(x.options.CacheDir, name+".index")
 		_ = cache.Read(c.path, c.load)
 	}

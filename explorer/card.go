@@ -12,6 +12,8 @@ import (
 type cardRequest struct {
 	Layer int `json:"layer,omitempty"`
 	Slot  int `json:"slot,omitempty"`
+	// Sign is the one to lead with, 1 or −1, if the slot can fire with both. By default it is the stronger.
+	Sign int `json:"sign,omitempty"`
 	// Measure asks for the slot's effect, which takes a run of the model on 4,096 tokens.
 	Measure bool `json:"measure,omitempty"`
 }
@@ -59,5 +61,5 @@ func cardIn(ctx context.Context, model *yat.Model, index *whitebox.Index, r card
 		return nil, err
 	}
 	memories, err := whitebox.Memories(model)
-	return &slotCard{cards[0], memories.Holder(r.Layer, r.Slot)}, err
+	return &slotCard{cards[0].Signed(r.Sign), memories.Holder(r.Layer, r.Slot)}, err
 }

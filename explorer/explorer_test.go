@@ -19,8 +19,9 @@ import (
 
 	"github.com/yatbox/yatbox/data"
 	. "github.com/yatbox/yatbox/internal/testenv"
+	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox"
-	"github.com/yatbox/yatbox/whitebox/index"
+	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/whitebox/teach"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -448,34 +449,56 @@ func TestASliderKeepsAFactsValue(t *testing.T) {
 	}
 }
 
-func TestASearchTellsAWordFromAPartOfOne(t *testing.T) {
-	firesOn := matcher([]string{"velo", "city", " city", ".", "scape"}, "city")
-	for _, c := range []struct {
-		ids              []int32
-		anywhere, asWord bool
-	}{{[]int32{0, 1, 3}, true, false}, {[]int32{0, 2, 3}, true, true}, {[]int32{3, 1, 4}, true, false}, {[]int32{2, 3, 1}, false, false}} {
-		anywhere, asWord := firesOn(index.Context{TokenIDs: c.ids, Activations: []float32{0, 1, 0}, At: 1})
-		if (anywhere > 0) != c.anywhere || (asWord > 0) != c.asWord {
-			t.Errorf("on %v it gave %g and %g", c.ids, anywhere, asWord)
+func TestAGatedSlotIsShownWithTheSignThatItFiresWith(t *testing.T) {
+	e := tiny(t)
+	e.background.Wait()
+	signs := Must(lens.SignsOn(t.Context(), e.model, Must(e.model.Encode(" e"))))
+	cards := result[found](t, e, "slots", `{"text": "e", "within": "writes", "count": 48}`).Cards
+	for _, card := range cards {
+		writes := lens.Words(card.Writes.Tokens()).Has("e")
+		if card.Sign != signs[card.Layer][card.Slot.Slot] || card.Suppresses == writes {
+			t.Errorf("it suppresses: %t, and is\n%s", card.Suppresses, card.Slot)
 		}
+	}
+	first := slices.IndexFunc(cards, func(card foundCard) bool { return card.Suppresses })
+	if first < 1 || slices.ContainsFunc(cards[first:], func(card foundCard) bool { return !card.Suppresses }) {
+		t.Errorf("the slots that suppress it should come last, and start at %d of %d", first, len(cards))
+	}
+
+	up := result[slotCard](t, e, "card", `{"layer": 1, "slot": 5, "sign": 1}`)
+	down := result[slotCard](t, e, "card", `{"layer": 1, "slot": 5, "sign": -1}`)
+	if up.Contexts[0].Peak() <= 0 || down.Contexts[0].Peak() >= 0 || !slices.Equal(up.Writes, down.Opposite) {
+		t.Errorf("led by each sign, the card is\n%s\n%s", up, down)
 	}
 }
 
-func TestASearchPutsAnAlwaysOnSlotAfterASelectiveOne(t *testing.T) {
+func TestASearchFindsASelectiveSlotWithNoCorpusAndNoSlotThatIsAlwaysOn(t *testing.T) {
 	model := Tiny(yat.ReLU, 1)
-	weights, width := model.Weights(), model.Config().Width
-	ffn, comma := &weights.Blocks[0].Memories[0], weights.Tokens.Row(int(Must(model.Token(","))))
+	// With no positions and no attention, the first FFN sees only the token. Slot 0 is always on, and slot 1's key
+	// is what the FFN sees of a comma.
+	weights := model.Weights()
+	weights.Positions = yat.Filled(0, weights.Positions.Shape()...)
+	mix := &weights.Blocks[0].Mix
+	mix.Weight = yat.Filled(0, mix.Weight.Shape()...)
+	site := yat.FFNInput.At(0)
+	pass := yat.Pass{Rows: yat.Rows(Must(model.Encode(","))), Record: []yat.Site{site}}
+	comma := Must(Must(model.WithWeights(weights)).Run(t.Context(), pass)).Last(site).Row(0)
+	ffn := &weights.Blocks[0].Memories[0]
 	ffn.Keys = ffn.Keys.Edited(func(keys []float32) {
 		clear(keys)
-		for i := range width {
-			keys[i*ffn.Slots()+1] = comma[i]
+		for i, value := range comma {
+			keys[i*ffn.Slots()+1] = value / float32(vec.Dot(comma, comma))
 		}
 	})
-	ffn.KeyBias = ffn.KeyBias.Edited(func(biases []float32) { clear(biases); biases[0], biases[1] = 1, -2 })
-	e := start(t, Must(model.WithWeights(weights)), Options{Corpus: strings.Repeat("To be, ", 80)})
+	ffn.KeyBias = ffn.KeyBias.Edited(func(biases []float32) {
+		clear(biases)
+		biases[0] = 1
+		biases[1] = -0.9
+	})
+	e := start(t, Must(model.WithWeights(weights)), Options{Corpus: "To be"})
 	e.background.Wait()
 	cards := result[found](t, e, "slots", `{"text": ",", "within": "fires", "layer": 0}`).Cards
-	if len(cards) != 2 || cards[0].Slot.Slot != 1 || cards[1].FiringRate < 0.9 {
+	if len(cards) != 1 || cards[0].Slot.Slot != 1 || cards[0].Fired == nil {
 		t.Errorf("it found %v", cards)
 	}
 }

@@ -78,8 +78,8 @@ func TestASearchThroughTheJacobianLensFindsOnlyClearWords(t *testing.T) {
 		Lens: lens.Jacobian, Sign: 1, Words: lens.Words{"Paris"}, OppositeWords: lens.Words{"Rome"},
 		Writes: lens.Ranking{{Token: " Paris", Score: 6}, {Token: "ikhail", Score: 3}}, Opposite: lens.Ranking{{Token: " Rome", Score: 5}},
 	}
-	for text, want := range map[string]bool{"paris": true, " paris": true, "rome": true, "ikhail": false, " ": false} {
-		if _, got := (search{Text: text}).match(slot, rank{}); got != want {
+	for text, want := range map[string]bool{"paris": true, " paris": true, "paris ": true, "rome": false, "ikhail": false, " ": false} {
+		if got := writingOf(slot, text) != nil; got != want {
 			t.Errorf("%q matches: %t", text, got)
 		}
 	}

@@ -26,7 +26,7 @@ type indexer struct {
 	lens *lens.Fit
 
 	index        atomic.Pointer[whitebox.Index]
-	lowerCase    func() []string
+	searches     searches
 	writes       *writes
 	measurements atomic.Int64 // in this run
 	cache        *savedIndex
@@ -58,9 +58,16 @@ func newIndexer(model *yat.Model, o Options, requests *traffic) (*indexer, error
 	if err != nil {
 		return nil, err
 	}
-	x := &indexer{model: model, options: o, giveWay: requests.awaitLull, traffic: requests, writes: newWrites(model), lens: lens.NewFit(model, o.Corpus)}
+	x := &indexer{
+		model:    model,
+		options:  o,
+		giveWay:  requests.awaitLull,
+		traffic:  requests,
+		lens:     lens.NewFit(model, o.Corpus),
+		searches: newSearches(),
+		writes:   newWrites(model),
+	}
 	x.index.Store(index)
-	x.lowerCase = sync.OnceValue(func() []string { return lowerCase(model) })
 	x.progress = progress{Corpus: cmp.Or(o.CorpusName, "the given text"), Stage: "starting"}
 	if o.Corpus == "" {
 		x.progress.Corpus = "text that the model wrote itself"

@@ -44,6 +44,7 @@ func TestEveryVerbsAnswerFitsItsSchema(t *testing.T) {
 		"eval":        {`"corpus": ` + text},
 		"read":        {"", `"slots": [1]`},
 		"contexts":    {`"slots": [1], "corpus": ` + text},
+		"search":      {`"text": "lord"`},
 		"activations": {prompt + `, "slots": [1]`},
 		"prototypes":  {`"tokens": 256, "corpus": ` + text},
 		"explain":     {prompt + `, "corpus": ` + text},

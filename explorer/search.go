@@ -1,14 +1,13 @@
 package explorer
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
-	"unicode/utf8"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/index"
@@ -30,8 +29,17 @@ type search struct {
 }
 
 type found struct {
-	Total int             `json:"total"`
-	Cards []whitebox.Card `json:"slots"`
+	Total int         `json:"total"`
+	Cards []foundCard `json:"slots"`
+}
+
+// A foundCard is led by the sign with which its slot fires on the text that was searched for.
+type foundCard struct {
+	whitebox.Card
+	// Fired is set if the text fires the slot.
+	Fired *index.Match `json:"fired,omitempty"`
+	// Suppresses says that the slot writes the text only with the sign that it does not have in talk of that text.
+	Suppresses bool `json:"suppresses,omitempty"`
 }
 
 func (s search) check() error {
@@ -46,31 +54,88 @@ func (s search) check() error {
 	return cmp.Or(atMost(maxListed, s.Count, "cards"), atMost(maxListed, len([]rune(s.Text)), "characters to search for"))
 }
 
-// A rank is numbers to compare in turn. For a match they are: how far the text stands out as a word in the
-// slot's contexts, as shares of the strongest; 1 if a written token is the text itself; the activations
-// on it anywhere; and the written token's score.
-type rank [4]float64
-
-// A hit is a slot that matches.
+// A hit is a slot that a search finds.
 type hit struct {
 	layer, slot int
-	rank        rank
+	sign        int // that its card is to lead with, or 0
+	fired       *index.Match
+	written     *writing
+	// key is the card's firing rate or effect, if the order is by that.
+	key float64
+}
+
+// A writing is the best place of a text among what a slot writes.
+type writing struct {
+	suppressed bool
+	whole      bool // the text is all of a token or word, and not just a part of one
+	score      float64
+}
+
+// rank is numbers to compare in turn; a greater one is better.
+func (w *writing) rank() []float64 {
+	if w == nil {
+		return nil
+	}
+	return []float64{oneIf(!w.suppressed), oneIf(w.whole), w.score}
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+// compareMatches puts the slots that the text fires first, and then those that write it.
+func compareMatches(a, b hit) int {
+	strength := func(h hit) float64 { return cmp.Or(h.fired, &index.Match{}).Strength }
+	return cmp.Or(cmp.Compare(strength(b), strength(a)), slices.Compare(b.written.rank(), a.written.rank()))
+}
+
+// searches keeps what the model did on the last few texts, so that turning a page runs nothing.
+type searches struct {
+	fired *lru.Cache[string, *index.Matches]
+	signs *lru.Cache[string, lens.Signs]
+}
+
+func newSearches() searches {
+	const kept = 8 // Only a size under 1 fails.
+	fired, _ := lru.New[string, *index.Matches](kept)
+	signs, _ := lru.New[string, lens.Signs](kept)
+	return searches{fired, signs}
+}
+
+func remembered[T any](kept *lru.Cache[string, T], text string, compute func() (T, error)) (T, error) {
+	if known, ok := kept.Get(text); ok {
+		return known, nil
+	}
+	computed, err := compute()
+	if err == nil {
+		kept.Add(text, computed)
+	}
+	return computed, err
 }
 
 func (e *Explorer) searchSlots(ctx context.Context, model *yat.Model, s search) (*found, error) {
 	if err := s.check(); err != nil {
 		return nil, err
 	}
-	s.Text = strings.ToLower(s.Text)
 	var hits []hit
 	for layer := range model.Config().Layers {
-		more, err := s.inLayer(e.index, layer)
-		if err := cmp.Or(err, ctx.Err()); err != nil {
-			return nil, err
+		for slot := range model.Slots(layer) {
+			if *cmp.Or(s.Layer, &layer) == layer && *cmp.Or(s.Slot, &slot) == slot {
+				hits = append(hits, hit{layer: layer, slot: slot})
+			}
 		}
-		hits = append(hits, more...)
 	}
-	slices.SortStableFunc(hits, func(a, b hit) int { return slices.Compare(b.rank[:], a.rank[:]) })
+	hits, err := e.index.matching(ctx, s, hits)
+	if err != nil {
+		return nil, err
+	}
+	hits, err = ordered(e.index.index.Load(), hits, s.Order)
+	if err != nil {
+		return nil, err
+	}
 	if s.Reverse {
 		slices.Reverse(hits)
 	}
@@ -79,91 +144,97 @@ func (e *Explorer) searchSlots(ctx context.Context, model *yat.Model, s search) 
 	return &found{len(hits), cards}, err
 }
 
-func (s search) inLayer(x *indexer, layer int) (hits []hit, err error) {
-	if s.Layer != nil && *s.Layer != layer {
-		return nil, nil
-	}
-	index, fired := x.index.Load(), make([]rank, x.model.Slots(layer))
-	if s.Text != "" && s.Within != "writes" {
-		firesOn, strongest := matcher(x.lowerCase(), s.Text), make([]float64, len(fired))
-		for slot, excerpt := range index.Excerpts(layer) {
-			strongest[slot] = cmp.Or(strongest[slot], math.Abs(float64(excerpt.Peak()))) // The strongest comes first.
-			anywhere, asWord := firesOn(excerpt)
-			fired[slot][0] += asWord / strongest[slot]
-			fired[slot][2] += anywhere / strongest[slot]
-		}
-	}
-	var slots []int
-	for slot := range fired {
-		if rank, ok := s.match(x.writes.of(layer, slot), fired[slot]); ok && (s.Slot == nil || *s.Slot == slot) {
-			hits, slots = append(hits, hit{layer, slot, rank}), append(slots, slot)
-		}
-	}
-	if len(hits) == 0 || s.Order == "" || s.Order == "match" {
+// matching keeps the hits that the search's text fires, or that write it.
+func (x *indexer) matching(ctx context.Context, s search, hits []hit) ([]hit, error) {
+	if s.Text == "" {
 		return hits, nil
 	}
-	cards, err := index.Tallies(layer, slots...)
-	hits = hits[:0]
-	for _, card := range cards {
-		switch next := (hit{layer: layer, slot: card.Slot.Slot}); {
-		case s.Order == "number":
-			hits = append(hits, next)
-		case s.Order == "rate":
-			next.rank[0] = card.FiringRate
-			hits = append(hits, next)
-		case card.LossTokens > 0:
-			next.rank[0] = card.Divergence
-			hits = append(hits, next)
-		}
+	if _, err := x.model.Tokenizer().Encode(s.Text); err != nil {
+		return nil, nil // The model lacks one of those characters.
 	}
-	return hits, err
-}
-
-// cardsOf reads whole cards a layer at a time, as each call reads all of the unembedding.
-func cardsOf(ctx context.Context, index *whitebox.Index, hits []hit) ([]whitebox.Card, error) {
-	cards, slots, places := make([]whitebox.Card, len(hits)), map[int][]int{}, map[int][]int{}
-	for place, hit := range hits {
-		slots[hit.layer], places[hit.layer] = append(slots[hit.layer], hit.slot), append(places[hit.layer], place)
-	}
-	for layer := range slots {
-		read, err := index.CardsAt(ctx, layer, slots[layer]...)
-		if err := cmp.Or(err, ctx.Err()); err != nil {
+	if s.Within != "fires" {
+		if err := x.markWriters(ctx, s.Text, hits); err != nil {
 			return nil, err
 		}
-		for i, place := range places[layer] {
-			cards[place] = read[i]
+	}
+	if s.Within != "writes" {
+		if err := x.markFired(ctx, s.Text, hits); err != nil {
+			return nil, err
 		}
 	}
-	return cards, nil
+	return slices.DeleteFunc(hits, func(h hit) bool { return h.fired == nil && h.written == nil }), nil
 }
 
-// match adds what a slot writes to the rank of what it fired on.
-func (s search) match(slot whitebox.Slot, fired rank) (best rank, matches bool) {
-	best, matches = fired, fired != rank{} || s.Text == ""
-	if s.Text == "" || s.Within == "fires" {
-		return best, matches
+func (x *indexer) markFired(ctx context.Context, text string, hits []hit) error {
+	matches, err := remembered(x.searches.fired, text, func() (*index.Matches, error) {
+		return index.FiredBy(ctx, x.model, text)
+	})
+	if err != nil {
+		return err
 	}
-	text := s.Text
-	if slot.Lens == lens.Jacobian && strings.TrimSpace(text) != "" { // Words have lost their leading space.
-		text = strings.TrimPrefix(text, " ")
+	bySlot := map[[2]int]index.Match{}
+	for _, match := range matches.Slots {
+		bySlot[[2]int{match.Layer, match.Slot}] = match
 	}
-	for _, written := range slices.Concat(legible(slot), legible(slot.Signed(-slot.Sign))) {
-		lower := strings.ToLower(written.Token)
-		if !strings.Contains(lower, text) {
+	for i, h := range hits {
+		if match, ok := bySlot[[2]int{h.layer, h.slot}]; ok {
+			hits[i].fired = &match
+			hits[i].sign = match.Sign()
+		}
+	}
+	return nil
+}
+
+func (x *indexer) markWriters(ctx context.Context, text string, hits []hit) error {
+	for i, h := range hits {
+		slot := x.writes.of(h.layer, h.slot)
+		if writingOf(slot, text) == nil && writingOf(slot.Signed(-slot.Sign), text) == nil {
 			continue
 		}
-		this := rank{fired[0], 0, fired[2], max(written.Score, 0)}
-		if strings.Trim(lower, " ") == strings.Trim(s.Text, " ") {
-			this[1] = 1
+		signs, err := remembered(x.searches.signs, text, func() (lens.Signs, error) {
+			topic, err := index.AsWord(x.model, text)
+			if err != nil {
+				return nil, err
+			}
+			return lens.SignsOn(ctx, x.model, topic)
+		})
+		if err != nil {
+			return err
 		}
-		if matches = true; slices.Compare(this[:], best[:]) > 0 {
+		sign := signs[h.layer][h.slot]
+		written := writingOf(slot.Signed(sign), text)
+		if written == nil {
+			written = writingOf(slot.Signed(-sign), text)
+			written.suppressed = true
+		}
+		hits[i].sign = sign
+		hits[i].written = written
+	}
+	return nil
+}
+
+// writingOf looks for a text, in any case, in what a card shows a slot to write with its sign. It returns nil if the
+// text is not there.
+func writingOf(slot whitebox.Slot, text string) (best *writing) {
+	text = strings.ToLower(text)
+	if strings.Trim(text, " ") != "" {
+		text = strings.Trim(text, " ")
+	}
+	for _, written := range legible(slot) {
+		token := strings.ToLower(written.Token)
+		if !strings.Contains(token, text) {
+			continue
+		}
+		this := &writing{whole: token == text || strings.Trim(token, " ") == text, score: written.Score}
+		if slices.Compare(this.rank(), best.rank()) > 0 {
 			best = this
 		}
 	}
-	return best, matches
+	return best
 }
 
-// legible is what a card shows as written. Through the Jacobian lens, that is the clear words, with the top scores in turn.
+// legible is what a card shows as written. Through the Jacobian lens that is the clear words, which take the top
+// scores in turn.
 func legible(slot whitebox.Slot) lens.Ranking {
 	if slot.Lens != lens.Jacobian {
 		return slot.Writes
@@ -175,51 +246,66 @@ func legible(slot whitebox.Slot) lens.Ranking {
 	return words
 }
 
-// matcher returns the size of a slot's activation on text, where that reaches half of a context's peak, and
-// how far it stands out from the other tokens if the text is a word there. A slot that is always on scores
-// nothing for that. The text and the vocabulary are in lower case. It runs on a million contexts.
-func matcher(vocabulary []string, text string) func(index.Context) (anywhere, asWord float64) {
-	const contrast = 3 // times the other tokens' mean
-	var whole []byte
-	wanted := []byte(text)
-	letter := func(at int) bool { return at >= 0 && at < len(whole) && 'a' <= whole[at] && whole[at] <= 'z' }
-	withinWord := func(at int) bool { return letter(at-1) && letter(at) }
-	return func(c index.Context) (anywhere, asWord float64) {
-		whole = whole[:0]
-		for _, id := range c.TokenIDs {
-			whole = append(whole, vocabulary[id]...)
-		}
-		if !bytes.Contains(whole, wanted) {
-			return 0, 0
-		}
-		from, others, background := 0, 0.0, 0.0
-		for i, id := range c.TokenIDs {
-			to, size, spells := from+len(vocabulary[id]), math.Abs(float64(c.Activations[i])), false
-			for at := max(from-len(text)+1, 0); at < to; at++ {
-				if !bytes.HasPrefix(whole[at:], wanted) {
-					continue
-				}
-				if spells = true; c.Activations[i]/c.Peak() >= 0.5 {
-					if anywhere = max(anywhere, size); !withinWord(at) && !withinWord(at+len(text)) {
-						asWord = max(asWord, size)
-					}
-				}
-			}
-			if from = to; !spells {
-				others, background = others+1, background+size
-			}
-		}
-		return anywhere, max(asWord-contrast*background/max(others, 1), 0)
+// ordered sorts hits, which come by number.
+func ordered(index *whitebox.Index, hits []hit, order string) ([]hit, error) {
+	switch order {
+	case "number":
+		return hits, nil
+	case "", "match":
+		slices.SortStableFunc(hits, compareMatches)
+		return hits, nil
 	}
+	var keyed []hit
+	for layer, places := range byLayer(hits) {
+		cards, err := index.Tallies(layer, slotsAt(hits, places)...)
+		if err != nil {
+			return nil, err
+		}
+		for i, card := range cards {
+			h := hits[places[i]]
+			h.key = card.FiringRate
+			if order == "effect" {
+				h.key = card.Divergence
+			}
+			if order == "rate" || card.LossTokens > 0 {
+				keyed = append(keyed, h)
+			}
+		}
+	}
+	slices.SortFunc(keyed, func(a, b hit) int {
+		return cmp.Or(cmp.Compare(b.key, a.key), a.layer-b.layer, a.slot-b.slot)
+	})
+	return keyed, nil
 }
 
-// lowerCase spells every token for searching. Part of a character stays as it is, to join with the rest.
-func lowerCase(model *yat.Model) []string {
-	vocabulary := make([]string, model.Vocabulary())
-	for id := range vocabulary {
-		if vocabulary[id] = model.Tokenizer().Decode(int32(id)); utf8.ValidString(vocabulary[id]) {
-			vocabulary[id] = strings.ToLower(vocabulary[id])
+// cardsOf reads whole cards a layer at a time, as each call reads all of the unembedding.
+func cardsOf(ctx context.Context, index *whitebox.Index, hits []hit) ([]foundCard, error) {
+	cards := make([]foundCard, len(hits))
+	for layer, places := range byLayer(hits) {
+		read, err := index.CardsAt(ctx, layer, slotsAt(hits, places)...)
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return nil, err
+		}
+		for i, place := range places {
+			h := hits[place]
+			cards[place] = foundCard{read[i].Signed(h.sign), h.fired, h.written != nil && h.written.suppressed}
 		}
 	}
-	return vocabulary
+	return cards, nil
+}
+
+// byLayer returns the places of each layer's hits.
+func byLayer(hits []hit) map[int][]int {
+	places := map[int][]int{}
+	for place, h := range hits {
+		places[h.layer] = append(places[h.layer], place)
+	}
+	return places
+}
+
+func slotsAt(hits []hit, places []int) (slots []int) {
+	for _, place := range places {
+		slots = append(slots, hits[place].slot)
+	}
+	return slots
 }

@@ -27,6 +27,7 @@ type (
 var (
 	Contexts = index.Contexts
 	NewIndex = index.New
+	FiredBy  = index.FiredBy
 	Ablate   = index.Ablate
 )
 

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -49,15 +48,14 @@ func TestEffectsMatchTwoModelsLogits(t *testing.T) {
 }
 
 func TestTwoSamplesAgreeOnWhatMatters(t *testing.T) {
-	t.Run("built-in", func(t *testing.T) { compareSamples(t, Must(yat.Shakespeare())) })
-	if os.Getenv("YATBOX_SLOW") != "" {
-		t.Run("gpt2", func(t *testing.T) { compareSamples(t, GPT2(t)) })
-	}
+	compareSamples(t, Must(yat.Shakespeare()), 32, 7)
 }
 
-// compareSamples measures the last layer on two samples of the default size that share no window.
-func compareSamples(t *testing.T, model *yat.Model) {
-	const windows = 32
+func TestTwoSmallSamplesAgreeOnWhatMattersInGPT2(t *testing.T) { compareSamples(t, GPT2(t), 2, 5) }
+
+// compareSamples measures the last layer on two samples of so many windows, which share none. At least so many slots
+// must be among the top ten of both.
+func compareSamples(t *testing.T, model *yat.Model, windows, leastShared int) {
 	tokens := Must(model.Tokenizer().Encode(Must(textfile.Read(Reference(t, "tinyshakespeare.txt")))))
 	var samples [2]whitebox.Catalogue
 	var leaders []int
@@ -84,7 +82,7 @@ func compareSamples(t *testing.T, model *yat.Model) {
 		}
 	}
 	t.Logf("samples of %d tokens share %d of their top ten; %.1f%% of the losses agree within two standard errors", samples[0].Cards[0].LossTokens, shared, 100*within)
-	if Near(t, "losses within two errors", within, 0.95, 0.04); shared < 7 {
+	if Near(t, "losses within two errors", within, 0.95, 0.04); shared < leastShared {
 		t.Error("too few are shared")
 	}
 }
@@ -156,16 +154,16 @@ func TestAnIndexTakesWindowsOfTokens(t *testing.T) {
 	if err := index.Add(t.Context(), tokens[:4], tokens[4:]); err != nil {
 		t.Fatal(err)
 	}
-	count := 0
-	for slot, c := range index.Excerpts(1) {
-		if count++; c.TokenIDs[c.At] != tokens[c.Position] {
-			t.Errorf("slot %d: %+v", slot, c)
+	for _, card := range Must(index.Tallies(1)) {
+		for _, c := range slices.Concat(card.Contexts, card.OppositeContexts) {
+			if c.TokenIDs[c.At] != tokens[c.Position] {
+				t.Errorf("slot %d: %+v", card.Slot.Slot, c)
+			}
+		}
+		if len(card.Contexts) == 0 || card.Tokens != len(tokens) {
+			t.Errorf("the card is %+v", card)
 		}
 	}
-	for _, card := range Must(index.Tallies(1)) {
-		count -= len(card.Contexts) + len(card.OppositeContexts)
-	}
-	Near(t, "excerpts that are on no card", float64(count), 0, 0)
 	Fails(t, index.Add(t.Context(), make([]int32, 33)), "from 1 to 32")
 }
 

@@ -31,9 +31,9 @@ type RefitCheck struct {
 func (e *Explanation) cited() string {
 	c := e.Refit
 	return fmt.Sprintf(`, and here looks like these passages
-     part  slot             without  passage
+     part  slot              without  passage
 %s
-really removing all %d leaves %.3f; removing as many others that fire leaves %.3f
+really removing all %d leaves %.3g; removing as many others that fire leaves %.3g
 of the logit's %+.2f, these add %+.2f, the refit's other slots %+.2f, its linear skip %+.2f, what it leaves unexplained %+.2f, and all else %+.2f`,
 		show.Lines(e.Slots), len(e.Slots), c.Without, c.Others, e.Total, e.Shown, c.Slots-e.Shown, c.Skip, c.Error, e.Total-c.Slots-c.Skip-c.Error)
 }

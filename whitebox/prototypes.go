@@ -40,7 +40,7 @@ type Exemplar struct {
 
 func (e Exemplar) String() string {
 	if e.Without != nil && e.Prototype != nil && e.Prototype.Text != nil {
-		return fmt.Sprintf("%-26s  %7.3f  %s", e.Part, *e.Without, e.Prototype.Text)
+		return fmt.Sprintf("%-26s  %8.3g  %s", e.Part, *e.Without, e.Prototype.Text)
 	}
 	if e.Prototype == nil {
 		return fmt.Sprintf("%-24s  added after training", e.Part)
@@ -65,7 +65,7 @@ type Explanation struct {
 
 func (e *Explanation) String() string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "after %s, %q has probability %.3f", e.Prompt, e.Token, e.Probability)
+	fmt.Fprintf(&text, "after %s, %q has probability %.3g", e.Prompt, e.Token, e.Probability)
 	if e.Versus != "" {
 		fmt.Fprintf(&text, "; against %q", e.Versus)
 	}

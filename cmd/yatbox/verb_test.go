@@ -30,6 +30,7 @@ var asked = map[string][2]string{
 	"eval":        {"--corpus TEXT", `"corpus": TEXT`},
 	"read":        {"--layer 0 --writes e", `"layer": 0, "writes": "e"`},
 	"contexts":    {"--corpus TEXT --slot 3 --loss-tokens 32", `"corpus": TEXT, "slots": [3], "loss_tokens": 32`},
+	"search":      {"--text be --top 3", `"text": "be", "top": 3`},
 	"activations": {"--prompt To --slot 1,2", `"prompt": "To", "slots": [1, 2]`},
 	"lens":        {"--prompt To --position 0", `"prompt": "To", "position": 0`},
 	"lenses":      {"--slots 2 --rows 1", `"slots": 2, "rows": 1`},

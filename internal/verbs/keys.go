@@ -12,6 +12,7 @@ import (
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/bounds"
 	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/whitebox/index"
 	"github.com/yatbox/yatbox/whitebox/prototype"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -145,4 +146,19 @@ func WithPrototypes(ctx context.Context, model *yat.Model, text io.ReadSeeker) (
 		return nil, err
 	}
 	return prototype.With(model, set)
+}
+
+type searchRequest struct {
+	Text string `json:"text" required:"true" placeholder:"T" maxLength:"100" doc:"A word or a phrase."`
+	Top  int    `json:"top,omitempty" default:"10" minimum:"1" maximum:"100" doc:"The most slots to show."`
+}
+
+// firedBy is the verb search.
+func firedBy(ctx context.Context, model *yat.Model, r searchRequest) (*index.Matches, error) {
+	matches, err := index.FiredBy(ctx, model, r.Text)
+	if err != nil {
+		return nil, err
+	}
+	matches.Slots = matches.Slots[:min(r.Top, len(matches.Slots))]
+	return matches, nil
 }

@@ -33,6 +33,7 @@ var All = []Job{
 	{"Look inside", []Verb{
 		New("read", "Show what slots write.", read),
 		New("contexts", "Show what fires each slot.", contexts),
+		New("search", "Find the slots that a word or a phrase fires.", firedBy),
 		New("activations", "Show how some slots fire on a prompt.", activations, LongPrompts),
 		New("lens", "Show the prediction after each layer.", logitLens, LongPrompts),
 		New("lenses", "Test the lenses against slots' real effects.", compareLenses),

@@ -31,7 +31,7 @@ func (c Context) String() string {
 
 // A Card is what fires a slot, what it writes, and what it is worth.
 type Card struct {
-	// The slot's Sign is that of its strongest activation.
+	// The slot's Sign is that of its strongest activation, unless the card is from [Card.Signed].
 	lens.Slot
 	// Label is what it fires on and what it writes, with its Sign; see [lens.Label].
 	Label string `json:"label"`
@@ -39,7 +39,9 @@ type Card struct {
 	Contexts []Context `json:"contexts"`
 	// OppositeContexts are the strongest of the other sign, where it writes Opposite.
 	OppositeContexts []Context `json:"opposite_contexts,omitempty"`
-	// FiringRate is the share of tokens at which the size is Threshold or more.
+	// Tokens is how many of the corpus's tokens the card is drawn from.
+	Tokens int `json:"tokens"`
+	// FiringRate is the share of them at which the size is Threshold or more.
 	// A Yat slot is never quite off, so Threshold is about a tenth of the maximum.
 	FiringRate float64 `json:"firing_rate"`
 	Threshold  float64 `json:"threshold"`
@@ -54,7 +56,20 @@ func (c Card) String() string {
 	if c.Agreement != 0 {
 		text += "\n" + c.Check()
 	}
-	return fmt.Sprintf("%s\nfires on %.2f%% of tokens; without it: %s\n%s\n", text, 100*c.FiringRate, c.Effect, show.Lines(slices.Concat(c.Contexts, c.OppositeContexts)))
+	contexts := show.Lines(slices.Concat(c.Contexts, c.OppositeContexts))
+	return fmt.Sprintf("%s\n%s; without it: %s\n%s\n", text, c.Rate(), c.Effect, contexts)
+}
+
+// fewTokens is too little text for a firing rate. The slot has then seldom met what really fires it, so its threshold
+// is low and it seems to fire everywhere.
+const fewTokens = 2000
+
+// Rate says how often the slot fires, and on how much text.
+func (c Card) Rate() string {
+	if c.Tokens < fewTokens {
+		return fmt.Sprintf("only %d tokens were read, too few to say how often it fires", c.Tokens)
+	}
+	return fmt.Sprintf("fires on %.2f%% of %d tokens", 100*c.FiringRate, c.Tokens)
 }
 
 // Check says how well the reading agrees with the truth, if that was measured.
@@ -65,7 +80,7 @@ func (c Card) Check() string {
 	return fmt.Sprintf("what it is read as writing has cosine %.2f with the effect of really adding its value", c.Agreement)
 }
 
-// Fires returns the words on which two or more of the contexts peak, if those are half of them.
+// Fires returns the words on which two or more of the contexts peak, if those are most of the contexts.
 func (c Card) Fires() (words lens.Words) {
 	var peaks []string
 	for _, context := range c.Contexts {
@@ -75,20 +90,32 @@ func (c Card) Fires() (words lens.Words) {
 	for i, peak := range peaks {
 		same := func(other string) bool { return strings.EqualFold(peak, other) }
 		if slices.ContainsFunc(peaks[:i], same) || slices.ContainsFunc(peaks[i+1:], same) {
-			words, covered = words.With(peak), covered+1
+			words = words.With(peak)
+			covered++
 		}
 	}
-	if 2*covered < len(c.Contexts) {
+	if 2*covered <= len(c.Contexts) {
 		return nil
 	}
-	return words[:min(3, len(words))]
+	return words.First(3)
 }
 
 // Labelled returns the card with what its slot writes, turned to the card's sign.
 func (c Card) Labelled(slot lens.Slot) Card {
 	c.Slot = slot.Signed(c.Sign)
-	c.Label = lens.Label(c.Fires(), c.Words[:min(3, len(c.Words))])
+	c.Label = lens.Label(c.Fires(), c.Words.First(3))
 	return c
+}
+
+// Signed returns the card led by a sign, such as the one that the slot has on some prompt. A slot that fires with only
+// one sign keeps its card.
+func (c Card) Signed(sign int) Card {
+	if c.Opposite == nil || sign != -c.Sign {
+		return c
+	}
+	c.Slot = c.Slot.Signed(sign)
+	c.Contexts, c.OppositeContexts = c.OppositeContexts, c.Contexts
+	return c.Labelled(c.Slot)
 }
 
 // Purity is the share of the card's contexts that peak on its commonest token.

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -230,26 +229,6 @@ func (x *Index) held(layer int, slots []int) ([]int, error) {
 		return slices.Sorted(maps.Keys(tallies)), nil
 	}
 	return slots, nil
-}
-
-// Excerpts yields every context of a layer with its slot, quickly enough to search them all.
-// They have ids but no Tokens, and must not be changed. The loop must not call the index.
-func (x *Index) Excerpts(layer int) iter.Seq2[int, Context] {
-	return func(yield func(int, Context) bool) {
-		x.mu.RLock()
-		defer x.mu.RUnlock()
-		tallies := x.state.Tallies[layer]
-		for _, slot := range slices.Sorted(maps.Keys(tallies)) {
-			_, own, opposite := tallies[slot].sides()
-			for _, side := range [][]excerpt{own, opposite} {
-				for _, e := range side {
-					if !yield(slot, Context{nil, e.Tokens, e.Activations, e.At, e.Position}) {
-						return
-					}
-				}
-			}
-		}
-	}
 }
 
 // Tallies is [Index.Cards] without what the slots write, which is most of its cost.

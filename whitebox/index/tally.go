@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/yatbox/yatbox/internal/show"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/yat"
@@ -107,9 +108,11 @@ func (t *tally) sides() (sign int, own, opposite []excerpt) {
 
 // card is all of a slot's card but what it writes, after so many tokens.
 func (t *tally) card(model *yat.Model, slot lens.Slot, tokens int) Card {
-	card := Card{Slot: slot, Effect: t.Effect, Histogram: []int{tokens}}
+	card := Card{Slot: slot, Effect: t.Effect, Tokens: tokens, Histogram: []int{tokens}}
 	sign, own, opposite := t.sides()
-	if card.Sign, card.Contexts = sign, contextsOf(model, own); len(own) == 0 {
+	card.Sign = sign
+	card.Contexts = contextsOf(model, own)
+	if len(own) == 0 {
 		return card
 	}
 	card.OppositeContexts = contextsOf(model, opposite)
@@ -132,7 +135,22 @@ func (t *tally) card(model *yat.Model, slot lens.Slot, tokens int) Card {
 func contextsOf(model *yat.Model, excerpts []excerpt) []Context {
 	contexts := make([]Context, len(excerpts))
 	for i, e := range excerpts {
-		contexts[i] = Context{model.Pieces(e.Tokens), slices.Clone(e.Tokens), slices.Clone(e.Activations), e.At, e.Position}
+		contexts[i] = Context{e.spelt(model), slices.Clone(e.Tokens), slices.Clone(e.Activations), e.At, e.Position}
 	}
 	return contexts
+}
+
+// spelt returns each token's text. A character that spans tokens goes whole to the one that fires the slot most.
+func (e excerpt) spelt(model *yat.Model) []string {
+	texts := make([]string, len(e.Tokens))
+	for c := range show.Characters(model.Pieces(e.Tokens)) {
+		owner := c.First
+		for i := c.First; i <= c.Last; i++ {
+			if e.Activations[i]/e.Activations[e.At] > e.Activations[owner]/e.Activations[e.At] {
+				owner = i
+			}
+		}
+		texts[owner] += c.Text
+	}
+	return texts
 }

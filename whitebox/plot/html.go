@@ -94,9 +94,8 @@ func Table(header []string, rows ...[]any) HTML {
 
 type cardView struct {
 	whitebox.Card
-	Percent float64
-	Bars    []int // heights in pixels, by the log of the count
-	Sides   []sideView
+	Bars  []int // heights in pixels, by the log of the count
+	Sides []sideView
 }
 
 // A sideView is one sign of a slot: where it fires so, and what it then writes.
@@ -113,7 +112,7 @@ type contextView struct {
 
 func viewOf(card whitebox.Card) cardView {
 	const tallest = 22
-	view := cardView{Card: card, Percent: 100 * card.FiringRate}
+	view := cardView{Card: card}
 	for _, count := range card.Histogram {
 		view.Bars = append(view.Bars, int(tallest*math.Log1p(float64(count))/math.Log1p(float64(slices.Max(card.Histogram)))))
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/ops"
 	"github.com/yatbox/yatbox/internal/progress"
+	"github.com/yatbox/yatbox/internal/show"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/nn"
@@ -164,10 +165,24 @@ func (s *search) result(layer int, tokenizer data.Tokenizer, windows [][]int32) 
 // ExcerptOf shows a token of a window in its text.
 func ExcerptOf(tokenizer data.Tokenizer, window []int32, position int) *Excerpt {
 	const before, after = 40, 12 // characters
-	chars := func(ids []int32) []rune { return []rune(strings.ToValidUTF8(tokenizer.Decode(ids...), "\uFFFD")) }
-	head, tail := chars(window[max(position-before, 0):position]), chars(window[position+1:min(position+1+after, len(window))])
-	return &Excerpt{
-		Before: string(head[max(len(head)-before, 0):]), Token: string(chars(window[position : position+1])), TokenID: window[position],
-		After: string(tail[:min(after, len(tail))]),
+	first := max(position-before, 0)
+	var pieces []string
+	for _, id := range window[first:min(position+1+after, len(window))] {
+		pieces = append(pieces, tokenizer.Decode(id))
 	}
+	excerpt := &Excerpt{TokenID: window[position]}
+	var head, tail []string
+	for c := range show.Characters(pieces) {
+		switch {
+		case first+c.Last < position:
+			head = append(head, c.Text)
+		case first+c.First > position:
+			tail = append(tail, c.Text)
+		default:
+			excerpt.Token += c.Text
+		}
+	}
+	excerpt.Before = strings.Join(head[max(len(head)-before, 0):], "")
+	excerpt.After = strings.Join(tail[:min(after, len(tail))], "")
+	return excerpt
 }
