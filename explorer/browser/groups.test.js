@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { chance } from "../web/format.js";
 import { button, click, command, file, open, serve, settled, shows, type, usable } from "./harness.js";
 
 const prompt = "ROMEO:\nWhat";
@@ -53,17 +54,26 @@ test("a group beyond the dozen opens, and is marked among all the slots", async 
   for (const { id } of wordless) assert.equal(await node(page, id).locator("text").count(), 0);
 });
 
-test("one click holds a group, beside its control, on a dark phone", async (t) => {
+test("one click holds a group, beside its control and its rivals, on a dark phone", async (t) => {
   const options = { colorScheme: "dark", viewport: { width: 390, height: 800 } };
   const page = await open(t, server.at({ view: "graph", prompt, node: groups[0].id }), options);
-  const results = page.getByLabel("Held").locator(".number");
+  const showsHeld = async ({ score, held }) => {
+    await shows(page.getByLabel("What it adds").locator(".number"), [score, held.loss, held.random_loss]);
+    const rivals = held.rivals.flatMap(({ before, after }) => [before, after]);
+    await shows(page.getByLabel("Held").locator(".number"), [check.before, held.after, ...rivals]);
+  };
   await button(page, "Hold it at its mean").press("Enter");
   await settled(page);
-  await shows(results, [check.before, groups[0].held.after, groups[0].held.random]);
+  await showsHeld(groups[0]);
   assert.equal(await focused(page), "hold");
   await usable(page);
   await click(page, node(page, groups[1].id));
-  await shows(results, [check.before, groups[1].held.after, groups[1].held.random]);
+  await showsHeld(groups[1]);
+
+  const { id } = groups.at(-1); // It is not drawn.
+  await page.goto(server.at({ view: "graph", prompt, node: id }));
+  await settled(page);
+  await showsHeld(command("graph", "--prompt", prompt, "--hold-group", id).groups.at(-1));
 });
 
 test("small probabilities are told apart, and another graph's are not left over", async (t) => {
@@ -76,9 +86,27 @@ test("small probabilities are told apart, and another graph's are not left over"
   await click(page, node(page, id));
   await click(page, button(page, "Hold it at its mean"));
   const shown = await page.getByLabel("Held").locator(".number").allTextContents();
-  [rare.check.before, held.after, held.random].forEach((wanted, i) =>
-    assert.ok(Math.abs(parseFloat(shown[i]) / 100 / wanted - 1) < 0.01, `${shown[i]} is not ${wanted}`),
-  );
+  assert.deepEqual(shown.slice(0, 2), [rare.check.before, held.after].map(chance));
+  assert.deepEqual([0.0123, 1.23e-5, 6.33e-9, 0].map(chance), [
+    "1.23%",
+    "0.00123%",
+    "1 in 158 million",
+    "under 1 in 100 trillion",
+  ]);
+});
+
+test("the picture says what the list does, names each layer once, and says when it scrolls", async (t) => {
+  const page = await open(t, server.at({ view: "graph", prompt }));
+  const wordless = groups.slice(0, 12).filter(({ words }) => !words);
+  assert.ok(wordless.some(({ label }) => label.endsWith("?")));
+  for (const { id, label } of wordless)
+    assert.equal(await node(page, id).locator("text").textContent(), label.split(" → ").at(-1));
+  const bands = await page.locator(".graph.layers text").allTextContents();
+  assert.deepEqual(bands, ["answer", "layer 2", "layer 1", "layer 0", "input"]);
+  const hint = (page) => page.getByText("The graph scrolls sideways");
+  assert.ok(await hint(page).isHidden());
+  const phone = await open(t, server.at({ view: "graph", prompt }), { viewport: { width: 390, height: 800 } });
+  assert.ok(await hint(phone).isVisible());
 });
 
 test("a name stays text, is kept by the link, and is not given to another prompt's group", async (t) => {

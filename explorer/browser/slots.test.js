@@ -3,7 +3,21 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
-import { button, click, command, file, hold, open, scratch, serve, settled, shows, type, usable } from "./harness.js";
+import {
+  button,
+  click,
+  command,
+  file,
+  hold,
+  open,
+  scratch,
+  serve,
+  settled,
+  shows,
+  tinyGPT2,
+  type,
+  usable,
+} from "./harness.js";
 
 const lines = [
   "KING:\nWhat says my Lord of York?\n",
@@ -41,21 +55,6 @@ for (const [name, address] of [
       await type(page, "Search", typed);
       assert.deepEqual(await listed(page), [cards[212]]);
     }
-
-    await choose(page, "In", "what fires it");
-    await type(page, "Search", "lord");
-    const firesInLord = ({ tokens, activations, at }) =>
-      [...tokens.join("").matchAll(/Lord/g)].some(
-        ({ index }) => Math.max(...activations.slice(index, index + 4)) >= activations[at] / 2,
-      );
-    const wanted = cards.filter((card) => card.contexts.some(firesInLord));
-    assert.ok(
-      wanted.length <
-        cards.filter((card) => card.contexts.some(({ tokens }) => tokens.join("").includes("Lord"))).length,
-    );
-    assert.match(await page.locator(".pages").first().innerText(), new RegExp(`^${wanted.length} slots`));
-    assert.ok((await listed(page)).every((card) => wanted.includes(card)));
-    assert.match((await page.locator(".contexts mark").allTextContents()).join(""), /^(Lord)+$/);
 
     await choose(page, "In", "what it writes");
     for (const [typed, token] of [
@@ -111,6 +110,66 @@ for (const [name, address] of [
     assert.ok(await drawer.isHidden());
   });
 }
+
+test("the saved page finds the contexts that fire on a word", async (t) => {
+  const page = await open(t, saved);
+  await choose(page, "In", "what fires it");
+  await type(page, "Search", "lord ");
+  const firesInLord = ({ tokens, activations, at }) =>
+    [...tokens.join("").matchAll(/Lord/g)].some(
+      ({ index }) => Math.max(...activations.slice(index, index + 4)) >= activations[at] / 2,
+    );
+  const wanted = cards.filter((card) => card.contexts.some(firesInLord));
+  const mentioning = cards.filter((card) => card.contexts.some(({ tokens }) => tokens.join("").includes("Lord")));
+  assert.ok(wanted.length < mentioning.length);
+  assert.match(await page.locator(".pages").first().innerText(), new RegExp(`^${wanted.length} slots`));
+  assert.ok((await listed(page)).every((card) => wanted.includes(card)));
+  assert.match((await page.locator(".contexts mark").allTextContents()).join(""), /^(Lord)+$/);
+});
+
+test("the explorer runs a word that the corpus lacks, as the command does", async (t) => {
+  const { slots } = command("search", "--text", "queen", "--top", "24");
+  const page = await open(t, server.at({ view: "slots", in: "fires", q: "queen ", page: 9 }));
+  assert.ok(slots.length > 0);
+  assert.deepEqual(
+    await page.locator(".card h3").allTextContents(),
+    slots.map(({ layer, slot }) => `slot ${layer}:${slot}`),
+  );
+  assert.match(await page.locator(".card").first().innerText(), /only \d+ tokens read[^]*On queen it reaches/);
+});
+
+test("a page past the end is the last one", async (t) => {
+  const page = await open(t, server.at({ view: "slots", among: 2, page: 99 }));
+  assert.match(await page.locator(".pages").first().innerText(), /^256 slots, page 11 of 11/);
+  assert.equal((await listed(page)).at(-1), cards[255]);
+});
+
+test("a card tries a sentence", async (t) => {
+  const sentence = "My liege!";
+  const page = await open(t, server.at({ view: "slots", card: "2:7" }));
+  await page.getByLabel("Sentence").fill(sentence);
+  await click(page, button(page, "Try it"));
+  const { activations } = command("activations", "--prompt", sentence, "--layer", "2", "--slot", "7");
+  await shows(page.locator("section:has(> .sentence) .firing small"), activations.flat());
+});
+
+test("a slot that fires below zero has its causes for it, and opens its card with that sign", async (t) => {
+  const [model, prompt] = [join(tinyGPT2, "../tiny-llama"), "To be, or"];
+  const gated = await serve("--model", model, "--corpus", corpus);
+  await gated.indexed();
+  const { nodes } = await gated.call("graph", { prompt });
+  const usual = async ({ layer, slot }) => (await gated.call("card", { layer, slot })).sign;
+  let below;
+  for (const node of nodes.filter(({ layer, activation }) => layer === 1 && activation < 0))
+    below ??= (await usual(node)) > 0 ? node : undefined;
+  const page = await open(t, gated.at({ view: "graph", prompt, node: below.id }));
+  const feeding = await page.getByLabel("What feeds it").locator(".number").allTextContents();
+  const sum = feeding.reduce((sum, text) => sum + Number(text.replace("−", "-")), 0);
+  assert.ok(Math.abs(sum / -below.activation - 1) < 0.2, `${feeding} should sum to ${-below.activation}`);
+  await click(page, page.locator("h3").getByRole("link", { name: `slot 1:${below.slot}` }));
+  assert.match(await page.getByRole("dialog").innerText(), /pushes up when its activation is below zero/);
+  assert.match(await page.getByRole("dialog").locator(".contexts .number").first().textContent(), /^−/);
+});
 
 test("a saved page that has only partly arrived says that it is loading", async (t) => {
   const page = await open(t, saved);

@@ -63,11 +63,11 @@ test("a card shows its clear words, and checks its reading", async (t) => {
 test("Why says what its slots write, and the layers' caption names their lens", async (t) => {
   const page = await open(t, builtIn.at({ prompt: "ROMEO:\nWhat" }));
   const slots = await region(page, "Why").locator("li:has(.gloss)").allInnerTexts();
-  assert.ok(slots.some((text) => !text.includes("nothing clear")));
+  assert.ok(slots.length > 0);
   for (const text of slots) {
     const [, layer, slot, shown] = /(\d+):(\d+)\s+writes (.*)/.exec(text);
-    const [{ words }] = command("read", "--layer", layer, "--slot", slot, "--top", "3").slots;
-    assert.equal(unescaped(shown.replaceAll('"', "")), words?.join(", ") ?? "nothing clear");
+    const [{ writes }] = command("read", "--layer", layer, "--slot", slot, "--top", "3").slots;
+    assert.equal(unescaped(shown.replaceAll('"', "")), writes.map(({ token }) => token).join(", "));
   }
   assert.match(await region(page, "Layer by layer").innerText(), /This is the logit lens/);
   assert.match(await region(await open(t, tiny.at({})), "Layer by layer").innerText(), /This is the Jacobian lens/);

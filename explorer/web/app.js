@@ -45,7 +45,7 @@ function start(model) {
   const box = promptBox(model);
   const banner = h("p", { class: "banner" });
   const waiting = empty("Type a prompt above, or pick one to try.");
-  const cards = drawer((layer, slot) => detail(model, layer, slot));
+  const cards = drawer((layer, slot, sign) => detail(model, layer, slot, sign));
   const main = h("main", { class: "stack" }, banner, box.element, waiting, ...views.map((view) => view.element));
   fill(document.body, header, main, cards.element, fitting());
 

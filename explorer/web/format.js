@@ -25,7 +25,13 @@ export function percent(share) {
  * A probability that is to be compared with others, however small they are.
  * @param {number} share
  */
-export const chance = (share) => (share >= 0.1 ? percent(share) : `${(100 * share).toPrecision(3)}%`);
+export function chance(share) {
+  if (share >= 0.1) return percent(share);
+  if (share >= 1e-5) return `${(100 * share).toPrecision(3)}%`;
+  if (share < 1e-14) return "under 1 in 100 trillion";
+  const rounded = { notation: "compact", compactDisplay: "long", maximumSignificantDigits: 3 };
+  return `1 in ${(1 / share).toLocaleString("en", /** @type {Intl.NumberFormatOptions} */ (rounded))}`;
+}
 
 /** @param {string} char */
 const escaped = (char) => `\\u${char.codePointAt(0)?.toString(16).padStart(4, "0")}`;

@@ -75,7 +75,10 @@ export function guideView({ description, backend, config, chat }) {
       "How strongly a slot fires at a token. In some models it can be negative, and the slot then writes the opposite.",
     ],
     ["Label", "What a slot fires on → what it writes. A “?” is a half that is not clear, and “unclear” is both."],
-    ["Group", "Slots of a graph that fire at one token, in nearby layers, and write alike."],
+    [
+      "Group",
+      "Slots of a graph that fire at one token, in nearby layers, and write the same word. Its label is its strongest slot's own.",
+    ],
     [
       "Lens",
       "A way to read a slot's value as tokens. The Jacobian lens, used on pretrained models, allows for what the later layers do on average. It is fitted once for a model, and kept.",

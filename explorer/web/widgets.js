@@ -77,10 +77,12 @@ export function link(update, attributes, ...children) {
  * A slot's name, which opens its card.
  * @param {number} layer
  * @param {number} slot
+ * @param {number} [activation] What the slot does where the link is. The card leads with its sign.
  */
-export function slotLink(layer, slot) {
+export function slotLink(layer, slot, activation = 0) {
   const name = `${layer}:${slot}`;
-  return link({ card: name }, { class: "slot", "data-key": `slot ${name}` }, `slot ${name}`);
+  const opening = { card: name, sign: Math.sign(activation) || null };
+  return link(opening, { class: "slot", "data-key": `slot ${name}` }, `slot ${name}`);
 }
 
 /**

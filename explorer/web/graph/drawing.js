@@ -3,14 +3,13 @@
 import { go } from "../address.js";
 import { roving, svg } from "../dom.js";
 import { listed, signed, spelled, visible } from "../format.js";
-import { layersOf } from "./group.js";
 import { nameOf } from "./names.js";
 
 /** @typedef {import("../types.js").Graph} Graph */
 /** @typedef {import("../types.js").GraphNode} GraphNode */
 /** @typedef {Graph["story"]} Picture The nodes, edges and layout of either the groups or the slots. */
 
-const margin = 92; // pixels, for the layers' names
+const margin = 64; // pixels, for the layers' names
 const [letter, line] = [7.3, 24]; // pixels
 
 /**
@@ -30,12 +29,15 @@ function fitted(text, { width }) {
  * @param {GraphNode} node
  * @param {{width: number}} place
  */
-function labelOf(graph, { id, kind, layer, slot, token, words }, place) {
-  const lists = words?.map((_, last) => listed(words.slice(0, last + 1))) ?? ["unclear"];
-  if (kind === "group")
+function labelOf(graph, { id, kind, layer, slot, token, words, less, label }, place) {
+  const lead = less ? "less " : "";
+  if (kind === "group") {
+    // The column shows the label's first half, so a node needs only the second.
+    const lists = words?.map((_, last) => lead + listed(words.slice(0, last + 1))) ?? [label.split(" → ").at(-1) ?? ""];
     return visible(nameOf(graph, id) ?? lists.findLast((list) => fitted(list, place) === list) ?? lists[0]);
+  }
   if (kind === "skip" || kind === "error") return kind;
-  if (kind === "slot") return id === graph.nodes[0].id ? `${layer}:${slot}` : words ? spelled(words[0]) : "";
+  if (kind === "slot") return id === graph.nodes[0].id ? `${layer}:${slot}` : words ? lead + spelled(words[0]) : "";
   return kind === "logit" && graph.versus ? `${spelled(token)} − ${spelled(graph.versus)}` : spelled(token);
 }
 
@@ -128,12 +130,7 @@ export function drawing(graph, grouped, chosen, available) {
   const stripes = (width) =>
     bands.map(({ top, height }, i) => i % 2 === 0 && svg("rect", { class: "band", y: top, width, height }));
   const names = bands.map(({ layer, top, height }, i) => {
-    const groups = graph.groups.filter(({ id }) => places.get(id)?.node.layer === layer);
-    const range = layersOf({
-      first_layer: Math.min(layer, ...groups.map((group) => group.first_layer)),
-      last_layer: Math.max(layer, ...groups.map((group) => group.last_layer)),
-    });
-    const name = layer < 0 ? "input" : i === 0 && graph.nodes[0].kind === "logit" ? "answer" : range;
+    const name = layer < 0 ? "input" : i === 0 && graph.nodes[0].kind === "logit" ? "answer" : `layer ${layer}`;
     return svg("text", { x: margin - 8, y: top + height / 2 }, name);
   });
   const input = bands[bands.length - 1];

@@ -2,7 +2,7 @@
 
 import { calling } from "../api.js";
 import { fill, h } from "../dom.js";
-import { chance, fixed, signed, visible } from "../format.js";
+import { chance, fixed, percent, signed, visible } from "../format.js";
 import { live } from "../live.js";
 import { field, label, link, note, row, signedBars, token } from "../widgets.js";
 import { longestName, nameOf, rename } from "./names.js";
@@ -18,7 +18,7 @@ import { longestName, nameOf, rename } from "./names.js";
 export const outcome = ({ nodes }, value) => (nodes[0].kind === "logit" ? chance(value) : fixed(value));
 
 /** @param {Pick<Group, "first_layer" | "last_layer">} group */
-export const layersOf = ({ first_layer: first, last_layer: last }) =>
+const layersOf = ({ first_layer: first, last_layer: last }) =>
   first === last ? `layer ${first}` : `layers ${first}–${last}`;
 
 /**
@@ -49,7 +49,12 @@ export function groupList(graph) {
   return [
     h("h3", {}, "What each group adds to it"),
     signedBars("Groups", entries(true)),
-    note("A label is what a group fires on → what it writes. A “?” is a half that is not clear."),
+    note(
+      "A label is what a group fires on → what it writes. A “?” is a half that is not clear, and “unclear” is both. ",
+      "Groups with clear words are drawn first, though they may not be the strongest: slots with none have ",
+      h("b", {}, percent(graph.unclear)),
+      " of all the scores, by size.",
+    ),
     others.length > 0 &&
       h(
         "details",
@@ -61,51 +66,67 @@ export function groupList(graph) {
 }
 
 /**
- * Holds a graph's groups at their means. One request holds each in turn, so after one click all have their results.
+ * What the real runs gave, first in the units of the group's score and then as probabilities.
  * @param {Graph} graph
+ * @param {Group} group
+ */
+function heldResults(graph, { score, held }) {
+  if (!held) return undefined;
+  const [root] = graph.nodes;
+  const added = signedBars("What it adds", [
+    { label: "Estimated", value: score },
+    { label: "In a real run", value: held.loss },
+    { label: "As many random slots", value: held.random_loss },
+  ]);
+  const own = { token: root.token, before: graph.check.before, after: held.after };
+  const rows = [own, ...(held.rivals ?? [])].map(({ token: text, before, after }) =>
+    h(
+      "tr",
+      {},
+      h("th", { scope: "row" }, root.kind === "logit" ? token(text) : "Activation"),
+      [before, after].map((value) => h("td", { class: "number" }, outcome(graph, value))),
+    ),
+  );
+  const headings = ["Nothing held", "Group held"].map((name) => h("th", { scope: "col" }, name));
+  const surprising = root.kind === "logit" && held.loss * (held.after - graph.check.before) > 0;
+  return [
+    added,
+    note(
+      `That is what the ${root.kind === "logit" ? "answer's logit" : "top slot"} loses when they are held. `,
+      "The control is the mean of a few draws from the graph's other slots.",
+    ),
+    h("table", { class: "rivals", "aria-label": "Held" }, h("tr", {}, h("td"), headings), rows),
+    surprising &&
+      note(
+        held.loss > 0
+          ? "The answer's logit falls, but its probability rises, because its rivals lose more."
+          : "The answer's logit rises, but its probability falls, because its rivals gain more.",
+      ),
+  ];
+}
+
+/**
+ * Holds a graph's groups at their means. After one click, each group that is opened is held too.
  * @param {import("../types.js").Request<"graph">} request The one that gave the graph.
  */
-export function holding(graph, request) {
-  let [asked, shownId] = [false, ""];
-  const result = live("Running the model with it held", calling("graph"), ({ groups, check }) => {
-    const held = groups.find(({ id }) => id === shownId)?.held;
-    if (!held) return undefined;
-    /** @type {[string, number][]} */
-    const runs = [
-      ["Nothing held", check.before],
-      ["This group held", held.after],
-      ["As many random slots held", held.random],
-    ];
-    const full = Math.max(...runs.map(([, value]) => Math.abs(value))) || 1;
-    const items = runs.map(([name, value]) =>
-      h(
-        "li",
-        {},
-        h("span", {}, name),
-        h("span", { class: "bar share", "--size": Math.abs(value) / full }),
-        h("span", { class: "number" }, outcome(graph, value)),
-      ),
-    );
-    const [root] = graph.nodes;
-    return [
-      h("ul", { class: "bars", "aria-label": "Held" }, items),
-      note(
-        root.kind === "logit" ? ["The probability of ", token(root.token)] : "The top slot's activation",
-        " in real runs. The control is the mean of a few draws from the graph's other slots.",
-      ),
-    ];
+export function holding(request) {
+  let asked = false;
+  const result = live("Running the model with it held", calling("graph"), (graph, { hold_group }) => {
+    const group = graph.groups.find(({ id }) => id === hold_group);
+    return group && heldResults(graph, group);
   });
+  let shownId = "";
 
   /** @param {Group} group */
   function of(group) {
-    if (!inStory(graph, group)) return note("Only the groups that are drawn can be held at their means.");
-    shownId = group.id;
     const element = h("div", { "data-key": "hold", tabindex: -1 }); // It keeps the focus once its button has gone.
     const hold = () => {
       asked = true;
+      // Another group's results must not stand under this one's name meanwhile.
+      if (shownId !== group.id) result.element.querySelector(".content")?.replaceChildren();
+      shownId = group.id;
       fill(element, result.element);
-      result.redraw();
-      result.show({ ...request, hold: true });
+      result.show({ ...request, hold_group: group.id });
     };
     if (asked) hold();
     else fill(element, row(h("button", { class: "primary", onclick: hold }, "Hold it at its mean")));
@@ -144,7 +165,7 @@ export function groupDetail(graph, group, held) {
       name && `Its label is “${visible(group.label)}”. `,
       `${slots.length === 1 ? "One slot" : `${slots.length} slots`} in ${layersOf(group)}, on `,
       token(graph.tokens[group.position].token),
-      ` at position ${group.position}. By all paths it adds ${signed(group.score)} to the top node.`,
+      ` at position ${group.position}. By all paths it adds about ${signed(group.score)} to the top node.`,
       !group.words && " It writes nothing clear.",
     ),
     h("form", { class: "row rename", onsubmit }, field("Name", input), h("button", {}, "Rename")),

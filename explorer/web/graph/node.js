@@ -22,8 +22,12 @@ const leftover = ({ kind, layer }) => (kind === "skip" || kind === "error" ? `${
  * @param {"source" | "target"} end
  */
 function neighbours({ nodes, taught }, edges, end) {
-  // A taught slot is on or off, and the size of its activation means nothing, so it counts as 1.
-  const unit = (/** @type {string} */ id) => (taught?.includes(id) && nodes.find((n) => n.id === id)?.activation) || 1;
+  // A taught slot is on or off, so it counts as 1. What drives a slot further below zero counts for it.
+  const unit = (/** @type {string} */ id) => {
+    const { kind, activation = 1 } = nodes.find((node) => node.id === id) ?? {};
+    if (taught?.includes(id)) return activation || 1;
+    return kind === "slot" && activation < 0 ? -1 : 1;
+  };
   const scaled = edges.map((edge) => ({ ...edge, value: edge.weight / unit(edge.target) }));
   const largest = scaled.sort((a, b) => Math.abs(b.value) - Math.abs(a.value)).slice(0, listed);
   return largest.flatMap((edge) => {
@@ -60,6 +64,7 @@ export function nodeDetail(graph, node, grouped) {
   const { kind, layer, slot, position } = node;
   const taught = graph.taught?.includes(node.id);
   const activation = taught ? 1 : node.activation;
+  const belowZero = kind === "slot" && activation < 0;
   const isRoot = node === graph.nodes[0];
   const feeding = neighbours(
     graph,
@@ -71,7 +76,10 @@ export function nodeDetail(graph, node, grouped) {
     graph.edges.filter(({ source }) => source === node.id),
     "target",
   );
-  const rest = { label: "all else", value: activation - feeding.reduce((sum, { value }) => sum + value, 0) };
+  const rest = {
+    label: "all else",
+    value: (belowZero ? -activation : activation) - feeding.reduce((sum, { value }) => sum + value, 0),
+  };
   const expand = () => go({ root: `${layer}:${slot}:${position}`, node: null });
   const group = graph.groups.find(({ nodes }) => nodes.includes(node.id));
   const about = [
@@ -80,7 +88,7 @@ export function nodeDetail(graph, node, grouped) {
       "h3",
       { tabindex: -1, "data-key": node.id },
       kind === "slot"
-        ? [slotLink(layer, slot), " on "]
+        ? [slotLink(layer, slot, node.activation), " on "]
         : kind === "logit"
           ? graph.versus
             ? "The difference "
@@ -99,7 +107,7 @@ export function nodeDetail(graph, node, grouped) {
       kind === "logit" && [...standing({ ...graph, token: node.token }, activation), ". "],
       isRoot
         ? `Click any ${grouped && graph.groups.length ? "group to open it" : "node to follow its links"}.`
-        : `By all paths it adds ${signed(node.score)} to the top node.`,
+        : `By all paths it adds about ${signed(node.score)} to the top node.`,
     ),
   ];
   if (isRoot && grouped && graph.groups.length) return [about, ...groupList(graph)];
@@ -109,7 +117,11 @@ export function nodeDetail(graph, node, grouped) {
     (kind === "slot" || kind === "logit") && [
       h("h3", {}, "What feeds it"),
       signedBars("What feeds it", [...feeding, rest]),
-      note(`These add up to ${kind === "slot" ? "its activation" : "that number"}.`),
+      note(
+        belowZero
+          ? "It fires below zero, so whatever drives it down counts for it. These add up to its activation's size."
+          : `These add up to ${kind === "slot" ? "its activation" : "that number"}.`,
+      ),
     ],
     fed.length > 0 && [
       h("h3", {}, "What it feeds"),

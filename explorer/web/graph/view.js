@@ -23,7 +23,7 @@ function summary(graph) {
     {},
     kind === "logit"
       ? [...standing({ ...graph, token: answer }, activation), ". The probability of ", token(answer), " is "]
-      : [slotLink(layer, slot), " has the activation "],
+      : [slotLink(layer, slot, activation), " has the activation "],
     shown(check.before),
     check.removed > 0
       ? [
@@ -73,7 +73,7 @@ export function graphView(model) {
   function draw(graph, request) {
     if (held?.graph !== graph) {
       held?.stop();
-      held = { graph, ...holding(graph, request) };
+      held = { graph, ...holding(request) };
     }
     const [chosen, grouped] = [get("node"), detail.value() === "groups"];
     const group = graph.groups.find(({ id }) => id === chosen);
@@ -88,7 +88,9 @@ export function graphView(model) {
     const scrolled = graph === drawn ? canvas.scrollLeft : Number.MAX_SAFE_INTEGER;
     drawn = graph;
     canvas = h("div", { class: "scroll canvas" }, drawing(graph, grouped, chosen, whole - side - 2));
+    const hint = h("p", { class: "note scroll-hint", hidden: true }, "← The graph scrolls sideways. →");
     queueMicrotask(() => {
+      hint.hidden = canvas.scrollWidth <= canvas.clientWidth + 1;
       canvas.scrollLeft = Math.min(scrolled, canvas.scrollWidth);
       canvas.querySelector('[aria-pressed="true"]')?.scrollIntoView({ block: "nearest", inline: "nearest" });
     });
@@ -97,7 +99,7 @@ export function graphView(model) {
       h(
         "div",
         { class: "columns narrow-last" },
-        canvas,
+        h("div", { class: "picture" }, hint, canvas),
         h("aside", { class: "node-detail", "aria-label": "Node" }, ...opened),
       ),
     ];
@@ -105,12 +107,13 @@ export function graphView(model) {
 
   const shown = live("Tracing the graph", explaining("graph"), draw, ["node", "draw", "names"]);
   const explanation = [
-    "Read it from the bottom up: the prompt's tokens, the slots that fire above each, and the answer. Slots that write alike form a group, ",
-    "which shows the words that it writes, if any are clear. A deeper node or a thicker line does more ",
+    "Read it from the bottom up: the prompt's tokens, the slots that fire above each, and the top node. Slots that ",
+    "write alike form a group, which is drawn at its middle layer with the words that it writes, or with “?” if none ",
+    "are clear. A deeper node or a thicker line does more ",
     key("up", "for"),
     " or ",
     key("down", "against"),
-    " the answer. Only the strongest lines are drawn until you pick a node.",
+    " the top node. Only the strongest lines are drawn until you pick a node.",
   ];
 
   function update() {

@@ -3,6 +3,7 @@
 import { call } from "../api.js";
 import { h } from "../dom.js";
 import { chance, count, listed } from "../format.js";
+import { writtenBy } from "../slots/search.js";
 import { link, note, signedBars, slotLink, token } from "../widgets.js";
 import { explaining, standing } from "./target.js";
 
@@ -36,8 +37,9 @@ export async function attribute(request, signal, early) {
   for (const [layer, parts] of Map.groupBy(slots, (part) => part.layer)) {
     const asked = { layer, slots: parts.map(({ index }) => index), top: 3, changes: request.changes };
     const reading = await call("read", asked, signal).catch(() => undefined); // The parts stand without their words.
-    reading?.slots.forEach(({ words = [], opposite_words = [] }, i) => {
-      const [up, down] = (parts[i].activation ?? 0) < 0 ? [opposite_words, words] : [words, opposite_words];
+    reading?.slots.forEach((slot, i) => {
+      const belowZero = (parts[i].activation ?? 0) < 0;
+      const [up, down] = [belowZero, !belowZero].map((opposite) => writtenBy(slot, opposite).map(({ token }) => token));
       result.words[parts[i].name] =
         up.length || !down.length ? `writes ${listed(up) || "nothing clear"}` : `pushes down ${listed(down)}`;
     });
@@ -49,8 +51,9 @@ export async function attribute(request, signal, early) {
  * @param {import("../types.js").Part} part
  * @param {Worded} result
  */
-function label({ source, layer, index, name }, { words }) {
-  if (source === "slot") return [slotLink(layer, index), name in words && h("small", { class: "gloss" }, words[name])];
+function label({ source, layer, index, name, activation }, { words }) {
+  if (source === "slot")
+    return [slotLink(layer, index, activation), name in words && h("small", { class: "gloss" }, words[name])];
   if (source === "head") return headLink(layer, index);
   if (source === "embedding") return "the token read";
   return name

@@ -18,7 +18,7 @@ const resets = { page: null };
 function nothingFound({ slot, order }) {
   if (slot !== undefined) return "There is no slot with that number here.";
   if (order === "effect") return "No matching slot has had its effect measured yet.";
-  return "No slot matches. Only each slot's strongest contexts and what it plainly writes are searched, so try shorter text.";
+  return "No slot matches. Try one common word, or a part of one.";
 }
 
 /**
@@ -27,17 +27,12 @@ function nothingFound({ slot, order }) {
  */
 function results({ total, slots }, search) {
   if (!total) return empty(nothingFound(search));
-  const page = search.offset / pageSize + 1;
   const last = Math.ceil(total / pageSize);
+  const page = Math.min(search.offset / pageSize + 1, last);
   /** @type {(to: number, label: string) => HTMLElement} */
   const turn = (to, label) => link({ page: to }, { onclick: () => scrollTo(0, 0), "data-key": label }, label);
   const steps = () =>
-    h(
-      "span",
-      { class: "row" },
-      page > 1 && turn(Math.min(page - 1, last), "Previous"),
-      page < last && turn(page + 1, "Next"),
-    );
+    h("span", { class: "row" }, page > 1 && turn(page - 1, "Previous"), page < last && turn(page + 1, "Next"));
   const summary = `${count(total)} ${total === 1 ? "slot" : "slots"}${last > 1 ? `, page ${page} of ${count(last)}` : ""}`;
   return [
     h("div", { class: "pages" }, h("p", { role: "status" }, summary), steps()),
@@ -85,7 +80,18 @@ export function browser(layers, find, about) {
     { resets },
   );
   layer.element.hidden = layers.length === 1;
-  const list = live("Searching", find, results);
+
+  /**
+   * A link may name a page past the end, which then stands for the last.
+   * @type {typeof find}
+   */
+  async function findPage(search, signal) {
+    const found = await find(search, signal);
+    const lastOffset = pageSize * Math.max(Math.ceil(found.total / pageSize) - 1, 0);
+    return found.total > 0 && search.offset > lastOffset ? find({ ...search, offset: lastOffset }, signal) : found;
+  }
+
+  const list = live("Searching", findPage, results);
   const controls = panel(
     "Slots",
     [

@@ -13,7 +13,23 @@ import { contextsOf, firedOn, holds, sought, writtenBy } from "./search.js";
  * Whether the card was made before any text was read.
  * @param {Card} card
  */
-export const unread = (card) => !card.histogram.some(Boolean);
+export const unread = (card) => card.tokens === 0;
+
+/** With fewer tokens, a slot has seldom met what really fires it, and so seems to fire everywhere. */
+const fewTokens = 2000;
+
+/** @param {Card} card */
+const rate = ({ tokens, firing_rate }) =>
+  tokens < fewTokens
+    ? `only ${count(tokens)} tokens read`
+    : `fires on ${percent(firing_rate)} of ${count(tokens)} tokens`;
+
+/**
+ * The size of the slot's strongest activation, of either sign.
+ * @param {Card} card
+ */
+export const strongest = (card) =>
+  Math.max(0, ...contextsOf(card).map(({ activations, at }) => Math.abs(activations[at])));
 
 export const contextsKey = () => [
   "Each line is a piece of the corpus. The number is the slot's activation at the boxed token, and deeper ",
@@ -48,8 +64,8 @@ function contextLine(context, full, wanted) {
  */
 function contextList(card, contexts, wanted = "") {
   if (unread(card)) return note("Nothing has been read yet, so what fires it is not known.");
-  if (!contexts.length) return note("It has not fired on the text read so far.");
-  const full = Math.abs(card.contexts[0].activations[card.contexts[0].at]);
+  if (!contexts.length) return note("It has not fired so on the text that was read.");
+  const full = strongest(card);
   return h("ol", { class: "contexts" }, ...contexts.map((context) => contextLine(context, full, wanted)));
 }
 
@@ -76,7 +92,26 @@ function writes(card, opposite, wanted = "") {
 const divergence = (card) => (card.divergence ?? 0).toPrecision(2);
 
 /**
- * @param {Card} card
+ * Says why a search found a card, where the card itself may not show it.
+ * @param {import("../types.js").Found["slots"][number]} card
+ * @param {string} text
+ */
+function finding({ fired, suppresses }, text) {
+  if (!fired && !suppresses) return undefined;
+  return h(
+    "p",
+    { class: "finding" },
+    fired && [
+      "On ",
+      token(text),
+      ` it reaches ${fixed(fired.activation)}, ${fixed(fired.strength, 0)} times its usual size. `,
+    ],
+    suppresses && ["In text about ", token(text), " it fires with the sign that pushes that down."],
+  );
+}
+
+/**
+ * @param {import("../types.js").Found["slots"][number]} card
  * @param {import("../types.js").Search} search
  */
 export function briefCard(card, search) {
@@ -94,12 +129,13 @@ export function briefCard(card, search) {
       note(card.opposite ? `${card.sign < 0 === opposite ? "above" : "below"} zero, writes` : "writes"),
       writes(card, opposite, written),
     );
-  const facts = `fires on ${percent(card.firing_rate)} of tokens${card.loss_tokens ? ` · ${card.estimated ? "estimated " : ""}effect ${divergence(card)}` : ""}`;
+  const facts = `${rate(card)}${card.loss_tokens ? ` · ${card.estimated ? "estimated " : ""}effect ${divergence(card)}` : ""}`;
   return h(
     "article",
     { class: "panel card" },
-    h("header", {}, h("h3", {}, slotLink(card.layer, card.slot)), !unread(card) && note(facts)),
+    h("header", {}, h("h3", {}, slotLink(card.layer, card.slot, card.sign)), !unread(card) && note(facts)),
     h("p", { class: "reading" }, label(card.label)),
+    finding(card, search.text ?? ""),
     side(false),
     bothSigns && side(true),
     contextList(card, shown, fires),
@@ -113,13 +149,16 @@ export function briefCard(card, search) {
 export const section = (title, ...body) => h("section", {}, h("h3", {}, title), ...body);
 
 /** @param {Card} card */
-function histogram({ histogram: counts, bin_width: width, firing_rate: rate, threshold }) {
+function histogram({ histogram: counts, bin_width: width, firing_rate: rate, threshold, tokens }) {
+  if (tokens < fewTokens)
+    return section("How often it fires", note(`Only ${count(tokens)} tokens have been read, which is too few to say.`));
   const tallest = Math.log1p(Math.max(...counts));
   const bars = counts.map((tokens) => h("span", { "--size": Math.log1p(tokens) / tallest }));
   return section(
     "How often it fires",
     note(
-      `On ${percent(rate)} of tokens its activation has a size of ${fixed(threshold)} or more, a tenth of its greatest. `,
+      `On ${percent(rate)} of ${count(tokens)} tokens its activation has a size of ${fixed(threshold)} or more, `,
+      "a tenth of its greatest. ",
       `The bars count tokens by that size, on a log scale: the tallest is ${count(Math.max(...counts))}.`,
     ),
     h("div", { class: "histogram", role: "img", "aria-label": `Tokens in each bin: ${counts.join(", ")}` }, bars),
@@ -221,6 +260,6 @@ export function fullCard(card, reading, check) {
         other.length > 0 && contextList(card, other),
       ),
     card.prototype && section("Its prototype", nearest(card.prototype)),
-    card.contexts.length > 0 && histogram(card),
+    strongest(card) > 0 && histogram(card),
   ];
 }

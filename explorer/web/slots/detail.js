@@ -4,11 +4,11 @@ import { calling } from "../api.js";
 import { conversation } from "../chat/messages.js";
 import { fill, h } from "../dom.js";
 import { changes, chatInView, turn } from "../experiment/changes.js";
-import { visible } from "../format.js";
+import { unescaped, visible } from "../format.js";
 import { live } from "../live.js";
 import { changesAsked, ids, prompt, text } from "../prompt/box.js";
-import { note, row } from "../widgets.js";
-import { effect, fullCard, section, unread } from "./card.js";
+import { field, note, row } from "../widgets.js";
+import { effect, fullCard, section, strongest, unread } from "./card.js";
 import { firing, onOrOff } from "./firing.js";
 import { indexing } from "./indexing.js";
 
@@ -38,18 +38,29 @@ function lesson({ name, context, continuation, subject, chat, direction }) {
  * @param {import("../types.js").Model} model
  * @param {number} layer
  * @param {number} slot
+ * @param {number} sign The one to lead with, or 0 for the stronger.
  */
-export function detail(model, layer, slot) {
+export function detail(model, layer, slot, sign) {
   const added = slot >= model.slots[layer]; // by a lesson among the changes
   /** @type {Card | undefined} */
   let drawn;
-  const onPrompt = live("Running the prompt", calling("activations"), (result) =>
+  /** @param {import("../types.js").Activations} result */
+  const activations = (result) =>
     drawn?.taught
       ? onOrOff(result)
-      : [
-          note("Its activation at each token."),
-          firing(result, Math.abs(drawn?.contexts[0]?.activations[drawn.contexts[0].at] ?? 0)),
-        ],
+      : [note("Its activation at each token."), firing(result, drawn ? strongest(drawn) : 0)];
+  const onPrompt = live("Running the prompt", calling("activations"), activations);
+  const onSentence = live("Running the sentence", calling("activations"), activations);
+  const sentence = h("input", { placeholder: "Any text. \\n is a newline", "data-key": "sentence" });
+  const trySentence = (/** @type {Event} */ event) => {
+    event.preventDefault();
+    if (!sentence.value) return;
+    onSentence.show({ prompt: unescaped(sentence.value), layer, slots: [slot], changes: added ? changes() : [] });
+  };
+  const trial = section(
+    "Try a sentence",
+    h("form", { class: "row sentence", onsubmit: trySentence }, field("Sentence", sentence), h("button", {}, "Try it")),
+    onSentence.element,
   );
   const reading = indexing(({ tokens }) => tokens > 0 && (reading.stop(), card.refresh()));
 
@@ -81,25 +92,26 @@ export function detail(model, layer, slot) {
     const asked = inChat ? conversation().messages.length > 0 && conversation() : Boolean(prompt(model)) && text(model);
     if (asked) onPrompt.show({ ...asked, layer, slots: [slot], changes: added ? changes() : changesAsked() });
     const here = asked && section(inChat ? "On your chat" : "On your prompt", onPrompt.element);
-    if (result.taught) return [lesson(result.taught), here];
+    if (result.taught) return [lesson(result.taught), here, trial];
     if (!unread(result))
       return [
         fullCard(result, undefined, check.element),
         here,
+        trial,
         section("What it is worth", result.loss_tokens ? effect(result) : worth.element),
       ];
     reading.start();
-    return [fullCard(result, reading.element), here];
+    return [fullCard(result, reading.element), here, trial];
   }
 
   const card = live("Reading the slot", calling("card"), draw);
-  card.show({ layer, slot, changes: added ? changes() : [] });
+  card.show({ layer, slot, sign, changes: added ? changes() : [] });
   const actions = row(
     h("button", { onclick: () => turn("slot", layer, slot, 10) }, "Turn it up"),
     h("button", { onclick: () => turn("slot", layer, slot, 0) }, "Turn it off"),
   );
   return {
     element: h("div", { class: "stack" }, slot < model.slots[layer] && actions, card.element),
-    stop: () => [card, onPrompt, check, worth, reading].forEach((part) => part.stop()),
+    stop: () => [card, onPrompt, onSentence, check, worth, reading].forEach((part) => part.stop()),
   };
 }

@@ -1,16 +1,16 @@
 // The drawer that shows the card named in the address, over any view.
 
-import { get, go } from "../address.js";
+import { get, getNumber, go } from "../address.js";
 import { fill, h } from "../dom.js";
 
 /**
  * Each opening gets a card of its own, so that nothing of an earlier slot is left to read or press.
- * @param {(layer: number, slot: number) => {element: HTMLElement, stop?(): void}} open
+ * @param {(layer: number, slot: number, sign: number) => {element: HTMLElement, stop?(): void}} open
  */
 export function drawer(open) {
   const title = h("h2", { id: "drawer-title" });
   const body = h("div", { class: "stack" });
-  const close = () => go({ card: null });
+  const close = () => go({ card: null, sign: null });
   /** @type {HTMLDialogElement} */
   const element = h(
     "dialog",
@@ -24,15 +24,19 @@ export function drawer(open) {
   );
 
   let opener = "";
+  let openedSign = 0;
   /** @type {ReturnType<typeof open> | undefined} */
   let card;
 
   function update() {
     const [, layer, slot] = /^(\d+):(\d+)$/.exec(get("card") ?? "") ?? [];
     if (!slot) return dismiss();
-    if (card && opener === `slot ${layer}:${slot}`) return;
+    const sign = Math.sign(getNumber("sign") ?? 0);
+    if (card && opener === `slot ${layer}:${slot}` && openedSign === sign) return;
     card?.stop?.();
-    [opener, card] = [`slot ${layer}:${slot}`, open(Number(layer), Number(slot))];
+    opener = `slot ${layer}:${slot}`;
+    openedSign = sign;
+    card = open(Number(layer), Number(slot), sign);
     fill(title, `Slot ${slot} of layer ${layer}`);
     fill(body, card.element);
     if (!element.open) element.showModal();

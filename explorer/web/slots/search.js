@@ -6,14 +6,14 @@ import { unescaped } from "../format.js";
 /** @typedef {import("../types.js").Context} Context */
 
 /**
- * Reads what was typed. A bare number names a slot, unless the search is in text only.
+ * Reads what was typed. A bare number names a slot, unless the search is in text only. Spaces after text are dropped.
  * @param {string} typed
  * @param {string} within
  * @returns {Pick<import("../types.js").Search, "text" | "layer" | "slot">}
  */
 export function parse(typed, within) {
   const [, word, layer, slot] = /^\s*(slot\s*)?(?:(\d{1,9}):)?(\d{1,9})\s*$/i.exec(typed) ?? [];
-  if (!slot || (within !== "any" && !word)) return { text: unescaped(typed) };
+  if (!slot || (within !== "any" && !word)) return { text: unescaped(typed.replace(/(?<=\S) +$/, "")) };
   return layer ? { layer: Number(layer), slot: Number(slot) } : { slot: Number(slot) };
 }
 
@@ -42,13 +42,13 @@ export function firedOn({ tokens, activations, at }, text) {
  * @param {string} text
  */
 export function holds({ lens }, token, text) {
-  const wanted = lens === "jacobian" && text.trim() ? text.replace(/^ /, "") : text;
+  const wanted = lens === "jacobian" && text.trim() ? text.trim() : text;
   return wanted !== "" && token.toLowerCase().includes(wanted.toLowerCase());
 }
 
 /**
  * What a slot writes with its card's sign, or with the other. Through the Jacobian lens only the clear words count.
- * @param {Card} card
+ * @param {Pick<Card, "lens" | "writes" | "words" | "opposite" | "opposite_words">} card
  * @returns {{token: string, score: number}[]}
  */
 export function writtenBy(card, opposite = false) {
