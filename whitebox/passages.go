@@ -94,7 +94,7 @@ func lastStep(ctx context.Context, model *yat.Model, q Query) (yat.Row, error) {
 	if err != nil || last == 0 {
 		return row, err
 	}
-	recording, err := model.Run(ctx, yat.Pass{Rows: []yat.Row{row}, Record: model.Config().PastSites(0)})
+	recording, err := model.Run(ctx, yat.Pass{Rows: []yat.Row{row}, Record: model.PastSites(0)})
 	if err != nil {
 		return row, err
 	}

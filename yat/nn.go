@@ -34,6 +34,18 @@ type Row = nn.Row
 // Past is attention's keys and values at a row's first tokens.
 type Past = nn.Past
 
+// Experiment is rows to run, and what to read of them.
+type Experiment = nn.Experiment
+
+// Readout is what to read at one site, and how to reduce it.
+type Readout = nn.Readout
+
+// Span is some positions of a row.
+type Span = nn.Span
+
+// Source is where an edit copies from.
+type Source = nn.Source
+
 // Pass is rows to run, and sites to record.
 type Pass = nn.Pass
 

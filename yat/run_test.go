@@ -33,8 +33,8 @@ func TestManyLengthsCompileFewPrograms(t *testing.T) {
 	for length := 1; length <= 200; length++ {
 		Next(model, data.Soliloquy[:length])
 	}
-	if got := runtime.Compilations(); got > 9 {
-		t.Errorf("%d compilations; want two for each of four lengths, and the head", got)
+	if got := runtime.Compilations(); got > 14 {
+		t.Errorf("%d compilations; want three for each of four lengths, and two for the head", got)
 	}
 }
 
@@ -79,6 +79,10 @@ func TestCachedGenerationMatchesWholePasses(t *testing.T) {
 						t.Fatalf("row %d, step %d: token %d is not the likeliest", i, step, token)
 					}
 					row.Tokens = append(row.Tokens, token)
+					if context := model.Config().Context; len(row.Tokens) > context && model.Pretrained() {
+						kept := context - context/4 - len(model.Start()) // It slides in large steps.
+						row.Tokens = slices.Concat(model.Start(), row.Tokens[len(row.Tokens)-kept:])
+					}
 				}
 			}
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/yatbox/yatbox/internal/device"
 	"github.com/yatbox/yatbox/internal/engine"
+	"github.com/yatbox/yatbox/internal/ops"
 	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/yat/backend"
 )
@@ -16,8 +17,9 @@ import (
 // models' weights where they are, and on a GPU it keeps copies. It is safe for
 // concurrent use.
 type Runtime struct {
-	engine *engine.Runtime
-	rough  bool
+	engine  *engine.Runtime
+	batches *sharedBatches
+	rough   bool
 }
 
 // NewRuntime starts a backend in full float32 precision; see [backend.Open].
@@ -26,7 +28,7 @@ func NewRuntime(name backend.Name) (*Runtime, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Runtime{engine: engine.NewRuntime(started)}, nil
+	return &Runtime{engine: engine.NewRuntime(started), batches: &sharedBatches{}}, nil
 }
 
 var defaultRuntime = sync.OnceValues(func() (*Runtime, error) { return NewRuntime("") })
@@ -49,7 +51,7 @@ func Rough(m *Model) *Model {
 	if err != nil {
 		return m // Its first run reports that.
 	}
-	return m.On(&Runtime{r.engine, true})
+	return m.On(&Runtime{r.engine, r.batches, true})
 }
 
 // Runtime returns the runtime that m runs on.
@@ -74,17 +76,32 @@ func (m *Model) engine() (engine.Model, error) {
 // Backend says which backend started.
 func (r *Runtime) Backend() *backend.Backend { return r.engine.Device.Backend }
 
-// Compilations counts the programs compiled so far.
-func (r *Runtime) Compilations() int { return r.engine.Compilations() }
+// Traffic is what work has cost a device, apart from its arithmetic: launches, compilations and bytes.
+type Traffic = device.Traffic
 
-// Close releases the backend. Later runs return an error.
+// Traffic is the runtime's so far.
+func (r *Runtime) Traffic() Traffic { return r.engine.Traffic() }
+
+// Compilations counts the programs compiled so far.
+func (r *Runtime) Compilations() int { return int(r.Traffic().Compilations) }
+
+// Close releases the backend. Later runs return an error, and earlier results can still be read.
 func (r *Runtime) Close() { r.engine.Close() }
 
-// Compute runs a GoMLX graph function with float32 outputs. It is compiled once for
-// each key and set of input shapes, so a key, such as a name, stands for one function
-// and must be comparable. An input stays on the device for as long as it is reachable.
+// Compute runs a GoMLX graph function with float32 outputs. It is compiled once for each key and set of input shapes,
+// so a key, such as a name, stands for one function and must be comparable. An input stays on the device for as long
+// as it is reachable, and an output until it is read.
 func (r *Runtime) Compute(key any, build func(inputs []*graph.Node) []*graph.Node, inputs ...*Tensor) ([]*Tensor, error) {
-	return r.engine.Compute(key, build, inputs...)
+	return r.engine.ApplyKeyed(key, func(in *ops.Inputs) []*graph.Node { return build(in.Nodes(len(inputs))) }, inputs...)
+}
+
+// Apply is [Compute] for a program. That can multiply by a model's matrices as they are stored, without widening them.
+func Apply(m *Model, program ops.Program, inputs ...*Tensor) ([]*Tensor, error) {
+	r, err := m.Runtime()
+	if err != nil {
+		return nil, err
+	}
+	return r.engine.Apply(program, inputs...)
 }
 
 // A Product says what [Model.Multiply] multiplies by: a matrix, its transpose, or some of its columns.
@@ -93,10 +110,14 @@ type Product = engine.Product
 // Multiply multiplies rows by a matrix, such as one of the model's, on the model's runtime.
 func (m *Model) Multiply(ctx context.Context, rows [][]float32, matrix *Tensor, p Product) ([][]float32, error) {
 	e, err := m.engine()
+	if err != nil || len(rows) == 0 {
+		return nil, err
+	}
+	product, err := e.Multiply(ctx, Matrix(rows...), matrix, p)
 	if err != nil {
 		return nil, err
 	}
-	return e.Multiply(ctx, rows, matrix, p)
+	return product.AllRows(), nil
 }
 
 // WithProgress returns a context in which long work, such as teaching or reading a corpus, tells

@@ -10,6 +10,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 
 	"github.com/yatbox/yatbox/internal/bounds"
+	"github.com/yatbox/yatbox/internal/engine"
 	"github.com/yatbox/yatbox/internal/vec"
 )
 
@@ -72,7 +73,8 @@ func (s Sampling) check() error {
 // A sampler holds what changes as one row is generated. The rules themselves are in [Sampling.choose].
 type sampler struct {
 	Sampling
-	rng *rand.Rand
+	rng     *rand.Rand
+	uniform float64 // for the next token
 	// drawable is the number of tokens that have a text. Any later ids only pad the model's vocabulary.
 	drawable int
 	// added has an entry for every token of the text so far, with the number of times that it was drawn.
@@ -89,13 +91,35 @@ func (m *Model) sampler(s Sampling, row int, prompt []int32) *sampler {
 	for _, token := range prompt {
 		added[token] = 0
 	}
-	return &sampler{s, rand.New(rand.NewPCG(s.Seed, stream)), m.tokenizer.Size(), added}
+	return &sampler{s, rand.New(rand.NewPCG(s.Seed, stream)), 0, m.tokenizer.Size(), added}
 }
 
-func (s *sampler) draw(logits []float32) int32 {
-	token := s.choose(logits[:s.drawable], s.added, s.rng.Float64())
-	s.added[token]++
-	return token
+// nextDraw takes the next token's random number, and says what the device can do with it.
+func (s *sampler) nextDraw() engine.Draw {
+	s.uniform = s.rng.Float64()
+	if s.needsLogits() {
+		return engine.Draw{}
+	}
+	return engine.Draw{Temperature: s.Temperature, Uniform: s.uniform}
+}
+
+// needsLogits reports whether the host must choose. The device knows only of the temperature.
+func (s Sampling) needsLogits() bool {
+	penalises := cmp.Or(s.RepetitionPenalty, 1) != 1 || s.PresencePenalty != 0 || s.FrequencyPenalty != 0
+	truncates := s.TopK > 0 || 0 < s.TopP && s.TopP < 1 || s.MinP > 0
+	return penalises || s.Temperature > 0 && truncates
+}
+
+// settle returns the device's choice, or the host's if it must choose.
+func (s *sampler) settle(choice engine.Choice) engine.Choice {
+	if s.needsLogits() {
+		logits := choice.Logits.Row(0)
+		token := s.choose(logits[:min(len(logits), s.drawable)], s.added, s.uniform)
+		choice.LogProbability += float64(logits[token] - logits[choice.Token])
+		choice.Token = token
+	}
+	s.added[choice.Token]++
+	return choice
 }
 
 // choose returns the next token, given a uniform number in [0, 1). It is a pure function, and takes its steps in

@@ -153,7 +153,7 @@ func TestAPastStandsInForTheFirstTokens(t *testing.T) {
 	for _, model := range []*yat.Model{TinyGPT2(), TinyOf("llama")} {
 		tokens, site := Must(model.Encode("To be, or not to be")), yat.Slots.At(0)
 		row := yat.Row{Tokens: tokens, Edits: []yat.Edit{{Site: yat.FFNOutput.At(0), Position: 5, Shift: yat.Filled(0.5, 16).Values()}}}
-		kept := record(model, row, model.Config().PastSites(0)...)
+		kept := record(model, row, model.PastSites(0)...)
 		rows := []yat.Row{row, row, row}
 		rows[1].Past, rows[2].Past = kept.Past(0, 2), kept.Past(0, 5)
 		last := len(tokens) - 1

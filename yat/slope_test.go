@@ -57,7 +57,7 @@ func slopeMatches(t *testing.T, model *yat.Model) {
 		}
 	}
 	var slope, mean *yat.Tensor
-	Must(0, yat.Slopes(t.Context(), model, rows, yat.Input, skipped, func(s, m *yat.Tensor) { slope, mean = s, m }))
+	Must(0, yat.MeanJacobians(t.Context(), model, rows, yat.Input, skipped, func(s, m *yat.Tensor) { slope, mean = s, m }))
 	meanWith := func(v []float32, scale float64) []float32 {
 		for i := range rows {
 			rows[i].Edits = nil

@@ -39,7 +39,7 @@ func (m *Model) grouped(windows iter.Seq[[]int32], sites ...Site) iter.Seq[[][]i
 	}
 	limit := cached / width
 	if e, err := m.engine(); err == nil {
-		limit = min(max(limit, 2*e.BatchTokens()), most/width)
+		limit = min(max(limit, 2*e.Device.BatchTokens), most/width)
 	}
 	return func(yield func([][]int32) bool) {
 		var group [][]int32

@@ -156,7 +156,7 @@ func (d dispatcher) start(ctx context.Context, rows []Row, from int) ([]Row, []f
 		}
 		switch {
 		case len(firings[i]) == 0:
-		case i > 0 && row.SharesEdits(rows[i-1]) && slices.Equal(firings[i], firings[i-1]):
+		case i > 0 && row.EditedLike(rows[i-1]) && slices.Equal(firings[i], firings[i-1]):
 			edited[i].Edits = edited[i-1].Edits // The engine sends shared edits once.
 		default:
 			edited[i].Edits = slices.Concat(d.edits(firings[i]), row.Edits)

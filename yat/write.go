@@ -3,8 +3,10 @@ package yat
 import (
 	"context"
 	"iter"
+	"math"
 	"unicode/utf8"
 
+	"github.com/yatbox/yatbox/internal/engine"
 	"github.com/yatbox/yatbox/internal/vec"
 )
 
@@ -27,37 +29,54 @@ type Chance struct {
 	Probability float64 `json:"probability"`
 }
 
-// Write is [Model.Generate] for a row, yielding the text as it is made. A piece is one token, or
-// the several that a character spans. Breaking out of the loop stops the work.
+// Write is [Model.Generate] for a row, yielding the text as it is made. A piece is one token, or the several that a
+// character spans. Breaking out of the loop stops the work.
+//
+// Concurrent calls share one batch if their models have the same weights, whatever their edits, facts, directions and
+// sampling. No call's failure or cancellation changes another's text.
 func (m *Model) Write(ctx context.Context, row Row, sampling Sampling) iter.Seq2[Piece, error] {
 	return func(yield func(Piece, error) bool) {
-		sampling.Paired = true // A seed then gives the same text here as in a sweep.
 		var pending Piece
 		wanted := true
-		g, err := m.newGeneration([]Row{row}, sampling)
-		if err == nil {
-			err = g.run(ctx, func(_ int, token int32, logits []float32) bool {
-				drawn := m.drawn(token, logits, sampling.Likeliest)
-				pending = Piece{pending.Text + drawn.Token.Token, append(pending.Tokens, drawn)}
-				if !endsInsideCharacter(pending.Text) {
-					wanted = yield(pending, nil)
-					pending = Piece{}
-				}
-				return wanted
-			})
-		}
+		err := m.write(ctx, row, sampling, func(drawn Drawn) bool {
+			pending.Text += drawn.Token.Token
+			pending.Tokens = append(pending.Tokens, drawn)
+			if !endsInsideCharacter(pending.Text) {
+				wanted = yield(pending, nil)
+				pending = Piece{}
+			}
+			return wanted
+		})
 		if wanted && (err != nil || pending.Tokens != nil) {
 			yield(pending, err)
 		}
 	}
 }
 
-func (m *Model) drawn(token int32, logits []float32, likeliest int) Drawn {
+func (m *Model) write(ctx context.Context, row Row, sampling Sampling, deliver func(Drawn) bool) error {
+	sampling.Paired = true // A seed then gives the same text here as in a sweep.
+	drafts, runner, err := m.newDrafts(ctx, []Row{row}, sampling)
+	if err != nil {
+		return err
+	}
+	runtime, err := m.Runtime()
+	if err != nil {
+		return err
+	}
+	batch := runtime.batches.open(runner, m.tokenizer.Size())
+	defer runtime.batches.close(batch)
+	return batch.generate(ctx, drafts[0], deliver)
+}
+
+func (m *Model) drawn(choice engine.Choice, likeliest int) Drawn {
+	drawn := Drawn{Chance: Chance{Spell(m, choice.Token)[0], math.Exp(choice.LogProbability)}}
+	if likeliest == 0 {
+		return drawn
+	}
+	logits := choice.Logits.Row(0)
 	probabilities := vec.Softmax(logits, 1)
-	chance := func(id int32) Chance { return Chance{Spell(m, id)[0], probabilities[id]} }
-	drawn := Drawn{Chance: chance(token)}
-	for _, id := range vec.Top(logits[:m.tokenizer.Size()], likeliest) {
-		drawn.Likeliest = append(drawn.Likeliest, chance(int32(id)))
+	for _, id := range vec.Top(logits[:min(len(logits), m.tokenizer.Size())], likeliest) {
+		drawn.Likeliest = append(drawn.Likeliest, Chance{Spell(m, int32(id))[0], probabilities[id]})
 	}
 	return drawn
 }

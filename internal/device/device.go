@@ -1,25 +1,23 @@
-// Package device compiles graph functions once per shape and moves arrays to and
-// from a backend. GoMLX reports errors by panicking; this is where they are recovered.
+// Package device compiles programs once for each shape, and moves arrays to and from a backend.
+// GoMLX reports errors by panicking, and this is where those panics become errors.
 package device
 
 import (
+	"fmt"
 	"sync"
-	"sync/atomic"
 
 	"github.com/gomlx/gomlx/core/graph"
 
 	"github.com/yatbox/yatbox/yat/backend"
 )
 
-// A Func builds a program's outputs from its inputs.
-type Func = func(inputs []*graph.Node) []*graph.Node
-
 // A Device is a backend and its compiled programs. It is safe for concurrent use.
 type Device struct {
 	*backend.Backend
+	traffic counters
+
 	mu       sync.Mutex
 	programs map[programKey]func() (*graph.Graph, error)
-	compiled atomic.Int64
 }
 
 // Open starts the named backend.
@@ -31,5 +29,16 @@ func Open(name backend.Name, options backend.Options) (*Device, error) {
 	return &Device{Backend: started, programs: map[programKey]func() (*graph.Graph, error){}}, nil
 }
 
-// Compilations counts the programs compiled so far.
-func (d *Device) Compilations() int { return int(d.compiled.Load()) }
+// guard turns a panic into an error.
+func guard(work func() error) (err error) {
+	defer func() {
+		switch cause := recover().(type) {
+		case nil:
+		case error:
+			err = cause
+		default:
+			err = fmt.Errorf("%v", cause)
+		}
+	}()
+	return work()
+}

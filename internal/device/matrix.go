@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/gomlx/compute"
-
 	"github.com/gomlx/compute/shapes"
 	"github.com/gomlx/gomlx/core/graph"
 	"github.com/gomlx/gomlx/core/tensors"
@@ -15,46 +14,56 @@ import (
 
 	"github.com/yatbox/yatbox/internal/ops"
 	"github.com/yatbox/yatbox/internal/stored"
-	"github.com/yatbox/yatbox/yat/backend"
 )
 
-// A matrix is what an [Array] holds in place of one buffer, for a [stored.Matrix].
+// A matrix is a [stored.Matrix] on the device.
 type matrix struct {
-	ops.Stored                   // with no nodes
-	key        string            // for the programs that take it
-	parts      []Array           // are inputs of a program
-	constants  []*model.Variable // or, if it is packed, these are built into it
-	first      *graph.Graph      // the program that packed them
+	ops.Stored        // with no nodes
+	key        string // tells the programs that take it from those that take other matrices
+	bytes      int
+	parts      []Array // are inputs of a program
+
+	// A packed matrix is built into its programs as constants, in place of the parts.
+	constants []*model.Variable
+	packer    *graph.Graph // the program that packed the constants, and keeps them packed
 }
 
-// Hold puts a stored matrix on the device. Programs see it as float32; see [ops.Stored].
+// Hold puts a stored matrix on the device. Programs see it as an [ops.Operand].
 func (d *Device) Hold(m *stored.Matrix) Array {
-	// XLA has no kernels for blocks, and needs a copy of a file's float32 in any case.
-	if d.Kind != backend.Go && slices.ContainsFunc(m.Parts, func(p stored.Part) bool { return p.Type.Quantized() || p.Type == stored.F32 }) {
-		defer m.Rest()
-		if m.Transposed {
-			return d.Share(m.Widened(), m.Width, m.Rows())
-		}
-		return d.Share(m.Widened(), m.Rows(), m.Width)
+	notHalf := func(p stored.Part) bool { return p.Type.Quantized() || p.Type == stored.F32 }
+	if !d.ReadsFiles && slices.ContainsFunc(m.Parts, notHalf) {
+		return d.holdWidened(m)
 	}
-	held := &matrix{Stored: ops.Stored{Transposed: m.Transposed}}
+	held := &matrix{Width: m.Width, Transposed: m.Transposed, bytes: m.Size()}
+	a := Array{device: d, matrix: held}
+	a.release = func() error {
+		Release(held.parts...)
+		return nil
+	}
 	for _, p := range m.Parts {
 		shape := shapes.Make(p.Type.DType, p.Rows, len(p.Bytes)/p.Rows/p.Type.DType.Size())
 		part := d.shareBytes(p.Bytes, shape)
-		if d.Kind != backend.Go {
+		if !d.ReadsFiles {
 			p.Rest()
 		}
-		held.parts, held.Types, held.key = append(held.parts, part), append(held.Types, p.Type), held.key+fmt.Sprint(p.Type, shape, m.Transposed)
-	}
-	a := Array{matrix: held, release: func() error { Release(held.parts...); return nil }}
-	for _, part := range held.parts {
 		a.err = cmp.Or(a.err, part.err)
+		held.parts = append(held.parts, part)
+		held.Types = append(held.Types, p.Type)
+		held.key += fmt.Sprint(p.Type, shape, m.Transposed)
 	}
 	return a
 }
 
-// Pack is [Device.Hold] for the Go backend's fastest kernels, which have a layout of their own. Their copy
-// takes the place of the file's pages. It is for [ops.Product] alone or, if it is a table, for [ops.Dots].
+func (d *Device) holdWidened(m *stored.Matrix) Array {
+	defer m.Rest()
+	if m.Transposed {
+		return d.Share(m.Widened(), m.Width, m.Rows())
+	}
+	return d.Share(m.Widened(), m.Rows(), m.Width)
+}
+
+// Pack is [Device.Hold] for a backend whose fastest kernels have a layout of their own. Their copy takes the place of
+// the file's pages. A packed table is only for [ops.Operand.Dots], and any other matrix for [ops.Operand.Affine].
 func (d *Device) Pack(m *stored.Matrix, table bool) Array {
 	defer m.Rest()
 	a := d.Hold(m.Joined())
@@ -62,79 +71,146 @@ func (d *Device) Pack(m *stored.Matrix, table bool) Array {
 		return a
 	}
 	held := a.matrix
-	held.Packed, held.key = true, fmt.Sprintf("%p", held)
+	held.Packed = true
+	held.key = fmt.Sprintf("%p", held)
 	a.release = func() error { return d.forget(held) }
+	width := m.Width
+	if table == m.Transposed {
+		width = m.Rows()
+	}
 	a.err = guard(func() error {
-		// A donated store is GoMLX's way to have programs share a constant, and keep only its packed form.
-		store := model.NewStore()
-		for i, part := range held.parts {
-			tensor, err := tensors.FromBuffer(part.buffer)
-			if err != nil {
-				return err
-			}
-			// A graph tells variables apart by their paths alone.
-			held.constants = append(held.constants, store.VariableWithValue(fmt.Sprintf("/%s/%d", held.key, i), tensor))
-		}
-		model.MustNewExec(d.Backend.Backend, store, func(_ *model.Scope, x *graph.Node) *graph.Node { return x }).DonateStore()
-		held.parts = nil
-		// The backend packs a constant at its first product, and keeps it for as long as that program.
-		product, width := ops.Product, m.Width
-		if table {
-			product = ops.Dots
-		}
-		if table == m.Transposed {
-			width = m.Rows()
-		}
-		row := Upload(d, make([]float32, width), 1, width)
-		defer Release(row)
-		first, err := d.compile(func(in []*graph.Node) []*graph.Node { return []*graph.Node{product(in[1], in[0])} }, []Array{a.Rounding(ops.Fine), row})
-		if held.first = first; err != nil {
+		if err := d.makeConstant(held); err != nil {
 			return err
 		}
-		return first.RunWithBuffers([]compute.Buffer{row.buffer}, []bool{false}, 0)[0].FinalizeAll()
+		return d.multiplyOnce(a, width, table)
 	})
 	return a
 }
 
-// Rounding returns a stored matrix as an input that may round what it multiplies.
-func (a Array) Rounding(r ops.Rounding) Array {
-	a.rounding = r
-	return a
+// makeConstant uses a donated store, which is GoMLX's way to have programs share a constant and keep only its
+// packed form.
+func (d *Device) makeConstant(m *matrix) error {
+	store := model.NewStore()
+	for i, part := range m.parts {
+		tensor, err := tensors.FromBuffer(part.buffer)
+		if err != nil {
+			return err
+		}
+		path := fmt.Sprintf("/%s/%d", m.key, i) // A graph tells variables apart by their paths alone.
+		m.constants = append(m.constants, store.VariableWithValue(path, tensor))
+	}
+	identity := func(_ *model.Scope, x *graph.Node) *graph.Node { return x }
+	model.MustNewExec(d.Backend.Backend, store, identity).DonateStore()
+	m.parts = nil
+	return nil
 }
 
-// Outputs returns a packed matrix as an input that is some of its stored rows. Products of one x with several such share their work.
-func (a Array) Outputs(from, to int) Array {
-	a.outputs = [2]int{from, to}
-	return a
-}
-
-// node returns the matrix in a graph, given a way to make the next input.
-func (a Array) node(g *graph.Graph, input func(Array) *graph.Node) (w *graph.Node, forget func()) {
-	m := a.matrix
-	s := m.Stored
-	s.Rounding, s.Outputs = a.rounding, a.outputs
-	for _, part := range m.parts {
-		s.Parts = append(s.Parts, input(part))
+// multiplyOnce has the backend pack a constant. It does so at the first product, and keeps the packed form for as long
+// as that product's program.
+func (d *Device) multiplyOnce(a Array, width int, table bool) (err error) {
+	row := Upload(d, make([]float32, width), 1, width)
+	defer Release(row)
+	product := func(in *ops.Inputs) []*graph.Node {
+		if table {
+			return []*graph.Node{in.Operand().Dots(in.Next())}
+		}
+		return []*graph.Node{in.Operand().Affine(in.Next(), nil)}
 	}
-	for _, constant := range m.constants {
-		s.Parts = append(s.Parts, constant.NodeValue(g))
+	a.matrix.packer, err = d.compile(product, []Array{a.With(Fine), row})
+	if err != nil {
+		return err
 	}
-	return s.Widened()
+	return a.matrix.packer.RunWithBuffers([]compute.Buffer{row.buffer}, []bool{false}, 0)[0].FinalizeAll()
 }
 
 // forget drops the programs that hold a packed matrix, and with them its memory.
 func (d *Device) forget(m *matrix) (err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for key, compile := range d.programs {
-		if strings.Contains(key.shapes, m.key) {
-			delete(d.programs, key)
-			err = guard(func() error { g, err := compile(); g.Finalize(); return err })
+	for key, program := range d.programs {
+		if !strings.Contains(key.shapes, m.key) {
+			continue
 		}
+		delete(d.programs, key)
+		err = guard(func() error {
+			g, err := program()
+			g.Finalize()
+			return err
+		})
 	}
-	m.first.Finalize()
+	m.packer.Finalize()
 	for _, constant := range m.constants {
 		err = constant.Finalize()
 	}
 	return err
+}
+
+// Outputs returns some of a packed matrix's stored rows, as an input. Products of one x with several such ranges share
+// their work.
+func (a Array) Outputs(from, to int) Array {
+	a.outputs = [2]int{from, to}
+	return a
+}
+
+func (a Array) storedIn(g *graph.Graph) ops.Operand {
+	s := a.matrix.Stored
+	s.Outputs = a.outputs
+	s.Pieces = a.pieces
+	for _, part := range a.matrix.parts {
+		s.Parts = append(s.Parts, part.parameterIn(g))
+	}
+	for _, constant := range a.matrix.constants {
+		s.Parts = append(s.Parts, constant.NodeValue(g))
+	}
+	return s.Operand()
+}
+
+// A Precision is how far a product may round what it multiplies a stored matrix by.
+type Precision uint8
+
+const (
+	// Exact keeps float32.
+	Exact Precision = iota
+	// Fine is for packed matrices. It keeps 8 bits if they are quantized, and otherwise 16 or more.
+	Fine
+	// Rough keeps only bfloat16's 8 bits where that is faster, also of a gradient, as mixed-precision training does.
+	Rough
+)
+
+// With returns a stored matrix as an input whose products have a precision.
+func (a Array) With(p Precision) Array {
+	a.precision = p
+	return a
+}
+
+// pieces is [ops.Stored].Pieces, by the device's policy.
+func (a Array) pieces(kind stored.Type, rows, size int) int {
+	const tooLargeToWiden = 32 << 20
+	d := a.device
+	switch {
+	case kind.Quantized() && a.precision == Fine:
+		return 1
+	case kind.Quantized():
+		return 0
+	case a.precision == Rough && d.multipliesNatively(kind):
+		return 1
+	case !a.matrix.Packed && !d.PiecesPay(kind, rows, size > tooLargeToWiden):
+		return 0
+	case a.precision == Fine:
+		return 2
+	}
+	return d.Halves.Pieces
+}
+
+// PiecesPay reports whether so many rows are multiplied faster in pieces than by a widened matrix. Costly says that
+// widening it would cost more than usual.
+func (d *Device) PiecesPay(kind stored.Type, rows int, costly bool) bool {
+	if d.multipliesNatively(kind) {
+		return costly || rows <= d.Halves.NativeRows
+	}
+	return rows <= d.Halves.OtherRows
+}
+
+func (d *Device) multipliesNatively(kind stored.Type) bool {
+	return kind == stored.BF16 && d.Halves.Native
 }

@@ -64,9 +64,9 @@ func TestAStoredMatrixMultipliesAsItsNumbersDo(t *testing.T) {
 		upper, values := randomPart(rng, kind, 256, width)
 		lower, more := randomPart(rng, kind, outputs-256, width)
 		m, values := &stored.Matrix{Parts: []stored.Part{upper, lower}, Width: width, Transposed: true}, append(values, more...)
-		forms := map[string]device.Array{"held": d.Hold(m), "rough": d.Hold(m).Rounding(ops.Rough)}
-		if d.Kind == backend.Go {
-			forms["packed"] = d.Pack(m, false).Rounding(ops.Fine)
+		forms := map[string]device.Array{"held": d.Hold(m), "rough": d.Hold(m).With(device.Rough)}
+		if d.Packs {
+			forms["packed"] = d.Pack(m, false).With(device.Fine)
 		}
 		for form, w := range forms {
 			for _, rows := range []int{1, 5, 130} {
@@ -81,16 +81,17 @@ func TestAStoredMatrixMultipliesAsItsNumbersDo(t *testing.T) {
 					tolerance, size = 0.04, 1
 				}
 				name, x := fmt.Sprint(kind, " ", form, " ", rows), vec.Normal(rng, rows*width, size)
-				product := Must(d.RunFunc("product", func(in []*graph.Node) []*graph.Node {
-					return []*graph.Node{ops.Product(in[1], in[0])}
+				product := Must(d.RunKeyed("product", func(in *ops.Inputs) []*graph.Node {
+					return []*graph.Node{in.Operand().Affine(in.Next(), nil)}
 				}, w, device.Upload(d, x, rows, width)))
 				Near(t, name, worstError(Must(product[0].Floats()), x, values, width), 0, tolerance)
 				if form == "packed" {
 					continue
 				}
 				seed := vec.Normal(rng, rows*outputs, 1)
-				gradient := Must(d.RunFunc("gradient", func(in []*graph.Node) []*graph.Node {
-					return autodiff.Gradient(graph.ReduceAllSum(graph.Mul(ops.Product(in[1], in[0]), in[2])), in[1])
+				gradient := Must(d.RunKeyed("gradient", func(in *ops.Inputs) []*graph.Node {
+					w, x := in.Operand(), in.Next()
+					return autodiff.Gradient(graph.ReduceAllSum(graph.Mul(w.Affine(x, nil), in.Next())), x)
 				}, w, device.Upload(d, x, rows, width), device.Upload(d, seed, rows, outputs)))
 				Near(t, name+", gradient", worstError(Must(gradient[0].Floats()), seed, m.Widened(), outputs), 0, tolerance)
 			}
@@ -109,9 +110,10 @@ func TestPackedMatricesOfOneShapeStayApart(t *testing.T) {
 		part, values := randomPart(rng, stored.BF16, 512, width)
 		inputs, matrices = append(inputs, d.Pack(&stored.Matrix{Parts: []stored.Part{part}, Width: width}, true)), append(matrices, values)
 	}
-	products := Must(d.RunFunc("all", func(in []*graph.Node) (products []*graph.Node) {
-		for _, w := range in[1:] {
-			products = append(products, ops.Dots(in[0], w))
+	products := Must(d.RunKeyed("all", func(in *ops.Inputs) (products []*graph.Node) {
+		x := in.Next()
+		for _, w := range in.Operands(len(matrices)) {
+			products = append(products, w.Dots(x))
 		}
 		return products
 	}, inputs...))

@@ -11,15 +11,10 @@ import (
 	"github.com/yatbox/yatbox/yat/backend"
 )
 
-// Each calls work(0) to work(n-1), several at once on a CPU, where small
-// programs do better side by side than each spread over every core. It returns
-// the first error or panic, or the error of ctx, once all have stopped.
+// Each calls work(0) to work(n-1), as many at once as suits the device. It returns the first error or panic, or the
+// error of ctx, once all have stopped.
 func (d *Device) Each(ctx context.Context, n int, work func(i int) error) error {
-	limit := min(runtime.GOMAXPROCS(0), 8)
-	if d.Kind == backend.CUDA {
-		limit = 1
-	}
-	return each(ctx, n, limit, work)
+	return each(ctx, n, d.Parallel, work)
 }
 
 func each(ctx context.Context, n, limit int, work func(i int) error) error {
@@ -55,26 +50,29 @@ func OpenTeam(name backend.Name, most int) (Team, error) {
 	if err != nil {
 		return nil, err
 	}
+	switch {
+	case !first.OnHost():
+		return Team{first}, nil
+	case !first.Compiles:
+		// The Go backend splits a sum by how many cores are idle at the time, so only calls that keep to one
+		// core can be repeated exactly. Such calls can share one backend.
+		first.Finalize()
+		shared, err := Open(first.Kind, backend.Options{Threads: 1})
+		if err != nil {
+			return nil, err
+		}
+		return slices.Repeat(Team{shared}, min(most, cores)), nil
+	}
 	team := Team{first}
-	for first.Kind == backend.CPU && len(team) < size {
-		member, err := Open(backend.CPU, options)
+	for len(team) < size {
+		member, err := Open(first.Kind, options)
 		if err != nil {
 			team.Close()
 			return nil, err
 		}
 		team = append(team, member)
 	}
-	if first.Kind != backend.Go {
-		return team, nil
-	}
-	// The Go backend splits a sum by how many cores are idle at the time, so only calls
-	// that keep to one core can be repeated exactly. They can share one backend.
-	team.Close()
-	shared, err := Open(backend.Go, backend.Options{Threads: 1})
-	if err != nil {
-		return nil, err
-	}
-	return slices.Repeat(Team{shared}, min(most, cores)), nil
+	return team, nil
 }
 
 // Each calls work for every member at once, and waits for all.
@@ -94,7 +92,7 @@ func (t Team) Close() {
 func (d *Device) Local(arrays ...Array) (local []Array, release func()) {
 	var copies []Array
 	for _, a := range arrays {
-		if a.err == nil && a.buffer.Backend() != d.Backend.Backend {
+		if a.err == nil && a.device != d {
 			a = d.copyOf(a)
 			copies = append(copies, a)
 		}

@@ -1,7 +1,6 @@
 package device
 
 import (
-	"fmt"
 	"runtime"
 	"strconv"
 	"sync"
@@ -9,117 +8,117 @@ import (
 	"github.com/gomlx/compute"
 	"github.com/gomlx/gomlx/core/graph"
 
+	"github.com/yatbox/yatbox/internal/ops"
 	"github.com/yatbox/yatbox/yat/backend"
 )
 
-// A Program is a comparable description of a computation. It is both the key of
-// the compiled program and all that its builder can see, so the two can't disagree.
-type Program interface {
-	Build(inputs []*graph.Node) []*graph.Node
-}
+// A Func builds a program's outputs from its inputs.
+type Func = func(inputs []*graph.Node) []*graph.Node
+
+// A Builder is a [Func] whose inputs may be stored matrices.
+type Builder = func(in *ops.Inputs) []*graph.Node
 
 type programKey struct {
 	program any
 	shapes  string
 }
 
-// maxPrograms bounds the memory of a process that keeps meeting new shapes. The
-// Go backend's are small, and with packed weights there is one for each layer.
-var maxPrograms = map[backend.Name]int{backend.CUDA: 512, backend.CPU: 512, backend.Go: 2048}
-
-// Run runs a program, which is compiled once for each set of input shapes. The
-// caller releases the outputs.
-func (d *Device) Run(program Program, inputs ...Array) ([]Array, error) {
-	return d.RunFunc(program, program.Build, inputs...)
+// Run runs a program, which is compiled once for each set of input shapes. The caller releases the outputs.
+func (d *Device) Run(program ops.Program, inputs ...Array) ([]Array, error) {
+	return d.RunKeyed(program, program.Build, inputs...)
 }
 
-// RunFunc is [Device.Run] for a closure. The comparable key must tell apart
-// everything but the shapes that build depends on.
-func (d *Device) RunFunc(key any, build Func, inputs ...Array) (outputs []Array, err error) {
-	buffers, donated := make([]compute.Buffer, 0, len(inputs)), make([]bool, 0, len(inputs))
-	for _, input := range inputs {
+// RunFunc is [Device.RunKeyed] for a function of plain nodes.
+func (d *Device) RunFunc(key any, build Func, inputs ...Array) ([]Array, error) {
+	return d.RunKeyed(key, func(in *ops.Inputs) []*graph.Node { return build(in.Nodes(len(inputs))) }, inputs...)
+}
+
+// RunKeyed is [Device.Run] for a closure. The key must be comparable, and must tell apart everything that build
+// depends on, other than the inputs' shapes.
+func (d *Device) RunKeyed(key any, build Builder, inputs ...Array) (outputs []Array, err error) {
+	defer runtime.KeepAlive(inputs)
+	buffers := make([]compute.Buffer, 0, len(inputs))
+	donated := make([]bool, 0, len(inputs))
+	for i, input := range inputs {
 		if input.err != nil {
 			return nil, input.err
 		}
-		parts := []Array{input}
+		parts := inputs[i : i+1]
 		if input.matrix != nil {
 			parts = input.matrix.parts
 		}
 		for _, part := range parts {
-			buffers, donated = append(buffers, part.buffer), append(donated, part.donated && d.Kind == backend.Go)
+			buffers = append(buffers, part.buffer)
+			donated = append(donated, part.donated && d.Donates)
 		}
 	}
 	err = guard(func() error {
-		compiled, err := d.once(key, inputs, func() (*graph.Graph, error) {
-			d.compiled.Add(1)
-			return d.compile(build, inputs)
-		})()
+		compiled, err := d.compiled(programKey{key, shapesOf(inputs)}, build, inputs)
 		if err != nil {
 			return err
 		}
-		for _, output := range compiled.RunWithBuffers(buffers, donated, 0) {
-			buffer, err := output.Buffer(d.Backend.Backend, 0)
-			outputs = append(outputs, Array{buffer: buffer, shape: output.Shape(), release: output.FinalizeAll, err: err})
+		d.count(launches, 1)
+		for _, tensor := range compiled.RunWithBuffers(buffers, donated, 0) {
+			output := Array{device: d, shape: tensor.Shape(), release: tensor.FinalizeAll}
+			output.buffer, output.err = tensor.Buffer(d.Backend.Backend, 0)
+			outputs = append(outputs, output)
 		}
 		return nil
 	})
-	runtime.KeepAlive(inputs)
 	return outputs, err
 }
 
-func (d *Device) compile(build Func, inputs []Array) (*graph.Graph, error) {
-	g := graph.NewGraph(d.Backend.Backend, "yatbox")
-	parameter := func(a Array) *graph.Node { return graph.Parameter(g, "input"+strconv.Itoa(g.NumParameters()), a.shape) }
-	nodes := make([]*graph.Node, len(inputs))
-	for i, input := range inputs {
-		if input.matrix == nil {
-			nodes[i] = parameter(input)
-			continue
+// compiled returns a program, and compiles it if this is its first use.
+func (d *Device) compiled(key programKey, build Builder, inputs []Array) (*graph.Graph, error) {
+	d.mu.Lock()
+	program := d.programs[key]
+	if program == nil {
+		if len(d.programs) == d.MostPrograms {
+			clear(d.programs)
 		}
-		var forget func()
-		nodes[i], forget = input.node(g, parameter)
-		defer forget()
+		program = sync.OnceValues(func() (*graph.Graph, error) {
+			d.count(compilations, 1)
+			return d.compile(build, inputs)
+		})
+		d.programs[key] = program
 	}
-	if d.Kind != backend.Go {
+	d.mu.Unlock()
+	return program()
+}
+
+func (d *Device) compile(build Builder, inputs []Array) (*graph.Graph, error) {
+	g := graph.NewGraph(d.Backend.Backend, "yatbox")
+	operands := make(ops.Inputs, len(inputs))
+	for i, input := range inputs {
+		if input.matrix != nil {
+			operands[i] = input.storedIn(g)
+		} else {
+			operands[i] = ops.Plain(input.parameterIn(g))
+		}
+	}
+	if d.Compiles {
 		defer backend.ReleaseFreedMemory()
 	}
-	return g, g.Compile(build(nodes)...)
+	return g, g.Compile(build(&operands)...)
 }
 
-func (d *Device) once(program any, inputs []Array, compile func() (*graph.Graph, error)) func() (*graph.Graph, error) {
-	shapes := make([]byte, 0, 32*len(inputs))
+func (a Array) parameterIn(g *graph.Graph) *graph.Node {
+	return graph.Parameter(g, "input"+strconv.Itoa(g.NumParameters()), a.shape)
+}
+
+// shapesOf describes all that a program's graph takes from its inputs.
+func shapesOf(inputs []Array) string {
+	text := make([]byte, 0, 32*len(inputs))
 	for _, input := range inputs {
-		if shapes = append(shapes, ';', byte(input.shape.DType)); input.matrix != nil {
-			shapes = append(append(shapes, input.matrix.key...), byte(input.rounding))
-			shapes = strconv.AppendInt(shapes, int64(input.outputs[1]), 10)
+		text = append(text, ';', byte(input.shape.DType))
+		if input.matrix != nil {
+			text = append(text, input.matrix.key...)
+			text = append(text, byte(input.precision))
+			text = strconv.AppendInt(text, int64(input.outputs[1]), 10)
 		}
 		for _, size := range input.Shape() {
-			shapes = strconv.AppendInt(append(shapes, ','), int64(size), 10)
+			text = strconv.AppendInt(append(text, ','), int64(size), 10)
 		}
 	}
-	key := programKey{program, string(shapes)}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if known := d.programs[key]; known != nil {
-		return known
-	}
-	if len(d.programs) == maxPrograms[d.Kind] {
-		clear(d.programs)
-	}
-	d.programs[key] = sync.OnceValues(compile)
-	return d.programs[key]
-}
-
-// guard turns a panic, which is how GoMLX reports an error, into an error.
-func guard(work func() error) (err error) {
-	defer func() {
-		switch cause := recover().(type) {
-		case nil:
-		case error:
-			err = cause
-		default:
-			err = fmt.Errorf("%v", cause)
-		}
-	}()
-	return work()
+	return string(text)
 }

@@ -10,10 +10,10 @@ import (
 	"github.com/gomlx/go-xla/pjrt"
 )
 
-func (a *Array) shareWithXLA(fields reflect.Value, values []byte) error {
-	field := fields.FieldByName("pjrtBuffer")
+func (a *Array) shareWithXLA(field reflect.Value, values []byte) error {
 	held := reflect.NewAt(field.Type(), field.Addr().UnsafePointer()).Interface().(**pjrt.Buffer)
-	view, err := (*held).Client().CreateViewOfDeviceBuffer(unsafe.Pointer(&values[0]), a.shape.DType, a.shape.Dimensions)
+	client := (*held).Client()
+	view, err := client.CreateViewOfDeviceBuffer(unsafe.Pointer(&values[0]), a.shape.DType, a.shape.Dimensions)
 	if err != nil {
 		return err
 	}

@@ -1,35 +1,47 @@
 package engine
 
 import (
-	"context"
-	"maps"
+	"cmp"
 	"math/bits"
 	"slices"
 	"sort"
 
 	"github.com/yatbox/yatbox/internal/device"
-	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/internal/ops"
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// A batch is rows padded on the right to one shape, which causal attention
-// keeps from affecting them.
-type batch struct {
-	Model
-	rows           []nn.Row
-	index          []int // each row's place in its pass
-	height, length int
-	past           int  // the padded length of the rows' pasts
-	cached         bool // their pasts are in a decoder's cache instead
-	frame          frame
-	tape           *tape // nil unless a backward pass follows
+// A segment is the part of an experiment's row that really runs. Its edits copy from tensors, and not from rows.
+type segment struct {
+	nn.Row
+	index int // of the row in the experiment
 }
 
-// padded rounds n up to a number with at most the given count of leading binary
-// digits. Every shape costs a compilation, so there must be few.
+// A batch is segments that are padded on the right to one shape. Causal attention keeps that from affecting them.
+type batch struct {
+	Model
+	rows           []segment
+	height, length int
+	// from is the first layer to run, and keep lists the sites that later rows need of these.
+	from int
+	keep []nn.Site
+	// stepping says that the batch is one token of a generation, whose state is in a decoder's cache.
+	stepping bool
+
+	// These are set while the batch runs.
+	*gatherer
+	first, last device.Array
+}
+
+// padded rounds n up to a number with at most the given count of leading binary digits. Every shape costs a
+// compilation, so there must be few.
 func padded(n, digits int) int {
 	step := 1 << max(bits.Len(uint(n))-digits, 0)
 	return (n + step - 1) / step * step
+}
+
+func padTo[T any](values []T, size int) []T {
+	return append(slices.Clip(values), make([]T, size-len(values))...)
 }
 
 // paddedLength is finer where wasted positions would cost more than compiling.
@@ -44,147 +56,173 @@ func (m Model) paddedLength(length, rows int) int {
 	return min(padded(max(length, least), digits), m.Config.Context)
 }
 
-// batches groups the chosen rows of a pass by length.
-func (m Model) batches(pass nn.Pass, chosen []int) (batches []*batch) {
-	order := slices.SortedStableFunc(slices.Values(chosen), func(a, b int) int { return pass.Rows[b].Running() - pass.Rows[a].Running() })
-	for len(order) > 0 {
-		cut := m.evenCut
-		if pass.Recurring {
-			cut = m.recurringCut
+// cut groups segments by their lengths, into batches that are otherwise like a pattern. All is how many rows there
+// are in the whole experiment.
+func (m Model) cut(segments []segment, pattern batch, all int, recurring bool) (batches []*batch) {
+	slices.SortStableFunc(segments, func(a, b segment) int { return cmp.Compare(b.Running(), a.Running()) })
+	for len(segments) > 0 {
+		var count int
+		if recurring && m.Device.Compiles {
+			count, pattern.height, pattern.length = m.recurringCut(segments)
+		} else {
+			count, pattern.height, pattern.length = m.evenCut(segments, all)
 		}
-		rows, height, length := cut(func(i int) int { return pass.Rows[order[i]].Running() }, len(order), len(chosen))
-		for index := range slices.Chunk(order[:rows], height) {
-			b := &batch{Model: m, index: index, height: height, length: length}
-			for _, i := range index {
-				row := pass.Rows[i]
-				if b.rows = append(b.rows, row); row.First() > 0 {
-					b.past = max(b.past, padded(max(row.First(), 16), 1))
-				}
-			}
-			batches = append(batches, b)
+		for rows := range slices.Chunk(segments[:count], pattern.height) {
+			b := pattern
+			b.rows = rows
+			batches = append(batches, &b)
 		}
-		order = order[rows:]
+		segments = segments[count:]
 	}
 	return batches
 }
 
-// evenCut takes the first of the rows that are left and all of its padded length, for batches of even height.
-func (m Model) evenCut(lengthOf func(int) int, left, all int) (rows, height, length int) {
-	length = m.paddedLength(lengthOf(0), all)
-	most, rows := max(m.BatchTokens()/length, 1), left
-	if left > most {
-		rows = sort.Search(left, func(i int) bool { return m.paddedLength(lengthOf(i), all) < length })
+// evenCut takes all the segments that have the padded length of the first, for batches of even height.
+func (m Model) evenCut(segments []segment, all int) (count, height, length int) {
+	length = m.paddedLength(segments[0].Running(), all)
+	most := max(m.Device.BatchTokens/length, 1)
+	count = len(segments)
+	if count > most {
+		count = sort.Search(count, func(i int) bool { return m.paddedLength(segments[i].Running(), all) < length })
 	}
-	count := (rows + most - 1) / most
-	return rows, padded((rows+count-1)/count, 3), length
+	batches := (count + most - 1) / most
+	return count, padded((count+batches-1)/batches, 3), length
 }
 
 // recurringCut takes one batch, of the tallest of a few heights that is at least half full.
-func (m Model) recurringCut(lengthOf func(int) int, left, _ int) (rows, height, length int) {
+func (m Model) recurringCut(segments []segment) (count, height, length int) {
 	for _, height = range []int{96, 48, 16, 6, 2, 1} {
-		if length = m.paddedLength(lengthOf(0), height); 2*left >= height && height*length <= m.BatchTokens() {
+		length = m.paddedLength(segments[0].Running(), height)
+		if 2*len(segments) >= height && height*length <= m.Device.BatchTokens {
 			break
 		}
 	}
-	return min(left, height), height, length
+	return min(len(segments), height), height, length
 }
 
-// each calls work on several batches at once.
-func (m Model) each(ctx context.Context, batches []*batch, work func(*batch) error) error {
-	return m.Device.Each(ctx, len(batches), func(i int) error {
-		b := batches[i]
-		b.uploadFrame()
-		defer b.frame.release()
-		return work(b)
-	})
+// pastLength is the padded length of the rows' pasts, or 0 if they have none.
+func (b *batch) pastLength() (length int) {
+	for _, row := range b.rows {
+		if row.First() > 0 {
+			length = max(length, padded(max(row.First(), 16), 1))
+		}
+	}
+	return length
 }
 
-func (b *batch) uploadFrame() {
-	last, positions := make([]int32, b.height), make([]int32, b.height*b.length)
+// open sends what the layers share.
+func (b *batch) open() {
+	first, last := make([]int32, b.height), make([]int32, b.height)
 	for i, row := range b.rows {
-		last[i] = int32(max(row.Running()-1, 0))
-		for t := range b.length {
-			positions[i*b.length+t] = int32(row.First() + t)
-		}
+		first[i] = int32(row.First())
+		last[i] = int32(row.Running() - 1)
 	}
-	if b.past == 0 && !b.cached {
-		positions = positions[:b.length] // Every row's are the same.
+	if b.pastLength() == 0 {
+		first = first[:1] // Every row's is the same.
 	}
-	b.frame = b.newFrame(positions, last, b.length)
+	b.gatherer = b.newGatherer()
+	b.first = device.Upload(b.Device, first, len(first), 1)
+	b.last = device.Upload(b.Device, last, len(last), 1)
 }
 
-// A frame is the inputs that layers share.
-type frame struct {
-	positions, last device.Array
-	cosSin          map[nn.Rotary]device.Array
+func (b *batch) close() {
+	b.gatherer.release()
+	device.Release(b.first, b.last)
 }
 
-// newFrame uploads the positions of rows of one length, and each row's last index.
-func (m Model) newFrame(positions, last []int32, length int) frame {
-	rows := len(positions) / length
-	f := frame{device.Upload(m.Device, positions, rows, length), device.Upload(m.Device, last, len(last), 1), map[nn.Rotary]device.Array{}}
-	for _, block := range m.Blocks {
-		if _, done := f.cosSin[block.Rotary]; !done && block.Rotary.Width > 0 {
-			f.cosSin[block.Rotary] = device.Upload(m.Device, block.Rotary.CosSin(positions), rows, length, block.Rotary.Width)
-		}
+// input returns the stream [B, T, D] that enters the first layer to run.
+func (b *batch) input() device.Array {
+	if b.rows[0].Input != nil {
+		return b.stacked(b.length, b.Config.Width, func(row segment) *nn.Tensor {
+			return row.Input.Slice(row.First(), len(row.Tokens))
+		})
 	}
-	return f
-}
-
-func (f frame) inputs(rotary nn.Rotary) []device.Array {
-	if rotary.Width == 0 {
-		return []device.Array{f.positions, f.last}
-	}
-	return []device.Array{f.positions, f.cosSin[rotary], f.last}
-}
-
-func (f frame) release() {
-	device.Release(append(slices.Collect(maps.Values(f.cosSin)), f.positions, f.last)...)
-}
-
-// embed returns the stream entering the first layer that runs, [B, T, D]. Looking
-// tokens up on the host spares a GPU a copy of the table.
-func (b *batch) embed() device.Array {
-	width := b.Config.Width
-	return b.stacked(width, func(i int, into []float32) {
-		row := b.rows[i]
-		if row.Input != nil {
-			copy(into, row.Input.Values()[row.First()*width:])
-			return
-		}
-		for t, token := range row.Tokens[row.First():] {
-			b.Embed(into[t*width:], token, row.First()+t)
-		}
-	})
-}
-
-// gather uploads the batch's share of one matrix for each row of the pass.
-func (b *batch) gather(matrices []*nn.Tensor) device.Array {
-	return b.stacked(matrices[0].Shape()[1], func(i int, into []float32) { copy(into, matrices[b.index[i]].Values()) })
-}
-
-func (b *batch) stacked(width int, fill func(row int, into []float32)) device.Array {
-	values := make([]float32, b.height*b.length*width)
-	for i := range b.rows {
-		fill(i, values[i*b.length*width:])
-	}
-	return b.Device.Share(values, b.height, b.length, width)
-}
-
-// scatter hands each row of a site [B, T or 1, width] to its place, less its padding.
-func (b *batch) scatter(into []*nn.Tensor, kind nn.SiteKind, recorded *nn.Tensor) {
-	length, width := recorded.Shape()[1], recorded.Shape()[2]
-	flat := nn.NewTensor(recorded.Values(), b.height*length, width)
+	tokens := make([]int32, b.height*b.length)
 	for i, row := range b.rows {
-		own := flat.Slice(i*length, i*length+min(row.Running(), length))
-		if kind == nn.Pattern {
-			shape := []int{own.Rows(), b.Config.Heads, len(row.Tokens)}
-			cropped := make([]float32, 0, vec.Size(shape))
-			for head := range slices.Chunk(own.Values(), b.length) {
-				cropped = append(cropped, head[:len(row.Tokens)]...)
+		copy(tokens[i*b.length:], row.Tokens[row.First():])
+	}
+	c := b.newCall()
+	defer c.release()
+	b.addEmbeddings(c)
+	c.borrow(b.first)
+	c.own(device.Upload(b.Device, tokens, b.height, b.length))
+	return c.one(embedProgram{b.Config})
+}
+
+// stacked gathers a matrix for each row, which may be nil, into an array [B, length, width].
+func (b *batch) stacked(length, width int, matrixOf func(segment) *nn.Tensor) device.Array {
+	var placements []placement
+	for i, row := range b.rows {
+		if matrix := matrixOf(row); matrix != nil {
+			placements = append(placements, placement{i * length, matrix})
+		}
+	}
+	return b.gather(placements, width, b.height, length, width)
+}
+
+// editedKinds lists the sites of a layer that any row edits, in order.
+func (b *batch) editedKinds(layer int) (kinds []nn.SiteKind) {
+	for i, row := range b.rows {
+		if i > 0 && row.EditedLike(b.rows[i-1].Row) {
+			continue
+		}
+		for _, edit := range row.Edits {
+			if edit.Site.Layer == layer {
+				kinds = withKind(kinds, edit.Site.Kind)
 			}
-			own = nn.NewTensor(cropped, shape...)
 		}
-		into[b.index[i]] = own
 	}
+	return kinds
 }
+
+// withKind adds a kind to a list that is in the order of computation, unless it is there.
+func withKind(kinds []nn.SiteKind, kind nn.SiteKind) []nn.SiteKind {
+	at, found := slices.BinarySearchFunc(kinds, kind, func(a, b nn.SiteKind) int { return a.Order() - b.Order() })
+	if found {
+		return kinds
+	}
+	return slices.Insert(kinds, at, kind)
+}
+
+// blockFor returns a layer's block, which is the padded one unless any of the sites would show its slots.
+func (m Model) blockFor(layer int, seen []nn.SiteKind) *nn.Block {
+	if slices.Contains(seen, nn.Slots) || slices.Contains(seen, nn.Preactivation) {
+		return &m.Blocks[layer]
+	}
+	return &m.Padded()[layer]
+}
+
+// layerCall fills in a layer's program, and returns its call with every input but the stream.
+// Seen lists the sites that this program taps, or its twin in the other direction.
+func (b *batch) layerCall(layer int, p *layerProgram, seen []nn.SiteKind) *call {
+	edited := b.editedKinds(layer)
+	block := b.blockFor(layer, slices.Concat(edited, seen))
+	c := b.newCall()
+	c.blockWeights(block, b.Config, b.use(b.height*b.length, layer))
+
+	var layouts []editLayout
+	for _, kind := range edited {
+		edits := b.foldEdits(kind.At(layer), p.narrow && afterNarrowing(kind))
+		layouts = append(layouts, edits.editLayout)
+		c.own(edits.upload(b.gatherer)...)
+	}
+	p.Layout = block.Layout(b.Config)
+	p.edits = ops.ListOf(layouts...)
+
+	length := b.pastLength()
+	p.resumed = length > 0
+	for i := 0; p.resumed && i < len(block.StateSites()); i++ {
+		site := block.StateSites()[i].At(layer)
+		c.own(b.stacked(length, b.Axes(site, 0).Width(), func(row segment) *nn.Tensor {
+			if row.First() == 0 {
+				return nil
+			}
+			return row.Past.State[site].Slice(0, row.First())
+		}))
+	}
+	c.borrow(b.first, b.last)
+	return c
+}
+
+// afterNarrowing reports whether a narrow layer computes a site at each row's last position only.
+func afterNarrowing(kind nn.SiteKind) bool { return kind.Order() >= nn.Pattern.Order() }

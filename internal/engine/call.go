@@ -2,8 +2,7 @@ package engine
 
 import (
 	"cmp"
-
-	"github.com/gomlx/gomlx/core/graph"
+	"slices"
 
 	"github.com/yatbox/yatbox/internal/device"
 	"github.com/yatbox/yatbox/internal/ops"
@@ -12,19 +11,15 @@ import (
 
 // A call gathers the inputs of a program, in the order in which its Build takes them.
 type call struct {
-	runtime *Runtime
-	inputs  []device.Array
-	owned   []device.Array
-	tensors []*nn.Tensor // kept alive, since their arrays go when they do
-	twice   []*nn.Tensor // read from their file though they are packed too
-	err     error
+	runtime   *Runtime
+	inputs    []device.Array
+	owned     []device.Array
+	pinned    []*result
+	weights   []*nn.Tensor // are kept alive, because their arrays go when they do
+	heldTwice []*nn.Tensor // are read from their file, though they are packed too
 }
 
-func (c *call) weights(tensors ...*nn.Tensor) {
-	for _, t := range tensors {
-		c.weight(t, use{})
-	}
-}
+func (r *Runtime) newCall() *call { return &call{runtime: r} }
 
 // borrow adds arrays that outlive the call.
 func (c *call) borrow(arrays ...device.Array) { c.inputs = append(c.inputs, arrays...) }
@@ -35,55 +30,68 @@ func (c *call) own(arrays ...device.Array) {
 	c.owned = append(c.owned, arrays...)
 }
 
-// run runs a program on the inputs and then on more, which it borrows. The caller releases the outputs.
-func (c *call) run(program device.Program, more ...device.Array) ([]device.Array, error) {
-	if c.err != nil {
-		return nil, c.err
+// tensors adds tensors, wherever they are. Those on the host become resident.
+func (c *call) tensors(tensors ...*nn.Tensor) {
+	for _, t := range tensors {
+		if t.OnHost() {
+			c.weight(t, use{})
+			continue
+		}
+		pieces := t.Layout()
+		whole, ok := pieces[0].Buffer.(*result)
+		if ok && len(pieces) == 1 && slices.Equal(whole.array.Shape(), t.Shape()) && c.pin(whole) {
+			c.borrow(whole.array)
+		} else {
+			c.own(c.runtime.copyOf(t))
+		}
 	}
-	outputs, err := c.runtime.Device.Run(program, append(c.inputs, more...)...)
-	for _, t := range c.twice {
+}
+
+// pin keeps a result on the device until the call is released. It reports false if the result is not on this one.
+func (c *call) pin(h *result) bool {
+	if h.runtime != c.runtime || !h.pin() {
+		return false
+	}
+	c.pinned = append(c.pinned, h)
+	return true
+}
+
+// include adds the inputs of another call, which must outlive this one.
+func (c *call) include(other *call) {
+	c.borrow(other.inputs...)
+	c.weights = append(c.weights, other.weights...)
+	c.heldTwice = append(c.heldTwice, other.heldTwice...)
+}
+
+// run runs a program on the inputs. The caller releases the outputs.
+func (c *call) run(program ops.Program) ([]device.Array, error) {
+	return c.runKeyed(program, program.Build)
+}
+
+func (c *call) runKeyed(key any, build device.Builder) ([]device.Array, error) {
+	outputs, err := c.runtime.Device.RunKeyed(key, build, c.inputs...)
+	for _, t := range c.heldTwice {
 		t.Stored().Rest()
 	}
-	if err = cmp.Or(nn.Intact(c.tensors...), err); err != nil {
+	if err := cmp.Or(nn.Intact(c.weights...), err); err != nil {
 		device.Release(outputs...)
 		return nil, err
 	}
 	return outputs, nil
 }
 
-func (c *call) release() { device.Release(c.owned...) }
-
-// download brings the outputs of a program that did not fail to the host, and releases them.
-func download(arrays []device.Array, err error) ([]*nn.Tensor, error) {
-	defer device.Release(arrays...)
-	tensors := make([]*nn.Tensor, len(arrays))
-	for i := 0; i < len(arrays) && err == nil; i++ {
-		tensors[i], err = tensorOf(arrays[i])
-	}
-	return tensors, err
-}
-
-func tensorOf(array device.Array) (*nn.Tensor, error) {
-	values, err := array.Floats()
+// one runs a program that has one output. An error is carried by the array.
+func (c *call) one(program ops.Program) device.Array {
+	outputs, err := c.run(program)
 	if err != nil {
-		return nil, err
+		return device.Failed(err)
 	}
-	return nn.NewTensor(values, array.Shape()...), nil
+	return outputs[0]
 }
 
-// A queue hands out a program's inputs in order.
-type queue []*graph.Node
-
-func (q *queue) next() (node *graph.Node) {
-	node, *q = (*q)[0], (*q)[1:]
-	return node
-}
-
-func (q *queue) kv() ops.KV {
-	return ops.KV{Keys: q.next(), Values: q.next(), Positions: q.next()}
-}
-
-func (q *queue) take(count int) (nodes []*graph.Node) {
-	nodes, *q = (*q)[:count:count], (*q)[count:]
-	return nodes
+func (c *call) release() {
+	device.Release(c.owned...)
+	for _, h := range c.pinned {
+		h.unpin()
+	}
 }

@@ -1,137 +1,216 @@
 package engine
 
 import (
-	"context"
 	"slices"
 
+	. "github.com/gomlx/gomlx/core/graph"
+
 	"github.com/yatbox/yatbox/internal/device"
+	"github.com/yatbox/yatbox/internal/ops"
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// A Decoder extends rows a token at a time, and caches attention's keys and values.
+// A Decoder adds a token to each of its sequences with one launch. Sequences join and leave between steps, and each
+// has its own edits and its own draws. It is not safe for concurrent use.
 type Decoder struct {
 	Model
-	rows   []nn.Row // all their tokens so far, and the edits of what is being read
-	always [][]nn.Edit
-	height int
-	cache  *kvCache
-	most   int // places that the whole generation needs
+	drawable int
+	// slots has a sequence, or nil, for each row of the cache. Joined sequences get a slot at the next step.
+	slots  []*Sequence
+	joined []*Sequence
+	cache  cache
 
-	own    int64   // of the tokens that the model has generated
-	long   bool    // see [Decoder.count]
-	steady []stage // for a token that has no edits of its own
-	head   []*call
-	logits []float32
+	// layouts lists each layer's edited sites. They are only ever added to, so that sequences which come and go
+	// don't compile the step again.
+	layouts [][]editLayout
+	// layers has each layer's weights and edits. It is nil if they must be gathered again.
+	layers  []*call
+	program stepProgram
+	// passing says that those edits include some of the last token alone.
+	passing bool
+	logits  *result
 }
 
-// Decode reads rows, and returns the logits [B, V] after each. There will be at most so many calls of Next, all within
-// the context. Logits are valid until the next call. The caller closes the decoder, also after an error.
-func (m Model) Decode(ctx context.Context, rows []nn.Row, steps int) (*Decoder, *nn.Tensor, error) {
-	d := &Decoder{Model: m, rows: slices.Clone(rows), height: padded(len(rows), 3)}
-	longest := 0
-	for i, row := range rows {
-		d.rows[i].Tokens, longest = slices.Clone(row.Tokens), max(longest, len(row.Tokens))
-		d.always = append(d.always, slices.DeleteFunc(slices.Clone(row.Edits), func(e nn.Edit) bool { return e.Position != nn.Everywhere }))
+// A Sequence is a prompt in a decoder, with the tokens that have been added to it.
+type Sequence struct {
+	Prompt
+	always []nn.Edit
+	// next is the edits of the last token, which has not run yet.
+	next   []nn.Edit
+	draw   Draw
+	cached int // how many tokens the state holds
+
+	// Choice is that of the last step. Its logits are good until the next one.
+	Choice Choice
+}
+
+// Add gives the sequence its next token, with the edits of that token alone, and says how to draw the one after it.
+// Those edits act before the ones that apply everywhere. Every sequence needs one call before each step.
+func (s *Sequence) Add(token int32, edits []nn.Edit, draw Draw) {
+	s.Tokens = append(s.Tokens, token)
+	if len(edits) > 0 {
+		s.Edits = slices.Concat(edits, s.Edits)
 	}
-	d.most, d.cache = longest+steps, d.recallCache()
-	if err := d.readSharedStart(ctx); err != nil {
-		return d, nil, err
+	s.next = edits
+	s.draw = draw
+	s.Steps--
+}
+
+// NewDecoder returns an empty decoder, which draws only from the first so many ids. The caller closes it.
+func (m Model) NewDecoder(drawable int) *Decoder {
+	return &Decoder{Model: m, drawable: drawable, layouts: make([][]editLayout, len(m.Blocks))}
+}
+
+// Join adds a prompt that [Model.Read] has read.
+func (d *Decoder) Join(p *Prompt) *Sequence {
+	s := &Sequence{Prompt: *p, cached: len(p.Tokens)}
+	s.Tokens = slices.Clone(p.Tokens)
+	s.always = slices.DeleteFunc(slices.Clone(p.Edits), func(e nn.Edit) bool { return e.Position != nn.Everywhere })
+	d.joined = append(d.joined, s)
+	return s
+}
+
+// Leave takes a sequence out. If asked to, the runtime remembers its state for a later prompt that begins alike.
+func (d *Decoder) Leave(s *Sequence, remember bool) {
+	slot := slices.Index(d.slots, s)
+	if slot < 0 {
+		d.joined = slices.DeleteFunc(d.joined, func(other *Sequence) bool { return other == s })
+	} else {
+		d.slots[slot] = nil
 	}
-	start := d.cache.used
-	// Pieces are counted from the rows' ends, so that the last holds every row's last token.
-	for left := longest - start; ; {
-		after := (left - 1) / d.pieceLength() * d.pieceLength()
-		pieces := make([]nn.Row, len(rows))
-		for i, row := range d.rows {
-			pieces[i] = pieceOf(row, &nn.Past{Length: max(len(row.Tokens)-left, start)}, max(len(row.Tokens)-after, start))
+	if !remember || s.cached < leastRecalled || s.Choice.Err != nil {
+		return
+	}
+	if slot >= 0 {
+		s.state = d.cache.take(d.Model, slot, s.cached)
+	}
+	if s.state != nil {
+		d.remember(s.Row, &nn.Past{Length: s.cached, State: s.state})
+	}
+}
+
+// Step runs each sequence's last token, and sets its Choice. After an error, the decoder is only good to close.
+func (d *Decoder) Step() error {
+	d.seat()
+	height := len(d.slots)
+	tokens, draws := make([]int32, 2*height), make([]Draw, height)
+	toCome, passing := 0, false
+	for i, s := range d.slots {
+		if s != nil {
+			tokens[2*i] = s.Tokens[s.cached]
+			tokens[2*i+1] = int32(s.cached)
+			draws[i] = s.draw
+			toCome = max(toCome, s.Steps)
+			passing = passing || len(s.next) > 0
 		}
-		logits, err := d.read(ctx, pieces, nil, after == 0)
-		if left = after; left == 0 || err != nil {
-			return d, logits, err
-		}
 	}
-}
+	before := d.generation
+	d.Model = d.generating(1, toCome)
+	if d.layers == nil || passing || d.passing || d.generation != before {
+		d.gatherLayers()
+	}
+	d.passing = passing
 
-// readSharedStart reads once what all of several rows begin with, such as a chat's system prompt. The cache copies it to each as it grows.
-func (d *Decoder) readSharedStart(ctx context.Context) error {
-	const leastSpared = 64 // tokens
-	if len(d.rows) == 1 {
-		return nil
+	c := d.newCall()
+	defer c.release()
+	c.own(device.Upload(d.Device, tokens, height, 2))
+	d.addEmbeddings(c)
+	for layer, own := range d.layers {
+		c.include(own)
+		d.cache.donate(c, layer)
 	}
-	first := marksOf(d.rows[0])
-	shared := len(first) - 1
-	for _, row := range d.rows[1:] {
-		shared = min(shared, sharedLength(first, marksOf(row)))
-	}
-	if shared*(len(d.rows)-1) < leastSpared {
-		return nil
-	}
-	one, _, err := d.Decode(ctx, []nn.Row{pieceOf(d.rows[0], &nn.Past{}, shared)}, 0)
-	d.cache = one.cache
-	return err
-}
-
-// pieceLength is how many tokens of each prompt are read at once.
-func (d *Decoder) pieceLength() int { return max(d.BatchTokens()/2/d.height, 16) }
-
-// Next adds a token to each row, and returns the logits [B, V] after it. Edits, unless nil, has for each row those
-// that apply to this token alone, at its position. They act before those that apply everywhere.
-func (d *Decoder) Next(ctx context.Context, tokens []int32, edits [][]nn.Edit) (*nn.Tensor, error) {
-	pieces, steady := make([]nn.Row, len(d.rows)), &d.steady
-	for i := range d.rows {
-		row := &d.rows[i]
-		row.Tokens = append(row.Tokens, tokens[i])
-		pieces[i] = nn.Row{Tokens: row.Tokens, Edits: d.always[i], Past: &nn.Past{Length: len(row.Tokens) - 1}}
-		if edits != nil && len(edits[i]) > 0 {
-			pieces[i].Edits, row.Edits, steady = slices.Concat(edits[i], d.always[i]), slices.Concat(edits[i], row.Edits), nil
-		}
-	}
-	return d.read(ctx, pieces, steady, true)
-}
-
-// read runs what follows each piece's past, which is in the cache. Stages, unless nil, keeps the calls for another time.
-func (d *Decoder) read(ctx context.Context, pieces []nn.Row, stages *[]stage, wantLogits bool) (_ *nn.Tensor, err error) {
-	b, count := &batch{Model: d.Model, rows: pieces, height: d.height, length: 1, cached: true}, 1
-	for _, piece := range pieces {
-		count = max(count, piece.Running())
-	}
-	if count > 1 {
-		b.length = d.paddedLength(count, len(pieces))
-	}
-	if d.count(count) || d.head == nil {
-		release(d.steady)
-		d.steady, d.head = nil, d.headShares(d.use(d.height, len(d.Blocks)))
-	}
-	if stages == nil {
-		stages = new([]stage)
-		defer func() { release(*stages) }()
-	}
-	if *stages == nil {
-		*stages = d.stages(b)
-	}
-	marks, err := d.cache.open(b, d.most)
+	d.addHead(c, height)
+	d.program.draw = addDraws(c, draws, d.drawable)
+	d.logits.discard()
+	outputs, err := c.run(d.program)
 	if err != nil {
-		return nil, err
+		d.cache.release()
+		return err
 	}
-	b.uploadFrame()
-	x := b.embed()
-	defer func() { b.frame.release(); device.Release(append(marks, x)...) }()
-	for i := range *stages {
-		if err := ctx.Err(); err != nil {
-			return nil, err
+	d.cache.replace(d.Runtime, outputs[2:])
+	d.logits = d.newResult(outputs[1])
+	choices, err := choicesOf(outputs[0], d.logits.whole())
+	if err != nil {
+		return err
+	}
+	for i, s := range d.slots {
+		if s != nil {
+			s.Choice = choices[i]
+			s.cached++
 		}
-		if err := (*stages)[i].run(b, d.cache, marks, &x); err != nil {
-			return nil, err
-		}
 	}
-	if d.cache.settle(pieces, count); !wantLogits {
-		return nil, nil
-	}
-	return d.sharedLogits(ctx, d.head, x, len(pieces), &d.logits)
+	return nil
 }
 
-// Close releases the cache, or leaves it with the runtime for the conversation's next turn.
+// gatherLayers gathers each layer's weights, and spreads the sequences' edits.
+func (d *Decoder) gatherLayers() {
+	d.releaseLayers()
+	b := &batch{Model: d.Model, height: len(d.slots), length: 1, stepping: true, gatherer: d.newGatherer()}
+	defer b.gatherer.release()
+	for _, s := range d.slots {
+		row := nn.Row{Tokens: []int32{0}}
+		if s != nil {
+			row = nn.Row{Tokens: s.Tokens, Edits: slices.Concat(s.next, s.always)}
+		}
+		b.rows = append(b.rows, segment{Row: row})
+	}
+	programs := make([]layerProgram, len(d.Blocks))
+	for layer := range d.Blocks {
+		kinds, known := b.editedKinds(layer), map[nn.SiteKind]editLayout{}
+		for _, layout := range d.layouts[layer] {
+			kinds = withKind(kinds, layout.kind)
+			known[layout.kind] = layout
+		}
+		block, c := d.blockFor(layer, kinds), d.newCall()
+		c.blockWeights(block, d.Config, d.use(b.height, layer))
+		d.layouts[layer] = nil
+		for _, kind := range kinds {
+			edits := b.foldEdits(kind.At(layer), true)
+			edits.editLayout = edits.union(known[kind])
+			d.layouts[layer] = append(d.layouts[layer], edits.editLayout)
+			c.own(edits.upload(b.gatherer)...)
+		}
+		d.layers = append(d.layers, c)
+		programs[layer] = layerProgram{Layout: block.Layout(d.Config), edits: ops.ListOf(d.layouts[layer]...), resumed: true}
+	}
+	d.program = stepProgram{embed: embedProgram{d.Config}, layers: ops.ListOf(programs...), head: d.head(false)}
+}
+
+func (d *Decoder) releaseLayers() {
+	for _, c := range d.layers {
+		c.release()
+	}
+	d.layers = nil
+}
+
+// Close releases the decoder's memory.
 func (d *Decoder) Close() {
-	release(d.steady)
-	d.keepCache()
+	d.releaseLayers()
+	d.cache.release()
+	d.logits.discard()
+}
+
+// A stepProgram is a whole token: the embedding, every layer, the head and the draw. Its first input is each row's
+// token and position [B, 2], and those of its parts follow. It gives the draw's output, the logits, and the new state.
+type stepProgram struct {
+	embed  embedProgram
+	layers ops.List[layerProgram]
+	head   headProgram
+	draw   drawProgram
+}
+
+func (p stepProgram) Build(in *ops.Inputs) []*Node {
+	columns := Split(in.Next(), 1, 2)
+	tokens, positions := columns[0], columns[1]
+	x := p.embed.bind(in)(tokens, positions)
+	var state []*Node
+	for program := range p.layers.All() {
+		layer := program.bind(in)
+		layer.Advance = true
+		layer.ForwardOnly = true
+		x = layer.apply(x, positions)
+		state = append(state, layer.State...)
+	}
+	logits := p.head.bind(in)(Squeeze(x, 1)).Vectors
+	return append([]*Node{p.draw.draw(logits, in), logits}, state...)
 }

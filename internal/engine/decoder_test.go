@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -35,126 +36,189 @@ func nudge(rng *rand.Rand, m engine.Model, position int) nn.Edit {
 	return nn.Edit{Site: nn.Residual.At(0), Position: position, Shift: vec.Normal(rng, m.Config.Width, 1)}
 }
 
-// agrees checks a decoder's logits against whole passes.
+// agrees checks a decoder's logits against a whole pass.
 func agrees(t *testing.T, what string, m engine.Model, logits *nn.Tensor, rows ...nn.Row) {
 	t.Helper()
-	output := nn.Residual.At(m.Config.Layers - 1)
-	recording := Must(m.Run(t.Context(), nn.Pass{Rows: rows, Record: []nn.Site{output}, LastOnly: true}))
-	AllNear(t, what, logits.Values(), Must(m.Logits(t.Context(), recording.Last(output))).Values(), 2e-4)
+	next := nn.Readout{Site: nn.Residual.At(m.Config.Layers - 1), Of: nn.Logits, At: nn.LastOf(rows)}
+	whole := Must(m.Measure(t.Context(), nn.Experiment{Rows: rows, Readouts: []nn.Readout{next}}))[0]
+	AllNear(t, what, logits.Values(), whole.Values(), 2e-4)
 }
 
-func decode(t *testing.T, m engine.Model, steps int, rows ...nn.Row) (*engine.Decoder, *nn.Tensor) {
+// join reads rows, checks the logits after them, and adds them to a decoder.
+func join(t *testing.T, d *engine.Decoder, steps int, rows ...nn.Row) (sequences []*engine.Sequence) {
 	t.Helper()
-	d, logits, err := m.Decode(t.Context(), rows, steps)
-	if err != nil {
+	var prompts []*engine.Prompt
+	for _, row := range rows {
+		prompts = append(prompts, &engine.Prompt{Row: row, Steps: steps})
+	}
+	agrees(t, "the prompts", d.Model, Must(d.Read(t.Context(), prompts)), rows...)
+	for _, prompt := range prompts {
+		sequences = append(sequences, d.Join(prompt))
+	}
+	return sequences
+}
+
+func newDecoder(t *testing.T, m engine.Model) *engine.Decoder {
+	d := m.NewDecoder(m.Tokens.Rows())
+	t.Cleanup(d.Close)
+	return d
+}
+
+func step(t *testing.T, d *engine.Decoder) {
+	t.Helper()
+	if err := d.Step(); err != nil {
 		t.Fatal(err)
 	}
-	return d, logits
 }
 
-func TestADecoderGivesWhatWholePassesDo(t *testing.T) {
-	const steps = 330
+func TestSequencesThatComeAndGoGiveWhatWholePassesDo(t *testing.T) {
+	const steps = 330 // The cache must grow.
 	for seed, family := range []string{"llama", "gemma3_text"} {
 		rng, m := rand.New(rand.NewPCG(uint64(seed), 0)), roomy(t, family)
-		var rows []nn.Row
-		for _, length := range []int{1, 300, 70} { // The second is read in several pieces.
-			rows = append(rows, nn.Row{Tokens: randomTokens(rng, m, length), Edits: []nn.Edit{nudge(rng, m, nn.Everywhere), nudge(rng, m, length/2)}})
+		newRow := func(length int) nn.Row {
+			edits := []nn.Edit{nudge(rng, m, nn.Everywhere), nudge(rng, m, length/2)}
+			return nn.Row{Tokens: randomTokens(rng, m, length), Edits: edits[rng.IntN(2):]}
 		}
-		d, logits := decode(t, m, steps, rows...)
-		agrees(t, family+", the prompts", m, logits, rows...)
-		for step := range steps {
-			tokens, edits := randomTokens(rng, m, len(rows)), make([][]nn.Edit, len(rows))
-			if step%100 == 1 {
-				edits[2] = []nn.Edit{nudge(rng, m, len(rows[2].Tokens))}
+		d := newDecoder(t, m)
+		sequences := join(t, d, steps, newRow(1), newRow(300), newRow(70))
+		for i := range steps {
+			switch i {
+			case 5, 20, 21: // The first leaves a free slot, and the others let the cache shrink.
+				d.Leave(sequences[len(sequences)-1], false)
+				sequences = sequences[:len(sequences)-1]
+			case 10, 12:
+				sequences = append(sequences, join(t, d, steps, newRow(9))...)
 			}
-			for i := range rows {
-				rows[i].Tokens, rows[i].Edits = append(rows[i].Tokens, tokens[i]), append(rows[i].Edits, edits[i]...)
+			for n, s := range sequences {
+				var edits []nn.Edit
+				if n == 0 && i%100 == 1 {
+					edits = []nn.Edit{nudge(rng, m, len(s.Tokens))}
+				}
+				s.Add(randomTokens(rng, m, 1)[0], edits, engine.Draw{})
 			}
-			if logits = Must(d.Next(t.Context(), tokens, edits)); step == 1 || step == steps-1 {
-				agrees(t, fmt.Sprint(family, ", step ", step), m, logits, rows...)
+			step(t, d)
+			if slices.Contains([]int{1, 2, 6, 10, 12, 22, steps - 1}, i) {
+				for _, s := range sequences {
+					agrees(t, fmt.Sprint(family, ", step ", i), m, s.Choice.Logits, s.Row)
+				}
 			}
 		}
-		d.Close()
 	}
 }
 
 func TestRowsThatBeginAlikeGiveWhatWholePassesDo(t *testing.T) {
-	for seed, family := range []string{"llama", "gemma3_text"} {
-		rng, m := rand.New(rand.NewPCG(uint64(seed), 2)), roomy(t, family)
-		start, edit := randomTokens(rng, m, 40), nudge(rng, m, 7)
-		var rows []nn.Row
-		for _, own := range []int{3, 0, 90, 1, 12, 5, 5, 2, 8} { // Nine rows are padded to ten.
-			rows = append(rows, nn.Row{Tokens: slices.Concat(start, randomTokens(rng, m, own)), Edits: []nn.Edit{edit}})
+	rng, m := rand.New(rand.NewPCG(1, 2)), roomy(t, "gemma3_text")
+	start, edit := randomTokens(rng, m, 40), nudge(rng, m, 7)
+	var rows []nn.Row
+	for _, own := range []int{3, 0, 90, 1, 12, 5, 5, 2, 8, 1, 4} {
+		rows = append(rows, nn.Row{Tokens: slices.Concat(start, randomTokens(rng, m, own)), Edits: []nn.Edit{edit}})
+	}
+	for _, position := range []int{39, 30} { // An edit ends what is shared.
+		rows[4].Edits = append(rows[4].Edits, nudge(rng, m, position))
+		d := newDecoder(t, m)
+		sequences := join(t, d, 1, rows...)
+		for _, s := range sequences {
+			s.Add(randomTokens(rng, m, 1)[0], nil, engine.Draw{})
 		}
-		for _, position := range []int{39, 30} { // An edit ends what is shared.
-			rows[4].Edits = append(rows[4].Edits, nudge(rng, m, position))
-			d, logits := decode(t, m, 1, rows...)
-			agrees(t, family+", the prompts", m, logits, rows...)
-			tokens := randomTokens(rng, m, len(rows))
-			for i := range rows {
-				rows[i].Tokens = append(rows[i].Tokens, tokens[i])
-			}
-			agrees(t, family+", a step", m, Must(d.Next(t.Context(), tokens, nil)), rows...)
-			d.Close()
+		step(t, d)
+		for _, s := range sequences {
+			agrees(t, "a step", m, s.Choice.Logits, s.Row)
 		}
 	}
 }
 
-func TestAConversationsCacheServesAsFarAsItIsTheSame(t *testing.T) {
-	rng, m := rand.New(rand.NewPCG(5, 0)), roomy(t, "llama")
-	first, reply := nn.Row{Tokens: randomTokens(rng, m, 60), Edits: []nn.Edit{nudge(rng, m, 10)}}, randomTokens(rng, m, 5)
-	talk := func() {
-		d, _ := decode(t, m, len(reply), first)
-		defer d.Close()
-		for _, token := range reply {
-			Must(d.Next(t.Context(), []int32{token}, nil))
-		}
+func TestOneSequencesOverflowLeavesTheOthersAlone(t *testing.T) {
+	rng, m := rand.New(rand.NewPCG(3, 3)), roomy(t, "llama")
+	d := newDecoder(t, m)
+	sequences := join(t, d, 2, nn.Row{Tokens: randomTokens(rng, m, 5)}, nn.Row{Tokens: randomTokens(rng, m, 7)})
+	huge := nn.Edit{Site: nn.Residual.At(0), Position: 5, Scale: slices.Repeat([]float32{3e38}, m.Config.Width)}
+	sequences[0].Add(1, []nn.Edit{nudge(rng, m, 5), huge, huge}, engine.Draw{})
+	sequences[1].Add(1, nil, engine.Draw{})
+	step(t, d)
+	Fails(t, sequences[0].Choice.Err, "not finite")
+	d.Leave(sequences[0], true)
+	sequences[1].Add(2, nil, engine.Draw{})
+	step(t, d)
+	agrees(t, "the other", m, sequences[1].Choice.Logits, sequences[1].Row)
+}
+
+func TestTheDeviceDrawsWhereTheCumulativeProbabilityPassesItsNumber(t *testing.T) {
+	const rows, vocabulary, drawable = 40, 1000, 900
+	rng, m := rand.New(rand.NewPCG(4, 4)), roomy(t, "llama")
+	logits, draws := Random(rng, 2, rows, vocabulary), make([]engine.Draw, rows)
+	for i := 1; i < rows; i++ {
+		draws[i] = engine.Draw{Temperature: 2 * rng.Float64(), Uniform: rng.Float64()}
 	}
-	next := slices.Concat(first.Tokens, reply, randomTokens(rng, m, 9))
+	for i, choice := range Must(m.Choose(logits, draws, drawable)) {
+		want := vec.ArgMax(logits.Row(i)[:drawable])
+		if i > 0 {
+			probabilities := vec.Softmax(logits.Row(i)[:drawable], draws[i].Temperature)
+			left := draws[i].Uniform
+			for want = 0; left >= probabilities[want]; want++ {
+				left -= probabilities[want]
+			}
+		}
+		if int(choice.Token) != want {
+			t.Errorf("row %d drew %d, and not %d", i, choice.Token, want)
+		}
+		Near(t, "its probability", choice.LogProbability, math.Log(vec.Softmax(logits.Row(i), 1)[want]), 1e-4)
+	}
+}
+
+// talk reads a row, adds some tokens, and has the runtime remember them.
+func talk(t *testing.T, m engine.Model, row nn.Row, reply []int32) nn.Row {
+	d := m.NewDecoder(m.Tokens.Rows())
+	defer d.Close()
+	s := join(t, d, len(reply), row)[0]
+	for _, token := range reply {
+		s.Add(token, nil, engine.Draw{})
+		step(t, d)
+	}
+	agrees(t, "a turn", m, s.Choice.Logits, s.Row)
+	d.Leave(s, true)
+	return s.Row
+}
+
+func TestAConversationsPastServesAsFarAsItIsTheSame(t *testing.T) {
+	rng, m := rand.New(rand.NewPCG(5, 0)), roomy(t, "llama")
+	first := nn.Row{Tokens: randomTokens(rng, m, 60), Edits: []nn.Edit{nudge(rng, m, 10)}}
+	next := slices.Concat(talk(t, m, first, randomTokens(rng, m, 5)).Tokens, randomTokens(rng, m, 9))
 	changed := slices.Clone(next)
 	changed[40] = (changed[40] + 1) % int32(m.Tokens.Rows())
-	other := m
-	other.Weights = m.Clone()
+	alike, other := m, m
+	alike.Weights, other.Weights = m.Clone(), m.Clone()
+	other.FinalNorm.Gain = m.FinalNorm.Gain.Edited(func([]float32) {})
+	with := func(edit nn.Edit) nn.Row { return nn.Row{Tokens: next, Edits: []nn.Edit{first.Edits[0], edit}} }
 	for name, c := range map[string]struct {
 		model  engine.Model
 		row    nn.Row
 		shared int
 	}{
 		"the next turn":      {m, nn.Row{Tokens: next, Edits: first.Edits}, 65},
+		"the same tensors":   {alike, nn.Row{Tokens: next, Edits: first.Edits}, 65},
 		"the same prompt":    {m, first, 59},
 		"another token":      {m, nn.Row{Tokens: changed, Edits: first.Edits}, 40},
-		"a later edit":       {m, nn.Row{Tokens: next, Edits: []nn.Edit{first.Edits[0], nudge(rng, m, 50)}}, 50},
-		"an edit everywhere": {m, nn.Row{Tokens: next, Edits: []nn.Edit{first.Edits[0], nudge(rng, m, nn.Everywhere)}}, 0},
+		"a later edit":       {m, with(nudge(rng, m, 50)), 50},
+		"an edit everywhere": {m, with(nudge(rng, m, nn.Everywhere)), 0},
 		"another edit":       {m, nn.Row{Tokens: next, Edits: []nn.Edit{nudge(rng, m, 10)}}, 0},
 		"other weights":      {other, nn.Row{Tokens: next, Edits: first.Edits}, 0},
 	} {
-		if talk(); c.model.Recalled(c.row) != c.shared {
-			t.Errorf("%s does not share %d tokens", name, c.shared)
+		if got := c.model.Recalled(c.row); got != c.shared {
+			t.Errorf("%s shares %d tokens, and not %d", name, got, c.shared)
 		}
-		talk()
-		d, logits := decode(t, c.model, 1, c.row)
-		agrees(t, name, c.model, logits, c.row)
-		d.Close()
-		c.model.Recalled(c.row)
+		join(t, newDecoder(t, c.model), 1, c.row)
 	}
 }
 
-func TestConcurrentDecodersSharePackedWeightsAndCaches(t *testing.T) {
+func TestConcurrentDecodersSharePackedWeightsAndPasts(t *testing.T) {
 	m := roomy(t, "llama")
 	opening := randomTokens(rand.New(rand.NewPCG(6, 0)), m, 40)
 	var talking sync.WaitGroup
 	for seed := range uint64(4) {
 		talking.Go(func() {
-			rng, row := rand.New(rand.NewPCG(seed, 1)), nn.Row{Tokens: slices.Clone(opening)}
+			rng, row := rand.New(rand.NewPCG(seed, 1)), nn.Row{Tokens: opening}
 			for range 3 {
-				d, logits, err := m.Decode(t.Context(), []nn.Row{row}, 30)
-				for _, token := range randomTokens(rng, m, 30) {
-					if row.Tokens = append(row.Tokens, token); err == nil {
-						logits, err = d.Next(t.Context(), []int32{token}, nil)
-					}
-				}
-				agrees(t, "a turn", m, Must(logits, err), row)
-				d.Close()
+				row = talk(t, m, row, randomTokens(rng, m, 30))
 			}
 		})
 	}

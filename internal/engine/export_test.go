@@ -2,9 +2,8 @@ package engine
 
 import "github.com/yatbox/yatbox/yat/nn"
 
-// Recalled is how many tokens of a row a decoder would find in the runtime's kept caches. It uses that cache up.
+// Recalled is how many tokens of a row the runtime's kept pasts would spare.
 func (m Model) Recalled(row nn.Row) int {
-	c := (&Decoder{Model: m, rows: []nn.Row{row}}).recallCache()
-	defer c.release()
-	return c.used
+	row.Past = m.recall(row)
+	return row.First()
 }

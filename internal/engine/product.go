@@ -1,70 +1,70 @@
 package engine
 
 import (
-	"gonum.org/v1/gonum/blas"
-	"gonum.org/v1/gonum/blas/blas32"
-
-	"cmp"
 	"context"
 	"slices"
 
 	"github.com/gomlx/gomlx/core/graph"
+
 	"github.com/yatbox/yatbox/internal/ops"
-	"github.com/yatbox/yatbox/internal/vec"
-	"github.com/yatbox/yatbox/yat/backend"
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// A Product says what rows are multiplied by: a matrix, or its transpose, or its columns From one index up To another.
+// A Product says what rows are multiplied by: a matrix, its transpose, or its columns From one index up To another.
 type Product struct {
 	Transposed bool
 	From, To   int
-	// Once lets a small transposed product be done on the host, sooner than XLA could compile it.
-	Once bool
 }
 
 // Width is that of the result.
 func (p Product) Width(matrix *nn.Tensor) int {
-	if p.Transposed {
+	switch {
+	case p.Transposed:
 		return matrix.Rows()
+	case p.To > 0:
+		return p.To - p.From
 	}
-	return cmp.Or(p.To, matrix.Shape()[1]) - p.From
+	return matrix.Shape()[1]
 }
 
 // Build takes the matrix, and then the rows.
-func (p Product) Build(in []*graph.Node) []*graph.Node {
-	if p.Transposed {
-		return []*graph.Node{ops.Dots(in[1], in[0])}
+func (p Product) Build(in *ops.Inputs) []*graph.Node {
+	matrix, rows := in.Operand(), in.Next()
+	switch {
+	case p.Transposed:
+		return []*graph.Node{matrix.Dots(rows)}
+	case p.To > 0:
+		return []*graph.Node{ops.Product(rows, graph.SliceAxis(matrix.Node(), 1, graph.AxisRange(p.From, p.To)))}
 	}
-	if p.To > 0 {
-		in[0] = graph.SliceAxis(in[0], 1, graph.AxisRange(p.From, p.To))
-	}
-	return []*graph.Node{ops.Product(in[1], in[0])}
+	return []*graph.Node{matrix.Affine(rows, nil)}
 }
 
-// Multiply works in blocks of few heights, since each shape costs a compilation.
-func (r *Runtime) Multiply(ctx context.Context, rows [][]float32, matrix *nn.Tensor, p Product) ([][]float32, error) {
-	const mostOnHost = 500e6
-	if p.Once && p.Transposed && r.Device.Kind != backend.Go && matrix.Widened() && len(rows) > 0 && len(rows)*matrix.Size() < mostOnHost {
-		product := nn.Filled(0, len(rows), matrix.Rows())
-		blas32.Gemm(blas.NoTrans, blas.Trans, 1, vec.Matrix(slices.Concat(rows...), len(rows)), vec.Matrix(matrix.Values(), matrix.Rows()), 0, vec.Matrix(product.Values(), len(rows)))
-		return product.AllRows(), ctx.Err()
+// Multiply multiplies rows by a matrix. It works in blocks of few heights, since each shape costs a compilation.
+func (r *Runtime) Multiply(ctx context.Context, rows, matrix *nn.Tensor, p Product) (*nn.Tensor, error) {
+	if p.To > 0 && !p.Transposed && matrix.Stored().Transposed {
+		// The columns are stored apart, so the rest need not be widened.
+		matrix = nn.FromStored(matrix.Stored().Slice(p.From, p.To), matrix.Rows(), p.To-p.From)
+		p = Product{}
 	}
-	if p.To > 0 && !p.Transposed && matrix.Stored().Transposed { // The columns are stored apart, so the rest need not be widened.
-		matrix, p = nn.FromStored(matrix.Stored().Slice(p.From, p.To), matrix.Rows(), p.To-p.From), Product{}
-	}
-	heights, results := []int{16, 64, 160}, make([][]float32, len(rows))
-	most := slices.Max(heights)
-	return results, r.Device.Each(ctx, (len(rows)+most-1)/most, func(i int) error {
-		some, c := rows[i*most:min((i+1)*most, len(rows))], &call{runtime: r}
+	heights := []int{16, 64, 160}
+	most, width := slices.Max(heights), rows.Shape()[1]
+	products := make([]*nn.Tensor, (rows.Rows()+most-1)/most)
+	err := r.Device.Each(ctx, len(products), func(i int) error {
+		some := rows.Slice(i*most, min((i+1)*most, rows.Rows()))
+		fitting, _ := slices.BinarySearch(heights, some.Rows())
+		c, g := r.newCall(), r.newGatherer()
 		defer c.release()
-		fitting, _ := slices.BinarySearch(heights, len(some))
-		c.weights(matrix)
-		c.own(r.Device.Share(padTo(slices.Concat(some...), heights[fitting]*len(some[0])), heights[fitting], len(some[0])))
-		outputs, err := download(c.run(p))
-		if err == nil {
-			copy(results[i*most:], outputs[0].AllRows()[:len(some)])
+		defer g.release()
+		c.tensors(matrix)
+		c.own(g.gather([]placement{{0, some}}, width, heights[fitting], width))
+		product := c.one(p)
+		if product.Err() == nil {
+			products[i] = r.newResult(product).published().rows(0, some.Rows())
 		}
-		return err
+		return product.Err()
 	})
+	if err != nil {
+		return nil, err
+	}
+	return nn.Stacked(products...), nil
 }

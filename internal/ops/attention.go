@@ -8,7 +8,7 @@ import (
 	"github.com/gomlx/gomlx/ml/nn"
 )
 
-// A KV is keys and values, each [B, G, S, E], at int32 positions [B or 1, S].
+// A KV is keys and values, each [B, S, G, E], at int32 positions [B or 1, S].
 type KV struct{ Keys, Values, Positions *Node }
 
 // Queries are Vectors [B, T, H, E] at int32 Positions [B or 1, T].
@@ -33,10 +33,11 @@ func Attention(q Queries, seen KV) *Node {
 		out := Div(times(weights, v), total)
 		return out, func(gradient *Node) []*Node {
 			gradient = Div(gradient, total)
-			dScores := Mul(weights, Sub(timesFlipped(gradient, v), ReduceAndKeep(Mul(gradient, out), ReduceSum, -1)))
+			alongOutput := ReduceAndKeep(Mul(gradient, out), ReduceSum, -1)
+			dScores := Mul(weights, Sub(timesFlipped(gradient, v), alongOutput))
 			return []*Node{times(dScores, k), flip(times(flip(q), dScores)), flip(times(flip(gradient), weights))}
 		}
-	}, grouped, seen.Keys, seen.Values)
+	}, grouped, swapped(seen.Keys), swapped(seen.Values))
 	return Transpose(regrouped(mixed, q.heads()), 1, 2)
 }
 
@@ -48,11 +49,13 @@ func FusedAttention(q Queries, seen []KV) *Node {
 		if len(seen) > 1 {
 			kv.Positions = BroadcastToDims(kv.Positions, rows, kv.Positions.Shape().Dim(1))
 		}
-		keys, values, positions = append(keys, kv.Keys), append(values, kv.Values), append(positions, kv.Positions)
+		keys = append(keys, kv.Keys)
+		values = append(values, kv.Values)
+		positions = append(positions, kv.Positions)
 	}
-	all := KV{Concatenate(keys, 2), Concatenate(values, 2), Concatenate(positions, 1)}
-	config := &nn.FusedSDPAConfig{Scale: q.Scale, Mask: LogicalNot(q.hidden(all, 1))}
-	return swapped(nn.FusedScaledDotProductAttention(swapped(q.Vectors), all.Keys, all.Values, compute.AttentionAxesLayoutBHSD, config))
+	all := KV{Concatenate(keys, 1), Concatenate(values, 1), Concatenate(positions, 1)}
+	config := &nn.FusedSDPAConfig{Scale: q.Scale, Mask: swapped(LogicalNot(q.hidden(all, 1)))}
+	return nn.FusedScaledDotProductAttention(q.Vectors, all.Keys, all.Values, compute.AttentionAxesLayoutBSHD, config)
 }
 
 // swapped exchanges axes 1 and 2, which for a single token moves nothing.
@@ -63,33 +66,34 @@ func swapped(x *Node) *Node {
 	return Transpose(x, 1, 2)
 }
 
-// NewKV takes keys and values as [B, S, G, E].
-func NewKV(keys, values, positions *Node) KV { return KV{swapped(keys), swapped(values), positions} }
-
 // Pattern is the first half of [Attention], over several KVs end to end: [B, H, T, S].
 func Pattern(q Queries, seen []KV) *Node {
 	var scores []*Node
 	for _, kv := range seen {
-		scores = append(scores, Add(timesFlipped(q.grouped(kv), kv.Keys), q.mask(kv)))
+		scores = append(scores, Add(timesFlipped(q.grouped(kv), swapped(kv.Keys)), q.mask(kv)))
 	}
 	return regrouped(Softmax(Concatenate(scores, -1), -1), q.heads())
 }
 
 // Mixture is the second half of [Attention].
 func Mixture(pattern *Node, seen []KV) (mixed *Node) {
-	grouped, from := regrouped(pattern, seen[0].Values.Shape().Dim(1)), 0
+	grouped := regrouped(pattern, seen[0].groups())
+	from := 0
 	for _, kv := range seen {
-		to := from + kv.Values.Shape().Dim(2)
-		mixed, from = Sum(mixed, times(SliceAxis(grouped, -1, AxisRange(from, to)), kv.Values)), to
+		to := from + kv.Values.Shape().Dim(1)
+		mixed = Sum(mixed, times(SliceAxis(grouped, -1, AxisRange(from, to)), swapped(kv.Values)))
+		from = to
 	}
 	return Transpose(regrouped(mixed, pattern.Shape().Dim(1)), 1, 2)
 }
+
+func (kv KV) groups() int { return kv.Keys.Shape().Dim(2) }
 
 func (q Queries) heads() int { return q.Vectors.Shape().Dim(2) }
 
 // grouped stacks the scaled queries of the heads that share keys, so that no key is repeated.
 func (q Queries) grouped(seen KV) *Node {
-	return regrouped(Transpose(MulScalar(q.Vectors, q.Scale), 1, 2), seen.Keys.Shape().Dim(1))
+	return regrouped(Transpose(MulScalar(q.Vectors, q.Scale), 1, 2), seen.groups())
 }
 
 func regrouped(x *Node, groups int) *Node {
@@ -98,7 +102,8 @@ func regrouped(x *Node, groups int) *Node {
 
 // mask is what to add to the grouped queries' scores.
 func (q Queries) mask(seen KV) *Node {
-	return regrouped(MulScalar(ConvertDType(q.hidden(seen, q.heads()/seen.Keys.Shape().Dim(1)), q.Vectors.DType()), -1e30), 1)
+	hidden := ConvertDType(q.hidden(seen, q.heads()/seen.groups()), q.Vectors.DType())
+	return regrouped(MulScalar(hidden, -1e30), 1)
 }
 
 // hidden says which keys each query may not see, [B or 1, copies, T, S].

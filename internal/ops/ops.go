@@ -4,6 +4,8 @@ package ops
 import (
 	"math"
 
+	"github.com/gomlx/compute/dtypes"
+	"github.com/gomlx/compute/shapes"
 	. "github.com/gomlx/gomlx/core/graph"
 )
 
@@ -25,15 +27,27 @@ func TanhNormalCDF(x *Node) *Node {
 	return MulScalar(OnePlus(Tanh(MulScalar(inner, math.Sqrt(2/math.Pi)))), 0.5)
 }
 
-// PickInRows narrows h [B or 1, T, ...] to one int32 index [B, 1] in each row, [B, 1, ...].
+// PickInRows takes from h [B or 1, T, ...] the entries at int32 indices [B, K] of each row, and returns [B, K, ...].
 func PickInRows(h, indices *Node) *Node {
-	switch {
-	case h.Shape().Dim(1) == 1:
-		return h
-	case h.Shape().Dim(0) == 1:
-		return InsertAxes(Gather(Squeeze(h, 0), indices), 1)
+	indices = InsertAxes(indices, -1)
+	if h.Shape().Dim(0) == 1 {
+		return Gather(Squeeze(h, 0), indices)
 	}
-	return InsertAxes(Gather(h, Concatenate([]*Node{IotaLike(indices, 0), indices}, 1)), 1)
+	return Gather(h, Concatenate([]*Node{IotaLike(indices, 0), indices}, -1))
+}
+
+// PutInRows returns h [B, S, W] with the entry at an int32 index [B, 1] of each row replaced by one of [B, 1, W].
+func PutInRows(h, entries, indices *Node) *Node {
+	if !HasKernels(h) { // A compiler makes one kernel of this, however many rows there are.
+		places := Iota(h.Graph(), shapes.Make(dtypes.Int32, h.Shape().Dimensions...), 1)
+		return Where(Equal(places, InsertAxes(indices, -1)), BroadcastToShape(entries, h.Shape()), h)
+	}
+	zero := Const(h.Graph(), int32(0))
+	for row := range h.Shape().Dim(0) {
+		at := []*Node{Const(h.Graph(), int32(row)), Reshape(Slice(indices, AxisElem(row))), zero}
+		h = DynamicUpdateSlice(h, Slice(entries, AxisElem(row)), at)
+	}
+	return h
 }
 
 // CrossEntropy is the loss in nats of each int32 target [...] under logits [..., V].
@@ -48,7 +62,7 @@ func Pick(x, index *Node) *Node { return Gather(x, Reshape(index, 1)) }
 
 // Adam returns the direction of one Adam step and the two updated moments. The
 // corrections are the scalars 1 − βᵗ.
-func Adam(gradient, mean, square *Node, beta1, beta2 float64, correction1, correction2 *Node) (direction *Node, moments []*Node) {
+func Adam(gradient, mean, square *Node, beta1, beta2 float64, correction1, correction2 *Node) (*Node, []*Node) {
 	mean = Add(MulScalar(mean, beta1), MulScalar(gradient, 1-beta1))
 	square = Add(MulScalar(square, beta2), MulScalar(Square(gradient), 1-beta2))
 	return Div(Div(mean, correction1), AddScalar(Sqrt(Div(square, correction2)), 1e-8)), []*Node{mean, square}

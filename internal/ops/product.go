@@ -13,43 +13,32 @@ func Product(x, w *Node) *Node { return Affine(x, w, nil) }
 
 // Affine is [Product] plus a bias [out], which may be nil.
 func Affine(x, w, bias *Node) *Node {
-	if s, ok := storedBehind(w); ok {
-		return Biased(s.times(x, s.Transposed), bias)
-	}
 	return byRows(x, func(x *Node) *Node {
 		// For one row, XLA reads a large matrix faster in bands than whole.
 		const bands, large = 8, 1 << 17
-		if Fuses(x) || x.Shape().Dim(0) > 1 || w.Shape().Size() < large || w.Shape().Dim(0)%bands != 0 {
+		if HasKernels(x) || x.Shape().Dim(0) > 1 || w.Shape().Size() < large || w.Shape().Dim(0)%bands != 0 {
 			return nn.Dense(x, w, bias, compute.DenseLayoutInputOutputs)
 		}
-		return Biased(ReduceSum(Einsum("bri,bio->bro", Reshape(x, bands, 1, -1), Reshape(w, bands, -1, w.Shape().Dim(1))), 0), bias)
+		inBands := Einsum("bri,bio->bro", Reshape(x, bands, 1, -1), Reshape(w, bands, -1, w.Shape().Dim(1)))
+		return Biased(ReduceSum(inBands, 0), bias)
 	})
 }
 
 // Dots is the inner product of x [..., in] with each row of w [out, in].
 func Dots(x, w *Node) *Node {
-	if s, ok := storedBehind(w); ok {
-		return s.times(x, !s.Transposed)
-	}
 	return byRows(x, func(x *Node) *Node { return Einsum("ri,oi->ro", x, w) })
 }
 
-// KnownAffine is an [Affine] of x whose value an earlier run has found. It costs nothing but its gradient for x.
-func KnownAffine(x, w, value *Node) *Node {
-	return withGradient(func(inputs []*Node) (*Node, backward) {
-		link := SliceAxis(inputs[0], -1, AxisElem(0))
-		return Add(value, Sub(link, link)), func(gradient *Node) []*Node { return []*Node{Dots(gradient, w)} }
-	}, x)
-}
-
-// Fuses tells the Go backend, which runs one kernel after another, from XLA, which compiles its own.
-func Fuses(x *Node) bool {
+// HasKernels reports whether a node's backend runs hand-written kernels one after another, where a compiler would
+// write its own.
+func HasKernels(x *Node) bool {
 	return x.Graph().Backend().Capabilities().Operations[compute.OpTypeFusedDense]
 }
 
 // byRows applies a function of a matrix to the last axis of x.
 func byRows(x *Node, apply func(*Node) *Node) *Node {
-	y, shape := apply(Reshape(x, -1, x.Shape().Dim(-1))), slices.Clone(x.Shape().Dimensions)
+	y := apply(Reshape(x, -1, x.Shape().Dim(-1)))
+	shape := slices.Clone(x.Shape().Dimensions)
 	shape[len(shape)-1] = y.Shape().Dim(1)
 	return Reshape(y, shape...)
 }

@@ -38,7 +38,7 @@ type Experiment struct {
 func (e Experiment) Run(ctx context.Context, model *yat.Model, measure func(pass yat.Pass, trials []int) error) (yat.Recording, error) {
 	sites, edited := e.sites(model)
 	if e.resume = !slices.ContainsFunc(slices.Concat(sites, edited), func(s yat.Site) bool { return s.Kind == yat.Pattern }); e.resume {
-		sites = append(sites, model.Config().PastSites(0)...)
+		sites = append(sites, model.PastSites(0)...)
 	}
 	plain, err := model.Run(ctx, yat.Pass{Rows: e.Rows, Record: sites})
 	if err != nil {

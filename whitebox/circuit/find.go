@@ -159,7 +159,7 @@ func commonPast(ctx context.Context, model *yat.Model, examples []example) (*yat
 	if shared == 0 {
 		return nil, nil
 	}
-	recording, err := model.Run(ctx, yat.Pass{Rows: yat.Rows(first[:shared]), Record: model.Config().PastSites(0)})
+	recording, err := model.Run(ctx, yat.Pass{Rows: yat.Rows(first[:shared]), Record: model.PastSites(0)})
 	if err != nil {
 		return nil, err
 	}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/gomlx/gomlx/core/graph"
 
-	"github.com/yatbox/yatbox/internal/engine"
 	"github.com/yatbox/yatbox/internal/ops"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
@@ -54,7 +53,7 @@ func (p *prediction) compare(streams []*yat.Tensor, batch int) ([]effectSum, err
 			vec.AddScaled(into, -1, normed)
 		}
 	}
-	outputs, err := yat.Compute(p.model, engine.Fixed("divergence"), divergence, moved, p.Unembedding, p.probabilities)
+	outputs, err := yat.Apply(p.model, divergence{}, moved, p.Unembedding, p.probabilities)
 	if err != nil {
 		return nil, err
 	}
@@ -73,10 +72,12 @@ func (p *prediction) compare(streams []*yat.Tensor, batch int) ([]effectSum, err
 }
 
 // divergence returns KL = log Σ p·exp(δ − μ), and μ = Σ p·δ, each [N, T].
-func divergence(in []*graph.Node) []*graph.Node {
+type divergence struct{}
+
+func (divergence) Build(in *ops.Inputs) []*graph.Node {
 	const highest = 80 // exp overflows soon after, and such a token's p has underflowed.
-	moved, unembedding, p := in[0], in[1], graph.InsertAxes(in[2], 0)
-	delta := graph.Reshape(ops.Dots(moved, unembedding), -1, p.Shape().Dim(1), p.Shape().Dim(2))
+	moved, unembedding, p := in.Next(), in.Operand(), graph.InsertAxes(in.Next(), 0)
+	delta := graph.Reshape(unembedding.Dots(moved), -1, p.Shape().Dim(1), p.Shape().Dim(2))
 	mean := graph.ReduceSum(graph.Mul(p, delta), -1)
 	delta = graph.MinScalar(graph.Sub(delta, graph.InsertAxes(mean, -1)), highest)
 	// Σ p·(δ − μ) is 0, and taking it off leaves terms that can't cancel.

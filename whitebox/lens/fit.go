@@ -45,7 +45,7 @@ func (f *Fit) solve(ctx context.Context, kind yat.SiteKind) error {
 	layers, width, report := f.model.Config().Layers, f.model.Config().Width, progress.Of(ctx, "fitting the lens")
 	slopes, means := map[yat.SiteKind][]*yat.Tensor{}, make([][]float32, layers)
 	for _, from := range map[yat.SiteKind][]yat.SiteKind{yat.Residual: {yat.Input}, yat.Middle: {yat.Input, yat.Middle}}[kind] {
-		err := yat.Slopes(ctx, f.model, rows, from, skipped(rows), func(slope, mean *yat.Tensor) {
+		err := yat.MeanJacobians(ctx, f.model, rows, from, skipped(rows), func(slope, mean *yat.Tensor) {
 			means[len(slopes[from])], slopes[from] = mean.Values(), append(slopes[from], slope)
 			report(len(slopes[from]), layers)
 		})
@@ -112,7 +112,7 @@ func (f *Fit) carried(ctx context.Context, site yat.Site, vectors [][]float32) (
 	if err != nil {
 		return nil, err
 	}
-	return f.model.Multiply(ctx, vectors, j, yat.Product{Transposed: true, Once: true})
+	return f.model.Multiply(ctx, vectors, j, yat.Product{Transposed: true})
 }
 
 // across removes from vectors their part along the final stream's mean, which only rescales every logit.

@@ -58,7 +58,7 @@ func (l Lens) Scores(ctx context.Context, model *yat.Model, vectors ...[]float32
 	default:
 		return nil, fmt.Errorf("unknown lens %q; use exact or raw", l)
 	}
-	return model.Multiply(ctx, vectors, weights.Unembedding, yat.Product{Transposed: true, Once: true})
+	return model.Multiply(ctx, vectors, weights.Unembedding, yat.Product{Transposed: true})
 }
 
 // A Vector is an addition to the stream, after a layer or in its middle.

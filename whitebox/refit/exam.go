@@ -232,7 +232,10 @@ func output(m yat.Memory, nodes map[*yat.Tensor]*Node, x *Node) *Node {
 	if m.Centre = nil; m.Keys == nil {
 		return y
 	}
-	forward := nn.Forward{Nodes: nodes, Visit: func(_ nn.SiteKind, h *Node, _ int) *Node { return h }}
+	forward := nn.Forward{Inputs: map[*yat.Tensor]ops.Operand{}, Visit: nn.Unvisited}
+	for tensor, node := range nodes {
+		forward.Inputs[tensor] = ops.Plain(node)
+	}
 	return Add(y, ops.Product(forward.Activate(m.Store, x, 0), nodes[m.Values]))
 }
 

@@ -16,16 +16,12 @@ const leastReach, mostReach = 1e-8, 1e-4
 // a slot still fires in another batch or on another backend.
 func reachFor(ctx context.Context, model *yat.Model, pass yat.Pass, site yat.Site, keys []*yat.Tensor) (float64, error) {
 	const margin, rounding = 1000, 0x1p-21
-	weights := model.Weights()
+	nudge := yat.Edit{Site: yat.Input.At(0), Position: yat.Everywhere, Scale: make([]float32, model.Config().Width)}
+	for d := range nudge.Scale {
+		nudge.Scale[d] = 1 + rounding*float32(d%2)
+	}
 	for i, row := range pass.Rows {
-		pass.Rows[i].Input = yat.Filled(0, len(row.Tokens), weights.Config.Width).Edited(func(values []float32) {
-			for position, token := range row.Tokens {
-				weights.Embed(values[position*weights.Config.Width:], token, position)
-			}
-			for d := range values {
-				values[d] *= 1 + rounding*float32(d%2)
-			}
-		})
+		pass.Rows[i].Edits = append([]yat.Edit{nudge}, row.Edits...)
 	}
 	recording, err := model.Run(ctx, pass)
 	reach := leastReach

@@ -39,7 +39,8 @@ func Preference(training bool) (order []Name, why string) {
 	case simdAdvice != "" || runtime.GOARCH != "arm64" && !cpu.X86.HasAVX2:
 		return Names(), "the Go backend has no vector kernels in this build, or for this processor"
 	}
-	return []Name{CUDA, Go}, "the Go backend needs no compilation, and multiplies weights as they are stored, on every core"
+	why = "the Go backend needs no compilation, and multiplies weights as they are stored, on every core"
+	return []Name{CUDA, Go}, why
 }
 
 // Options adjust a backend. The zero value is exact, and uses every core.
@@ -56,6 +57,7 @@ type Options struct {
 // A Backend is a started GoMLX backend. Finalize releases it.
 type Backend struct {
 	compute.Backend
+	Policy
 	// Kind is the backend that started, never Auto.
 	Kind Name
 	// Asked is the name that it was opened by, which may be.
@@ -86,13 +88,14 @@ func Open(name Name, options Options) (*Backend, error) {
 		if err != nil {
 			return nil, fmt.Errorf("backend %s can't start: %w", name, err)
 		}
-		return &Backend{Backend: started, Kind: name, Asked: name}, nil
+		return &Backend{Backend: started, Policy: policyOf(name), Kind: name, Asked: name}, nil
 	case Go:
 		// The bandwidth probe would briefly take half a gigabyte. Large operations use every core by
 		// themselves, and running others beside them only holds more memory. In compute v0.1.47 an arena
 		// fails to unmap what it drops, so passes of changing sizes would leak without end.
-		started, err := gobackend.New(fmt.Sprint("no_probe,ops_sequential,activation_arena=false,intra_call_parallelism=", options.Threads))
-		return &Backend{Backend: started, Kind: Go, Asked: Go, Advice: simdAdvice}, err
+		const settings = "no_probe,ops_sequential,activation_arena=false,intra_call_parallelism="
+		started, err := gobackend.New(fmt.Sprint(settings, options.Threads))
+		return &Backend{Backend: started, Policy: policyOf(Go), Kind: Go, Asked: Go, Advice: simdAdvice}, err
 	}
 	return nil, fmt.Errorf("unknown backend %q; use auto, xla:cuda, xla:cpu or go", name)
 }
@@ -106,7 +109,8 @@ func openFirst(options Options) (*Backend, error) {
 			if started.Advice != "" {
 				failures = append(failures, started.Advice)
 			}
-			started.Asked, started.Advice = Auto, strings.Join(failures, "; ")
+			started.Asked = Auto
+			started.Advice = strings.Join(failures, "; ")
 			return started, nil
 		}
 		if !errors.Is(err, errNotInstalled) {

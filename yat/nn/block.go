@@ -9,16 +9,13 @@ import (
 	"github.com/yatbox/yatbox/internal/bounds"
 )
 
-// A Block is one layer.
+// A Block is one layer: a mixer, which moves information between tokens, and then memories, which work on each token.
 type Block struct {
-	AttentionSpec
 	Parallel bool // as in [Config]
 
-	AttentionNorm      Norm
-	QKV                Linear // [D, (H + 2G)·E]: queries, keys and values, each head by head
-	QueryNorm, KeyNorm Norm   // [E]
-	Mix                Linear // [H·E, D]: W_O, from the heads to the stream
-	FFNNorm            Norm
+	AttentionNorm Norm
+	Mixer
+	FFNNorm Norm
 	// Memories starts with the layer's own FFN. Slots are numbered straight through the list.
 	Memories []Memory
 
@@ -99,17 +96,20 @@ type Located struct {
 
 // Located lists the block's memories.
 func (b Block) Located() []Located {
-	all, first := make([]Located, len(b.Memories)), 0
+	all := make([]Located, len(b.Memories))
+	first := 0
 	for i, m := range b.Memories {
-		all[i], first = Located{m, i, first}, first+m.Slots()
+		all[i] = Located{m, i, first}
+		first += m.Slots()
 	}
 	return all
 }
 
 // Locate returns the memory that holds a slot, which must exist, and the slot's index in it.
 func (b Block) Locate(slot int) (m Located, index int) {
-	for m.Memory = b.Memories[0]; slot >= m.First+m.Slots(); m.Memory = b.Memories[m.Index] {
-		m.First, m.Index = m.First+m.Slots(), m.Index+1
+	m.Memory = b.Memories[0]
+	for slot >= m.First+m.Slots() {
+		m = Located{b.Memories[m.Index+1], m.Index + 1, m.First + m.Slots()}
 	}
 	return m, slot - m.First
 }
@@ -131,8 +131,9 @@ func (b Block) Slots() (count int) {
 func (c Config) block(spec AttentionSpec, memories ...Memory) Block {
 	n := c.norm()
 	return Block{
-		AttentionSpec: spec, Parallel: c.Parallel, Memories: memories,
-		AttentionNorm: n, QueryNorm: n, KeyNorm: n, FFNNorm: n, AttentionOutputNorm: n, FFNOutputNorm: n,
+		Mixer:    Mixer{AttentionSpec: spec, QueryNorm: n, KeyNorm: n},
+		Parallel: c.Parallel, Memories: memories,
+		AttentionNorm: n, FFNNorm: n, AttentionOutputNorm: n, FFNOutputNorm: n,
 	}
 }
 
@@ -140,14 +141,15 @@ func (c Config) block(spec AttentionSpec, memories ...Memory) Block {
 func (b *Block) Fields(c Config) []Field {
 	all := slices.Concat(
 		b.AttentionNorm.fields("attention_norm", c.Width),
-		b.QKV.fields("qkv", QKVMatrix, c.Width, (c.Heads+2*c.KVHeads())*c.HeadWidth(), !c.NoQKVBias),
-		b.Mix.fields("mix", OutputMatrix, c.Heads*c.HeadWidth(), c.Width, !c.NoMixBias),
+		b.Mixer.fields(c),
 		b.FFNNorm.fields("ffn_norm", c.Width))
 	if c.HeadNorms {
-		all = slices.Concat(all, b.QueryNorm.fields("query_norm", c.HeadWidth()), b.KeyNorm.fields("key_norm", c.HeadWidth()))
+		all = append(all, b.QueryNorm.fields("query_norm", c.HeadWidth())...)
+		all = append(all, b.KeyNorm.fields("key_norm", c.HeadWidth())...)
 	}
 	if c.OutputNorms {
-		all = slices.Concat(all, b.AttentionOutputNorm.fields("attention_output_norm", c.Width), b.FFNOutputNorm.fields("ffn_output_norm", c.Width))
+		all = append(all, b.AttentionOutputNorm.fields("attention_output_norm", c.Width)...)
+		all = append(all, b.FFNOutputNorm.fields("ffn_output_norm", c.Width)...)
 	}
 	for i := range b.Memories {
 		memory, slots := &b.Memories[i], c.Slots

@@ -51,13 +51,6 @@ type Config struct {
 	LayerKinds string        `json:"layer_kinds,omitzero"`
 }
 
-// An AttentionSpec is what may differ from layer to layer.
-type AttentionSpec struct {
-	// Window, unless 0, is how many tokens each one sees, itself included.
-	Window int    `json:"window"`
-	Rotary Rotary `json:"rotary"`
-}
-
 // Attention returns the spec of a layer.
 func (c Config) Attention(layer int) AttentionSpec {
 	if layer < len(c.LayerKinds) && c.LayerKinds[layer] == 's' {
@@ -90,7 +83,8 @@ func (c Config) WithFFN(kind Kind) Config {
 		return sizeOf((&Store{Kind: kind, Unbiased: c.NoFFNBias}).fields(c.Width, slots))
 	}
 	fixed := size(kind, 0)
-	c.FFN, c.Slots = kind, int(math.Round(float64(size(c.FFN, c.Slots)-fixed)/float64(size(kind, 1)-fixed)))
+	c.Slots = int(math.Round(float64(size(c.FFN, c.Slots)-fixed) / float64(size(kind, 1)-fixed)))
+	c.FFN = kind
 	return c
 }
 
@@ -131,5 +125,8 @@ func (c Config) Check(tokens int) error {
 	case !(c.NormEpsilon > 0 && c.NormEpsilon < 1):
 		return fmt.Errorf("the norm's epsilon is %g; it must lie between 0 and 1", c.NormEpsilon)
 	}
-	return cmp.Or(c.Rotary.check(c.HeadWidth()), c.Sliding.Rotary.check(c.HeadWidth()), bounds.Check("the number of parameters", c.Size(tokens), 1, MaxParameters))
+	return cmp.Or(
+		c.Rotary.check(c.HeadWidth()),
+		c.Sliding.Rotary.check(c.HeadWidth()),
+		bounds.Check("the number of parameters", c.Size(tokens), 1, MaxParameters))
 }

@@ -4,6 +4,8 @@ import (
 	"strconv"
 
 	"github.com/gomlx/gomlx/core/graph"
+
+	"github.com/yatbox/yatbox/internal/ops"
 )
 
 // A Role is what a parameter is for, whichever layer it is in.
@@ -56,13 +58,14 @@ func Tensors(fields []Field) []*Tensor {
 	return tensors
 }
 
-// Bind puts a placeholder in each field, and maps it to the node of the same index,
-// for [Forward].Nodes. So two fields that held one tensor still get a node each.
-func Bind(fields []Field, nodes []*graph.Node) map[*Tensor]*graph.Node {
-	bound := map[*Tensor]*graph.Node{}
-	for i, field := range fields {
-		*field.Tensor = &Tensor{shape: nodes[i].Shape().Dimensions}
-		bound[*field.Tensor] = nodes[i]
+// Bind puts a placeholder in each field, and maps it to the next of a program's inputs, for [Forward].Inputs.
+// So two fields that held one tensor still get an input each.
+func Bind(fields []Field, in *ops.Inputs) map[*Tensor]ops.Operand {
+	bound := map[*Tensor]ops.Operand{}
+	for _, field := range fields {
+		input := in.Operand()
+		*field.Tensor = &Tensor{shape: input.Shape()}
+		bound[*field.Tensor] = input
 	}
 	return bound
 }
@@ -70,46 +73,45 @@ func Bind(fields []Field, nodes []*graph.Node) map[*Tensor]*graph.Node {
 // Fields lists the tensors of a norm.
 func (n *Norm) Fields(width int) []Field { return n.fields("norm", width) }
 
-// A Layout is all that a block's graph depends on but its tensors. It is
-// comparable, so it can be the key of a compiled program.
+// A Layout is all that a block's graph depends on, other than its tensors. It is comparable, so it can be part of
+// an [ops.Program].
 type Layout struct {
 	Config
 	Spec     AttentionSpec
-	memories any // a memoryList
+	memories ops.List[memoryLayout]
 }
 
-// A memoryList is linked through an interface, which == follows, as it would not a slice.
-type memoryList struct {
-	first         Memory // with no tensors
+type memoryLayout struct {
+	bare          Memory // with no tensors
 	decoder, skip bool
-	rest          any
 }
 
 // Layout returns the layout of a block in a model of the given config.
 func (b Block) Layout(c Config) Layout {
-	layout := Layout{Config: c, Spec: b.AttentionSpec}
-	for i := len(b.Memories) - 1; i >= 0; i-- {
-		m := b.Memories[i]
-		bare := Memory{Store: Store{Kind: m.Kind, K: m.K, Unbiased: m.Unbiased}, Splice: m.Splice, Standardised: m.Standardised}
-		layout.memories = memoryList{bare, m.Decoder != nil, m.Skip != nil, layout.memories}
+	memories := make([]memoryLayout, len(b.Memories))
+	for i, m := range b.Memories {
+		bare := Memory{Kind: m.Kind, K: m.K, Unbiased: m.Unbiased, Splice: m.Splice, Standardised: m.Standardised}
+		memories[i] = memoryLayout{bare, m.Decoder != nil, m.Skip != nil}
 	}
-	return layout
+	return Layout{Config: c, Spec: b.AttentionSpec, memories: ops.ListOf(memories...)}
 }
 
-// Bind returns a block of this layout whose tensors are the first of inputs, in the
-// order of [Block.Fields], with the forward pass that knows them and the other inputs.
-func (l Layout) Bind(inputs []*graph.Node) (b Block, f *Forward, rest []*graph.Node) {
-	b = l.block(l.Spec)
-	for list, ok := l.memories.(memoryList); ok; list, ok = list.rest.(memoryList) {
-		if list.decoder {
-			list.first.Decoder = new(Tensor)
+// Bind returns a block of this layout, and a forward pass that knows its tensors. Those are the next of a program's
+// inputs, in the order of [Block.Fields].
+func (l Layout) Bind(in *ops.Inputs) (Block, *Forward) {
+	b := l.block(l.Spec)
+	for m := range l.memories.All() {
+		if m.decoder {
+			m.bare.Decoder = new(Tensor)
 		}
-		if list.skip {
-			list.first.Skip = new(Tensor)
+		if m.skip {
+			m.bare.Skip = new(Tensor)
 		}
-		b.Memories = append(b.Memories, list.first)
+		b.Memories = append(b.Memories, m.bare)
 	}
-	fields := b.Fields(l.Config)
-	unvisited := func(_ SiteKind, h *graph.Node, _ int) *graph.Node { return h }
-	return b, &Forward{Config: l.Config, Nodes: Bind(fields, inputs), Visit: unvisited}, inputs[len(fields):]
+	inputs := Bind(b.Fields(l.Config), in)
+	return b, &Forward{Config: l.Config, Inputs: inputs, Visit: Unvisited}
 }
+
+// Unvisited is the Visit of a [Forward] that neither reads nor edits any site.
+func Unvisited(_ SiteKind, h *graph.Node, _ int) *graph.Node { return h }

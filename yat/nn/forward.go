@@ -9,9 +9,9 @@ import (
 // Forward builds the graph of a forward pass.
 type Forward struct {
 	Config
-	// Nodes stands an input of the graph in for each tensor, so that one compiled
+	// Inputs has the input of the graph that stands for each tensor. Because weights are inputs, one compiled
 	// program serves every layer and every edit of a model; see [Bind].
-	Nodes map[*Tensor]*Node
+	Inputs map[*Tensor]ops.Operand
 	// Visit sees each site as [B, T, width], and returns what the pass goes on with.
 	// Some sites come memory by memory, and first is then the part's offset in the site.
 	Visit func(kind SiteKind, h *Node, first int) *Node
@@ -22,20 +22,19 @@ type Forward struct {
 	// Frozen leaves the output as it is, but takes gradients through a copy of the
 	// model that is linear at this input. They are then called relevance.
 	Frozen bool
-	// CosSin is the layer's [Rotary.CosSin] at each position, [B or 1, T, rotary width].
-	CosSin *Node
 	View
 }
 
 // Model returns the logits [B, T, V] of int32 tokens [B, T]. Each site but the
 // pattern passes through visit.
 func (f *Forward) Model(w *Weights, tokens *Node, visit func(Site, *Node) *Node) *Node {
-	x := f.embed(w, tokens)
+	positions := countTo(tokens, tokens.Shape().Dim(1))
+	x := f.Embed(w.Tokens, w.Positions, tokens, positions)
 	for layer, block := range w.Blocks {
 		f.Visit = func(kind SiteKind, h *Node, first int) *Node {
 			return visit(kind.At(layer), f.steered(block, kind, h, first))
 		}
-		f.CosSin = block.Rotary.fromStart(x)
+		f.CosSin = block.Rotary.CosSin(positions)
 		x = f.Block(block, x)
 	}
 	return f.Logits(w.FinalNorm, w.Unembedding, x)
@@ -53,15 +52,8 @@ type forwardSteps struct {
 }
 
 func (s *forwardSteps) Attention(x *Node) *Node {
-	b := s.block
-	q, k, v := s.byHead(s.Linear(b.QKV, x)) // [B, T, H or G, E]
-	if s.HeadNorms {
-		q, k = s.Forward.Norm(b.QueryNorm, q), s.Forward.Norm(b.KeyNorm, k)
-	}
-	q, k, v = s.visitHeads(Queries, s.rotated(q)), s.visitHeads(Keys, s.rotated(k)), s.visitHeads(Values, v)
 	s.attended = true
-	heads := s.Visit(Heads, sideBySide(s.attend(s.queried(q), k, v, b.Window)), 0) // [B, T, H·E]
-	return s.Linear(b.Mix, heads)
+	return s.mix(s.block.Mixer, x)
 }
 
 func (s *forwardSteps) Memory(m Located, x *Node) *Node {
@@ -95,15 +87,15 @@ func (s *forwardSteps) Site(kind SiteKind, h *Node) *Node { return s.Visit(kind,
 
 // Logits reads the stream [..., D] out as a score for each token, [..., V].
 func (f *Forward) Logits(final Norm, unembedding *Tensor, x *Node) *Node {
-	return ops.Dots(f.Norm(final, x), f.Nodes[unembedding])
+	return f.Inputs[unembedding].Dots(f.Norm(final, x))
 }
 
 // Linear applies l to the last axis of x.
 func (f *Forward) Linear(l Linear, x *Node) *Node {
 	if f.Known != nil {
-		return ops.KnownAffine(x, f.Nodes[l.Weight], f.Known())
+		return f.Inputs[l.Weight].KnownAffine(x, f.Known())
 	}
-	y := ops.Affine(x, f.Nodes[l.Weight], f.Nodes[l.Bias])
+	y := f.Inputs[l.Weight].Affine(x, f.node(l.Bias))
 	if f.Product != nil {
 		return f.Product(y)
 	}
@@ -120,7 +112,10 @@ func (f *Forward) freeze(x *Node) *Node {
 
 // along lays a vector along the last axis of x.
 func (f *Forward) along(vector *Tensor, x *Node) *Node {
-	return ExpandLeftToRank(f.Nodes[vector], x.Rank())
+	return ExpandLeftToRank(f.node(vector), x.Rank())
 }
 
-func (f *Forward) plus(x *Node, bias *Tensor) *Node { return ops.Biased(x, f.Nodes[bias]) }
+func (f *Forward) plus(x *Node, bias *Tensor) *Node { return ops.Biased(x, f.node(bias)) }
+
+// node is nil for a tensor that the model lacks.
+func (f *Forward) node(t *Tensor) *Node { return f.Inputs[t].Node() }

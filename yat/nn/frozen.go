@@ -77,12 +77,12 @@ func (s Store) frozen(slot int, x []float32, activation float64) Affine {
 	score := Affine{Direction: s.Keys.Column(slot)}
 	switch {
 	case s.KeyBias != nil:
-		score.Offset = float64(s.KeyBias.values[slot])
+		score.Offset = float64(s.KeyBias.Values()[slot])
 	case s.Offset != nil:
-		b := float64(s.Offset.values[0])
+		b := float64(s.Offset.Values()[0])
 		score.Offset = max(b, 0) + math.Log1p(math.Exp(-math.Abs(b))) // The softplus.
 	case s.Centre != nil:
-		score.Offset = -vec.Dot(score.Direction, s.Centre.values)
+		score.Offset = -vec.Dot(score.Direction, s.Centre.Values())
 	}
 	switch {
 	case activation == 0:
@@ -115,7 +115,7 @@ func (s Store) Subset(slots []int) Store {
 			}
 			*field.Tensor = NewTensor(values, whole.Rows(), len(slots))
 		case field.Tensor == &s.KeyBias || field.Tensor == &s.Threshold:
-			*field.Tensor = NewTensor(appendPicked(nil, whole.values, slots), len(slots))
+			*field.Tensor = NewTensor(appendPicked(nil, whole.Values(), slots), len(slots))
 		}
 	}
 	return s

@@ -14,7 +14,7 @@ func (f *Forward) withinReach(s Store, x *Node) (distance, within *Node) {
 	likeSlots := func(n *Node) *Node {
 		return StopGradient(Reshape(ConvertDType(n, x.DType()), append(slices.Clone(x.Shape().Dimensions[:x.Rank()-1]), -1)...))
 	}
-	rows, keys := wide(Reshape(x, -1, x.Shape().Dim(-1))), wide(f.Nodes[s.Keys])
+	rows, keys := wide(Reshape(x, -1, x.Shape().Dim(-1))), wide(f.node(s.Keys))
 	distance = Sub(Add(ReduceAndKeep(Square(rows), ReduceSum, 1), ReduceAndKeep(Square(keys), ReduceSum, 0)), MulScalar(MatMul(rows, keys), 2))
-	return likeSlots(distance), likeSlots(LessThan(distance, InsertAxes(wide(f.Nodes[s.Threshold]), 0)))
+	return likeSlots(distance), likeSlots(LessThan(distance, InsertAxes(wide(f.node(s.Threshold)), 0)))
 }

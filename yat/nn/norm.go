@@ -34,9 +34,9 @@ func (n *Norm) fields(name string, width int) []Field {
 func (f *Forward) Norm(n Norm, x *Node) *Node {
 	switch last := []int{x.Rank() - 1}; {
 	case !f.Frozen && n.RMS:
-		return nn.RMSNorm(x, f.Nodes[n.Gain], last, n.Epsilon, 0, x.DType())
+		return nn.RMSNorm(x, f.node(n.Gain), last, n.Epsilon, 0, x.DType())
 	case !f.Frozen:
-		return nn.LayerNorm(x, last, n.Epsilon, f.Nodes[n.Gain], f.Nodes[n.Bias], nil)
+		return nn.LayerNorm(x, last, n.Epsilon, f.node(n.Gain), f.node(n.Bias), nil)
 	}
 	x, scale := n.standard(x)
 	return f.plus(Mul(Mul(x, StopGradient(scale)), f.along(n.Gain, x)), n.Bias)
@@ -97,7 +97,7 @@ func (n Norm) Needed(change, x []float32) []float32 {
 	v := vec.Scaled(change, n.Divisor(x))
 	for d := 0; n.Gain != nil && d < len(v); d++ {
 		const ridge = 1e-2
-		gain := n.Gain.values[d]
+		gain := n.Gain.Values()[d]
 		v[d] *= gain / (gain*gain + ridge)
 	}
 	return v
@@ -107,7 +107,7 @@ func (n Norm) gained(v []float32) []float32 {
 	if n.Gain == nil {
 		return v
 	}
-	return vec.Times(v, n.Gain.values)
+	return vec.Times(v, n.Gain.Values())
 }
 
 // Transposed takes a direction in the output to the input: v·Transposed(d) = Linear(v)·d.
@@ -118,5 +118,5 @@ func (n Norm) Offset(d []float32) float64 {
 	if n.Bias == nil {
 		return 0
 	}
-	return vec.Dot(d, n.Bias.values)
+	return vec.Dot(d, n.Bias.Values())
 }

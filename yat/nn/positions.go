@@ -1,13 +1,12 @@
 package nn
 
 import (
-	"github.com/gomlx/gomlx/ml/nn"
-	"github.com/yatbox/yatbox/internal/vec"
-
 	"fmt"
 	"math"
 
+	"github.com/gomlx/compute/dtypes"
 	. "github.com/gomlx/gomlx/core/graph"
+	"github.com/gomlx/gomlx/ml/nn"
 )
 
 // Rotary gives attention its positions by turning queries and keys. Entry i of the
@@ -50,30 +49,21 @@ func (r Rotary) frequency(pair int) float32 {
 	return float32(frequency * (spared + (1-spared)/r.Factor))
 }
 
-// CosSin returns, for each position, the cosines of its angles and then their sines.
-// Angles are rounded to float32 as transformers rounds them, which shows at long range.
-func (r Rotary) CosSin(positions []int32) []float32 {
-	pairs, table := r.Width/2, make([]float32, len(positions)*r.Width)
-	for pair := range pairs {
-		frequency := r.frequency(pair)
-		for i, position := range positions {
-			sin, cos := math.Sincos(float64(frequency * float32(position)))
-			table[i*r.Width+pair], table[i*r.Width+pairs+pair] = float32(cos), float32(sin)
-		}
-	}
-	return table
-}
-
-// fromStart is [Rotary.CosSin] in the graph of x [B, T, D], whose rows start at position 0.
-func (r Rotary) fromStart(x *Node) *Node {
+// CosSin returns, for int32 positions [B, T], the cosines of their angles and then the sines: [B, T, Width].
+// It is nil if there are no rotary positions.
+func (r Rotary) CosSin(positions *Node) *Node {
 	if r.Width == 0 {
 		return nil
 	}
-	positions := make([]int32, x.Shape().Dim(1))
-	for i := range positions {
-		positions[i] = int32(i)
+	frequencies := make([]float32, r.Width/2)
+	for pair := range frequencies {
+		frequencies[pair] = r.frequency(pair)
 	}
-	return Reshape(Const(x.Graph(), r.CosSin(positions)), 1, len(positions), r.Width)
+	// Angles are rounded to float32 as transformers rounds them, which shows at long range. The functions take
+	// float64, because not every backend's float32 form is exact for large angles.
+	steps := InsertAxes(ConvertDType(positions, dtypes.Float32), -1)
+	angles := ConvertDType(Mul(steps, InsertAxes(Const(steps.Graph(), frequencies), 0, 0)), dtypes.Float64)
+	return ConvertDType(Concatenate([]*Node{Cos(angles), Sin(angles)}, -1), dtypes.Float32)
 }
 
 // rotated turns x [B, T, heads, E] by the angles of its positions.
@@ -89,26 +79,16 @@ func (f *Forward) rotated(x *Node) *Node {
 	return nn.RoPE(x, halves[0], halves[1], nn.RoPEConfig{SeqAxis: 1})
 }
 
-// Embed writes the stream that enters layer 0 for a token at a position.
-func (w *Weights) Embed(into []float32, token int32, position int) {
-	if copy(into, w.Tokens.Row(int(token))); w.Config.EmbeddingScale != 0 {
-		vec.Scale(into[:w.Config.Width], w.Config.EmbeddingScale)
-	}
-	if w.Positions != nil {
-		for d, value := range w.Positions.Row(position) {
-			into[d] += value
-		}
-	}
-}
-
-// embed is [Weights.Embed] in a graph, for tokens [B, T] from position 0 on.
-func (f *Forward) embed(w *Weights, tokens *Node) *Node {
-	x := Gather(f.Nodes[w.Tokens], InsertAxes(tokens, -1))
+// Embed returns the stream [B, T, D] that enters layer 0, for int32 tokens [B, T] at positions [B or 1, T].
+// The table of positions is nil if they are rotary.
+func (f *Forward) Embed(tokenTable, positionTable *Tensor, tokens, positions *Node) *Node {
+	x := f.Inputs[tokenTable].Rows(tokens)
 	if f.EmbeddingScale != 0 {
 		x = MulScalar(x, f.EmbeddingScale)
 	}
-	if w.Positions == nil {
+	if positionTable == nil {
 		return x
 	}
-	return Add(x, InsertAxes(Slice(f.Nodes[w.Positions], AxisRange(0, tokens.Shape().Dim(1))), 0))
+	// Padding may lie past the context.
+	return Add(x, f.Inputs[positionTable].Rows(MinScalar(positions, f.Context-1)))
 }

@@ -24,25 +24,22 @@ const (
 	FFNInput        SiteKind = "ffn_input"        // the normalised stream, which is compared with the keys
 	MemoryInputs    SiteKind = "memory_inputs"    // what each of the layer's memories reads, side by side
 	Preactivation   SiteKind = "preactivation"    // each slot's score before its nonlinearity; a gated slot's gate
-	Slots           SiteKind = "slots"            // how strongly each slot fires, straight through the layer's memories
+	Slots           SiteKind = "slots"            // how strongly each slot fires, memory after memory
 	RawFFN          SiteKind = "ffn_raw"          // the sum of the FFN's own values, before any norm
 	FFNOutput       SiteKind = "ffn_output"       // what the FFN adds to the stream
 	Residual        SiteKind = "residual"         // the stream leaving the layer
 )
 
 // SiteKinds lists the sites of a layer, in the order in which they are computed.
-func SiteKinds() [16]SiteKind {
-	return [...]SiteKind{
-		Input, Queries, Keys, Values, Pattern, Heads, RawAttention, AttentionOutput,
-		Middle, FFNInput, MemoryInputs, Preactivation, Slots, RawFFN, FFNOutput, Residual,
-	}
+func SiteKinds() []SiteKind { return slices.Clone(siteKinds) }
+
+var siteKinds = []SiteKind{
+	Input, Queries, Keys, Values, Pattern, Heads, RawAttention, AttentionOutput,
+	Middle, FFNInput, MemoryInputs, Preactivation, Slots, RawFFN, FFNOutput, Residual,
 }
 
 // Order is the kind's index in [SiteKinds], or −1.
-func (k SiteKind) Order() int {
-	kinds := SiteKinds()
-	return slices.Index(kinds[:], k)
-}
+func (k SiteKind) Order() int { return slices.Index(siteKinds, k) }
 
 // A Site is a place in a model that a run can record or edit.
 type Site struct {
@@ -58,6 +55,9 @@ type Axes struct {
 	Unit        string
 	Units, Each int
 }
+
+// Dimension is the Unit of a site that is a vector of the stream.
+const Dimension = "dimension"
 
 // Width is the length of the vector.
 func (a Axes) Width() int { return a.Units * a.Each }
@@ -76,7 +76,7 @@ func (w *Weights) Axes(site Site, length int) Axes {
 	case MemoryInputs:
 		return Axes{"memory", len(w.Blocks[site.Layer].Memories), c.Width}
 	default:
-		return Axes{"dimension", c.Width, 1}
+		return Axes{Dimension, c.Width, 1}
 	}
 }
 

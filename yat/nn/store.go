@@ -111,8 +111,8 @@ func (f *Forward) Activate(s Store, x *Node, first int) *Node {
 
 // yat takes the squared distances from exact, if they are given, and their gradients from the kernel.
 func (f *Forward) yat(s Store, x, exact *Node, visit func(*Node) *Node) *Node {
-	epsilon := Softplus(f.Nodes[s.Epsilon])
-	score, distance := kernelParts(x, f.Nodes[s.Keys], Softplus(f.Nodes[s.Offset]), epsilon)
+	epsilon := Softplus(f.node(s.Epsilon))
+	score, distance := kernelParts(x, f.node(s.Keys), Softplus(f.node(s.Offset)), epsilon)
 	if exact != nil {
 		distance = Add(distance, StopGradient(Sub(Add(exact, epsilon), distance)))
 	}

@@ -43,7 +43,8 @@ func (t *Tensor) Stored() *stored.Matrix {
 	if t.stored != nil {
 		return t.stored.Matrix
 	}
-	return &stored.Matrix{Parts: []stored.Part{{Type: stored.F32, Rows: t.Rows(), Bytes: memory.Recast[byte](t.values)}}, Width: vec.Size(t.shape[1:])}
+	whole := stored.Part{Type: stored.F32, Rows: t.Rows(), Bytes: memory.Recast[byte](t.Values())}
+	return &stored.Matrix{Parts: []stored.Part{whole}, Width: t.rowSize()}
 }
 
 // Widened reports whether [Tensor.Values] is the tensor itself, and not a copy.
@@ -54,10 +55,10 @@ func (t *Tensor) Bytes() int {
 	if t.stored != nil {
 		return t.stored.Size()
 	}
-	return 4 * len(t.values)
+	return 4 * t.Size()
 }
 
-// Fingerprint is a hash of the tensor as it is held, which for a stored one is far quicker than [Tensor.Checksum].
+// Fingerprint is a hash of the tensor as it is held. For a stored one it is far quicker than [Tensor.Checksum].
 func (t *Tensor) Fingerprint() uint64 {
 	if t.stored != nil {
 		return t.stored.fingerprint()

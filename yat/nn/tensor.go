@@ -1,30 +1,34 @@
 package nn
 
 import (
-	"github.com/cespare/xxhash/v2"
-	"gonum.org/v1/gonum/blas"
-	"gonum.org/v1/gonum/blas/blas32"
-
 	"encoding/json"
 	"fmt"
 	"iter"
 	"slices"
+
+	"github.com/cespare/xxhash/v2"
+	"gonum.org/v1/gonum/blas"
+	"gonum.org/v1/gonum/blas/blas32"
 
 	"github.com/yatbox/yatbox/internal/memory"
 	"github.com/yatbox/yatbox/internal/stored"
 	"github.com/yatbox/yatbox/internal/vec"
 )
 
-// A Tensor is an immutable float32 array in host memory, in row-major order.
-// Models and runtimes share tensors freely, so the slices that its methods
-// return must not be written to.
+// A Tensor is an immutable float32 array, in row-major order. Models and runtimes share tensors freely, so the slices
+// that its methods return must not be written to.
 //
-// A pretrained model's matrices stay as their file stores them, and are widened as they
-// are read. So for those [Tensor.Values] makes a copy, where [Tensor.Row] is cheap.
+// A pretrained model's matrices stay as their file stores them, and are widened as they are read. For those,
+// [Tensor.Values] makes a copy, and [Tensor.Row] is cheap.
+//
+// What a device has computed stays there until its numbers are first read. Until then, [Tensor.Slice] and [Stacked]
+// move nothing, and using the tensor in further work sends nothing.
 type Tensor struct {
-	shape  []int
-	values []float32 // nil if stored is not
+	shape []int
+	// One of these three is set.
+	values []float32
 	stored *storedMatrix
+	joined *joined
 }
 
 // NewTensor takes ownership of values. It panics if they don't fill the shape.
@@ -53,8 +57,11 @@ func (t *Tensor) Shape() []int { return t.shape }
 
 // Values returns every entry.
 func (t *Tensor) Values() []float32 {
-	if t.stored != nil {
+	switch {
+	case t.stored != nil:
 		return t.stored.values()
+	case t.joined != nil:
+		return t.joined.fetch(t.rowSize(), t.Size())
 	}
 	return t.values
 }
@@ -70,21 +77,28 @@ func (t *Tensor) Row(i int) []float32 {
 	if t.stored != nil {
 		return t.stored.line(i, t.shape[1], t.stored.Transposed)
 	}
-	width := vec.Size(t.shape[1:])
-	return t.values[i*width : (i+1)*width : (i+1)*width]
+	width := t.rowSize()
+	return t.Values()[i*width : (i+1)*width : (i+1)*width]
 }
 
 // AllRows lists the rows.
 func (t *Tensor) AllRows() [][]float32 {
-	return slices.Collect(slices.Chunk(t.Values(), vec.Size(t.shape[1:])))
+	return slices.Collect(slices.Chunk(t.Values(), t.rowSize()))
 }
 
 // Slice returns the rows from one index up to, not including, another.
 func (t *Tensor) Slice(from, to int) *Tensor {
-	width, shape := vec.Size(t.shape[1:]), append([]int{to - from}, t.shape[1:]...)
-	if t.stored != nil && !t.stored.Transposed && from < to {
-		return FromStored(t.stored.Slice(from, to), shape...)
+	if from < 0 || from > to || to > t.Rows() {
+		panic(fmt.Errorf("nn: rows %d up to %d are not in a tensor of shape %v", from, to, t.shape))
 	}
+	shape := append([]int{to - from}, t.shape[1:]...)
+	switch {
+	case t.stored != nil && !t.stored.Transposed && from < to:
+		return FromStored(t.stored.Slice(from, to), shape...)
+	case !t.OnHost():
+		return FromPieces(sliceOf(t.joined.pieces, from, to), shape...)
+	}
+	width := t.rowSize()
 	return &Tensor{shape: shape, values: t.Values()[from*width : to*width : to*width]}
 }
 
@@ -126,9 +140,11 @@ func (t *Tensor) Transposed() *Tensor {
 
 // Edited returns a copy of t whose values have passed through edit.
 func (t *Tensor) Edited(edit func(values []float32)) *Tensor {
-	values := slices.Clone(t.values)
+	var values []float32
 	if t.stored != nil {
 		values = t.stored.Widened()
+	} else {
+		values = slices.Clone(t.Values())
 	}
 	edit(values)
 	return &Tensor{shape: t.shape, values: values}
@@ -137,7 +153,8 @@ func (t *Tensor) Edited(edit func(values []float32)) *Tensor {
 // Plus returns the matrix t + leftᵀ·right.
 func (t *Tensor) Plus(left, right *Tensor) *Tensor {
 	return t.Edited(func(values []float32) {
-		blas32.Gemm(blas.Trans, blas.NoTrans, 1, vec.Matrix(left.Values(), left.Rows()), vec.Matrix(right.Values(), right.Rows()), 1, vec.Matrix(values, t.Rows()))
+		a, b := vec.Matrix(left.Values(), left.Rows()), vec.Matrix(right.Values(), right.Rows())
+		blas32.Gemm(blas.Trans, blas.NoTrans, 1, a, b, 1, vec.Matrix(values, t.Rows()))
 	})
 }
 
@@ -158,7 +175,7 @@ func (t *Tensor) Pieces() iter.Seq[[]float32] {
 	if t.stored != nil {
 		return t.stored.Pieces()
 	}
-	return slices.Values([][]float32{t.values})
+	return slices.Values([][]float32{t.Values()})
 }
 
 // Checksum is a quick hash of the entries, whatever their stored type.
@@ -172,7 +189,11 @@ func (t *Tensor) Checksum() uint64 {
 
 // Equal reports whether two tensors have the same shape and entries.
 func (t *Tensor) Equal(other *Tensor) bool {
-	return t == other || slices.Equal(t.shape, other.shape) && (t.Fingerprint() == other.Fingerprint() || slices.Equal(t.Values(), other.Values()))
+	if t == other {
+		return true
+	}
+	return slices.Equal(t.shape, other.shape) &&
+		(t.Fingerprint() == other.Fingerprint() || slices.Equal(t.Values(), other.Values()))
 }
 
 // Finite reports whether no entry is NaN or infinite.
@@ -180,7 +201,7 @@ func (t *Tensor) Finite() bool {
 	if t.stored != nil {
 		return t.stored.finite()
 	}
-	return allFinite(t.values)
+	return allFinite(t.Values())
 }
 
 func allFinite(values []float32) bool { return stored.F32.Finite(memory.Recast[byte](values)) }
@@ -191,9 +212,9 @@ func (t *Tensor) MarshalJSON() ([]byte, error) { return json.Marshal(t.nested())
 func (t *Tensor) nested() any {
 	switch len(t.shape) {
 	case 0:
-		return t.values[0]
+		return t.Values()[0]
 	case 1:
-		return t.values
+		return t.Values()
 	}
 	rows := make([]any, t.Rows())
 	for i := range rows {

@@ -106,10 +106,20 @@ func (w *Weights) Padded() []Block {
 			if slots := m.Slots(); (m.Kind == Local || m.Kind == Nearest) && !m.Replaces && slots < most {
 				size := max(1<<bits.Len(uint(slots)), least)
 				m.Store = m.Subset(append(vec.Range(slots), make([]int, size-slots)...))
-				clear(m.Values.Slice(slots, size).values)
+				clear(m.Values.Slice(slots, size).Values())
 				block.Memories[i] = m
 			}
 		}
 	}
 	return blocks
+}
+
+// Same reports whether two sets of weights are the very same tensors in the same structure, and so compute alike.
+func (w *Weights) Same(other *Weights) bool {
+	if w == other {
+		return true
+	}
+	sameLayout := func(a, b Block) bool { return a.Layout(w.Config) == b.Layout(other.Config) }
+	return w.Config == other.Config && slices.EqualFunc(w.Blocks, other.Blocks, sameLayout) &&
+		slices.Equal(Tensors(w.Fields(0)), Tensors(other.Fields(0)))
 }

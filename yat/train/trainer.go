@@ -34,7 +34,7 @@ const stretch = 10
 // a stretch, unless that would keep a CPU for more than a few seconds.
 func (t *trainer) stride() int {
 	const multiplications = 30e9
-	if t.team[0].Kind == backend.CUDA {
+	if !t.team[0].OnHost() {
 		return stretch
 	}
 	return min(max(multiplications/(t.model.Size()*t.recipe.Batch*t.model.Config().Context), 1), stretch)
@@ -59,7 +59,7 @@ func newTrainer(name backend.Name, from checkpoint) (_ *trainer, err error) {
 	if t.team, err = device.OpenTeam(name, t.shards); err != nil {
 		return nil, err
 	}
-	if t.team[0].Kind == backend.CUDA {
+	if !t.team[0].OnHost() {
 		t.shards = 1
 	}
 	parameters := t.model.Parameters()

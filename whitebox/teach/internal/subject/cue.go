@@ -64,7 +64,7 @@ func (c Cue) UpToSubject() Cue { return Cue{Tokens: c.Tokens[:c.End()+1], Ends: 
 
 // Read returns each site's vector at the end of each cue's subject.
 func Read(ctx context.Context, model *yat.Model, cues []Cue, sites ...yat.Site) (yat.Recording, error) {
-	pass := yat.Pass{Recurring: recurs(model), Record: sites, LastOnly: true}
+	pass := yat.Pass{Recurring: true, Record: sites, LastOnly: true}
 	for _, cue := range cues {
 		pass.Rows = append(pass.Rows, yat.Row{Tokens: cue.UpToSubject().Tokens})
 	}
@@ -90,7 +90,7 @@ func Ask(ctx context.Context, model *yat.Model, cues []Cue, progress func(done, 
 			}
 			rowOf[i], answers[i] = seen[key], cue.Answer
 		}
-		recording, err := model.Run(ctx, yat.Pass{Recurring: recurs(model), Rows: rows, Record: []yat.Site{model.Output()}, LastOnly: Single(some)})
+		recording, err := model.Run(ctx, yat.Pass{Recurring: true, Rows: rows, Record: []yat.Site{model.Output()}, LastOnly: Single(some)})
 		if err != nil {
 			return nil, err
 		}

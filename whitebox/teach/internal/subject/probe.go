@@ -6,7 +6,6 @@ import (
 
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
-	"github.com/yatbox/yatbox/yat/backend"
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
@@ -54,11 +53,11 @@ func (p *Prober) Prepare(ctx context.Context, cues []Cue) ([]Probe, error) {
 	if err != nil {
 		return nil, err
 	}
-	below, err := p.model.Run(ctx, yat.Pass{Recurring: recurs(p.model), Rows: rows, Record: []yat.Site{entering}})
+	below, err := p.model.Run(ctx, yat.Pass{Recurring: true, Rows: rows, Record: []yat.Site{entering}})
 	if err != nil {
 		return nil, err
 	}
-	above := yat.Pass{Recurring: recurs(p.model), From: p.site.Layer, Record: append(p.model.Config().PastSites(p.site.Layer), p.model.Output())}
+	above := yat.Pass{Recurring: true, From: p.site.Layer, Record: append(p.model.PastSites(p.site.Layer), p.model.Output())}
 	probes, width := make([]Probe, len(cues)), p.model.Config().Width
 	for i, row := range rows {
 		row.Input = nn.NewTensor(append(make([]float32, row.First()*width), below[entering][i].Values()...), len(row.Tokens), width)
@@ -75,7 +74,7 @@ func (p *Prober) Prepare(ctx context.Context, cues []Cue) ([]Probe, error) {
 	for i := range probes {
 		probe, outputs := &probes[i], recording[p.model.Output()][i].AllRows()
 		if probe.unshifted = outputs[len(outputs)-probe.Kept:]; probe.first() > probe.row.First() {
-			probe.row.Past = pastOf(probe.row, recording.Past(i, 0), probe.first(), p.site.Layer)
+			probe.row.Past = pastOf(probe.row, recording.Past(i, 0), probe.first())
 		}
 	}
 	return probes, nil
@@ -118,7 +117,7 @@ func (p *Prober) Gradients(ctx context.Context, trials []Trial) ([][]float32, er
 // length, for the engine to keep its products for the way back, and for the unembedding to be multiplied as it is stored.
 func (p *Prober) atOnce(uses []use) (count int) {
 	tokens, places := 450, 128
-	if backendOf(p.model) == backend.CUDA {
+	if !onHost(p.model) {
 		tokens, places = 4096, 512
 	}
 	for count < len(uses) {
@@ -149,7 +148,7 @@ type use struct {
 }
 
 func (p *Prober) addGradients(ctx context.Context, uses []use) error {
-	back := nn.Backward{Pass: yat.Pass{Recurring: recurs(p.model), From: p.site.Layer, Record: []yat.Site{p.site}}}
+	back := nn.Backward{Pass: yat.Pass{Recurring: true, From: p.site.Layer, Record: []yat.Site{p.site}}}
 	for i, u := range uses {
 		back.Rows = append(back.Rows, u.row)
 		for position := len(u.Tokens) - u.reads(); position < len(u.Tokens); position++ {

@@ -1,12 +1,10 @@
 package subject
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
 	"github.com/yatbox/yatbox/yat"
-	"github.com/yatbox/yatbox/yat/backend"
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
@@ -20,7 +18,7 @@ func (p *Prober) rows(ctx context.Context, cues []Cue) (rows []yat.Row, _ error)
 		}
 		key := fmt.Sprint(stem)
 		if p.stems[key] == nil && len(stem) >= worthKeeping {
-			recording, err := p.model.Run(ctx, yat.Pass{Rows: yat.Rows(stem), Record: p.model.Config().PastSites(0)})
+			recording, err := p.model.Run(ctx, yat.Pass{Rows: yat.Rows(stem), Record: p.model.PastSites(0)})
 			if err != nil {
 				return nil, err
 			}
@@ -31,33 +29,20 @@ func (p *Prober) rows(ctx context.Context, cues []Cue) (rows []yat.Row, _ error)
 	return rows, nil
 }
 
-// pastOf is a recorded row's own past, and then its keys and values up to a length, from a layer on.
-func pastOf(row yat.Row, recorded *yat.Past, length, from int) *yat.Past {
-	past := &yat.Past{Length: length, Keys: make([]*yat.Tensor, len(recorded.Keys)), Values: make([]*yat.Tensor, len(recorded.Keys))}
-	join := func(into, first, second []*yat.Tensor) {
-		for layer := from; layer < len(into); layer++ {
-			width := second[layer].Shape()[1]
-			values := make([]float32, length*width)
-			if first != nil {
-				copy(values[:row.First()*width], first[layer].Values())
-			}
-			copy(values[row.First()*width:length*width], second[layer].Values())
-			into[layer] = nn.NewTensor(values, length, width)
+// pastOf is a recorded row's own past, and then its recorded state up to a length.
+func pastOf(row yat.Row, recorded *yat.Past, length int) *yat.Past {
+	past := &yat.Past{Length: length, State: map[yat.Site]*yat.Tensor{}}
+	for site, state := range recorded.State {
+		if row.First() > 0 && row.Past.State[site] != nil {
+			state = nn.Stacked(row.Past.State[site].Slice(0, row.First()), state)
 		}
+		past.State[site] = state
 	}
-	stem := *cmp.Or(row.Past, &yat.Past{})
-	join(past.Keys, stem.Keys, recorded.Keys)
-	join(past.Values, stem.Values, recorded.Values)
 	return past
 }
 
-// recurs says whether passes should keep to a few shapes, which pays only where each is compiled.
-func recurs(model *yat.Model) bool { return backendOf(model) != backend.Go }
-
-func backendOf(model *yat.Model) backend.Name {
+// onHost reports whether the model runs on a CPU.
+func onHost(model *yat.Model) bool {
 	runtime, err := model.Runtime()
-	if err != nil {
-		return "" // The pass reports it.
-	}
-	return runtime.Backend().Kind
+	return err != nil || runtime.Backend().OnHost() // The pass reports any error.
 }

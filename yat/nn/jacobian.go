@@ -9,14 +9,15 @@ import (
 	"github.com/yatbox/yatbox/internal/ops"
 )
 
-// Slope is [Forward.Block] for a block with no added memories, and its mean slope [D, D]: adding v to the site
+// MeanJacobian is [Forward.Block] for a block with no added memories, and its mean slope [D, D]: adding v to the site
 // from, [Input] or [Middle], at every position past those skipped adds about v·slope to the mean output there.
 // Each sublayer gives the mean of its Jacobians, with its norm's, and attention's pattern stays as it is.
 // It also returns that mean output, [D].
-func (f *Forward) Slope(b Block, x *Node, from SiteKind, skipped int) (output, slope, mean *Node) {
+func (f *Forward) MeanJacobian(b Block, x *Node, from SiteKind, skipped int) (output, slope, mean *Node) {
 	g, rows, length := x.Graph(), x.Shape().Dim(0), x.Shape().Dim(1)
 	counted := GreaterOrEqual(Iota(g, shapes.Make(dtypes.Int32, rows, length, 1), 1), Scalar(g, dtypes.Int32, skipped))
-	f.CosSin, f.ShowPattern = b.Rotary.fromStart(x), true
+	f.CosSin = b.Rotary.CosSin(countTo(x, length))
+	f.ShowPattern = true
 	s := &slopeSteps{Forward: f, block: b, from: from, share: DivScalar(ConvertDType(counted, x.DType()), rows*(length-skipped))}
 	out := Wire(b, s, sloped{h: x, slope: ZerosLike(s.identity())})
 	return out.h, out.slope, ReduceSum(Mul(out.h, s.share), 0, 1)
@@ -104,7 +105,7 @@ func (s *slopeSteps) Attention(x sloped) sloped {
 	for own, whole := range map[**Tensor]*Tensor{&values.Weight: s.block.QKV.Weight, &values.Bias: s.block.QKV.Bias} {
 		if whole != nil {
 			*own = new(Tensor)
-			s.Nodes[*own] = forHeads(SliceAxis(s.Nodes[whole], -1, AxisRange(from, to)))
+			s.Inputs[*own] = ops.Plain(forHeads(SliceAxis(s.node(whole), -1, AxisRange(from, to))))
 		}
 	}
 	weights := sideBySide(BroadcastToDims(InsertAxes(received, -1), rows, length, s.Heads, s.HeadWidth()))
@@ -132,8 +133,8 @@ func (s *slopeSteps) Memory(m Located, x sloped) sloped {
 
 // yatSlope has two parts, as the kernel depends on the input's product with the key, and on its length.
 func (s *slopeSteps) yatSlope(m Store, x sloped, slots, share *Node) *Node {
-	b := Softplus(s.Nodes[m.Offset])
-	score, distance := kernelParts(x.h, s.Nodes[m.Keys], b, Softplus(s.Nodes[m.Epsilon]))
+	b := Softplus(s.node(m.Offset))
+	score, distance := kernelParts(x.h, s.node(m.Keys), b, Softplus(s.node(m.Epsilon)))
 	each := Div(MulScalar(share, 2), distance)
 	lengthening := Mul(x.h, s.along(x.norm.Gain, x.h))
 	lengthening = Mul(Sub(lengthening, Mul(x.unit, ReduceAndKeep(Mul(x.unit, lengthening), ReduceMean, -1))), x.scale)
@@ -151,16 +152,16 @@ type read struct {
 func (s *slopeSteps) through(x sloped, reads ...read) *Node {
 	var frozen, scaled *Node
 	for _, r := range reads {
-		matrix, weights := s.Nodes[r.Weight], Mul(r.weights, x.scale)
+		matrix, weights := s.node(r.Weight), Mul(r.weights, x.scale)
 		if x.norm.Bias != nil {
 			r.product = Sub(r.product, ops.Product(s.along(x.norm.Bias, r.product), matrix))
 		}
 		if r.Bias != nil {
-			r.product = Sub(r.product, Reshape(s.Nodes[r.Bias], 1, 1, -1))
+			r.product = Sub(r.product, Reshape(s.node(r.Bias), 1, 1, -1))
 		}
 		frozen, scaled = ops.Sum(frozen, Mul(matrix, InsertAxes(ReduceSum(weights, 0, 1), 0))), ops.Sum(scaled, Mul(weights, r.product))
 	}
-	return Sub(Mul(frozen, InsertAxes(s.Nodes[x.norm.Gain], -1)), DivScalar(summedOver(x.unit, scaled), s.Width))
+	return Sub(Mul(frozen, InsertAxes(s.node(x.norm.Gain), -1)), DivScalar(summedOver(x.unit, scaled), s.Width))
 }
 
 // onward takes a sublayer's slope from its norm's input on through its output matrix, and back to the start.
@@ -168,7 +169,7 @@ func (s *slopeSteps) onward(x sloped, slope *Node, matrix *Tensor) *Node {
 	if !x.norm.RMS {
 		slope = Sub(slope, ReduceAndKeep(slope, ReduceMean, 0))
 	}
-	return MatMul(x.slope, MatMul(slope, s.Nodes[matrix]))
+	return MatMul(x.slope, MatMul(slope, s.node(matrix)))
 }
 
 // summedOver is the sum over tokens of the outer products of a [B, T, D] and b [B, T, K].

@@ -1,0 +1,193 @@
+package ops
+
+import (
+	"github.com/gomlx/compute"
+	"github.com/gomlx/compute/dtypes"
+	. "github.com/gomlx/gomlx/core/graph"
+	"github.com/gomlx/gomlx/ml/nn"
+
+	"github.com/yatbox/yatbox/internal/stored"
+)
+
+// An Operand is a tensor in a graph: a plain node, or a matrix in the types and the order that its file has.
+// Its methods give the same float32 results for both, so no layer's code knows how a weight is stored.
+// The zero value is no tensor, such as a bias that a model lacks.
+type Operand struct {
+	node   *Node
+	stored *Stored
+}
+
+// A Stored is a [stored.Matrix] in a graph. Gradients pass through its products to the other factor only.
+type Stored struct {
+	// Parts has a node for each part's rows, and Types has its type.
+	Parts      []*Node
+	Types      []stored.Type
+	Width      int
+	Transposed bool
+	// Packed parts are constants that the backend has laid out for its fastest kernels, for one kind of product.
+	Packed bool
+	// Outputs, unless it is zero, is the range of the packed rows that make this matrix.
+	Outputs [2]int
+	// Pieces says into how many pieces to cut some rows for a product with a part of a type and a size.
+	// Zero widens the part instead. For a quantized part, 1 rounds the rows to 8 bits.
+	Pieces func(kind stored.Type, rows, size int) int
+}
+
+// Plain returns a node as an operand.
+func Plain(node *Node) Operand { return Operand{node: node} }
+
+// Operand returns the matrix as an operand.
+func (s Stored) Operand() Operand { return Operand{stored: &s} }
+
+// Shape is the size of each axis.
+func (o Operand) Shape() []int {
+	s := o.stored
+	if s == nil {
+		return o.node.Shape().Dimensions
+	}
+	rows := s.Outputs[1] - s.Outputs[0]
+	for i := 0; s.Outputs == [2]int{} && i < len(s.Parts); i++ {
+		rows += s.Parts[i].Shape().Dim(0)
+	}
+	if s.Transposed {
+		return []int{s.Width, rows}
+	}
+	return []int{rows, s.Width}
+}
+
+// Node returns the tensor in float32, which for a stored matrix costs widening it.
+func (o Operand) Node() *Node {
+	s := o.stored
+	if s == nil {
+		return o.node
+	}
+	parts := make([]*Node, len(s.Parts))
+	for i, part := range s.Parts {
+		parts[i] = s.Types[i].Decoded(part)
+	}
+	rows := s.narrowed(Concatenate(parts, 0), 0)
+	if s.Transposed {
+		return Transpose(rows, 0, 1)
+	}
+	return rows
+}
+
+// Affine is x [..., in] times the matrix [in, out], plus a bias [out] that may be nil.
+func (o Operand) Affine(x, bias *Node) *Node {
+	switch s := o.stored; {
+	case s == nil:
+		return Affine(x, o.node, bias)
+	case s.Transposed:
+		return Biased(s.dots(x), bias)
+	default:
+		return Biased(s.mixture(x), bias)
+	}
+}
+
+// Dots is the inner product of x [..., in] with each row of the matrix [out, in].
+func (o Operand) Dots(x *Node) *Node {
+	switch s := o.stored; {
+	case s == nil:
+		return Dots(x, o.node)
+	case s.Transposed:
+		return s.mixture(x)
+	default:
+		return s.dots(x)
+	}
+}
+
+// KnownAffine is an [Operand.Affine] whose value an earlier run has found. It costs only its gradient for x.
+func (o Operand) KnownAffine(x, value *Node) *Node {
+	return withGradient(func(inputs []*Node) (*Node, backward) {
+		link := SliceAxis(inputs[0], -1, AxisElem(0))
+		return Add(value, Sub(link, link)), func(gradient *Node) []*Node { return []*Node{o.Dots(gradient)} }
+	}, x)
+}
+
+// Rows looks up a row of the matrix [rows, width] for each int32 index [...], and returns [..., width].
+func (o Operand) Rows(indices *Node) *Node {
+	s := o.stored
+	indices = InsertAxes(indices, -1)
+	switch {
+	case s == nil || s.Transposed || len(s.Parts) > 1:
+		return Gather(o.Node(), indices)
+	case s.Types[0].Quantized():
+		return nn.QuantizedGather(s.Parts[0], indices, s.Types[0].Quantization())
+	}
+	return ConvertDType(Gather(s.Parts[0], indices), dtypes.Float32)
+}
+
+func (s *Stored) narrowed(x *Node, axis int) *Node {
+	if s.Outputs == [2]int{} {
+		return x
+	}
+	return SliceAxis(x, axis, AxisRange(s.Outputs[0], s.Outputs[1]))
+}
+
+// dots gives the inner product of x with each stored row.
+func (s *Stored) dots(x *Node) *Node {
+	products := make([]*Node, len(s.Parts))
+	for i := range s.Parts {
+		products[i] = s.contract(x, i, 1)
+	}
+	return s.narrowed(Concatenate(products, -1), -1)
+}
+
+// mixture gives the sum of the stored rows, with x as their weights.
+func (s *Stored) mixture(x *Node) (sum *Node) {
+	from := 0
+	for i, part := range s.Parts {
+		to := from + part.Shape().Dim(0)
+		sum = Sum(sum, s.contract(SliceAxis(x, -1, AxisRange(from, to)), i, 0))
+		from = to
+	}
+	return sum
+}
+
+// contract multiplies the last axis of x by an axis of a part.
+func (s *Stored) contract(x *Node, index, axis int) *Node {
+	part, kind := s.Parts[index], s.Types[index]
+	pieces := s.Pieces(kind, x.Shape().Size()/x.Shape().Dim(-1), part.Shape().Size())
+	switch {
+	case kind.Quantized() && axis == 1:
+		return nn.QuantizedDense(x, part, nil, QuantizedDenseConfig{
+			WeightQuantization: kind.Quantization(),
+			WeightLayout:       compute.DenseLayoutOutputsInput,
+			QuantizedMatmul:    pieces == 1,
+		})
+	case kind == stored.F32:
+		return DotGeneral(x, []int{x.Rank() - 1}, nil, part, []int{axis}, nil)
+	case kind.Quantized() || pieces == 0:
+		return DotGeneral(x, []int{x.Rank() - 1}, nil, kind.Decoded(part), []int{axis}, nil)
+	case s.Packed:
+		return inPieces(x, part, axis, pieces)
+	}
+	return withGradient(func(inputs []*Node) (*Node, backward) {
+		back := func(gradient *Node) []*Node { return []*Node{inPieces(gradient, part, 1-axis, pieces)} }
+		return inPieces(inputs[0], part, axis, pieces), back
+	}, x)
+}
+
+// inPieces multiplies by a matrix in half precision, with a float32 result. It writes x as a sum of pieces in that
+// precision, each of them what rounding left of the last. They are multiplied as extra rows, so the matrix is
+// read once.
+func inPieces(x, half *Node, axis, count int) *Node {
+	if half.DType() == dtypes.BFloat16 {
+		return sumOfPieces(x, half, axis, count)
+	}
+	// The range of float16 is small, so each row is brought near the top of it.
+	largest := ReduceAndKeep(Abs(x), ReduceMax, -1)
+	scale := StopGradient(MaxScalar(MulScalar(largest, 0x1p-14), 0x1p-120))
+	return Mul(sumOfPieces(Div(x, scale), half, axis, count), scale)
+}
+
+func sumOfPieces(x, half *Node, axis, count int) *Node {
+	x = InsertAxes(x, 0)
+	pieces := []*Node{ConvertDType(x, half.DType())}
+	for len(pieces) < count {
+		x = Sub(x, ConvertDType(pieces[len(pieces)-1], dtypes.Float32))
+		pieces = append(pieces, ConvertDType(x, half.DType()))
+	}
+	product := Dot(Concatenate(pieces, 0), half).WithAccumulatorDType(dtypes.Float32).WithOutputDType(dtypes.Float32)
+	return ReduceSum(product.General([]int{x.Rank() - 1}, nil, []int{axis}, nil), 0)
+}

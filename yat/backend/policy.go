@@ -1,0 +1,95 @@
+package backend
+
+import (
+	"runtime"
+
+	"golang.org/x/sys/cpu"
+)
+
+// A Policy is all that the rest of yatbox knows about a backend. No other code asks which backend it has.
+type Policy struct {
+	// BatchTokens is how many tokens run at once. On a CPU they are few enough for a small model's activations
+	// to stay in a core's cache, and enough for a large model's weights to be worth fetching.
+	BatchTokens int
+	// LogitsAtOnce bounds the logits that one launch computes.
+	LogitsAtOnce int
+	// TapeBytes bounds the matrix products that a batch keeps for its backward pass.
+	TapeBytes int
+	// CacheBytes bounds the state of the rows that one call generates at once.
+	CacheBytes int
+	// Parallel is how many launches run side by side. On a CPU, small programs do better that way than
+	// each spread over every core.
+	Parallel int
+
+	// Compiles says that each new shape costs a compilation of a tenth of a second or more.
+	Compiles bool
+	// MostPrograms bounds the compiled programs of a process that keeps meeting new shapes.
+	MostPrograms int
+
+	// Alignment is what the address of host memory must be a multiple of, for the backend to read it in
+	// place. It is 0 if the backend has memory of its own.
+	Alignment int
+	// Donates says that an output can be written over an input.
+	Donates bool
+
+	// ReadsFiles says that every stored type is multiplied where it lies in a mapped file. Otherwise float32
+	// and quantized matrices are copied to the device in float32.
+	ReadsFiles bool
+	// Packs says that the backend's fastest kernels need weights in a layout of their own.
+	Packs bool
+	// Halves says how matrices in half precision are multiplied.
+	Halves Halves
+	// SplitsHead says that a product of a few rows uses one core, so the unembedding is best cut into shares.
+	SplitsHead bool
+}
+
+// Halves describes the products by a matrix in bfloat16 or float16. The float32 input can be cut into pieces of the
+// matrix's type, which are multiplied as extra rows. The alternative is to widen the matrix for a moment.
+type Halves struct {
+	// Native says that the hardware multiplies bfloat16 faster than float32.
+	Native bool
+	// NativeRows is the most rows for which pieces are faster with such hardware, and OtherRows the most without.
+	NativeRows, OtherRows int
+	// Pieces is how many pieces stand for a float32. Three hold all of its 24 bits.
+	Pieces int
+}
+
+// OnHost reports whether the backend computes on the host's own cores and memory.
+func (p Policy) OnHost() bool { return p.Alignment > 0 }
+
+func policyOf(name Name) Policy {
+	const mostParallel = 8
+	onCPU := Policy{
+		LogitsAtOnce: 8 << 20,
+		TapeBytes:    256 << 20,
+		CacheBytes:   512 << 20,
+		Parallel:     min(runtime.GOMAXPROCS(0), mostParallel),
+	}
+	switch name {
+	case CUDA:
+		return Policy{
+			BatchTokens:  16384,
+			LogitsAtOnce: 256 << 20,
+			TapeBytes:    4 << 30,
+			CacheBytes:   8 << 30,
+			Parallel:     1,
+			Compiles:     true,
+			MostPrograms: 512,
+		}
+	case CPU:
+		onCPU.BatchTokens = 1024
+		onCPU.Compiles = true
+		onCPU.MostPrograms = 512
+		onCPU.Alignment = 64
+		onCPU.SplitsHead = true
+	default:
+		onCPU.BatchTokens = 512
+		onCPU.MostPrograms = 2048 // They are small, and packed weights need one for each layer.
+		onCPU.Alignment = 1
+		onCPU.Donates = true
+		onCPU.ReadsFiles = true
+		onCPU.Packs = true
+		onCPU.Halves = Halves{Native: cpu.X86.HasAVX512BF16, NativeRows: 128, OtherRows: 8, Pieces: 3}
+	}
+	return onCPU
+}

@@ -1,0 +1,159 @@
+package nn
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/gomlx/compute/dtypes"
+	"github.com/gomlx/compute/shapes"
+	. "github.com/gomlx/gomlx/core/graph"
+
+	"github.com/yatbox/yatbox/internal/ops"
+)
+
+// A Mixer is the half of a block that moves information between tokens. It owns its state, which is what a token needs
+// to know of the earlier ones. Whoever runs a model keeps that state between launches, and does not look inside it.
+type Mixer struct {
+	AttentionSpec
+	QKV                Linear // [D, (H + 2G)·E]: queries, keys and values, each head by head
+	QueryNorm, KeyNorm Norm   // [E]
+	Mix                Linear // [H·E, D]: the output projection W_O
+}
+
+// An AttentionSpec is what may differ between the layers of one model.
+type AttentionSpec struct {
+	// Window is how many tokens each one sees, itself included. Zero is no limit.
+	Window int    `json:"window"`
+	Rotary Rotary `json:"rotary"`
+}
+
+// StateSites lists the sites whose vectors at the earlier tokens are the mixer's state.
+func (Mixer) StateSites() []SiteKind { return []SiteKind{Keys, Values} }
+
+func (m *Mixer) fields(c Config) []Field {
+	return slices.Concat(
+		m.QKV.fields("qkv", QKVMatrix, c.Width, (c.Heads+2*c.KVHeads())*c.HeadWidth(), !c.NoQKVBias),
+		m.Mix.fields("mix", OutputMatrix, c.Heads*c.HeadWidth(), c.Width, !c.NoMixBias))
+}
+
+// A View says which tokens a mixer computes, and what it knows of those before them.
+// The zero value is rows that start at position 0.
+type View struct {
+	// Positions is the int32 position of each token of the stream, [B or 1, T].
+	Positions *Node
+	// CosSin is the layer's [Rotary.CosSin] at those positions.
+	CosSin *Node
+	// Last, if set, is an int32 index into each row, [B, 1]. Only that token asks, so T is 1 from the pattern on.
+	Last *Node
+	// State, if set, has an array [B, S, width] for each of the [Mixer.StateSites], with a vector for each position
+	// from 0. Those from a row's first position on are ignored.
+	State []*Node
+	// Advance has the mixer replace State with one that includes the stream's one token. There must be room for it.
+	Advance bool
+	// ShowPattern has the [Pattern] visited, which takes a slower form of attention.
+	ShowPattern bool
+	// ForwardOnly says that no gradient will be taken, which allows a faster form.
+	ForwardOnly bool
+}
+
+// mix returns what the mixer makes of the normalised stream x [B, T, D].
+func (f *Forward) mix(m Mixer, x *Node) *Node {
+	q, k, v := f.byHead(f.Linear(m.QKV, x)) // [B, T, H or G, E]
+	if f.HeadNorms {
+		q = f.Norm(m.QueryNorm, q)
+		k = f.Norm(m.KeyNorm, k)
+	}
+	q = f.visitHeads(Queries, f.rotated(q))
+	k = f.visitHeads(Keys, f.rotated(k))
+	v = f.visitHeads(Values, v)
+	heads := sideBySide(f.attend(f.queried(q), k, v, m.Window)) // [B, T, H·E]
+	return f.Linear(m.Mix, f.Visit(Heads, heads, 0))
+}
+
+// attend returns each head's mixture of values, [B, T, H, E].
+func (f *Forward) attend(q, k, v *Node, window int) *Node {
+	positions := f.Positions
+	if positions == nil {
+		positions = countTo(k, k.Shape().Dim(1))
+	}
+	seen := f.withState(ops.KV{Keys: k, Values: v, Positions: positions})
+	asking := ops.Queries{
+		Vectors:   q,
+		Positions: f.queried(positions),
+		Window:    window,
+		Scale:     cmp.Or(f.ScoreScale, 1/math.Sqrt(float64(f.HeadWidth()))),
+	}
+	if f.ForwardOnly && !f.ShowPattern && ops.HasKernels(q) {
+		return ops.FusedAttention(asking, seen)
+	}
+	if len(seen) == 1 && !f.ShowPattern && !f.Frozen {
+		return ops.Attention(asking, seen[0])
+	}
+	pattern := f.freeze(ops.Pattern(asking, seen)) // [B, H, T, S]
+	if f.ShowPattern {
+		pattern = Transpose(f.visitHeads(Pattern, Transpose(pattern, 1, 2)), 1, 2)
+	}
+	return ops.Mixture(pattern, seen)
+}
+
+// withState returns all that the stream's tokens can attend to.
+func (f *Forward) withState(own ops.KV) []ops.KV {
+	if f.State == nil {
+		return []ops.KV{own}
+	}
+	first := SliceAxis(own.Positions, 1, AxisElem(0))
+	if f.Advance {
+		f.State = []*Node{
+			ops.PutInRows(f.State[0], sideBySide(own.Keys), first),
+			ops.PutInRows(f.State[1], sideBySide(own.Values), first),
+		}
+	}
+	rows, places := f.State[0].Shape().Dim(0), f.State[0].Shape().Dim(1)
+	past := ops.KV{
+		Keys:      Reshape(f.State[0], rows, places, f.KVHeads(), f.HeadWidth()),
+		Values:    Reshape(f.State[1], rows, places, f.KVHeads(), f.HeadWidth()),
+		Positions: countTo(first, places),
+	}
+	if f.Advance {
+		return []ops.KV{past}
+	}
+	// An unused place gets a position that no token has reached.
+	unused := ConvertDType(GreaterOrEqual(past.Positions, first), dtypes.Int32)
+	past.Positions = Add(past.Positions, MulScalar(unused, 2*MaxContext))
+	return []ops.KV{past, own}
+}
+
+// countTo returns the int32 positions [1, length] from 0, in the graph of a node.
+func countTo(in *Node, length int) *Node {
+	return Iota(in.Graph(), shapes.Make(dtypes.Int32, 1, length), 1)
+}
+
+// queried narrows h [B, T, ...] to the tokens that ask.
+func (s View) queried(h *Node) *Node {
+	if s.Last == nil || h.Shape().Dim(1) == 1 {
+		return h
+	}
+	return ops.PickInRows(h, s.Last)
+}
+
+func (f *Forward) byHead(qkv *Node) (q, k, v *Node) {
+	part := func(from, heads int) *Node {
+		part := SliceAxis(qkv, -1, AxisRange(from*f.HeadWidth(), (from+heads)*f.HeadWidth()))
+		return Reshape(part, qkv.Shape().Dim(0), qkv.Shape().Dim(1), heads, f.HeadWidth())
+	}
+	return part(0, f.Heads), part(f.Heads, f.KVHeads()), part(f.Heads+f.KVHeads(), f.KVHeads())
+}
+
+func sideBySide(heads *Node) *Node {
+	return Reshape(heads, heads.Shape().Dim(0), heads.Shape().Dim(1), -1)
+}
+
+func (f *Forward) visitHeads(kind SiteKind, heads *Node) *Node {
+	flat := sideBySide(heads)
+	visited := f.Visit(kind, flat, 0)
+	if visited == flat {
+		return heads
+	}
+	return ReshapeWithShape(visited, heads.Shape())
+}
