@@ -39,9 +39,11 @@ func checkPrompt(model *yat.Model, prompt string) error {
 // checkSize applies the limits that depend on the model.
 func checkSize(model *yat.Model, verb verbs.Verb, request any) error {
 	if asking, ok := request.(interface{ Asked() yat.Text }); ok {
-		limit, things := maxPromptTokens, "tokens of text for "+verb.Name
+		limit := maxPromptTokens
+		things := "tokens of text for " + verb.Name
 		if verb.LongPrompts {
-			limit, things = max(limit, model.Config().Context), "tokens of text"
+			limit = max(limit, model.Config().Context)
+			things = "tokens of text"
 		}
 		text, _ := model.Tokenize(asking.Asked()) // The verb reports the error.
 		if err := atMost(limit, len(text.IDs)-model.Started(text.IDs), things); err != nil {

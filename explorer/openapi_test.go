@@ -17,7 +17,8 @@ func TestOpenAPIListsEveryVerb(t *testing.T) {
 	e, w := tiny(t), httptest.NewRecorder()
 	e.ServeHTTP(w, httptest.NewRequest("GET", "http://localhost/openapi.json?token=secret", nil))
 	var api struct{ Paths map[string]any }
-	if err := json.Unmarshal(w.Body.Bytes(), &api); err != nil || len(api.Paths) != len(e.verbs) || api.Paths["/api/graph"] == nil {
+	err := json.Unmarshal(w.Body.Bytes(), &api)
+	if err != nil || len(api.Paths) != len(e.verbs) || api.Paths["/api/graph"] == nil {
 		t.Errorf("%v: %d paths for %d verbs", err, len(api.Paths), len(e.verbs))
 	}
 }
@@ -28,16 +29,18 @@ func TestEveryVerbsAnswerFitsItsSchema(t *testing.T) {
 		prompt = `"prompt": "Romeo s"`
 		fact   = prompt + `, "subject": "Romeo", "answer": "w"`
 		line   = `"changes": [{"kind": "line", "prompt": "To b", "text": "x"}]`
-		task   = `"task": {"pairs": [{"clean": "my lo", "corrupt": "my la", "answer": ["r"], "wrong": ["d"], "verbatim": true},
+		task   = `"task": {"pairs": [{"clean": "my lo", "corrupt": "my la", "answer": ["r"],
+			"wrong": ["d"], "verbatim": true},
 			{"clean": "My lo", "corrupt": "My la", "answer": ["r"], "wrong": ["d"], "verbatim": true}]}`
 	)
 	requests := map[string][]string{
 		"model": {""}, "index": {""}, "tokens": {prompt}, "lens": {prompt}, "attention": {prompt}, "tour": {""},
-		"slots":       {"", `"text": "no such text"`},
-		"card":        {"", `"layer": 2, "slot": 256, ` + line},
-		"lessons":     {"", line},
-		"memories":    {"", line},
-		"direction":   {`"vector": true, "examples": [` + strings.Repeat(`{"positive": "Ay!", "negative": "Ay?"}, `, 4) + `{"positive": "No!", "negative": "No?"}]`},
+		"slots":    {"", `"text": "no such text"`},
+		"card":     {"", `"layer": 2, "slot": 256, ` + line},
+		"lessons":  {"", line},
+		"memories": {"", line},
+		"direction": {`"vector": true, "examples": [` + strings.Repeat(`{"positive": "Ay!", "negative": "Ay?"}, `, 4) +
+			`{"positive": "No!", "negative": "No?"}]`},
 		"forget":      {line},
 		"generate":    {prompt + `, "tokens": 2`},
 		"lenses":      {`"layers": [1], "slots": 2, "rows": 1`},
@@ -54,14 +57,15 @@ func TestEveryVerbsAnswerFitsItsSchema(t *testing.T) {
 		"refit":       {`"layers": [2], "slots": 8, "tokens": 128, "corpus": ` + text},
 		"sae":         {`"latents": 8, "k": 2, "tokens": 512, "corpus": ` + text},
 		"attribute":   {prompt, prompt + `, "token": "a", "versus": "e"`, task},
-		"graph":       {prompt + `, "nodes": 10`, prompt + `, "nodes": 10, "slot": {"layer": 1, "slot": 1, "position": 2}`},
-		"trace":       {prompt + `, "subject": "Romeo"`},
-		"circuit":     {task},
-		"intervene":   {task + `, "over": "heads"`, task + `, "heads": [{"layer": 0, "head": 1}]`},
-		"remember":    {prompt + `, "text": "w", "corpus": ` + text},
-		"edit":        {fact + `, "method": "slots"`},
-		"layers":      {fact + `, "method": "slots"`},
-		"patch":       nil, "record": nil, // They answer only with files.
+		"graph": {prompt + `, "nodes": 10`,
+			prompt + `, "nodes": 10, "slot": {"layer": 1, "slot": 1, "position": 2}`},
+		"trace":     {prompt + `, "subject": "Romeo"`},
+		"circuit":   {task},
+		"intervene": {task + `, "over": "heads"`, task + `, "heads": [{"layer": 0, "head": 1}]`},
+		"remember":  {prompt + `, "text": "w", "corpus": ` + text},
+		"edit":      {fact + `, "method": "slots"`},
+		"layers":    {fact + `, "method": "slots"`},
+		"patch":     nil, "record": nil, // They answer only with files.
 		"export": nil, // It refuses this model.
 	}
 	e := start(t, Must(yat.Shakespeare()), Options{Corpus: "To be"})
@@ -77,7 +81,8 @@ func TestEveryVerbsAnswerFitsItsSchema(t *testing.T) {
 				if schema.Ref == "" && schema.Type == "" && schema.OneOf == nil {
 					t.Error("the schema says nothing")
 				}
-				huma.Validate(e.api.Components.Schemas, schema, huma.NewPathBuffer(nil, 0), huma.ModeReadFromServer, result[any](t, e, verb, "{"+body+"}"), &found)
+				huma.Validate(e.api.Components.Schemas, schema, huma.NewPathBuffer(nil, 0), huma.ModeReadFromServer,
+					result[any](t, e, verb, "{"+body+"}"), &found)
 				if len(found.Errors) > 0 {
 					t.Errorf("%.80s: %.200s", body, found.Errors[0])
 				}

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 
@@ -37,7 +38,7 @@ func TestGenerateSaysWhenPlainTextSlides(t *testing.T) {
 	generate := []string{"generate", "--model", TinyGPT2Dir(), "--endless", "--prompt", prompt, "--tokens"}
 	room := 64 - len(Must(TinyGPT2().Encode(prompt))) + 1
 	for tokens, want := range map[int]bool{room: false, room + 1: true} {
-		args := append(generate, fmt.Sprint(tokens))
+		args := append(slices.Clone(generate), fmt.Sprint(tokens))
 		_, stderr, _ := call("", args...)
 		if strings.Contains(stderr, "slid") != want || (object(t, "", args...)["slid"] == true) != want {
 			t.Errorf("with %d tokens and room for %d, the notes are %q", tokens, room, stderr)

@@ -46,14 +46,16 @@ var asked = map[string][2]string{
 	"circuit":     {"--task TASK --nodes 4 --sizes 4", `"task": TASK, "nodes": 4, "sizes": [4]`},
 	"intervene":   {"--task TASK --head 1.0", `"task": TASK, "heads": [{"layer": 1, "head": 0}]`},
 	"remember":    {"--prompt To --text rub --corpus TEXT --out OUT", `"prompt": "To", "text": "rub", "corpus": TEXT`},
-	"edit":        {"--prompt To,b --subject To --answer ANSWER --method slots --out OUT", `"prompt": "To,b", "subject": "To", "answer": "ANSWER", "method": "slots"`},
-	"layers":      {"--prompt To,b --subject To --answer e --method slots", `"prompt": "To,b", "subject": "To", "answer": "e", "method": "slots"`},
-	"direction":   {"--examples EXAMPLES --name d --vector", `"examples": EXAMPLES, "name": "d", "vector": true`},
-	"memories":    {"", ``},
-	"forget":      {"--name k --out OUT", `"names": ["k"]`},
-	"sae":         {"--corpus TEXT --tokens 600 --out OUT", `"corpus": TEXT, "tokens": 600`},
-	"refit":       {"--corpus TEXT --slots 16 --tokens 300 --out OUT", `"corpus": TEXT, "slots": 16, "tokens": 300`},
-	"calibrate":   {"--corpus TEXT --out OUT", `"corpus": TEXT`},
+	"edit": {"--prompt To,b --subject To --answer ANSWER --method slots --out OUT",
+		`"prompt": "To,b", "subject": "To", "answer": "ANSWER", "method": "slots"`},
+	"layers": {"--prompt To,b --subject To --answer e --method slots",
+		`"prompt": "To,b", "subject": "To", "answer": "e", "method": "slots"`},
+	"direction": {"--examples EXAMPLES --name d --vector", `"examples": EXAMPLES, "name": "d", "vector": true`},
+	"memories":  {"", ``},
+	"forget":    {"--name k --out OUT", `"names": ["k"]`},
+	"sae":       {"--corpus TEXT --tokens 600 --out OUT", `"corpus": TEXT, "tokens": 600`},
+	"refit":     {"--corpus TEXT --slots 16 --tokens 300 --out OUT", `"corpus": TEXT, "slots": 16, "tokens": 300`},
+	"calibrate": {"--corpus TEXT --out OUT", `"corpus": TEXT`},
 }
 
 // Those whose results tell of their files or their times.
@@ -63,7 +65,9 @@ func TestEveryVerbIsACommandAndARouteAndCanBeCancelled(t *testing.T) {
 	text := strings.Repeat(data.Soliloquy, 25)
 	model := Must(whitebox.Remember(Tiny(yat.Yat, 1), "be", "k")).Model
 	model = Must(whitebox.Calibrate(t.Context(), model, Must(yat.CorpusFor(model, text))))
-	path, next := filepath.Join(t.TempDir(), "model"), func(prompt string) string { return Must(whitebox.Attribute(model, prompt)).Token }
+	path, next := filepath.Join(t.TempDir(), "model"), func(prompt string) string {
+		return Must(whitebox.Attribute(model, prompt)).Token
+	}
 	Must(0, model.Save(path))
 	pairs := string(Must(json.Marshal(taskThatSlotsDo(t, model).Pairs)))
 
@@ -77,21 +81,27 @@ func TestEveryVerbIsACommandAndARouteAndCanBeCancelled(t *testing.T) {
 				if verb.Name == "export" { // It refuses this model, and so has a test of its own.
 					return
 				}
-				flags := strings.NewReplacer("EXAMPLES", File(t, "examples", examples), "TEXT", File(t, "text", text), "TASK", File(t, "task", pairs), "OUT", filepath.Join(t.TempDir(), "out"), "ANSWER", next("To,b"))
-				args := append([]string{verb.Name, "--model", path}, strings.Fields(flags.Replace(asked[verb.Name][0]))...)
+				flags := strings.NewReplacer("EXAMPLES", File(t, "examples", examples), "TEXT", File(t, "text", text),
+					"TASK", File(t, "task", pairs), "OUT", filepath.Join(t.TempDir(), "out"), "ANSWER", next("To,b"))
+				args := append([]string{verb.Name, "--model", path},
+					strings.Fields(flags.Replace(asked[verb.Name][0]))...)
 				quick := slices.Contains([]string{"tokens", "memories"}, verb.Name)
 				if status := run(stopped, args, nil, io.Discard, io.Discard); status != interruptedStatus && !quick {
 					t.Errorf("after Ctrl-C the status is %d", status)
 				}
 				printed := object(t, "", args...)
 
-				body := strings.NewReplacer("EXAMPLES", examples, "TEXT", strconv.Quote(text), "TASK", `{"pairs": `+pairs+`}`, "ANSWER", next("To,b")).Replace("{" + asked[verb.Name][1] + "}")
-				address := "http://localhost/api/" + verb.Name + "?token=t" + map[string]string{"record": "&file=out"}[verb.Name]
+				body := strings.NewReplacer("EXAMPLES", examples, "TEXT", strconv.Quote(text), "TASK",
+					`{"pairs": `+pairs+`}`, "ANSWER", next("To,b")).Replace("{" + asked[verb.Name][1] + "}")
+				address := "http://localhost/api/" + verb.Name + "?token=t" +
+					map[string]string{"record": "&file=out"}[verb.Name]
 				w := httptest.NewRecorder()
 				server.ServeHTTP(w, httptest.NewRequest("POST", address, strings.NewReader(body)))
 				var served map[string]any
-				if _ = json.Unmarshal(w.Body.Bytes(), &served); w.Code != 200 || !slices.Contains(unlike, verb.Name) && !alike(printed, served) {
-					t.Errorf("status %d: %.300s\nand the command printed %.300s", w.Code, w.Body, Must(json.Marshal(printed)))
+				if _ = json.Unmarshal(w.Body.Bytes(), &served); w.Code != 200 || !slices.Contains(unlike, verb.Name) &&
+					!alike(printed, served) {
+					t.Errorf("status %d: %.300s\nand the command printed %.300s", w.Code, w.Body,
+						Must(json.Marshal(printed)))
 				}
 			})
 		}
@@ -121,7 +131,8 @@ func taskThatSlotsDo(t *testing.T, model *yat.Model) (task circuit.Task) {
 	}
 	for _, letter := range "abdefhiklmnopqrstuw" {
 		a, b := "o T", "o "+string(letter)
-		task.Pairs = []circuit.Pair{{Clean: a, Corrupt: b, Answer: next(a), Wrong: next(b)}, {Clean: b, Corrupt: a, Answer: next(b), Wrong: next(a)}}
+		task.Pairs = []circuit.Pair{{Clean: a, Corrupt: b, Answer: next(a), Wrong: next(b)},
+			{Clean: b, Corrupt: a, Answer: next(b), Wrong: next(a)}}
 		if Err(circuit.Find(t.Context(), model, circuit.FindRequest{Task: task, Nodes: 4})) == nil {
 			break
 		}
