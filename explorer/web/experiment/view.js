@@ -4,9 +4,9 @@ import { go } from "../address.js";
 import { calling } from "../api.js";
 import { h } from "../dom.js";
 import { live } from "../live.js";
-import { query, text } from "../prompt/box.js";
+import { ids, query, text } from "../prompt/box.js";
 import { likeliest } from "../prompt/predictions.js";
-import { empty, key, panel, shareBar, token } from "../widgets.js";
+import { empty, key, note, panel, shareBar, token } from "../widgets.js";
 import { changes, sideTitles } from "./changes.js";
 import { forms } from "./forms.js";
 import { changesPanel } from "./panel.js";
@@ -50,6 +50,8 @@ export function experimentView(model) {
   const shown = { text: () => text(model), generation: () => ({ ...query(model), ...sampling.value() }) };
   const made = changesPanel(model, shown, forms(model));
 
+  const fromChat = note("Both sides read the prompt above, with the replies that one side wrote in the chat.");
+
   const element = h(
     "div",
     { class: "columns narrow-first" },
@@ -62,6 +64,7 @@ export function experimentView(model) {
         " of each next token, and then the model's own continuation. ",
         "Both sides use the same random draws, so any difference comes from your changes.",
       ],
+      fromChat,
       sampling.element,
       h("div", { class: "columns inner" }, original.element, changed.element),
     ),
@@ -70,6 +73,7 @@ export function experimentView(model) {
   function update() {
     sampling.sync();
     again.disabled = sampling.value().temperature === 0;
+    fromChat.hidden = !ids();
     made.update();
     changed.show({ ...query(model), changes: changes() }, sampling.value());
     original.show({ ...query(model), changes: undefined }, sampling.value());
