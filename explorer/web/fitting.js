@@ -24,7 +24,8 @@ export function fitting() {
     if (work && waiting()) {
       [bar.max, bar.value] = [work.total || 1, work.done];
       if (!work.measured) bar.removeAttribute("value");
-      text.textContent = `Now ${work.stage}${work.measured ? `: ${percent(bar.position)}` : ""}. It puts slots into words, and is made only once for a model.`;
+      const share = work.measured ? `: ${percent(bar.position)}` : "";
+      text.textContent = `Now ${work.stage}${share}. It puts slots into words, and is made only once for a model.`;
       element.showPopover();
     }
     setTimeout(poll, 500);

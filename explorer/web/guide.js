@@ -12,7 +12,8 @@ export function guideView({ description, backend, config, chat }) {
   /** @type {Parameters<typeof definitions>[0][number]} */
   const talk = [
     link({ view: "chat" }, {}, "Chat"),
-    "Talk to the model, and click any token of a reply to ask why. The views below ask about that token, or else the last.",
+    "Talk to the model, and click any token of a reply to ask why. The views below ask about that token, " +
+      "or else the last.",
   ];
   const tour = definitions([
     ...(chat ? [talk] : []),
@@ -38,7 +39,8 @@ export function guideView({ description, backend, config, chat }) {
     ],
     [
       "Keyboard",
-      "Tab moves between controls, arrow keys move among tokens, heads and nodes, Enter picks, and Escape closes a card.",
+      "Tab moves between controls, arrow keys move among tokens, heads and nodes, Enter picks, " +
+        "and Escape closes a card.",
     ],
     [
       "Colours",
@@ -56,19 +58,23 @@ export function guideView({ description, backend, config, chat }) {
   const words = definitions([
     [
       "Token",
-      "A piece of text: a character, a word or part of one. A model reads tokens and predicts the next. ␣ is a space, ↵ a newline, � part of a character, and \\u00a0 the code of one that would not show.",
+      "A piece of text: a character, a word or part of one. A model reads tokens and predicts the next. " +
+        "␣ is a space, ↵ a newline, � part of a character, and \\u00a0 the code of one that would not show.",
     ],
     [
       "Layer",
-      `One step of the model, which has ${config.layers}. Each reads a running sum, the residual stream, and adds to it through its heads and then its slots.`,
+      `One step of the model, which has ${config.layers}. Each reads a running sum, the residual stream, ` +
+        "and adds to it through its heads and then its slots.",
     ],
     [
       "Head",
-      `One of a layer's ${config.heads} ways to look back at earlier tokens and copy from them. Head 2.1 is number 1 of layer 2.`,
+      `One of a layer's ${config.heads} ways to look back at earlier tokens and copy from them. ` +
+        "Head 2.1 is number 1 of layer 2.",
     ],
     [
       "Slot",
-      "A neuron, seen as an entry of a memory. Its key decides how strongly it fires, and its value is what it then adds. Slot 2:7 is number 7 of layer 2. All numbers count from 0.",
+      "A neuron, seen as an entry of a memory. Its key decides how strongly it fires, " +
+        "and its value is what it then adds. Slot 2:7 is number 7 of layer 2. All numbers count from 0.",
     ],
     [
       "Activation",
@@ -77,16 +83,19 @@ export function guideView({ description, backend, config, chat }) {
     ["Label", "What a slot fires on → what it writes. A “?” is a half that is not clear, and “unclear” is both."],
     [
       "Group",
-      "Slots of a graph that fire at one token, in nearby layers, and write the same word. Its label is its strongest slot's own.",
+      "Slots of a graph that fire at one token, in nearby layers, and write the same word. " +
+        "Its label is its strongest slot's own.",
     ],
     [
       "Lens",
-      "A way to read a slot's value as tokens. The Jacobian lens, used on pretrained models, allows for what the later layers do on average. It is fitted once for a model, and kept.",
+      "A way to read a slot's value as tokens. The Jacobian lens, used on pretrained models, " +
+        "allows for what the later layers do on average. It is fitted once for a model, and kept.",
     ],
     [
       "Prototype",
       [
-        "The real text that lies nearest to a slot's key. Cards show it for a refit, and for a Yat model that stores them or is given a corpus: try ",
+        "The real text that lies nearest to a slot's key. Cards show it for a refit, " +
+          "and for a Yat model that stores them or is given a corpus: try ",
         h("code", {}, "yatbox serve --model prototypes"),
         ".",
       ],

@@ -36,9 +36,11 @@ const logInterval = 5 * time.Second
 func (m *Meter) Set(done, total int64) {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	if total = max(total, 0); m.told.IsZero() || total != m.total || done < m.done {
+	total = max(total, 0)
+	if m.told.IsZero() || total != m.total || done < m.done {
 		m.clear()
-		m.done, m.total, m.told = 0, total, time.Now()
+		m.done, m.total = 0, total
+		m.told = time.Now()
 	}
 	if file, ok := m.To.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
 		m.draw(done)
@@ -54,26 +56,35 @@ func (m *Meter) draw(done int64) {
 		if total == 0 {
 			total = -1 // A spinner.
 		}
-		m.bar = progressbar.NewOptions64(total, progressbar.OptionSetWriter(m.To), progressbar.OptionSetDescription(m.What),
-			progressbar.OptionShowCount(), progressbar.OptionShowBytes(m.Bytes), progressbar.OptionSetWidth(20), progressbar.OptionSetSpinnerChangeInterval(0),
-			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
+		m.bar = progressbar.NewOptions64(total,
+			progressbar.OptionSetWriter(m.To),
+			progressbar.OptionSetDescription(m.What),
+			progressbar.OptionShowCount(),
+			progressbar.OptionShowBytes(m.Bytes),
+			progressbar.OptionSetWidth(20),
+			progressbar.OptionSetSpinnerChangeInterval(0),
+			progressbar.OptionThrottle(100*time.Millisecond),
+			progressbar.OptionClearOnFinish())
 	}
 	_ = m.bar.Set64(done)
 }
 
 // log writes a line for each tenth, and when it has been silent for a while.
 func (m *Meter) log(done int64) {
-	switch silent := time.Since(m.told); {
+	silent := time.Since(m.told)
+	overdue := silent >= logInterval && (m.lines == 0 || silent >= 6*logInterval)
+	switch {
 	case m.done == 0 && done == m.total && silent < time.Second:
 		return // It was over before there was anything to tell.
-	case m.total > 0 && (10*done/m.total > 10*m.done/m.total || silent >= logInterval && (m.lines == 0 || silent >= 6*logInterval)):
+	case m.total > 0 && (10*done/m.total > 10*m.done/m.total || overdue):
 		fmt.Fprintf(m.To, "%s: %s of %s\n", m.What, m.format(done), m.format(m.total))
 	case m.total == 0 && silent >= logInterval:
 		fmt.Fprintf(m.To, "%s: %s so far\n", m.What, m.format(done))
 	default:
 		return
 	}
-	m.told, m.lines = time.Now(), m.lines+1
+	m.told = time.Now()
+	m.lines++
 }
 
 func (m *Meter) format(count int64) string {

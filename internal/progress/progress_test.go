@@ -16,7 +16,8 @@ func TestALogGetsAFewPlainLines(t *testing.T) {
 				meter.Set(done+1, total)
 				time.Sleep(logInterval / 100)
 			}
-			if got := log.String(); !strings.HasPrefix(got, want) || strings.Count(got, "\n") > 10 || strings.Contains(got, "\r") {
+			got := log.String()
+			if !strings.HasPrefix(got, want) || strings.Count(got, "\n") > 10 || strings.Contains(got, "\r") {
 				t.Errorf("with a total of %d, the log is %q", total, got)
 			}
 		}

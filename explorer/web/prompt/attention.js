@@ -84,7 +84,8 @@ export function attentionPanel(model) {
   );
   const shown = live("Reading attention", calling("attention"), patterns, ["head"]);
   const explanation = [
-    "Each head lets a token look back at earlier ones. In a picture, each row is a token, each column is one that it can look at, and deeper ",
+    "Each head lets a token look back at earlier ones. In a picture, each row is a token, " +
+      "each column is one that it can look at, and deeper ",
     key("share", "green"),
     " is more of its attention.",
   ];

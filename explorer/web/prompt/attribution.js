@@ -21,10 +21,14 @@ export function headLink(layer, head) {
   );
 }
 
-/** @typedef {import("../types.js").Attribution & {words: Record<string, string>}} Worded What slots write, by their names. */
+/**
+ * An attribution with what its slots write, by their names.
+ * @typedef {import("../types.js").Attribution & {words: Record<string, string>}} Worded
+ */
 
 /**
- * Gives the parts at once, and then the words that each slot writes with the sign that it has here, which may wait for the lens.
+ * Gives the parts at once, and then the words that each slot writes with the sign that it has here.
+ * The words may have to wait for the lens.
  * @param {import("../types.js").Request<"attribute">} request
  * @param {AbortSignal} signal
  * @param {(part: Worded) => void} early
@@ -103,7 +107,8 @@ export function attribution(result) {
         h("h3", {}, "All parts, by kind"),
         signedBars("Totals", sums),
         note(
-          "These add up to that number. A head copies from earlier tokens, a slot is a neuron, and a bias is a constant. ",
+          "These add up to that number. A head copies from earlier tokens, a slot is a neuron, " +
+            "and a bias is a constant. ",
           "Only direct pushes count here; the ",
           link({ view: "graph" }, {}, "graph"),
           " follows what made the slots fire.",

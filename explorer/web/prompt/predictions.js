@@ -65,7 +65,9 @@ export function byLayer({ layers, token_id: final, lens }) {
   return [
     note(
       lens === "jacobian"
-        ? "This is the Jacobian lens: each row is what the model would predict if the later layers did only what they do on average. The last row is its real prediction."
+        ? "This is the Jacobian lens: " +
+            "each row is what the model would predict if the later layers did only what they do on average. " +
+            "The last row is its real prediction."
         : "This is the logit lens: each row is what the model would predict if it stopped there.",
     ),
     h("div", { class: "scroll", tabindex: 0, role: "group", "aria-label": "Guesses by layer" }, table),

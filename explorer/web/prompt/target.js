@@ -1,4 +1,5 @@
-// The token that is explained, and the one that it is set against. The address holds each as text, or as id:198, as the command line does.
+// The token that is explained, and the one that it is set against.
+// The address holds each as text, or as id:198, as the command line does.
 
 import { get, go } from "../address.js";
 import { call, calling } from "../api.js";
