@@ -8,6 +8,7 @@ import (
 
 	"github.com/gomlx/gomlx/core/graph"
 
+	"github.com/yatbox/yatbox/internal/fault"
 	"github.com/yatbox/yatbox/yat/backend"
 )
 
@@ -29,15 +30,15 @@ func Open(name backend.Name, options backend.Options) (*Device, error) {
 	return &Device{Backend: started, programs: map[programKey]func() (*graph.Graph, error){}}, nil
 }
 
-// guard turns a panic into an error.
+// guard turns a panic into an error. Input is checked before it gets here, so that error is marked as internal.
 func guard(work func() error) (err error) {
 	defer func() {
 		switch cause := recover().(type) {
 		case nil:
 		case error:
-			err = cause
+			err = fault.Internal(cause)
 		default:
-			err = fmt.Errorf("%v", cause)
+			err = fault.Internal(fmt.Errorf("%v", cause))
 		}
 	}()
 	return work()
