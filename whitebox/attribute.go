@@ -12,7 +12,6 @@ import (
 
 	"github.com/yatbox/yatbox/internal/show"
 	"github.com/yatbox/yatbox/internal/vec"
-	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/nn"
 )
@@ -41,7 +40,7 @@ type Attribution struct {
 	Logit float64 `json:"logit"`
 	Raw   bool    `json:"raw,omitempty"`
 	Parts []Part  `json:"parts"`
-	// Error is the sum of the parts, worked out on the host, less Logit.
+	// Error is the sum of the parts less Logit.
 	Error float64 `json:"error"`
 	// Count is the number of prompts in a [MeanAttribution], whose texts are the first one's.
 	Count int `json:"count,omitempty"`
@@ -91,13 +90,19 @@ func AttributeAt(ctx context.Context, model *yat.Model, r AttributeRequest) (*At
 	if err != nil {
 		return nil, err
 	}
-	read, err := model.Logits(ctx, yat.Matrix(run.at(model.Output())))
+	logits, err := model.Logits(ctx, run.onDevice(model.Output()))
 	if err != nil {
 		return nil, err
 	}
-	logits := read.Row(0)
-	a := &Attribution{Prompt: run.prompt, TokenID: *cmp.Or(token, new(lens.Best(model, logits))), VersusID: versus, Weights: r.Weights, Raw: r.Raw}
-	a.Token, a.Probability = spell(model, a.TokenID), vec.Softmax(logits, 1)[a.TokenID]
+	if token == nil {
+		best, err := model.Reduce(ctx, logits, nn.Activations, nn.Likeliest(model.Tokenizer().Size()))
+		if err != nil {
+			return nil, err
+		}
+		token = new(int32(best.Values()[0]))
+	}
+	a := &Attribution{Prompt: run.prompt, TokenID: *token, VersusID: versus, Weights: r.Weights, Raw: r.Raw}
+	a.Token = spell(model, a.TokenID)
 	weights := r.Weights
 	if len(weights) == 0 {
 		weights = map[int32]float64{a.TokenID: 1}
@@ -106,10 +111,16 @@ func AttributeAt(ctx context.Context, model *yat.Model, r AttributeRequest) (*At
 		a.Versus = spell(model, *versus)
 		weights[*versus]--
 	}
-	for _, id := range slices.Sorted(maps.Keys(weights)) {
-		a.Logit += weights[id] * float64(logits[id])
+	explained := nn.Weighted([]map[int32]float64{weights})
+	read, err := model.Reduce(ctx, logits, nn.Activations, nn.Beside(explained, nn.Loss([]int32{a.TokenID})))
+	if err != nil {
+		return nil, err
 	}
-	a.Parts = splitLogits(model, run, weights, r.Raw)
+	a.Logit = float64(read.Values()[0])
+	a.Probability = math.Exp(-float64(read.Values()[1]))
+	if a.Parts, err = splitLogits(model, run, weights, r.Raw); err != nil {
+		return nil, err
+	}
 	a.Error = total(a.Parts) - a.Logit
 	return a, nil
 }
@@ -131,28 +142,6 @@ func (r AttributeRequest) subjects(model *yat.Model) (token, versus *int32, err 
 	}
 	heaviest := slices.MaxFunc(ids, func(a, b int32) int { return cmp.Compare(r.Weights[a], r.Weights[b]) })
 	return &heaviest, nil, yat.CheckTokens(model, ids...)
-}
-
-// splitLogits returns the parts of a weighted sum of a run's logits.
-func splitLogits(model *yat.Model, run lastToken, weights map[int32]float64, raw bool) []Part {
-	out, stream := model.Weights(), run.at(model.Output())
-	wanted, mass := make([]float32, len(stream)), 0.0
-	for _, id := range slices.Sorted(maps.Keys(weights)) {
-		vec.AddScaled(wanted, weights[id], out.Unembedding.Row(int(id)))
-		mass += weights[id]
-	}
-	var shared []Part
-	if !raw && math.Abs(mass) > 1e-9 {
-		mean := out.Unembedding.MeanRow()
-		vec.AddScaled(wanted, -mass, mean)
-		shared = []Part{{Name: "shared", Source: FromShared, Layer: model.LastLayer(), Value: mass * out.FinalNorm.Through(nn.Affine{Direction: mean}, stream).At(stream)}}
-	}
-	read := out.FinalNorm.Through(nn.Affine{Direction: wanted}, stream)
-	parts := finalStream(model, run)(read.Direction)
-	if out.FinalNorm.Bias != nil {
-		parts = append(parts, Part{Name: "final_norm.bias", Source: FromBias, Layer: model.LastLayer(), Value: read.Offset})
-	}
-	return append(parts, shared...)
 }
 
 // MeanAttribution averages the attributions of several requests, such as a task's

@@ -1,24 +1,28 @@
 package whitebox
 
 import (
-	"gonum.org/v1/gonum/stat"
-
 	"context"
 	"fmt"
 	"math"
 	"slices"
 
+	"gonum.org/v1/gonum/stat"
+
 	"github.com/yatbox/yatbox/internal/bounds"
-	"github.com/yatbox/yatbox/internal/patching"
+	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 )
 
-// A Spot is a site at one position.
-type Spot = patching.Spot
+// A Spot is a site at one position. Only, unless nil, confines it to some heads or slots.
+type Spot struct {
+	yat.Site
+	Position int
+	Only     []int
+}
 
-// An Intervention is an experiment in activation patching. Source and the Targets have the
-// same length, and end with all of Answer but its last token.
+// An Intervention is an experiment in activation patching. Source and the Targets have the same length, and end with
+// all of Answer but its last token.
 type Intervention struct {
 	Source  yat.Row
 	Targets []yat.Row
@@ -34,58 +38,80 @@ type Outcomes struct {
 	Restored []float64 `json:"restored"`
 }
 
-// Intervene runs an experiment. Each set of spots starts at the first layer that it can
-// change, with the others that start there, and one that changes nothing is not run.
+// Intervene runs an intervention. Each set of spots starts at the first layer and position that it can change.
 func Intervene(ctx context.Context, model *yat.Model, p Intervention) (*Outcomes, error) {
-	length, targets := len(p.Source.Tokens), len(p.Targets)
-	if targets == 0 || slices.ContainsFunc(p.Targets, func(row yat.Row) bool { return len(row.Tokens) != length }) {
-		return nil, fmt.Errorf("patching needs one target or more, each with the source's %d tokens", length)
+	const mostRows = 1 << 14 // in one experiment
+	if err := p.check(model); err != nil {
+		return nil, err
 	}
-	e := patching.Experiment{Rows: append(slices.Clone(p.Targets), p.Source), Read: len(p.Answer)}
-	for _, spots := range p.Restore {
-		for _, spot := range spots {
-			if err := bounds.Check("a spot's position", spot.Position, 0, length-1); err != nil {
-				return nil, err
-			}
-		}
-		for target := range targets {
-			e.Trials = append(e.Trials, patching.Trial{Source: targets, Target: target, Spots: slices.Clone(spots)})
+	var effective []int
+	for i, spots := range p.Restore {
+		if slices.ContainsFunc(spots, func(spot Spot) bool { return p.reachesAnswer(model, spot) }) {
+			effective = append(effective, i)
 		}
 	}
-	probabilities := func(recording yat.Recording) (all []float64, err error) {
-		outputs := recording[model.Output()]
-		scores, err := model.Score(ctx, outputs, slices.Repeat([][]int32{p.Answer}, len(outputs)))
-		for _, score := range scores {
-			all = append(all, math.Exp(-vec.Sum(score.Loss)))
-		}
-		return all, err
-	}
-	measured := map[int]float64{}
-	recording, err := e.Run(ctx, model, func(pass yat.Pass, trials []int) error {
-		pass.Record, pass.LastOnly = []yat.Site{model.Output()}, len(p.Answer) == 1
-		recording, err := model.Run(ctx, pass)
+	targets, report := len(p.Targets), progress.Of(ctx, "restoring")
+	outcomes, restored := &Outcomes{}, map[int]float64{}
+	for done := 0; done == 0 || done < len(effective); {
+		some := effective[done:min(done+max(mostRows/targets, 1), len(effective))]
+		e := p.experiment(model, some)
+		e.Progress = func(rows, all int) { report(done+rows*len(some)/all, len(effective)) }
+		losses, err := model.Measure(ctx, e)
 		if err != nil {
+			return nil, err
+		}
+		var probabilities []float64
+		for loss := range slices.Chunk(losses[0].Values(), len(p.Answer)) {
+			probabilities = append(probabilities, math.Exp(-vec.Sum(loss)))
+		}
+		mean := func(set int) float64 { return stat.Mean(probabilities[1+set*targets:][:targets], nil) }
+		outcomes.Source, outcomes.Target = probabilities[0], mean(0)
+		for n, i := range some {
+			restored[i] = mean(1 + n)
+		}
+		done += max(len(some), 1)
+	}
+	outcomes.Restored = slices.Repeat([]float64{outcomes.Target}, len(p.Restore))
+	for i, probability := range restored {
+		outcomes.Restored[i] = probability
+	}
+	return outcomes, nil
+}
+
+func (p Intervention) check(model *yat.Model) error {
+	length := len(p.Source.Tokens)
+	if len(p.Targets) == 0 || slices.ContainsFunc(p.Targets, func(row yat.Row) bool { return len(row.Tokens) != length }) {
+		return fmt.Errorf("patching needs one target or more, each with the source's %d tokens", length)
+	}
+	for _, spot := range slices.Concat(p.Restore...) {
+		if err := model.CheckSite(spot.Site); err != nil {
 			return err
 		}
-		some, err := probabilities(recording)
-		for i, probability := range some {
-			measured[trials[i]] = probability
-		}
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	plain, err := probabilities(recording)
-	if err != nil {
-		return nil, err
-	}
-	result := &Outcomes{Source: plain[targets], Target: stat.Mean(plain[:targets], nil)}
-	result.Restored = slices.Repeat([]float64{result.Target}, len(p.Restore))
-	for i, trial := range e.Trials {
-		if probability, ran := measured[i]; ran {
-			result.Restored[i/targets] += (probability - plain[trial.Target]) / float64(targets)
+		if err := bounds.Check("a spot's position", spot.Position, 0, length-1); err != nil {
+			return err
 		}
 	}
-	return result, nil
+	return bounds.Check("the number of targets", len(p.Answer), 1, length)
+}
+
+// reachesAnswer is false where no attention is left to carry a change to the positions that are scored.
+func (p Intervention) reachesAnswer(model *yat.Model, spot Spot) bool {
+	attendedTo := slices.Contains([]yat.SiteKind{yat.Input, yat.Keys, yat.Values}, spot.Kind)
+	return spot.Layer < model.LastLayer() || attendedTo || spot.Position >= len(p.Source.Tokens)-len(p.Answer)
+}
+
+// experiment has the source, then the targets, and then the targets again for each of some sets of spots.
+func (p Intervention) experiment(model *yat.Model, sets []int) yat.Experiment {
+	rows, source := append([]yat.Row{p.Source}, p.Targets...), &yat.Source{Row: 0}
+	for _, set := range sets {
+		for _, row := range p.Targets {
+			row.Edits = slices.Clip(row.Edits)
+			for _, spot := range p.Restore[set] {
+				row.Edits = append(row.Edits, yat.Edit{Site: spot.Site, Position: spot.Position, Only: spot.Only, Copy: source})
+			}
+			rows = append(rows, row)
+		}
+	}
+	loss := model.LossOf(rows, slices.Repeat([][]int32{p.Answer}, len(rows)))
+	return yat.Experiment{Rows: rows, Readouts: []yat.Readout{loss}}
 }

@@ -58,7 +58,7 @@ func LogitLensAt(ctx context.Context, model *yat.Model, r LensRequest) (*Guesses
 	case r.Top < 0:
 		return nil, fmt.Errorf("top is %d; it must be 1 or more", r.Top)
 	}
-	run, err := r.run(ctx, model)
+	run, err := r.run(ctx, model, yat.Sites(vec.Range(model.Config().Layers), yat.Residual)...)
 	if err != nil {
 		return nil, err
 	}

@@ -2,9 +2,11 @@ package whitebox
 
 import (
 	"fmt"
+	"maps"
+	"math"
+	"slices"
 	"strconv"
 
-	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/nn"
 )
@@ -46,76 +48,108 @@ func total(parts []Part) (sum float64) {
 	return sum
 }
 
-// A sum is a vector of a run, taken apart: it gives what each source adds to it along a direction.
-type sum func(direction []float32) []Part
+// A sum is a vector of a run, taken apart. It gives what each source adds to the vector along a direction [1, D].
+type sum func(direction *yat.Tensor) []Part
 
-// finalStream is the sum of everything that a run wrote.
-func finalStream(model *yat.Model, run lastToken) sum {
-	stream := sum(func(direction []float32) []Part {
-		return []Part{{Name: "embed", Source: FromEmbedding, Value: vec.Dot(run.at(yat.Input.At(0)), direction)}}
-	})
-	for layer, block := range model.Weights().Blocks {
-		stream = nn.Wire(block, directPath{run, layer, block, model.Config().Heads}, stream)
+// splitLogits returns the parts of a weighted sum of a run's logits.
+func splitLogits(model *yat.Model, run lastToken, weights map[int32]float64, raw bool) ([]Part, error) {
+	out, products := model.Weights(), &projector{model: model}
+	mass := 0.0
+	for _, id := range slices.Sorted(maps.Keys(weights)) {
+		mass += weights[id]
 	}
-	return stream
+	if raw || math.Abs(mass) <= 1e-9 {
+		mass = 0
+	}
+
+	stream := sum(func(direction *yat.Tensor) []Part {
+		embedding := products.dot(run.onDevice(yat.Input.At(0)), direction)
+		return []Part{{Name: "embed", Source: FromEmbedding, Value: embedding}}
+	})
+	for layer, block := range out.Blocks {
+		stream = nn.Wire(block, directPath{products, run, layer, block}, stream)
+	}
+	final, direction := run.onDevice(model.Output()), products.readout(weights, mass)
+	parts := stream(products.through(out.FinalNorm, final, direction))
+
+	last := model.LastLayer()
+	if bias := out.FinalNorm.Bias; bias != nil {
+		parts = append(parts, Part{Name: "final_norm.bias", Source: FromBias, Layer: last, Value: products.dot(bias, direction)})
+	}
+	if mass != 0 {
+		mean := products.dot(final, products.through(out.FinalNorm, final, model.MeanToken()))
+		if bias := out.FinalNorm.Bias; bias != nil {
+			mean += products.dot(bias, model.MeanToken())
+		}
+		parts = append(parts, Part{Name: "shared", Source: FromShared, Layer: last, Value: mass * mean})
+	}
+	return parts, products.err
 }
 
 // directPath is a layer's [nn.Steps] on sums. Heads and slots are sources, so what they read plays no part.
 type directPath struct {
+	*projector
 	run   lastToken
 	layer int
 	block nn.Block
-	heads int
 }
 
 func (p directPath) Add(a, b sum) sum {
-	return func(direction []float32) []Part { return append(a(direction), b(direction)...) }
+	return func(direction *yat.Tensor) []Part { return append(a(direction), b(direction)...) }
 }
 
 func (p directPath) Norm(n nn.Norm, site nn.SiteKind, x sum) sum {
-	return func(direction []float32) []Part {
-		through := n.Through(nn.Affine{Direction: direction}, p.run.at(site.At(p.layer)))
-		return append(x(through.Direction), p.bias(sublayers[site], n.Bias, direction)...)
+	return func(direction *yat.Tensor) []Part {
+		parts := x(p.through(n, p.run.onDevice(site.At(p.layer)), direction))
+		return append(parts, p.bias(sublayers[site], n.Bias, direction)...)
 	}
 }
 
 func (p directPath) Attention(sum) sum {
-	return func(direction []float32) (parts []Part) {
-		heads, along := p.run.at(yat.Heads.At(p.layer)), p.block.Mix.Weight.Times(direction)
-		for head, width := 0, len(heads)/p.heads; head < p.heads; head++ {
-			parts = append(parts, p.part("attn", FromHead, head, weighted(heads[head*width:], along[head*width:][:width])))
+	return func(direction *yat.Tensor) (parts []Part) {
+		heads, count := p.run.onDevice(yat.Heads.At(p.layer)), p.model.Config().Heads
+		for head, value := range p.byUnit(p.block.Mix.Weight, heads, 0, count, direction) {
+			parts = append(parts, p.part("attn", FromHead, head, float64(value)))
 		}
 		return append(parts, p.bias("attn", p.block.Mix.Bias, direction)...)
 	}
 }
 
 func (p directPath) Memory(m nn.Located, _ sum) sum {
-	return func(direction []float32) []Part { return p.slots(sublayers[m.Writes], m, m.Values, direction) }
+	return func(direction *yat.Tensor) []Part { return p.slots(sublayers[m.Writes], m, m.Values, direction) }
 }
 
-// Replace gives an autoencoder's latents, its bias, any skip and its error in place of the parts of h.
+// Replace gives an autoencoder's latents, its bias, any skip and its error, in place of the parts of h.
 func (p directPath) Replace(m nn.Located, _, h sum) sum {
-	return func(direction []float32) []Part {
-		scale, shift := m.Restoring(p.run.readBy(p.layer, m))
-		decoded := func(values *yat.Tensor) []Part {
-			parts := p.slots("sae", m, values, vec.Scaled(direction, scale))
-			if m.Standardised {
-				parts = append(parts, p.part("sae", FromMean, 0, shift*vec.Sum(direction)))
-			}
-			if m.Skip != nil {
-				parts = append(parts, p.part("sae", FromSkip, 0, vec.Dot(m.Skipped(p.run.readBy(p.layer, m)), direction)))
-			}
-			return parts
-		}
-		parts := decoded(m.Values)
+	return func(direction *yat.Tensor) []Part {
+		parts := p.decoded(m, m.Values, direction)
 		switch {
 		case m.Decoder == nil:
 			return parts
-		case p.run.edited(yat.Slots.At(p.layer)): // The error is that of the latents before the edit, which no site holds.
+		case p.run.edited(yat.Slots.At(p.layer)):
+			// The error is that of the latents before the edit, which no site holds.
 			return append(parts, p.part("sae", FromError, 0, p.unexplained(m.Writes, parts, direction)))
 		}
-		return append(parts, p.part("sae", FromError, 0, total(h(direction))-total(decoded(m.Decoder))))
+		missed := total(h(direction)) - total(p.decoded(m, m.Decoder, direction))
+		return append(parts, p.part("sae", FromError, 0, missed))
 	}
+}
+
+// decoded returns the parts of what an autoencoder writes with some values.
+func (p directPath) decoded(m nn.Located, values, direction *yat.Tensor) []Part {
+	input := p.run.readBy(p.layer, m)
+	scale, shift := m.Restoring(input)
+	parts := p.slots("sae", m, values, direction)
+	for i := range parts {
+		parts[i].Value *= scale
+	}
+	if m.Standardised {
+		parts = append(parts, p.part("sae", FromMean, 0, p.dot(yat.Filled(float32(shift), len(input)), direction)))
+	}
+	if m.Skip != nil {
+		parts = append(parts, p.part("sae", FromSkip, 0, p.dot(yat.Matrix(m.Skipped(input)), direction)))
+	}
+	return parts
 }
 
 // Site adds whatever the site's edits changed. The embedding is recorded with its own.
@@ -123,7 +157,7 @@ func (p directPath) Site(kind nn.SiteKind, h sum) sum {
 	if site := kind.At(p.layer); !p.run.edited(site) || site == yat.Input.At(0) {
 		return h
 	}
-	return func(direction []float32) []Part {
+	return func(direction *yat.Tensor) []Part {
 		parts := h(direction)
 		return append(parts, p.part(sublayers[kind], FromEdit, 0, p.unexplained(kind, parts, direction)))
 	}
@@ -131,27 +165,30 @@ func (p directPath) Site(kind nn.SiteKind, h sum) sum {
 
 // sublayers begin the names of what is written to each site.
 var sublayers = map[nn.SiteKind]string{
-	nn.Input: "input", nn.RawAttention: "attn", nn.AttentionOutput: "attn", nn.Middle: "middle", nn.RawFFN: "ffn", nn.FFNOutput: "ffn", nn.Residual: "residual",
+	nn.Input: "input", nn.RawAttention: "attn", nn.AttentionOutput: "attn", nn.Middle: "middle",
+	nn.RawFFN: "ffn", nn.FFNOutput: "ffn", nn.Residual: "residual",
 }
 
-func (p directPath) slots(sublayer string, m nn.Located, values *yat.Tensor, direction []float32) []Part {
-	activations, parts := p.run.at(yat.Slots.At(p.layer))[m.First:], make([]Part, m.Slots())
-	for i, along := range values.Times(direction) {
-		parts[i] = p.part(sublayer, FromSlot, m.First+i, float64(activations[i])*along)
+func (p directPath) slots(sublayer string, m nn.Located, values, direction *yat.Tensor) []Part {
+	site := yat.Slots.At(p.layer)
+	written := p.byUnit(values, p.run.onDevice(site), m.First, m.Slots(), direction)
+	activations, parts := p.run.at(site)[m.First:], make([]Part, m.Slots(), m.Slots()+1)
+	for i, value := range written {
+		parts[i] = p.part(sublayer, FromSlot, m.First+i, float64(value))
 		parts[i].Activation = float64(activations[i])
 	}
 	return append(parts, p.bias(sublayer, m.Bias, direction)...)
 }
 
-func (p directPath) unexplained(kind nn.SiteKind, parts []Part, direction []float32) float64 {
-	return vec.Dot(p.run.at(kind.At(p.layer)), direction) - total(parts)
+func (p directPath) unexplained(kind nn.SiteKind, parts []Part, direction *yat.Tensor) float64 {
+	return p.dot(p.run.onDevice(kind.At(p.layer)), direction) - total(parts)
 }
 
-func (p directPath) bias(sublayer string, bias *yat.Tensor, direction []float32) []Part {
+func (p directPath) bias(sublayer string, bias, direction *yat.Tensor) []Part {
 	if bias == nil {
 		return nil
 	}
-	return []Part{p.part(sublayer, FromBias, 0, vec.Dot(bias.Values(), direction))}
+	return []Part{p.part(sublayer, FromBias, 0, p.dot(bias, direction))}
 }
 
 func (p directPath) part(sublayer string, source Source, index int, value float64) Part {
@@ -160,11 +197,4 @@ func (p directPath) part(sublayer string, source Source, index int, value float6
 		name += strconv.Itoa(index)
 	}
 	return Part{Name: name, Value: value, Source: source, Layer: p.layer, Index: index}
-}
-
-func weighted(weights []float32, values []float64) (sum float64) {
-	for i, value := range values {
-		sum += float64(weights[i]) * value
-	}
-	return sum
 }

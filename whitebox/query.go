@@ -108,13 +108,16 @@ type lastToken struct {
 	recording yat.Recording
 }
 
-// at is nil for a site that no verb needs of this model.
+// at reads a site's vector. It is nil for a site that no verb needs of this model.
 func (l lastToken) at(site yat.Site) []float32 {
 	if l.recording[site] == nil {
 		return nil
 	}
-	return l.recording[site][0].Row(0)
+	return l.onDevice(site).Values()
 }
+
+// onDevice is a site's vector [1, width], which has not been read.
+func (l lastToken) onDevice(site yat.Site) *yat.Tensor { return l.recording[site][0] }
 
 func (l lastToken) readBy(layer int, m nn.Located) []float32 {
 	width := m.Values.Shape()[1]
@@ -129,7 +132,7 @@ type slotWrite struct {
 
 // written returns what each slot of a layer's FFN adds to the stream, in order, and what its biases do.
 func (l lastToken) written(layer int, block nn.Block) (writes []slotWrite, biases []float32) {
-	activations, biases := l.at(yat.Slots.At(layer)), make([]float32, len(l.at(yat.Input.At(layer))))
+	activations, biases := l.at(yat.Slots.At(layer)), make([]float32, l.onDevice(yat.Input.At(0)).Size())
 	for _, m := range block.Located() {
 		if m.Index > 0 && m.Splice != nn.BesideFFN {
 			continue
@@ -151,29 +154,23 @@ func (l lastToken) edited(site yat.Site) bool {
 	})
 }
 
-// run records the same sites for every verb, so that all share one compiled program.
+// run records what the parts of the stream are made from, and any more sites.
 func (q Query) run(ctx context.Context, model *yat.Model, more ...yat.Site) (run lastToken, err error) {
 	if run.Row, run.prompt, err = q.Row(model); err != nil {
 		return lastToken{}, err
 	}
-	// Recording every position of a short prompt is cheaper than compiling a second, narrowed layer.
-	const shortPrompt = 128
-	pass := yat.Pass{Rows: []yat.Row{run.Row}, Record: more, LastOnly: len(run.Tokens) > shortPrompt}
+	pass := yat.Pass{Rows: []yat.Row{run.Row}, Record: append(more, yat.Input.At(0), model.Output()), LastOnly: true}
 	for layer, block := range model.Weights().Blocks {
-		kinds := []yat.SiteKind{yat.Input, yat.Heads, yat.Slots, yat.Residual}
+		kinds := []yat.SiteKind{yat.Heads, yat.Slots}
 		edited := slices.ContainsFunc(run.Edits, func(edit yat.Edit) bool { return edit.Site.Layer == layer })
 		if edited || !block.Plain() { // Attribution must see what stands between the sources and the stream.
-			kinds = append(kinds, nn.RawAttention, yat.AttentionOutput, yat.Middle, nn.MemoryInputs, nn.RawFFN, yat.FFNOutput)
+			kinds = append(kinds, yat.Input, nn.RawAttention, yat.AttentionOutput, yat.Middle,
+				nn.MemoryInputs, nn.RawFFN, yat.FFNOutput, yat.Residual)
 		}
 		pass.Record = append(pass.Record, yat.Sites([]int{layer}, kinds...)...)
 	}
-	if run.recording, err = model.Run(ctx, pass); err != nil {
-		return lastToken{}, err
-	}
-	for site := range run.recording {
-		run.recording[site] = []*yat.Tensor{run.recording.Last(site)}
-	}
-	return run, nil
+	run.recording, err = model.Run(ctx, pass)
+	return run, err
 }
 
 func spell(model *yat.Model, ids ...int32) string { return model.Tokenizer().Decode(ids...) }

@@ -10,6 +10,7 @@ import (
 	"github.com/yatbox/yatbox/data/records"
 	"github.com/yatbox/yatbox/internal/stream"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // A Position says which tokens of a prompt are recorded.
@@ -23,22 +24,25 @@ const (
 )
 
 var positions = map[Position]string{
-	LastPosition: "for each prompt's last token", MeanPosition: "as each prompt's mean", AllPositions: "for every token of each prompt",
+	LastPosition: "for each prompt's last token",
+	MeanPosition: "as each prompt's mean",
+	AllPositions: "for every token of each prompt",
 }
 
 func (r RecordRequest) planPrompts(rec *recorder) (err error) {
-	switch rec.Position = cmp.Or(r.Position, LastPosition); {
+	rec.Position = cmp.Or(r.Position, LastPosition)
+	switch {
 	case positions[rec.Position] == "":
 		return fmt.Errorf("unknown position %q; use last, mean or all", r.Position)
 	case r.Site.Kind == yat.Pattern:
-		return errors.New("the pattern differs in shape between prompts; record it on a text, or ask attention for one prompt's")
+		return errors.New("the pattern differs in shape between prompts; " +
+			"record it on a text, or ask attention for one prompt's")
 	case r.Window != 0:
 		return errors.New("a window is for a text, and each prompt runs whole; leave it out")
 	case len(rec.Layers) == 0:
 		rec.Layers = []int{r.Site.Layer}
 	}
 	var prompts [][]int32
-	var starts []int
 	var places, lengths []int32
 	_, rec.Skipped, err = records.Sift(r.Prompts, func(e *data.Example) error {
 		prompt := yat.Text{Prompt: e.Text, Messages: e.Messages, Chat: r.Chat, System: r.System}
@@ -48,10 +52,9 @@ func (r RecordRequest) planPrompts(rec *recorder) (err error) {
 		} else if e.IsPair() {
 			return errors.New("it is a pair; give each side as a record of its own")
 		}
-		prompts, places, lengths = append(prompts, tokens), append(places, int32(e.Record-1)), append(lengths, int32(len(tokens)))
-		if rec.Position != LastPosition {
-			starts = append(starts, 0)
-		}
+		prompts = append(prompts, tokens)
+		places = append(places, int32(e.Record-1))
+		lengths = append(lengths, int32(len(tokens)))
 		return nil
 	})
 	if len(prompts) > 0 {
@@ -60,13 +63,59 @@ func (r RecordRequest) planPrompts(rec *recorder) (err error) {
 	rec.metadata = map[string]string{"position": string(rec.Position)}
 	rec.lists = map[string][]int32{"records": places, "lengths": lengths}
 	rec.run = func(ctx context.Context, add func([]int32, []*yat.Tensor) error) error {
-		return stream.Prompts(ctx, rec.model, prompts, starts, rec.sites, func(i int, vectors []*yat.Tensor) error {
-			length := len(prompts[i])
-			for s := 0; s < len(vectors) && rec.Position == MeanPosition; s++ {
-				vectors[s] = yat.Matrix(vectors[s].Slice(min(rec.model.Sink(), length-1), length).MeanRow())
-			}
-			return add(prompts[i][length-vectors[0].Rows():], vectors)
-		})
+		return rec.runPrompts(ctx, prompts, add)
 	}
 	return err
+}
+
+// runPrompts gives add each prompt's recorded tokens, and a matrix of each site.
+func (r *recorder) runPrompts(ctx context.Context, prompts [][]int32, add func([]int32, []*yat.Tensor) error) error {
+	width := 0
+	for _, site := range r.sites {
+		width += r.model.Axes(site, 0).Width()
+	}
+	recorded := func(tokens []int32) []int32 {
+		if r.Position == AllPositions {
+			return tokens
+		}
+		return tokens[len(tokens)-1:]
+	}
+	for _, rows := range stream.Prompts(ctx, prompts, func(tokens []int32) int { return width * len(recorded(tokens)) }) {
+		e, readout := yat.Experiment{Rows: rows}, r.readout(rows)
+		for _, readout.Site = range r.sites {
+			e.Readouts = append(e.Readouts, readout)
+		}
+		results, err := r.model.Measure(ctx, e)
+		if err != nil {
+			return err
+		}
+		from := 0
+		for _, row := range rows {
+			tokens, vectors := recorded(row.Tokens), make([]*yat.Tensor, len(results))
+			for s, result := range results {
+				result.Values() // Reading it whole first makes each slice cheap.
+				vectors[s] = result.Slice(from, from+len(tokens))
+			}
+			if err := add(tokens, vectors); err != nil {
+				return err
+			}
+			from += len(tokens)
+		}
+	}
+	return nil
+}
+
+// readout says where some prompts are read, at any site.
+func (r *recorder) readout(rows []yat.Row) yat.Readout {
+	switch r.Position {
+	case LastPosition:
+		return yat.Readout{At: nn.LastOf(rows)}
+	case AllPositions:
+		return yat.Readout{}
+	}
+	spans := nn.LastOf(rows)
+	for i := range spans {
+		spans[i].From = min(r.model.Sink(), spans[i].From)
+	}
+	return yat.Readout{At: spans, Reduce: nn.SpanMeans(spans)}
 }

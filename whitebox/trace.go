@@ -13,7 +13,6 @@ import (
 	"github.com/yatbox/yatbox/data/names"
 	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/internal/vec"
-	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -92,7 +91,11 @@ func TraceAt(ctx context.Context, model *yat.Model, r TraceRequest) (*CausalTrac
 	for _, kind := range []yat.SiteKind{yat.Residual, yat.FFNOutput, yat.AttentionOutput} {
 		for position := start; position < len(tokens); position++ {
 			for layer := range layers {
-				p.Restore = append(p.Restore, r.spots(kind, layer, layers, position))
+				var spots []Spot // Before the subject, there is nothing to restore.
+				if position >= start+trace.SubjectStart {
+					spots = r.spots(kind, layer, layers, position)
+				}
+				p.Restore = append(p.Restore, spots)
 			}
 		}
 	}
@@ -110,11 +113,8 @@ func answerTo(ctx context.Context, model *yat.Model, row yat.Row, given string) 
 	if given != "" {
 		return tokenizers.Continuation(model.Tokenizer(), given)
 	}
-	logits, err := model.NextLogits(ctx, row)
-	if err != nil {
-		return nil, err
-	}
-	return []int32{lens.Best(model, logits.Row(0))}, nil
+	predicted, err := model.Predict(ctx, row)
+	return []int32{predicted}, err
 }
 
 // subjectIn returns the range of the tokens that the subject touches.
@@ -134,8 +134,14 @@ func (r TraceRequest) subjectIn(model *yat.Model, tokens []int32) (from, to int,
 }
 
 func (o TraceOptions) noisy(model *yat.Model, clean yat.Row, from, to int) []yat.Row {
-	embeddings := model.Weights().Tokens.Values()
-	spread := math.Sqrt(vec.Dot(embeddings, embeddings)/float64(len(embeddings)) - math.Pow(vec.Mean(embeddings), 2))
+	var sum, squares float64
+	embeddings := model.Weights().Tokens
+	for piece := range embeddings.Pieces() {
+		sum += vec.Sum(piece)
+		squares += vec.Dot(piece, piece)
+	}
+	size := float64(embeddings.Size())
+	spread := math.Sqrt(squares/size - math.Pow(sum/size, 2))
 	spread *= cmp.Or(model.Config().EmbeddingScale, 1)
 	rng := rand.New(rand.NewPCG(o.Seed, 0))
 	rows := make([]yat.Row, cmp.Or(o.Runs, 10))

@@ -160,9 +160,8 @@ type Scores struct {
 	Top  []int32   // the likeliest token
 }
 
-// Scoring returns the readout that scores each row's targets against its last positions, one for each target.
-// [ScoresOf] reads its result.
-func (m *Model) Scoring(rows []Row, targets [][]int32) Readout {
+// LossOf returns the readout of the loss of each row's targets, which follow its last positions, one for each target.
+func (m *Model) LossOf(rows []Row, targets [][]int32) Readout {
 	at := nn.LastOf(rows)
 	for i := range at {
 		at[i].From = at[i].To - len(targets[i])
@@ -170,21 +169,17 @@ func (m *Model) Scoring(rows []Row, targets [][]int32) Readout {
 	return Readout{Site: m.Output(), Of: nn.Logits, At: at, Reduce: nn.Loss(slices.Concat(targets...))}
 }
 
-// ScoresOf cuts the result of an [nn.Loss] into the scores of each list of targets.
-func ScoresOf(result *Tensor, targets [][]int32) []Scores {
-	scores := make([]Scores, len(targets))
-	rows := result.AllRows()
-	for i := range scores {
-		for _, row := range rows[:len(targets[i])] {
-			scores[i].Loss = append(scores[i].Loss, row[0])
-			scores[i].Top = append(scores[i].Top, int32(row[1]))
-		}
-		rows = rows[len(targets[i]):]
+// ByRow cuts a number for each target into a list for each row.
+func ByRow[T any](numbers []T, targets [][]int32) [][]T {
+	lists := make([][]T, len(targets))
+	for i := range lists {
+		lists[i] = slices.Clip(numbers[:len(targets[i])])
+		numbers = numbers[len(targets[i]):]
 	}
-	return scores
+	return lists
 }
 
-// Score is [Model.Scoring] for rows whose [Model.Output] was recorded.
+// Score scores the targets of each row against the last positions of its recorded [Model.Output], one for each target.
 func (m *Model) Score(ctx context.Context, outputs []*Tensor, targets [][]int32) ([]Scores, error) {
 	if err := bounds.Check("the number of lists of targets", len(targets), max(len(outputs), 1), len(outputs)); err != nil {
 		return nil, err
@@ -201,9 +196,26 @@ func (m *Model) Score(ctx context.Context, outputs []*Tensor, targets [][]int32)
 		}
 		vectors[i] = output.Slice(output.Rows()-count, output.Rows())
 	}
-	result, err := m.Reduce(ctx, nn.Stacked(vectors...), nn.Logits, nn.Loss(slices.Concat(targets...)))
+	lossAndTop := nn.Beside(nn.Loss(slices.Concat(targets...)), nn.Likeliest(m.Vocabulary()))
+	result, err := m.Reduce(ctx, nn.Stacked(vectors...), nn.Logits, lossAndTop)
 	if err != nil {
 		return nil, err
 	}
-	return ScoresOf(result, targets), nil
+	scores, tops := make([]Scores, len(targets)), ByRow(result.Column(1), targets)
+	for i, loss := range ByRow(result.Column(0), targets) {
+		scores[i].Loss = loss
+		for _, id := range tops[i] {
+			scores[i].Top = append(scores[i].Top, int32(id))
+		}
+	}
+	return scores, nil
+}
+
+// Predict returns the likeliest token after a row.
+func (m *Model) Predict(ctx context.Context, row Row) (int32, error) {
+	best, err := m.Next(ctx, []Row{row}, nn.Likeliest(m.tokenizer.Size()))
+	if err != nil {
+		return 0, err
+	}
+	return int32(best.Values()[0]), nil
 }

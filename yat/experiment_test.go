@@ -143,19 +143,25 @@ func TestReductionsAgreeWithTheHost(t *testing.T) {
 	}
 	vectors, logits := yat.Matrix(slots...), Must(model.Logits(t.Context(), yat.Matrix(streams...)))
 	places, width := vectors.Rows(), len(slots[0])
-	directions, weights, targets := Random(rng, 1, 3, width), Random(rng, 1, places, 2), randomRow(rng, model, places).Tokens
+	directions, targets := Random(rng, 1, 3, width), randomRow(rng, model, places).Tokens
+	groups, weights, secondSum := make([]int, places), make([]float64, places), make([]float32, width)
+	for i := range groups {
+		groups[i], weights[i] = rng.IntN(2), rng.NormFloat64()
+		vec.AddScaled(secondSum, float64(groups[i])*weights[i], slots[i])
+	}
+	lossAndTop := nn.Beside(nn.Loss(targets), nn.Likeliest(model.Vocabulary()))
 	differences := slices.Repeat([]map[int32]float64{{3: 1, 5: -1}}, places)
 	ofSlots := func(r *nn.Reduction) yat.Readout { return yat.Readout{Site: site, At: at, Reduce: r} }
 	ofLogits := func(r *nn.Reduction) yat.Readout {
 		return yat.Readout{Site: model.Output(), Of: nn.Logits, At: at, Reduce: r}
 	}
 	got := Must(model.Measure(t.Context(), yat.Experiment{Rows: rows, Readouts: []yat.Readout{
-		ofSlots(nn.Mean()), ofSlots(nn.Gram()), ofSlots(nn.Sums(weights)), ofSlots(nn.Projection(directions)),
-		ofLogits(nn.Mean()), ofLogits(nn.Loss(targets)), ofLogits(nn.Weighted(differences)), ofLogits(nn.Top(2)),
+		ofSlots(nn.Mean()), ofSlots(nn.Gram()), ofSlots(nn.Sums(groups, weights, 2)), ofSlots(nn.Projection(directions)),
+		ofLogits(nn.Mean()), ofLogits(lossAndTop), ofLogits(nn.Weighted(differences)), ofLogits(nn.Top(2)),
 	}}))
 	AllNear(t, "the mean", got[0].Values(), vectors.MeanRow(), 1e-4)
 	AllNear(t, "the Gram matrix", vec.Scaled(got[1].Row(2), float64(places)), vectors.Transposed().Times(vectors.Column(2)), 1e-2)
-	AllNear(t, "the sums", got[2].Row(1), vectors.Transposed().Times(weights.Column(1)), 1e-3)
+	AllNear(t, "the sums", got[2].Row(1), secondSum, 1e-3)
 	AllNear(t, "the mean logits", got[4].Values(), logits.MeanRow(), 1e-4)
 	for i, own := range logits.AllRows() {
 		AllNear(t, "a projection", got[3].Row(i), directions.Times(slots[i]), 1e-3)
@@ -171,7 +177,7 @@ func TestAReducedGradientIsTheSlopeOfTheMetric(t *testing.T) {
 	rng, model := rand.New(rand.NewPCG(2, 8)), TinyOf("llama")
 	rows := []yat.Row{randomRow(rng, model, 6), randomRow(rng, model, 20)}
 	site, direction := yat.Residual.At(0), Random(rng, 0.1, 1, model.Config().Width)
-	loss := model.Scoring(rows, [][]int32{{1, 2}, {3}})
+	loss := model.LossOf(rows, [][]int32{{1, 2}, {3}})
 	loss.Metric = true
 	got := Must(model.Measure(t.Context(), yat.Experiment{Rows: rows, Readouts: []yat.Readout{
 		loss, {Site: site, Of: nn.Gradients, Reduce: nn.Projection(direction)},

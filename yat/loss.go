@@ -8,6 +8,7 @@ import (
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // Loss is the mean loss per token, in nats, over windows such as [data.Windows]
@@ -75,19 +76,24 @@ func (m *Model) scanGroup(ctx context.Context, windows [][]int32, sites []Site, 
 		}
 		inputs, targets = append(inputs, window[:len(window)-1]), append(targets, window[1:])
 	}
-	recording, err := RunText(ctx, m, inputs, append(slices.Clone(sites), m.Output()), edits...)
+	e := Experiment{Rows: m.textRows(inputs, edits)}
+	text := nn.AllOf(e.Rows, len(m.start))
+	for _, site := range sites {
+		e.Readouts = append(e.Readouts, Readout{Site: site, At: text})
+	}
+	e.Readouts = append(e.Readouts, m.LossOf(e.Rows, targets))
+	results, err := m.Measure(ctx, e)
 	if err != nil {
 		return nil, err
 	}
-	scores, err := m.Score(ctx, recording[m.Output()], targets)
-	if err != nil {
-		return nil, err
+	scanned, lengths := make([]Scanned, len(windows)), make([]int, len(windows))
+	for i, loss := range ByRow(results[len(sites)].Values(), targets) {
+		scanned[i] = Scanned{Tokens: inputs[i], Loss: loss}
+		lengths[i] = len(loss)
 	}
-	scanned := make([]Scanned, len(windows))
-	for i := range windows {
-		scanned[i] = Scanned{Tokens: inputs[i], Loss: scores[i].Loss}
-		for _, site := range sites {
-			scanned[i].Sites = append(scanned[i].Sites, recording[site][i])
+	for _, result := range results[:len(sites)] {
+		for i, vectors := range result.Split(lengths) {
+			scanned[i].Sites = append(scanned[i].Sites, vectors)
 		}
 	}
 	return scanned, nil

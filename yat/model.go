@@ -25,6 +25,7 @@ type Model struct {
 	start       []int32 // put before every prompt
 	attachments map[string]Attachment
 	runtime     *Runtime // nil means the default
+	meanToken   func() *Tensor
 	padded      func() []nn.Block
 	triggers    func() *triggers
 }
@@ -66,6 +67,9 @@ func (m *Model) Config() Config { return m.config }
 // Vocabulary is the number of logits.
 func (m *Model) Vocabulary() int { return m.weights.Tokens.Rows() }
 
+// MeanToken is the mean row of the unembedding, [1, D]. Softmax ignores what a vector adds along it.
+func (m *Model) MeanToken() *Tensor { return m.meanToken() }
+
 // Tokenizer maps between the model's tokens and text.
 func (m *Model) Tokenizer() data.Tokenizer { return m.tokenizer }
 
@@ -90,6 +94,7 @@ func (m *Model) holding(weights *Weights) *Model {
 	edited := *m
 	edited.weights = weights
 	edited.padded = sync.OnceValue(weights.Padded)
+	edited.meanToken = sync.OnceValue(func() *Tensor { return Matrix(weights.Unembedding.MeanRow()) })
 	edited.triggers = sync.OnceValue(func() *triggers { return newTriggers(&edited) })
 	return &edited
 }

@@ -61,15 +61,20 @@ func (m *Model) grouped(windows iter.Seq[[]int32], sites ...Site) iter.Seq[[][]i
 
 // RunText runs windows of text. It puts the start token before each window, and leaves it out of the recording.
 func RunText(ctx context.Context, m *Model, windows [][]int32, sites []Site, edits ...Edit) (Recording, error) {
-	pass := Pass{Record: sites}
-	for _, window := range windows {
-		pass.Rows = append(pass.Rows, Row{Tokens: slices.Concat(m.start, window), Edits: edits})
-	}
-	recording, err := m.Run(ctx, pass)
+	recording, err := m.Run(ctx, Pass{Rows: m.textRows(windows, edits), Record: sites})
 	for _, rows := range recording {
 		for i, row := range rows {
 			rows[i] = row.Slice(len(m.start), row.Rows())
 		}
 	}
 	return recording, err
+}
+
+// textRows returns a row for each window of text, with the start token before it.
+func (m *Model) textRows(windows [][]int32, edits []Edit) []Row {
+	rows := make([]Row, len(windows))
+	for i, window := range windows {
+		rows[i] = Row{Tokens: slices.Concat(m.start, window), Edits: edits}
+	}
+	return rows
 }

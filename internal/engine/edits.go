@@ -214,9 +214,11 @@ func (l editLayout) bind(in *ops.Inputs) func(h *Node, first int) *Node {
 type siteEdits struct {
 	editLayout
 	height, length int
-	table          *sparseTable
-	tokens         [][]tableAction // by row and then position
-	positions      []int           // of those tokens in their rows
+	width          int // of the site
+	// table has an entry for each head and not for each number, if every edit treats a head's numbers alike.
+	table     *sparseTable
+	tokens    [][]tableAction // by row and then position
+	positions []int           // of those tokens in their rows
 }
 
 // A tableAction is an [action] whose vectors are in a table.
@@ -228,9 +230,9 @@ type tableAction struct {
 // foldEdits folds a batch's edits of a site. With lastOnly they cover only each row's last position.
 func (b *batch) foldEdits(site nn.Site, lastOnly bool) *siteEdits {
 	room := b.Axes(site, b.length)
-	s := &siteEdits{kind: site.Kind, height: b.height, length: 1, table: newSparseTable(room.Width())}
+	s := &siteEdits{kind: site.Kind, height: b.height, length: 1, width: room.Width()}
 	edits := make([][]nn.Edit, len(b.rows))
-	alike := !b.stepping
+	alike, byUnit := !b.stepping, true
 	for i, row := range b.rows {
 		if i > 0 && row.EditedLike(b.rows[i-1].Row) {
 			edits[i] = edits[i-1]
@@ -242,6 +244,7 @@ func (b *batch) foldEdits(site nn.Site, lastOnly bool) *siteEdits {
 				continue
 			}
 			edits[i] = append(edits[i], e)
+			byUnit = byUnit && site.Kind != nn.Pattern && len(e.Scale) <= 1 && len(e.Shift) <= 1 && e.Remove == nil
 			if !lastOnly && (e.Position != nn.Everywhere || e.Copy != nil) {
 				s.length = b.length
 			}
@@ -250,6 +253,10 @@ func (b *batch) foldEdits(site nn.Site, lastOnly bool) *siteEdits {
 	if alike {
 		s.height = 1
 	}
+	if byUnit {
+		room.Each = 1
+	}
+	s.table = newSparseTable(room.Width())
 	s.tokens = make([][]tableAction, s.height*s.length)
 	s.positions = make([]int, s.height*s.length)
 	for i, row := range b.rows[:min(s.height, len(b.rows))] {
@@ -263,9 +270,11 @@ func (b *batch) foldEdits(site nn.Site, lastOnly bool) *siteEdits {
 		}
 		if i > 0 && row.EditedLike(b.rows[i-1].Row) {
 			copy(s.tokens[from:], s.tokens[from-s.length:from])
-		} else {
-			s.foldRow(folder{b.Axes(site, len(row.Tokens)), room}, edits[i], first, s.tokens[from:][:count])
+			continue
 		}
+		axes := b.Axes(site, len(row.Tokens))
+		axes.Each = min(axes.Each, room.Each)
+		s.foldRow(folder{axes, room}, edits[i], first, s.tokens[from:][:count])
 	}
 	return s
 }
@@ -310,9 +319,9 @@ func (s *siteEdits) upload(g *gatherer) (arrays []device.Array) {
 		c.borrow(table...)
 		c.own(device.Upload(d, choices, s.height, s.length, len(choices)/len(s.tokens)))
 		if copies != nil {
-			c.own(g.gather(copies, s.table.width, s.height, s.length, s.table.width))
+			c.own(g.gather(copies, s.width, s.height, s.length, s.width))
 		}
-		outputs, err := c.run(spreadProgram{s.table.width, s.removes})
+		outputs, err := c.run(spreadProgram{s.table.width, s.width, s.removes})
 		c.release()
 		if err != nil {
 			return append(arrays, device.Failed(err))
@@ -345,12 +354,13 @@ func (s *siteEdits) round(round int) (choices []int32, copies []placement) {
 // A spreadProgram takes a sparse table, each token's choices from it, and perhaps vectors to copy. It gives one round's
 // scale, shift and perhaps direction, each [B or 1, T or 1, width].
 type spreadProgram struct {
-	width   int
-	removes bool
+	tableWidth, width int
+	removes           bool
 }
 
 func (p spreadProgram) Build(in *ops.Inputs) []*Node {
-	table, choices := buildSparseTable(in, p.width), in.Next()
+	table, choices := InsertAxes(buildSparseTable(in, p.tableWidth), -1), in.Next()
+	table = Reshape(BroadcastToDims(table, table.Shape().Dim(0), p.tableWidth, p.width/p.tableWidth), -1, p.width)
 	chosen := func(which int) *Node { return Gather(table, SliceAxis(choices, -1, AxisElem(which))) }
 	scale, shift := chosen(0), chosen(1)
 	if len(*in) > 0 {

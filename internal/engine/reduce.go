@@ -100,7 +100,11 @@ func (m Model) Reduce(ctx context.Context, vectors *nn.Tensor, r nn.Readout) (*n
 	if r.Reduce != nil {
 		work.perPlace = r.Reduce.PerPlace
 	}
-	if err := m.CheckReduction(r, shape[0]); err != nil {
+	width := shape[1]
+	if r.Of == nn.Logits {
+		width = m.Unembedding.Rows()
+	}
+	if err := r.Reduce.Check(shape[0], width); err != nil {
 		return nil, err
 	}
 	result, _, err := m.reduce(ctx, work)

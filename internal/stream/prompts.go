@@ -3,74 +3,32 @@ package stream
 import (
 	"context"
 	"fmt"
-	"slices"
+	"iter"
 
 	"github.com/yatbox/yatbox/internal/progress"
-	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 )
 
-// Prompts runs encoded prompts a few at a time, and visits each in order with a matrix for each site. That has the
-// prompt's last token alone or, with a list of where each starts, its tokens from there on. What all begin with,
-// such as a chat's system message, runs once.
-func Prompts(ctx context.Context, model *yat.Model, prompts [][]int32, starts []int, sites []yat.Site, visit func(prompt int, vectors []*yat.Tensor) error) error {
-	const mostTokens, mostNumbers = 1 << 13, 1 << 25
-	past, err := sharedPast(ctx, model, prompts, starts)
-	if err != nil {
-		return err
-	}
-	width, report := 0, progress.Of(ctx, "reading")
-	for _, site := range sites {
-		width += model.Axes(site, 0).Width()
-	}
-	for done := 0; done < len(prompts); {
-		report(done, len(prompts))
-		pass := yat.Pass{Record: sites, LastOnly: starts == nil}
-		for tokens, numbers := 0, 0; done+len(pass.Rows) < len(prompts) && tokens < mostTokens && numbers < mostNumbers; {
-			row := yat.Row{Tokens: prompts[done+len(pass.Rows)], Past: past}
-			if pass.Rows, tokens = append(pass.Rows, row), tokens+row.Running(); pass.LastOnly {
-				numbers += width
-			} else {
-				numbers = tokens * width
+// Prompts cuts encoded prompts into rows for experiments of a moderate size, of which each reads so many numbers
+// for a row. It yields each list of rows with the index of its first prompt, and reports progress.
+func Prompts(ctx context.Context, prompts [][]int32, numbers func(tokens []int32) int) iter.Seq2[int, []yat.Row] {
+	const mostTokens, mostNumbers = 1 << 14, 1 << 25
+	report := progress.Of(ctx, "reading")
+	return func(yield func(int, []yat.Row) bool) {
+		for first := 0; first < len(prompts); {
+			report(first, len(prompts))
+			end, tokens, read := first, 0, 0
+			for ; end < len(prompts) && tokens < mostTokens && read < mostNumbers; end++ {
+				tokens += len(prompts[end])
+				read += numbers(prompts[end])
 			}
-		}
-		recording, err := model.Run(ctx, pass)
-		if err != nil {
-			return err
-		}
-		for i, row := range pass.Rows {
-			vectors := make([]*yat.Tensor, len(sites))
-			for s, site := range sites {
-				if vectors[s] = recording[site][i]; starts != nil {
-					vectors[s] = vectors[s].Slice(starts[done]-row.First(), row.Running())
-				}
+			if !yield(first, yat.Rows(prompts[first:end]...)) {
+				return
 			}
-			if err := visit(done, vectors); err != nil {
-				return err
-			}
-			done++
+			first = end
 		}
+		report(len(prompts), len(prompts))
 	}
-	report(len(prompts), len(prompts))
-	return nil
-}
-
-// sharedPast is nil where it would save less than its own pass costs.
-func sharedPast(ctx context.Context, model *yat.Model, prompts [][]int32, starts []int) (*yat.Past, error) {
-	const leastSaved = 256
-	length, tokens := len(prompts[0]), 0
-	for _, prompt := range prompts {
-		length, tokens = min(length, Shared(prompts[0], prompt), len(prompt)-1), tokens+len(prompt)
-	}
-	if starts != nil {
-		length = min(length, slices.Min(starts))
-	}
-	if saved := length * len(prompts); saved < max(leastSaved, tokens/16) || yat.Gated(model) {
-		return nil, nil
-	}
-	sites := yat.Sites(vec.Range(model.Config().Layers), yat.Keys, yat.Values)
-	recording, err := model.Run(ctx, yat.Pass{Rows: yat.Rows(prompts[0][:length]), Record: sites})
-	return recording.Past(0, length), err
 }
 
 // Shared is how many tokens two sequences begin with alike.

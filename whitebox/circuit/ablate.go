@@ -78,21 +78,17 @@ func Ablate(ctx context.Context, model *yat.Model, r AblateRequest) (*Ablation, 
 		steps.total *= 2
 		for _, examples := range chunks {
 			rows := slices.Concat(cleanRows(examples, nil), corruptRows(examples, nil))
-			recording, err := model.Run(ctx, yat.Pass{Rows: rows, Record: sites})
+			sums, err := model.Measure(ctx, yat.Experiment{Rows: rows, Readouts: means.readouts(rows, sites)})
 			if err != nil {
 				return nil, err
 			}
-			means.add(rows, recording, sites)
+			means.add(sites, sums)
 			steps.add(1)
 		}
 	}
 	var ablated []float64
 	for _, examples := range chunks {
-		rows, err := ablatedRows(ctx, model, examples, chosen, a.To, means)
-		if err != nil {
-			return nil, err
-		}
-		measured, err := differences(ctx, model, yat.Pass{Rows: rows}, examples)
+		measured, err := a.measure(ctx, model, examples, chosen, means)
 		if err != nil {
 			return nil, err
 		}
@@ -165,24 +161,32 @@ func (r AblateRequest) chosen(model *yat.Model, f frame) (selection, error) {
 	return chosen, nil
 }
 
-func ablatedRows(ctx context.Context, model *yat.Model, examples []example, chosen selection, to To, means taskMeans) (rows []yat.Row, err error) {
-	var corrupt yat.Recording
-	if to == Corrupt {
-		if corrupt, err = model.Run(ctx, yat.Pass{Rows: corruptRows(examples, nil), Record: slices.Collect(maps.Keys(chosen))}); err != nil {
-			return nil, err
-		}
+// measure returns the logit difference of each example's clean prompt, without the chosen parts.
+func (a *Ablation) measure(
+	ctx context.Context, model *yat.Model, examples []example, chosen selection, means taskMeans,
+) ([]float64, error) {
+	var rows []yat.Row
+	measured := examples
+	if a.To == Corrupt {
+		rows = corruptRows(examples, nil)
+		measured = slices.Concat(examples, examples)
 	}
-	rows = cleanRows(examples, nil)
-	for i, row := range rows {
-		rows[i].Edits = chosen.replaced(means.frame, row, func(site yat.Site, position int) []float32 {
-			switch to {
-			case Mean:
+	for i, row := range cleanRows(examples, nil) {
+		row.Edits = chosen.replaced(means.frame, row, func(site yat.Site, position int) []float32 {
+			if a.To == Mean {
 				return means.at(site, len(row.Tokens), position)
-			case Corrupt:
-				return corrupt[site][i].Row(position)
 			}
 			return nil
 		})
+		for n := 0; a.To == Corrupt && n < len(row.Edits); n++ {
+			row.Edits[n].Scale = nil
+			row.Edits[n].Copy = &yat.Source{Row: i}
+		}
+		rows = append(rows, row)
 	}
-	return rows, nil
+	all, err := differences(ctx, model, rows, measured)
+	if err != nil {
+		return nil, err
+	}
+	return all[len(all)-len(examples):], nil
 }

@@ -12,7 +12,6 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/yatbox/yatbox/internal/bounds"
-	"github.com/yatbox/yatbox/internal/patching"
 	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -86,14 +85,25 @@ func Intervene(ctx context.Context, model *yat.Model, r InterveneRequest) (*Patc
 	if err != nil {
 		return nil, err
 	}
-	layers := model.Config().Layers
-	gains := make([][]float64, layers*sweep.parts) // for each part, what it wins back in each pair
-	steps := &counter{report: progress.Or(ctx, r.Progress, "restoring"), total: len(s.examples) * layers}
+	gains := make([][]float64, model.Config().Layers*sweep.parts) // for each part, what it wins back in each pair
+	report, done := progress.Or(ctx, r.Progress, "restoring"), 0
 	for _, examples := range s.chunks(512) {
-		if err := sweep.run(ctx, examples, corrupt, gains, steps); err != nil {
+		restored, err := sweep.run(ctx, examples, func(rows, all int) {
+			report(done*len(gains)+rows*len(examples)*len(gains)/all, len(s.examples)*len(gains))
+		})
+		if err != nil {
 			return nil, err
 		}
-		corrupt = corrupt[len(examples):]
+		for part := range gains {
+			for i := range examples {
+				gain := 0.0
+				if difference, ran := restored[[2]int{part, i}]; ran {
+					gain = difference - corrupt[done+i]
+				}
+				gains[part] = append(gains[part], gain)
+			}
+		}
+		done += len(examples)
 	}
 	p := &Patching{Baseline: baseline, Scored: s.scored(), Over: r.Over, Position: r.Position, Tokens: yat.Spell(model, s.longest().clean...)}
 	for i, gained := range gains {
@@ -114,44 +124,51 @@ type sweep struct {
 	parts int // in a layer
 }
 
-// run adds some examples to gains.
-func (s sweep) run(ctx context.Context, examples []example, baselines []float64, gains [][]float64, steps *counter) error {
-	e := patching.Experiment{Rows: slices.Concat(cleanRows(examples, nil), corruptRows(examples, nil)), Read: 1}
-	for part := range gains {
-		gains[part] = append(gains[part], make([]float64, len(examples))...)
-		for i, example := range examples {
-			e.Trials = append(e.Trials, patching.Trial{Source: i, Target: len(examples) + i, Spots: s.spots(example, part/s.parts, part%s.parts)})
+// run returns the logit difference with each part restored in each of some examples, where that can change anything.
+func (s sweep) run(ctx context.Context, examples []example, report func(done, total int)) (map[[2]int]float64, error) {
+	rows := slices.Concat(cleanRows(examples, nil), corruptRows(examples, nil))
+	plain, measured := len(rows), slices.Concat(examples, examples)
+	var trials [][2]int
+	for part := range s.model.Config().Layers * s.parts {
+		for i, e := range examples {
+			if edits := s.restoring(e, i, part/s.parts, part%s.parts); edits != nil {
+				rows = append(rows, yat.Row{Tokens: e.corrupt, Edits: edits})
+				measured = append(measured, e)
+				trials = append(trials, [2]int{part, i})
+			}
 		}
 	}
-	before, layers := steps.done, len(gains)/s.parts
-	ctx = progress.With(ctx, func(_ string, done, total int) { steps.add(before + done*len(examples)*layers/total - steps.done) })
-	_, err := e.Run(ctx, s.model, func(pass yat.Pass, trials []int) error {
-		var measured []example
-		for _, trial := range trials {
-			measured = append(measured, examples[trial%len(examples)])
-		}
-		restored, err := differences(ctx, s.model, pass, measured)
-		for n, difference := range restored {
-			gained, i := gains[trials[n]/len(examples)], trials[n]%len(examples)
-			gained[len(gained)-len(examples)+i] = difference - baselines[i]
-		}
-		return err
-	})
-	return err
+	readouts := []yat.Readout{differenceOf(s.model, rows, measured)}
+	results, err := s.model.Measure(ctx, yat.Experiment{Rows: rows, Readouts: readouts, Progress: report})
+	if err != nil {
+		return nil, err
+	}
+	restored := map[[2]int]float64{}
+	for n, difference := range results[0].Values()[plain:] {
+		restored[trials[n]] = float64(difference)
+	}
+	return restored, nil
 }
 
-// spots are those of a part. There are none before the prompts differ, where there is nothing to restore.
-func (s sweep) spots(e example, layer, part int) (spots []patching.Spot) {
-	only, heads := &part, []int(nil)
+// restoring returns the edits that copy a part from an example's clean row. There are none before the prompts differ,
+// nor where no attention is left to carry the part to the last position.
+func (s sweep) restoring(e example, cleanRow, layer, part int) (edits []yat.Edit) {
+	edit := yat.Edit{Site: siteOver[s.Over].At(layer), Copy: &yat.Source{Row: cleanRow}}
+	onlyAt := &part
 	if s.Over == Heads {
-		only, heads = s.Position, []int{part}
+		edit.Only = []int{part}
+		onlyAt = s.Position
 	}
-	for position := sharedLength(e.clean, e.corrupt); position < len(e.clean); position++ {
-		if only == nil || position == s.in(len(e.clean), *only) {
-			spots = append(spots, patching.Spot{Site: siteOver[s.Over].At(layer), Position: position, Only: heads})
+	first := sharedLength(e.clean, e.corrupt)
+	if layer == s.model.LastLayer() && s.Over != Residual {
+		first = len(e.clean) - 1
+	}
+	for edit.Position = first; edit.Position < len(e.clean); edit.Position++ {
+		if onlyAt == nil || edit.Position == s.in(len(e.clean), *onlyAt) {
+			edits = append(edits, edit)
 		}
 	}
-	return spots
+	return edits
 }
 
 // Top returns the n effects of greatest size.

@@ -3,17 +3,36 @@ package circuit
 import (
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // A table has a vector for each position of a frame, at each of some sites.
 type table map[yat.Site]*yat.Tensor
 
-// row returns a site's vector at a position, which starts as zeros.
-func (t table) row(f frame, site yat.Site, position, width int) []float32 {
-	if t[site] == nil {
-		t[site] = yat.Filled(0, f.length, width)
+// add adds a matrix to each site's.
+func (t table) add(sites []yat.Site, matrices []*yat.Tensor) {
+	for i, site := range sites {
+		if t[site] == nil {
+			t[site] = yat.Filled(0, matrices[i].Shape()...)
+		}
+		vec.AddScaled(t[site].Values(), 1, matrices[i].Values())
 	}
-	return t[site].Row(position)
+}
+
+// sums returns the reduction that adds up some rows' vectors by their positions in the frame, each with the weight of
+// its position. It also returns the places, which are the text that runs.
+func (f frame) sums(rows []yat.Row, weight func(position int) float64) (*nn.Reduction, []yat.Span) {
+	spans := nn.AllOf(rows, f.start)
+	var positions []int
+	var weights []float64
+	for _, span := range spans {
+		for position := span.From; position < span.To; position++ {
+			inFrame := f.of(span.To, position)
+			positions = append(positions, inFrame)
+			weights = append(weights, weight(inFrame))
+		}
+	}
+	return nn.Sums(positions, weights, f.length), spans
 }
 
 // taskMeans averages sites over a suite's clean and corrupt prompts, position by position.
@@ -33,16 +52,13 @@ func (s *suite) newMeans() taskMeans {
 	return m
 }
 
-// add counts in the recorded rows, which are of the suite's prompts.
-func (m taskMeans) add(rows []yat.Row, recording yat.Recording, sites []yat.Site) {
+// readouts gives, for each site, the share that some of the suite's rows have in its means.
+func (m taskMeans) readouts(rows []yat.Row, sites []yat.Site) (readouts []yat.Readout) {
+	sums, at := m.sums(rows, func(position int) float64 { return 1 / m.counts[position] })
 	for _, site := range sites {
-		for i, row := range rows {
-			for position := max(row.First(), m.start); position < len(row.Tokens); position++ {
-				at, vector := m.of(len(row.Tokens), position), recording[site][i].Row(position-row.First())
-				vec.AddScaled(m.row(m.frame, site, at, len(vector)), 1/m.counts[at], vector)
-			}
-		}
+		readouts = append(readouts, yat.Readout{Site: site, At: at, Reduce: sums})
 	}
+	return readouts
 }
 
 // at returns a site's mean at a position of a prompt of the given length.

@@ -7,54 +7,55 @@ import (
 	"math"
 	"slices"
 
+	"github.com/gomlx/gomlx/core/graph"
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/yatbox/yatbox/data/records"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// differences runs rows, and measures the logit difference of each for its example.
-func differences(ctx context.Context, model *yat.Model, pass yat.Pass, examples []example) ([]float64, error) {
-	pass.Record, pass.LastOnly = []yat.Site{model.Output()}, true
-	recording, err := model.Run(ctx, pass)
+// differenceOf returns the readout of each row's logit difference, for the example of the same index. That is the
+// log-sum-exp of its answers' logits less that of its wrong answers'. The rest of the vocabulary is never computed.
+func differenceOf(model *yat.Model, rows []yat.Row, examples []example) yat.Readout {
+	most := 0
+	for _, e := range examples {
+		most = max(most, len(e.answer)+len(e.wrong))
+	}
+	ids, signs := yat.Filled(0, len(examples), most), yat.Filled(0, len(examples), most)
+	for row, e := range examples {
+		for i, id := range slices.Concat(e.answer, e.wrong) {
+			ids.Row(row)[i] = float32(id)
+			signs.Row(row)[i] = 1
+			if i >= len(e.answer) {
+				signs.Row(row)[i] = -1
+			}
+		}
+	}
+	reduce := &nn.Reduction{Key: "logit difference", PerPlace: []*yat.Tensor{ids, signs}, Build: buildDifference}
+	return yat.Readout{Site: model.Output(), Of: nn.Logits, At: nn.LastOf(rows), Reduce: reduce}
+}
+
+func buildDifference(r nn.Reading) *graph.Node {
+	logits, signs := r.Entries(r.PerPlace[0]), r.PerPlace[1]
+	logSumExp := func(sign float64) *graph.Node {
+		const absent = -1e30
+		own := graph.Where(graph.Equal(signs, graph.ConstAs(signs, sign)), logits, graph.ConstAs(logits, absent))
+		largest := graph.StopGradient(graph.ReduceAndKeep(own, graph.ReduceMax, -1))
+		return graph.Add(largest, graph.Log(graph.ReduceAndKeep(graph.Exp(graph.Sub(own, largest)), graph.ReduceSum, -1)))
+	}
+	return graph.Sub(logSumExp(1), logSumExp(-1))
+}
+
+// differences runs rows, and returns the logit difference of each for its example.
+func differences(ctx context.Context, model *yat.Model, rows []yat.Row, examples []example) ([]float64, error) {
+	measured, err := model.MeasureOne(ctx, rows, differenceOf(model, rows, examples))
 	if err != nil {
 		return nil, err
 	}
-	return differencesIn(model, recording, examples), nil
-}
-
-func differencesIn(model *yat.Model, recording yat.Recording, examples []example) []float64 {
-	weights, measured := model.Weights(), make([]float64, len(examples))
-	for i, output := range recording[model.Output()] {
-		measured[i], _ = examples[i].difference(weights, lastRow(output))
-	}
-	return measured
-}
-
-func lastRow(t *yat.Tensor) []float32 { return t.Row(t.Rows() - 1) }
-
-// difference reads the logit difference from the final stream, and returns the
-// direction in the final norm's output along which it grows. The rest of the
-// vocabulary cancels, so it is never computed.
-func (e example) difference(w yat.Weights, stream []float32) (difference float64, direction []float32) {
-	normed, divisor, direction := w.FinalNorm.Linear(stream), w.FinalNorm.Divisor(stream), make([]float32, len(stream))
-	add := func(sign float64, tokens []int32) {
-		logits := make([]float64, len(tokens))
-		for i, token := range tokens {
-			row := w.Unembedding.Row(int(token))
-			logits[i] = vec.Dot(normed, row)/divisor + w.FinalNorm.Offset(row)
-		}
-		total := floats.LogSumExp(logits)
-		for i, token := range tokens {
-			vec.AddScaled(direction, sign*math.Exp(logits[i]-total), w.Unembedding.Row(int(token)))
-		}
-		difference += sign * total
-	}
-	add(1, e.answer)
-	add(-1, e.wrong)
-	return difference, direction
+	return vec.Convert[float64](measured.Values()), nil
 }
 
 // A Baseline is how the untouched model does a task.
@@ -79,7 +80,7 @@ var ErrUnsolved = errors.New("the model does not do this task")
 // measure runs the untouched model on the suite, and returns each corrupt prompt's logit difference too.
 func (s *suite) measure(ctx context.Context) (b Baseline, corrupt []float64, err error) {
 	rows := slices.Concat(cleanRows(s.examples, nil), corruptRows(s.examples, nil))
-	both, err := differences(ctx, s.model, yat.Pass{Rows: rows}, slices.Concat(s.examples, s.examples))
+	both, err := differences(ctx, s.model, rows, slices.Concat(s.examples, s.examples))
 	if err != nil {
 		return b, nil, err
 	}

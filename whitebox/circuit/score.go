@@ -8,6 +8,9 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/gomlx/gomlx/core/graph"
+
+	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/nn"
 )
@@ -39,57 +42,65 @@ type scoring struct {
 // score runs the corrupt prompts, and the clean ones forward and back. Past is what all begin with.
 func (s *suite) score(ctx context.Context, method Method, past *yat.Past, steps *counter) (*scoring, error) {
 	result := &scoring{scores: table{}, means: s.newMeans()}
-	f, slots := s.frame(), everyLayer(s.model.Config().Layers, yat.Slots)
-	record := append(slices.Clip(slots), s.model.Output())
-	var cleanDifferences, corruptDifferences []float64
-	for _, examples := range s.chunks(384) {
-		rows, corrupted := cleanRows(examples, past), corruptRows(examples, past)
-		corrupt, err := s.model.Run(ctx, yat.Pass{Rows: corrupted, Record: record})
-		if err != nil {
-			return nil, err
+	slots := everyLayer(s.model.Config().Layers, yat.Slots)
+	var clean, corrupt []float64
+	for _, examples := range s.chunks(768) {
+		// Both experiments read the logit difference, then each layer's means, and then one more thing of each layer.
+		start := func(rows []yat.Row) yat.Experiment {
+			metric := differenceOf(s.model, rows, examples)
+			metric.Metric = true
+			readouts := append([]yat.Readout{metric}, result.means.readouts(rows, slots)...)
+			return yat.Experiment{Rows: rows, Readouts: readouts, Relevance: method == Relevance}
 		}
-		clean, err := yat.Gradients(ctx, s.model, s.backward(examples, yat.Pass{Rows: rows, Record: record}, method))
-		if err != nil {
-			return nil, err
-		}
-		for _, site := range slots {
-			for i, row := range rows {
-				for position := max(row.First(), f.start); position < len(row.Tokens); position++ {
-					at := position - row.First()
-					fired, baseline, gradient := clean.Values[site][i].Row(at), corrupt[site][i].Row(at), clean.Gradients[site][i].Row(at)
-					scores, share := result.scores.row(f, site, f.of(len(row.Tokens), position), len(fired)), 1/float32(len(s.examples))
-					for slot := range scores {
-						scores[slot] += share * (fired[slot] - baseline[slot]) * gradient[slot]
-					}
-				}
+		finish := func(e yat.Experiment, differences *[]float64) ([]*yat.Tensor, error) {
+			read, err := s.model.Measure(ctx, e)
+			if err != nil {
+				return nil, err
 			}
+			*differences = append(*differences, vec.Convert[float64](read[0].Values())...)
+			result.means.add(slots, read[1:])
+			return read[1+len(slots):], nil
 		}
-		result.means.add(rows, clean.Values, slots)
-		result.means.add(corrupted, corrupt, slots)
-		cleanDifferences = append(cleanDifferences, differencesIn(s.model, clean.Values, examples)...)
-		corruptDifferences = append(corruptDifferences, differencesIn(s.model, corrupt, examples)...)
+
+		e := start(corruptRows(examples, past))
+		mean, at := s.frame().sums(e.Rows, func(int) float64 { return 1 / float64(len(s.examples)) })
+		for _, site := range slots {
+			e.Readouts = append(e.Readouts, yat.Readout{Site: site, At: at})
+		}
+		baselines, err := finish(e, &corrupt)
+		if err != nil {
+			return nil, err
+		}
+
+		e = start(cleanRows(examples, past))
+		for i, site := range slots {
+			scores := effectsOver(baselines[i], mean)
+			e.Readouts = append(e.Readouts, yat.Readout{Site: site, Of: nn.Gradients, At: at, Reduce: scores})
+		}
+		scores, err := finish(e, &clean)
+		if err != nil {
+			return nil, err
+		}
+		result.scores.add(slots, scores)
 		steps.add(4 * len(examples))
 	}
 	var err error
-	result.Baseline, err = s.baseline(cleanDifferences, corruptDifferences)
+	result.Baseline, err = s.baseline(clean, corrupt)
 	return result, err
 }
 
-// backward asks for the gradient of each example's logit difference.
-func (s *suite) backward(examples []example, pass yat.Pass, method Method) nn.Backward {
-	back, weights := nn.Backward{Pass: pass, At: s.model.Output(), Relevance: method == Relevance}, s.model.Weights()
-	for i, e := range examples {
-		back.Places = append(back.Places, nn.Place{Row: i, Position: len(e.clean) - 1})
+// effectsOver applies a reduction to (activation − baseline) × gradient, with a baseline for each place.
+func effectsOver(baselines *yat.Tensor, then *nn.Reduction) *nn.Reduction {
+	type effects struct{ then any }
+	return &nn.Reduction{
+		Key:      effects{then.Key},
+		Pool:     then.Pool,
+		PerPlace: append(slices.Clone(then.PerPlace), baselines),
+		Build: func(r nn.Reading) *graph.Node {
+			r.Vectors = graph.Mul(graph.Sub(r.Activations, r.PerPlace[len(then.PerPlace)]), r.Vectors)
+			return then.Build(r)
+		},
 	}
-	back.Metric = func(streams *yat.Tensor) *yat.Tensor {
-		gradients := make([][]float32, len(examples))
-		for i, e := range examples {
-			_, direction := e.difference(weights, streams.Row(i))
-			gradients[i] = weights.FinalNorm.Gradient(direction, streams.Row(i), back.Relevance)
-		}
-		return yat.Matrix(gradients...)
-	}
-	return back
 }
 
 // A ranking keeps the nodes whose scores are largest in size.

@@ -62,7 +62,7 @@ func (t *trial) run(ctx context.Context, model *yat.Model, editsOf func(row yat.
 		rows[i].Edits = edits[len(row.Tokens)]
 	}
 	defer t.steps.add(len(rows))
-	return differences(ctx, model, yat.Pass{Rows: rows}, t.examples)
+	return differences(ctx, model, rows, t.examples)
 }
 
 // without holds the given nodes.

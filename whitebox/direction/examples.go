@@ -14,6 +14,7 @@ import (
 	"github.com/yatbox/yatbox/internal/stream"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // A sample is a labelled example, or one side of a pair.
@@ -25,8 +26,6 @@ type sample struct {
 	paired bool
 	// firstDifference is the first token that the two sides do not share. In a labelled text it is the last token.
 	firstDifference int
-	// last is the residual stream at its last token, by layer.
-	last [][]float32
 }
 
 type samples []sample
@@ -140,31 +139,57 @@ func (s samples) truth() []bool {
 	return truth
 }
 
-// read fills in the samples' streams at some layers, and returns the gap between the labels' means in each.
-// A sample contributes its mean over the tokens from its first difference on.
-func (s samples) read(ctx context.Context, model *yat.Model, layers []int) (gaps map[int][]float32, err error) {
-	var prompts [][]int32
-	var starts []int
-	for _, one := range s {
-		prompts = append(prompts, one.tokens)
-		if one.paired {
-			starts = append(starts, one.firstDifference)
+// streams are what was read of some samples after one layer. They stay on the device.
+type streams struct {
+	// last has the residual stream at each sample's last token.
+	last *yat.Tensor
+	// gapParts add up to the gap between the labels' means.
+	gapParts []*yat.Tensor
+}
+
+func (s streams) gap() []float32 {
+	gap := make([]float32, s.last.Shape()[1])
+	for _, part := range s.gapParts {
+		vec.AddScaled(gap, 1, part.Values())
+	}
+	return gap
+}
+
+// read returns the samples' streams after some layers. To the gap, a sample contributes its mean over the tokens from
+// its first difference on.
+func (s samples) read(ctx context.Context, model *yat.Model, layers []int) (map[int]streams, error) {
+	prompts := make([][]int32, len(s))
+	for i, one := range s {
+		prompts[i] = one.tokens
+	}
+	shares := signedShares(s.truth(), func(int) bool { return true })
+	last, gaps := map[int][]*yat.Tensor{}, map[int][]*yat.Tensor{}
+	for first, rows := range stream.Prompts(ctx, prompts, func([]int32) int { return 0 }) {
+		ends, differing := nn.LastOf(rows), nn.LastOf(rows)
+		var weights []float64
+		for i := range rows {
+			differing[i].From = s[first+i].firstDifference
+			length := differing[i].Length()
+			weights = append(weights, slices.Repeat([]float64{shares[first+i] / float64(length)}, length)...)
+		}
+		e, gap := yat.Experiment{Rows: rows}, nn.Sums(make([]int, len(weights)), weights, 1)
+		for _, site := range yat.Sites(layers, yat.Residual) {
+			e.Readouts = append(e.Readouts, yat.Readout{Site: site, At: ends}, yat.Readout{Site: site, At: differing, Reduce: gap})
+		}
+		results, err := model.Measure(ctx, e)
+		if err != nil {
+			return nil, err
+		}
+		for i, layer := range layers {
+			last[layer] = append(last[layer], results[2*i])
+			gaps[layer] = append(gaps[layer], results[2*i+1])
 		}
 	}
-	weights := signedShares(s.truth(), func(int) bool { return true })
-	gaps = map[int][]float32{}
-	for _, layer := range layers {
-		gaps[layer] = make([]float32, model.Config().Width)
+	read := map[int]streams{}
+	for layer := range last {
+		read[layer] = streams{nn.Stacked(last[layer]...), gaps[layer]}
 	}
-	sites := yat.Sites(layers, yat.Residual)
-	return gaps, stream.Prompts(ctx, model, prompts, starts, sites, func(i int, vectors []*yat.Tensor) error {
-		s[i].last = make([][]float32, model.Config().Layers)
-		for at, layer := range layers {
-			s[i].last[layer] = slices.Clone(vectors[at].Row(vectors[at].Rows() - 1))
-			vec.AddScaled(gaps[layer], weights[i], vectors[at].MeanRow())
-		}
-		return nil
-	})
+	return read, nil
 }
 
 // signedShares returns the weights that turn a sum over the chosen samples into the mean of the positive ones less

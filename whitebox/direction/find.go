@@ -7,11 +7,14 @@ import (
 	"slices"
 	"strings"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/data/records"
 	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // A Request asks for the direction that sets some examples' two labels apart.
@@ -39,8 +42,7 @@ type Reading struct {
 	// TestAccuracy is on the test examples, which play no part in any choice.
 	TestAccuracy *float64 `json:"test_accuracy,omitempty"`
 
-	error  float64
-	scores *yat.Tensor // of each sample, by each of the design's probes
+	error float64
 }
 
 // Found is a direction, and the evidence for its two layers.
@@ -63,7 +65,8 @@ type Found struct {
 func Find(ctx context.Context, model *yat.Model, r Request) (*Found, error) {
 	f, layers := &Found{}, vec.Range(model.Config().Layers)
 	if r.Layer != nil {
-		layers, r.SteerLayer = []int{*r.Layer}, cmp.Or(r.SteerLayer, r.Layer)
+		layers = []int{*r.Layer}
+		r.SteerLayer = cmp.Or(r.SteerLayer, r.Layer)
 	}
 	read := layers
 	if r.SteerLayer != nil && !slices.Contains(layers, *r.SteerLayer) {
@@ -73,25 +76,31 @@ func Find(ctx context.Context, model *yat.Model, r Request) (*Found, error) {
 	if err != nil {
 		return nil, err
 	}
-	gaps, err := examples.read(ctx, model, read)
-	if err == nil && tests != nil {
-		_, err = tests.read(ctx, model, layers)
-	}
+	training, err := examples.read(ctx, model, read)
 	if err != nil {
 		return nil, err
 	}
-	probe, err := f.probe(ctx, model, examples, tests, layers, r.Seed)
+	search := probeSearch{model: model, design: examples.design(r.Seed, len(layers) > 1), training: training}
+	if tests != nil {
+		search.testLabels = tests.truth()
+		if search.test, err = tests.read(ctx, model, layers); err != nil {
+			return nil, err
+		}
+	}
+	probe, err := search.best(ctx, layers, f)
 	if err != nil || r.ProbeOnly {
 		return f, err
 	}
 	if r.SteerLayer == nil {
-		if f.Trials, err = examples.trials(ctx, model, gaps); err != nil {
+		if f.Trials, err = examples.trials(ctx, model, training); err != nil {
 			return nil, err
 		}
 		r.SteerLayer = new(cheapest(f.Trials))
 	}
 	probe.PromptEnd = examples.promptEnd(model)
-	f.Direction = &Direction{Name: cmp.Or(r.Name, "direction"), Layer: *r.SteerLayer, Value: gaps[*r.SteerLayer], Probe: probe}
+	f.Direction = &Direction{
+		Name: cmp.Or(r.Name, "direction"), Layer: *r.SteerLayer, Value: training[*r.SteerLayer].gap(), Probe: probe,
+	}
 	return f, nil
 }
 
@@ -103,8 +112,10 @@ func (r Request) prepare(model *yat.Model, layers []int, f *Found) (examples, te
 	if examples, f.Skipped, err = r.encode(model, r.Examples); err != nil {
 		return nil, nil, err
 	}
-	if f.Labels, err = examples.labels(r.Positive); err != nil && len(f.Skipped) > 0 {
-		return nil, nil, fmt.Errorf("%w; %d were left out, such as %s: %s", err, len(f.Skipped), f.Skipped[0].Place(), f.Skipped[0].Reason)
+	f.Labels, err = examples.labels(r.Positive)
+	if err != nil && len(f.Skipped) > 0 {
+		return nil, nil, fmt.Errorf("%w; %d were left out, such as %s: %s",
+			err, len(f.Skipped), f.Skipped[0].Place(), f.Skipped[0].Reason)
 	}
 	if err == nil && len(r.Test) > 0 {
 		var skipped records.Skipped
@@ -116,7 +127,8 @@ func (r Request) prepare(model *yat.Model, layers []int, f *Found) (examples, te
 	}
 	const mostNumbers = 1 << 29
 	if most := mostNumbers / len(layers) / model.Config().Width; len(examples)+len(tests) > most {
-		return nil, nil, fmt.Errorf("the streams of %d texts would take over 2 GiB; give at most %d, or one --layer", len(examples)+len(tests), most)
+		return nil, nil, fmt.Errorf("the streams of %d texts would take over 2 GiB; give at most %d, or one --layer",
+			len(examples)+len(tests), most)
 	}
 	for _, one := range examples {
 		f.Counts[slices.Index(f.Labels[:], one.label)]++
@@ -124,36 +136,55 @@ func (r Request) prepare(model *yat.Model, layers []int, f *Found) (examples, te
 	return examples, tests, nil
 }
 
-// probe fits each layer's, and returns the best. Of equally accurate ones that is the nearest to ±1.
-func (f *Found) probe(ctx context.Context, model *yat.Model, examples, tests samples, layers []int, seed uint64) (best Probe, err error) {
-	design := examples.design(seed, len(layers) > 1)
+// A probeSearch fits a probe after each layer.
+type probeSearch struct {
+	model          *yat.Model
+	design         design
+	training, test map[int]streams
+	testLabels     []bool // nil if there is no test
+}
+
+// best returns the best probe of some layers, and fills in the evidence for it.
+func (s probeSearch) best(ctx context.Context, layers []int, f *Found) (Probe, error) {
 	report := progress.Of(ctx, "probing")
+	var chosen *fitted
 	var byLayer []*yat.Tensor
 	for i, layer := range layers {
-		probe, reading, err := design.fit(ctx, model, examples, layer)
+		probes, reading, err := s.design.fit(ctx, s.model, s.training[layer].last, layer)
 		if err != nil {
-			return best, err
+			return Probe{}, err
 		}
-		var scores []float64
-		for _, one := range tests {
-			scores = append(scores, probe.score(one.last[layer]))
-		}
-		if tests != nil {
-			accuracy, _ := judge(scores, tests.truth())
+		var testScores []float64
+		if s.testLabels != nil {
+			if testScores, err = s.testScores(ctx, probes, layer); err != nil {
+				return Probe{}, err
+			}
+			accuracy, _ := judge(testScores, s.testLabels)
 			reading.TestAccuracy = &accuracy
 		}
-		byLayer = append(byLayer, reading.scores)
-		reading.scores = nil
+		byLayer = append(byLayer, probes.scores)
 		f.Layers = append(f.Layers, reading)
 		if i == 0 || reading.better(f.Reading) {
-			best, f.Reading, f.Scores = probe, reading, scores
+			chosen = probes
+			f.Reading = reading
+			f.Scores = testScores
 		}
 		report(i+1, len(layers))
 	}
 	if len(layers) > 1 {
-		f.Accuracy = design.nestedAccuracy(byLayer)
+		f.Accuracy = s.design.nestedAccuracy(byLayer)
 	}
-	return best, nil
+	return Probe{Layer: f.Layer, Key: chosen.key.Values(), Threshold: chosen.threshold.Values()[0]}, nil
+}
+
+func (s probeSearch) testScores(ctx context.Context, probes *fitted, layer int) ([]float64, error) {
+	products, err := s.model.Reduce(ctx, s.test[layer].last, nn.Activations, nn.Projection(probes.key))
+	if err != nil {
+		return nil, err
+	}
+	scores := vec.Convert[float64](products.Values())
+	floats.AddConst(-float64(probes.threshold.Values()[0]), scores)
+	return scores, nil
 }
 
 func (f *Found) String() string {
@@ -162,7 +193,8 @@ func (f *Found) String() string {
 	fmt.Fprintf(&text, "%d examples of %q against %d of %q\n", f.Counts[0], f.Labels[0], f.Counts[1], f.Labels[1])
 	fmt.Fprint(&text, "layer  accuracy  control", column("   test", f.TestAccuracy != nil), column("  effect    cost", f.Trials != nil))
 	for _, r := range f.Layers {
-		if fmt.Fprintf(&text, "\n%5d  %8.3f  %7.3f", r.Layer, r.Accuracy, r.Control); r.TestAccuracy != nil {
+		fmt.Fprintf(&text, "\n%5d  %8.3f  %7.3f", r.Layer, r.Accuracy, r.Control)
+		if r.TestAccuracy != nil {
 			fmt.Fprintf(&text, "  %5.3f", *r.TestAccuracy)
 		}
 		if at := slices.IndexFunc(f.Trials, func(t Trial) bool { return t.Layer == r.Layer }); at >= 0 {
@@ -179,7 +211,8 @@ func (f *Found) Summary() string {
 		text += fmt.Sprintf("; %.3f on the test", *f.TestAccuracy)
 	}
 	if d := f.Direction; d != nil {
-		if text += fmt.Sprintf("\n%s steers in layer %d", d.Name, d.Layer); d.Gate != "" {
+		text += fmt.Sprintf("\n%s steers in layer %d", d.Name, d.Layer)
+		if d.Gate != "" {
 			text += ", if the prompt matches " + d.Gate
 		}
 	}

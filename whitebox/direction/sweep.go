@@ -96,19 +96,16 @@ func (s Set) costs(ctx context.Context, model *yat.Model, strengths []float64) (
 	if err := cmp.Or(ordinaryErr, err); err != nil {
 		return nil, err
 	}
-	pass, levels := yat.Pass{Record: []yat.Site{model.Output()}}, slices.Compact(slices.Sorted(slices.Values(append([]float64{0}, strengths...))))
+	levels := slices.Compact(slices.Sorted(slices.Values(append([]float64{0}, strengths...))))
+	var edits [][]yat.Edit
 	for _, level := range levels {
-		for _, p := range usual {
-			pass.Rows = append(pass.Rows, p.row(s.times(model, level)))
-		}
+		edits = append(edits, s.times(model, level))
 	}
-	all, _, err := losses(ctx, model, pass, slices.Repeat(usual, len(levels)))
+	losses, err := meanLosses(ctx, model, usual, edits)
 	if err != nil {
 		return nil, err
 	}
-	at := func(level float64) float64 {
-		return vec.Mean(all[slices.Index(levels, level)*len(usual):][:len(usual)])
-	}
+	at := func(level float64) float64 { return vec.Mean(losses[slices.Index(levels, level)]) }
 	for _, strength := range strengths {
 		costs = append(costs, at(strength)-at(0))
 	}

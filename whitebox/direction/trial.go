@@ -45,13 +45,14 @@ func ordinary(model *yat.Model) (passages []passage, err error) {
 	tokens, err := model.Tokenizer().Encode(tokenizers.DropUnknown(model.Tokenizer(), teach.Ordinary()))
 	for i := range count {
 		window := tokens[i*len(tokens)/count:]
-		passages = append(passages, passage{slices.Concat(model.Start(), window[:min(length, model.TextWindow(), len(window))]), 1})
+		window = window[:min(length, model.TextWindow(), len(window))]
+		passages = append(passages, passage{slices.Concat(model.Start(), window), 1})
 	}
 	return passages, err
 }
 
-// trials steers a few examples in layers that are spread over the model. Each run starts at its own layer.
-func (s samples) trials(ctx context.Context, model *yat.Model, gaps map[int][]float32) (trials []Trial, err error) {
+// trials steers a few examples in layers that are spread over the model.
+func (s samples) trials(ctx context.Context, model *yat.Model, read map[int]streams) (trials []Trial, err error) {
 	const ofEachLabel, mostTrials = 6, 8
 	usual, err := ordinary(model)
 	if err != nil {
@@ -63,32 +64,25 @@ func (s samples) trials(ctx context.Context, model *yat.Model, gaps map[int][]fl
 	for i := range min(mostTrials, depth) {
 		layers = append(layers, (2*i+1)*depth/(2*min(mostTrials, depth)))
 	}
-	pass := yat.Pass{Record: append(yat.Sites(layers, yat.Input), model.Output())}
-	for _, p := range all {
-		pass.Rows = append(pass.Rows, p.row(nil))
+	steerings := [][]yat.Edit{nil}
+	for _, layer := range layers {
+		shift := yat.Edit{Site: yat.Residual.At(layer), Position: yat.Everywhere, Shift: read[layer].gap()}
+		steerings = append(steerings, []yat.Edit{shift})
 	}
-	before, inputs, err := losses(ctx, model, pass, all)
+	losses, err := meanLosses(ctx, model, all, steerings)
 	if err != nil {
 		return nil, err
 	}
-	pass.Record = []yat.Site{model.Output()}
 	for i, layer := range layers {
-		edits := []yat.Edit{{Site: yat.Residual.At(layer), Position: yat.Everywhere, Shift: gaps[layer]}}
-		for row := range pass.Rows {
-			pass.From, pass.Rows[row].Input, pass.Rows[row].Edits = layer, inputs[yat.Input.At(layer)][row], edits
-		}
-		after, _, err := losses(ctx, model, pass, all)
-		if err != nil {
-			return nil, err
-		}
-		rise, examples := vec.Minus(after, before), len(positive)+len(negative)
-		trials = append(trials, Trial{layer, vec.Mean(rise[len(positive):examples]) - vec.Mean(rise[:len(positive)]), vec.Mean(rise[examples:])})
-		progress.Of(ctx, "steering")(i+1, len(layers))
+		rise, examples := vec.Minus(losses[1+i], losses[0]), len(positive)+len(negative)
+		effect := vec.Mean(rise[len(positive):examples]) - vec.Mean(rise[:len(positive)])
+		trials = append(trials, Trial{Layer: layer, Effect: effect, Cost: vec.Mean(rise[examples:])})
 	}
 	return trials, nil
 }
 
-// passages returns a few of a label's samples, evenly spread. Each counts from where it parts from the others, and a side of a pair for a few tokens only.
+// passages returns a few of a label's samples, evenly spread. Each counts from where it parts from the others, and a
+// side of a pair counts for a few tokens only.
 func (s samples) passages(positive bool, most int) (passages []passage) {
 	const mostTokens = 16
 	own := slices.DeleteFunc(slices.Clone(s), func(one sample) bool { return one.positive != positive })
@@ -106,21 +100,27 @@ func (s samples) passages(positive bool, most int) (passages []passage) {
 	return passages
 }
 
-// losses runs a row for each passage, and returns each one's mean loss. One of a single token has none, which is given as 0.
-func losses(ctx context.Context, model *yat.Model, pass yat.Pass, passages []passage) ([]float32, yat.Recording, error) {
-	recording, err := model.Run(ctx, pass)
-	if err != nil {
-		return nil, nil, err
-	}
-	targets, means := make([][]int32, len(passages)), make([]float32, len(passages))
-	for i, p := range passages {
-		targets[i] = p.tokens[min(p.from, len(p.tokens)-1):]
-	}
-	scores, err := model.Score(ctx, recording[model.Output()], targets)
-	for i, score := range scores {
-		if len(passages[i].tokens) > 1 {
-			means[i] = float32(vec.Mean(score.Loss))
+// meanLosses returns each passage's mean loss under each list of edits. A passage of a single token has no loss,
+// which is given as 0.
+func meanLosses(ctx context.Context, model *yat.Model, passages []passage, edits [][]yat.Edit) ([][]float32, error) {
+	var rows []yat.Row
+	var targets [][]int32
+	for _, own := range edits {
+		for _, p := range passages {
+			rows = append(rows, p.row(own))
+			targets = append(targets, p.tokens[min(p.from, len(p.tokens)-1):])
 		}
 	}
-	return means, recording, err
+	readouts := []yat.Readout{model.LossOf(rows, targets)}
+	results, err := model.Measure(ctx, yat.Experiment{Rows: rows, Readouts: readouts, Progress: progress.Of(ctx, "steering")})
+	if err != nil {
+		return nil, err
+	}
+	means := make([]float32, len(rows))
+	for i, losses := range yat.ByRow(results[0].Values(), targets) {
+		if len(passages[i%len(passages)].tokens) > 1 {
+			means[i] = float32(vec.Mean(losses))
+		}
+	}
+	return slices.Collect(slices.Chunk(means, len(passages))), nil
 }

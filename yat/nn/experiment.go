@@ -203,7 +203,7 @@ func (w *Weights) checkReadout(e Experiment, r Readout) error {
 	if err := bounds.Check("the number of places in a readout", places, 1, math.MaxInt32); err != nil {
 		return err
 	}
-	return w.CheckReduction(r, places)
+	return r.Reduce.Check(places, w.WidthOf(r, 0))
 }
 
 func checkMetric(e Experiment) error {

@@ -1,10 +1,10 @@
 package nn
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 
 	"github.com/gomlx/compute/dtypes"
@@ -12,7 +12,6 @@ import (
 
 	"github.com/yatbox/yatbox/internal/bounds"
 	"github.com/yatbox/yatbox/internal/ops"
-	"github.com/yatbox/yatbox/internal/vec"
 )
 
 // A Reduction turns the vectors of a [Readout] into fewer numbers, on the device. The functions of this file make the
@@ -75,11 +74,30 @@ func (r Reading) counted() *Node {
 	return Mul(r.Vectors, Sign(ReduceAndKeep(Abs(r.Activations), ReduceMax, -1)))
 }
 
-// Sums gives weighted sums of the vectors, [K, width]. Weights is [places, K].
-func Sums(weights *Tensor) *Reduction {
-	return &Reduction{Key: "sums", Pool: Summed, PerPlace: []*Tensor{weights}, Build: func(r Reading) *Node {
-		return summedOver(r.PerPlace[0], r.Vectors)
+// Sums gives a weighted sum of the vectors for each of so many groups, [count, width]. Each place has a group and
+// a weight.
+func Sums(groups []int, weights []float64, count int) *Reduction {
+	type sums int
+	members := Filled(0, len(groups), 2)
+	for place, group := range groups {
+		copy(members.Row(place), []float32{float32(group), float32(weights[place])})
+	}
+	return &Reduction{Key: sums(count), Pool: Summed, PerPlace: []*Tensor{members}, Build: func(r Reading) *Node {
+		columns := Split(r.PerPlace[0], 1, 2)
+		inGroup := OneHot(ConvertDType(Reshape(columns[0], -1), dtypes.Int32), count, dtypes.Float32)
+		return summedOver(Mul(inGroup, columns[1]), r.Vectors)
 	}}
+}
+
+// SpanMeans gives the mean vector of each of a readout's spans, [spans, width].
+func SpanMeans(spans []Span) *Reduction {
+	var groups []int
+	var weights []float64
+	for i, span := range spans {
+		groups = append(groups, slices.Repeat([]int{i}, span.Length())...)
+		weights = append(weights, slices.Repeat([]float64{1 / float64(span.Length())}, span.Length())...)
+	}
+	return Sums(groups, weights, len(spans))
 }
 
 // Gram gives the mean outer product of each vector with itself, [width, width].
@@ -140,18 +158,45 @@ func Weighted(weights []map[int32]float64) *Reduction {
 	}
 }
 
-// Loss is for logits. For each place it gives the loss of a target in nats, and then the likeliest token: [places, 2].
+// Loss is for logits. For each place it gives the loss of a target in nats, as [places, 1].
 func Loss(targets []int32) *Reduction {
 	ids := IDs(targets)
 	return &Reduction{
 		Key:      "loss",
 		PerPlace: []*Tensor{ids},
 		Build: func(r Reading) *Node {
-			loss := ops.CrossEntropy(r.Vectors, ConvertDType(Reshape(r.PerPlace[0], -1), dtypes.Int32))
-			likeliest := ConvertDType(ArgMax(StopGradient(r.Vectors), -1), dtypes.Float32)
-			return Stack([]*Node{loss, StopGradient(likeliest)}, 1)
+			shifted := Sub(r.Vectors, StopGradient(ReduceAndKeep(r.Vectors, ReduceMax, -1)))
+			target := ops.PickInRows(shifted, ConvertDType(r.PerPlace[0], dtypes.Int32))
+			return Sub(Log(ReduceAndKeep(Exp(shifted), ReduceSum, -1)), target)
 		},
 		check: func(width int) error { return checkIDs(ids, width) },
+	}
+}
+
+// Likeliest gives the index of the largest of each vector's first so many entries, as [places, 1]. Of logits, those
+// are the tokens that have a text.
+func Likeliest(among int) *Reduction {
+	type likeliest int
+	return &Reduction{Key: likeliest(among), Build: func(r Reading) *Node {
+		entries := SliceAxis(StopGradient(r.Vectors), 1, AxisRange(0, min(among, r.Vectors.Shape().Dim(1))))
+		return StopGradient(InsertAxes(ConvertDType(ArgMax(entries, -1), dtypes.Float32), -1))
+	}}
+}
+
+// Beside gives the results of two reductions of each place side by side.
+func Beside(a, b *Reduction) *Reduction {
+	type beside struct{ a, b any }
+	return &Reduction{
+		Key:      beside{a.Key, b.Key},
+		PerPlace: slices.Concat(a.PerPlace, b.PerPlace),
+		Shared:   slices.Concat(a.Shared, b.Shared),
+		Build: func(r Reading) *Node {
+			second := r
+			second.PerPlace = r.PerPlace[len(a.PerPlace):]
+			second.Shared = r.Shared[len(a.Shared):]
+			return Concatenate([]*Node{a.Build(r), b.Build(second)}, 1)
+		},
+		check: func(width int) error { return cmp.Or(a.checkWidth(width), b.checkWidth(width)) },
 	}
 }
 
@@ -194,22 +239,25 @@ func (w *Weights) WidthOf(r Readout, length int) int {
 	return w.Axes(r.Site, length).Width()
 }
 
-// CheckReduction returns an error unless a readout's reduction, if it has one, fits so many places.
-func (w *Weights) CheckReduction(r Readout, places int) error {
-	reduce := r.Reduce
-	if reduce == nil {
+// Check returns an error unless the reduction, which may be nil, fits so many vectors of a width.
+func (r *Reduction) Check(places, width int) error {
+	if r == nil {
 		return nil
 	}
-	if reduce.Key == nil || reduce.Build == nil {
+	if r.Key == nil || r.Build == nil {
 		return errors.New("a reduction needs a key and a function")
 	}
-	for _, t := range reduce.PerPlace {
-		if len(t.shape) != 2 || t.Rows() != places || vec.Size(t.shape) > math.MaxInt32 {
+	for _, t := range r.PerPlace {
+		if len(t.shape) != 2 || t.Rows() != places {
 			return fmt.Errorf("a reduction has a tensor of shape %v; it needs a row for each of %d places", t.shape, places)
 		}
 	}
-	if reduce.check == nil {
+	return r.checkWidth(width)
+}
+
+func (r *Reduction) checkWidth(width int) error {
+	if r.check == nil {
 		return nil
 	}
-	return reduce.check(w.WidthOf(r, 0))
+	return r.check(width)
 }
