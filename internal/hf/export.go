@@ -74,9 +74,10 @@ func withProgress(ctx context.Context, tensors []tensorfile.Streamed) []tensorfi
 	done := 0
 	for i, t := range tensors {
 		tensors[i].Write = func(to io.Writer) error {
-			report(done, len(tensors))
+			err := t.Write(to)
 			done++
-			return cmp.Or(t.Write(to), ctx.Err())
+			report(done, len(tensors))
+			return cmp.Or(err, ctx.Err())
 		}
 	}
 	return tensors
