@@ -2,7 +2,7 @@
 
 import { calling } from "../api.js";
 import { fill, h } from "../dom.js";
-import { chance, fixed, percent, signed, visible } from "../format.js";
+import { chance, fixed, signed, visible } from "../format.js";
 import { live } from "../live.js";
 import { field, label, link, note, row, signedBars, token } from "../widgets.js";
 import { longestName, nameOf, rename } from "./names.js";
@@ -51,9 +51,7 @@ export function groupList(graph) {
     signedBars("Groups", entries(true)),
     note(
       "A label is what a group fires on → what it writes. A “?” is a half that is not clear, and “unclear” is both. ",
-      "Groups with clear words are drawn first, though they may not be the strongest: slots with none have ",
-      h("b", {}, percent(graph.unclear)),
-      " of all the scores, by size.",
+      "Groups with clear words are drawn first, though they may not be the strongest.",
     ),
     others.length > 0 &&
       h(

@@ -68,14 +68,30 @@ export function spellings({ text, ends }) {
   return ends.map((end, i) => decoder.decode(bytes.subarray(ends[i - 1], end), { stream: true }));
 }
 
+/**
+ * A token's text, or the whole characters that it is a part of.
+ * @param {import("../types.js").Tokens} read
+ * @param {number} position
+ */
+function legible({ tokens, text, ends }, position) {
+  if (!tokens[position].token.includes("\ufffd")) return tokens[position].token;
+  const bytes = new TextEncoder().encode(text);
+  const continues = (/** @type {number} */ at) => bytes[at] >> 6 === 0b10;
+  let [from, to] = [ends[position - 1] ?? 0, ends[position]];
+  while (continues(from)) from--;
+  while (continues(to)) to++;
+  return new TextDecoder().decode(bytes.subarray(from, to)) || tokens[position].token;
+}
+
 /** @param {import("../types.js").Tokens} result */
-function strip({ tokens, start, dropped }) {
+function strip(result) {
+  const { tokens, start, dropped } = result;
   const last = tokens.length - 1;
   const at = getNumber("at") ?? last;
-  const buttons = tokens.map(({ token, token_id }, i) => {
+  const buttons = tokens.map(({ token_id }, i) => {
     const onclick = () => i === at || go({ ...resets, at: i === last ? null : i });
     const title = `position ${i}, token ${token_id}`;
-    return h("button", { onclick, title, "data-key": i, "aria-pressed": i === at }, spelled(token));
+    return h("button", { onclick, title, "data-key": i, "aria-pressed": i === at }, spelled(legible(result, i)));
   });
   const list = roving(h("div", { class: "strip", role: "group", "aria-label": "Tokens" }, buttons));
   // A long prompt scrolls, and should show the token that is asked about.
