@@ -42,7 +42,11 @@ func (x *indexer) showingFit(ctx context.Context, then func(now step, ofLens boo
 
 // inBackground does work that may have to fit the lens. That gives way to requests
 // and to a pause, unless a request is waiting for it. Other stages go to report.
-func (x *indexer) inBackground(ctx context.Context, report func(done, total int), work func(context.Context) error) error {
+func (x *indexer) inBackground(
+	ctx context.Context,
+	report func(done, total int),
+	work func(context.Context) error,
+) error {
 	ctx, end := x.showingFit(ctx, func(now step, ofLens bool) {
 		if !ofLens {
 			report(now.Done, now.Total)

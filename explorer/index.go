@@ -85,14 +85,16 @@ func (x *indexer) status(_ context.Context, _ *yat.Model, r indexRequest) (progr
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if r.Pause != nil && *r.Pause != x.progress.Paused { // A pause is a request that lasts until it is lifted.
-		if x.progress.Paused = *r.Pause; *r.Pause {
+		x.progress.Paused = *r.Pause
+		if *r.Pause {
 			x.traffic.begin()
 		} else {
 			x.traffic.end()
 		}
 	}
 	now := x.progress
-	if now.Tokens = tokens; now.Lens != nil {
+	now.Tokens = tokens
+	if now.Lens != nil {
 		now.Lens = new(*now.Lens) // Its owner goes on writing to it.
 	}
 	return now, nil
@@ -145,10 +147,12 @@ func (x *indexer) scan(ctx context.Context) error {
 	report, began := x.stage(ctx, "reading the corpus"), time.Now()
 	between := func(done, total int) {
 		deadline := time.Now().Add(time.Since(began))
-		for report(done, total); !x.writes.complete() && time.Now().Before(deadline) && ctx.Err() == nil; x.giveWay(ctx) {
+		report(done, total)
+		for !x.writes.complete() && time.Now().Before(deadline) && ctx.Err() == nil {
 			if x.writes.readMore(ctx) != nil {
 				break // readWrites meets the error again, and reports it.
 			}
+			x.giveWay(ctx)
 		}
 		began = time.Now()
 	}

@@ -51,7 +51,10 @@ func (s search) check() error {
 	case s.Offset < 0 || s.Count < 0:
 		return fmt.Errorf("the offset is %d and the count %d; neither may be negative", s.Offset, s.Count)
 	}
-	return cmp.Or(atMost(maxListed, s.Count, "cards"), atMost(maxListed, len([]rune(s.Text)), "characters to search for"))
+	return cmp.Or(
+		atMost(maxListed, s.Count, "cards"),
+		atMost(maxListed, len([]rune(s.Text)), "characters to search for"),
+	)
 }
 
 // A hit is a slot that a search finds.

@@ -40,7 +40,11 @@ var (
 // Novelty is [StreamNovelty] for a text that is small enough to keep every token of.
 func Novelty(ctx context.Context, model *yat.Model, text string) (report *novelty.Report, err error) {
 	report = &novelty.Report{}
-	request := novelty.Request{Text: stream.Literal(text), Windows: stream.AppendTo(&report.Windows), Tokens: stream.AppendTo(&report.Tokens)}
+	request := novelty.Request{
+		Text:    stream.Literal(text),
+		Windows: stream.AppendTo(&report.Windows),
+		Tokens:  stream.AppendTo(&report.Tokens),
+	}
 	if report.Verdict, err = StreamNovelty(ctx, model, request); err != nil {
 		return nil, err
 	}

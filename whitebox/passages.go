@@ -22,7 +22,8 @@ type RefitCheck struct {
 	// Others is its mean over a few runs, each without as many of the refit's other slots that fire there.
 	Without float64 `json:"without"`
 	Others  float64 `json:"others"`
-	// Slots, Skip and Error are the parts of the logit from all the refit's slots, its linear skip and what it leaves unexplained.
+	// Slots, Skip and Error are the parts of the logit from all the refit's slots, its linear skip and what it
+	// leaves unexplained.
 	Slots float64 `json:"slots"`
 	Skip  float64 `json:"skip"`
 	Error float64 `json:"error"`
@@ -30,12 +31,15 @@ type RefitCheck struct {
 
 func (e *Explanation) cited() string {
 	c := e.Refit
-	return fmt.Sprintf(`, and here looks like these passages
-     part  slot              without  passage
-%s
-really removing all %d leaves %.3g; removing as many others that fire leaves %.3g
-of the logit's %+.2f, these add %+.2f, the refit's other slots %+.2f, its linear skip %+.2f, what it leaves unexplained %+.2f, and all else %+.2f`,
-		show.Lines(e.Slots), len(e.Slots), c.Without, c.Others, e.Total, e.Shown, c.Slots-e.Shown, c.Skip, c.Error, e.Total-c.Slots-c.Skip-c.Error)
+	table := ", and here looks like these passages\n     part  slot             without  passage\n" + show.Lines(
+		e.Slots,
+	)
+	check := fmt.Sprintf("really removing all %d leaves %#.3g; removing as many others that fire leaves %#.3g",
+		len(e.Slots), c.Without, c.Others)
+	shares := fmt.Sprintf("of the logit's %+.2f, these add %+.2f, the refit's other slots %+.2f, "+
+		"its linear skip %+.2f, what it leaves unexplained %+.2f, and all else %+.2f",
+		e.Total, e.Shown, c.Slots-e.Shown, c.Skip, c.Error, e.Total-c.Slots-c.Skip-c.Error)
+	return table + "\n" + check + "\n" + shares
 }
 
 // cite fills in the slots of refits that do most for the token, by all paths.
@@ -47,8 +51,10 @@ func (e *Explanation) cite(ctx context.Context, model *yat.Model, r ExampleReque
 		switch {
 		case part.Source == FromSlot:
 			m, _ := blocks[part.Layer].Locate(part.Index)
-			if refitted[part.Layer] = m.Kind == nn.Prototype; refitted[part.Layer] && part.Activation != 0 {
-				firing, e.Refit.Slots = append(firing, part), e.Refit.Slots+part.Value
+			refitted[part.Layer] = m.Kind == nn.Prototype
+			if refitted[part.Layer] && part.Activation != 0 {
+				firing = append(firing, part)
+				e.Refit.Slots += part.Value
 			}
 		case part.Source == FromSkip && refitted[part.Layer]:
 			e.Refit.Skip += part.Value
@@ -82,7 +88,8 @@ func (e *Explanation) cite(ctx context.Context, model *yat.Model, r ExampleReque
 		if passages[part.Layer] == nil {
 			passages[part.Layer] = prototype.Passages(model, part.Layer)
 		}
-		e.Slots, e.Shown = append(e.Slots, Exemplar{part, passages[part.Layer][part.Index], &left[i]}), e.Shown+part.Value
+		e.Slots = append(e.Slots, Exemplar{part, passages[part.Layer][part.Index], &left[i]})
+		e.Shown += part.Value
 	}
 	return nil
 }
@@ -99,12 +106,14 @@ func lastStep(ctx context.Context, model *yat.Model, q Query) (yat.Row, error) {
 		return row, err
 	}
 	row.Past = recording.Past(0, last)
-	row.Edits = slices.DeleteFunc(slices.Clone(row.Edits), func(e yat.Edit) bool { return e.Position != yat.Everywhere && e.Position < last })
+	row.Edits = slices.DeleteFunc(slices.Clone(row.Edits), func(e yat.Edit) bool {
+		return e.Position != yat.Everywhere && e.Position < last
+	})
 	return row, nil
 }
 
-// rank sorts slots by what the token's log-probability, or its lead over a rival, would lose without them, to first order. A slot's part
-// is a poor guide to that: it leaves out what other tokens gain, and all that later layers do.
+// rank sorts slots by what the token's log-probability, or its lead over a rival, would lose without them, to first
+// order. A slot's part is a poor guide to that: it leaves out what other tokens gain, and all that later layers do.
 func rank(ctx context.Context, model *yat.Model, row yat.Row, a *Attribution, slots []Part) error {
 	if len(slots) == 0 {
 		return nil
@@ -135,11 +144,22 @@ func rank(ctx context.Context, model *yat.Model, row yat.Row, a *Attribution, sl
 }
 
 // without returns a token's probability with each set of slots removed at the row's last position.
-func without(ctx context.Context, model *yat.Model, row yat.Row, token int32, removals [][]Part) (probabilities []float64, _ error) {
+func without(
+	ctx context.Context,
+	model *yat.Model,
+	row yat.Row,
+	token int32,
+	removals [][]Part,
+) (probabilities []float64, _ error) {
 	rows := slices.Repeat([]yat.Row{row}, len(removals))
 	for i, parts := range removals {
 		for _, part := range parts {
-			edit := yat.Edit{Site: yat.Slots.At(part.Layer), Position: len(row.Tokens) - 1, Only: []int{part.Index}, Scale: []float32{0}}
+			edit := yat.Edit{
+				Site:     yat.Slots.At(part.Layer),
+				Position: len(row.Tokens) - 1,
+				Only:     []int{part.Index},
+				Scale:    []float32{0},
+			}
 			rows[i].Edits = append(slices.Clip(rows[i].Edits), edit)
 		}
 	}

@@ -40,7 +40,7 @@ type Exemplar struct {
 
 func (e Exemplar) String() string {
 	if e.Without != nil && e.Prototype != nil && e.Prototype.Text != nil {
-		return fmt.Sprintf("%-26s  %8.3g  %s", e.Part, *e.Without, e.Prototype.Text)
+		return fmt.Sprintf("%-26s  %#7.3g  %s", e.Part, *e.Without, e.Prototype.Text)
 	}
 	if e.Prototype == nil {
 		return fmt.Sprintf("%-24s  added after training", e.Part)
@@ -65,7 +65,7 @@ type Explanation struct {
 
 func (e *Explanation) String() string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "after %s, %q has probability %.3g", e.Prompt, e.Token, e.Probability)
+	fmt.Fprintf(&text, "after %s, %q has probability %#.3g", e.Prompt, e.Token, e.Probability)
 	if e.Versus != "" {
 		fmt.Fprintf(&text, "; against %q", e.Versus)
 	}
@@ -74,7 +74,8 @@ func (e *Explanation) String() string {
 	}
 	fmt.Fprintf(&text, "\n%s\nthese slots add %+.2f, and all parts %+.2f", show.Lines(e.Slots), e.Shown, e.Total)
 	if !slices.ContainsFunc(e.Slots, func(s Exemplar) bool { return s.Prototype == nil || s.Prototype.Text != nil }) {
-		text.WriteString("\nno text stands for these keys; `yatbox train --recipe prototype` trains ones that can be read")
+		text.WriteString("\nno text stands for these keys; " +
+			"`yatbox train --recipe prototype` trains ones that can be read")
 	}
 	return text.String()
 }
@@ -96,7 +97,13 @@ func ExplainByExample(ctx context.Context, model *yat.Model, r ExampleRequest) (
 	if err != nil {
 		return nil, err
 	}
-	e := &Explanation{Prompt: a.Prompt, Token: a.Token, TokenID: a.TokenID, Versus: a.Versus, Probability: a.Probability}
+	e := &Explanation{
+		Prompt:      a.Prompt,
+		Token:       a.Token,
+		TokenID:     a.TokenID,
+		Versus:      a.Versus,
+		Probability: a.Probability,
+	}
 	for _, part := range a.Parts {
 		if part.Source != FromShared {
 			e.Total += part.Value
@@ -106,7 +113,8 @@ func ExplainByExample(ctx context.Context, model *yat.Model, r ExampleRequest) (
 		return e, e.cite(ctx, model, r, a)
 	}
 	for _, part := range a.Largest(cmp.Or(r.Top, 5), FromSlot) {
-		e.Slots, e.Shown = append(e.Slots, Exemplar{Part: part, Prototype: r.Prototypes.At(part.Layer, part.Index)}), e.Shown+part.Value
+		e.Slots = append(e.Slots, Exemplar{Part: part, Prototype: r.Prototypes.At(part.Layer, part.Index)})
+		e.Shown += part.Value
 	}
 	return e, nil
 }

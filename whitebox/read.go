@@ -39,7 +39,8 @@ func Writers(model *yat.Model, layer int, token string, count int, o ReadOptions
 	if _, err := model.Token(token); err != nil || count < 1 {
 		return nil, cmp.Or(err, fmt.Errorf("the number of writers is %d; it must be 1 or more", count))
 	}
-	return lens.Read(context.Background(), model, lens.Request{Layer: &layer, Options: o, Writes: token, Writers: count})
+	return lens.Read(context.Background(),
+		model, lens.Request{Layer: &layer, Options: o, Writes: token, Writers: count})
 }
 
 // promoted is the token that a slot promotes most at an activation.

@@ -54,8 +54,8 @@ func laidOut(g *circuit.AttributionGraph) plot.Layout {
 		width := margin + 0.5
 		switch {
 		case n.Kind == circuit.GroupNode:
-			words := len(n.Words)
-			for words > 1 && letters(n.Written(words), math.Inf(1)) > margin+longestGroup { // The page shows whole words.
+			words := len(n.Words) // The page shows only whole words.
+			for words > 1 && letters(n.Written(words), math.Inf(1)) > margin+longestGroup {
 				words--
 			}
 			width = max(letters(n.Written(words), longestGroup), roomForName)

@@ -85,7 +85,8 @@ func prototypes(ctx context.Context, model *yat.Model, r prototypesRequest) (*ke
 		}
 	}
 	if set.Layers[layer].NearShare() == 0 {
-		reading.summary += "\nthese keys are far from every input, so no text stands for them; `yatbox train --recipe prototype` trains ones that can be read"
+		reading.summary += "\nthese keys are far from every input, so no text stands for them; " +
+			"`yatbox train --recipe prototype` trains ones that can be read"
 	}
 	for _, locality := range set.Layers {
 		locality.Slots = nil
@@ -96,7 +97,8 @@ func prototypes(ctx context.Context, model *yat.Model, r prototypesRequest) (*ke
 
 // passages are a refit's, which were found with its keys.
 func (r prototypesRequest) passages(model *yat.Model, layer int) (*keyReading, error) {
-	passages, reading := prototype.Passages(model, layer), &keyReading{summary: "distances are between unit vectors, from 0 to 2"}
+	passages := prototype.Passages(model, layer)
+	reading := &keyReading{summary: "distances are between unit vectors, from 0 to 2"}
 	if len(passages) == 0 {
 		return nil, fmt.Errorf("layer %d has no refit; name one that has with --layer", layer)
 	}
@@ -141,7 +143,8 @@ func WithPrototypes(ctx context.Context, model *yat.Model, text io.ReadSeeker) (
 	if err := cmp.Or(err, encodeErr); err != nil || len(tokens) <= model.TextWindow() {
 		return model, err
 	}
-	set, err := prototype.Find(ctx, model, prototype.Request{Corpus: &data.Corpus{Tokenizer: model.Tokenizer(), Train: tokens, Validation: tokens}})
+	corpus := &data.Corpus{Tokenizer: model.Tokenizer(), Train: tokens, Validation: tokens}
+	set, err := prototype.Find(ctx, model, prototype.Request{Corpus: corpus})
 	if err != nil {
 		return nil, err
 	}

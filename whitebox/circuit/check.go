@@ -62,9 +62,8 @@ func (r *promptRun) othersLike(nodes []Node) (others []Node) {
 }
 
 func (r *promptRun) holding(nodes []Node) []yat.Edit {
-	return selectionOf(nodes).replaced(frame{r.start, len(r.tokens)}, yat.Row{Tokens: r.tokens}, func(site yat.Site, _ int) []float32 {
-		return r.means[site.Layer]
-	})
+	means := func(site yat.Site, _ int) []float32 { return r.means[site.Layer] }
+	return selectionOf(nodes).replaced(frame{r.start, len(r.tokens)}, yat.Row{Tokens: r.tokens}, means)
 }
 
 func (r *promptRun) holdingAllBut(nodes []Node) (edits []yat.Edit) {

@@ -77,8 +77,8 @@ type Edge struct {
 	Source string  `json:"source"`
 	Target string  `json:"target"`
 	Weight float64 `json:"weight"`
-	// Effect is what the source's departure from its mean does through this edge to the graph's target, by every onward path.
-	// Unlike weights, effects can be compared across the graph.
+	// Effect is what the source's departure from its mean does through this edge to the graph's target, by every
+	// onward path. Unlike weights, effects can be compared across the graph.
 	Effect float64 `json:"effect"`
 	// Direct is the part that passes through no head.
 	Direct float64 `json:"direct"`
@@ -151,7 +151,8 @@ func Graph(ctx context.Context, model *yat.Model, r GraphRequest) (*AttributionG
 	// A short prompt's runs keep one core busy, so other work goes on beside them.
 	var beside errgroup.Group
 	beside.Go(func() (err error) {
-		if run.means = r.Means; r.Means == nil {
+		run.means = r.Means
+		if r.Means == nil {
 			run.means, err = OrdinaryMeans(ctx, model)
 		}
 		return err
@@ -159,7 +160,13 @@ func Graph(ctx context.Context, model *yat.Model, r GraphRequest) (*AttributionG
 	if err := cmp.Or(run.backward(ctx, method), beside.Wait()); err != nil {
 		return nil, err
 	}
-	g := &AttributionGraph{Prompt: run.prompt, Tokens: whitebox.Legible(model, run.tokens), Answer: run.answer, Method: method, Lens: through}
+	g := &AttributionGraph{
+		Prompt: run.prompt,
+		Tokens: whitebox.Legible(model, run.tokens),
+		Answer: run.answer,
+		Method: method,
+		Lens:   through,
+	}
 	g.addNodes(run, nodes)
 	slots, nodesAsAdded := g.Slots(), slices.Clone(g.Nodes)
 	var scores [][]float32
@@ -265,7 +272,9 @@ func (g *AttributionGraph) addEdges(ctx context.Context, run *promptRun) error {
 			}
 			g.Edges, sum = append(g.Edges, edge), sum+edge.Weight
 		}
-		slices.SortStableFunc(g.Edges[first:], func(a, b Edge) int { return cmp.Compare(math.Abs(b.Weight), math.Abs(a.Weight)) })
+		slices.SortStableFunc(g.Edges[first:], func(a, b Edge) int {
+			return cmp.Compare(math.Abs(b.Weight), math.Abs(a.Weight))
+		})
 		g.Error = max(g.Error, math.Abs(sum+n.Remainder-n.Activation)/max(math.Abs(n.Activation), 1))
 	}
 	return nil

@@ -149,9 +149,13 @@ func (g *AttributionGraph) Grouped() *AttributionGraph {
 	standsFor := map[string]string{} // by a node's id, the id that it is drawn as
 	for _, group := range g.leadingGroups() {
 		grouped.Nodes = append(grouped.Nodes, GraphNode{
-			ID:      group.ID,
-			Kind:    GroupNode,
-			Node:    Node{Layer: (group.FirstLayer + group.LastLayer) / 2, Position: group.Position, Score: group.Score},
+			ID:   group.ID,
+			Kind: GroupNode,
+			Node: Node{
+				Layer:    (group.FirstLayer + group.LastLayer) / 2,
+				Position: group.Position,
+				Score:    group.Score,
+			},
 			Token:   g.Tokens[group.Position],
 			Reading: group.Reading,
 		})

@@ -44,7 +44,8 @@ func TestGroupsShareOutTheSlotsAndAreReallyHeld(t *testing.T) {
 			logits := Must(model.NextLogits(t.Context(), row)).Row(0)
 			probabilities := vec.Softmax(logits, 1)
 			Near(t, "held", group.Held.After, probabilities[g.TokenID], 1e-4)
-			Near(t, "the loss", group.Held.Loss, g.Nodes[0].Activation-(float64(logits[g.TokenID])-vec.Mean(logits)), 1e-4)
+			lead := float64(logits[g.TokenID]) - vec.Mean(logits)
+			Near(t, "the loss", group.Held.Loss, g.Nodes[0].Activation-lead, 1e-4)
 			for _, rival := range group.Held.Rivals {
 				Near(t, "a rival", rival.After, probabilities[rival.TokenID], 1e-4)
 			}

@@ -65,7 +65,13 @@ type fileLink struct {
 
 const errorType = "mlp reconstruction error"
 
-var featureTypes = map[Kind]string{EmbeddingNode: "embedding", SlotNode: "cross layer transcoder", LogitNode: "logit", SkipNode: errorType, ErrorNode: errorType}
+var featureTypes = map[Kind]string{
+	EmbeddingNode: "embedding",
+	SlotNode:      "cross layer transcoder",
+	LogitNode:     "logit",
+	SkipNode:      errorType,
+	ErrorNode:     errorType,
+}
 
 // paired is one number for a layer and a slot, by Cantor's rule. The viewer keeps labels and examples under it.
 func paired(layer, slot int) int { return (layer+slot)*(layer+slot+1)/2 + slot }
@@ -105,7 +111,9 @@ func (g *AttributionGraph) AddToViewer(dir, scan string) (path string, err error
 	if err := textfile.ReadJSON(indexPath, &index); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return "", fmt.Errorf("%w; choose another folder", err)
 	}
-	others := slices.DeleteFunc(index["graphs"], func(listed map[string]any) bool { return listed["slug"] == file.Metadata["slug"] })
+	others := slices.DeleteFunc(index["graphs"], func(listed map[string]any) bool {
+		return listed["slug"] == file.Metadata["slug"]
+	})
 	path = filepath.Join(dir, fmt.Sprint(file.Metadata["slug"], ".json"))
 	// A file of that name is this graph, perhaps with pins and labels that the viewer has saved.
 	if _, err := os.Stat(path); err != nil {
@@ -137,7 +145,8 @@ func (g *AttributionGraph) inFile(scan string) graphFile {
 		links = append(links, fileLink{edge.Source, edge.Target, edge.Weight})
 	}
 	for _, n := range g.Nodes {
-		node, beside, number := n.inFile(n.feature(), featureTypes[n.Kind], n.Label(), influences[n.ID].through), n, pastSlots+1+n.Slot
+		node := n.inFile(n.feature(), featureTypes[n.Kind], n.Label(), influences[n.ID].through)
+		beside, number := n, pastSlots+1+n.Slot // the place and the number of its remainder
 		switch n.Kind {
 		case EmbeddingNode, SkipNode, ErrorNode:
 			nodes = append(nodes, node)
@@ -167,9 +176,16 @@ func (g *AttributionGraph) inFile(scan string) graphFile {
 	}
 	pinned, supernodes := []string{g.Nodes[0].ID}, [][]string{}
 	for _, group := range g.Shown() {
-		pinned, supernodes = append(pinned, group.Nodes...), append(supernodes, append([]string{group.Text}, group.Nodes...))
+		pinned = append(pinned, group.Nodes...)
+		supernodes = append(supernodes, append([]string{group.Text}, group.Nodes...))
 	}
-	view := map[string]any{"pinnedIds": pinned, "supernodes": supernodes, "linkType": "both", "clickedId": g.Nodes[0].ID, "sg_pos": ""}
+	view := map[string]any{
+		"pinnedIds":  pinned,
+		"supernodes": supernodes,
+		"linkType":   "both",
+		"clickedId":  g.Nodes[0].ID,
+		"sg_pos":     "",
+	}
 	return graphFile{metadata, view, nodes, links}
 }
 

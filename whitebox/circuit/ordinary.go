@@ -37,7 +37,8 @@ func storedMeans(ctx context.Context, model *yat.Model) (means Means, err error)
 	if model.Size() < large || model.Size() != yat.Bare(model).Size() {
 		return ordinaryMeans(ctx, model)
 	}
-	stored, err := cache.Tensor(cache.Path("means", model.Fingerprint(), ordinary.Passage), func() (*yat.Tensor, error) {
+	path := cache.Path("means", model.Fingerprint(), ordinary.Passage)
+	stored, err := cache.Tensor(path, func() (*yat.Tensor, error) {
 		means, err := ordinaryMeans(ctx, model)
 		if err != nil {
 			return nil, err

@@ -104,7 +104,8 @@ func TestRealGraphsHoldTheirAnswersAndNeverEchoTheTarget(t *testing.T) {
 				t.Errorf("asked why %q leads to %q, a group says %q", q.prompt, q.absurd, group.Text)
 			}
 			if same := g.Node(group.Nodes[0]); same != nil && same.Text != group.Text {
-				t.Errorf("%s reads %q for the answer, and its group %q for %q", same.ID, same.Text, group.Text, q.absurd)
+				t.Errorf("%s reads %q for the answer, and its group %q for %q",
+					same.ID, same.Text, group.Text, q.absurd)
 			}
 		}
 	}
@@ -112,7 +113,8 @@ func TestRealGraphsHoldTheirAnswersAndNeverEchoTheTarget(t *testing.T) {
 		slices.Sort(figures)
 	}
 	t.Logf("%d of %d graphs name their topic", onTopic, len(cuts))
-	t.Logf("the top nodes cut by %.3g\nothers by %.3g\nunclear %.2f\nexplained %.2f", cuts, controls, unclear, explained)
+	t.Logf("the top nodes cut by %.3g\nothers by %.3g\nunclear %.2f\nexplained %.2f",
+		cuts, controls, unclear, explained)
 	if len(cuts) != 20 || cuts[9] < 5 || controls[10] > 1.2 || onTopic < 14 {
 		t.Error("the median cut is too small, that of the controls too large, or too few graphs name their topic")
 	}
@@ -134,30 +136,36 @@ func TestARealSlotHasOneReading(t *testing.T) {
 		}
 		worded += min(len(n.Words), 1)
 	}
-	texas := slices.IndexFunc(g.Groups, func(group Group) bool { return group.Fires.Has("Dallas") && group.Words.Has("Texas") })
+	texas := slices.IndexFunc(g.Groups, func(group Group) bool {
+		return group.Fires.Has("Dallas") && group.Words.Has("Texas")
+	})
 	firstUnclear := slices.IndexFunc(g.Groups, func(group Group) bool { return !group.reads() })
 	if worded < 3 || texas < 0 || texas > firstUnclear || slices.ContainsFunc(g.Groups[firstUnclear:], Group.reads) {
-		t.Errorf("%d nodes have words; Texas is group %d, and the first with no words is %d", worded, texas, firstUnclear)
+		t.Errorf("%d nodes have words; Texas is group %d, and the first with no words is %d",
+			worded, texas, firstUnclear)
 	}
 }
 
 func TestARealHoldShowsWhyTheAnswerGains(t *testing.T) {
 	const quebec = "g23_298_8"
-	g := Must(Graph(t.Context(), smol(t), GraphRequest{Prompt: "The capital of Canada is the city of", HoldGroup: quebec}))
+	request := GraphRequest{Prompt: "The capital of Canada is the city of", HoldGroup: quebec}
+	g := Must(Graph(t.Context(), smol(t), request))
 	group := g.Groups[slices.IndexFunc(g.Groups, func(group Group) bool { return group.ID == quebec })]
 	held := group.Held
 	montreal := slices.IndexFunc(held.Rivals, func(r Rival) bool { return r.Token.Token == " Montreal" })
 	if held.After <= g.Probability || held.Loss <= 0 || montreal < 0 {
 		t.Fatalf("the probability should rise while the logit falls: %+v", held)
 	}
-	if rival := held.Rivals[montreal]; rival.After > rival.Before/2 || !strings.Contains(g.Story(), `" Montreal" 0.14 to`) {
+	rival := held.Rivals[montreal]
+	if rival.After > rival.Before/2 || !strings.Contains(g.Story(), `" Montreal" 0.14 to`) {
 		t.Errorf("the rival is %+v, and the story is\n%s", rival, g.Story())
 	}
 }
 
 func TestWhatFiresARealSlotBelowZeroCountsForIt(t *testing.T) {
 	slot := &Unit{Layer: 21, Slot: 73, Position: new(4)}
-	g := Must(Graph(t.Context(), smol(t), GraphRequest{Prompt: "The opposite of hot is", Slot: slot, Hold: true, Groups: 3}))
+	request := GraphRequest{Prompt: "The opposite of hot is", Slot: slot, Hold: true, Groups: 3}
+	g := Must(Graph(t.Context(), smol(t), request))
 	strongest := g.Into(g.Nodes[0].ID)[0]
 	if g.Nodes[0].Activation > -5 || strongest.Weight >= 0 || strongest.Effect <= 0 || g.Nodes[1].Score <= 0 {
 		t.Errorf("the slot is %+v, its largest edge %+v, and the top node %+v", g.Nodes[0], strongest, g.Nodes[1])

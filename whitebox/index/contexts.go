@@ -26,7 +26,8 @@ type Context struct {
 func (c Context) Peak() float32 { return c.Activations[c.At] }
 
 func (c Context) String() string {
-	return fmt.Sprintf("%8.3f  %q → %q", c.Peak(), strings.Join(c.Tokens[:c.At+1], ""), strings.Join(c.Tokens[c.At+1:], ""))
+	return fmt.Sprintf("%8.3f  %q → %q",
+		c.Peak(), strings.Join(c.Tokens[:c.At+1], ""), strings.Join(c.Tokens[c.At+1:], ""))
 }
 
 // A Card is what fires a slot, what it writes, and what it is worth.
@@ -77,7 +78,8 @@ func (c Card) Check() string {
 	if c.Agreement == 0 {
 		return ""
 	}
-	return fmt.Sprintf("what it is read as writing has cosine %.2f with the effect of really adding its value", c.Agreement)
+	return fmt.Sprintf("what it is read as writing has cosine %.2f with the effect of really adding its value",
+		c.Agreement)
 }
 
 // Fires returns the words on which two or more of the contexts peak, if those are most of the contexts.
@@ -146,7 +148,9 @@ type Catalogue struct {
 
 // Ranked returns the cards from the slot that matters most down, by divergence.
 func (c *Catalogue) Ranked() []Card {
-	return slices.SortedStableFunc(slices.Values(c.Cards), func(a, b Card) int { return cmp.Compare(b.Divergence, a.Divergence) })
+	return slices.SortedStableFunc(slices.Values(c.Cards), func(a, b Card) int {
+		return cmp.Compare(b.Divergence, a.Divergence)
+	})
 }
 
 func (c *Catalogue) String() string {

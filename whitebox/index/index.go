@@ -64,7 +64,8 @@ func New(model *yat.Model, o Options) (*Index, error) {
 		return nil, fmt.Errorf("top is %d; it must be from 1 to %d", keep.Top, mostContexts)
 	}
 	if o.LossTokens < 0 || o.LossTokens > mostLossTokens {
-		return nil, fmt.Errorf("the sample for the loss is %d tokens; it must be from 1 to %d", o.LossTokens, mostLossTokens)
+		return nil, fmt.Errorf("the sample for the loss is %d tokens; it must be from 1 to %d",
+			o.LossTokens, mostLossTokens)
 	}
 	if tokenizers.IsCharacterLevel(model.Tokenizer()) {
 		keep.Before, keep.After = 36, 8
@@ -72,7 +73,10 @@ func New(model *yat.Model, o Options) (*Index, error) {
 	if len(o.Layers) == 0 {
 		o.Layers = vec.Range(model.Config().Layers)
 	}
-	x := &Index{model: model, state: indexState{Keep: keep, LossTokens: o.LossTokens, Tallies: map[int]map[int]*tally{}}}
+	x := &Index{
+		model: model,
+		state: indexState{Keep: keep, LossTokens: o.LossTokens, Tallies: map[int]map[int]*tally{}},
+	}
 	for _, layer := range o.Layers {
 		slots, err := yat.SlotsOrAll(model, layer, o.Slots)
 		if err != nil {
@@ -121,7 +125,8 @@ func (x *Index) Scan(ctx context.Context, text io.Reader, report func(done, tota
 		width += x.model.Slots(layer)
 	}
 	var passed indexState
-	for windows, err := range (stream.Cutter{Model: x.model, Length: x.model.TextWindow(), Width: width}).Windows(ctx, text) {
+	cutter := stream.Cutter{Model: x.model, Length: x.model.TextWindow(), Width: width}
+	for windows, err := range cutter.Windows(ctx, text) {
 		if err != nil {
 			return err
 		}
@@ -160,7 +165,8 @@ func (s *indexState) count(window []int32) {
 func (x *Index) Add(ctx context.Context, windows ...[]int32) error {
 	x.scanning.Lock()
 	defer x.scanning.Unlock()
-	if length := x.model.TextWindow(); slices.ContainsFunc(windows, func(window []int32) bool { return len(window) < 1 || len(window) > length }) {
+	length := x.model.TextWindow()
+	if slices.ContainsFunc(windows, func(window []int32) bool { return len(window) < 1 || len(window) > length }) {
 		return fmt.Errorf("a window must have from 1 to %d tokens", length)
 	}
 	return x.add(ctx, windows)
@@ -209,7 +215,8 @@ func (s *indexState) offer(window []int32, room int) {
 	if len(window) < 2 {
 		return
 	}
-	if s.Offered++; len(s.Sample) < room {
+	s.Offered++
+	if len(s.Sample) < room {
 		s.Sample = append(s.Sample, slices.Clone(window))
 	} else if i := rand.New(rand.NewPCG(uint64(s.Offered), 0)).IntN(s.Offered); i < room {
 		s.Sample[i] = slices.Clone(window)

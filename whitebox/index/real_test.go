@@ -58,7 +58,8 @@ func TestRealSlotsThatASearchFindsFireInNewSentences(t *testing.T) {
 		matches := Must(FiredBy(t.Context(), smol(t), word+" ")).Slots
 		firing := firingOn(t, matches[:10], sentences(word)...)
 		control := firingOn(t, matches[:10], sentences("bicycle")...)
-		t.Logf("%s has %d matches; %d of the top ten fire in new sentences, and %d on another word", word, len(matches), firing, control)
+		t.Logf("%s has %d matches; %d of the top ten fire in new sentences, and %d on another word",
+			word, len(matches), firing, control)
 		if firing < 9 || control > 1 {
 			t.Errorf("the top ten are %v", matches[:10])
 		}
@@ -89,7 +90,9 @@ func TestRealCardsOfShuffledTextNameNoWord(t *testing.T) {
 			for i, window := range windows {
 				activations := fired[i].Column(slot)
 				if shuffled {
-					rng.Shuffle(len(activations), func(a, b int) { activations[a], activations[b] = activations[b], activations[a] })
+					rng.Shuffle(len(activations), func(a, b int) {
+						activations[a], activations[b] = activations[b], activations[a]
+					})
 				}
 				slotTally.add(window, activations, 0, true, keeping{Top: 8})
 			}
@@ -110,7 +113,9 @@ func TestARealCardSpellsWholeCharactersAndSaysHowLittleWasRead(t *testing.T) {
 	Must(0, x.Scan(t.Context(), strings.NewReader(text), nil))
 	for _, card := range Must(x.Tallies(3)) {
 		for _, c := range slices.Concat(card.Contexts, card.OppositeContexts) {
-			whole := !slices.ContainsFunc(c.Tokens, func(token string) bool { return strings.ToValidUTF8(token, "") != token })
+			whole := !slices.ContainsFunc(c.Tokens, func(token string) bool {
+				return strings.ToValidUTF8(token, "") != token
+			})
 			if !whole || c.Tokens[c.At] == "" || !strings.Contains(text, strings.Join(c.Tokens, "")) {
 				t.Fatalf("a context is spelt %q, with its peak at %d", c.Tokens, c.At)
 			}

@@ -81,7 +81,8 @@ func (k keeping) offer(kept []excerpt, window []int32, activations []float32, at
 	}
 	place := sort.Search(len(kept), func(i int) bool { return kept[i].size() < vec.Abs(activations[at]) })
 	from, to := max(at-k.Before, 0), min(at+k.After+1, len(window))
-	return slices.Insert(kept[:min(len(kept), k.Top-1)], place, excerpt{slices.Clone(window[from:to]), slices.Clone(activations[from:to]), at - from, offset + at})
+	return slices.Insert(kept[:min(len(kept), k.Top-1)],
+		place, excerpt{slices.Clone(window[from:to]), slices.Clone(activations[from:to]), at - from, offset + at})
 }
 
 func (t *tally) widenTo(peak float32) {

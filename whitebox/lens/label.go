@@ -94,10 +94,7 @@ func (l Lens) Wording(model *yat.Model) Wording {
 func (w Wording) Clear(scores []float32, most int) (words Words) {
 	scores = vec.Centred(unpadded(w.model, scores))
 	tokens := float64(len(scores))
-	spread := vec.Length(scores) / math.Sqrt(tokens)
-	if w.lens == Jacobian { // Its scores have a spread of about 1 by chance, so a vector that does little has no words.
-		spread = max(spread, 1)
-	}
+	spread := w.lens.spread(scores)
 	least := distuv.UnitNormal.Quantile(1 - falseAlarms/tokens)
 	for _, id := range vec.Top(scores, 4*most) {
 		// A token with a long vector scores widely whatever is read.
@@ -108,6 +105,16 @@ func (w Wording) Clear(scores []float32, most int) (words Words) {
 		least = distuv.UnitNormal.Quantile(1 - 0.5/tokens)
 	}
 	return words
+}
+
+// spread is the size of a typical score. Through [Jacobian] that is about 1 by chance, and is never taken to be less,
+// so that nothing stands out in a vector that does little.
+func (l Lens) spread(centred []float32) float64 {
+	spread := vec.Length(centred) / math.Sqrt(float64(len(centred)))
+	if l == Jacobian {
+		return max(spread, 1)
+	}
+	return spread
 }
 
 // Label joins what a slot fires on and what it writes, as in "France → Paris, French".

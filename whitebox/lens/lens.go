@@ -44,7 +44,8 @@ func (l Lens) For(model *yat.Model) (Lens, error) {
 	return cmp.Or(l, Default(model)), nil
 }
 
-// Scores reads vectors of the final stream through [Exact] or [Raw], with the mean token's score left in. They are the caller's to change.
+// Scores reads vectors of the final stream through [Exact] or [Raw], with the mean token's score left in.
+// The scores are the caller's to change.
 func (l Lens) Scores(ctx context.Context, model *yat.Model, vectors ...[]float32) ([][]float32, error) {
 	weights := model.Weights()
 	switch l {
@@ -139,11 +140,15 @@ func (l Lens) Foreseen(ctx context.Context, model *yat.Model, streams [][]float3
 	}
 	f := fitOf(ctx, model)
 	means, err := f.means(ctx)
-	for layer := 0; layer < len(streams) && err == nil; layer++ {
-		var carried [][]float32
-		if carried, err = f.carried(ctx, yat.Residual.At(layer), [][]float32{vec.Minus(streams[layer], means.Row(layer))}); err == nil {
-			finals = append(finals, vec.Plus(carried[0], means.Row(model.LastLayer())))
-		}
+	if err != nil {
+		return nil, err
 	}
-	return finals, err
+	for layer, stream := range streams {
+		carried, err := f.carried(ctx, yat.Residual.At(layer), [][]float32{vec.Minus(stream, means.Row(layer))})
+		if err != nil {
+			return nil, err
+		}
+		finals = append(finals, vec.Plus(carried[0], means.Row(model.LastLayer())))
+	}
+	return finals, nil
 }

@@ -103,7 +103,8 @@ func TestARealSlotThatSuppressesAWordIsNotItsWriter(t *testing.T) {
 	if slices.ContainsFunc(writers, func(s lens.Slot) bool { return s.Slot == 1189 }) {
 		t.Errorf("the writers are %v", writers)
 	}
-	if best := Must(whitebox.Writers(model, 24, " doctor", 1, whitebox.ReadOptions{})).Slots[0]; best.Slot != 161 || best.Sign != -1 {
+	best := Must(whitebox.Writers(model, 24, " doctor", 1, whitebox.ReadOptions{})).Slots[0]
+	if best.Slot != 161 || best.Sign != -1 {
 		t.Errorf("the best writer of layer 24 is %s", best)
 	}
 }

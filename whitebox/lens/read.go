@@ -58,7 +58,8 @@ func (s Slot) Written() string {
 func (s Slot) String() string {
 	text := fmt.Sprintf("layer %d slot %-4d writes %s", s.Layer, s.Slot, s.Written())
 	if s.Opposite != nil {
-		text += fmt.Sprintf(" when %s, and %s when %s", show.Sign(s.Sign), s.Signed(-s.Sign).Written(), show.Sign(-s.Sign))
+		text += fmt.Sprintf(" when %s, and %s when %s",
+			show.Sign(s.Sign), s.Signed(-s.Sign).Written(), show.Sign(-s.Sign))
 	}
 	if s.Prototype != nil {
 		text += fmt.Sprintf("\n%18s %s", "its key:", s.Prototype)
@@ -169,7 +170,12 @@ func (r *Reading) Brief() *Reading {
 }
 
 // eachSlot scores a few slots at a time, since all of GPT-2's would take 600 MB.
-func (o Options) eachSlot(ctx context.Context, model *yat.Model, layer int, visit func(slot int, memory nn.Located, scores []float32)) error {
+func (o Options) eachSlot(
+	ctx context.Context,
+	model *yat.Model,
+	layer int,
+	visit func(slot int, memory nn.Located, scores []float32),
+) error {
 	slots, err := yat.SlotsOrAll(model, layer, o.Slots)
 	if err != nil {
 		return err

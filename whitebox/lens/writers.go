@@ -116,7 +116,7 @@ func (r Request) writers(ctx context.Context, model *yat.Model, layer int) ([]wr
 // standing returns how many tokens score at least as much as one does, and how far it leads the rest.
 func (l Lens) standing(scores []float32, token int32) (place int, lead float64) {
 	if l == Jacobian { // Its scores can be compared between slots, and a first place among weak ones is luck.
-		return 0, float64(scores[token])
+		return 0, float64(scores[token]) / l.spread(scores)
 	}
 	rival := float32(math.Inf(-1))
 	for other, score := range scores {

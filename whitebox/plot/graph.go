@@ -24,14 +24,17 @@ func Graph(g *circuit.AttributionGraph, slots int) *Figure {
 	return graphFigure(g, min(max(slots, 0), len(g.Slots())), "a node is layer:slot and what it writes")
 }
 
-// Story is [Graph] with a dozen groups in place of the slots.
+// Story is [Graph] with the shown groups in place of the slots. Its key says how much of the graph has no words.
 func Story(g *circuit.AttributionGraph) *Figure {
-	return graphFigure(g.Grouped(), len(g.Shown()), "a node is what a group writes, at its middle layer")
+	meaning := fmt.Sprintf("a node is what a group writes, at its middle layer; these are %d of %d groups, "+
+		"and slots with no clear words have %.0f%% of all the scores", len(g.Shown()), len(g.Groups), 100*g.Unclear)
+	return graphFigure(g.Grouped(), len(g.Shown()), meaning)
 }
 
 func graphFigure(g *circuit.AttributionGraph, nodes int, meaning string) *Figure {
-	key := "blue raises the target and orange lowers it, more if wider; " + meaning + "; h is the head that carries an edge"
-	f, p := newFigure(Axes{Title: fmt.Sprintf("%s = %.2f", drawable(g.Subject()), g.Nodes[0].Activation), X: key, Y: "layer"})
+	key := "blue raises the target and orange lowers it, more if wider; h is the head that carries an edge\n" + meaning
+	title := fmt.Sprintf("%s = %.2f", drawable(g.Subject()), g.Nodes[0].Activation)
+	f, p := newFigure(Axes{Title: title, X: key, Y: "layer"})
 	d := newDrawing(g, g.Nodes[:1+nodes])
 	p.Add(d)
 	p.X.Tick.Marker, p.Y.Tick.Marker = gonum.ConstantTicks(d.columns), gonum.ConstantTicks(d.rows)
@@ -40,7 +43,7 @@ func graphFigure(g *circuit.AttributionGraph, nodes int, meaning string) *Figure
 	if d.slanted {
 		p.X.Tick.Label.Rotation, p.X.Tick.Label.XAlign, p.X.Tick.Label.YAlign = math.Pi/4, draw.XRight, draw.YCenter
 	}
-	f.height, f.width = vg.Length(130+26*d.Lines), vg.Length(d.Width)+80
+	f.height, f.width = vg.Length(142+26*d.Lines), vg.Length(d.Width)+80
 	return f
 }
 
@@ -109,7 +112,8 @@ func newDrawing(g *circuit.AttributionGraph, shown []circuit.GraphNode) *drawing
 
 func moreEffect(a, b circuit.Edge) int { return cmp.Compare(math.Abs(b.Effect), math.Abs(a.Effect)) }
 
-// layOut narrows the positions with no slot. Of a long prompt's, it leaves out those with no node, and numbers the rest.
+// layOut narrows the positions with no slot. Of a long prompt's, it leaves out those with no node, and numbers
+// the rest.
 func (d *drawing) layOut(g *circuit.AttributionGraph) {
 	const across, narrow, mostTokens = 640, 18, 20
 	room, long := Room{Columns: make([]float64, len(g.Tokens)), Width: across}, len(g.Tokens) > mostTokens
@@ -127,7 +131,8 @@ func (d *drawing) layOut(g *circuit.AttributionGraph) {
 			token = fmt.Sprint(position, " ", token)
 		}
 		if label, width := fitted(token, 16); column.Width > 0 {
-			d.columns, d.slanted = append(d.columns, gonum.Tick{Value: column.X, Label: label}), d.slanted || width-labelGap > column.Width
+			d.columns = append(d.columns, gonum.Tick{Value: column.X, Label: label})
+			d.slanted = d.slanted || width-labelGap > column.Width
 		}
 	}
 	for _, band := range d.Bands {
@@ -190,7 +195,10 @@ func (d *drawing) Plot(c draw.Canvas, p *gonum.Plot) {
 	}
 	slices.SortStableFunc(d.edges, moreEffect)
 	for _, edge := range d.edges {
-		line := draw.LineStyle{Color: signed(edge.Effect, 0x60), Width: vg.Length(0.3 + 3.5*math.Sqrt(math.Abs(edge.Effect/cmp.Or(d.edges[0].Effect, 1))))}
+		line := draw.LineStyle{
+			Color: signed(edge.Effect, 0x60),
+			Width: vg.Length(0.3 + 3.5*math.Sqrt(math.Abs(edge.Effect/cmp.Or(d.edges[0].Effect, 1)))),
+		}
 		c.StrokeLines(line, []vg.Point{at(edge.Source), at(edge.Target)})
 	}
 	largest := math.SmallestNonzeroFloat64
@@ -202,7 +210,11 @@ func (d *drawing) Plot(c draw.Canvas, p *gonum.Plot) {
 	for i, n := range d.nodes {
 		glyph := draw.GlyphStyle{Color: grey, Radius: 3.5, Shape: draw.BoxGlyph{}}
 		if n.Kind == circuit.SlotNode || n.Kind == circuit.GroupNode {
-			glyph = draw.GlyphStyle{Color: signed(n.Score, 0xff), Radius: vg.Length(1.5 + 4*math.Sqrt(min(math.Abs(n.Score)/largest, 1))), Shape: draw.CircleGlyph{}}
+			glyph = draw.GlyphStyle{
+				Color:  signed(n.Score, 0xff),
+				Radius: vg.Length(1.5 + 4*math.Sqrt(min(math.Abs(n.Score)/largest, 1))),
+				Shape:  draw.CircleGlyph{},
+			}
 		}
 		write(at(n.ID).Add(vg.Point{Y: glyph.Radius + 2}), d.labels[i])
 		c.DrawGlyph(glyph, at(n.ID))

@@ -43,7 +43,12 @@ func checksum(m yat.Memory) string { return fmt.Sprintf("%016x", m.Keys.Checksum
 
 func (l *Layer) tensors() map[string]**yat.Tensor {
 	m, prefix := &l.Memory, fmt.Sprintf("layers.%d.", l.Layer)
-	all := map[string]**yat.Tensor{prefix + "keys": &m.Keys, prefix + "values": &m.Values, prefix + "skip": &m.Skip, prefix + "bias": &m.Bias}
+	all := map[string]**yat.Tensor{
+		prefix + "keys":   &m.Keys,
+		prefix + "values": &m.Values,
+		prefix + "skip":   &m.Skip,
+		prefix + "bias":   &m.Bias,
+	}
 	if m.Kind == nn.Prototype {
 		all[prefix+"centre"] = &m.Centre
 	} else {
@@ -123,7 +128,8 @@ func Load(dir string) (*Refit, error) {
 	listed, path := index{Refit: &Refit{}}, filepath.Join(dir, IndexFile)
 	switch err := textfile.ReadJSON(path, &listed); {
 	case listed.Version > formatVersion:
-		return nil, fmt.Errorf("%s has format version %d, and this yatbox reads up to %d; upgrade yatbox", path, listed.Version, formatVersion)
+		return nil, fmt.Errorf("%s has format version %d, and this yatbox reads up to %d; upgrade yatbox",
+			path, listed.Version, formatVersion)
 	case err != nil:
 		return nil, err
 	case len(listed.Memories) != len(listed.Layers) || len(listed.Layers) == 0:
@@ -136,7 +142,8 @@ func Load(dir string) (*Refit, error) {
 	}
 	for i, e := range listed.Memories {
 		if !listed.Layers[i].fill(e, file) {
-			return nil, fmt.Errorf("%s is damaged in layer %d, or is from another run than %s; run `yatbox refit` again",
+			return nil, fmt.Errorf("%s is damaged in layer %d, or is from another run than %s; "+
+				"run `yatbox refit` again",
 				path, listed.Layers[i].Layer, IndexFile)
 		}
 	}

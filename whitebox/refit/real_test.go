@@ -26,9 +26,12 @@ func TestRealPassagesDoNotEchoAnAbsurdToken(t *testing.T) {
 		if !strings.Contains(prose, absurd) {
 			t.Fatalf("the corpus lacks %q, so no passage could hold it", absurd)
 		}
-		e := Must(whitebox.ExplainByExample(t.Context(), spliced, whitebox.ExampleRequest{Prompt: prompt, Token: absurd}))
+		e := Must(
+			whitebox.ExplainByExample(t.Context(), spliced, whitebox.ExampleRequest{Prompt: prompt, Token: absurd}),
+		)
 		for _, slot := range e.Slots {
-			if text := slot.Prototype.Text; text != nil && (text.Token == absurd || strings.HasPrefix(text.After, absurd)) {
+			text := slot.Prototype.Text
+			if text != nil && (text.Token == absurd || strings.HasPrefix(text.After, absurd)) {
 				t.Errorf("a passage echoes the question:\n%s", e)
 			}
 		}

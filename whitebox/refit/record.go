@@ -45,7 +45,9 @@ func (r Recording) each(ctx context.Context, visit func(first, count int, x, y *
 	height := min(batchTokens, r.Tokens)
 	for first := 0; first < r.Tokens; first += height {
 		count, x, y := min(height, r.Tokens-first), yat.Filled(0, height, r.Width), yat.Filled(0, height, r.Width)
-		if err := cmp.Or(ctx.Err(), readRows(r.Inputs, x.Slice(0, count), first), readRows(r.Outputs, y.Slice(0, count), first)); err != nil {
+		inputErr := readRows(r.Inputs, x.Slice(0, count), first)
+		outputErr := readRows(r.Outputs, y.Slice(0, count), first)
+		if err := cmp.Or(ctx.Err(), inputErr, outputErr); err != nil {
 			return err
 		}
 		if err := visit(first, count, x, y); err != nil {

@@ -64,7 +64,8 @@ func (o Options) resolved(width, layers int) (Options, error) {
 		return o, fmt.Errorf("%w; use fewer --slots", err)
 	}
 	if o.Tokens < o.Slots {
-		return o, fmt.Errorf("%d tokens are fewer than the %d slots; use more --tokens, or fewer --slots", o.Tokens, o.Slots)
+		return o, fmt.Errorf("%d tokens are fewer than the %d slots; use more --tokens, or fewer --slots",
+			o.Tokens, o.Slots)
 	}
 	return o, nil
 }
@@ -237,7 +238,8 @@ func (d draw) refit(ctx context.Context, exam *Exam, layer int, recording Record
 // unexplained is added back, so the model's outputs stay as they were until a slot is edited.
 func (r *Refit) Splice(model *yat.Model) (*yat.Model, error) { return r.into(model, true) }
 
-// Substitute is [Refit.Splice] with nothing added back. That is so at the model's sink too, which no refit has seen; see [Exam].
+// Substitute is [Refit.Splice] with nothing added back. That is so at the model's sink too, which no refit has
+// seen; see [Exam].
 func (r *Refit) Substitute(model *yat.Model) (*yat.Model, error) { return r.into(model, false) }
 
 func (r *Refit) into(model *yat.Model, keepError bool) (_ *yat.Model, err error) {
@@ -259,12 +261,18 @@ func (r *Refit) into(model *yat.Model, keepError bool) (_ *yat.Model, err error)
 }
 
 func (r *Refit) String() string {
-	text := fmt.Sprintf("fitted on %d tokens, and measured on %d others\nlayer  unexplained  linear alone  divergence  active  unused  key to passage", r.Tokens, r.HeldOut)
+	text := fmt.Sprintf("fitted on %d tokens, and measured on %d others\n", r.Tokens, r.HeldOut)
+	text += "layer  unexplained  linear alone  divergence  active  unused  key to passage"
 	for _, l := range r.Layers {
-		text += fmt.Sprintf("\n%5d  %11.3f  %12.3f  %10.4f  %6.1f  %5.1f%%", l.Layer, l.Unexplained, l.Linear, l.Divergence, l.Active, 100*l.Unused)
+		text += fmt.Sprintf("\n%5d  %11.3f  %12.3f  %10.4f  %6.1f  %5.1f%%",
+			l.Layer, l.Unexplained, l.Linear, l.Divergence, l.Active, 100*l.Unused)
 		if l.passages != nil {
 			text += fmt.Sprintf("  %14.2f", l.Cosine)
 		}
 	}
-	return text + fmt.Sprintf("\nthe loss is %.3f, and %.3f with all of these in place of their FFNs and nothing added back", r.Loss, r.ReplacedLoss)
+	return text + fmt.Sprintf(
+		"\nthe loss is %.3f, and %.3f with all of these in place of their FFNs and nothing added back",
+		r.Loss,
+		r.ReplacedLoss,
+	)
 }

@@ -302,7 +302,8 @@ func TestAStoppedRunsDamagedFilesAreMadeAgain(t *testing.T) {
 		Must(0, os.WriteFile(path, content, 0o600))
 
 		for i, got := range Must(refit.Run(t.Context(), model, prose(), small)).Layers {
-			AllNear(t, "with damage to "+damaged, got.Memory.Values.Values(), want.Layers[i].Memory.Values.Values(), 1e-3)
+			wanted := want.Layers[i].Memory.Values.Values()
+			AllNear(t, "with damage to "+damaged, got.Memory.Values.Values(), wanted, 1e-3)
 		}
 	}
 }
