@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
 	"sync"
@@ -77,6 +78,9 @@ func (h *result) fetch() error {
 	if h.values != nil {
 		return nil
 	}
+	if h.dropped {
+		return errors.New("it has been freed")
+	}
 	values, err := h.array.Floats()
 	if err != nil {
 		return err
@@ -128,24 +132,21 @@ func (s *resultState) onDevice() bool {
 // memory, so the store runs it when that memory has grown.
 type resultStore struct {
 	mu      sync.Mutex
-	entries []storeEntry
-	bytes   int // of the entries
+	results map[*resultState]weak.Pointer[result]
+	bytes   int // of their arrays
 	swept   int // what bytes was after the last sweep
 }
 
-type storeEntry struct {
-	result weak.Pointer[result]
-	state  *resultState
-	bytes  int
-}
-
 func (s *resultStore) add(h *result) {
-	const overhead, leastGarbage = 4 << 10, 64 << 20
+	const leastGarbage = 64 << 20
+	runtime.AddCleanup(h, s.collected, h.resultState)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	entry := storeEntry{weak.Make(h), h.resultState, h.array.Bytes() + overhead}
-	s.entries = append(s.entries, entry)
-	s.bytes += entry.bytes
+	if s.results == nil {
+		s.results = map[*resultState]weak.Pointer[result]{}
+	}
+	s.results[h.resultState] = weak.Make(h)
+	s.bytes += h.array.Bytes()
 	allowed := s.swept + max(leastGarbage, s.swept/2)
 	if s.bytes <= allowed {
 		return
@@ -158,33 +159,41 @@ func (s *resultStore) add(h *result) {
 	s.swept = s.bytes
 }
 
+func (s *resultStore) collected(state *resultState) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, held := s.results[state]; held {
+		s.remove(state)
+	}
+}
+
+func (s *resultStore) remove(state *resultState) {
+	state.drop()
+	delete(s.results, state)
+	s.bytes -= state.array.Bytes()
+	s.swept = min(s.swept, s.bytes)
+}
+
+// sweep removes the results that have been collected, without waiting for their cleanups, and those that were read.
 func (s *resultStore) sweep() {
-	var kept []storeEntry
-	for _, entry := range s.entries {
-		if entry.result.Value() == nil {
-			entry.state.drop()
-		}
-		if entry.state.onDevice() {
-			kept = append(kept, entry)
-		} else {
-			s.bytes -= entry.bytes
+	for state, result := range s.results {
+		if result.Value() == nil || !state.onDevice() {
+			s.remove(state)
 		}
 	}
-	s.entries = kept
 }
 
 // close moves the results that are still in use to the host.
 func (s *resultStore) close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.entries) > 0 {
+	if len(s.results) > 0 {
 		runtime.GC()
 	}
-	s.sweep()
-	for _, entry := range s.entries {
-		if h := entry.result.Value(); h != nil {
+	for state, result := range s.results {
+		if h := result.Value(); h != nil {
 			_ = h.fetch() // Whoever reads the result gets the error.
 		}
+		s.remove(state)
 	}
-	s.entries = nil
 }
