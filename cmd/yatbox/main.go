@@ -17,6 +17,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/yatbox/yatbox/internal/device"
 	"github.com/yatbox/yatbox/internal/memory"
 	"github.com/yatbox/yatbox/internal/show"
 	"github.com/yatbox/yatbox/whitebox/circuit"
@@ -26,6 +27,7 @@ import (
 type commands struct {
 	Backend backend.Name     `help:"auto, xla:cuda, xla:cpu or go." default:"auto" env:"YATBOX_BACKEND"`
 	JSON    bool             `help:"Print one JSON object."`
+	Traffic bool             `help:"Count the launches, compilations and bytes that the device costs."`
 	Version kong.VersionFlag `help:"Print the version."`
 
 	// These are no verbs, as they ask nothing of a model.
@@ -109,6 +111,9 @@ func (s *session) parse(args []string) (*kong.Context, error) {
 		return nil, fmt.Errorf("%w; see %s --help", err, help)
 	}
 	s.backend = given.Backend
+	if given.Traffic {
+		s.trafficBefore = new(device.TotalTraffic())
+	}
 	s.front.Person = !given.JSON
 	s.values = slices.Clone(command.Selected().Positional)
 	for _, flag := range command.Selected().Flags {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"regexp"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/alecthomas/kong"
 	"github.com/yatbox/yatbox/explorer"
+	"github.com/yatbox/yatbox/internal/device"
 	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/internal/show"
 	"github.com/yatbox/yatbox/internal/verbs"
@@ -25,9 +27,10 @@ type session struct {
 	backend        backend.Name
 	stdout, stderr io.Writer
 	runtime        *yat.Runtime
-	values         []*kong.Value // the command's flags and arguments
-	messageFiles   []string      // the files that --messages has read
-	releases       []func()      // of the claims on its outputs
+	values         []*kong.Value   // the command's flags and arguments
+	messageFiles   []string        // the files that --messages has read
+	trafficBefore  *device.Traffic // nil unless --traffic is given
+	releases       []func()        // of the claims on its outputs
 
 	mu      sync.Mutex
 	meter   *progress.Meter
@@ -96,7 +99,7 @@ func (s *session) print(result fmt.Stringer, err error) error {
 	}
 	if !s.front.Person {
 		s.flush()
-		return verbs.Marshal(escaping{s.stdout}, result)
+		return s.printJSON(result)
 	}
 	if !s.emitted {
 		err = s.emit(result)
@@ -104,8 +107,32 @@ func (s *session) print(result fmt.Stringer, err error) error {
 	s.emitted = false
 	s.meter.Clear()
 	_, endErr := fmt.Fprintln(s.stdout)
+	if s.trafficBefore != nil {
+		s.note("traffic: " + s.traffic().String())
+	}
 	s.flush() // Notes that came while the result streamed start on a line of their own.
 	return cmp.Or(err, endErr)
+}
+
+func (s *session) traffic() device.Traffic { return device.TotalTraffic().Since(*s.trafficBefore) }
+
+// printJSON prints a result, with the traffic as one more field if that is wanted.
+func (s *session) printJSON(result any) error {
+	if s.trafficBefore == nil {
+		return verbs.Marshal(escaping{s.stdout}, result)
+	}
+	var encoded bytes.Buffer
+	if err := verbs.Marshal(&encoded, result); err != nil {
+		return err
+	}
+	var fields map[string]any
+	decoder := json.NewDecoder(&encoded)
+	decoder.UseNumber()
+	if err := decoder.Decode(&fields); err != nil {
+		return err
+	}
+	fields["traffic"] = s.traffic()
+	return verbs.Marshal(escaping{s.stdout}, fields)
 }
 
 // fail shows an error, in place of any notes.
