@@ -38,15 +38,17 @@ func (m *Model) newDrafts(ctx context.Context, rows []Row, sampling Sampling) ([
 	if err != nil {
 		return nil, engine.Model{}, err
 	}
+	ungained, gains := d.runs.gainsAsEdits()
 	drafts := make([]*draft, len(rows))
 	for i, row := range rows {
 		row.Tokens = slices.Clone(row.Tokens)
+		row.Edits = append(slices.Clip(row.Edits), gains...)
 		drafts[i] = &draft{
 			ctx: ctx, model: m, row: row, follower: followers[i], sampler: m.sampler(sampling, i, row.Tokens),
 			left: sampling.Tokens, remembered: len(rows) == 1,
 		}
 	}
-	runner, err := d.runs.engine()
+	runner, err := ungained.On(m.runtime).engine()
 	return drafts, runner, err
 }
 
@@ -228,8 +230,8 @@ func (g *generator) capacity(drafts []*draft) int {
 	for _, site := range g.runner.PastSites(0) {
 		width += g.runner.Axes(site, 0).Width()
 	}
-	policy := g.runner.Device.Policy
-	return max(min(policy.CacheBytes/(4*width*min(longest, g.runner.Config.Context)), policy.BatchTokens), 1)
+	each := 4 * width * min(longest, g.runner.Config.Context)
+	return max(min(g.runner.CacheRoom()/each, g.runner.Device.BatchTokens), 1)
 }
 
 // finish generates until every draft has ended, or until stopped reports true. When enough drafts have left the batch,

@@ -17,17 +17,18 @@ import (
 // A Model is a transformer with its tokenizer. It never changes, and is safe
 // for concurrent use. The With methods return new models.
 type Model struct {
-	name        string
-	source      string // the file or folder that it was opened from, without its parents
-	config      Config
-	tokenizer   data.Tokenizer
-	weights     *Weights
-	start       []int32 // put before every prompt
-	attachments map[string]Attachment
-	runtime     *Runtime // nil means the default
-	meanToken   func() *Tensor
-	padded      func() []nn.Block
-	triggers    func() *triggers
+	name         string
+	source       string // the file or folder that it was opened from, without its parents
+	config       Config
+	tokenizer    data.Tokenizer
+	weights      *Weights
+	start        []int32 // put before every prompt
+	attachments  map[string]Attachment
+	runtime      *Runtime // nil means the default
+	gainsAsEdits func() (*Model, []Edit)
+	meanToken    func() *Tensor
+	padded       func() []nn.Block
+	triggers     func() *triggers
 }
 
 // PostConfig is the architecture of the post: 3 layers of width 128 with 256 Yat slots each.
@@ -95,6 +96,13 @@ func (m *Model) holding(weights *Weights) *Model {
 	edited.weights = weights
 	edited.padded = sync.OnceValue(weights.Padded)
 	edited.meanToken = sync.OnceValue(func() *Tensor { return Matrix(weights.Unembedding.MeanRow()) })
+	edited.gainsAsEdits = sync.OnceValues(func() (*Model, []Edit) {
+		ungained, edits := weights.GainsAsEdits()
+		if edits == nil {
+			return &edited, nil
+		}
+		return edited.holding(ungained), edits
+	})
 	edited.triggers = sync.OnceValue(func() *triggers { return newTriggers(&edited) })
 	return &edited
 }

@@ -54,3 +54,22 @@ func GainAt(m *Model, site Site, unit int, gain float64) (Edit, error) {
 	}
 	return Edit{Site: site, Position: Everywhere, Only: []int{unit}, Scale: []float32{float32(gain)}}, nil
 }
+
+// WithGain returns the model with what one of the [Slots] or [Heads] writes multiplied, in its weights.
+func (m *Model) WithGain(site Site, unit int, gain float64) (*Model, error) {
+	if _, err := GainAt(m, site, unit, gain); err != nil {
+		return nil, err
+	}
+	weights := m.Weights()
+	block := &weights.Blocks[site.Layer]
+	switch site.Kind {
+	case Heads:
+		block.Mix.Weight = block.Mix.Weight.WithGain(unit, m.config.HeadWidth(), gain)
+	case Slots:
+		home, within := block.Locate(unit)
+		block.Memories[home.Index].Values = home.Values.WithGain(within, 1, gain)
+	default:
+		return nil, fmt.Errorf("no weight holds a gain of the site %q; use heads or slots", site.Kind)
+	}
+	return m.WithWeights(weights)
+}

@@ -19,12 +19,13 @@ import (
 
 // modelFlags say which model a command opens, and what is applied to it.
 type modelFlags struct {
-	Model    verbs.Path       `placeholder:"M" help:"${model_help}"`
-	Revision string           `placeholder:"R" help:"A branch, tag or commit of a model on Hugging Face."`
-	Patch    []verbs.Path     `placeholder:"P" sep:"none" help:"Apply a saved edit; repeat it for more."`
-	SAE      []verbs.Path     `placeholder:"DIR" sep:"none" help:"${sae_help}"`
-	Steer    []verbs.Steering `placeholder:"D=STRENGTH" sep:"none" help:"${steer_help}"`
-	BOS      *bool            `help:"Put the model's start token before each text; --bos=false leaves it out."`
+	Model     verbs.Path       `placeholder:"M" help:"${model_help}"`
+	Revision  string           `placeholder:"R" help:"A branch, tag or commit of a model on Hugging Face."`
+	Patch     []verbs.Path     `placeholder:"P" sep:"none" help:"Apply a saved edit; repeat it for more."`
+	SAE       []verbs.Path     `placeholder:"DIR" sep:"none" help:"${sae_help}"`
+	Steer     []verbs.Steering `placeholder:"D=STRENGTH" sep:"none" help:"${steer_help}"`
+	BOS       *bool            `help:"Put the model's start token before each text; --bos=false leaves it out."`
+	Precision string           `enum:"float32,bfloat16" default:"float32" help:"${precision_help}"`
 
 	saved    bool // whether the command saves the whole model
 	replaced bool // whether it does so over the model's own file
@@ -35,6 +36,8 @@ var longHelp = kong.Vars{
 	"model_help": "A model file, a GGUF file, the post's model.json, or the name or folder of a Hugging Face model " +
 		"or LoRA adapter; NAME:Q4_K_M picks a GGUF file there. " +
 		"Default: the built-in model; prototypes names the second.",
+	"precision_help": "bfloat16 rounds what weights of that type are multiplied by, where the hardware is faster " +
+		"for it. Results then have two or three right digits.",
 	"sae_help": "Splice in a sparse autoencoder, a transcoder or a refit; its slots follow the layer's own.",
 	"steer_help": "Add a direction: its file, a control vector of llama.cpp's, or its name in the model. " +
 		"Repeat it for more. generate sweeps strengths, as in D=0,1,2.",
@@ -71,7 +74,11 @@ func (f modelFlags) open(s *session) (*yat.Model, error) {
 		s.note("--sae is left out, as a saved model keeps no autoencoder; give it again with that model")
 	}
 	s.front.Model = filepath.Base(cmp.Or(string(f.Model), "built-in Shakespeare model"))
-	model, err = f.withParts(s.ctx, model.On(s.runtime))
+	model = model.On(s.runtime)
+	if f.Precision == "bfloat16" {
+		model = yat.Rough(model)
+	}
+	model, err = f.withParts(s.ctx, model)
 	if err != nil || f.BOS == nil {
 		return model, err
 	}
@@ -134,6 +141,9 @@ func (f modelFlags) words() (words []string) {
 	add("--sae", f.SAE...)
 	for _, s := range f.Steer {
 		add("--steer", verbs.Path(fmt.Sprint(s.Name, "=", s.Strengths[0])))
+	}
+	if f.Precision == "bfloat16" {
+		add("--precision", "bfloat16")
 	}
 	if f.BOS != nil {
 		words = append(words, fmt.Sprint("--bos=", *f.BOS))

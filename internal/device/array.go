@@ -105,6 +105,7 @@ func typed(bytes []byte, dtype dtypes.DType) any {
 }
 
 // Donated returns the array as an input that a program may write an output over. It is then only good to release.
+// A program must be given the same inputs as donated at every run.
 func (a Array) Donated() Array {
 	a.donated = true
 	return a

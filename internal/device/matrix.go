@@ -30,8 +30,9 @@ type matrix struct {
 
 // Hold puts a stored matrix on the device. Programs see it as an [ops.Operand].
 func (d *Device) Hold(m *stored.Matrix) Array {
+	// Such a backend would copy a file's float32 in any case, as that is seldom aligned.
 	notHalf := func(p stored.Part) bool { return p.Type.Quantized() || p.Type == stored.F32 }
-	if !d.ReadsFiles && slices.ContainsFunc(m.Parts, notHalf) {
+	if d.WidensBlocks && slices.ContainsFunc(m.Parts, notHalf) {
 		return d.holdWidened(m)
 	}
 	held := &matrix{Width: m.Width, Transposed: m.Transposed, bytes: m.Size()}
@@ -188,7 +189,7 @@ func (a Array) pieces(kind stored.Type, rows, size int) int {
 	const tooLargeToWiden = 32 << 20
 	d := a.device
 	switch {
-	case kind.Quantized() && a.precision == Fine:
+	case kind.Quantized() && (a.precision == Fine || a.precision == Rough && !d.OnHost()):
 		return 1
 	case kind.Quantized():
 		return 0

@@ -49,7 +49,7 @@ func (d *Device) RunKeyed(key any, build Builder, inputs ...Array) (outputs []Ar
 		}
 		for _, part := range parts {
 			buffers = append(buffers, part.buffer)
-			donated = append(donated, part.donated && d.Donates)
+			donated = append(donated, part.donated)
 		}
 	}
 	err = guard(func() error {
@@ -103,7 +103,11 @@ func (d *Device) compile(build Builder, inputs []Array) (*graph.Graph, error) {
 }
 
 func (a Array) parameterIn(g *graph.Graph) *graph.Node {
-	return graph.Parameter(g, "input"+strconv.Itoa(g.NumParameters()), a.shape)
+	parameter := graph.Parameter(g, "input"+strconv.Itoa(g.NumParameters()), a.shape)
+	if a.donated {
+		markDonor(parameter)
+	}
+	return parameter
 }
 
 // shapesOf describes all that a program's graph takes from its inputs.

@@ -59,6 +59,8 @@ type layerProgram struct {
 	narrow bool
 	// taped says that the matrix products are kept for a backward pass.
 	taped bool
+	// rough allows attention in bfloat16.
+	rough bool
 }
 
 // A boundLayer is a layer in a graph, with its weights, its edits and its state.
@@ -114,6 +116,7 @@ func (p layerProgram) Build(in *ops.Inputs) []*Node {
 	l := p.bind(in)
 	first, last, x := in.Next(), in.Next(), in.Next()
 	l.ForwardOnly = true
+	l.Rough = p.rough
 	if p.narrow {
 		l.Last = last
 	}

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/yatbox/yatbox/internal/memory"
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
@@ -55,22 +54,6 @@ func (m Model) execute(ctx context.Context, e nn.Experiment, keep []nn.Site) (*e
 		return nil, err
 	}
 	return x, x.follow(ctx, x.plan(keep))
-}
-
-// checkMemory refuses an experiment whose unreduced readouts can't be held.
-func (x *execution) checkMemory() error {
-	const surelyFits = 256 << 20
-	longest := len(slices.MaxFunc(x.Rows, func(a, b nn.Row) int { return len(a.Tokens) - len(b.Tokens) }).Tokens)
-	bytes := 0
-	for _, r := range x.readers {
-		if r.Reduce == nil {
-			bytes += 4 * r.count * x.WidthOf(r.Readout, longest)
-		}
-	}
-	if bytes <= surelyFits {
-		return nil
-	}
-	return memory.Check("to read so many rows, positions and sites without reducing them", bytes)
 }
 
 func (x *execution) results() (results []*nn.Tensor, err error) {

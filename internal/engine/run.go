@@ -95,6 +95,7 @@ func (x *execution) forwardLayer(ctx context.Context, b *numberedBatch, layer in
 	}
 	tapped, taped := b.forwardTaps(layer), b.tape[layer]
 	p := layerProgram{tapped: ops.ListOf(tapped...), narrow: layer == x.top && b.canNarrow(layer)}
+	p.rough = b.Rough && !b.Device.OnHost() && taped == nil // The way back must see the same attention.
 	p.taped = taped != nil && x.hasRoomForProducts(b)
 	c := b.layerCall(layer, &p, b.seen(layer))
 	defer c.release()

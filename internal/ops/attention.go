@@ -58,6 +58,16 @@ func FusedAttention(q Queries, seen []KV) *Node {
 	return nn.FusedScaledDotProductAttention(q.Vectors, all.Keys, all.Values, compute.AttentionAxesLayoutBSHD, config)
 }
 
+// HalfAttention is [Attention] in bfloat16, of rows that attend to themselves from their start. On a GPU that is cuDNN's
+// kernel, which never writes the scores out.
+func HalfAttention(q Queries, own KV) *Node {
+	half := func(x *Node) *Node { return ConvertDType(x, dtypes.BFloat16) }
+	config := &nn.FusedSDPAConfig{Scale: q.Scale, Causal: true}
+	layout := compute.AttentionAxesLayoutBSHD
+	mixed := nn.FusedScaledDotProductAttention(half(q.Vectors), half(own.Keys), half(own.Values), layout, config)
+	return ConvertDType(mixed, q.Vectors.DType())
+}
+
 // swapped exchanges axes 1 and 2, which for a single token moves nothing.
 func swapped(x *Node) *Node {
 	if size := x.Shape().Dimensions; size[1] == 1 || size[2] == 1 {

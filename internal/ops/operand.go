@@ -29,7 +29,7 @@ type Stored struct {
 	// Outputs, unless it is zero, is the range of the packed rows that make this matrix.
 	Outputs [2]int
 	// Pieces says into how many pieces to cut some rows for a product with a part of a type and a size.
-	// Zero widens the part instead. For a quantized part, 1 rounds the rows to 8 bits.
+	// Zero widens the part instead. For a quantized part, 1 lets the product round to 8 bits.
 	Pieces func(kind stored.Type, rows, size int) int
 }
 
@@ -149,7 +149,9 @@ func (s *Stored) contract(x *Node, index, axis int) *Node {
 	part, kind := s.Parts[index], s.Types[index]
 	pieces := s.Pieces(kind, x.Shape().Size()/x.Shape().Dim(-1), part.Shape().Size())
 	switch {
-	case kind.Quantized() && axis == 1:
+	case kind.Quantized() && !HasKernels(x) && pieces == 1:
+		part = ConvertDType(kind.Decoded(part), dtypes.BFloat16)
+	case kind.Quantized() && HasKernels(x) && axis == 1:
 		return nn.QuantizedDense(x, part, nil, QuantizedDenseConfig{
 			WeightQuantization: kind.Quantization(),
 			WeightLayout:       compute.DenseLayoutOutputsInput,
@@ -183,11 +185,25 @@ func inPieces(x, half *Node, axis, count int) *Node {
 
 func sumOfPieces(x, half *Node, axis, count int) *Node {
 	x = InsertAxes(x, 0)
-	pieces := []*Node{ConvertDType(x, half.DType())}
-	for len(pieces) < count {
-		x = Sub(x, ConvertDType(pieces[len(pieces)-1], dtypes.Float32))
-		pieces = append(pieces, ConvertDType(x, half.DType()))
+	var pieces []*Node
+	for range count - 1 {
+		piece, widened := leadingPiece(x, half.DType())
+		pieces = append(pieces, piece)
+		x = Sub(x, widened)
 	}
+	pieces = append(pieces, ConvertDType(x, half.DType()))
 	product := Dot(Concatenate(pieces, 0), half).WithAccumulatorDType(dtypes.Float32).WithOutputDType(dtypes.Float32)
 	return ReduceSum(product.General([]int{x.Rank() - 1}, nil, []int{axis}, nil), 0)
+}
+
+// leadingPiece returns as much of x as a half-precision type holds, in that type and in float32.
+func leadingPiece(x *Node, half dtypes.DType) (piece, widened *Node) {
+	if HasKernels(x) || half != dtypes.BFloat16 {
+		piece = ConvertDType(x, half)
+		return piece, ConvertDType(piece, dtypes.Float32)
+	}
+	// On a GPU, XLA drops a conversion to bfloat16 and back, which would leave the later pieces zero. So a mask cuts it.
+	bits := Bitcast(StopGradient(x), dtypes.Uint32)
+	widened = StopGradient(Bitcast(BitwiseAnd(bits, Const(x.Graph(), uint32(0xffff0000))), dtypes.Float32))
+	return ConvertDType(widened, half), widened
 }

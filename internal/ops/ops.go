@@ -4,8 +4,6 @@ package ops
 import (
 	"math"
 
-	"github.com/gomlx/compute/dtypes"
-	"github.com/gomlx/compute/shapes"
 	. "github.com/gomlx/gomlx/core/graph"
 )
 
@@ -36,18 +34,11 @@ func PickInRows(h, indices *Node) *Node {
 	return Gather(h, Concatenate([]*Node{IotaLike(indices, 0), indices}, -1))
 }
 
-// PutInRows returns h [B, S, W] with the entry at an int32 index [B, 1] of each row replaced by one of [B, 1, W].
-func PutInRows(h, entries, indices *Node) *Node {
-	if !HasKernels(h) { // A compiler makes one kernel of this, however many rows there are.
-		places := Iota(h.Graph(), shapes.Make(dtypes.Int32, h.Shape().Dimensions...), 1)
-		return Where(Equal(places, InsertAxes(indices, -1)), BroadcastToShape(entries, h.Shape()), h)
-	}
-	zero := Const(h.Graph(), int32(0))
-	for row := range h.Shape().Dim(0) {
-		at := []*Node{Const(h.Graph(), int32(row)), Reshape(Slice(indices, AxisElem(row))), zero}
-		h = DynamicUpdateSlice(h, Slice(entries, AxisElem(row)), at)
-	}
-	return h
+// AddInRows returns h [B, S, W] with an entry of [B, 1, W] added at an int32 index [B, 1] of each row.
+// If h is donated, this happens in place.
+func AddInRows(h, entries, indices *Node) *Node {
+	places := Concatenate([]*Node{IotaLike(indices, 0), indices}, 1)
+	return ScatterSum(h, places, Squeeze(entries, 1), true, true)
 }
 
 // CrossEntropy is the loss in nats of each int32 target [...] under logits [..., V].

@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"math"
 	"runtime"
 
 	"golang.org/x/sys/cpu"
@@ -29,18 +30,18 @@ type Policy struct {
 	// Alignment is what the address of host memory must be a multiple of, for the backend to read it in
 	// place. It is 0 if the backend has memory of its own.
 	Alignment int
-	// Donates says that an output can be written over an input.
-	Donates bool
+	// MemoryBytes is the size of that memory, or 0 if it is the host's or is not known.
+	MemoryBytes int
 
-	// ReadsFiles says that every stored type is multiplied where it lies in a mapped file. Otherwise float32
-	// and quantized matrices are copied to the device in float32.
+	// ReadsFiles says that matrices are multiplied where they lie in a mapped file. Otherwise they are copied to the
+	// device, and the file's pages are let go.
 	ReadsFiles bool
+	// WidensBlocks says that quantized matrices are held in float32, because decoding them at each use would be slow.
+	WidensBlocks bool
 	// Packs says that the backend's fastest kernels need weights in a layout of their own.
 	Packs bool
 	// Halves says how matrices in half precision are multiplied.
 	Halves Halves
-	// SplitsHead says that a product of a few rows uses one core, so the unembedding is best cut into shares.
-	SplitsHead bool
 }
 
 // Halves describes the products by a matrix in bfloat16 or float16. The float32 input can be cut into pieces of the
@@ -75,21 +76,23 @@ func policyOf(name Name) Policy {
 			Parallel:     1,
 			Compiles:     true,
 			MostPrograms: 512,
+			MemoryBytes:  cardBytes(),
+			// Tensor cores multiply bfloat16 ten times as fast as float32. Two pieces keep 16 bits.
+			Halves: Halves{Native: true, NativeRows: math.MaxInt, Pieces: 2},
 		}
 	case CPU:
 		onCPU.BatchTokens = 1024
 		onCPU.Compiles = true
 		onCPU.MostPrograms = 512
 		onCPU.Alignment = 64
-		onCPU.SplitsHead = true
+		onCPU.WidensBlocks = true
 	default:
 		onCPU.BatchTokens = 512
 		onCPU.MostPrograms = 2048 // They are small, and packed weights need one for each layer.
 		onCPU.Alignment = 1
-		onCPU.Donates = true
 		onCPU.ReadsFiles = true
 		onCPU.Packs = true
-		onCPU.Halves = Halves{Native: cpu.X86.HasAVX512BF16, NativeRows: 128, OtherRows: 8, Pieces: 3}
+		onCPU.Halves = Halves{Native: cpu.X86.HasAVX512F && cpu.X86.HasAVX512BF16, NativeRows: 128, OtherRows: 8, Pieces: 3}
 	}
 	return onCPU
 }

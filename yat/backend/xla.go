@@ -95,6 +95,9 @@ func openXLA(name Name, options Options) (started compute.Backend, err error) {
 	}
 
 	config := fmt.Sprintf("%s,tf32=%t,shared_buffers=%t", path, name == CUDA && options.TF32, name == CPU)
+	if name == CUDA {
+		config += fmt.Sprint(",memory_fraction=", cardShare)
+	}
 	err = exceptions.TryCatch[error](func() {
 		opened, err := xla.NewWithOptions(config, client)
 		if err != nil {
@@ -131,11 +134,15 @@ func variablesFor(name Name, dir, path string, options Options) map[string]strin
 	variables := map[string]string{}
 	var flags []string
 	if name == CUDA {
-		// By default, scatters add in any order, and products use whichever kernel was quickest
-		// a moment ago. A resumed run would then differ from one that never stopped.
-		// Products go straight to cuBLAS: when deterministic, XLA offers no Triton kernel for them.
-		flags = append(flags, "--xla_gpu_deterministic_ops=true", "--xla_gpu_autotune_level=0", "--xla_gpu_enable_triton_gemm=false")
-		// Otherwise cuBLAS is handed a slice where it lies, and refuses one that is not aligned, as a trained weight may not be.
+		if options.Training {
+			// By default, scatters add in any order, and products use whichever kernel was quickest a moment ago.
+			// A resumed run would then differ from one that never stopped. When deterministic, XLA offers no Triton
+			// kernel for products, so they go straight to cuBLAS.
+			flags = append(flags,
+				"--xla_gpu_deterministic_ops=true", "--xla_gpu_autotune_level=0", "--xla_gpu_enable_triton_gemm=false")
+		}
+		// Otherwise cuBLAS is handed a slice where it lies. It refuses one that is not aligned, as a trained weight
+		// may not be.
 		flags = append(flags, "--xla_gpu_enable_dynamic_slice_fusion=false")
 		if toolkit := filepath.Join(dir, "nvidia", "cu13"); isDir(toolkit) {
 			// pip puts NVIDIA's compiler where go-xla doesn't look.

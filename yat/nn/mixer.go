@@ -49,10 +49,12 @@ type View struct {
 	// State, if set, has an array [B, S, width] for each of the [Mixer.StateSites], with a vector for each position
 	// from 0. Those from a row's first position on are ignored.
 	State []*Node
-	// Advance has the mixer replace State with one that includes the stream's one token. There must be room for it.
+	// Advance has the mixer replace State with one that includes the stream's one token. Its place there must hold zeros.
 	Advance bool
 	// ShowPattern has the [Pattern] visited, which takes a slower form of attention.
 	ShowPattern bool
+	// Rough allows attention in bfloat16, where the backend has a kernel for that.
+	Rough bool
 	// ForwardOnly says that no gradient will be taken, which allows a faster form.
 	ForwardOnly bool
 }
@@ -87,6 +89,10 @@ func (f *Forward) attend(q, k, v *Node, window int) *Node {
 	if f.ForwardOnly && !f.ShowPattern && ops.HasKernels(q) {
 		return ops.FusedAttention(asking, seen)
 	}
+	plainlyCausal := f.State == nil && f.Last == nil && (window == 0 || window >= k.Shape().Dim(1))
+	if f.Rough && f.ForwardOnly && !f.ShowPattern && plainlyCausal {
+		return ops.HalfAttention(asking, seen[0])
+	}
 	if len(seen) == 1 && !f.ShowPattern && !f.Frozen {
 		return ops.Attention(asking, seen[0])
 	}
@@ -105,8 +111,8 @@ func (f *Forward) withState(own ops.KV) []ops.KV {
 	first := SliceAxis(own.Positions, 1, AxisElem(0))
 	if f.Advance {
 		f.State = []*Node{
-			ops.PutInRows(f.State[0], sideBySide(own.Keys), first),
-			ops.PutInRows(f.State[1], sideBySide(own.Values), first),
+			ops.AddInRows(f.State[0], sideBySide(own.Keys), first),
+			ops.AddInRows(f.State[1], sideBySide(own.Values), first),
 		}
 	}
 	rows, places := f.State[0].Shape().Dim(0), f.State[0].Shape().Dim(1)
