@@ -70,7 +70,14 @@ func record(ctx context.Context, args []string) fields {
 		pass.Record = append(pass.Record, yat.Slots.At(layer))
 	}
 	var recording yat.Recording
-	result := warm(func() { recording = must(model.Run(ctx, pass)) })
+	result := warm(func() {
+		recording = must(model.Run(ctx, pass))
+		for _, rows := range recording {
+			for _, row := range rows {
+				row.Values() // The peer's are on the host too.
+			}
+		}
+	})
 	var last [][]float32
 	for _, site := range pass.Record {
 		last = append(last, recording.Last(site).Row(len(pass.Rows)-1))

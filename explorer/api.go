@@ -13,6 +13,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -126,12 +127,18 @@ func (e *Explorer) answer(w *responder, r *http.Request) (any, error) {
 // run waits for a verb's turn, and gives it the model with the changes.
 func (e *Explorer) run(ctx context.Context, route route, request any, common everyRequest) (any, error) {
 	ctx = context.WithValue(ctx, changesKey{}, asked{common, request})
+	endTurn := func() {}
 	if !route.Instant {
-		leave, err := e.enter(ctx)
+		leave, err := e.admit()
 		if err != nil {
 			return nil, err
 		}
 		defer leave()
+		if err := e.computing.Acquire(ctx, 1); err != nil {
+			return nil, err
+		}
+		endTurn = sync.OnceFunc(func() { e.computing.Release(1) })
+		defer endTurn()
 	}
 	model := e.model
 	if !route.Unchanged {
@@ -141,23 +148,21 @@ func (e *Explorer) run(ctx context.Context, route route, request any, common eve
 		}
 		model = variant.Model
 	}
+	if route.Batched { // Only its changes had to wait for a turn.
+		endTurn()
+	}
 	return route.Run(e.index.lens.For(ctx, model), model, request)
 }
 
-// enter waits for a request's turn to compute.
-func (e *Explorer) enter(ctx context.Context) (leave func(), err error) {
+// admit counts a request in, unless too many are in progress.
+func (e *Explorer) admit() (leave func(), err error) {
 	if !e.admitted.TryAcquire(1) {
 		return nil, refuse(http.StatusTooManyRequests,
 			"%d requests are in progress already; try again when some are done", maxWaiting)
 	}
-	if err := e.computing.Acquire(ctx, 1); err != nil {
-		e.admitted.Release(1)
-		return nil, err
-	}
 	e.traffic.begin()
 	return func() {
 		e.traffic.end()
-		e.computing.Release(1)
 		e.admitted.Release(1)
 	}, nil
 }

@@ -15,7 +15,7 @@ const (
 	maxNewTokens    = 1000
 	maxListed       = 100 // cards on a page, or bytes in a search
 	maxComputing    = 4
-	maxWaiting      = 64
+	maxWaiting      = 2 * yat.MaxSharedBatch
 	maxDuration     = 5 * time.Minute
 	maxTransfer     = time.Minute // for a client to send a request, or to take its answer
 )

@@ -34,7 +34,7 @@ func (e *Explorer) answerAsOpenAI(w *responder, r *http.Request) (any, error) {
 		complete := func(ctx context.Context, model *yat.Model, _ any) (any, error) {
 			return e.complete(ctx, model, request, w)
 		}
-		return e.run(r.Context(), route{Run: complete}, nil, request.everyRequest)
+		return e.run(r.Context(), route{Run: complete, Batched: true}, nil, request.everyRequest)
 	}
 	return nil, refuse(http.StatusNotFound,
 		"there is nothing at %q; use /v1/models or /v1/chat/completions", r.URL.Path)

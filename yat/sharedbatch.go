@@ -15,9 +15,10 @@ const MaxSharedBatch = 64
 // caller is waiting for a token takes the turn, and runs a step for all of them.
 type sharedBatch struct {
 	*generator
-	turn  chan struct{} // is full while someone uses the generator
-	seats chan struct{} // has an entry for each caller in the batch
-	users int           // the lock of the sharedBatches guards this
+	turn    chan struct{} // is full while someone uses the generator
+	seats   chan struct{} // has an entry for each caller in the batch
+	readers chan struct{} // has an entry for each caller whose prompt is running
+	users   int           // the lock of the sharedBatches guards this
 }
 
 // sharedBatches are those of a runtime, one for each set of weights that is generating.
@@ -38,6 +39,7 @@ func (all *sharedBatches) open(runner engine.Model, drawable int) *sharedBatch {
 		all.batches = append(all.batches, &sharedBatch{
 			generator: newGenerator(runner, drawable),
 			turn:      make(chan struct{}, 1),
+			readers:   make(chan struct{}, runner.Device.Parallel),
 			seats:     make(chan struct{}, MaxSharedBatch),
 		})
 	}
@@ -60,6 +62,15 @@ func (b *sharedBatch) withTurn(work func()) {
 	b.turn <- struct{}{}
 	defer func() { <-b.turn }()
 	work()
+}
+
+func acquire(ctx context.Context, places chan<- struct{}) error {
+	select {
+	case places <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // A mailbox holds the tokens that steps have drawn for a caller. So a slow caller holds nobody else up.
@@ -89,12 +100,10 @@ func (m *mailbox) take() []Drawn {
 
 // generate runs a draft in the batch, and gives deliver each token on the caller's goroutine, until that returns false.
 func (b *sharedBatch) generate(ctx context.Context, d *draft, deliver func(Drawn) bool) error {
-	select {
-	case b.seats <- struct{}{}:
-		defer func() { <-b.seats }()
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := acquire(ctx, b.seats); err != nil {
+		return err
 	}
+	defer func() { <-b.seats }()
 	box := &mailbox{filled: make(chan struct{}, 1)}
 	d.emit = func(choice engine.Choice) bool {
 		box.put(d.model.drawn(choice, d.sampler.Likeliest))
@@ -123,7 +132,11 @@ func (b *sharedBatch) generate(ctx context.Context, d *draft, deliver func(Drawn
 
 // enter reads a draft's prompt while the others go on, and then joins them.
 func (b *sharedBatch) enter(ctx context.Context, d *draft) (seated, ended bool, err error) {
+	if err := acquire(ctx, b.readers); err != nil {
+		return false, false, err
+	}
 	prompts, err := b.read(ctx, []*draft{d})
+	<-b.readers
 	if err != nil {
 		return false, false, err
 	}

@@ -103,3 +103,28 @@ func TestATokenIsOneLaunchAndAFewBytes(t *testing.T) {
 		}
 	}
 }
+
+func TestModelsWithOtherGainsShareABatchAndGiveWhatTheirWeightsDo(t *testing.T) {
+	runtime := Must(yat.NewRuntime(""))
+	defer runtime.Close()
+	model, sampling := TinyOf("llama").On(runtime), yat.Sampling{Tokens: 10, Endless: true}
+	gained := Must(Must(model.WithGain(yat.Slots.At(0), 3, 40)).WithGain(yat.Heads.At(1), 1, -9))
+	row := yat.Row{Tokens: Must(model.Encode("To be"))}
+	var got []int32
+	var afterOther yat.Traffic
+	plain := Must(written(t.Context(), model, row, sampling, func(count int) {
+		if got == nil {
+			got = Must(written(t.Context(), gained, row, sampling, func(int) {}))
+			afterOther = runtime.Traffic()
+		}
+	}))
+	if used := runtime.Traffic().Since(afterOther); used.Launches > 0 || slices.Equal(got, plain) {
+		t.Errorf("%v with the gains and %v without; after the first had ended: %v", got, plain, used)
+	}
+	for _, token := range got {
+		if want := Must(gained.Predict(t.Context(), row)); token != want {
+			t.Fatalf("generation gave %d, and the weights give %d", token, want)
+		}
+		row.Tokens = append(row.Tokens, token)
+	}
+}

@@ -75,3 +75,33 @@ func TestGenerateTakesTheModelsOwnSettingsUnlessTold(t *testing.T) {
 		}
 	}
 }
+
+func TestEachPromptOfAFileGetsTheTextThatItGetsAlone(t *testing.T) {
+	prompts := []string{"To be, or", "caf\u00e9", "My lord", "O"}
+	settings := []string{"--tokens", "30", "--seed", "3", "--amplify", "1:5=4"}
+	file := File(t, "prompts.txt", strings.Join(prompts, "\n"))
+	together := object(t, "replies skipped", append([]string{"generate", "--prompts", file}, settings...)...)
+	replies := together["replies"].([]any)
+	if len(replies) != 3 || len(together["skipped"].([]any)) != 1 {
+		t.Fatal(together)
+	}
+	for _, reply := range replies {
+		fields := reply.(map[string]any)
+		prompt := prompts[int(fields["record"].(float64))-1]
+		alone := object(t, "text", append([]string{"generate", "--prompt", prompt}, settings...)...)
+		if fields["text"] != alone["text"] {
+			t.Errorf("%q goes on with %q in the batch, and %q alone", prompt, fields["text"], alone["text"])
+		}
+	}
+}
+
+func TestTrafficGrowsByOneLaunchForEachToken(t *testing.T) {
+	launches := func(tokens string) float64 {
+		result := object(t, "text traffic", "generate", "--prompt", "To", "--tokens", tokens, "--traffic")
+		return result["traffic"].(map[string]any)["launches"].(float64)
+	}
+	Near(t, "the launches of ten more tokens", launches("15")-launches("5"), 10, 0)
+	if _, stderr, _ := call("", "attribute", "--prompt", "To", "--traffic"); !strings.Contains(stderr, "bytes out") {
+		t.Error(stderr)
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/yatbox/yatbox/data/records"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/direction"
 	"github.com/yatbox/yatbox/whitebox/teach"
@@ -18,6 +19,9 @@ const generateDetails = `The flags for sampling default to the model's own setti
 
 type generateRequest struct {
 	whitebox.Query
+	Prompts Path           `json:"-" placeholder:"F" doc:"Continue each prompt of a file, in one batch."`
+	Field   records.Fields `json:"-" placeholder:"NAME" doc:"The field of its records that holds the prompt."`
+
 	Length  int  `json:"tokens,omitempty" name:"tokens" default:"200" maximum:"1000" doc:"The most tokens to add."`
 	Endless bool `json:"endless,omitempty" doc:"Go on past the model's end token."`
 
@@ -51,6 +55,9 @@ type generated struct {
 	PromptTokens []yat.Token `json:"prompt_tokens,omitempty"`
 	// Sweep takes the place of the text, if a direction has several strengths.
 	Sweep direction.Sweep `json:"sweep,omitempty"`
+	// Replies takes its place for a file of prompts, and Skipped names those that can't be used.
+	Replies replies         `json:"replies,omitempty"`
+	Skipped records.Skipped `json:"skipped,omitempty"`
 	// Slid says that plain text outgrew the context, so that the model no longer saw its start.
 	Slid bool `json:"slid,omitempty"`
 	// ContextFull says that a chat's reply was cut short, because it filled the context.
@@ -61,20 +68,27 @@ func (g generated) String() string {
 	if g.Sweep != nil {
 		return g.Sweep.String()
 	}
+	if g.Replies != nil {
+		return g.Replies.String() + g.Skipped.Note()
+	}
 	return g.Text
 }
 
 func generate(ctx context.Context, model *yat.Model, r generateRequest) (generated, error) {
-	row, prompt, err := r.Row(model)
-	if err == nil {
-		model, err = amplified(ctx, model, r.Amplify)
-	}
+	model, err := amplified(ctx, model, r.Amplify)
 	if err != nil {
 		return generated{}, err
 	}
 	front := frontOf(ctx)
 	if keys := model.UnappliedSampling(); keys != nil {
 		front.Note("yatbox does not apply these settings of the model's: " + strings.Join(keys, ", "))
+	}
+	if r.Prompts != "" {
+		return r.generateMany(ctx, model)
+	}
+	row, prompt, err := r.Row(model)
+	if err != nil {
+		return generated{}, err
 	}
 	sampling := r.sampling(model)
 	room := model.Room(row.Tokens)

@@ -26,7 +26,7 @@ var All = []Job{
 		New("tour", "Read, attribute, amplify and probe a model.", takeTour),
 	}},
 	{"Run", []Verb{
-		New("generate", "Continue a prompt.", generate, LongPrompts, Details(generateDetails)),
+		New("generate", "Continue a prompt.", generate, LongPrompts, Batched, Details(generateDetails)),
 		New("tokens", "Show how a prompt is cut into tokens.", tokens, LongPrompts, Instant, Unchanged),
 		New("eval", "Measure the loss on a text.", evaluate, Details(evalDetails)),
 	}},
@@ -82,9 +82,9 @@ type Verb struct {
 	Run func(ctx context.Context, model *yat.Model, request any) (any, error)
 
 	// The traits of the same names set these.
-	Details                         string
-	Gives                           []reflect.Type
-	LongPrompts, Instant, Unchanged bool
+	Details                                  string
+	Gives                                    []reflect.Type
+	LongPrompts, Instant, Batched, Unchanged bool
 }
 
 // New declares a verb.
@@ -116,6 +116,9 @@ func LongPrompts(v *Verb) { v.LongPrompts = true }
 
 // Instant says that a verb runs no model, so that the server need not make it wait for its turn.
 func Instant(v *Verb) { v.Instant = true }
+
+// Batched says that a verb's concurrent requests share the model's batch, so that the server lets many run at once.
+func Batched(v *Verb) { v.Batched = true }
 
 // Unchanged says that the server gives a verb its own model, and not the one with the request's changes.
 func Unchanged(v *Verb) { v.Unchanged = true }
