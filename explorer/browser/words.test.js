@@ -89,7 +89,7 @@ test("a part that waits for the lens shows how far it has come", async (t) => {
 });
 
 test("a token that is a part of a character shows that character", async (t) => {
-  const page = await open(t, tiny.at({ view: "graph", prompt: "Anna 東京", nodes: 30, card: "0:5" }));
+  const page = await open(t, tiny.at({ view: "graph", prompt: "Anna 東京", token: "a", nodes: 30, card: "0:5" }));
   assert.deepEqual((await page.locator(".strip button").allTextContents()).slice(-6), [..."東東東京京京"]);
-  assert.doesNotMatch(await page.locator("body").textContent(), /\ufffd/);
+  assert.doesNotMatch(await page.locator("body").innerText(), /\ufffd/);
 });

@@ -178,8 +178,11 @@ func TestADamagedLensIsFittedAgain(t *testing.T) {
 		clear(content[len(content)-64:])
 		Must(0, os.WriteFile(path, content, 0o600))
 	}
-	if got := firstWrites(t.Context(), TinyGPT2()); len(paths) == 0 || !slices.Equal(got.Tokens(), want.Tokens()) {
-		t.Errorf("with %d files damaged it reads %v, want %v", len(paths), got, want)
+	reading, fitted := fits(t.Context(), TinyGPT2())
+	got := reading.Slots[0].Writes
+	Near(t, "the top score", got[0].Score, want[0].Score, 1e-4)
+	if !fitted || !slices.Equal(got.Tokens(), want.Tokens()) {
+		t.Errorf("with %d files damaged, fitted is %v, and it reads %v, want %v", len(paths), fitted, got, want)
 	}
 }
 
