@@ -22,7 +22,7 @@ type cache struct {
 // seldom, because each shape costs a compilation.
 func (d *Decoder) seat() {
 	const leastPlaces, ahead = 64, 256 // A reply may end long before its limit, so no room is made for all of it.
-	digits := 3
+	digits := 2
 	if d.Device.Compiles {
 		digits = 1
 	}
@@ -42,7 +42,7 @@ func (d *Decoder) seat() {
 	if fits {
 		d.seatInFreeSlots()
 	} else {
-		d.seatAnew(padded(count, max(digits, 2)), padded(wanted, digits))
+		d.seatAnew(padded(count, 2), padded(wanted, digits))
 	}
 }
 

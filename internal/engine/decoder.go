@@ -20,9 +20,9 @@ type Decoder struct {
 	joined []*Sequence
 	cache  cache
 
-	// layouts lists each layer's edited sites. They are only ever added to, so that sequences which come and go
-	// don't compile the step again.
-	layouts [][]editLayout
+	// layouts has the kinds of site that are edited in any layer. Every layer takes edits of all of them, and none is
+	// ever taken away, so that sequences which come and go seldom compile the step again.
+	layouts map[nn.SiteKind]editLayout
 	// layers has each layer's weights and edits. It is nil if they must be gathered again.
 	layers  []*call
 	program stepProgram
@@ -58,7 +58,7 @@ func (s *Sequence) Add(token int32, edits []nn.Edit, draw Draw) {
 
 // NewDecoder returns an empty decoder, which draws only from the first so many ids. The caller closes it.
 func (m Model) NewDecoder(drawable int) *Decoder {
-	return &Decoder{Model: m, drawable: drawable, layouts: make([][]editLayout, len(m.Blocks))}
+	return &Decoder{Model: m, drawable: drawable, layouts: map[nn.SiteKind]editLayout{}}
 }
 
 // Join adds a prompt that [Model.Read] has read.
@@ -154,24 +154,49 @@ func (d *Decoder) gatherLayers() {
 		}
 		b.rows = append(b.rows, segment{Row: row})
 	}
+	edits := map[nn.Site]*siteEdits{}
+	for layer := range d.Blocks {
+		for _, kind := range b.editedKinds(layer) {
+			folded := b.foldEdits(kind.At(layer), true)
+			edits[kind.At(layer)] = folded
+			d.layouts[kind] = folded.union(d.layouts[kind])
+		}
+	}
+	var kinds []nn.SiteKind
+	for kind := range d.layouts {
+		kinds = withKind(kinds, kind)
+	}
+
+	type shape struct {
+		kind  nn.SiteKind
+		width int
+	}
+	unedited := map[shape][]device.Array{} // Layers with no edits share the arrays that change nothing.
 	programs := make([]layerProgram, len(d.Blocks))
 	for layer := range d.Blocks {
-		kinds, known := b.editedKinds(layer), map[nn.SiteKind]editLayout{}
-		for _, layout := range d.layouts[layer] {
-			kinds = withKind(kinds, layout.kind)
-			known[layout.kind] = layout
-		}
 		block, c := d.blockFor(layer, kinds), d.newCall()
 		c.blockWeights(block, d.Config, d.use(b.height, layer))
-		d.layouts[layer] = nil
+		var layouts []editLayout
 		for _, kind := range kinds {
-			edits := b.foldEdits(kind.At(layer), true)
-			edits.editLayout = edits.union(known[kind])
-			d.layouts[layer] = append(d.layouts[layer], edits.editLayout)
-			c.own(edits.upload(b.gatherer)...)
+			site := kind.At(layer)
+			layouts = append(layouts, d.layouts[kind])
+			own, like := edits[site], shape{kind, d.Axes(site, 1).Width()}
+			if own == nil && unedited[like] != nil {
+				c.borrow(unedited[like]...)
+				continue
+			}
+			if own == nil {
+				own = b.foldEdits(site, true)
+			}
+			own.editLayout = d.layouts[kind]
+			arrays := own.upload(b.gatherer)
+			c.own(arrays...)
+			if edits[site] == nil {
+				unedited[like] = arrays
+			}
 		}
 		d.layers = append(d.layers, c)
-		programs[layer] = layerProgram{Layout: block.Layout(d.Config), edits: ops.ListOf(d.layouts[layer]...), resumed: true}
+		programs[layer] = layerProgram{Layout: block.Layout(d.Config), edits: ops.ListOf(layouts...), resumed: true}
 	}
 	d.program = stepProgram{embed: embedProgram{d.Config}, layers: ops.ListOf(programs...), head: d.head(false)}
 }
