@@ -172,7 +172,8 @@ type Precision uint8
 const (
 	// Exact keeps float32.
 	Exact Precision = iota
-	// Fine is for packed matrices. It keeps 8 bits if they are quantized, and otherwise 16 or more.
+	// Fine is for packed matrices. It keeps 8 bits if they are quantized, and otherwise 16, unless the policy says
+	// that the processor is too slow for that.
 	Fine
 	// Rough keeps only bfloat16's 8 bits where that is faster, also of a gradient, as mixed-precision training does.
 	Rough
@@ -186,7 +187,7 @@ func (a Array) With(p Precision) Array {
 
 // pieces is [ops.Stored].Pieces, by the device's policy.
 func (a Array) pieces(kind stored.Type, rows, size int) int {
-	const tooLargeToWiden = 32 << 20
+	const large, tooLargeToWiden = 64 << 10, 32 << 20
 	d := a.device
 	switch {
 	case kind.Quantized() && (a.precision == Fine || a.precision == Rough && !d.OnHost()):
@@ -197,6 +198,8 @@ func (a Array) pieces(kind stored.Type, rows, size int) int {
 		return 1
 	case !a.matrix.Packed && !d.PiecesPay(kind, rows, size > tooLargeToWiden):
 		return 0
+	case a.precision == Fine && size >= large:
+		return d.Halves.PackedPieces
 	case a.precision == Fine:
 		return 2
 	}

@@ -65,7 +65,7 @@ func TestAStoredMatrixMultipliesAsItsNumbersDo(t *testing.T) {
 		lower, more := randomPart(rng, kind, outputs-256, width)
 		m, values := &stored.Matrix{Parts: []stored.Part{upper, lower}, Width: width, Transposed: true}, append(values, more...)
 		forms := map[string]device.Array{"held": d.Hold(m), "rough": d.Hold(m).With(device.Rough)}
-		if d.Packs {
+		if d.Packs() {
 			forms["packed"] = d.Pack(m, false).With(device.Fine)
 		}
 		for form, w := range forms {
@@ -74,7 +74,7 @@ func TestAStoredMatrixMultipliesAsItsNumbersDo(t *testing.T) {
 				if form == "packed" {
 					tolerance = 2e-5
 				}
-				if form == "rough" && kind == stored.BF16 {
+				if (form == "rough" && kind == stored.BF16) || (form == "packed" && kind != stored.F32 && !d.Halves.Native) {
 					tolerance = 0.01
 				}
 				if form == "packed" && kind == q8 {

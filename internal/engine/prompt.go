@@ -53,13 +53,13 @@ func (m Model) Read(ctx context.Context, prompts []*Prompt) (*nn.Tensor, error) 
 	return x.result(x.readers[0])
 }
 
-// generating counts some generated tokens, and returns the model set to generate so many more. Packing costs about
-// what 64 tokens lose without it. Waiting until they have, and until enough are still to come, keeps a short command
+// generating counts some generated tokens, and returns the model set to generate so many more. Packing waits until as
+// much time has been lost without it as it costs, and until enough tokens are still to come. That keeps a short command
 // quick and a long one near the best.
 func (m Model) generating(tokens, toCome int) Model {
-	const price = 64
+	price := m.Device.PackAfter
 	known := m.plain(m.Unembedding)
-	total := known.generated.Add(int64(tokens))
+	total := int(known.generated.Add(int64(tokens)))
 	if total > price && toCome >= price/2 || total > 4*price {
 		known.generatesLong.Store(true)
 	}

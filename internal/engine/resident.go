@@ -125,7 +125,7 @@ func (m Model) use(rows, layer int) use {
 }
 
 func (r *Runtime) packs(t *nn.Tensor, u use) bool {
-	if t.Widened() || !r.Device.Packs {
+	if t.Widened() || !r.Device.Packs() {
 		return false
 	}
 	parts := t.Stored().Parts

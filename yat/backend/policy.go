@@ -38,8 +38,9 @@ type Policy struct {
 	ReadsFiles bool
 	// WidensBlocks says that quantized matrices are held in float32, because decoding them at each use would be slow.
 	WidensBlocks bool
-	// Packs says that the backend's fastest kernels need weights in a layout of their own.
-	Packs bool
+	// PackAfter is how many generated tokens lose as much time as it takes to lay weights out for the backend's
+	// fastest kernels. It is 0 if those need no layout of their own.
+	PackAfter int
 	// Halves says how matrices in half precision are multiplied.
 	Halves Halves
 }
@@ -53,10 +54,15 @@ type Halves struct {
 	NativeRows, OtherRows int
 	// Pieces is how many pieces stand for a float32. Three hold all of its 24 bits.
 	Pieces int
+	// PackedPieces is how many a generation takes with a large, packed matrix.
+	PackedPieces int
 }
 
 // OnHost reports whether the backend computes on the host's own cores and memory.
 func (p Policy) OnHost() bool { return p.Alignment > 0 }
+
+// Packs reports whether weights are laid out again for generation.
+func (p Policy) Packs() bool { return p.PackAfter > 0 }
 
 func policyOf(name Name) Policy {
 	const mostParallel = 8
@@ -91,8 +97,13 @@ func policyOf(name Name) Policy {
 		onCPU.MostPrograms = 2048 // They are small, and packed weights need one for each layer.
 		onCPU.Alignment = 1
 		onCPU.ReadsFiles = true
-		onCPU.Packs = true
-		onCPU.Halves = Halves{Native: cpu.X86.HasAVX512F && cpu.X86.HasAVX512BF16, NativeRows: 128, OtherRows: 8, Pieces: 3}
+		onCPU.PackAfter = 64
+		onCPU.Halves = Halves{Native: true, NativeRows: 128, OtherRows: 8, Pieces: 3, PackedPieces: 2}
+		if !cpu.X86.HasAVX512F || !cpu.X86.HasAVX512BF16 {
+			// Arithmetic is then the limit, and not memory, so a second piece would double the time of a token.
+			onCPU.PackAfter = 16
+			onCPU.Halves = Halves{OtherRows: 8, Pieces: 3, PackedPieces: 1}
+		}
 	}
 	return onCPU
 }
