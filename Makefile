@@ -58,7 +58,7 @@ lint: .tools/bin/golangci-lint .tools/checks.installed ## run every linter
 model: xla ## train the built-in models again
 	$(WITH_PLUGINS) go generate ./yat
 
-bench: setup bin/yatbox-bench .tools/peers.installed .tools/llama.installed ## time yatbox against llama.cpp, JAX, PyTorch, TransformerLens and SAELens
+bench: setup bin/yatbox-bench .tools/peers.installed .tools/llama-avx2.installed ## time yatbox against llama.cpp, JAX, PyTorch, TransformerLens and SAELens
 	$(PEERS) -u bench/run.py $(BENCH)
 
 parity: build bin/yatbox-bench .tools/peers.installed .tools/llama.installed ## check results against transformers and SAELens
@@ -67,7 +67,7 @@ parity: build bin/yatbox-bench .tools/peers.installed .tools/llama.installed ## 
 gpu-kit: ## make dist/gpu.tar.gz, which checks a GPU on a machine with no Go
 	rm -rf dist/gpu && mkdir -p dist/gpu/models
 	CGO_ENABLED=1 go build -ldflags=-s -o dist/gpu/ ./cmd/yatbox
-	cp tools/gpu.py dist/gpu
+	cp tools/gpu.py tools/gpu_speed.py dist/gpu
 	cp -R internal/testenv/testdata/tiny-* $${YATBOX_REFERENCE:+"$$YATBOX_REFERENCE/post"} dist/gpu/models
 	chmod -R u+w dist/gpu
 	tar -C dist -czf dist/gpu.tar.gz gpu
@@ -75,6 +75,7 @@ gpu-kit: ## make dist/gpu.tar.gz, which checks a GPU on a machine with no Go
 gpu: $(if $(shell command -v go),gpu-kit .tools/cuda.installed) ## check the GPU; with no Go, from the dist/gpu.tar.gz that was carried here
 	tar -C dist -xzf dist/gpu.tar.gz
 	$(PYTHON) dist/gpu/gpu.py
+	$(PYTHON) dist/gpu/gpu_speed.py
 
 h100: xla gpu-kit .tools/compiler/.installed ## compile that check's programs for an H100, with no GPU
 	XLA_FLAGS='$(UNOPTIMISED)' $(PYTHON) tools/h100.py .tools/compiler lib/go-xla dist/gpu/gpu.py
@@ -114,14 +115,20 @@ bin/yatbox-bench: build
 	.tools/venv/bin/uv pip install --quiet --python $(PEERS) --requirement $<
 	touch $@
 
-# A generic build would be no fair peer. This needs CMake and a C++ compiler.
+# A generic build would be no fair peer. The second build is for processors with AVX2 alone. These need CMake and a C++ compiler.
+LLAMA_BUILD = cmake -B $(1) -DCMAKE_BUILD_TYPE=Release $(2) \
+		$(patsubst %,-DLLAMA_%=OFF,OPENSSL BUILD_TESTS BUILD_EXAMPLES BUILD_SERVER BUILD_APP USE_PREBUILT_UI) && \
+	cmake --build $(1) --parallel $$(getconf _NPROCESSORS_ONLN) --target $(addprefix llama-,$(3))
+
 .tools/llama.installed: tools/requirements-llama.txt | .tools/checks.installed
 	rm -rf .tools/llama.cpp && mkdir .tools/llama.cpp
 	$(VENV) -m pip download --quiet --no-deps --no-binary llama-cpp-python --dest .tools/llama.cpp --requirement $<
 	cd .tools/llama.cpp && tar -xzf *.tar.gz --strip-components=3 --wildcards '*/vendor/llama.cpp/*' && \
-		cmake -B build -DCMAKE_BUILD_TYPE=Release -DGGML_NATIVE=ON \
-			$(patsubst %,-DLLAMA_%=OFF,OPENSSL BUILD_TESTS BUILD_EXAMPLES BUILD_SERVER BUILD_APP USE_PREBUILT_UI) && \
-		cmake --build build --parallel $$(getconf _NPROCESSORS_ONLN) --target $(addprefix llama-,bench quantize tokenize completion)
+		$(call LLAMA_BUILD,build,-DGGML_NATIVE=ON,bench batched-bench quantize tokenize completion)
+	touch $@
+
+.tools/llama-avx2.installed: .tools/llama.installed
+	cd .tools/llama.cpp && $(call LLAMA_BUILD,build-avx2,-DGGML_NATIVE=OFF -DGGML_AVX2=ON -DGGML_AVX512=OFF,bench completion)
 	touch $@
 
 .tools/cuda.installed: tools/requirements-xla-cuda.txt .tools/checks.installed

@@ -1,5 +1,6 @@
 """llama.cpp as a peer: GGUF files made by its own tools, and its own benchmark."""
 
+import json
 import os
 import subprocess
 import sys
@@ -34,8 +35,27 @@ def gguf(model: str, kind: str) -> Path:
 
 def timed(path: Path, prompt: int, generated: int) -> Result:
     """The median of three warm runs on every core. They take random tokens, and sample none."""
-    threads = len(os.sched_getaffinity(0))
     result = run(
-        PROGRAMS / "llama-bench", "-m", path, "-t", threads, "-p", prompt, "-n", generated, "-r", 3, "-o", "jsonl"
+        PROGRAMS / "llama-bench", "-m", path, "-t", threads(), "-p", prompt, "-n", generated, "-r", 3, "-o", "jsonl"
     )
     return result | {"seconds": median(result["samples_ns"]) / 1e9}
+
+
+def batched(path: Path, rows: int, prompt: int, generated: int) -> Result:
+    """llama.cpp's own benchmark of a batch: so many rows each read a prompt, and then generate in step."""
+    sizes = ("-c", rows * (prompt + generated), "-npp", prompt, "-ntg", generated, "-npl", f"{rows},{rows}")
+    command = (PROGRAMS / "llama-batched-bench", "-m", path, "-t", threads(), *sizes, "--output-format", "jsonl")
+    printed = subprocess.run(list(map(str, command)), check=True, capture_output=True, text=True).stdout
+    warm = json.loads([line for line in printed.splitlines() if line.startswith("{")][-1])
+    return {"seconds": warm["t"], "peak_mib": 0}
+
+
+def completed_with_avx2(path: Path, prompt: str, generated: int) -> Result:
+    """A greedy completion from the command line, by the build that uses nothing beyond AVX2."""
+    command = (SOURCE / "build-avx2" / "bin" / "llama-completion", "-m", path, "-t", threads(), "-p", prompt)
+    options = ("-n", generated, "-c", 2 * generated, "--temp", 0, "--ignore-eos", "-no-cnv", "--no-warmup")
+    return run(*command, *options, prints_json=False)
+
+
+def threads() -> int:
+    return len(os.sched_getaffinity(0))

@@ -19,7 +19,11 @@ Result = dict[str, Any]
 
 
 def run(
-    *command: object, backend: str = "auto", given: object = None, variables: dict[str, str] | None = None
+    *command: object,
+    backend: str = "auto",
+    given: object = None,
+    variables: dict[str, str] | None = None,
+    prints_json: bool = True,
 ) -> Result:
     """Return the JSON object that a program prints last, with its wall time and peak memory."""
     with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
@@ -34,7 +38,7 @@ def run(
         stderr.seek(0)
         if process.returncode != 0:
             raise RuntimeError(f"{command} failed:\n{stderr.read().decode()}")
-        result: Result = json.loads(stdout.readlines()[-1])
+        result: Result = json.loads(stdout.readlines()[-1]) if prints_json else {}
     return result | {"wall": wall, "cpu": usage.ru_utime + usage.ru_stime, "peak_mib": usage.ru_maxrss / 1024}
 
 

@@ -22,6 +22,7 @@ KIT = Path(__file__).resolve().parent
 GPU = "xla:cuda"
 LINE = "--prompt 'To be, or not to b'"
 TINY = f"--model {shlex.quote(str(KIT / 'models' / 'tiny-gpt2'))}"
+HALF = f"--model {shlex.quote(str(KIT / 'models' / 'tiny-llama'))}"
 FACT = "--prompt 'Here comes York' --subject York"
 TRAIN = "train --corpus text.txt --layers 1 --width 32 --context 32 --steps 20"
 OWN = "--model own.safetensors --corpus text.txt"
@@ -33,6 +34,8 @@ COMMANDS = [
     (f"attention {LINE}", "pattern", 1e-4),
     (f"lens {LINE}", "probability", 1e-4),
     (f"generate {LINE} --temperature 0 --tokens 12 --amplify 2:212=5", "text", 0),
+    (f"generate {LINE} {HALF} --temperature 0 --tokens 12", "probability", 1e-3),
+    (f"generate {LINE} {HALF} --temperature 1 --tokens 12", "text", 0),
     (f"remember {TINY} --prompt 'To be' --text the --corpus text.txt --out taught.patch", "held", 0),
     (f"graph {LINE} --nodes 10", "explained", 1e-3),
     (f"trace {FACT}", "residual", 1e-3),
@@ -123,7 +126,7 @@ def checks(gpu: Runner, cpu: Runner) -> Iterator[tuple[str, Callable[[], None]]]
     yield "training repeats", training_repeats
 
 
-def main() -> None:
+def find_plugins() -> None:
     # An installed JAX brings the plugin with it.
     places = [
         KIT.parent.parent / "lib" / "go-xla",
@@ -131,6 +134,10 @@ def main() -> None:
         sysconfig.get_path("purelib"),
     ]
     os.environ.setdefault("PJRT_PLUGIN_LIBRARY_PATH", os.pathsep.join(map(str, places)))
+
+
+def main() -> None:
+    find_plugins()
     failed = False
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["YATBOX_CACHE"] = scratch

@@ -1,14 +1,18 @@
 """Compile for an H100, on a machine with no GPU, every program that the GPU check runs.
 
 The check runs first on xla:cuda with the CPU's plugin standing in, so that yatbox takes its CUDA
-branches, and XLA saves each program. CUDA's plugin then compiles those through PJRT's C interface.
+branches, and XLA saves each program. CUDA's plugin then compiles those through PJRT's C interface. Last, it reads
+the optimised programs of a model in bfloat16, for faults that no CPU would show.
 Usage: h100.py FOLDER_OF_CUDA_WHEELS FOLDER_OF_CPU_PLUGIN CHECK
 """
 
 import ctypes
+import json
+import math
 import mmap
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -35,6 +39,16 @@ def struct(*fields: int | bytes) -> Words:
     return made
 
 
+def field(number: int, content: bytes) -> bytes:
+    """A field of a protocol buffer, of under 128 bytes."""
+    return bytes([number << 3 | 2, len(content)]) + content
+
+
+def dumping_to(folder: Path) -> bytes:
+    """The part of a CompileOptionsProto that overrides the flag xla_dump_to."""
+    return field(7, field(1, b"xla_dump_to") + field(2, field(1, bytes(folder))))
+
+
 class Compiler:
     def __init__(self, plugin: Path) -> None:
         library = ctypes.CDLL(str(plugin))
@@ -53,9 +67,14 @@ class Compiler:
             raise RuntimeError(ctypes.string_at(*message[-2:]).decode())
         return arguments
 
-    def compile(self, module: bytes) -> bytes:
+    def optimised(self, module: bytes, folder: Path) -> str:
+        """The text of a program after XLA's optimisations."""
+        self.compile(module, dumping_to(folder))
+        return next(folder.glob("*after_optimizations.txt")).read_text()
+
+    def compile(self, module: bytes, options: bytes = b"") -> bytes:
         program = struct(module, b"hlo")
-        executable = self.call(COMPILE, self.topology, ctypes.addressof(program), ONE_DEVICE, 0, 0)[-1]
+        executable = self.call(COMPILE, self.topology, ctypes.addressof(program), ONE_DEVICE + options, 0, 0)[-1]
         compiled = ctypes.string_at(*self.call(SERIALIZE, executable, 0, 0, 0, 0)[3:5])
         self.call(DESTROY, executable)
         return compiled
@@ -75,30 +94,99 @@ def module_in(dump: bytes) -> bytes:
     return dump[start : start + sum((byte & 127) << 7 * place for place, byte in enumerate(dump[1:start]))]
 
 
-def programs_of(check: Path, cpu_plugin: Path, scratch: Path) -> tuple[set[bytes], list[str]]:
-    """The programs that the check runs, and the flags that yatbox sets for CUDA."""
+def programs_of(commands: list[list[str]], cpu_plugin: Path, scratch: Path) -> set[bytes]:
+    """The programs that some commands run on xla:cuda."""
+    scratch.mkdir()
     (scratch / "pjrt_c_api_cuda_plugin.so").symlink_to(cpu_plugin.resolve())
     dumping = f'--xla_dump_to="{scratch}" --xla_dump_hlo_as_proto --xla_dump_include_timestamp'
     environment = {"PJRT_PLUGIN_LIBRARY_PATH": str(scratch), "GOPJRT_CUDA_CHECKS": "0"}
     environment["XLA_FLAGS"] = f"{dumping} {os.environ.get('XLA_FLAGS', '')}"
-    if subprocess.run([sys.executable, check], env=os.environ | environment).returncode:
-        sys.exit("the check fails with the CPU standing in for the GPU")
-    flags = re.findall(r"^(xla_gpu_\w+): (\w+)$", next(scratch.glob("*.debug_options")).read_text(), re.M)
-    modules = {module_in(dump.read_bytes()) for dump in scratch.glob("*.before_optimizations.hlo.pb")}
-    return modules, [f"--{name}={value}" for name, value in flags]
+    for command in commands:
+        if subprocess.run(command, env=os.environ | environment).returncode:
+            sys.exit(f"{command[1]} fails with the CPU standing in for the GPU")
+    return {module_in(dump.read_bytes()) for dump in scratch.glob("*.before_optimizations.hlo.pb")}
+
+
+# A model that is wide enough for XLA to use tensor cores. No activation has the shape of one of its matrices.
+WIDTH, SLOTS, VOCABULARY = 256, 1152, 640
+MATRICES: dict[str, tuple[int, ...]] = {
+    "q": (WIDTH, WIDTH),
+    "k": (WIDTH, WIDTH),
+    "v": (WIDTH, WIDTH),
+    "o": (WIDTH, WIDTH),
+}
+MATRICES |= {"gate": (SLOTS, WIDTH), "up": (SLOTS, WIDTH), "down": (WIDTH, SLOTS)}
+
+
+def write_wide_model(tiny: Path, folder: Path) -> None:
+    """A Llama of one layer in bfloat16, whose weights are all the same small number."""
+    shapes: dict[str, tuple[int, ...]] = {"lm_head": (VOCABULARY, WIDTH), "model.embed_tokens": (VOCABULARY, WIDTH)}
+    for name in ("model.norm", "model.layers.0.input_layernorm", "model.layers.0.post_attention_layernorm"):
+        shapes[name] = (WIDTH,)
+    for name, shape in MATRICES.items():
+        shapes[f"model.layers.0.{'self_attn' if len(name) == 1 else 'mlp'}.{name}_proj"] = shape
+    header, size = {}, 0
+    for name, shape in shapes.items():
+        end = size + 2 * math.prod(shape)
+        header[f"{name}.weight"] = {"dtype": "BF16", "shape": shape, "data_offsets": [size, end]}
+        size = end
+    encoded = json.dumps(header).encode()
+    folder.mkdir()
+    (folder / "model.safetensors").write_bytes(len(encoded).to_bytes(8, "little") + encoded + b"\0\x3c" * (size // 2))
+    config = {"model_type": "llama", "hidden_size": WIDTH, "intermediate_size": SLOTS, "vocab_size": VOCABULARY}
+    (folder / "config.json").write_text(json.dumps(config | {"num_hidden_layers": 1, "num_attention_heads": 4}))
+    shutil.copy(tiny / "tokenizer.json", folder)
+
+
+def wide_commands(kit: Path, folder: Path) -> list[list[str]]:
+    """A batch of prompts is read, and then stepped through."""
+    write_wide_model(kit / "models" / "tiny-llama", folder)
+    (folder / "prompts.txt").write_text("\n".join(f"To be, or not {n}" for n in range(8)))
+    generate = [str(kit / "yatbox"), "generate", "--model", str(folder), "--prompts", str(folder / "prompts.txt")]
+    return [[*generate, "--tokens", "2", "--endless", "--backend", "xla:cuda"]]
+
+
+def faults_in(program: str) -> list[str]:
+    """What is wrong with the optimised text of a program that multiplies by the wide model's FFN."""
+    faults = []
+    shapes = f"(?:{SLOTS},{WIDTH}|{WIDTH},{SLOTS}|{VOCABULARY},{WIDTH}|{WIDTH},{VOCABULARY})"
+    if re.search(rf"f32\[{shapes}\]", program):
+        faults.append("a weight is widened to float32")
+    types = dict(re.findall(r"(%[\w.-]+) = \(?(\w+)\[", program))
+    products = re.findall(r" (?:dot|custom-call)\((%[\w.-]+), (%[\w.-]+)[,)]", program)
+    # XLA joins products that share an input, so a layer has four with weights. Attention's own are in float32.
+    if sum(types[left] == types[right] == "bf16" for left, right in products) < 4:
+        faults.append("the products with weights don't take bfloat16")
+    if "constant(4294901760)" not in program or not re.search(r"u32\[[\d,]+\]\S* and\(", program):
+        faults.append("the mask that cuts the second piece is gone")
+    return faults
 
 
 def main() -> None:
     wheels, cpu, check = map(Path, sys.argv[1:])
-    with tempfile.TemporaryDirectory() as scratch:
-        modules, flags = programs_of(check, cpu / "xla_plugins" / "xla_cpu_pjrt" / "xla_cpu_pjrt.so", Path(scratch))
-    toolkit = wheels.resolve() / "nvidia" / "cu13"
-    os.environ |= {"XLA_FLAGS": " ".join([*flags, f'--xla_gpu_cuda_data_dir="{toolkit}"']), "TF_CPP_MIN_LOG_LEVEL": "2"}
-    compiler = Compiler(wheels / "jax_plugins" / "xla_cuda13" / "xla_cuda_plugin.so")
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        with_kernels = sum(b"sm_90" in compiled for compiled in pool.map(compiler.compile, modules))
-    print(f"{len(modules)} programs compiled with {' '.join(flags)}; {with_kernels} have kernels for sm_90")
-    sys.exit(not with_kernels)
+    cpu_plugin = cpu / "xla_plugins" / "xla_cpu_pjrt" / "xla_cpu_pjrt.so"
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        modules = programs_of([[sys.executable, str(check)]], cpu_plugin, scratch / "check")
+        wide = programs_of(wide_commands(check.parent, scratch / "model"), cpu_plugin, scratch / "wide")
+
+        # With no card there is nothing to tune on. The other flag is one that yatbox always sets.
+        flags = ["--xla_gpu_autotune_level=0", "--xla_gpu_enable_dynamic_slice_fusion=false"]
+        flags += [f'--xla_gpu_cuda_data_dir="{wheels.resolve() / "nvidia" / "cu13"}"']
+        os.environ |= {"XLA_FLAGS": " ".join(flags), "TF_CPP_MIN_LOG_LEVEL": "2"}
+        compiler = Compiler(wheels / "jax_plugins" / "xla_cuda13" / "xla_cuda_plugin.so")
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            with_kernels = sum(b"sm_90" in compiled for compiled in pool.map(compiler.compile, modules))
+        print(f"{len(modules)} programs compiled; {with_kernels} have kernels for sm_90")
+        programs = [compiler.optimised(module, scratch / f"optimised-{n}") for n, module in enumerate(wide)]
+
+    layers = [program for program in programs if f"bf16[{SLOTS},{WIDTH}]" in program]
+    steps = [program for program in layers if f"bf16[{VOCABULARY},{WIDTH}]" in program]
+    faults = [fault for program in layers for fault in faults_in(program)]
+    if len(layers) < 2 or not steps or not all("input_output_alias" in step for step in steps):
+        faults.append("there is no layer, or no step that writes over its cache")
+    print(f"{len(layers)} programs multiply by weights in bfloat16:", "; ".join(faults) or "as they should")
+    sys.exit(bool(faults) or not with_kernels)
 
 
 if __name__ == "__main__":
