@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"slices"
 
 	"github.com/gomlx/gomlx/core/graph"
 	"github.com/gomlx/gomlx/ml/model"
@@ -60,4 +61,22 @@ func ExampleFFN() {
 	})
 	fmt.Println(layer.MustCall1([][]float32{{1, 2, 3}, {4, 5, 6}}).Shape().Dimensions)
 	// Output: [2 3]
+}
+
+// An experiment turns off each head of a layer in turn, and reduces each row to one logit difference on the device.
+func ExampleModel_Measure() {
+	model := must(yat.Shakespeare())
+	tokens := must(model.Encode("To be, or not to b"))
+	rows := yat.Rows(tokens)
+	for head := range model.Config().Heads {
+		off := yat.Edit{Site: yat.Heads.At(1), Position: yat.Everywhere, Only: []int{head}, Scale: []float32{0}}
+		rows = append(rows, yat.Row{Tokens: tokens, Edits: []yat.Edit{off}})
+	}
+	difference := map[int32]float64{must(model.Token("e")): 1, must(model.Token("a")): -1}
+	results := must(model.Measure(context.Background(), yat.Experiment{Rows: rows, Readouts: []yat.Readout{{
+		Site: model.Output(), Of: nn.Logits, At: nn.LastOf(rows),
+		Reduce: nn.Weighted(slices.Repeat([]map[int32]float64{difference}, len(rows))),
+	}}}))
+	fmt.Printf("%.1f\n", results[0].Values())
+	// Output: [2.3 2.4 2.3 1.9 2.5]
 }
