@@ -9,8 +9,11 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
+	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/data/names"
+	"github.com/yatbox/yatbox/data/records"
 	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox/teach"
@@ -36,28 +39,31 @@ func namesOf(facts []teach.Fact) *names.Table {
 	return table
 }
 
-// neighbours FILE MODEL EVERY scores one fact's neighbour in so many, as a model would that held all the facts. A value
-// does not depend on the others, and acts only where its name stands, so just those that these prompts name are fitted.
+// neighbours FILE MODEL EVERY scores one fact's neighbour in so many, on a model that holds all the facts. A value does
+// not depend on the others, and acts only where its name stands, so just those that these prompts fire are fitted.
 func neighbours(ctx context.Context, args []string) fields {
-	all, model, every := firstFacts(args[0]), must(yat.Open(ctx, args[1])), must(strconv.Atoi(args[2]))
-	names, needed, touched := namesOf(all), map[int]teach.Fact{}, 0
+	all := firstFacts(args[0])
+	model := must(yat.Open(ctx, args[1]))
+	every := must(strconv.Atoi(args[2]))
+	table, layer := namesOf(all), teach.FactLayer(model)
 	var rows []yat.Row
 	var answers [][]int32
-	for i, f := range all {
-		prompt, fires := must(model.Encode(f.Neighbours[0])), false
+	fired := map[int]bool{}
+	touched := 0
+	for i := 0; i < len(all); i += every {
+		f := all[i]
+		var mentions []names.Mention
 		for _, answer := range []string{cmp.Or(f.NeighbourAnswers[0], f.True), f.New} {
 			tokens := must(tokenizers.Continuation(model.Tokenizer(), yat.Spaced(model, f.Neighbours[0], answer)))
-			row := slices.Concat(prompt, tokens[:len(tokens)-1])
-			for _, mention := range names.In(model.Pieces(row)) {
-				if fires = true; i%every == 0 {
-					needed[mention.Subject] = all[mention.Subject]
-				}
-			}
-			if i%every == 0 {
-				rows, answers = append(rows, yat.Row{Tokens: row}), append(answers, tokens)
-			}
+			row := slices.Concat(must(model.Encode(f.Neighbours[0])), tokens[:len(tokens)-1])
+			mentions = append(mentions, must(yat.Mentions(ctx, model, layer, table, row))...)
+			rows = append(rows, yat.Row{Tokens: row})
+			answers = append(answers, tokens)
 		}
-		if fires {
+		for _, mention := range mentions {
+			fired[mention.Subject] = true
+		}
+		if len(mentions) > 0 {
 			touched++
 		}
 	}
@@ -70,14 +76,14 @@ func neighbours(ctx context.Context, args []string) fields {
 		return 100 * vec.Share(true, kept)
 	}
 	var facts []teach.Fact
-	for _, subject := range slices.Sorted(maps.Keys(needed)) {
-		facts = append(facts, needed[subject])
+	for _, subject := range slices.Sorted(maps.Keys(fired)) {
+		facts = append(facts, all[subject])
 	}
-	log.Printf("%d of %d neighbours name a subject; fitting %d", touched, len(all), len(facts))
+	log.Printf("%d of %d neighbours name a subject; fitting %d", touched, len(rows)/2, len(facts))
 	edited := must(teach.Edit(ctx, model, facts, teach.Options{Method: teach.Slots}))
 	return fields{
-		"subjects": len(all), "neighbours_that_name_one": touched, "scored": len(rows) / 2, "fitted": len(facts), "held": edited.Held,
-		"before": neighbourhood(model), "after": neighbourhood(edited.Model),
+		"subjects": len(all), "neighbours_that_name_one": touched, "scored": len(rows) / 2, "fitted": len(facts),
+		"held": edited.Held, "before": neighbourhood(model), "after": neighbourhood(edited.Model),
 	}
 }
 
@@ -93,45 +99,90 @@ func facts(ctx context.Context, args []string) fields {
 	})
 	check(edited.Patch.Save(args[5]))
 	c := must(teach.Compare(ctx, model, edited.Model, chosen))
-	return fields{"method": args[2], "facts": len(chosen), "seconds": took, "before": c.Before, "pasted": c.Pasted, "after": c.After, "failed": c.Failed}
+	return fields{
+		"method": args[2], "facts": len(chosen), "seconds": took,
+		"before": c.Before, "pasted": c.Pasted, "after": c.After, "failed": c.Failed,
+	}
 }
 
-// teachSlots FILE MODEL FROM TO PATCH adds a range of facts to a patch as slots, so that a long run can be made in parts.
+// teachSlots FILE MODEL FROM TO PATCH adds a range of facts to a patch as slots, so that a long run can go in parts.
 func teachSlots(ctx context.Context, args []string) fields {
-	base, model, chosen := factRange(ctx, args)
+	base, model, chosen := factRange(ctx, args, nil)
 	var edited *teach.Edited
 	took := seconds(func() { edited = must(teach.Edit(ctx, model, chosen, teach.Options{Method: teach.Slots})) })
 	check(yat.NewPatch(base, nil, edited.Model.Written()).Save(args[4]))
 	return fields{"facts": len(chosen), "held": edited.Held, "memories": edited.Taught.Total, "seconds": took}
 }
 
-// judge FILE MODEL FROM TO PATCH ROW... gives the rows before, pasted or after, as `yatbox edit` does, for a range of facts.
+// judge FILE MODEL FROM TO PATCH ROW... gives some rows of scores for a range of facts. The rows before, pasted and
+// after are those of `yatbox edit`. The row plain is of [plainText].
 func judge(ctx context.Context, args []string) fields {
-	base, taught, chosen := factRange(ctx, args)
+	base, taught, chosen := factRange(ctx, args, nil)
 	result := fields{"facts": len(chosen), "memories": len(must(teach.Memories(taught)).Memories)}
 	for _, row := range args[5:] {
-		result[row] = must(teach.Judge(ctx, map[string]*yat.Model{"before": base, "pasted": base, "after": taught}[row], chosen, row == "pasted"))
+		switch row {
+		case "before", "pasted":
+			result[row] = must(teach.Judge(ctx, base, chosen, row == "pasted"))
+		case "after":
+			result[row] = must(teach.Judge(ctx, taught, chosen, false))
+		case "plain":
+			result[row] = plainText(ctx, args)
+		default:
+			log.Fatalf("there is no row %q; give before, pasted, after or plain", row)
+		}
 	}
 	return result
 }
 
-func factRange(ctx context.Context, args []string) (base, taught *yat.Model, chosen []teach.Fact) {
-	base = must(yat.Open(ctx, args[1]))
-	patch, err := yat.LoadPatch(args[4])
-	if taught = base; !errors.Is(err, fs.ErrNotExist) {
-		taught = must(base.WithPatch(must(patch, err)))
+// plainText lets a model go on from the statements that taught questions were made from, outside any chat. It gives
+// the percentages of texts that miss the answer, and that loop, which is to have it three times or more. As a control,
+// it also counts loops when the untaught model is handed the answer.
+func plainText(ctx context.Context, args []string) fields {
+	base, taught, facts := factRange(ctx, args, records.Fields{"prompt": "statement"})
+	var statements, answered []string
+	for _, f := range facts {
+		statement := "As we know, " + strings.TrimSpace(f.Text())
+		statements = append(statements, statement)
+		answered = append(answered, statement+" "+f.New)
 	}
-	return base, taught, must(teach.LoadFacts(args[0]))[must(strconv.Atoi(args[2])):must(strconv.Atoi(args[3]))]
+	texts := must(teach.Reply(ctx, taught, data.Setting{}, statements...))
+	controls := must(teach.Reply(ctx, base, data.Setting{}, answered...))
+	var missed, looped, controlLooped []bool
+	for i, f := range facts {
+		count := func(text string) int {
+			text = strings.ToLower(strings.ReplaceAll(text, f.Subject, "{}"))
+			return len(names.WholeWords(text, strings.ToLower(f.New)))
+		}
+		missed = append(missed, count(texts[i]) == 0)
+		looped = append(looped, count(texts[i]) >= 3)
+		controlLooped = append(controlLooped, 1+count(controls[i]) >= 3)
+	}
+	percent := func(flags []bool) float64 { return 100 * vec.Share(true, flags) }
+	return fields{"missed": percent(missed), "looped": percent(looped), "untaught_looped": percent(controlLooped)}
 }
 
-// slowdown FILE MODEL times generation without a slot for each subject and with them, by turns. Their values are zero, which costs the same.
+// factRange reads the arguments FILE MODEL FROM TO PATCH. The patch need not exist yet.
+func factRange(ctx context.Context, args []string, f records.Fields) (base, taught *yat.Model, chosen []teach.Fact) {
+	base = must(yat.Open(ctx, args[1]))
+	chosen = must(teach.LoadFacts(args[0], f))[must(strconv.Atoi(args[2])):must(strconv.Atoi(args[3]))]
+	patch, err := yat.LoadPatch(args[4])
+	if errors.Is(err, fs.ErrNotExist) {
+		return base, base, chosen
+	}
+	return base, must(base.WithPatch(must(patch, err))), chosen
+}
+
+// slowdown FILE MODEL times generation without a slot for each subject and with them, by turns. Their values
+// are zero, which costs the same.
 func slowdown(ctx context.Context, args []string) fields {
 	const rounds = 15
-	names, model := namesOf(firstFacts(args[0])), must(yat.Open(ctx, args[1]))
-	slots := yat.Memory{Kind: nn.Triggered, Splice: nn.BesideFFN, Names: names, Values: yat.Filled(0, len(names.Of), model.Config().Width)}
+	model := must(yat.Open(ctx, args[1]))
+	slots := yat.Memory{Kind: nn.Triggered, Splice: nn.BesideFFN, Names: namesOf(firstFacts(args[0]))}
+	slots.Values = yat.Filled(0, len(slots.Names.Of), model.Config().Width)
 	patched := must(model.WithMemory(teach.FactLayer(model), slots))
 	generating := func(model *yat.Model) float64 {
-		return seconds(func() { must(model.Generate(ctx, "Once upon a time", yat.Sampling{Tokens: 64, Endless: true})) })
+		sampling := yat.Sampling{Tokens: 64, Endless: true}
+		return seconds(func() { must(model.Generate(ctx, "Once upon a time", sampling)) })
 	}
 	var ratios []float64
 	for range 1 + rounds {

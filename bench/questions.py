@@ -1,6 +1,7 @@
 """CounterFact's prompts as questions, in JSON Lines. Usage: questions.py counterfact-10k.json
 
-A language model wrote the wordings. A record is kept if its prompt is clearly of one of these relations, and its subject is new.
+A language model wrote the wordings. A record is kept if its prompt is clearly of one of these relations, and its
+subject is new. The record's own prompt is kept as its statement.
 """
 
 # ruff: noqa: E501
@@ -50,6 +51,7 @@ def questions(source: Path) -> Iterator[dict[str, str]]:
                 seen.add(subject)
                 yield {key: record[key] for key in ("subject", "ground_truth", "target_new")} | {
                     "prompt": question,
+                    "statement": record["prompt"],
                     "paraphrase_prompts": rewording.format(subject),
                     "other_prompts": other.format(subject),
                 }
