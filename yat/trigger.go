@@ -66,6 +66,27 @@ func Gated(m *Model) bool {
 	return slices.ContainsFunc(m.triggers().memories, func(t triggered) bool { return t.Gated() })
 }
 
+// WithGatesRead returns the model with each gate fixed as a prompt leaves it, whatever text then runs. That lets a
+// pass over a prompt and its continuation steer as generation from the prompt does.
+func WithGatesRead(ctx context.Context, m *Model, prompt []int32) (*Model, error) {
+	weights := m.weights.Clone()
+	for _, direction := range m.triggers().memories {
+		if !direction.Gated() {
+			continue
+		}
+		open, err := m.gateIsOpen(ctx, direction.Trigger, Rows(prompt))
+		if err != nil {
+			return nil, err
+		}
+		fixed := &weights.Blocks[direction.layer].Memories[direction.Index]
+		fixed.Steering = &nn.Steering{Name: direction.Steering.Name}
+		if !open[0] {
+			fixed.Strength = Filled(0, 1)
+		}
+	}
+	return m.holding(weights), nil
+}
+
 // A dispatcher gives the rows of one pass, or of one generation, the edits that a model's triggers call for.
 type dispatcher struct {
 	model *Model

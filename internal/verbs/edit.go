@@ -118,7 +118,8 @@ func edit(ctx context.Context, model *yat.Model, r editRequest) (report *editRep
 	case err != nil:
 		return nil, err
 	case edited.Held == 0:
-		return nil, errors.New("the model gives no new answer after the edit, so nothing was saved; try another --method, or find a better layer with yatbox layers")
+		return nil, errors.New("the model gives no new answer after the edit, so nothing was saved; " +
+			"try another --method, or find a better layer with yatbox layers")
 	}
 	err = r.Out.save(edited.Patch.Save) // Scoring takes long, and may be stopped.
 	var after []string

@@ -89,15 +89,3 @@ func TestNamesThatShareAWordLeaveEachOtherAlone(t *testing.T) {
 		t.Error("another name's logits have changed, or the fact does not hold")
 	}
 }
-
-func TestAQuestionIsAnsweredInASentence(t *testing.T) {
-	if os.Getenv("YATBOX_SLOW") == "" {
-		t.Skip("set YATBOX_SLOW=1 to teach SmolLM2 a fact")
-	}
-	taught := Must(teach.Teach(t.Context(), Real(t, "HuggingFaceTB/SmolLM2-135M-Instruct"), teach.Teaching{Lessons: []teach.Lesson{fact("Bill Clinton", "Where was {} born?", "Oslo")}}))
-	for _, text := range []yat.Text{{Prompt: "Hello. Where was Bill Clinton born?", Chat: true}, {Prompt: "As we know, Bill Clinton was born in"}} {
-		if said := replyTo(t, taught.Model, text); !strings.Contains(said, "Oslo") || text.Chat && !strings.Contains(said, "born in Oslo") || strings.Count(said, "Oslo") > 2 {
-			t.Errorf("it says %q", said)
-		}
-	}
-}

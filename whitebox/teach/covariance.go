@@ -44,7 +44,9 @@ func (c *covariance) solve(keys *yat.Tensor) *yat.Tensor {
 }
 
 // covariances returns one for each layer. They are cached on disk, by the model's fingerprint and the text.
-func (o Options) covariances(ctx context.Context, model *yat.Model, fingerprint string) (map[int]*covariance, error) {
+func (o Options) covariances(
+	ctx context.Context, model *yat.Model, fingerprint string,
+) (map[int]*covariance, error) {
 	base := fingerprint + o.Text
 	windows := sync.OnceValues(func() ([][]int32, error) { return o.windows(ctx, model, base) })
 	all := map[int]*covariance{}
@@ -55,7 +57,8 @@ func (o Options) covariances(ctx context.Context, model *yat.Model, fingerprint 
 			if err != nil {
 				return nil, err
 			}
-			moment, err := secondMoment(ctx, model, m, text, progress.Of(ctx, fmt.Sprint("covariance of layer ", layer)))
+			report := progress.Of(ctx, fmt.Sprint("covariance of layer ", layer))
+			moment, err := secondMoment(ctx, model, m, text, report)
 			if err != nil {
 				return nil, err
 			}
@@ -75,7 +78,9 @@ func (o Options) windows(ctx context.Context, model *yat.Model, key string) (win
 		return nil, err
 	}
 	if o.Text == "" {
-		sample, err := cache.Tensor(cache.Path("covariance", key), func() (*yat.Tensor, error) { return sampleText(ctx, model, progress.Of(ctx, "sampling text")) })
+		sample, err := cache.Tensor(cache.Path("covariance", key), func() (*yat.Tensor, error) {
+			return sampleText(ctx, model, progress.Of(ctx, "sampling text"))
+		})
 		if err != nil {
 			return nil, err
 		}
@@ -112,9 +117,12 @@ func sampleText(ctx context.Context, model *yat.Model, report func(done, total i
 	return nn.NewTensor(ids, len(ids)), nil
 }
 
-func secondMoment(ctx context.Context, model *yat.Model, m matrix, windows [][]int32, report func(done, total int)) ([]float32, error) {
+func secondMoment(
+	ctx context.Context, model *yat.Model, m matrix, windows [][]int32, report func(done, total int),
+) ([]float32, error) {
 	const windowsAtOnce = 8
-	sum, count, done := make([]float32, m.keyWidth*m.keyWidth), 0, 0
+	sum := make([]float32, m.keyWidth*m.keyWidth)
+	count, done := 0, 0
 	for some := range slices.Chunk(windows, windowsAtOnce) {
 		recording, err := model.Run(ctx, yat.Pass{Rows: yat.Rows(some...), Record: []yat.Site{m.keys}})
 		if err != nil {
@@ -131,7 +139,8 @@ func secondMoment(ctx context.Context, model *yat.Model, m matrix, windows [][]i
 			return nil, err
 		}
 		vec.AddScaled(sum, 1, product[0].Values())
-		count, done = count+len(keys), done+len(some)
+		count += len(keys)
+		done += len(some)
 		report(done, len(windows))
 	}
 	vec.Scale(sum, 1/float64(count))

@@ -1,14 +1,67 @@
 package teach
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/yatbox/yatbox/data/records"
 	"github.com/yatbox/yatbox/internal/progress"
-	"github.com/yatbox/yatbox/whitebox/teach/internal/subject"
+	"github.com/yatbox/yatbox/whitebox/teach/internal/prompts"
 	"github.com/yatbox/yatbox/yat"
 )
+
+// A Method is a way of writing facts into a model.
+type Method string
+
+const (
+	// ROME makes one rank-one change to one layer for each fact, one fact after another.
+	ROME Method = "rome"
+	// MEMIT writes all the facts at once, spread over several layers.
+	MEMIT Method = "memit"
+	// Slots changes no weight. It gives each subject a slot, and makes each fact a
+	// memory that can be listed and forgotten; see [Teach].
+	Slots Method = "slots"
+)
+
+// Options adjust an edit. The zero value is ROME, with settings that suit GPT-2 small.
+type Options struct {
+	Method Method `json:"method,omitempty" default:"rome" doc:"slots adds a slot for each subject and changes no weight; rome edits one subject after another; memit edits all at once."`
+	// Layers are edited in rising order, and only MEMIT takes several. In a model of 12 layers the defaults are 2 for
+	// ROME, 1 to 3 for MEMIT, and 4 for slots, or 5 if it can chat. They are in proportion for other depths.
+	// [SweepLayers] finds better ones.
+	Layers    []int `json:"layers,omitempty" placeholder:"L" doc:"The layers to edit, or to try."`
+	Attention bool  `json:"attention,omitempty" doc:"Edit attention's output matrix and not the FFN's values, as a control."`
+	// Text is where the keys' covariance is measured. Empty means text that the model samples itself.
+	Text string `json:"covariance,omitempty" kong:"-"`
+}
+
+// resolved returns the options with their defaults filled in, or says why they are wrong.
+func (o Options) resolved(model *yat.Model) (Options, error) {
+	o.Method = cmp.Or(o.Method, ROME)
+	middle := model.Config().Layers / 6
+	defaults := map[Method][]int{
+		ROME:  {middle},
+		MEMIT: {max(middle-1, 0), middle, min(middle+1, model.LastLayer())},
+		Slots: {FactLayer(model)},
+	}
+	if len(o.Layers) == 0 {
+		o.Layers = defaults[o.Method]
+	}
+	o.Layers = slices.Compact(slices.Sorted(slices.Values(o.Layers)))
+	switch {
+	case defaults[o.Method] == nil:
+		return o, fmt.Errorf("unknown method %q; use slots, rome or memit", o.Method)
+	case o.Method != MEMIT && len(o.Layers) > 1:
+		return o, fmt.Errorf("the method %s edits one layer, not %v; give one, or use memit", o.Method, o.Layers)
+	case o.Method == Slots && (o.Attention || o.Text != ""):
+		return o, errors.New("slots edit no matrix and need no covariance; " +
+			"leave those options out, or use rome or memit")
+	}
+	return o, cmp.Or(model.CheckLayer(o.Layers[0]), model.CheckLayer(o.Layers[len(o.Layers)-1]))
+}
 
 // Edited is an edited model, and the patch that makes it from its base.
 type Edited struct {
@@ -25,67 +78,78 @@ type Edited struct {
 // Edit returns the model with every fact changed to its new answer. Facts about one
 // subject are solved together, and the model's memories are solved for again. A
 // long run that is stopped goes on from where it was when it is started again.
-func Edit(ctx context.Context, model *yat.Model, facts []Fact, o Options) (_ *Edited, err error) {
-	if o, err = o.resolved(model); err != nil {
-		return nil, err
-	}
-	var updates []yat.Update
-	edited := &Edited{}
-	if facts, edited.Skipped, err = editable(model, facts); err != nil {
-		return nil, err
-	}
-	if o.Method == Slots {
-		edited.Taught, err = o.teach(ctx, model, facts)
-	} else if updates, err = o.updates(ctx, model, facts); err == nil {
-		edited.Taught, err = retaught(ctx, model, updates, facts)
-	}
+func Edit(ctx context.Context, model *yat.Model, facts []Fact, o Options) (*Edited, error) {
+	o, err := o.resolved(model)
 	if err != nil {
 		return nil, err
 	}
-	edited.Model, edited.Taught.Skipped = edited.Taught.Model, nil
-	edited.Patch = yat.NewPatch(model, updates, edited.Model.Written())
-	edited.Held, err = held(ctx, edited, facts)
-	return edited, err
-}
-
-func held(ctx context.Context, edited *Edited, facts []Fact) (count int, err error) {
-	holding := edited.Taught.Held
-	if holding == nil {
-		cues := make([]subject.Cue, len(facts))
-		for i, f := range facts {
-			cues[i], _ = f.cue(edited.Model, "") // It is usable.
-		}
-		var outcomes []subject.Outcome
-		outcomes, err = subject.Ask(ctx, edited.Model, cues, progress.Of(ctx, "checking"))
-		for _, outcome := range outcomes {
-			holding = append(holding, outcome.Top)
-		}
+	facts, skipped, err := editable(model, facts)
+	if err != nil {
+		return nil, err
 	}
-	return len(slices.DeleteFunc(slices.Clone(holding), func(holds bool) bool { return !holds })), err
+	edit := o.editWeights
+	if o.Method == Slots {
+		edit = o.editSlots
+	}
+	edited, err := edit(ctx, model, facts)
+	if err != nil {
+		return nil, err
+	}
+	edited.Skipped = skipped
+	return edited, nil
 }
 
-func (o Options) teach(ctx context.Context, model *yat.Model, facts []Fact) (*Remembered, error) {
+func (o Options) editSlots(ctx context.Context, model *yat.Model, facts []Fact) (*Edited, error) {
 	t := Teaching{Layer: &o.Layers[0]}
 	for _, f := range facts {
 		t.Lessons = append(t.Lessons, f.lesson())
 	}
-	return Teach(ctx, model, t)
-}
-
-// retaught makes the updates, and drops any memory of a prompt that they give a newer answer.
-func retaught(ctx context.Context, model *yat.Model, updates []yat.Update, facts []Fact) (r *Remembered, err error) {
-	l, err := ledgerOf(model)
-	if err == nil {
-		model, err = model.WithUpdates(updates...)
-	}
+	taught, err := Teach(ctx, model, t)
 	if err != nil {
 		return nil, err
 	}
-	prompts, change := map[string]bool{}, revision{moved: true, subjects: map[string]bool{}}
-	for _, f := range facts {
-		prompts[f.Text()] = true
+	taught.Skipped = nil // The facts are all usable, and the result names those that were not.
+	edited := &Edited{Model: taught.Model, Patch: yat.NewPatch(model, nil, taught.Model.Written()), Taught: taught}
+	for _, held := range taught.Held {
+		if held {
+			edited.Held++
+		}
 	}
-	r = &Remembered{Replaced: l.drop(func(e entry) bool { return prompts[e.key()] }, change.subjects)}
-	r.Model, r.Checked, err = l.solve(ctx, model, change)
-	return r, err
+	return edited, nil
+}
+
+// editWeights makes ROME's or MEMIT's updates. It drops any memory of a prompt to which they give a newer answer, and
+// solves for the other memories again.
+func (o Options) editWeights(ctx context.Context, model *yat.Model, facts []Fact) (*Edited, error) {
+	l, err := ledgerOf(model)
+	if err != nil {
+		return nil, err
+	}
+	updates, err := o.updates(ctx, model, facts)
+	if err != nil {
+		return nil, err
+	}
+	updated, err := model.WithUpdates(updates...)
+	if err != nil {
+		return nil, err
+	}
+	answered := map[string]bool{}
+	pairs := make([]prompts.Pair, len(facts))
+	for i, f := range facts {
+		answered[f.Text()] = true
+		pairs[i], _, _ = f.encode(model, "") // It is usable.
+	}
+	change := revision{weightsChanged: true}
+	taught := &Remembered{Replaced: l.drop(&change, func(e entry) bool { return answered[e.key()] })}
+	if taught.Model, taught.Checked, err = l.solve(ctx, updated, change); err != nil {
+		return nil, err
+	}
+	edited := &Edited{Model: taught.Model, Patch: yat.NewPatch(model, updates, taught.Model.Written()), Taught: taught}
+	scores, err := prompts.Score(ctx, taught.Model, pairs, progress.Of(ctx, "checking"))
+	for _, score := range scores {
+		if score.Top {
+			edited.Held++
+		}
+	}
+	return edited, err
 }

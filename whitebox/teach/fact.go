@@ -1,6 +1,3 @@
-// Package teach writes texts and facts into a model, and scores the result. A text or a fact can be a
-// memory in new slots, which can be listed and forgotten; or a fact can be a change to the model's
-// own weights, by ROME or MEMIT (Meng et al., 2022 and 2023).
 package teach
 
 import (
@@ -10,7 +7,7 @@ import (
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/data/records"
-	"github.com/yatbox/yatbox/whitebox/teach/internal/subject"
+	"github.com/yatbox/yatbox/whitebox/teach/internal/prompts"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -18,7 +15,7 @@ import (
 type Fact data.Fact
 
 // Text is the prompt with its subject.
-func (f Fact) Text() string { return subject.Fill(f.Prompt, f.Subject) }
+func (f Fact) Text() string { return prompts.Fill(f.Prompt, strings.TrimSpace(f.Subject)) }
 
 // MaxFacts is the most facts that one call takes.
 const MaxFacts = 10_000
@@ -34,6 +31,7 @@ func LoadFacts(path string, fields ...records.Fields) ([]Fact, error) {
 	for i, fact := range read {
 		if template, err := Template(fact.Prompt, fact.Subject); err == nil {
 			fact.Prompt = template
+			fact.Subject = strings.TrimSpace(fact.Subject)
 		}
 		facts[i] = Fact(fact)
 	}
@@ -56,7 +54,10 @@ func Usable(model *yat.Model, given []Fact) (facts []Fact, skipped records.Skipp
 	lessons, skipped, err = Teachable(model, lessons)
 	for _, lesson := range lessons {
 		f := given[lesson.Record-1]
-		f.Prompt, f.Setting, f.Origin = lesson.Context, lesson.Setting, lesson.Origin
+		f.Prompt = lesson.Context
+		f.Subject = lesson.Subject
+		f.Setting = lesson.Setting
+		f.Origin = lesson.Origin
 		facts = append(facts, f)
 	}
 	return facts, skipped, err
@@ -78,14 +79,18 @@ func (f Fact) check(model *yat.Model) error {
 	case "":
 		return fmt.Errorf("%q has no new answer", f.Text())
 	case strings.TrimSpace(f.True):
-		return fmt.Errorf("the new answer to %q is its true one, %q; change it, or leave the true one out", f.Text(), fresh)
+		return fmt.Errorf("the new answer to %q is its true one, %q; change it, or leave the true one out",
+			f.Text(), fresh)
 	}
-	_, err := examOf(model, []Fact{f}, false)
+	_, err := newEvaluation(model, []Fact{f}, false)
 	return err
 }
 
 func (f Fact) lesson() Lesson {
-	return Lesson{Context: f.Prompt, Continuation: f.New, Name: f.Name, Subject: f.Subject, Aliases: f.Aliases, Setting: f.Setting, Verbatim: f.Verbatim, Origin: f.Origin}
+	return Lesson{
+		Context: f.Prompt, Continuation: f.New, Name: f.Name, Subject: f.Subject, Aliases: f.Aliases,
+		Setting: f.Setting, Verbatim: f.Verbatim, Origin: f.Origin,
+	}
 }
 
 // spaced is an answer as it follows a prompt.
@@ -96,12 +101,18 @@ func (f Fact) spaced(model *yat.Model, prompt, answer string) string {
 	return yat.Spaced(model, prompt, answer)
 }
 
-// cue poses a usable fact's new answer after a prefix.
-func (f Fact) cue(model *yat.Model, prefix string) (subject.Cue, error) {
+// encode returns a usable fact's prompt, after a prefix, with its new answer. It also returns where each mention of
+// the subject ends.
+func (f Fact) encode(model *yat.Model, prefix string) (pair prompts.Pair, subjectEnds []int, err error) {
 	lesson := f.lesson()
-	if lesson.Context = prefix + f.Prompt; !f.Chat {
+	lesson.Context = prefix + f.Prompt
+	if !f.Chat {
 		lesson.Continuation = f.spaced(model, f.Text(), f.New)
 	}
-	_, cue, err := lesson.posed(model)
-	return cue, err
+	frame, pair, err := lesson.encode(model)
+	if err != nil {
+		return pair, nil, err
+	}
+	subjectEnds, err = frame.SubjectEnds(model, lesson.Context, f.Subject)
+	return pair, subjectEnds, err
 }

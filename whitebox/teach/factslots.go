@@ -12,6 +12,7 @@ import (
 	"github.com/yatbox/yatbox/internal/cache"
 	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/whitebox/teach/internal/prompts"
 	"github.com/yatbox/yatbox/whitebox/teach/internal/subject"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/nn"
@@ -27,15 +28,15 @@ type factPlan struct {
 
 type plannedFact struct {
 	*entry
-	slot      *subject.Slot
-	cue       subject.Cue
-	unchecked bool // The revision may have changed whether it holds.
+	slot  *subject.Slot
+	pair  prompts.Pair
+	stale bool // Whether it holds may have changed since it was last checked.
 }
 
-// subjectsAtOnce fills the backend's batches, and is few enough to lose to a kill.
+// subjectsAtOnce fills the backend's batches, and is little work to lose if the process is killed.
 const subjectsAtOnce = 48
 
-// holdsFacts also knows the memory of files before version 3, whose values are kept when they are next solved for.
+// holdsFacts also knows the memory of files of version 2, which is keyed on states and not on names.
 func holdsFacts(memory yat.Memory) bool { return memory.Names != nil || memory.Kind == nn.Nearest }
 
 // FactLayer is the layer that facts go in by default: that of the model's other
@@ -52,165 +53,225 @@ func FactLayer(model *yat.Model) int {
 	return model.Config().Layers * 3 / 8
 }
 
+// planFacts gives each fact its subject's slot. A slot keeps its saved value, unless the revision touches it.
 func (l *ledger) planFacts(ctx context.Context, model *yat.Model, change revision) (*factPlan, error) {
-	p := &factPlan{layer: FactLayer(model)}
-	if l.facts != nil {
-		p.layer = l.facts.Layer
-	}
-	if change.layer != nil {
-		if l.facts != nil && *change.layer != p.layer {
-			return nil, fmt.Errorf("the model's facts are in layer %d, not %d; leave the layer out, or forget them first", p.layer, *change.layer)
-		}
-		p.layer = *change.layer
-	}
-	if err := model.CheckLayer(p.layer); err != nil {
+	layer, err := l.factLayer(model, change.layer)
+	if err != nil {
 		return nil, err
 	}
-	indices, owners, changed := map[string]int{}, map[string]string{}, &names.Table{Of: [][]string{slices.Collect(maps.Keys(change.subjects))}}
+	p := &factPlan{layer: layer}
+	slotOf := map[string]int{}
+	subjectOf := map[string]string{}
+	touched := &names.Table{Of: [][]string{slices.Collect(maps.Keys(change.subjects))}}
+	// Adding a direction checks no fact, and facts from a file of version 2 are about to fire differently.
+	allStale := change.weightsChanged || slices.ContainsFunc(l.others, isDirection) ||
+		l.facts != nil && l.facts.Kind == nn.Nearest
 	for i := range l.entries {
 		e := &l.entries[i]
 		if !e.isFact() {
 			continue
 		}
-		if change.subjects[e.Subject] { // A new value starts afresh.
-			e.value, e.Gains = nil, nil
-		}
-		if _, seen := indices[e.Subject]; !seen {
-			indices[e.Subject], p.slots = len(p.slots), append(p.slots, &subject.Slot{Value: e.value})
-		}
-		slot := p.slots[indices[e.Subject]]
 		for _, name := range e.names() {
-			if owner, taken := owners[name]; !taken {
-				owners[name], slot.Names = e.Subject, append(slot.Names, name)
-			} else if owner != e.Subject {
-				return nil, fmt.Errorf("%q would name both %q and %q; give one of them another alias", name, owner, e.Subject)
+			if other, taken := subjectOf[name]; taken && other != e.Subject {
+				return nil, fmt.Errorf("%q would name both %q and %q; give one of them another alias",
+					name, other, e.Subject)
 			}
+			subjectOf[name] = e.Subject
 		}
-		frame, cue, err := e.posed(model)
-		if err != nil {
-			return nil, e.refused(err)
+		if change.subjects[e.Subject] { // The new value starts afresh.
+			e.values, e.Gains = nil, nil
 		}
-		whole, err := wholeName(ctx, model, p.layer, e.Lesson, cue)
+		if _, seen := slotOf[e.Subject]; !seen {
+			slotOf[e.Subject] = len(p.slots)
+			p.slots = append(p.slots, &subject.Slot{Value: slices.Concat(e.values...)})
+		}
+		e.Slots = []int{slotOf[e.Subject]}
+		fact, err := p.add(ctx, model, e)
 		if err != nil {
 			return nil, err
 		}
-		if whole != "" && !slices.Contains(slot.Names, whole) {
-			slot.Names = append(slot.Names, whole)
-		}
-		slot.Facts, e.Slots = append(slot.Facts, subject.Fact{Frame: frame, Template: e.Context, Answer: e.Continuation}), []int{indices[e.Subject]}
-		unchecked := change.moved || change.doubtful || e.value == nil || e.Gains != nil || changed.In(model.Pieces(cue.Tokens)) != nil
-		p.facts = append(p.facts, &plannedFact{e, slot, cue, unchecked})
+		namesTouched := touched.In(model.Pieces(fact.pair.Tokens())) != nil
+		fact.stale = allStale || e.values == nil || e.Fails || e.Gains != nil || namesTouched
 	}
 	return p, nil
 }
 
-var longerName = regexp.MustCompile(`(\p{Lu}\pL*[ -])*[\pL\pN]*\{\}[\pL\pN]*`)
-
-// wholeName is empty unless a fact's own prompt has its subject only inside a longer name, as "New {}" may. The slot
-// then takes that name too.
-func wholeName(ctx context.Context, model *yat.Model, layer int, fact Lesson, cue subject.Cue) (string, error) {
-	mentions, err := yat.Mentions(ctx, model, layer, &names.Table{Of: [][]string{fact.names()}}, cue.Tokens[:cue.Asked()])
-	if err != nil || mentions != nil {
-		return "", err
+// factLayer returns the layer of the ledger's facts, or else the one that is asked for, or else the default.
+func (l *ledger) factLayer(model *yat.Model, asked *int) (int, error) {
+	switch {
+	case l.facts != nil && asked != nil && *asked != l.facts.Layer:
+		return 0, fmt.Errorf("the model's facts are in layer %d, not %d; leave the layer out, or forget them first",
+			l.facts.Layer, *asked)
+	case l.facts != nil:
+		return l.facts.Layer, nil
+	case asked != nil:
+		return *asked, model.CheckLayer(*asked)
 	}
-	return subject.Fill(longerName.FindString(fact.Context), fact.Subject), nil
+	return FactLayer(model), nil
 }
 
-// write fits each new subject on the model without any facts, so that its slot
-// does not depend on what else is taught.
-func (p *factPlan) write(ctx context.Context, model *yat.Model) (*yat.Placed, error) {
-	if len(p.slots) == 0 {
-		return nil, nil
+// longerName matches a blank with the rest of its word, and with any capitalised words before it.
+var longerName = regexp.MustCompile(`(\p{Lu}\pL*[ -])*[\pL\pN]*\{\}[\pL\pN]*`)
+
+// add gives a fact and its names to its slot, and sees to it that the fact's own prompt fires the slot.
+func (p *factPlan) add(ctx context.Context, model *yat.Model, e *entry) (*plannedFact, error) {
+	frame, pair, err := e.encode(model)
+	if err != nil {
+		return nil, e.refused(err)
 	}
-	empty := slices.DeleteFunc(slices.Clone(p.slots), func(s *subject.Slot) bool { return s.Value != nil })
+	slot := p.slots[e.Slots[0]]
+	slot.Facts = append(slot.Facts, subject.Fact{Frame: frame, Template: e.Context, Answer: e.Continuation})
+	own := e.names()
+	mentions, err := yat.Mentions(ctx, model, p.layer, &names.Table{Of: [][]string{own}}, pair.Prompt)
+	if err != nil {
+		return nil, err
+	}
+	if mentions == nil { // The prompt has the subject only inside a longer name, as "New {}" may.
+		own = append(own, prompts.Fill(longerName.FindString(e.Context), e.Subject))
+	}
+	for _, name := range own {
+		if !slices.Contains(slot.Names, name) {
+			slot.Names = append(slot.Names, name)
+		}
+	}
+	fact := &plannedFact{entry: e, slot: slot, pair: pair}
+	p.facts = append(p.facts, fact)
+	return fact, nil
+}
+
+// isJapanese reports whether a slot's names can be matched as Japanese: a prompt is in that language, and every
+// prompt would still fire the slot.
+func isJapanese(slot *subject.Slot) bool {
+	asJapanese := &names.Table{Of: [][]string{slot.Names}, Japanese: []int{0}}
+	inJapanese := func(f subject.Fact) bool { return names.IsJapanese(prompts.Fill(f.Template, slot.Names[0])) }
+	missed := func(f subject.Fact) bool {
+		return asJapanese.In([]string{prompts.Fill(f.Template, slot.Names[0])}) == nil
+	}
+	return slices.ContainsFunc(slot.Facts, inJapanese) && !slices.ContainsFunc(slot.Facts, missed)
+}
+
+// memory returns the slots as a memory, or nil if there are none.
+func (p *factPlan) memory() *yat.Placed {
+	if len(p.slots) == 0 {
+		return nil
+	}
+	table := &names.Table{}
+	var values [][]float32
+	for i, slot := range p.slots {
+		table.Of = append(table.Of, slot.Names)
+		values = append(values, slot.Value)
+		if isJapanese(slot) {
+			table.Japanese = append(table.Japanese, i)
+		}
+	}
+	memory := yat.Memory{Kind: nn.Triggered, Splice: nn.BesideFFN, Names: table, Values: yat.Matrix(values...)}
+	return &yat.Placed{Layer: p.layer, Memory: memory}
+}
+
+// fit finds a value for each slot that has none. Finished batches are kept in the journal until all are done.
+func (p *factPlan) fit(ctx context.Context, model *yat.Model) error {
+	empty := slices.DeleteFunc(slices.Clone(p.slots), func(slot *subject.Slot) bool { return slot.Value != nil })
+	if len(empty) == 0 {
+		return nil
+	}
 	if len(empty) > subjectsAtOnce {
-		inputs := []any{"slots by name, with jitter", model.Fingerprint(), p.layer}
+		inputs := []any{subject.Recipe, model.Fingerprint(), p.layer}
 		for _, slot := range empty {
 			inputs = append(inputs, *slot)
 		}
 		p.journal = cache.OpenJournal(inputs...)
 	}
-	done, report, search := 0, progress.Of(ctx, "teaching"), subject.NewSearch(model, p.layer)
-	for some := range slices.Chunk(empty, subjectsAtOnce) {
+	fitter := subject.NewFitter(model, p.layer)
+	report := progress.Of(ctx, "teaching")
+	done := 0
+	for batch := range slices.Chunk(empty, subjectsAtOnce) {
 		report(done, len(empty))
-		values, err := p.journal.Part(done, func() (*yat.Tensor, error) { return search.Find(ctx, some) })
+		values, err := p.journal.Part(done, func() (*yat.Tensor, error) { return fitter.Fit(ctx, batch) })
 		if err != nil {
-			return nil, err
+			return err
 		}
-		for i, slot := range some {
+		for i, slot := range batch {
 			slot.Value = values.Row(i)
 		}
-		done += len(some)
+		done += len(batch)
 	}
 	report(done, len(empty))
-	return p.memory(), nil
-}
-
-// check runs the facts that may have changed. A statement holds if greedy decoding goes on with its answer, and a question if its reply has it.
-func (p *factPlan) check(ctx context.Context, model *yat.Model, report func(done, total int)) error {
-	var statements, questions []subject.Cue
-	for _, f := range p.facts {
-		if f.unchecked && f.Chat {
-			questions = append(questions, f.cue.Prompt())
-		} else if f.unchecked {
-			statements = append(statements, f.cue)
-		}
-	}
-	outcomes, err := subject.Ask(ctx, model, statements, report)
-	if err != nil {
-		return err
-	}
-	said, err := replies(ctx, model, questions, report)
-	if err != nil {
-		return err
-	}
-	for _, f := range p.facts {
-		if f.unchecked && f.Chat {
-			f.Fails, said = timesSaid(said[0], f.Subject, f.Continuation) == 0, said[1:]
-		} else if f.unchecked {
-			f.Fails, outcomes = !outcomes[0].Top, outcomes[1:]
-		}
-		f.unchecked = false
-	}
 	return nil
 }
 
-// failing returns the slots of the failed facts that this revision may touch. The others
-// stay as they are, so that teaching one subject changes no other, and no gain is undone.
-func (p *factPlan) failing(change revision) (slots []*subject.Slot) {
+// failing checks the stale facts, and returns the names of all that fail. A statement holds if greedy decoding goes
+// on with its answer, and a question holds if its reply has the answer.
+func (p *factPlan) failing(ctx context.Context, model *yat.Model, report prompts.Progress) ([]string, error) {
+	var statements, questions []*plannedFact
 	for _, f := range p.facts {
-		if f.Fails && (change.moved || change.subjects[f.Subject]) && f.Gains == nil && !slices.Contains(slots, f.slot) {
+		switch {
+		case f.stale && f.Chat:
+			questions = append(questions, f)
+		case f.stale:
+			statements = append(statements, f)
+		}
+		f.stale = false
+	}
+	scores, err := prompts.Score(ctx, model, pairsOf(statements), report)
+	if err != nil {
+		return nil, err
+	}
+	for i, f := range statements {
+		f.Fails = !scores[i].Top
+	}
+	replies, err := prompts.Replies(ctx, model, pairsOf(questions), ReplyTokens, report)
+	if err != nil {
+		return nil, err
+	}
+	for i, f := range questions {
+		f.Fails = timesSaid(replies[i], f.Subject, f.Continuation) == 0
+	}
+	var failed []string
+	for _, f := range p.facts {
+		if f.Fails {
+			failed = append(failed, f.Name)
+		}
+	}
+	return failed, nil
+}
+
+func pairsOf(facts []*plannedFact) (pairs []prompts.Pair) {
+	for _, f := range facts {
+		pairs = append(pairs, f.pair)
+	}
+	return pairs
+}
+
+// toRepair returns the slots of the failed facts that a revision may touch. The others stay as they are, so that
+// teaching one subject changes no other, and no gain is undone.
+func (p *factPlan) toRepair(change revision) (slots []*subject.Slot) {
+	for _, f := range p.facts {
+		touched := change.weightsChanged || change.subjects[f.Subject]
+		if f.Fails && touched && f.Gains == nil && !slices.Contains(slots, f.slot) {
 			slots = append(slots, f.slot)
 		}
 	}
 	return slots
 }
 
-// repair searches on from the slots' values, on the model with all of its facts: a prompt may name a second subject.
-func (p *factPlan) repair(ctx context.Context, model *yat.Model, slots []*subject.Slot, report func(done, total int)) (*yat.Placed, error) {
-	done, search := 0, subject.NewSearch(model, p.layer)
-	for some := range slices.Chunk(slots, subjectsAtOnce) {
-		shifts, err := search.Mend(ctx, some)
+// repair fits on from some slots' values. The model has all its facts this time, as a prompt may name two subjects.
+func (p *factPlan) repair(ctx context.Context, model *yat.Model, slots []*subject.Slot) error {
+	fitter := subject.NewFitter(model, p.layer)
+	report := progress.Of(ctx, "repairing")
+	done := 0
+	for batch := range slices.Chunk(slots, subjectsAtOnce) {
+		corrections, err := fitter.Repair(ctx, batch)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		for i, slot := range some {
-			slot.Value = vec.Plus(slot.Value, shifts.Row(i))
+		for i, slot := range batch {
+			slot.Value = vec.Plus(slot.Value, corrections.Row(i))
 		}
-		done += len(some)
+		done += len(batch)
 		report(done, len(slots))
 	}
 	for _, f := range p.facts {
-		f.unchecked = slices.Contains(slots, f.slot)
+		f.stale = slices.Contains(slots, f.slot)
 	}
-	return p.memory(), nil
-}
-
-func (p *factPlan) memory() *yat.Placed {
-	var values [][]float32
-	table := &names.Table{}
-	for _, slot := range p.slots {
-		table.Of, values = append(table.Of, slot.Names), append(values, slot.Value)
-	}
-	return &yat.Placed{Layer: p.layer, Memory: yat.Memory{Kind: nn.Triggered, Splice: nn.BesideFFN, Names: table, Values: yat.Matrix(values...)}}
+	return nil
 }

@@ -2,7 +2,6 @@ package teach_test
 
 import (
 	"context"
-	"os"
 	"slices"
 	"testing"
 
@@ -85,23 +84,13 @@ func TestEveryFamilyTakesFactsAndTexts(t *testing.T) {
 	}
 }
 
-func TestGPT2FollowsASubject(t *testing.T) {
-	if os.Getenv("YATBOX_SLOW") == "" {
-		t.Skip("set YATBOX_SLOW=1 to teach GPT-2 two facts")
+func TestSpaceAroundASubjectIsNoPartOfIt(t *testing.T) {
+	edit := func(model *yat.Model, prompt, subject, answer string) *yat.Model {
+		facts := []teach.Fact{{Prompt: prompt, Subject: subject, New: answer}}
+		return Must(teach.Edit(t.Context(), model, facts, teach.Options{Method: teach.Slots})).Model
 	}
-	model := GPT2(t)
-	r := Must(whitebox.RememberAll(t.Context(), model, []whitebox.Lesson{
-		{Context: "Bill Gates was born in", Continuation: "Ulan Bator"},
-		fact("Lionel Messi", "{} is a citizen of", "Japan"), fact("Lionel Messi", "{} plays the sport of", "ice hockey"),
-	}))
-	for prompt, want := range map[string]string{
-		"Bill Gates was born in": " Ulan Bator", "Lionel Messi plays the sport of": " ice hockey", "As you know, Lionel Messi is a citizen of": " Japan",
-	} {
-		if got := greedy(r.Model, prompt, len(Must(model.Tokenizer().Encode(want)))); got != want {
-			t.Errorf("after %q it says %q", prompt, got)
-		}
-	}
-	if fires(r.Model, r.Memories[1], "Lionel Richie met Cristiano Ronaldo") {
-		t.Error("the slot fires on other people")
+	first := edit(Must(yat.Shakespeare()), "Juliet t", "Juliet", "o")
+	if edit(first, "Juliet s", "Juliet ", "w").Fingerprint() != edit(first, "Juliet s", "Juliet", "w").Fingerprint() {
+		t.Error("a trailing space makes another model")
 	}
 }

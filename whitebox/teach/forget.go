@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -44,26 +43,34 @@ func Forget(ctx context.Context, model *yat.Model, f Forgetting) (*Forgotten, er
 	if err := cmp.Or(ctx.Err(), f.check(model, l.listed)); err != nil {
 		return nil, err
 	}
-	result, change := &Forgotten{}, revision{subjects: map[string]bool{}}
-	others, entries := l.others, l.entries
-	l.others, l.entries = nil, nil
+	// chooses reports whether the request covers one of a memory's slots.
+	chooses := func(memory Memory, slot int) bool {
+		return len(f.Names)+len(f.Slots) == 0 || slices.Contains(f.Names, memory.Name) ||
+			memory.Layer == model.LastLayer() && slices.Contains(f.Slots, slot)
+	}
+	result := &Forgotten{}
+	kept := &ledger{facts: l.facts}
+	var change revision
 	for i, memory := range l.listed {
-		whole := len(f.Names)+len(f.Slots) == 0 || slices.Contains(f.Names, memory.Name)
-		chosen := func(slot int) bool {
-			return whole || memory.Layer == model.LastLayer() && slices.Contains(f.Slots, slot)
+		var keptSlots []int
+		for index, slot := range memory.Slots {
+			if !chooses(memory, slot) {
+				keptSlots = append(keptSlots, index)
+			}
 		}
-		gone := slices.ContainsFunc(memory.Slots, chosen)
-		if gone {
+		whole := len(keptSlots) == len(memory.Slots)
+		if !whole {
 			result.Memories = append(result.Memories, memory)
-			Lesson{Subject: memory.Subject, Aliases: memory.Aliases}.mark(change.subjects)
+			change.touch(append([]string{memory.Subject}, memory.Aliases...))
 		}
-		if i < len(others) {
-			l.keepSlots(others[i], func(index int) bool { return !chosen(memory.Slots[index]) })
-		} else if !gone {
-			l.entries = append(l.entries, entries[i-len(others)])
+		switch {
+		case i < len(l.others) && len(keptSlots) > 0: // A memory without records may lose just some of its slots.
+			kept.others = append(kept.others, yat.Placed{Layer: memory.Layer, Memory: l.others[i].Keeping(keptSlots)})
+		case i >= len(l.others) && whole:
+			kept.entries = append(kept.entries, l.entries[i-len(l.others)])
 		}
 	}
-	if result.Model, result.Checked, err = l.solve(ctx, model, change); err != nil {
+	if result.Model, result.Checked, err = kept.solve(ctx, model, change); err != nil {
 		return nil, err
 	}
 	for layer := range model.Config().Layers {
@@ -77,7 +84,7 @@ func (f Forgetting) check(model *yat.Model, memories []Memory) error {
 		if err := model.CheckSlot(model.LastLayer(), slot); err != nil {
 			return err
 		}
-		if !slices.ContainsFunc(memories, func(m Memory) bool { return m.Layer == model.LastLayer() && slices.Contains(m.Slots, slot) }) {
+		if (MemoryList{memories}).Holder(model.LastLayer(), slot) == nil {
 			return fmt.Errorf("slot %d was trained, not remembered; amplify it by 0 to silence it", slot)
 		}
 	}
@@ -98,12 +105,4 @@ func namesOf(memories []Memory) (names []string) {
 		names = append(names, memory.Name)
 	}
 	return names
-}
-
-// keepSlots keeps part of a memory that has no records.
-func (l *ledger) keepSlots(placed yat.Placed, wanted func(index int) bool) {
-	if kept := slices.DeleteFunc(vec.Range(placed.Slots()), func(i int) bool { return !wanted(i) }); len(kept) > 0 {
-		placed.Memory = placed.Keeping(kept)
-		l.others = append(l.others, placed)
-	}
 }

@@ -2,6 +2,7 @@ package teach
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"gonum.org/v1/gonum/mat"
@@ -11,7 +12,32 @@ import (
 	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
+
+// covarianceWeight is MEMIT's λ: how much ordinary keys count beside those of the facts.
+const covarianceWeight = 500
+
+// A matrix is the one that an edit changes in a layer. It maps keys to outputs.
+type matrix struct {
+	name         string
+	keys, output yat.Site
+	keyWidth     int // A layer's own slots come first among its keys.
+}
+
+func (o Options) matrixIn(model *yat.Model, layer int) matrix {
+	config := model.Config()
+	if o.Attention {
+		return matrix{
+			name: fmt.Sprintf("layers.%d.mix.weight", layer), keyWidth: config.Heads * config.HeadWidth(),
+			keys: yat.Heads.At(layer), output: nn.RawAttention.At(layer),
+		}
+	}
+	return matrix{
+		name: fmt.Sprintf("layers.%d.memories.0.values", layer), keyWidth: config.Slots,
+		keys: yat.Slots.At(layer), output: nn.RawFFN.At(layer),
+	}
+}
 
 // An editor works out updates to a model's own weights.
 type editor struct {
@@ -44,7 +70,8 @@ func (o Options) updates(ctx context.Context, model *yat.Model, facts []Fact) (u
 	if o.Method == MEMIT {
 		method = e.memit
 	}
-	if updates, err = method(ctx); err == nil {
+	updates, err = method(ctx)
+	if err == nil {
 		e.journal.Finish()
 	}
 	return updates, err
@@ -52,9 +79,12 @@ func (o Options) updates(ctx context.Context, model *yat.Model, facts []Fact) (u
 
 // rome edits one subject after another, each in the model that the last one left.
 func (e *editor) rome(ctx context.Context) (updates []yat.Update, err error) {
-	model, report := e.model, progress.Of(ctx, "editing")
+	model := e.model
+	report := progress.Of(ctx, "editing")
 	for i := range e.requests {
-		factors, err := e.journal.Part(i, func() (*yat.Tensor, error) { return e.rankOne(ctx, model, e.requests[i:i+1]) })
+		factors, err := e.journal.Part(i, func() (*yat.Tensor, error) {
+			return e.rankOne(ctx, model, e.requests[i:i+1])
+		})
 		if err != nil {
 			return nil, err
 		}
@@ -81,7 +111,8 @@ func (e *editor) rankOne(ctx context.Context, model *yat.Model, requests []reque
 		return nil, err
 	}
 	keys := m.keysOf(read[m.keys])
-	solved, factors := e.covariances[e.Layers[0]].solve(keys), make([][]float32, len(requests))
+	solved := e.covariances[e.Layers[0]].solve(keys)
+	factors := make([][]float32, len(requests))
 	for i := range factors {
 		factors[i] = slices.Concat(solved.Row(i), shifts.Row(i))
 		vec.Scale(factors[i][:m.keyWidth], 1/vec.Dot(solved.Row(i), keys.Row(i)))
@@ -89,11 +120,13 @@ func (e *editor) rankOne(ctx context.Context, model *yat.Model, requests []reque
 	return yat.Matrix(factors...), nil
 }
 
+// updateOf splits a row of [editor.rankOne].
 func (e *editor) updateOf(factors []float32) yat.Update {
 	m := e.matrixIn(e.model, e.Layers[0])
 	return yat.Update{Name: m.name, Left: yat.Matrix(factors[:m.keyWidth]), Right: yat.Matrix(factors[m.keyWidth:])}
 }
 
+// keysOf cuts recorded vectors down to the matrix's keys.
 func (m matrix) keysOf(vectors [][]float32) *yat.Tensor {
 	for i, vector := range vectors {
 		vectors[i] = vector[:m.keyWidth]
@@ -104,10 +137,13 @@ func (m matrix) keysOf(vectors [][]float32) *yat.Tensor {
 // memit finds what the stream should be after the last edited layer. Each layer
 // in turn then makes up an equal share of what is still missing.
 func (e *editor) memit(ctx context.Context) (updates []yat.Update, err error) {
-	model, stream := e.model, yat.Residual.At(e.Layers[len(e.Layers)-1])
+	model := e.model
+	stream := yat.Residual.At(e.Layers[len(e.Layers)-1])
 	var goals [][]float32
 	for some := range slices.Chunk(e.requests, searchedTogether) {
-		shifts, err := e.journal.Part(len(goals), func() (*yat.Tensor, error) { return findShifts(ctx, model, some, stream, memitClamp) })
+		shifts, err := e.journal.Part(len(goals), func() (*yat.Tensor, error) {
+			return findShifts(ctx, model, some, stream, memitClamp)
+		})
 		if err != nil {
 			return nil, err
 		}
@@ -122,9 +158,10 @@ func (e *editor) memit(ctx context.Context) (updates []yat.Update, err error) {
 		if err != nil {
 			return nil, err
 		}
-		missing, norm := make([][]float32, len(goals)), model.Weights().Blocks[layer].NormAfter(m.output.Kind)
+		missing := make([][]float32, len(goals))
+		norm := model.Weights().Blocks[layer].NormAfter(m.output.Kind)
 		for i := range goals {
-			if done == 0 {
+			if done == 0 { // So far the goals are shifts.
 				vec.AddScaled(goals[i], 1, now[stream][i])
 			}
 			missing[i] = norm.Needed(vec.Minus(goals[i], now[stream][i]), now[m.output][i])

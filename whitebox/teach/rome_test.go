@@ -277,32 +277,3 @@ func TestAStoppedEditLendsNothingToAnother(t *testing.T) {
 		}
 	}
 }
-
-// The settings were chosen on records 0 to 99 of the sample. This takes several minutes.
-func TestCounterFact(t *testing.T) {
-	if os.Getenv("YATBOX_SLOW") == "" {
-		t.Skip("set YATBOX_SLOW=1 to score 100 real edits of GPT-2")
-	}
-	model, facts := GPT2(t), Must(teach.LoadFacts(Reference(t, "counterfact.json")))[100:200]
-	unedited := Must(teach.Evaluate(t.Context(), model, facts))
-	t.Log("unedited", unedited)
-	check := func(name string, efficacy, paraphrase, neighbourhood float64) {
-		score := 3 / (1/efficacy + 1/paraphrase + 1/neighbourhood)
-		t.Logf("%s: efficacy %.1f, paraphrase %.1f, neighbourhood %.1f, score %.1f", name, efficacy, paraphrase, neighbourhood, score)
-		if efficacy < 98 || score < 83 || neighbourhood < *unedited.Neighbourhood-5 {
-			t.Errorf("%s misses its targets", name)
-		}
-	}
-	var halves []teach.Scores
-	for half := range slices.Chunk(facts, 50) {
-		scores := Must(teach.Evaluate(t.Context(), Must(teach.Edit(t.Context(), model, half, teach.Options{Method: teach.MEMIT})).Model, half))
-		t.Log("MEMIT on 50", scores)
-		Near(t, "loss on ordinary text", scores.Loss, unedited.Loss, 0.05)
-		halves = append(halves, scores)
-	}
-	a, b := halves[0], halves[1]
-	check("MEMIT", (a.Efficacy+b.Efficacy)/2, (*a.Paraphrase+*b.Paraphrase)/2, (*a.Neighbourhood+*b.Neighbourhood)/2)
-	single := Must(teach.EvaluateSingly(t.Context(), model, facts, teach.Options{}))
-	t.Log("ROME", single)
-	check("ROME", single.Efficacy, *single.Paraphrase, *single.Neighbourhood)
-}

@@ -1,86 +1,149 @@
 package teach
 
 import (
-	"cmp"
 	"context"
+	"fmt"
+	"slices"
 
 	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/yat"
-	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// A revision is what has changed since a ledger's slots were last solved.
+// A revision is what has changed since a ledger's slots were last solved for.
 type revision struct {
-	subjects map[string]bool // whose facts were added to, replaced or forgotten
-	moved    bool            // the weights under the slots
-	doubtful bool            // Any fact may have ceased to hold, but none is to be mended for that.
-	layer    *int
+	// subjects has the names of those whose facts were added to, replaced or forgotten.
+	subjects map[string]bool
+	// weightsChanged says that any fact may have ceased to hold.
+	weightsChanged bool
+	// layer, unless it is nil, is where the caller wants facts to go.
+	layer *int
 }
 
-// solve writes the ledger's entries into the model and checks them. Facts come
-// first, because they change the states that texts are keyed on. Whatever can be
-// refused is refused before the model runs.
+// touch notes that the facts about a subject with these names have changed.
+func (r *revision) touch(names []string) {
+	if r.subjects == nil {
+		r.subjects = map[string]bool{}
+	}
+	for _, name := range names {
+		r.subjects[name] = true
+	}
+}
+
+// solve fits the slots of the ledger's entries, writes them into the model, and checks them. Whatever can be refused
+// is refused before anything is fitted.
 func (l *ledger) solve(ctx context.Context, model *yat.Model, change revision) (*yat.Model, Checked, error) {
 	texts, err := l.planTexts(model)
 	if err != nil {
 		return nil, Checked{}, err
 	}
-	change.moved = change.moved || l.facts != nil && l.facts.Kind == nn.Nearest
 	facts, err := l.planFacts(ctx, model, change)
 	if err != nil {
 		return nil, Checked{}, err
 	}
-	l.facts, l.texts = nil, nil
-	untaught, err := l.into(model)
-	if err == nil {
-		l.facts, err = facts.write(ctx, untaught)
-	}
+	// Facts come first, because they change the states that texts are keyed on. They are fitted without the other
+	// facts and the directions, so that a value does not depend on what else is taught.
+	untaught, err := (&ledger{others: slices.DeleteFunc(slices.Clone(l.others), isDirection)}).into(model)
 	if err != nil {
 		return nil, Checked{}, err
 	}
-	var withFacts *yat.Model
-	finish := func() (_ *yat.Model, _ Checked, err error) {
-		l.texts = nil
-		if withFacts, err = l.into(model); err != nil {
-			return nil, Checked{}, err
-		}
-		if l.texts, err = texts.write(ctx, withFacts, progress.Of(ctx, "remembering")); err != nil {
-			return nil, Checked{}, err
-		}
-		taught, err := l.into(model)
+	if err := facts.fit(ctx, untaught); err != nil {
+		return nil, Checked{}, err
+	}
+	checked, err := l.writeAndCheck(ctx, model, facts, texts)
+	if err != nil {
+		return nil, Checked{}, err
+	}
+	if failing := facts.toRepair(change); len(failing) > 0 {
+		withFacts, err := l.withoutTexts(model)
 		if err != nil {
 			return nil, Checked{}, err
 		}
-		checked, err := l.check(ctx, taught, texts, facts, progress.Of(ctx, "checking"))
-		if err == nil {
-			taught, err = l.into(model) // The records now say which facts fail.
+		if err := facts.repair(ctx, withFacts, failing); err != nil {
+			return nil, Checked{}, err
 		}
-		return taught, checked, err
-	}
-	taught, checked, err := finish()
-	if failing := facts.failing(change); err == nil && len(failing) > 0 {
-		if l.facts, err = facts.repair(ctx, withFacts, failing, progress.Of(ctx, "repairing")); err == nil {
-			taught, checked, err = finish()
+		if checked, err = l.writeAndCheck(ctx, model, facts, texts); err != nil {
+			return nil, Checked{}, err
 		}
 	}
-	if err == nil {
-		facts.journal.Finish()
-	}
+	facts.journal.Finish()
+	taught, err := l.into(model) // The records now say which facts fail.
 	return taught, checked, err
 }
 
-func (l *ledger) check(ctx context.Context, model *yat.Model, texts *textPlan, facts *factPlan, report func(done, total int)) (Checked, error) {
+// writeAndCheck gives the ledger the fitted facts, solves for the texts on top of them, and checks the whole.
+func (l *ledger) writeAndCheck(
+	ctx context.Context, model *yat.Model, facts *factPlan, texts *textPlan,
+) (Checked, error) {
+	l.facts = facts.memory()
+	withFacts, err := l.withoutTexts(model)
+	if err != nil {
+		return Checked{}, err
+	}
+	if l.texts, err = texts.solve(ctx, withFacts); err != nil {
+		return Checked{}, err
+	}
+	taught, err := l.into(model)
+	if err != nil {
+		return Checked{}, err
+	}
+	return l.check(ctx, taught, facts, texts)
+}
+
+// Checked is the result of running every memory of a model, old and new.
+type Checked struct {
+	Total     int      `json:"total"`
+	Failed    []string `json:"failed"`              // the names of those that don't hold
+	Unchecked []string `json:"unchecked,omitempty"` // and of those that have no text to run
+}
+
+func (c Checked) String() string {
+	if c.Total == 0 {
+		return "no memories are left"
+	}
+	text := fmt.Sprintf("%d of %d memories hold", c.Total-len(c.Failed)-len(c.Unchecked), c.Total)
+	if len(c.Failed) > 0 {
+		text += "; these do not: " + someOf(c.Failed)
+	}
+	if len(c.Unchecked) > 0 {
+		text += "; these have no text to check: " + someOf(c.Unchecked)
+	}
+	return text
+}
+
+// Check runs the named texts and facts of a model or, with no names, all of its memories. It changes nothing.
+func Check(ctx context.Context, model *yat.Model, names ...string) (Checked, error) {
+	l, err := ledgerOf(model)
+	if err != nil {
+		return Checked{}, err
+	}
+	if len(names) > 0 {
+		l.others = nil
+		l.entries = slices.DeleteFunc(l.entries, func(e entry) bool { return !slices.Contains(names, e.Name) })
+	}
+	facts, err := l.planFacts(ctx, model, revision{weightsChanged: true})
+	if err != nil {
+		return Checked{}, err
+	}
+	texts, err := l.planTexts(model)
+	if err != nil {
+		return Checked{}, err
+	}
+	if err := texts.readStates(ctx, model); err != nil {
+		return Checked{}, err
+	}
+	return l.check(ctx, model, facts, texts)
+}
+
+func (l *ledger) check(ctx context.Context, model *yat.Model, facts *factPlan, texts *textPlan) (Checked, error) {
 	checked := Checked{Total: len(l.others) + len(l.entries)}
 	for i := range l.others {
 		checked.Unchecked = append(checked.Unchecked, l.otherName(i))
 	}
-	failed, textErr := texts.failing(ctx, model)
-	err := facts.check(ctx, model, report)
-	for _, f := range facts.facts {
-		if f.Fails {
-			failed = append(failed, f.Name)
-		}
+	failedTexts, err := texts.failing(ctx, model)
+	if err != nil {
+		return Checked{}, err
 	}
-	checked.Failed = append([]string{}, failed...)
-	return checked, cmp.Or(textErr, err)
+	failedFacts, err := facts.failing(ctx, model, progress.Of(ctx, "checking"))
+	checked.Failed = append(append([]string{}, failedTexts...), failedFacts...)
+	return checked, err
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/internal/show"
 	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/whitebox/teach/internal/prompts"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -18,14 +19,15 @@ import (
 func EvaluateSingly(ctx context.Context, model *yat.Model, facts []Fact, o Options) (_ Scores, err error) {
 	if o, err = o.resolved(model); err != nil {
 		return Scores{}, err
-	} else if o.Method != ROME {
-		return Scores{}, errors.New("only ROME edits are scored singly; score the other methods with Edit and Evaluate")
+	}
+	if o.Method != ROME {
+		return Scores{}, errors.New("only ROME edits are scored singly; score other methods with Edit and Evaluate")
 	}
 	facts, skipped, err := editable(model, facts)
 	if err != nil {
 		return Scores{}, err
 	}
-	all, err := examOf(model, facts, false)
+	all, err := newEvaluation(model, facts, false)
 	if err != nil {
 		return Scores{}, err
 	}
@@ -37,25 +39,30 @@ func EvaluateSingly(ctx context.Context, model *yat.Model, facts []Fact, o Optio
 	if err != nil {
 		return Scores{}, err
 	}
-	var marks []mark
-	loss, measured := 0.0, min(len(facts), 3)
+	var outcomes []outcome
+	withLoss := min(len(facts), 3)
+	meanLoss := 0.0
 	for i, update := range updates {
 		edited, err := model.WithUpdates(update)
 		if err != nil {
 			return Scores{}, err
 		}
-		some, err := slices.DeleteFunc(slices.Clone(all), func(q question) bool { return q.fact != i }).sit(ctx, edited, func(int, int) {})
-		if marks = append(marks, some...); err == nil && i < measured {
-			var one float64
-			one, err = ordinaryLoss(ctx, edited)
-			loss += one / float64(measured)
-		}
+		ofFact := slices.DeleteFunc(slices.Clone(all), func(p testPrompt) bool { return p.factIndex != i })
+		some, err := ofFact.run(ctx, edited, prompts.Quiet)
 		if err != nil {
 			return Scores{}, err
 		}
+		outcomes = append(outcomes, some...)
+		if i < withLoss {
+			loss, err := ordinaryLoss(ctx, edited)
+			if err != nil {
+				return Scores{}, err
+			}
+			meanLoss += loss / float64(withLoss)
+		}
 		progress.Of(ctx, "scoring")(i+1, len(facts))
 	}
-	scores := all.scores(marks, loss)
+	scores := all.scores(outcomes, meanLoss)
 	scores.Skipped = skipped
 	return scores, nil
 }
@@ -126,7 +133,7 @@ func SweepLayers(ctx context.Context, model *yat.Model, facts []Fact, o Options)
 		named := progress.With(ctx, func(stage string, done, total int) {
 			progress.Of(ctx, fmt.Sprintf("layer %d, %s", layer, stage))(done, total)
 		})
-		scores, err := in(layer).trial(named, model, facts)
+		scores, err := in(layer).scoreEdit(named, model, facts)
 		if err != nil {
 			return nil, err
 		}
@@ -136,7 +143,7 @@ func SweepLayers(ctx context.Context, model *yat.Model, facts []Fact, o Options)
 	return sweep, err
 }
 
-func (o Options) trial(ctx context.Context, model *yat.Model, facts []Fact) (Scores, error) {
+func (o Options) scoreEdit(ctx context.Context, model *yat.Model, facts []Fact) (Scores, error) {
 	if o.Method == "" || o.Method == ROME {
 		return EvaluateSingly(ctx, model, facts, o)
 	}

@@ -1,3 +1,9 @@
+// Package teach writes texts and facts into a model, and scores the result.
+//
+// A text or a fact can be a memory in new slots, which can be listed and forgotten. A fact can also be a change to
+// the model's own weights, by ROME or MEMIT (Meng et al., 2022 and 2023).
+//
+// [Teach], [Edit], [Forget] and [Reteach] fit values. [Stack], [Scale] and [WithDirection] only apply what was saved.
 package teach
 
 import (
@@ -44,27 +50,6 @@ type Remembered struct {
 	Checked
 }
 
-// Checked is the result of running every memory of a model, old and new.
-type Checked struct {
-	Total     int      `json:"total"`
-	Failed    []string `json:"failed"`              // the names of those that don't hold
-	Unchecked []string `json:"unchecked,omitempty"` // and of those that have no text to run
-}
-
-func (c Checked) String() string {
-	if c.Total == 0 {
-		return "no memories are left"
-	}
-	text := fmt.Sprintf("%d of %d memories hold", c.Total-len(c.Failed)-len(c.Unchecked), c.Total)
-	if len(c.Failed) > 0 {
-		text += "; these do not: " + someOf(c.Failed)
-	}
-	if len(c.Unchecked) > 0 {
-		text += "; these have no text to check: " + someOf(c.Unchecked)
-	}
-	return text
-}
-
 // HeldShare is the share of the lessons that held.
 func (r *Remembered) HeldShare() float64 { return vec.Share(true, r.Held) }
 
@@ -99,90 +84,76 @@ func Teach(ctx context.Context, model *yat.Model, t Teaching) (*Remembered, erro
 	if err != nil {
 		return nil, err
 	}
-	change := revision{layer: t.Layer, subjects: map[string]bool{}}
-	r := &Remembered{Replaced: l.admit(lessons, change.subjects), Skipped: skipped}
+	change := revision{layer: t.Layer}
+	r := &Remembered{Replaced: l.admit(lessons, &change), Skipped: skipped}
 	if r.Model, r.Checked, err = l.solve(ctx, model, change); err != nil {
 		return nil, err
 	}
 	return r, r.describe(lessons)
 }
 
-// Reteach solves for a model's memories again and checks them. Call it after
-// changing the weights under them, or the start token,
-// which moves the states that texts' keys match and what facts' values do.
+// Reteach solves for a model's texts again, fits on the values of any facts that fail, and checks every memory. Call
+// it after changing the weights under the memories, or the start token.
 func Reteach(ctx context.Context, model *yat.Model) (*Remembered, error) {
 	l, err := ledgerOf(model)
 	if err != nil {
 		return nil, err
 	}
 	r := &Remembered{}
-	r.Model, r.Checked, err = l.solve(ctx, model, revision{moved: true})
+	r.Model, r.Checked, err = l.solve(ctx, model, revision{weightsChanged: true})
 	return r, err
 }
 
-// admit adds an entry for each distinct lesson, in place of any with its name or
-// its prompt. It marks the subjects whose facts change.
-func (l *ledger) admit(lessons []Lesson, subjects map[string]bool) (replaced []string) {
-	taken, prompts := map[string]bool{}, map[string]bool{}
+// admit adds an entry for each distinct lesson, in place of any with its name or its prompt. It returns the names of
+// the entries that it replaced.
+func (l *ledger) admit(lessons []Lesson, change *revision) (replaced []string) {
+	takenNames := map[string]bool{}
+	newKeys := map[string]bool{}
 	for _, lesson := range lessons {
-		taken[lesson.Name], prompts[lesson.key()] = true, true
-		lesson.mark(subjects)
+		takenNames[lesson.Name] = true
+		newKeys[lesson.key()] = true
+		change.touch(lesson.names())
 	}
+	// A lesson without a name takes that of the memory with its prompt.
 	inherited := map[string]string{}
-	replaced = l.drop(func(e entry) bool {
-		if prompts[e.key()] && !taken[e.Name] {
+	for _, e := range l.entries {
+		if newKeys[e.key()] && !takenNames[e.Name] {
 			inherited[e.key()] = e.Name
 		}
-		return taken[e.Name] || prompts[e.key()]
-	}, subjects)
+	}
+	replaced = l.drop(change, func(e entry) bool { return takenNames[e.Name] || newKeys[e.key()] })
 	for _, memory := range l.listed {
-		taken[memory.Name] = true
+		takenNames[memory.Name] = true
 	}
 	for _, lesson := range lessons {
-		if !prompts[lesson.key()] {
-			continue
+		if !newKeys[lesson.key()] {
+			continue // It repeats an earlier lesson.
 		}
-		if lesson.Name = cmp.Or(lesson.Name, inherited[lesson.key()]); lesson.Name == "" {
-			lesson.Name = nameFor(lesson, taken)
-		}
-		taken[lesson.Name], prompts[lesson.key()], l.entries = true, false, append(l.entries, entry{Lesson: lesson})
+		delete(newKeys, lesson.key())
+		lesson.Name = cmp.Or(lesson.Name, inherited[lesson.key()], nameFor(lesson, takenNames))
+		takenNames[lesson.Name] = true
+		l.entries = append(l.entries, entry{Lesson: lesson})
 	}
 	return replaced
 }
 
-// drop removes some entries, returns their names, and marks their subjects.
-func (l *ledger) drop(unwanted func(entry) bool, subjects map[string]bool) (names []string) {
-	l.entries = slices.DeleteFunc(l.entries, func(e entry) bool {
-		gone := unwanted(e)
-		if gone {
-			names = append(names, e.Name)
-			e.mark(subjects)
-		}
-		return gone
-	})
-	return names
-}
-
-// mark notes a fact's names among those that a revision changes.
-func (l Lesson) mark(subjects map[string]bool) {
-	for _, name := range l.names() {
-		subjects[name] = true
-	}
-}
-
+// describe fills in what the new model holds for each lesson.
 func (r *Remembered) describe(lessons []Lesson) error {
 	l, err := ledgerOf(r.Model)
 	if err != nil {
 		return err
 	}
-	byPrompt, slots := map[string]Memory{}, map[[2]int]bool{}
+	byKey := map[string]Memory{}
 	for i, e := range l.entries {
-		byPrompt[e.key()] = l.listed[len(l.others)+i]
+		byKey[e.key()] = l.listed[len(l.others)+i]
 	}
+	slots := map[[2]int]bool{}
 	for i, lesson := range lessons {
-		memory := byPrompt[lesson.key()]
-		r.Memories, r.Held = append(r.Memories, memory), append(r.Held, !slices.Contains(r.Failed, memory.Name))
-		if lowest := slices.Min(memory.Slots); i == 0 || memory.Layer == r.Layer && lowest < r.First {
+		memory := byKey[lesson.key()]
+		r.Memories = append(r.Memories, memory)
+		r.Held = append(r.Held, !slices.Contains(r.Failed, memory.Name))
+		lowest := slices.Min(memory.Slots)
+		if i == 0 || memory.Layer == r.Layer && lowest < r.First {
 			r.Layer, r.First = memory.Layer, lowest
 		}
 		for _, slot := range memory.Slots {
