@@ -20,7 +20,7 @@ case $part in all | lint | test) ;; *) fail "check.sh takes lint, test or nothin
 	npm ci --no-audit --no-fund --ignore-scripts --loglevel error
 if [ -z "${YATBOX:-}" ]; then
 	export YATBOX=$PWD/../bin/yatbox
-	GOTOOLCHAIN=go1.27.3 go build -o "$YATBOX" ../cmd/yatbox
+	GOTOOLCHAIN=go1.27.3 GOEXPERIMENT=simd go build -o "$YATBOX" ../cmd/yatbox
 fi
 [ "$part" = test ] || npm run --silent lint
 [ "$part" != lint ] || exit 0
