@@ -51,7 +51,10 @@ func TestTwoSamplesAgreeOnWhatMatters(t *testing.T) {
 	compareSamples(t, Must(yat.Shakespeare()), 32, 7)
 }
 
-func TestTwoSmallSamplesAgreeOnWhatMattersInGPT2(t *testing.T) { compareSamples(t, GPT2(t), 2, 5) }
+func TestTwoSmallSamplesAgreeOnWhatMattersInGPT2(t *testing.T) {
+	GoBackendOnly(t)
+	compareSamples(t, GPT2(t), 2, 5)
+}
 
 // compareSamples measures the last layer on two samples of so many windows, which share none. At least so many slots
 // must be among the top ten of both.

@@ -18,6 +18,7 @@ import (
 	"github.com/yatbox/yatbox/data/textfile"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/backend"
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
@@ -69,6 +70,14 @@ func Real(t testing.TB, name string) *yat.Model {
 	need(t, "YATBOX_GPT2", "1 to download pretrained models")
 	open, _ := opened.LoadOrStore(name, sync.OnceValues(func() (*yat.Model, error) { return yat.Open(context.Background(), name) }))
 	return Must(open.(func() (*yat.Model, error))())
+}
+
+// GoBackendOnly skips a long test of a method on any other backend, where it would only repeat itself more slowly.
+func GoBackendOnly(t testing.TB) {
+	t.Helper()
+	if Must(yat.DefaultRuntime()).Backend().Kind != backend.Go {
+		t.Skip("this test runs on the Go backend")
+	}
 }
 
 // GPT2 is [Real] for GPT-2 small.

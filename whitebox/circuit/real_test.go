@@ -79,6 +79,7 @@ func questions() (all []question) {
 }
 
 func TestRealGraphsHoldTheirAnswersAndNeverEchoTheTarget(t *testing.T) {
+	GoBackendOnly(t)
 	var cuts, controls, unclear, explained []float64
 	onTopic := 0
 	for _, q := range questions() {

@@ -13,6 +13,7 @@ import (
 )
 
 func TestARealProbeOfRandomLabelsScoresAsChance(t *testing.T) {
+	GoBackendOnly(t)
 	model := Real(t, "HuggingFaceTB/SmolLM2-135M")
 	phrases := slices.Collect(slices.Chunk(strings.Fields(ordinary.Passage), 3))[:32]
 	const tries = 8

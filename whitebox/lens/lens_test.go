@@ -65,6 +65,7 @@ func wordedAtRandom(t *testing.T, model *yat.Model, through lens.Lens, layer, di
 }
 
 func TestRandomDirectionsInRealModelsHaveNoWords(t *testing.T) {
+	GoBackendOnly(t)
 	smol := Real(t, "HuggingFaceTB/SmolLM2-135M")
 	if wordedAtRandom(t, smol, lens.Jacobian, 25, 64) > 1 {
 		t.Fail()
@@ -90,6 +91,7 @@ func TestRandomDirectionsInRealModelsHaveNoWords(t *testing.T) {
 }
 
 func TestARealSlotThatSuppressesAWordIsNotItsWriter(t *testing.T) {
+	GoBackendOnly(t)
 	model := Real(t, "HuggingFaceTB/SmolLM2-135M")
 	// Slot 29:1189 scores " doctor" highest when it is positive, but it is negative all through medical text.
 	medical := Must(model.Encode("The patient went to the hospital, where she was seen by a"))

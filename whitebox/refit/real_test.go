@@ -13,6 +13,7 @@ import (
 
 // Slots are chosen for their effect on the token, but a passage must never be chosen for holding it.
 func TestRealPassagesDoNotEchoAnAbsurdToken(t *testing.T) {
+	GoBackendOnly(t)
 	model := Real(t, "HuggingFaceTB/SmolLM2-135M")
 	prose := string(Must(os.ReadFile("../teach/ordinary.txt")))
 	options := refit.Options{Layers: []int{27}, Slots: 128, K: 16, Tokens: 700}
