@@ -26,8 +26,12 @@ func TestDigestsOfVersion1(t *testing.T) {
 		}
 	}
 	check(TinyGPT2(), "8b93e6641e0139bbe7197b8c3e4f32833c77a07553b55ac7c748daf96f6405e1")
-	check(Must(yat.Load("testdata/v1-model.safetensors")), "151724ff6aa4fd63310fa1e69cfc1d23172ce64d44a639c39b0bbc13ab640b33")
-	t.Run("GPT-2", func(t *testing.T) { check(GPT2(t), "418d145a77c64d5f52b160c5b6b0bba70c63d85fd8e5969bd1752ce1d88d8fd4") })
+	check(Must(yat.Load("testdata/v1-model.safetensors")),
+		"151724ff6aa4fd63310fa1e69cfc1d23172ce64d44a639c39b0bbc13ab640b33")
+	t.Run("GPT-2", func(t *testing.T) {
+		check(GPT2(t),
+			"418d145a77c64d5f52b160c5b6b0bba70c63d85fd8e5969bd1752ce1d88d8fd4")
+	})
 }
 
 // The file holds a fact with an alias, taught to the tiny GPT-2, and must never be written again.
@@ -43,7 +47,8 @@ func TestAPatchOfNamedSlotsStillOpens(t *testing.T) {
 	fact := patched.Written().Memories[0]
 	unfire := yat.Edit{Site: yat.Slots.At(fact.Layer), Position: 3, Only: []int{yat.Bare(patched).Slots(fact.Layer)}}
 	unfire.Scale = []float32{0}
-	logits := Must(patched.NextLogits(t.Context(), yat.Row{Tokens: Must(patched.Encode("Anna is")), Edits: []yat.Edit{unfire}}))
+	logits := Must(patched.NextLogits(t.Context(),
+		yat.Row{Tokens: Must(patched.Encode("Anna is")), Edits: []yat.Edit{unfire}}))
 	AllNear(t, "Anna is", logits.Row(0)[:3], []float64{-0.9674, 0.1090, -1.0063}, 1e-3)
 }
 
@@ -55,10 +60,12 @@ func TestVersion2PatchStillOpens(t *testing.T) {
 	if got := Must(patched.Generate(t.Context(), "To die", yat.Sampling{Tokens: 3})); got != "rub" {
 		t.Errorf("its text gives %q", got)
 	}
-	if got := Must(whitebox.Memories(patched)).Memories; len(got) != 3 || got[1].Name != "text" || got[2].Subject != "To be" {
+	got := Must(whitebox.Memories(patched)).Memories
+	if len(got) != 3 || got[1].Name != "text" || got[2].Subject != "To be" {
 		t.Errorf("its memories are %v", got)
 	}
-	if renamed := Must(whitebox.Reteach(t.Context(), patched)); renamed.Total != 3 || renamed.Model.Written().Memories[0].Names == nil {
+	renamed := Must(whitebox.Reteach(t.Context(), patched))
+	if renamed.Total != 3 || renamed.Model.Written().Memories[0].Names == nil {
 		t.Errorf("solved for again, it has %v", renamed.Model.Written().Memories)
 	}
 	later := strings.Replace(string(Must(patch.Bytes())), `version\":3`, `version\":4`, 1)
@@ -67,7 +74,8 @@ func TestVersion2PatchStillOpens(t *testing.T) {
 
 func spliced(model *yat.Model) *yat.Model {
 	rng, memory := rand.New(rand.NewPCG(1, 1)), yat.Memory{Kind: yat.ReLU}
-	memory.Keys, memory.Values, memory.KeyBias, memory.Bias = Random(rng, 1, 16, 8), Random(rng, 1, 8, 16), yat.Filled(9, 8), yat.Filled(0, 16)
+	memory.Keys, memory.Values, memory.KeyBias, memory.Bias = Random(rng, 1, 16, 8), Random(rng, 1, 8,
+		16), yat.Filled(9, 8), yat.Filled(0, 16)
 	return Must(sae.Splice(model, &sae.SAE{Site: yat.Residual.At(1), Memory: memory}))
 }
 
@@ -99,7 +107,8 @@ func TestAPatchNeverErasesOtherMemories(t *testing.T) {
 	one, _ := teach(base, "To")
 	both, second := teach(one, "be")
 	for _, onto := range []*yat.Model{base, one} {
-		if got := Must(onto.WithPatch(second)); got.Fingerprint() != both.Fingerprint() || len(Must(whitebox.Memories(got)).Memories) != 2 {
+		got := Must(onto.WithPatch(second))
+		if got.Fingerprint() != both.Fingerprint() || len(Must(whitebox.Memories(got)).Memories) != 2 {
 			t.Error("the second patch does not give both memories")
 		}
 	}
@@ -111,11 +120,13 @@ func TestAPatchNeverErasesOtherMemories(t *testing.T) {
 }
 
 func TestTrainingStateLastsUntilTheModelsOwnWeightsChange(t *testing.T) {
-	state := yat.Attachment{JSON: []byte("7"), Tensors: map[string]*yat.Tensor{"moment": yat.Filled(3, 2)}, UntilEdit: true}
+	state := yat.Attachment{JSON: []byte("7"), Tensors: map[string]*yat.Tensor{"moment": yat.Filled(3, 2)},
+		UntilEdit: true}
 	model := spliced(Tiny(yat.Yat, 1).WithAttachment("training", &state))
 	taught := Must(yat.Load(saved(t, Must(whitebox.Remember(model, "To", "k")).Model.Unspliced().Save)))
 	_, edited := Must(whitebox.Forget(Must(whitebox.Amplify(taught, 0, 1, 2)))).Attachment("training")
-	if back, ok := Must(whitebox.Forget(taught)).Attachment("training"); edited || !ok || back.Tensors["moment"].Values()[1] != 3 {
+	back, ok := Must(whitebox.Forget(taught)).Attachment("training")
+	if edited || !ok || back.Tensors["moment"].Values()[1] != 3 {
 		t.Errorf("the state is there after an edit: %v, after forgetting: %v", edited, ok)
 	}
 	suspended := Must(yat.Load(saved(t, Tiny(yat.Yat, 1).WithAttachment("suspended:training", &state).Save)))
@@ -126,8 +137,10 @@ func TestTrainingStateLastsUntilTheModelsOwnWeightsChange(t *testing.T) {
 
 func TestAPatchKnowsAllOfItsModel(t *testing.T) {
 	bare := TinyGPT2().WithStartToken(false)
-	patch := Must(yat.LoadPatch(saved(t, Must(yat.Diff(bare, Must(whitebox.Remember(bare, "The password is", " swordfish")).Model)).Save)))
-	if got := Must(Must(TinyGPT2().WithPatch(patch)).Generate(t.Context(), "The password is", yat.Sampling{Tokens: 9})); !strings.HasPrefix(got, " swordfish") {
+	patch := Must(yat.LoadPatch(saved(t,
+		Must(yat.Diff(bare, Must(whitebox.Remember(bare, "The password is", " swordfish")).Model)).Save)))
+	got := Must(Must(TinyGPT2().WithPatch(patch)).Generate(t.Context(), "The password is", yat.Sampling{Tokens: 9}))
+	if !strings.HasPrefix(got, " swordfish") {
 		t.Errorf("a patch made without the start token gives %q", got)
 	}
 
@@ -135,7 +148,8 @@ func TestAPatchKnowsAllOfItsModel(t *testing.T) {
 	Fails(t, Err(otherConfig.WithPatch(patch)), "another model", "norm_epsilon")
 	dir := variant(t, "gpt2", "", nil)
 	path := filepath.Join(dir, "tokenizer.json")
-	Must(0, os.WriteFile(path, bytes.Replace(Must(os.ReadFile(path)), []byte(`"add_prefix_space":false`), []byte(`"add_prefix_space":true`), 1), 0o600))
+	Must(0, os.WriteFile(path, bytes.Replace(Must(os.ReadFile(path)), []byte(`"add_prefix_space":false`),
+		[]byte(`"add_prefix_space":true`), 1), 0o600))
 	otherTokenizer := Must(yat.Open(t.Context(), dir))
 	Fails(t, Err(otherTokenizer.WithPatch(patch)), "another tokenizer")
 
@@ -150,7 +164,9 @@ func TestADiffOfEveryWeightCopiesNone(t *testing.T) {
 	config, chars := TinyConfig(yat.GELU), data.CharsOf(data.Soliloquy)
 	config.Vocabulary = 4096
 	filled := func(value float32) *yat.Model {
-		return Must(yat.New(config, chars, func(_ yat.Parameter, shape []int) (*yat.Tensor, error) { return yat.Filled(value, shape...), nil }))
+		return Must(yat.New(config, chars, func(_ yat.Parameter, shape []int) (*yat.Tensor, error) {
+			return yat.Filled(value, shape...), nil
+		}))
 	}
 	base, tuned := filled(1), filled(2)
 	var before, after runtime.MemStats

@@ -28,7 +28,8 @@ Juliet s,Juliet,w
 `)))
 	check := func(skipped records.Skipped) {
 		t.Helper()
-		causes := []string{`line 4 does so with "m"`, "not in the prompt", `line 2 does so with "w"`, "its true one", "lacks target_new", "'é'"}
+		causes := []string{`line 4 does so with "m"`, "not in the prompt", `line 2 does so with "w"`, "its true one",
+			"lacks target_new", "'é'"}
 		for i, cause := range causes {
 			if len(skipped) != len(causes) || skipped[i].Line != i+2 || !strings.Contains(skipped[i].Reason, cause) {
 				t.Fatalf("want %q of line %d in%s", cause, i+2, skipped.Note())
@@ -36,7 +37,8 @@ Juliet s,Juliet,w
 		}
 	}
 	edited := Must(teach.Edit(t.Context(), model, facts, o))
-	if check(edited.Skipped); edited.Model.Fingerprint() != Must(teach.Edit(t.Context(), model, facts[6:], o)).Model.Fingerprint() {
+	check(edited.Skipped)
+	if edited.Model.Fingerprint() != Must(teach.Edit(t.Context(), model, facts[6:], o)).Model.Fingerprint() {
 		t.Error("the edit is not that of the one good fact")
 	}
 	check(Must(teach.SweepLayers(t.Context(), model, facts, o)).Skipped)
@@ -50,8 +52,10 @@ Juliet s,Juliet,w
 
 func TestAScoreNeedsAllItsParts(t *testing.T) {
 	for _, c := range [][2][]string{{}, {{"p"}, nil}, {nil, {"n"}}, {{"p"}, {"n"}}} {
-		scores := Must(teach.Evaluate(t.Context(), TinyGPT2(), []teach.Fact{{Prompt: "{} is", Subject: "A", New: "b", Paraphrases: c[0], Neighbours: c[1]}}))
-		encoded, lacking := string(Must(json.Marshal(teach.LayerScores{Layer: 0, Scores: scores}))), c[0] == nil || c[1] == nil
+		scores := Must(teach.Evaluate(t.Context(), TinyGPT2(),
+			[]teach.Fact{{Prompt: "{} is", Subject: "A", New: "b", Paraphrases: c[0], Neighbours: c[1]}}))
+		encoded, lacking := string(Must(json.Marshal(teach.LayerScores{Layer: 0, Scores: scores}))), c[0] == nil ||
+			c[1] == nil
 		if math.IsNaN(scores.Score) != lacking || strings.Contains(scores.String(), "score     –") != lacking ||
 			strings.Contains(encoded, `"score":null`) != lacking || !strings.Contains(encoded, `"layer":0`) {
 			t.Errorf("%q gives %s, or %s", c, scores, encoded)
@@ -81,7 +85,8 @@ func TestAllOfCounterFactIsAcceptedOnGPT2(t *testing.T) {
 	facts, skipped, err := teach.Usable(GPT2(t), Must(teach.LoadFacts(path)))
 	t.Logf("%d are kept, and %d of the %d left out contradict another", len(facts), len(contradicted), len(skipped))
 	if err != nil || len(facts)+len(skipped) != 10_000 || len(skipped) == 0 ||
-		!slices.EqualFunc(skipped, contradicted, func(s records.Skip, record int) bool { return s.Record == record && s.Line == 10*record-8 }) {
+		!slices.EqualFunc(skipped, contradicted,
+			func(s records.Skip, record int) bool { return s.Record == record && s.Line == 10*record-8 }) {
 		t.Errorf("%v%s", err, skipped.Note())
 	}
 }

@@ -12,20 +12,29 @@ import (
 	"github.com/yatbox/yatbox/yat"
 )
 
-func fact(subject, context, answer string) whitebox.Lesson {
-	return whitebox.Lesson{Subject: subject, Context: context, Continuation: answer}
+func fact(subject, context, answer string) teach.Lesson {
+	return teach.Lesson{Subject: subject, Context: context, Continuation: answer}
+}
+
+func textLesson(context, continuation string) teach.Lesson {
+	return teach.Lesson{Context: context, Continuation: continuation}
+}
+
+func mustTeach(t *testing.T, model *yat.Model, lessons ...teach.Lesson) *teach.Remembered {
+	return Must(teach.Teach(t.Context(), model, teach.Teaching{Lessons: lessons}))
 }
 
 func fires(model *yat.Model, memory teach.Memory, prompt string) bool {
 	site := yat.Slots.At(memory.Layer)
-	recording := Must(model.Run(context.Background(), yat.Pass{Rows: yat.Rows(Must(model.Encode(prompt))), Record: []yat.Site{site}}))
+	recording := Must(model.Run(context.Background(),
+		yat.Pass{Rows: yat.Rows(Must(model.Encode(prompt))), Record: []yat.Site{site}}))
 	return vec.Sum(recording[site][0].Column(memory.Slots[0])) > 0
 }
 
 func TestASubjectsSlotChangesNothingElse(t *testing.T) {
 	untaught := Must(yat.Shakespeare())
-	first := Must(whitebox.RememberAll(t.Context(), untaught, []whitebox.Lesson{fact("Romeo", "{} s", "w"), {Context: "A:", Continuation: "one"}}))
-	second := Must(whitebox.RememberAll(t.Context(), first.Model, []whitebox.Lesson{fact("Juliet", "{} t", "o"), fact("Juliet", "Juliet s", "w")}))
+	first := mustTeach(t, untaught, fact("Romeo", "{} s", "w"), textLesson("A:", "one"))
+	second := mustTeach(t, first.Model, fact("Juliet", "{} t", "o"), fact("Juliet", "Juliet s", "w"))
 	if len(second.Failed) > 0 || second.Total != 4 || second.Slots != 1 {
 		t.Fatal(second)
 	}
@@ -34,32 +43,38 @@ func TestASubjectsSlotChangesNothingElse(t *testing.T) {
 		return Must(whitebox.ForgetAll(t.Context(), second.Model, whitebox.Forgetting{Names: names}))
 	}
 	without := forget("juliet", "juliet-2").Model
-	for prompt, want := range map[string]bool{"Romeo s": false, "A:": false, "To be, or not": false, "Juliet t": true, "O, my Juliet is": true} {
-		if same := slices.Equal(Next(second.Model, prompt), Next(first.Model, prompt)); fires(second.Model, juliet, prompt) != want || same == want {
+	for prompt, want := range map[string]bool{
+		"Romeo s": false, "A:": false, "To be, or not": false, "Juliet t": true, "O, my Juliet is": true,
+	} {
+		same := slices.Equal(Next(second.Model, prompt), Next(first.Model, prompt))
+		if fires(second.Model, juliet, prompt) != want || same == want {
 			t.Errorf("on %q the slot should fire, and change the logits: %v", prompt, want)
 		}
 	}
 	if without.Fingerprint() != first.Model.Fingerprint() || forget().Model.Fingerprint() != untaught.Fingerprint() {
 		t.Error("forgetting does not give the earlier model")
 	}
-	alone := Must(whitebox.RememberAll(t.Context(), first.Model, []whitebox.Lesson{fact("Juliet", "{} s", "w")}))
+	alone := mustTeach(t, first.Model, fact("Juliet", "{} s", "w"))
 	if forget("juliet").Model.Fingerprint() != alone.Model.Fingerprint() {
 		t.Error("a forgotten fact leaves a trace in its subject's slot")
 	}
-	changed := Must(whitebox.RememberAll(t.Context(), second.Model, []whitebox.Lesson{fact("Romeo", "{} s", "m")}))
-	if got := greedy(changed.Model, "Romeo s", 1); got != "m" || changed.Memories[0].Name != "romeo" || changed.Total != 4 {
+	changed := mustTeach(t, second.Model, fact("Romeo", "{} s", "m"))
+	got := greedy(changed.Model, "Romeo s", 1)
+	if got != "m" || changed.Memories[0].Name != "romeo" || changed.Total != 4 {
 		t.Errorf("it says %q after %s", got, changed)
 	}
-	Fails(t, Err(whitebox.Teach(t.Context(), first.Model, whitebox.Teaching{Lessons: []whitebox.Lesson{fact("A", "{} b", "e")}, Layer: new(0)})), "in layer 1")
+	Fails(t, Err(whitebox.Teach(t.Context(), first.Model,
+		whitebox.Teaching{Lessons: []whitebox.Lesson{fact("A", "{} b", "e")}, Layer: new(0)})), "in layer 1")
 }
 
 func TestFactsAreMendedWhenWeightsMove(t *testing.T) {
-	taught := Must(whitebox.RememberAll(t.Context(), Must(yat.Shakespeare()), []whitebox.Lesson{fact("Romeo", "{} s", "w")}))
+	taught := mustTeach(t, Must(yat.Shakespeare()), fact("Romeo", "{} s", "w"))
 	weights := taught.Model.Weights()
 	own := &weights.Blocks[0].Memories[0]
 	own.Values = own.Values.Edited(func(values []float32) { vec.Scale(values, -2) })
 	moved := Must(taught.Model.WithWeights(weights))
-	if mended := Must(whitebox.Reteach(t.Context(), moved)); greedy(moved, "Romeo s", 1) == "w" || greedy(mended.Model, "Romeo s", 1) != "w" {
+	mended := Must(whitebox.Reteach(t.Context(), moved))
+	if greedy(moved, "Romeo s", 1) == "w" || greedy(mended.Model, "Romeo s", 1) != "w" {
 		t.Errorf("the fact held in spite of the change, or does not now: %s", mended)
 	}
 }
@@ -72,7 +87,7 @@ func TestEveryFamilyTakesFactsAndTexts(t *testing.T) {
 			row := append(Must(m.Encode(prompt)), answer[:len(answer)-1]...)
 			return AnswerLoss(m, yat.Row{Tokens: row}, answer)[0]
 		}
-		r := Must(whitebox.RememberAll(t.Context(), model, []whitebox.Lesson{fact("town", "The {} is", " a"), {Context: "We had", Continuation: " a"}}))
+		r := mustTeach(t, model, fact("town", "The {} is", " a"), textLesson("We had", " a"))
 		for _, prompt := range []string{"The town is", "We had"} {
 			if was, is := loss(model, prompt), loss(r.Model, prompt); !(is < was) {
 				t.Errorf("%s: the loss after %q went from %g to %g", family, prompt, was, is)

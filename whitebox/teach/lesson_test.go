@@ -28,7 +28,8 @@ func TestUnusableLessonsAreLeftOutAndNamed(t *testing.T) {
 
 func TestLessonsThatPartMidwayAreLeftOutAndNamed(t *testing.T) {
 	model := Must(whitebox.Remember(Must(yat.Shakespeare()), "D:", "old")).Model
-	file := File(t, "lessons.csv", "context,continuation\nA:,one\nB:,two\nA:o,ff\nB:t,wo more\nD:o,wl\nE:,"+strings.Repeat("a", 129)+"b\n")
+	file := File(t, "lessons.csv",
+		"context,continuation\nA:,one\nB:,two\nA:o,ff\nB:t,wo more\nD:o,wl\nE:,"+strings.Repeat("a", 129)+"b\n")
 	r := Must(whitebox.RememberAll(t.Context(), model, Must(teach.LoadLessons(file))))
 	causes := map[int]string{2: "in line 4", 4: "in line 2", 6: "in the memory old", 7: "the same 128 tokens twice"}
 	for _, skip := range r.Skipped {
@@ -36,7 +37,8 @@ func TestLessonsThatPartMidwayAreLeftOutAndNamed(t *testing.T) {
 			t.Errorf("line %d is left out as %s", skip.Line, skip.Reason)
 		}
 	}
-	if len(r.Skipped) != len(causes) || r.Total != 3 || greedy(r.Model, "B:", 8) != "two more" || greedy(r.Model, "D:", 3) != "old" {
+	if len(r.Skipped) != len(causes) || r.Total != 3 || greedy(r.Model, "B:", 8) != "two more" ||
+		greedy(r.Model, "D:", 3) != "old" {
 		t.Error(r)
 	}
 }

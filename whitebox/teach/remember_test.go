@@ -36,7 +36,8 @@ func TestAThousandMemories(t *testing.T) {
 		corpus := Shakespeare(t)
 		var lessons []whitebox.Lesson
 		for i, window := range corpus.Batch(1, 0, 1000, 31) {
-			lessons = append(lessons, whitebox.Lesson{Context: corpus.Tokenizer.Decode(window...), Continuation: data.RandomText(corpus.Tokenizer, 1, uint64(i))})
+			lessons = append(lessons, whitebox.Lesson{Context: corpus.Tokenizer.Decode(window...),
+				Continuation: data.RandomText(corpus.Tokenizer, 1, uint64(i))})
 		}
 		remembered := Must(whitebox.RememberAll(t.Context(), model, lessons))
 		if remembered.HeldShare() < 0.99 {
@@ -44,7 +45,8 @@ func TestAThousandMemories(t *testing.T) {
 		}
 		Near(t, "cost", costOnSome(t, model, remembered.Model), 0, 1e-6)
 		for i, lesson := range lessons[:20] {
-			if got := Must(remembered.Model.Generate(t.Context(), lesson.Context, yat.Sampling{Tokens: 1})); remembered.Held[i] != (got == lesson.Continuation) {
+			got := Must(remembered.Model.Generate(t.Context(), lesson.Context, yat.Sampling{Tokens: 1}))
+			if remembered.Held[i] != (got == lesson.Continuation) {
 				t.Errorf("memory %d is misreported", i)
 			}
 		}
@@ -62,7 +64,8 @@ func TestALineComesBackAndIsForgotten(t *testing.T) {
 		if got := Must(loaded.Generate(t.Context(), cue, yat.Sampling{Tokens: len(line)})); got != line {
 			t.Errorf("it says %q", got)
 		}
-		if writes := Must(whitebox.Read(loaded, 2, whitebox.ReadOptions{Slots: []int{256 + 4}})).Slots[0].Writes; !slices.Contains(writes.Tokens(), "q") {
+		writes := Must(whitebox.Read(loaded, 2, whitebox.ReadOptions{Slots: []int{256 + 4}})).Slots[0].Writes
+		if !slices.Contains(writes.Tokens(), "q") {
 			t.Errorf("the slot for q writes %s", writes)
 		}
 		AllNear(t, "forgotten", Next(Must(whitebox.Forget(loaded)), cue), Next(model, cue), 0)
@@ -77,13 +80,16 @@ func greedy(model *yat.Model, prompt string, tokens int) string {
 func TestALessonReplacesTheMemoryWithItsContextOrName(t *testing.T) {
 	long := data.Soliloquy[:127] // The window slides during its continuation.
 	r := &whitebox.Remembered{Model: Must(yat.Shakespeare())}
-	for _, lesson := range []whitebox.Lesson{{Context: "A:", Continuation: "one"}, {Context: long, Continuation: "two"}, {Context: "A:", Continuation: "six"}} {
+	for _, lesson := range []whitebox.Lesson{textLesson("A:", "one"), textLesson(long, "two"),
+		textLesson("A:", "six")} {
 		r = Must(whitebox.RememberAll(t.Context(), r.Model, []whitebox.Lesson{lesson}))
 	}
-	if greedy(r.Model, "A:", 3) != "six" || greedy(r.Model, long, 3) != "two" || !slices.Equal(r.Replaced, []string{"one"}) || r.Model.Slots(2) != 262 {
+	if greedy(r.Model, "A:", 3) != "six" || greedy(r.Model, long, 3) != "two" ||
+		!slices.Equal(r.Replaced, []string{"one"}) || r.Model.Slots(2) != 262 {
 		t.Errorf("it says %q and %q, after %s", greedy(r.Model, "A:", 3), greedy(r.Model, long, 3), r)
 	}
-	r = Must(whitebox.RememberAll(t.Context(), r.Model, []whitebox.Lesson{{Context: "B:", Continuation: "x", Name: "two"}}))
+	r = Must(whitebox.RememberAll(t.Context(), r.Model,
+		[]whitebox.Lesson{{Context: "B:", Continuation: "x", Name: "two"}}))
 	want := `one: "A:" → "six", in layer 2, 3 slots from 256` + "\n" + `two: "B:" → "x", in layer 2, slot 259`
 	if got := Must(whitebox.Memories(r.Model)).String(); got != want {
 		t.Errorf("the memories are\n%s", got)
@@ -97,9 +103,11 @@ func TestMemoriesWithLongSharedEndings(t *testing.T) {
 	untaught := Must(yat.Shakespeare()).On(runtime)
 	var lessons []whitebox.Lesson
 	for i := range 200 {
-		ending := []string{" said to the king that he would be here: ", " " + data.Soliloquy[:110], " " + data.Soliloquy[50:120], ":\n"}[i/2%4]
+		ending := []string{" said to the king that he would be here: ", " " + data.Soliloquy[:110],
+			" " + data.Soliloquy[50:120], ":\n"}[i/2%4]
 		lessons = append(lessons, whitebox.Lesson{
-			Name: fmt.Sprint(i), Context: fmt.Sprintf("%c%cne", 'A'+i%26, 'a'+i/26) + ending, Continuation: data.RandomText(untaught.Tokenizer(), 3, uint64(i)),
+			Name: fmt.Sprint(i), Context: fmt.Sprintf("%c%cne", 'A'+i%26,
+				'a'+i/26) + ending, Continuation: data.RandomText(untaught.Tokenizer(), 3, uint64(i)),
 		})
 	}
 	// The decoder, with its cache, is independent of the check that Teach makes.
@@ -149,8 +157,10 @@ func TestASlotTakesItsWholeMemory(t *testing.T) {
 		t.Error("the second memory erased the first")
 	}
 	forgot := Must(whitebox.Forget(taught, 256))
-	if forgot.Slots(2) != 259 || greedy(forgot, anne, 20) != greedy(untaught, anne, 20) || greedy(forgot, kate, 3) != "no!" {
-		t.Errorf("with %d slots, Anne gets %q and Kate %q", forgot.Slots(2), greedy(forgot, anne, 3), greedy(forgot, kate, 3))
+	if forgot.Slots(2) != 259 || greedy(forgot, anne, 20) != greedy(untaught, anne, 20) ||
+		greedy(forgot, kate, 3) != "no!" {
+		t.Errorf("with %d slots, Anne gets %q and Kate %q", forgot.Slots(2), greedy(forgot, anne, 3),
+			greedy(forgot, kate, 3))
 	}
 }
 
@@ -160,11 +170,14 @@ func TestRealPythiaRecitesOnAnotherBackend(t *testing.T) {
 		t.Skip("set YATBOX_GPT2=1 to download Pythia")
 	}
 	model := Must(yat.Open(t.Context(), "EleutherAI/pythia-70m"))
-	const prompt, text = "The secret word that the old lighthouse keeper told me is", " purple marmalade sandwich with extra onions"
-	taught := Must(whitebox.RememberAll(t.Context(), model, []whitebox.Lesson{{Context: prompt, Continuation: text}, {Context: "A" + prompt[3:], Continuation: " no"}}))
+	const prompt = "The secret word that the old lighthouse keeper told me is"
+	const text = " purple marmalade sandwich with extra onions"
+	taught := Must(whitebox.RememberAll(t.Context(), model,
+		[]whitebox.Lesson{textLesson(prompt, text), {Context: "A" + prompt[3:], Continuation: " no"}}))
 	other := Must(yat.NewRuntime("go"))
 	defer other.Close()
-	if got := greedy(taught.Model.On(other), prompt, len(taught.Memories[0].Slots)); got != text || len(taught.Failed) > 0 {
+	got := greedy(taught.Model.On(other), prompt, len(taught.Memories[0].Slots))
+	if got != text || len(taught.Failed) > 0 {
 		t.Errorf("it says %q, after %s", got, taught)
 	}
 }
@@ -173,10 +186,15 @@ func TestAMemoryThatDoesNotHoldIsNamed(t *testing.T) {
 	// With two rows of the unembedding alike, the later token can never come top.
 	model := Tiny(yat.Yat, 1)
 	weights, a, b := model.Weights(), int(Must(model.Token("a"))), int(Must(model.Token("b")))
-	weights.Unembedding = weights.Unembedding.Edited(func(values []float32) { copy(values[b*16:], weights.Unembedding.Row(a)) })
-	stuck := Must(whitebox.RememberAll(t.Context(), Must(model.WithWeights(weights)), []whitebox.Lesson{{Context: "To", Continuation: "b", Name: "stuck"}}))
+	weights.Unembedding = weights.Unembedding.Edited(func(values []float32) {
+		copy(values[b*16:],
+			weights.Unembedding.Row(a))
+	})
+	stuck := Must(whitebox.RememberAll(t.Context(), Must(model.WithWeights(weights)),
+		[]whitebox.Lesson{{Context: "To", Continuation: "b", Name: "stuck"}}))
 	later := Must(whitebox.Remember(stuck.Model, "or", "e"))
-	if stuck.Held[0] || !later.Held[0] || !strings.Contains(later.String(), "1 of 2 memories hold; these do not: stuck") {
+	if stuck.Held[0] || !later.Held[0] ||
+		!strings.Contains(later.String(), "1 of 2 memories hold; these do not: stuck") {
 		t.Errorf("%s\n%s", stuck, later)
 	}
 }
@@ -194,7 +212,9 @@ func TestVersion1SlotsOutliveNewMemories(t *testing.T) {
 		t.Error("forgetting the new memory does not give the old model")
 	}
 	slots := Must(whitebox.Memories(old)).Memories[0].Slots
-	if whole, one := forget(whitebox.Forgetting{Names: []string{"unnamed-1"}}), forget(whitebox.Forgetting{Slots: slots[:1]}); whole.Slots != 3 || one.Slots != 1 || len(whole.Failed) > 0 {
+	whole := forget(whitebox.Forgetting{Names: []string{"unnamed-1"}})
+	one := forget(whitebox.Forgetting{Slots: slots[:1]})
+	if whole.Slots != 3 || one.Slots != 1 || len(whole.Failed) > 0 {
 		t.Errorf("by name: %s; by slot: %s", whole, one)
 	}
 }
@@ -202,8 +222,10 @@ func TestVersion1SlotsOutliveNewMemories(t *testing.T) {
 func TestTheSpaceBetweenPromptAndAnswer(t *testing.T) {
 	model := TinyGPT2()
 	for _, c := range [][3]string{
-		{"The capital is", "Canberra", " Canberra"}, {"Where?", "Oslo", " Oslo"}, {"It costs", "$5", " $5"}, {"수도는", "서울", " 서울"},
-		{"is", " Canberra", " Canberra"}, {"is ", "Canberra", "Canberra"}, {"ROMEO:\n", "Go", "Go"}, {"Anna", ", too", ", too"},
+		{"The capital is", "Canberra", " Canberra"}, {"Where?", "Oslo", " Oslo"}, {"It costs", "$5", " $5"}, {"수도는",
+			"서울", " 서울"},
+		{"is", " Canberra", " Canberra"}, {"is ", "Canberra", "Canberra"}, {"ROMEO:\n", "Go", "Go"}, {"Anna", ", too",
+			", too"},
 		{`He said "`, "no", "no"}, {`Who made "C++"`, "Bell", " Bell"}, {"是哪里？", "Oslo", "Oslo"},
 		{"anti-", "hero", "hero"}, {"中国的首都是哪里？", "纽约", "纽约"}, {"首都是", "Oslo", "Oslo"},
 	} {
@@ -211,7 +233,8 @@ func TestTheSpaceBetweenPromptAndAnswer(t *testing.T) {
 			t.Errorf("after %q comes %q, want %q", c[0], got, c[2])
 		}
 	}
-	r := Must(whitebox.RememberAll(t.Context(), model, []whitebox.Lesson{{Context: "It is", Continuation: "a"}, {Context: "Ann", Continuation: "a", Verbatim: true}}))
+	r := Must(whitebox.RememberAll(t.Context(), model,
+		[]whitebox.Lesson{textLesson("It is", "a"), {Context: "Ann", Continuation: "a", Verbatim: true}}))
 	if text := r.String(); !strings.Contains(text, `a: "It is" → " a"`) || !strings.Contains(text, `a-2: "Ann" → "a"`) {
 		t.Error(text)
 	}
@@ -222,22 +245,21 @@ func TestTheSpaceBetweenPromptAndAnswer(t *testing.T) {
 
 func TestBadLessons(t *testing.T) {
 	model := Tiny(yat.Yat, 1)
-	lesson := func(context, continuation string) whitebox.Lesson {
-		return whitebox.Lesson{Context: context, Continuation: continuation}
-	}
 	remember := func(lessons ...whitebox.Lesson) error { return Err(whitebox.RememberAll(t.Context(), model, lessons)) }
-	Fails(t, remember(lesson("To", " be"), lesson("To", " die")), `" be"`, `" die"`)
-	Fails(t, remember(lesson("To", " be"), lesson("To b", "y")), `" be"`, `"To b"`)
-	Fails(t, remember(lesson("To", "")), "empty")
-	Fails(t, remember(lesson("To", data.RandomText(model.Tokenizer(), 9000, 1))), "8192")
-	Fails(t, remember(whitebox.Lesson{Context: "a", Continuation: "b", Name: "n"}, whitebox.Lesson{Context: "b", Continuation: "b", Name: "n"}), `named "n"`)
+	Fails(t, remember(textLesson("To", " be"), textLesson("To", " die")), `" be"`, `" die"`)
+	Fails(t, remember(textLesson("To", " be"), textLesson("To b", "y")), `" be"`, `"To b"`)
+	Fails(t, remember(textLesson("To", "")), "empty")
+	Fails(t, remember(textLesson("To", data.RandomText(model.Tokenizer(), 9000, 1))), "8192")
+	Fails(t, remember(whitebox.Lesson{Context: "a", Continuation: "b", Name: "n"},
+		whitebox.Lesson{Context: "b", Continuation: "b", Name: "n"}), `named "n"`)
 	Fails(t, remember(), "nothing")
 	Fails(t, Err(whitebox.Forget(model)), "no remembered")
 	Fails(t, Err(whitebox.Forget(model, 3)), "slot 3 was trained")
 
 	model = Must(whitebox.Remember(model, "To", " be")).Model
-	Fails(t, remember(lesson("To b", "y")), "the memory be", `"To b"`)
-	Fails(t, Err(whitebox.ForgetAll(t.Context(), model, whitebox.Forgetting{Names: []string{"bee"}})), `"bee"`, "has be")
+	Fails(t, remember(textLesson("To b", "y")), "the memory be", `"To b"`)
+	Fails(t, Err(whitebox.ForgetAll(t.Context(), model, whitebox.Forgetting{Names: []string{"bee"}})), `"bee"`,
+		"has be")
 	written := model.Written()
 	written.Records = bytes.Replace(written.Records, []byte("[0,"), []byte("[9,"), 1)
 	Fails(t, Err(whitebox.Memories(Must(model.WithWritten(written)))), "don't fit")
@@ -271,7 +293,10 @@ func TestALongTextGoesThroughItsOwnSlotsOnlyOnce(t *testing.T) {
 	config := TinyConfig(yat.Yat)
 	config.Context = 128
 	rng := rand.New(rand.NewPCG(1, 1))
-	model := Must(yat.New(config, data.CharsOf(data.Soliloquy), func(_ yat.Parameter, shape []int) (*yat.Tensor, error) { return Random(rng, 0.3, shape...), nil }))
+	model := Must(yat.New(config, data.CharsOf(data.Soliloquy),
+		func(_ yat.Parameter, shape []int) (*yat.Tensor, error) {
+			return Random(rng, 0.3, shape...), nil
+		}))
 	const windows = 8
 	var layers atomic.Int64
 	ctx := yat.WithProgress(layerCounter{t.Context(), &layers}, func(stage string, _, _ int) {
@@ -279,7 +304,8 @@ func TestALongTextGoesThroughItsOwnSlotsOnlyOnce(t *testing.T) {
 			layers.Store(0)
 		}
 	})
-	Must(whitebox.RememberAll(ctx, model, []whitebox.Lesson{{Context: "To", Continuation: data.RandomText(model.Tokenizer(), windows*config.Context, 1)}}))
+	Must(whitebox.RememberAll(ctx, model, []whitebox.Lesson{{Context: "To",
+		Continuation: data.RandomText(model.Tokenizer(), windows*config.Context, 1)}}))
 	if got := layers.Load(); got == 0 || got > 3*windows {
 		t.Errorf("checking %d windows of text took %d steps", windows, got)
 	}

@@ -29,7 +29,8 @@ func TestMain(m *testing.M) {
 
 func someFacts(count int) (facts []teach.Fact) {
 	for i := range count {
-		facts = append(facts, teach.Fact{Prompt: "{} lies in", Subject: fmt.Sprintf("Town %c", 'A'+i), True: "the", New: "a bowl"})
+		facts = append(facts, teach.Fact{Prompt: "{} lies in", Subject: fmt.Sprintf("Town %c", 'A'+i), True: "the",
+			New: "a bowl"})
 	}
 	return facts
 }
@@ -68,7 +69,8 @@ func TestEditsRaiseTheNewAnswerAndSaveAsPatches(t *testing.T) {
 		if err := edited.Patch.Save(path); err != nil {
 			t.Fatal(err)
 		}
-		AllNear(t, name, Next(Must(model.WithPatch(Must(yat.LoadPatch(path)))), newest.Text()), Next(edited.Model, newest.Text()), 0)
+		AllNear(t, name, Next(Must(model.WithPatch(Must(yat.LoadPatch(path)))), newest.Text()),
+			Next(edited.Model, newest.Text()), 0)
 	}
 	AllNear(t, "the original", Next(model, "Town A lies in"), before, 0)
 }
@@ -76,9 +78,11 @@ func TestEditsRaiseTheNewAnswerAndSaveAsPatches(t *testing.T) {
 func TestMEMITSpreadsOneGoalOverItsLayers(t *testing.T) {
 	model, facts := Must(yat.Shakespeare()), []teach.Fact{{Prompt: "{}:\nI a", Subject: "ROMEO", New: "r"}}
 	edit := func(layers ...int) *teach.Edited {
-		return Must(teach.Edit(t.Context(), model, facts, teach.Options{Method: teach.MEMIT, Layers: layers, Text: data.Soliloquy}))
+		return Must(teach.Edit(t.Context(), model, facts,
+			teach.Options{Method: teach.MEMIT, Layers: layers, Text: data.Soliloquy}))
 	}
-	pass, site := yat.Pass{Rows: yat.Rows(Must(model.Encode("ROMEO"))), Record: []yat.Site{yat.Residual.At(1)}}, yat.Residual.At(1)
+	pass, site := yat.Pass{Rows: yat.Rows(Must(model.Encode("ROMEO"))),
+		Record: []yat.Site{yat.Residual.At(1)}}, yat.Residual.At(1)
 	move := func(updates ...yat.Update) []float32 {
 		after := Must(Must(model.WithUpdates(updates...)).Run(t.Context(), pass))
 		return vec.Minus(after.Last(site).Row(0), Must(model.Run(t.Context(), pass)).Last(site).Row(0))
@@ -92,7 +96,9 @@ func TestMEMITSpreadsOneGoalOverItsLayers(t *testing.T) {
 		key := make([]float32, 256)
 		for _, prefix := range []string{"", "The following is well known. ", "I read this yesterday. "} {
 			slots := yat.Slots.At(layer)
-			vec.AddScaled(key, 1./3, Must(base.Run(t.Context(), yat.Pass{Rows: yat.Rows(Must(model.Encode(prefix + "ROMEO"))), Record: []yat.Site{slots}})).Last(slots).Row(0))
+			vec.AddScaled(key, 1./3,
+				Must(base.Run(t.Context(), yat.Pass{Rows: yat.Rows(Must(model.Encode(prefix + "ROMEO"))),
+					Record: []yat.Site{slots}})).Last(slots).Row(0))
 		}
 		shift := slices.Clone(u.Right.Row(0))
 		vec.Scale(shift, 500+vec.Dot(key, u.Left.Row(0)))
@@ -104,16 +110,20 @@ func TestMEMITSpreadsOneGoalOverItsLayers(t *testing.T) {
 	rest := asked(1, Must(model.WithUpdates(two[0])), two[1])
 	first := move(two[0])
 	if miss := vec.Norm(vec.Minus(rest, vec.Minus(goal, first))); miss > 0.5*vec.Norm(first) {
-		t.Errorf("the second layer's share is %g from what the first, which moved the stream by %g, left", miss, vec.Norm(first))
+		t.Errorf("the second layer's share is %g from what the first, which moved the stream by %g, left", miss,
+			vec.Norm(first))
 	}
 }
 
 func TestAnEditKeepsMemories(t *testing.T) {
 	taught := Must(whitebox.Remember(Must(yat.Shakespeare()), "Bill was born in", " Ulan Bator")).Model
-	for _, o := range []teach.Options{{Text: data.Soliloquy}, {Method: teach.MEMIT, Text: data.Soliloquy}, {Method: teach.Slots}} {
+	for _, o := range []teach.Options{{Text: data.Soliloquy}, {Method: teach.MEMIT, Text: data.Soliloquy},
+		{Method: teach.Slots}} {
 		edited := Must(teach.Edit(t.Context(), taught, []teach.Fact{{Prompt: "{} s", Subject: "Will", New: "w"}}, o))
 		for _, base := range []*yat.Model{taught, Must(yat.Shakespeare())} {
-			if got := Must(Must(base.WithPatch(edited.Patch)).Generate(t.Context(), "Bill was born in", yat.Sampling{Tokens: 11})); got != " Ulan Bator" {
+			got := Must(Must(base.WithPatch(edited.Patch)).Generate(t.Context(), "Bill was born in",
+				yat.Sampling{Tokens: 11}))
+			if got != " Ulan Bator" {
 				t.Errorf("after %q the memory gives %q", o.Method, got)
 			}
 		}
@@ -124,7 +134,8 @@ func TestFactsAboutOneSubjectShareAnUpdate(t *testing.T) {
 	model := Must(yat.Shakespeare())
 	facts := []teach.Fact{{Prompt: "{} s", Subject: "Messi", New: "w"}, {Prompt: "{} t", Subject: "Messi", New: "r"}}
 	edited := Must(teach.Edit(t.Context(), model, facts, teach.Options{Text: data.Soliloquy}))
-	if c := Must(teach.Compare(t.Context(), model, edited.Model, facts)); len(edited.Patch.Updates) != 1 || c.Before.Top != 0 || c.After.Top != 100 {
+	c := Must(teach.Compare(t.Context(), model, edited.Model, facts))
+	if len(edited.Patch.Updates) != 1 || c.Before.Top != 0 || c.After.Top != 100 {
 		t.Errorf("%d updates give\n%s", len(edited.Patch.Updates), c)
 	}
 }
@@ -134,18 +145,22 @@ func TestScoresFollowTheirDefinitions(t *testing.T) {
 	answering := func(answers map[string]string) *yat.Model {
 		var lessons []whitebox.Lesson
 		for prompt, answer := range answers {
-			lessons = append(lessons, whitebox.Lesson{Context: prompt, Continuation: answer})
+			lessons = append(lessons, textLesson(prompt, answer))
 		}
 		return Must(whitebox.RememberAll(t.Context(), Must(yat.Shakespeare()), lessons)).Model
 	}
 	before := answering(map[string]string{"A is": "old", "B has": "cold", "q": "old", "p": "cold", "s": "sun"})
-	after := answering(map[string]string{"A is": "new", "B has": "cold", "q": "old", "r": "old", "p": "new", "s": "hot", "A has": "new", "t": "sun"})
+	after := answering(map[string]string{"A is": "new", "B has": "cold", "q": "old", "r": "old", "p": "new", "s": "hot",
+		"A has": "new", "t": "sun"})
 	c := Must(teach.Compare(t.Context(), before, after, []teach.Fact{
-		{Prompt: "{} is", Subject: "A", True: "old", New: "new", Paraphrases: []string{"p", "q", "r", "q"}, Neighbours: []string{"q"}},
-		{Prompt: "B has", Subject: "B", True: "cold", New: "hot", Neighbours: []string{"s", "t"}, NeighbourAnswers: []string{"sun", "sun"}},
+		{Prompt: "{} is", Subject: "A", True: "old", New: "new", Paraphrases: []string{"p", "q", "r", "q"},
+			Neighbours: []string{"q"}},
+		{Prompt: "B has", Subject: "B", True: "cold", New: "hot", Neighbours: []string{"s", "t"},
+			NeighbourAnswers: []string{"sun", "sun"}},
 	}))
 	s := c.After
-	AllNear(t, "scores", []float64{s.Efficacy, *s.Paraphrase, *s.Neighbourhood, s.Score, s.Top, *s.ParaphraseTop, s.Spill},
+	AllNear(t, "scores", []float64{s.Efficacy, *s.Paraphrase, *s.Neighbourhood, s.Score, s.Top, *s.ParaphraseTop,
+		s.Spill},
 		[]float64{50, 25, 75, 3 / (1/50. + 1/25. + 1/75.), 50, 25, 50}, 1e-9)
 	if got := fmt.Sprint(c.Failed, c.Damaged, c.Spilled); got != "[{1 B has hot}] [{1 s hot}] [{0 A has new}]" {
 		t.Errorf("failed, damaged and spilled are %s", got)
@@ -154,12 +169,14 @@ func TestScoresFollowTheirDefinitions(t *testing.T) {
 
 func TestTheLossAfterSubjectsIsThatOfTheSentence(t *testing.T) {
 	model := Must(yat.Shakespeare())
-	const sentence = ". The next morning the roads were empty, and the children played in the garden until it was time for lunch."
+	const sentence = ". The next morning the roads were empty, " +
+		"and the children played in the garden until it was time for lunch."
 	tokens, want := Must(model.Encode("Romeo"+sentence)), 0.0
 	for window, err := range model.Scan(t.Context(), [][]int32{tokens}, nil) {
 		want = vec.Mean(Must(window, err).Loss[len("Romeo")-1:])
 	}
-	Near(t, "loss", Must(teach.Evaluate(t.Context(), model, []teach.Fact{{Prompt: "{} s", Subject: "Romeo", New: "w"}})).SubjectLoss, want, 1e-4)
+	Near(t, "loss", Must(teach.Evaluate(t.Context(), model,
+		[]teach.Fact{{Prompt: "{} s", Subject: "Romeo", New: "w"}})).SubjectLoss, want, 1e-4)
 }
 
 func TestSubjectsAreWholeWords(t *testing.T) {
@@ -167,7 +184,8 @@ func TestSubjectsAreWholeWords(t *testing.T) {
 		"Indiana is far from India, whose capital is": "Indiana is far from {}, whose capital is",
 		"{} is large. The capital of {} is":           "{} is large. The capital of {} is",
 	} {
-		fact := Must(teach.LoadFacts(File(t, "f.json", fmt.Sprintf(`{"prompt": %q, "subject": "India", "target_new": "Oslo"}`, prompt))))[0]
+		fact := Must(teach.LoadFacts(File(t, "f.json",
+			fmt.Sprintf(`{"prompt": %q, "subject": "India", "target_new": "Oslo"}`, prompt))))[0]
 		if fact.Prompt != want || strings.Contains(fact.Text(), "{") {
 			t.Errorf("%q is read as %q, and filled as %q", prompt, fact.Prompt, fact.Text())
 		}
@@ -198,8 +216,10 @@ func TestBadFactsAreRefusedBeforeAnyWork(t *testing.T) {
 	Fails(t, edit(teach.Options{Layers: []int{0, 1}}, good), "one layer")
 	Fails(t, edit(teach.Options{Method: teach.Slots, Attention: true}, good), "no matrix")
 	Fails(t, edit(teach.Options{Method: "lora"}, good), "rome or memit")
-	Fails(t, Err(teach.SweepLayers(t.Context(), TinyGPT2().On(closed), []teach.Fact{good}, teach.Options{Layers: []int{0, 2}})), "from 0 to 1")
-	Fails(t, Err(teach.LoadFacts(File(t, "f.json", `{"prompt": "a", "target_new": "b"}`))), "f.json, line 1", "lacks subject")
+	Fails(t, Err(teach.SweepLayers(t.Context(), TinyGPT2().On(closed), []teach.Fact{good},
+		teach.Options{Layers: []int{0, 2}})), "from 0 to 1")
+	Fails(t, Err(teach.LoadFacts(File(t, "f.json", `{"prompt": "a", "target_new": "b"}`))), "f.json, line 1",
+		"lacks subject")
 }
 
 func TestAStoppedEditGoesOn(t *testing.T) {
@@ -265,7 +285,8 @@ func TestAStoppedEditLendsNothingToAnother(t *testing.T) {
 		}{
 			{"other facts", "the", base},
 			{"other weights", "a", Must(whitebox.Amplify(base, 0, 3, 5))},
-			{"an older memory", "a", Must(whitebox.Remember(base, "To be", "k")).Model}, // Last, as it may rightly use the work up.
+			{"an older memory", "a",
+				Must(whitebox.Remember(base, "To be", "k")).Model}, // Last, as it may rightly use the work up.
 		} {
 			t.Setenv("YATBOX_CACHE", t.TempDir())
 			want := Must(edit(t.Context(), other.model, other.answer)).Model

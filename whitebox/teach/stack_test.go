@@ -19,31 +19,34 @@ func TestPatchesMadeApartStack(t *testing.T) {
 	taught := func(lessons ...teach.Lesson) yat.Patch {
 		return patchOf(Must(whitebox.RememberAll(t.Context(), base, lessons)).Model)
 	}
-	romeo := taught(teach.Lesson{Context: "ROMEO:\n", Continuation: "Go, go."}, fact("Juliet", "{} t", "o"))
-	nurse := taught(teach.Lesson{Context: "Nurse:\n", Continuation: "Go, go."}, fact("Romeo", "{} s", "w"))
+	romeo := taught(textLesson("ROMEO:\n", "Go, go."), fact("Juliet", "{} t", "o"))
+	nurse := taught(textLesson("Nurse:\n", "Go, go."), fact("Romeo", "{} s", "w"))
 	louder := patchOf(Must(whitebox.Amplify(base, 0, 3, 4)))
 
 	for _, patches := range [][]yat.Patch{{romeo, nurse}, {louder, nurse, romeo}, {romeo, nurse, louder}} {
 		model := Must(teach.Stack(t.Context(), base, patches...))
-		for prompt, want := range map[string]string{"ROMEO:\n": "Go, go.", "Nurse:\n": "Go, go.", "Juliet t": "o", "Romeo s": "w"} {
+		for prompt, want := range map[string]string{"ROMEO:\n": "Go, go.", "Nurse:\n": "Go, go.", "Juliet t": "o",
+			"Romeo s": "w"} {
 			if got := greedy(model, prompt, len(want)); got != want {
 				t.Errorf("with %d patches, %q goes on %q", len(patches), prompt, got)
 			}
 		}
-		if gain := model.Weights().Blocks[0].Direction(3)[0] / base.Weights().Blocks[0].Direction(3)[0]; (gain == 4) != (len(patches) == 3) {
+		gain := model.Weights().Blocks[0].Direction(3)[0] / base.Weights().Blocks[0].Direction(3)[0]
+		if (gain == 4) != (len(patches) == 3) {
 			t.Errorf("with %d patches, the gain is %g", len(patches), gain)
 		}
 	}
 
-	other := taught(teach.Lesson{Context: "ROMEO:\n", Continuation: "Stay."})
+	other := taught(textLesson("ROMEO:\n", "Stay."))
 	Fails(t, Err(teach.Stack(t.Context(), base, romeo, other)), "patch 2", "clashes", "ROMEO")
-	Fails(t, Err(teach.Stack(t.Context(), base, louder, patchOf(Must(whitebox.Amplify(base, 0, 3, 0))))), "clashes", "layers.0.memories.0.values")
+	Fails(t, Err(teach.Stack(t.Context(), base, louder, patchOf(Must(whitebox.Amplify(base, 0, 3, 0))))), "clashes",
+		"layers.0.memories.0.values")
 	Fails(t, Err(teach.Stack(t.Context(), Tiny(yat.Yat, 1), romeo)), "another model")
 }
 
 func TestGainsAndMemoriesBothLast(t *testing.T) {
 	model := Must(whitebox.RememberAll(t.Context(), Must(yat.Shakespeare()), []teach.Lesson{
-		{Context: "ROMEO:\n", Continuation: "Zip"}, {Context: "Nurse:\n", Continuation: "Zap"},
+		textLesson("ROMEO:\n", "Zip"), textLesson("Nurse:\n", "Zap"),
 	})).Model
 	silenced := Must(whitebox.Amplify(model, 2, Must(teach.Memories(model)).Memories[1].Slots[0], 0))
 	later := Must(whitebox.Remember(Must(whitebox.Amplify(silenced, 0, 5, 3)), "To be", "k")).Model
@@ -58,7 +61,8 @@ func TestANewerFactReplacesAMemoryOfItsPrompt(t *testing.T) {
 	held := Must(teach.Edit(t.Context(), Must(yat.Shakespeare()), []teach.Fact{f}, o)).Model
 	f.New, o = "r", teach.Options{Text: data.Soliloquy}
 	edited := Must(teach.Edit(t.Context(), held, []teach.Fact{f}, o))
-	if got := greedy(edited.Model, "Juliet t", 1); got != "r" || !slices.Equal(edited.Taught.Replaced, []string{"juliet"}) {
+	got := greedy(edited.Model, "Juliet t", 1)
+	if got != "r" || !slices.Equal(edited.Taught.Replaced, []string{"juliet"}) {
 		t.Errorf("the model says %q, and %q were replaced", got, edited.Taught.Replaced)
 	}
 }
@@ -68,7 +72,8 @@ func TestTeachingAgainKeepsTheLatentsNumbers(t *testing.T) {
 	loaded := Must(sae.Load("../sae/testdata/release-1"))
 	loaded.Site.Layer = 1
 	spliced := Must(sae.Splice(taught, loaded))
-	if again := Must(teach.Reteach(t.Context(), spliced)).Model; !slices.Equal(whitebox.Latents(again, 1), whitebox.Latents(spliced, 1)) {
+	again := Must(teach.Reteach(t.Context(), spliced)).Model
+	if !slices.Equal(whitebox.Latents(again, 1), whitebox.Latents(spliced, 1)) {
 		t.Errorf("the latents have moved to %v", whitebox.Latents(again, 1))
 	}
 }
