@@ -55,7 +55,7 @@ func (readoutProgram) Build(in *ops.Inputs) []*graph.Node {
 // through takes a direction in a norm's output back to its input, with the divisor frozen at x.
 func (p *projector) through(n nn.Norm, x, direction *yat.Tensor) *yat.Tensor {
 	inputs := append(nn.Tensors(n.Fields(0)), x, direction)
-	return p.apply(throughProgram{RMS: n.RMS, Epsilon: n.Epsilon}, direction.Size(), inputs...)
+	return p.apply(throughProgram(n.Bare()), direction.Size(), inputs...)
 }
 
 type throughProgram nn.Norm

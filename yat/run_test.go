@@ -150,7 +150,7 @@ func TestLimits(t *testing.T) {
 		return Err(yat.New(config, data.CharsOf("ab"), nil))
 	}
 	Fails(t, create(func(c *yat.Config) { c.Width = 1 << 30 }), "width", "8192")
-	Fails(t, create(func(c *yat.Config) { c.Layers, c.Width = 128, 8192 }), "parameters")
+	Fails(t, create(func(c *yat.Config) { c.Layers, c.Width, c.Slots = 128, 8192, 1<<17 }), "parameters")
 	Fails(t, create(func(c *yat.Config) { c.Heads = 3 }), "divide")
 	Fails(t, create(func(c *yat.Config) { c.FFN = "tanh" }), "tanh", "swiglu")
 }

@@ -15,7 +15,8 @@ func (m *Model) Subset(slots [][]int) (*Model, error) {
 	}
 	weights := m.Weights()
 	for layer, kept := range slots {
-		err := bounds.Check("the number of slots to keep in a layer", len(kept), max(len(slots[0]), 1), max(len(slots[0]), 1))
+		count := max(len(slots[0]), 1)
+		err := bounds.Check("the number of slots to keep in a layer", len(kept), count, count)
 		for _, slot := range kept {
 			err = cmp.Or(err, bounds.Check("the slot", slot, 0, m.config.Slots-1))
 		}
@@ -27,5 +28,6 @@ func (m *Model) Subset(slots [][]int) (*Model, error) {
 	}
 	narrowed := *m
 	narrowed.config.Slots = len(slots[0])
+	narrowed.config.Routing = weights.Blocks[0].Memories[0].Routing
 	return narrowed.WithWeights(weights)
 }

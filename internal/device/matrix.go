@@ -21,7 +21,8 @@ type matrix struct {
 	ops.Stored        // with no nodes
 	key        string // tells the programs that take it from those that take other matrices
 	bytes      int
-	parts      []Array // are inputs of a program
+	parts      []Array      // are inputs of a program
+	experts    *ops.Experts // with no nodes; nil unless the matrix has experts
 
 	// A packed matrix is built into its programs as constants, in place of the parts.
 	constants []*model.Variable
@@ -34,6 +35,9 @@ func (d *Device) Hold(m *stored.Matrix) Array {
 	notHalf := func(p stored.Part) bool { return p.Type.Quantized() || p.Type == stored.F32 }
 	if d.WidensBlocks && slices.ContainsFunc(m.Parts, notHalf) {
 		return d.holdWidened(m)
+	}
+	if m.Experts > 0 {
+		return d.holdExperts(m)
 	}
 	held := &matrix{Width: m.Width, Transposed: m.Transposed, bytes: m.Size()}
 	a := Array{device: d, matrix: held}
@@ -57,17 +61,14 @@ func (d *Device) Hold(m *stored.Matrix) Array {
 
 func (d *Device) holdWidened(m *stored.Matrix) Array {
 	defer m.Rest()
-	if m.Transposed {
-		return d.Share(m.Widened(), m.Width, m.Rows())
-	}
-	return d.Share(m.Widened(), m.Rows(), m.Width)
+	return d.Share(m.Widened(), m.Shape()...)
 }
 
 // Pack is [Device.Hold] for a backend whose fastest kernels have a layout of their own. Their copy takes the place of
 // the file's pages. A packed table is only for [ops.Operand.Dots], and any other matrix for [ops.Operand.Affine].
 func (d *Device) Pack(m *stored.Matrix, table bool) Array {
 	defer m.Rest()
-	a := d.Hold(m.Joined())
+	a := d.holdForPacking(m)
 	if a.err != nil {
 		return a
 	}
@@ -75,9 +76,9 @@ func (d *Device) Pack(m *stored.Matrix, table bool) Array {
 	held.Packed = true
 	held.key = fmt.Sprintf("%p", held)
 	a.release = func() error { return d.forget(held) }
-	width := m.Width
-	if table == m.Transposed {
-		width = m.Rows()
+	width := m.Shape()[0]
+	if table {
+		width = m.Shape()[1]
 	}
 	a.err = guard(func() error {
 		if err := d.makeConstant(held); err != nil {
@@ -157,6 +158,9 @@ func (a Array) storedIn(g *graph.Graph) ops.Operand {
 	s := a.matrix.Stored
 	s.Outputs = a.outputs
 	s.Pieces = a.pieces
+	if a.matrix.experts != nil {
+		return a.matrix.expertsIn(g, s)
+	}
 	for _, part := range a.matrix.parts {
 		s.Parts = append(s.Parts, part.parameterIn(g))
 	}

@@ -80,7 +80,9 @@ func (p layerProgram) bind(in *ops.Inputs) *boundLayer {
 	if p.resumed {
 		l.State = in.Nodes(len(l.block.StateSites()))
 	}
-	l.ShowPattern = edits[nn.Pattern] != nil || p.tapped.Has(nn.Pattern)
+	shows := func(kind nn.SiteKind) bool { return edits[kind] != nil || p.tapped.Has(kind) }
+	l.ShowPattern = shows(nn.Pattern)
+	l.ShowSlots = shows(nn.Preactivation) || shows(nn.Slots)
 	l.Visit = func(kind nn.SiteKind, h *Node, first int) *Node {
 		if edit := edits[kind]; edit != nil {
 			h = edit(h, first)

@@ -23,7 +23,7 @@ type headProgram struct {
 }
 
 func (m Model) head(frozen bool) headProgram {
-	return headProgram{nn.Norm{RMS: m.FinalNorm.RMS, Epsilon: m.FinalNorm.Epsilon}, frozen}
+	return headProgram{m.FinalNorm.Bare(), frozen}
 }
 
 func (m Model) addHead(c *call, rows int) {

@@ -132,6 +132,9 @@ func (r *Runtime) packs(t *nn.Tensor, u use) bool {
 	if slices.ContainsFunc(parts, func(p stored.Part) bool { return p.Type.Quantized() }) {
 		return u.rounded && t.Stored().Transposed != u.table // Unpacked, one token takes as long as packing does.
 	}
+	if t.Stored().Experts > 0 { // Finding a packed expert costs more than packing floats saves.
+		return false
+	}
 	return u.long && (parts[0].Type == stored.F32 || r.Device.PiecesPay(parts[0].Type, u.rows, u.rounded))
 }
 
@@ -150,7 +153,7 @@ func (c *call) weight(t *nn.Tensor, u use) {
 func (c *call) blockWeights(block *nn.Block, config nn.Config, u use) {
 	gates, keys := block.Memories[0].Gates, block.Memories[0].Keys
 	packsAsRows := func(t *nn.Tensor) bool { return c.runtime.packs(t, u) && t.Stored().Transposed }
-	paired := gates != nil && gates != keys && packsAsRows(gates) && packsAsRows(keys)
+	paired := !config.Routing.Routed() && gates != nil && gates != keys && packsAsRows(gates) && packsAsRows(keys)
 	for _, t := range nn.Tensors(block.Fields(config)) {
 		if !paired || t != gates && t != keys {
 			c.weight(t, u)

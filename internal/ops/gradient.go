@@ -22,3 +22,12 @@ func withGradient(operation func(inputs []*Node) (*Node, backward), inputs ...*N
 		return gradient
 	})
 }
+
+// known returns a value that has been found for a linear function of x. It gives that value a gradient, which is all
+// that it costs.
+func known(x, value *Node, transposed func(gradient *Node) *Node) *Node {
+	return withGradient(func(inputs []*Node) (*Node, backward) {
+		link := Reshape(Slice(Reshape(inputs[0], -1), AxisElem(0)))
+		return Add(value, Sub(link, link)), func(gradient *Node) []*Node { return []*Node{transposed(gradient)} }
+	}, x)
+}

@@ -13,8 +13,9 @@ import (
 // Its methods give the same float32 results for both, so no layer's code knows how a weight is stored.
 // The zero value is no tensor, such as a bias that a model lacks.
 type Operand struct {
-	node   *Node
-	stored *Stored
+	node    *Node
+	stored  *Stored
+	experts *Experts
 }
 
 // A Stored is a [stored.Matrix] in a graph. Gradients pass through its products to the other factor only.
@@ -41,6 +42,9 @@ func (s Stored) Operand() Operand { return Operand{stored: &s} }
 
 // Shape is the size of each axis.
 func (o Operand) Shape() []int {
+	if o.experts != nil {
+		return o.experts.shape()
+	}
 	s := o.stored
 	if s == nil {
 		return o.node.Shape().Dimensions
@@ -57,6 +61,9 @@ func (o Operand) Shape() []int {
 
 // Node returns the tensor in float32, which for a stored matrix costs widening it.
 func (o Operand) Node() *Node {
+	if o.experts != nil {
+		return o.experts.node()
+	}
 	s := o.stored
 	if s == nil {
 		return o.node
@@ -75,6 +82,8 @@ func (o Operand) Node() *Node {
 // Affine is x [..., in] times the matrix [in, out], plus a bias [out] that may be nil.
 func (o Operand) Affine(x, bias *Node) *Node {
 	switch s := o.stored; {
+	case o.experts != nil:
+		return Biased(o.experts.timesAll(x, false), bias)
 	case s == nil:
 		return Affine(x, o.node, bias)
 	case s.Transposed:
@@ -87,6 +96,8 @@ func (o Operand) Affine(x, bias *Node) *Node {
 // Dots is the inner product of x [..., in] with each row of the matrix [out, in].
 func (o Operand) Dots(x *Node) *Node {
 	switch s := o.stored; {
+	case o.experts != nil:
+		return o.experts.timesAll(x, true)
 	case s == nil:
 		return Dots(x, o.node)
 	case s.Transposed:
@@ -97,12 +108,7 @@ func (o Operand) Dots(x *Node) *Node {
 }
 
 // KnownAffine is an [Operand.Affine] whose value an earlier run has found. It costs only its gradient for x.
-func (o Operand) KnownAffine(x, value *Node) *Node {
-	return withGradient(func(inputs []*Node) (*Node, backward) {
-		link := SliceAxis(inputs[0], -1, AxisElem(0))
-		return Add(value, Sub(link, link)), func(gradient *Node) []*Node { return []*Node{o.Dots(gradient)} }
-	}, x)
-}
+func (o Operand) KnownAffine(x, value *Node) *Node { return known(x, value, o.Dots) }
 
 // Rows looks up a row of the matrix [rows, width] for each int32 index [...], and returns [..., width].
 func (o Operand) Rows(indices *Node) *Node {

@@ -22,9 +22,12 @@ type Part struct {
 }
 
 // Row returns the bytes of a row.
-func (p Part) Row(i int) []byte {
+func (p Part) Row(i int) []byte { return p.Slice(i, i+1).Bytes }
+
+// Slice returns the rows from one index up to, not including, another.
+func (p Part) Slice(from, to int) Part {
 	size := len(p.Bytes) / p.Rows
-	return p.Bytes[i*size:][:size]
+	return Part{p.Type, to - from, p.Bytes[from*size : to*size], p.File}
 }
 
 // Reordered returns a copy with each row moved to its place.
@@ -43,6 +46,11 @@ type Matrix struct {
 	Width int
 	// Transposed says that the stored rows are the columns of the matrix that this stands for.
 	Transposed bool
+	// Experts, if set, says that the rows are so many equal blocks of one type, which are multiplied apart.
+	// Such a matrix is always Transposed.
+	Experts int
+	// Stacked says that the experts' blocks, each transposed, lie one under another and not side by side.
+	Stacked bool
 }
 
 // Rows counts the rows of all the parts.
@@ -53,6 +61,17 @@ func (m *Matrix) Rows() (rows int) {
 	return rows
 }
 
+// Shape is that of the matrix that m stands for.
+func (m *Matrix) Shape() []int {
+	switch {
+	case m.Stacked:
+		return []int{m.Experts * m.Width, m.Rows() / m.Experts}
+	case m.Transposed:
+		return []int{m.Width, m.Rows()}
+	}
+	return []int{m.Rows(), m.Width}
+}
+
 // Size is the number of bytes.
 func (m *Matrix) Size() (bytes int) {
 	for _, p := range m.Parts {
@@ -61,14 +80,16 @@ func (m *Matrix) Size() (bytes int) {
 	return bytes
 }
 
-// Slice returns the rows from one index up to, not including, another.
+// Slice returns the rows from one index up to, not including, another. They are a matrix with no experts.
 func (m *Matrix) Slice(from, to int) *Matrix {
 	some := &Matrix{Width: m.Width, Transposed: m.Transposed}
 	for _, p := range m.Parts {
-		if first, end := max(from, 0), min(to, p.Rows); first < end {
-			some.Parts = append(some.Parts, Part{p.Type, end - first, p.Bytes[p.Type.Size(first*m.Width):p.Type.Size(end*m.Width)], p.File})
+		first, end := max(from, 0), min(to, p.Rows)
+		if first < end {
+			some.Parts = append(some.Parts, p.Slice(first, end))
 		}
-		from, to = from-p.Rows, to-p.Rows
+		from -= p.Rows
+		to -= p.Rows
 	}
 	return some
 }
@@ -88,9 +109,10 @@ func (m *Matrix) Column(into []float32, j int) {
 	defer runtime.KeepAlive(m)
 	for _, p := range m.Parts {
 		numbers, size := p.Type.Block()
+		rowSize := len(p.Bytes) / p.Rows
 		blocks, decoded := make([]byte, 0, p.Rows*size), make([]float32, p.Rows*numbers)
 		for row := range p.Rows {
-			blocks = append(blocks, p.Row(row)[j/numbers*size:][:size]...)
+			blocks = append(blocks, p.Bytes[row*rowSize+j/numbers*size:][:size]...)
 		}
 		p.Type.Decode(decoded, blocks)
 		for row := range p.Rows {
@@ -130,21 +152,32 @@ func (m *Matrix) eachBand(visit func(share, first int, rows []float32)) {
 
 // Widened decodes the matrix that m stands for, in row-major order.
 func (m *Matrix) Widened() []float32 {
+	values := memory.Make[float32](m.Rows() * m.Width)
+	if !m.Stacked {
+		m.widen(values)
+		return values
+	}
+	for expert := range m.Experts {
+		m.Expert(expert).widen(values[expert*len(values)/m.Experts:])
+	}
+	return values
+}
+
+func (m *Matrix) widen(values []float32) {
 	height := m.Rows()
-	values := memory.Make[float32](height * m.Width)
 	m.eachBand(func(_, first int, rows []float32) {
 		if !m.Transposed {
 			copy(values[first*m.Width:], rows)
 			return
 		}
-		for j, count := 0, len(rows)/m.Width; j < m.Width; j++ {
+		count := len(rows) / m.Width
+		for j := range m.Width {
 			column := values[j*height+first:][:count]
 			for i := range column {
 				column[i] = rows[i*m.Width+j]
 			}
 		}
 	})
-	return values
 }
 
 // Dots returns the inner product of each row with x.
@@ -152,7 +185,8 @@ func (m *Matrix) Dots(x []float32) []float64 {
 	products := make([]float64, m.Rows())
 	m.eachBand(func(_, i int, rows []float32) {
 		for row := range slices.Chunk(rows, m.Width) {
-			products[i], i = vec.Dot(row, x), i+1
+			products[i] = vec.Dot(row, x)
+			i++
 		}
 	})
 	return products
@@ -167,9 +201,10 @@ func (m *Matrix) Mixture(weights []float32) []float64 {
 			vec.AddScaled(sum, float64(weights[i]), row)
 			i++
 		}
-		for j, total := 0, sums[share*m.Width:]; j < len(sum); j++ {
-			total[j], sum[j] = total[j]+float64(sum[j]), 0
+		for j, term := range sum {
+			sums[share*m.Width+j] += float64(term)
 		}
+		clear(sum)
 	})
 	for i, sum := range sums[m.Width:] {
 		sums[i%m.Width] += sum
@@ -199,8 +234,10 @@ func (m *Matrix) Pieces() iter.Seq[[]float32] {
 			yield(m.Widened())
 			return
 		}
-		for i, row := 0, make([]float32, m.Width); i < m.Rows(); i++ {
-			if m.Row(row, i); !yield(row) {
+		row := make([]float32, m.Width)
+		for i := range m.Rows() {
+			m.Row(row, i)
+			if !yield(row) {
 				return
 			}
 		}
@@ -217,6 +254,9 @@ func (m *Matrix) Hash() uint64 {
 	for _, p := range m.Parts {
 		fmt.Fprint(digest, p.Type, p.Rows, m.Transposed, xxhash.Sum64(p.Bytes))
 	}
+	if m.Stacked {
+		fmt.Fprint(digest, m.Experts)
+	}
 	return digest.Sum64()
 }
 
@@ -229,13 +269,28 @@ func (m *Matrix) Rest() {
 
 // Joined returns the matrix with each run of parts of one type copied into one.
 func (m *Matrix) Joined() *Matrix {
-	joined := &Matrix{Width: m.Width, Transposed: m.Transposed}
-	for _, p := range m.Parts {
-		if last := len(joined.Parts) - 1; last >= 0 && joined.Parts[last].Type == p.Type {
-			joined.Parts[last] = Part{Type: p.Type, Rows: joined.Parts[last].Rows + p.Rows, Bytes: slices.Concat(joined.Parts[last].Bytes, p.Bytes)}
-		} else {
-			joined.Parts = append(joined.Parts, p)
+	joined := *m
+	joined.Parts = nil
+	for rest := m.Parts; len(rest) > 0; {
+		count := 1
+		for count < len(rest) && rest[count].Type == rest[0].Type {
+			count++
 		}
+		joined.Parts = append(joined.Parts, join(rest[:count]))
+		rest = rest[count:]
 	}
-	return joined
+	return &joined
+}
+
+func join(parts []Part) Part {
+	if len(parts) == 1 {
+		return parts[0]
+	}
+	all := &Matrix{Parts: parts}
+	bytes := memory.Make[byte](all.Size())[:0]
+	for _, p := range parts {
+		bytes = append(bytes, p.Bytes...)
+	}
+	runtime.KeepAlive(parts)
+	return Part{Type: parts[0].Type, Rows: all.Rows(), Bytes: bytes}
 }

@@ -56,7 +56,7 @@ func Wire[S any](b Block, s Steps[S], x S) S {
 		sites[kind] = s.Site(kind, sites[kind])
 	}
 	normed := func(n Norm, kind SiteKind) S {
-		if n.Gain == nil {
+		if n.Idle() {
 			return sites[kind]
 		}
 		return s.Norm(n, kind, sites[kind])
@@ -79,13 +79,19 @@ func Wire[S any](b Block, s Steps[S], x S) S {
 
 // Plain reports whether the heads and slots write straight to the stream, and nothing there reads them.
 func (b Block) Plain() bool {
-	return b.AttentionOutputNorm.Gain == nil && b.FFNOutputNorm.Gain == nil &&
+	return b.AttentionOutputNorm.Idle() && b.FFNOutputNorm.Idle() &&
 		!slices.ContainsFunc(b.Memories, func(m Memory) bool { return m.Reads != FFNInput || m.Replaces })
 }
 
-// NormAfter returns the norm between a site and the stream. Most have none, which is the zero Norm.
+// NormAfter returns the norm between a site and the stream. In most models it is idle.
 func (b Block) NormAfter(kind SiteKind) Norm {
-	return map[SiteKind]Norm{RawAttention: b.AttentionOutputNorm, RawFFN: b.FFNOutputNorm}[kind]
+	switch kind {
+	case RawAttention:
+		return b.AttentionOutputNorm
+	case RawFFN:
+		return b.FFNOutputNorm
+	}
+	return Norm{OnlyScales: true}
 }
 
 // A Located is a memory with its index in its block, and the number of its first slot.
@@ -129,11 +135,13 @@ func (b Block) Slots() (count int) {
 }
 
 func (c Config) block(spec AttentionSpec, memories ...Memory) Block {
-	n := c.norm()
+	n, onOutput := c.norm(), c.norm()
+	onOutput.OnlyScales = !c.OutputNorms
+	onOutput.Scale = c.WriteScale
 	return Block{
 		Mixer:    Mixer{AttentionSpec: spec, QueryNorm: n, KeyNorm: n},
 		Parallel: c.Parallel, Memories: memories,
-		AttentionNorm: n, FFNNorm: n, AttentionOutputNorm: n, FFNOutputNorm: n,
+		AttentionNorm: n, FFNNorm: n, AttentionOutputNorm: onOutput, FFNOutputNorm: onOutput,
 	}
 }
 
@@ -147,10 +155,8 @@ func (b *Block) Fields(c Config) []Field {
 		all = append(all, b.QueryNorm.fields("query_norm", c.HeadWidth())...)
 		all = append(all, b.KeyNorm.fields("key_norm", c.HeadWidth())...)
 	}
-	if c.OutputNorms {
-		all = append(all, b.AttentionOutputNorm.fields("attention_output_norm", c.Width)...)
-		all = append(all, b.FFNOutputNorm.fields("ffn_output_norm", c.Width)...)
-	}
+	all = append(all, b.AttentionOutputNorm.fields("attention_output_norm", c.Width)...)
+	all = append(all, b.FFNOutputNorm.fields("ffn_output_norm", c.Width)...)
 	for i := range b.Memories {
 		memory, slots := &b.Memories[i], c.Slots
 		if i > 0 && memory.Values != nil {
@@ -168,7 +174,7 @@ func (b Block) check(c Config) error {
 	if err := bounds.Check("the number of memories", len(b.Memories), 1, MaxMemories); err != nil {
 		return err
 	}
-	if own := b.Memories[0]; own.Kind != c.FFN || own.Splice != ownFFN {
+	if own := b.Memories[0]; own.Kind != c.FFN || own.Routing != c.Routing || own.Splice != ownFFN {
 		return fmt.Errorf("the first memory must be the model's own %s FFN", c.FFN)
 	}
 	for i, memory := range b.Memories {

@@ -46,6 +46,11 @@ type Config struct {
 	// EmbeddingScale multiplies the tokens' embeddings, and ScoreScale attention's scores in place of 1/√E.
 	EmbeddingScale float64 `json:"embedding_scale,omitzero"`
 	ScoreScale     float64 `json:"score_scale,omitzero"`
+	// WriteScale multiplies what attention and the FFN add to the stream, and LogitScale multiplies the logits.
+	WriteScale float64 `json:"write_scale,omitzero"`
+	LogitScale float64 `json:"logit_scale,omitzero"`
+	// Routing divides each FFN's Slots among experts.
+	Routing Routing `json:"routing,omitzero"`
 	// Sliding is the attention of the layers that have an s in LayerKinds, which has a letter for each.
 	Sliding    AttentionSpec `json:"sliding,omitzero"`
 	LayerKinds string        `json:"layer_kinds,omitzero"`
@@ -67,7 +72,7 @@ const (
 	MaxSlots      = 1 << 18 // in one memory
 	MaxMemories   = 256     // in one layer
 	MaxVocabulary = 1 << 19
-	MaxParameters = 16_000_000_000
+	MaxParameters = 256_000_000_000
 )
 
 // HeadWidth is the width of one attention head.
@@ -75,6 +80,11 @@ func (c Config) HeadWidth() int { return cmp.Or(c.HeadSize, c.Width/c.Heads) }
 
 // KVHeads is the number of heads of keys and values.
 func (c Config) KVHeads() int { return cmp.Or(c.Groups, c.Heads) }
+
+// ownStore is a layer's FFN, with no tensors.
+func (c Config) ownStore() Store {
+	return Store{Kind: c.FFN, Unbiased: c.NoFFNBias, Routing: c.Routing}
+}
 
 // WithFFN returns c with another kind of FFN, and as many slots as keep the
 // count of parameters closest to what it was.
@@ -124,6 +134,12 @@ func (c Config) Check(tokens int) error {
 		return fmt.Errorf("%d heads of keys and values don't divide the %d heads", c.KVHeads(), c.Heads)
 	case !(c.NormEpsilon > 0 && c.NormEpsilon < 1):
 		return fmt.Errorf("the norm's epsilon is %g; it must lie between 0 and 1", c.NormEpsilon)
+	case !(c.WriteScale >= 0 && c.LogitScale >= 0):
+		return fmt.Errorf("the scales of writes and logits are %g and %g; neither can be negative",
+			c.WriteScale, c.LogitScale)
+	}
+	if err := c.Routing.check(c.FFN, c.Slots, c.NoFFNBias); err != nil {
+		return err
 	}
 	return cmp.Or(
 		c.Rotary.check(c.HeadWidth()),

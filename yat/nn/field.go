@@ -21,6 +21,7 @@ const (
 	KeyMatrix        Role = "keys"
 	GateMatrix       Role = "gates"
 	ValueMatrix      Role = "values"
+	RouterMatrix     Role = "router"
 	SkipMatrix       Role = "skip"
 	KernelOffset     Role = "offset"
 	KernelEpsilon    Role = "epsilon"
@@ -91,6 +92,7 @@ func (b Block) Layout(c Config) Layout {
 	memories := make([]memoryLayout, len(b.Memories))
 	for i, m := range b.Memories {
 		bare := Memory{Kind: m.Kind, K: m.K, Unbiased: m.Unbiased, Splice: m.Splice, Standardised: m.Standardised}
+		bare.Routing = m.Routing
 		memories[i] = memoryLayout{bare, m.Decoder != nil, m.Skip != nil}
 	}
 	return Layout{Config: c, Spec: b.AttentionSpec, memories: ops.ListOf(memories...)}

@@ -22,12 +22,17 @@ type Forward struct {
 	// Frozen leaves the output as it is, but takes gradients through a copy of the
 	// model that is linear at this input. They are then called relevance.
 	Frozen bool
+	// ShowSlots has the slots of experts visited even in a run with no gradient, which takes a slower form of them.
+	ShowSlots bool
 	View
+	// everyExpert multiplies the experts that a token does not take too, so that the weights have gradients.
+	everyExpert bool
 }
 
 // Model returns the logits [B, T, V] of int32 tokens [B, T]. Each site but the
 // pattern passes through visit.
 func (f *Forward) Model(w *Weights, tokens *Node, visit func(Site, *Node) *Node) *Node {
+	f.everyExpert = true
 	positions := countTo(tokens, tokens.Shape().Dim(1))
 	x := f.Embed(w.Tokens, w.Positions, tokens, positions)
 	for layer, block := range w.Blocks {
@@ -57,7 +62,11 @@ func (s *forwardSteps) Attention(x *Node) *Node {
 }
 
 func (s *forwardSteps) Memory(m Located, x *Node) *Node {
-	slots := s.Activate(m.Store, s.Visit(MemoryInputs, x, m.Index*s.Width), m.First) // [B, T, U]
+	x = s.Visit(MemoryInputs, x, m.Index*s.Width)
+	if m.Routing.Routed() && !m.Routing.Subset && !s.everyExpert {
+		return s.routed(m.Store, x)
+	}
+	slots := s.Activate(m.Store, x, m.First) // [B, T, U]
 	return s.Linear(Linear{m.Values, m.Bias}, s.Visit(Slots, slots, m.First))
 }
 

@@ -40,7 +40,7 @@ func (n Norm) Through(a Affine, x []float32) Affine {
 // Gradient is that of norm(x)·direction at x. Unless it is frozen, the divisor moves too.
 func (n Norm) Gradient(direction, x []float32, frozen bool) []float32 {
 	gradient := n.Through(Affine{Direction: direction}, x).Direction
-	if !frozen {
+	if !frozen && n.Gain != nil {
 		divisor := n.Divisor(x)
 		vec.AddScaled(gradient, -vec.Dot(gradient, x)/(divisor*divisor*float64(len(x))), n.Visible(x))
 	}
@@ -100,6 +100,7 @@ func (s Store) frozen(slot int, x []float32, activation float64) Affine {
 
 // Subset returns a new store with the given slots, in that order. In an FFN they fire as before.
 func (s Store) Subset(slots []int) Store {
+	s = s.withOwners()
 	for _, field := range s.fields(s.Values.shape[1], s.Slots()) {
 		whole := *field.Tensor
 		var values []float32
@@ -110,22 +111,18 @@ func (s Store) Subset(slots []int) Store {
 			}
 			*field.Tensor = NewTensor(values, len(slots), whole.shape[1])
 		case field.Role == KeyMatrix || field.Role == GateMatrix:
-			for _, row := range whole.AllRows() {
-				values = appendPicked(values, row, slots)
+			for _, slot := range slots {
+				values = append(values, whole.Column(slot)...)
 			}
-			*field.Tensor = NewTensor(values, whole.Rows(), len(slots))
-		case field.Tensor == &s.KeyBias || field.Tensor == &s.Threshold:
-			*field.Tensor = NewTensor(appendPicked(nil, whole.Values(), slots), len(slots))
+			*field.Tensor = NewTensor(values, len(slots), whole.Rows()).Transposed()
+		case field.Tensor == &s.KeyBias || field.Tensor == &s.Threshold || field.Tensor == &s.Owners:
+			for _, slot := range slots {
+				values = append(values, whole.Values()[slot])
+			}
+			*field.Tensor = NewTensor(values, len(slots))
 		}
 	}
 	return s
-}
-
-func appendPicked(to, from []float32, indices []int) []float32 {
-	for _, i := range indices {
-		to = append(to, from[i])
-	}
-	return to
 }
 
 // ValueColumns is the range of [Block].QKV's outputs that is attention's values.

@@ -9,77 +9,92 @@ import (
 	"github.com/yatbox/yatbox/internal/ops"
 )
 
-// MeanJacobian is [Forward.Block] for a block with no added memories, and its mean slope [D, D]: adding v to the site
-// from, [Input] or [Middle], at every position past those skipped adds about v·slope to the mean output there.
-// Each sublayer gives the mean of its Jacobians, with its norm's, and attention's pattern stays as it is.
-// It also returns that mean output, [D].
-func (f *Forward) MeanJacobian(b Block, x *Node, from SiteKind, skipped int) (output, slope, mean *Node) {
+// MeanJacobian is [Forward.Block] for a block with no added memories. It also returns the block's mean Jacobian
+// [D, D], and its mean output [D]. Both means are over the positions past those that are skipped.
+//
+// Adding v to the site from, which is [Input] or [Middle], at all those positions adds about v·jacobian to the mean
+// output. Each sublayer gives the mean of its own Jacobians, with those of its norms. Attention's pattern and each
+// token's choice of experts stay as they are.
+func (f *Forward) MeanJacobian(b Block, x *Node, from SiteKind, skipped int) (output, jacobian, mean *Node) {
 	g, rows, length := x.Graph(), x.Shape().Dim(0), x.Shape().Dim(1)
-	counted := GreaterOrEqual(Iota(g, shapes.Make(dtypes.Int32, rows, length, 1), 1), Scalar(g, dtypes.Int32, skipped))
+	positions := Iota(g, shapes.Make(dtypes.Int32, rows, length, 1), 1)
+	counted := ConvertDType(GreaterOrEqual(positions, Scalar(g, dtypes.Int32, skipped)), x.DType())
 	f.CosSin = b.Rotary.CosSin(countTo(x, length))
 	f.ShowPattern = true
-	s := &slopeSteps{Forward: f, block: b, from: from, share: DivScalar(ConvertDType(counted, x.DType()), rows*(length-skipped))}
-	out := Wire(b, s, sloped{h: x, slope: ZerosLike(s.identity())})
-	return out.h, out.slope, ReduceSum(Mul(out.h, s.share), 0, 1)
+	s := &jacobianSteps{Forward: f, block: b, from: from, share: DivScalar(counted, rows*(length-skipped))}
+	out := Wire(b, s, differentiated{h: x, jacobian: ZerosLike(s.identity())})
+	return out.h, out.jacobian, ReduceSum(Mul(out.h, s.share), 0, 1)
 }
 
-// A sloped is a site, with its mean slope. After a sublayer's norm that is still the slope of the norm's
-// input, since the divisor and the sublayer's own slopes vary together from token to token.
-type sloped struct {
-	h, slope           *Node
+// A differentiated is a site, with its mean Jacobian. After the norm before a sublayer, that is still the Jacobian
+// of the norm's input, since the divisor and the sublayer's own Jacobian vary together from token to token.
+type differentiated struct {
+	h, jacobian *Node
+	// If h is such a norm's output, these are the norm, its input, its output before the gain, and 1 over its divisor.
 	norm               Norm
-	input, unit, scale *Node // the norm's input, its output before the gain, and 1 over its divisor
+	input, unit, scale *Node
 }
 
-type slopeSteps struct {
+func (x differentiated) normed() bool { return x.input != nil }
+
+type jacobianSteps struct {
 	forwardSteps
 	from     SiteKind
-	share    *Node  // [B, T, 1]; each token's share of a mean
-	entering sloped // the FFN
+	share    *Node          // [B, T, 1]; each token's share of a mean
+	ffnInput differentiated // is set once the FFN has run
 }
 
-func (s *slopeSteps) identity() *Node {
+func (s *jacobianSteps) identity() *Node {
 	return DiagonalWithValue(Scalar(s.share.Graph(), s.share.DType(), 1), s.Width)
 }
 
-func (s *slopeSteps) Site(kind SiteKind, x sloped) sloped {
+func (s *jacobianSteps) Site(kind SiteKind, x differentiated) differentiated {
 	if kind == s.from {
-		x.slope = s.identity()
+		x.jacobian = s.identity()
 	}
 	return x
 }
 
-func (s *slopeSteps) Add(a, b sloped) sloped {
-	return sloped{h: Add(a.h, b.h), slope: Add(a.slope, b.slope)}
+func (s *jacobianSteps) Add(a, b differentiated) differentiated {
+	return differentiated{h: Add(a.h, b.h), jacobian: Add(a.jacobian, b.jacobian)}
 }
 
-func (s *slopeSteps) Replace(Located, sloped, sloped) sloped {
-	panic("an added memory has no mean slope")
+func (s *jacobianSteps) Replace(Located, differentiated, differentiated) differentiated {
+	panic("an added memory has no mean Jacobian")
 }
 
-func (s *slopeSteps) Norm(n Norm, site SiteKind, x sloped) sloped {
-	normed := sloped{h: s.Forward.Norm(n, x.h), slope: x.slope, norm: n, input: x.h}
-	normed.unit, normed.scale = n.standard(x.h)
-	normed.unit = Mul(normed.unit, normed.scale)
-	// A sublayer has divided its slope by its output's norm already, token by token. That leaves what the divisor takes back.
-	var along *Node
+func (s *jacobianSteps) Norm(n Norm, site SiteKind, x differentiated) differentiated {
+	h := s.Forward.Norm(n, x.h)
+	if n.Gain == nil {
+		return differentiated{h: h, jacobian: n.scaled(x.jacobian)}
+	}
+	visible, scale := n.standard(x.h)
+	unit := Mul(visible, scale)
+	// A sublayer has divided its Jacobian by its output's divisor already, token by token. That leaves what the
+	// divisor takes back.
+	var takenBack *Node
 	switch site {
 	case RawAttention: // It mixes tokens, so this is a product of means.
-		along = MatMul(x.slope, summedOver(Mul(normed.unit, s.share), normed.unit))
+		takenBack = MatMul(x.jacobian, summedOver(Mul(unit, s.share), unit))
 	case RawFFN:
-		each := autodiff.Gradient(ReduceAllSum(Mul(x.h, StopGradient(Mul(normed.unit, Mul(normed.scale, s.share))))), s.entering.input)[0]
-		along = MatMul(s.entering.slope, summedOver(each, normed.unit))
+		input := s.ffnInput.h
+		if s.ffnInput.normed() {
+			input = s.ffnInput.input
+		}
+		alongUnit := ReduceAllSum(Mul(x.h, StopGradient(Mul(unit, Mul(scale, s.share)))))
+		takenBack = MatMul(s.ffnInput.jacobian, summedOver(autodiff.Gradient(alongUnit, input)[0], unit))
 	default:
-		return normed
+		return differentiated{h, x.jacobian, n, x.h, unit, scale}
 	}
 	if !n.RMS {
-		x.slope = centred(x.slope)
+		x.jacobian = centred(x.jacobian)
 	}
-	return sloped{h: normed.h, slope: Mul(Sub(x.slope, DivScalar(along, s.Width)), s.along(n.Gain, along))}
+	jacobian := Mul(Sub(x.jacobian, DivScalar(takenBack, s.Width)), s.along(n.Gain, takenBack))
+	return differentiated{h: h, jacobian: n.scaled(jacobian)}
 }
 
 // shareOf is each token's share of the mean of a sublayer's output, after any norm's divisor.
-func (s *slopeSteps) shareOf(site SiteKind, output *Node) *Node {
+func (s *jacobianSteps) shareOf(site SiteKind, output *Node) *Node {
 	n := s.block.NormAfter(site)
 	if n.Gain == nil {
 		return s.share
@@ -88,88 +103,159 @@ func (s *slopeSteps) shareOf(site SiteKind, output *Node) *Node {
 	return StopGradient(Mul(s.share, scale))
 }
 
-func (s *slopeSteps) Attention(x sloped) sloped {
+func (s *jacobianSteps) Attention(x differentiated) differentiated {
 	seen := map[SiteKind]*Node{}
-	s.Visit = func(kind SiteKind, h *Node, _ int) *Node { seen[kind] = h; return h }
+	s.Visit = func(kind SiteKind, h *Node, _ int) *Node {
+		seen[kind] = h
+		return h
+	}
 	output := s.forwardSteps.Attention(x.h)
 	rows, length := x.h.Shape().Dim(0), x.h.Shape().Dim(1)
+
 	// A position's values count for each head as much as the head attends to it, if it is changed at all.
-	received := Transpose(ReduceSum(Reshape(Mul(seen[Pattern], s.shareOf(RawAttention, output)), rows, length, s.Heads, length), 1), 1, 2) // [B, T, H]
-	received = Mul(received, Sign(s.share))
-	forHeads := func(values *Node) *Node { // [..., G·E] to [n, H·E]
-		values = Reshape(values, -1, s.KVHeads(), 1, s.HeadWidth())
-		return Reshape(BroadcastToDims(values, values.Shape().Dim(0), s.KVHeads(), s.Heads/s.KVHeads(), s.HeadWidth()), -1, s.Heads*s.HeadWidth())
-	}
-	from, to := s.ValueColumns()
-	var values Linear
-	for own, whole := range map[**Tensor]*Tensor{&values.Weight: s.block.QKV.Weight, &values.Bias: s.block.QKV.Bias} {
-		if whole != nil {
-			*own = new(Tensor)
-			s.Inputs[*own] = ops.Plain(forHeads(SliceAxis(s.node(whole), -1, AxisRange(from, to))))
-		}
-	}
+	pattern := Reshape(Mul(seen[Pattern], s.shareOf(RawAttention, output)), rows, length, s.Heads, length)
+	received := Mul(Transpose(ReduceSum(pattern, 1), 1, 2), Sign(s.share)) // [B, T, H]
 	weights := sideBySide(BroadcastToDims(InsertAxes(received, -1), rows, length, s.Heads, s.HeadWidth()))
-	slope := s.through(x, read{values, ReshapeWithShape(forHeads(seen[Values]), weights.Shape()), weights})
-	return sloped{h: output, slope: s.onward(x, slope, s.block.Mix.Weight)}
+
+	values := read{
+		matrix:  s.valueColumns(s.block.QKV.Weight),
+		bias:    s.valueColumns(s.block.QKV.Bias),
+		product: ReshapeWithShape(s.forEachHead(seen[Values]), weights.Shape()),
+		weights: weights,
+	}
+	jacobian := s.throughNorm(x, s.termsOf(x, values))
+	return differentiated{h: output, jacobian: s.onward(x, jacobian, s.block.Mix.Weight)}
 }
 
-func (s *slopeSteps) Memory(m Located, x sloped) sloped {
+// valueColumns returns the part of QKV's weight or bias that gives each head's values, or nil for no tensor.
+func (s *jacobianSteps) valueColumns(t *Tensor) *Node {
+	if t == nil {
+		return nil
+	}
+	from, to := s.ValueColumns()
+	return s.forEachHead(SliceAxis(s.node(t), -1, AxisRange(from, to)))
+}
+
+// forEachHead repeats values [..., G·E] for the heads that share them, as [n, H·E].
+func (s *jacobianSteps) forEachHead(values *Node) *Node {
+	values = Reshape(values, -1, s.KVHeads(), 1, s.HeadWidth())
+	values = BroadcastToDims(values, values.Shape().Dim(0), s.KVHeads(), s.Heads/s.KVHeads(), s.HeadWidth())
+	return Reshape(values, -1, s.Heads*s.HeadWidth())
+}
+
+func (s *jacobianSteps) Memory(m Located, x differentiated) differentiated {
 	var products []*Node
-	s.entering, s.Product = x, func(product *Node) *Node { products = append(products, product); return product }
+	s.ffnInput = x
+	s.Product = func(product *Node) *Node {
+		products = append(products, product)
+		return product
+	}
 	slots := s.Activate(m.Store, x.h, 0)
 	s.Product = nil
 	output := s.Linear(Linear{m.Values, m.Bias}, slots)
 	share := s.shareOf(RawFFN, output)
 	if m.Kind == Yat {
-		return sloped{h: output, slope: s.onward(x, s.yatSlope(m.Store, x, slots, share), m.Values)}
+		return differentiated{h: output, jacobian: s.onward(x, s.yatJacobian(m.Store, x, slots, share), m.Values)}
 	}
+
 	// Any other kind of slot depends on its own entry of one product or two.
-	reads := []read{{Linear: Linear{Weight: m.Gates}}, {Linear: Linear{m.Keys, m.KeyBias}}}[2-len(products):]
-	for i, weights := range autodiff.Gradient(ReduceAllSum(Mul(slots, share)), products...) {
-		reads[i].product, reads[i].weights = products[i], weights
+	reads := []read{{matrix: s.node(m.Keys), bias: s.node(m.KeyBias)}}
+	if m.Gates != nil {
+		reads = append([]read{{matrix: s.node(m.Gates)}}, reads...)
 	}
-	return sloped{h: output, slope: s.onward(x, s.through(x, reads...), m.Values)}
+	var all []terms
+	for i, weights := range autodiff.Gradient(ReduceAllSum(Mul(slots, share)), products[:len(reads)]...) {
+		reads[i].product = products[i]
+		reads[i].weights = weights
+		all = append(all, s.termsOf(x, reads[i]))
+	}
+	if m.Routing.Routed() {
+		all = append(all, s.routerTerms(m.Store, x, products[len(reads)], Mul(slots, share)))
+	}
+	return differentiated{h: output, jacobian: s.onward(x, s.throughNorm(x, all...), m.Values)}
 }
 
-// yatSlope has two parts, as the kernel depends on the input's product with the key, and on its length.
-func (s *slopeSteps) yatSlope(m Store, x sloped, slots, share *Node) *Node {
+// yatJacobian has two parts, as the kernel depends on the input's product with the key, and on its length.
+func (s *jacobianSteps) yatJacobian(m Store, x differentiated, slots, share *Node) *Node {
 	b := Softplus(s.node(m.Offset))
 	score, distance := kernelParts(x.h, s.node(m.Keys), b, Softplus(s.node(m.Epsilon)))
 	each := Div(MulScalar(share, 2), distance)
-	lengthening := Mul(x.h, s.along(x.norm.Gain, x.h))
-	lengthening = Mul(Sub(lengthening, Mul(x.unit, ReduceAndKeep(Mul(x.unit, lengthening), ReduceMean, -1))), x.scale)
-	return Sub(s.through(x, read{Linear{Weight: m.Keys}, Sub(score, b), Mul(Add(score, slots), each)}), summedOver(lengthening, Mul(slots, each)))
-}
-
-// A read is a product [B, T, K] of a normed input, and how much each entry of it counts.
-type read struct {
-	Linear
-	product, weights *Node
-}
-
-// through sums the Jacobians [D, K] of weights ⊙ product with respect to the norm's input, over tokens and reads.
-// With the divisor frozen, that needs only the weights' sums. The divisor then takes back one outer product for each token.
-func (s *slopeSteps) through(x sloped, reads ...read) *Node {
-	var frozen, scaled *Node
-	for _, r := range reads {
-		matrix, weights := s.node(r.Weight), Mul(r.weights, x.scale)
-		if x.norm.Bias != nil {
-			r.product = Sub(r.product, ops.Product(s.along(x.norm.Bias, r.product), matrix))
-		}
-		if r.Bias != nil {
-			r.product = Sub(r.product, Reshape(s.node(r.Bias), 1, 1, -1))
-		}
-		frozen, scaled = ops.Sum(frozen, Mul(matrix, InsertAxes(ReduceSum(weights, 0, 1), 0))), ops.Sum(scaled, Mul(weights, r.product))
+	lengthening := x.h
+	if x.normed() {
+		gained := Mul(x.h, s.along(x.norm.Gain, x.h))
+		lengthening = Mul(Sub(gained, Mul(x.unit, ReduceAndKeep(Mul(x.unit, gained), ReduceMean, -1))), x.scale)
 	}
-	return Sub(Mul(frozen, InsertAxes(s.node(x.norm.Gain), -1)), DivScalar(summedOver(x.unit, scaled), s.Width))
+	keys := read{matrix: s.node(m.Keys), product: Sub(score, b), weights: Mul(Add(score, slots), each)}
+	return Sub(s.throughNorm(x, s.termsOf(x, keys)), summedOver(lengthening, Mul(slots, each)))
 }
 
-// onward takes a sublayer's slope from its norm's input on through its output matrix, and back to the start.
-func (s *slopeSteps) onward(x sloped, slope *Node, matrix *Tensor) *Node {
-	if !x.norm.RMS {
-		slope = Sub(slope, ReduceAndKeep(slope, ReduceMean, 0))
+// A read is a product [B, T, K] of a sublayer's input with a matrix, plus any bias. Weights says how much each
+// entry of it counts.
+type read struct{ matrix, bias, product, weights *Node }
+
+// terms make up the Jacobian [D, K] of some weighted entries, summed over tokens. Frozen is that sum with the norm's
+// divisor held still, before the gain. Along [B, T, K] is how the entries change as each token's input is lengthened.
+type terms struct{ frozen, along *Node }
+
+func (s *jacobianSteps) termsOf(x differentiated, r read) terms {
+	weights := s.divided(x, r.weights)
+	return terms{Mul(r.matrix, InsertAxes(ReduceSum(weights, 0, 1), 0)), Mul(weights, s.unbiased(x, r))}
+}
+
+// routerTerms covers the weights of the chosen experts. Those are a softmax, so a slot grows with its own expert's
+// score, and shrinks with each expert's score by that expert's share.
+func (s *jacobianSteps) routerTerms(m Store, x differentiated, scores, weightedSlots *Node) terms {
+	shares := Softmax(scores, -1)
+	if !m.Routing.OverAll {
+		shares = s.expertWeights(m.Routing, scores)
 	}
-	return MatMul(x.slope, MatMul(slope, s.node(matrix)))
+	router, weights := s.node(m.Router), s.divided(x, weightedSlots)
+	scores = s.unbiased(x, read{matrix: router, product: scores})
+	own := Mul(s.forEachSlot(m, router), InsertAxes(ReduceSum(weights, 0, 1), 0))
+	lead := Sub(scores, ReduceAndKeep(Mul(shares, scores), ReduceSum, -1))
+	return terms{Sub(own, MatMul(router, summedOver(shares, weights))), Mul(weights, s.forEachSlot(m, lead))}
+}
+
+// divided returns weights over each token's divisor.
+func (s *jacobianSteps) divided(x differentiated, weights *Node) *Node {
+	if !x.normed() {
+		return weights
+	}
+	return Mul(weights, x.scale)
+}
+
+// unbiased returns a product without its own bias, and without what the norm's bias adds to it.
+func (s *jacobianSteps) unbiased(x differentiated, r read) *Node {
+	product := r.product
+	if x.norm.Bias != nil {
+		product = Sub(product, ops.Product(s.along(x.norm.Bias, product), r.matrix))
+	}
+	if r.bias != nil {
+		product = Sub(product, Reshape(r.bias, 1, 1, -1))
+	}
+	return product
+}
+
+// throughNorm sums some terms into a Jacobian [D, K] with respect to the norm's input. The divisor takes back one outer
+// product for each token.
+func (s *jacobianSteps) throughNorm(x differentiated, all ...terms) *Node {
+	var sum terms
+	for _, t := range all {
+		sum = terms{ops.Sum(sum.frozen, t.frozen), ops.Sum(sum.along, t.along)}
+	}
+	if !x.normed() {
+		return sum.frozen
+	}
+	gained := Mul(sum.frozen, InsertAxes(s.node(x.norm.Gain), -1))
+	return Sub(gained, DivScalar(summedOver(x.unit, sum.along), s.Width))
+}
+
+// onward takes a sublayer's Jacobian from its norm's input on through its output matrix, and back to the start.
+func (s *jacobianSteps) onward(x differentiated, jacobian *Node, matrix *Tensor) *Node {
+	if x.normed() && !x.norm.RMS {
+		jacobian = Sub(jacobian, ReduceAndKeep(jacobian, ReduceMean, 0))
+	}
+	return MatMul(x.jacobian, s.Inputs[matrix].Affine(jacobian, nil))
 }
 
 // summedOver is the sum over tokens of the outer products of a [B, T, D] and b [B, T, K].

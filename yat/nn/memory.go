@@ -98,6 +98,8 @@ func Spliceable() []SiteKind { return []SiteKind{AttentionOutput, Middle, FFNOut
 func (m Memory) check(own bool) error {
 	switch {
 	case own:
+	case m.Routing != Routing{}:
+		return errors.New("only a layer's own FFN can have experts")
 	case !slices.Contains(Spliceable(), m.Writes):
 		return fmt.Errorf("a memory can't write the site %q; use one of %v", m.Writes, Spliceable())
 	case m.Reads != FFNInput && !slices.Contains(Spliceable(), m.Reads) || m.Reads.Order() > m.Writes.Order():

@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -11,18 +12,35 @@ import (
 	"github.com/yatbox/yatbox/internal/vec"
 )
 
-// A Norm is a LayerNorm or an RMSNorm or, with no gain, nothing at all. With its divisor frozen it is affine:
+// A Norm is a LayerNorm, an RMSNorm or, with no gain, only a constant factor. With its divisor frozen it is affine:
 //
 //	norm(x) = Linear(x)/Divisor(x) + Bias
 type Norm struct {
 	RMS        bool
 	Epsilon    float64
 	Gain, Bias *Tensor // [D]; an RMSNorm has no bias
+	// OnlyScales says that it has no gain, no bias and no divisor.
+	OnlyScales bool
+	// Scale, if set, multiplies the gain.
+	Scale float64
+}
+
+// Idle reports whether the norm does nothing at all.
+func (n Norm) Idle() bool { return n.Gain == nil && n.Scale == 0 }
+
+// Bare returns the norm without its tensors, as a part of a program's description.
+func (n Norm) Bare() Norm {
+	n.Gain = nil
+	n.Bias = nil
+	return n
 }
 
 func (c Config) norm() Norm { return Norm{RMS: c.RMSNorm, Epsilon: c.NormEpsilon} }
 
 func (n *Norm) fields(name string, width int) []Field {
+	if n.OnlyScales {
+		return nil
+	}
 	all := []Field{field(name+".gain", Gain, &n.Gain, width)}
 	if !n.RMS {
 		all = append(all, field(name+".bias", Bias, &n.Bias, width))
@@ -32,14 +50,25 @@ func (n *Norm) fields(name string, width int) []Field {
 
 // Norm normalises the last axis of x.
 func (f *Forward) Norm(n Norm, x *Node) *Node {
-	switch last := []int{x.Rank() - 1}; {
+	if n.Gain == nil {
+		return n.scaled(x)
+	}
+	gain, last := n.scaled(f.node(n.Gain)), []int{x.Rank() - 1}
+	switch {
 	case !f.Frozen && n.RMS:
-		return nn.RMSNorm(x, f.node(n.Gain), last, n.Epsilon, 0, x.DType())
+		return nn.RMSNorm(x, gain, last, n.Epsilon, 0, x.DType())
 	case !f.Frozen:
-		return nn.LayerNorm(x, last, n.Epsilon, f.node(n.Gain), f.node(n.Bias), nil)
+		return nn.LayerNorm(x, last, n.Epsilon, gain, f.node(n.Bias), nil)
 	}
 	x, scale := n.standard(x)
-	return f.plus(Mul(Mul(x, StopGradient(scale)), f.along(n.Gain, x)), n.Bias)
+	return f.plus(Mul(Mul(x, StopGradient(scale)), ExpandLeftToRank(gain, x.Rank())), n.Bias)
+}
+
+func (n Norm) scaled(x *Node) *Node {
+	if n.Scale == 0 {
+		return x
+	}
+	return MulScalar(x, n.Scale)
 }
 
 // standard returns the part of x that the norm sees, and 1 over its divisor.
@@ -94,7 +123,7 @@ func (n Norm) Frozen(v, x []float32) []float32 { return vec.Scaled(n.Linear(v), 
 
 // Needed is the v for which [Norm.Frozen] gives change, where the gain allows one.
 func (n Norm) Needed(change, x []float32) []float32 {
-	v := vec.Scaled(change, n.Divisor(x))
+	v := vec.Scaled(change, n.Divisor(x)/cmp.Or(n.Scale, 1))
 	for d := 0; n.Gain != nil && d < len(v); d++ {
 		const ridge = 1e-2
 		gain := n.Gain.Values()[d]
@@ -104,6 +133,9 @@ func (n Norm) Needed(change, x []float32) []float32 {
 }
 
 func (n Norm) gained(v []float32) []float32 {
+	if n.Scale != 0 {
+		v = vec.Scaled(v, n.Scale)
+	}
 	if n.Gain == nil {
 		return v
 	}

@@ -23,6 +23,7 @@ const (
 	Middle          SiteKind = "middle"           // the stream with that added
 	FFNInput        SiteKind = "ffn_input"        // the normalised stream, which is compared with the keys
 	MemoryInputs    SiteKind = "memory_inputs"    // what each of the layer's memories reads, side by side
+	Router          SiteKind = "router"           // in a mixture of experts, each one's score before any is chosen
 	Preactivation   SiteKind = "preactivation"    // each slot's score before its nonlinearity; a gated slot's gate
 	Slots           SiteKind = "slots"            // how strongly each slot fires, memory after memory
 	RawFFN          SiteKind = "ffn_raw"          // the sum of the FFN's own values, before any norm
@@ -30,15 +31,21 @@ const (
 	Residual        SiteKind = "residual"         // the stream leaving the layer
 )
 
-// SiteKinds lists the sites of a layer, in the order in which they are computed.
-func SiteKinds() []SiteKind { return slices.Clone(siteKinds) }
+// SiteKinds lists the sites that a layer of any model has, in the order in which they are computed.
+func SiteKinds() []SiteKind { return Config{}.SiteKinds() }
+
+// SiteKinds lists the sites of this model's layers, in the order in which they are computed.
+func (c Config) SiteKinds() []SiteKind {
+	lacks := func(kind SiteKind) bool { return kind == Router && !c.Routing.Routed() }
+	return slices.DeleteFunc(slices.Clone(siteKinds), lacks)
+}
 
 var siteKinds = []SiteKind{
 	Input, Queries, Keys, Values, Pattern, Heads, RawAttention, AttentionOutput,
-	Middle, FFNInput, MemoryInputs, Preactivation, Slots, RawFFN, FFNOutput, Residual,
+	Middle, FFNInput, MemoryInputs, Router, Preactivation, Slots, RawFFN, FFNOutput, Residual,
 }
 
-// Order is the kind's index in [SiteKinds], or −1.
+// Order is the kind's place in the order of computation, or −1 if there is no such kind.
 func (k SiteKind) Order() int { return slices.Index(siteKinds, k) }
 
 // A Site is a place in a model that a run can record or edit.
@@ -73,6 +80,8 @@ func (w *Weights) Axes(site Site, length int) Axes {
 		return Axes{"head", c.Heads, length}
 	case Preactivation, Slots:
 		return Axes{"slot", w.Blocks[site.Layer].Slots(), 1}
+	case Router:
+		return Axes{"expert", c.Routing.Experts, 1}
 	case MemoryInputs:
 		return Axes{"memory", len(w.Blocks[site.Layer].Memories), c.Width}
 	default:
@@ -83,7 +92,10 @@ func (w *Weights) Axes(site Site, length int) Axes {
 // CheckSite returns an error, with the valid range, if there is no such site.
 func (w *Weights) CheckSite(site Site) error {
 	if site.Kind.Order() < 0 {
-		return fmt.Errorf("unknown site %q; use one of %v", site.Kind, SiteKinds())
+		return fmt.Errorf("unknown site %q; use one of %v", site.Kind, w.Config.SiteKinds())
+	}
+	if site.Kind == Router && !w.Config.Routing.Routed() {
+		return fmt.Errorf("this model has no experts, and so no site %q; use one of %v", Router, SiteKinds())
 	}
 	return bounds.Check("the layer", site.Layer, 0, len(w.Blocks)-1)
 }

@@ -43,6 +43,8 @@ type Store struct {
 	// Unbiased says that KeyBias and Bias are nil, as they always are for Yat, Local, Nearest and Triggered.
 	// A Prototype store has only Bias.
 	Unbiased bool `json:"unbiased,omitzero"`
+	// Routing is set in a mixture of experts, which only a layer's own FFN can be.
+	Routing Routing `json:"routing,omitzero"`
 
 	Keys   *Tensor `json:"-"` // [D, U], a key in each column
 	Values *Tensor `json:"-"` // [U, D], a value in each row
@@ -55,6 +57,8 @@ type Store struct {
 	Gates     *Tensor `json:"-"` // [D, U]; a gated slot's second key
 	Threshold *Tensor `json:"-"` // [U]; JumpReLU, Nearest and Local
 	Centre    *Tensor `json:"-"` // [D]; Nearest and Prototype
+	Router    *Tensor `json:"-"` // [D, experts]
+	Owners    *Tensor `json:"-"` // [U]; each slot's expert, in a subset
 }
 
 // Slots is the number of slots.
@@ -72,7 +76,7 @@ var openings = map[Kind]func(*Node) *Node{
 }
 
 // Activate returns how strongly x [..., D] fires each slot, [..., U]. First is the
-// number of the store's first slot in its layer.
+// number of the store's first slot in its layer. It multiplies every key, even in a mixture of experts.
 func (f *Forward) Activate(s Store, x *Node, first int) *Node {
 	visit := func(h *Node) *Node { return f.Visit(Preactivation, h, first) }
 	switch s.Kind {
@@ -90,11 +94,11 @@ func (f *Forward) Activate(s Store, x *Node, first int) *Node {
 		return f.prototype(s, x, visit)
 	case SwiGLU, GeGLU:
 		gate := visit(f.Linear(Linear{Weight: s.Gates}, x))
-		product := Mul(Mul(gate, f.freeze(openings[s.Kind](gate))), f.Linear(Linear{s.Keys, s.KeyBias}, x))
-		if f.Frozen { // Each factor gets half the gradient.
-			return MulScalar(Add(product, StopGradient(product)), 0.5)
+		slots := f.gated(s.Kind, gate, f.Linear(Linear{s.Keys, s.KeyBias}, x))
+		if s.Routing.Routed() {
+			return Mul(slots, f.forEachSlot(s, f.expertWeights(s.Routing, f.routerScores(s, x))))
 		}
-		return product
+		return slots
 	}
 	score := visit(f.Linear(Linear{s.Keys, s.KeyBias}, x))
 	switch s.Kind {
@@ -107,6 +111,15 @@ func (f *Forward) Activate(s Store, x *Node, first int) *Node {
 	default:
 		return activation.Relu(score)
 	}
+}
+
+// gated returns the activations of gated slots, from the products with their gates and with their keys.
+func (f *Forward) gated(kind Kind, gate, score *Node) *Node {
+	product := Mul(Mul(gate, f.freeze(openings[kind](gate))), score)
+	if f.Frozen { // Each factor gets half the gradient.
+		return MulScalar(Add(product, StopGradient(product)), 0.5)
+	}
+	return product
 }
 
 // yat takes the squared distances from exact, if they are given, and their gradients from the kernel.
@@ -145,6 +158,12 @@ func (s *Store) fields(width, slots int) []Field {
 		all = append(all, field("gates", GateMatrix, &s.Gates, width, slots))
 	case JumpReLU, Nearest, Local:
 		all = append(all, field("threshold", Bias, &s.Threshold, slots))
+	}
+	if s.Routing.Routed() {
+		all = append(all, field("router", RouterMatrix, &s.Router, width, s.Routing.Experts))
+	}
+	if s.Routing.Subset {
+		all = append(all, field("owners", Bias, &s.Owners, slots))
 	}
 	return all
 }

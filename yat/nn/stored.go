@@ -32,9 +32,7 @@ func FromStored(m *stored.Matrix, shape ...int) *Tensor {
 		return NewTensor(values, shape...)
 	}
 	s := &storedMatrix{Matrix: m, fingerprint: sync.OnceValue(m.Hash), finite: sync.OnceValue(m.Finite)}
-	s.meanRow = sync.OnceValue(func() []float32 {
-		return vec.Convert[float32](s.times(Filled(1/float32(shape[0]), shape[0]).values, !m.Transposed))
-	})
+	s.meanRow = sync.OnceValue(s.mean)
 	return &Tensor{shape: slices.Clone(shape), stored: s}
 }
 
@@ -94,28 +92,65 @@ func (s *storedMatrix) values() []float32 {
 	return values
 }
 
-// line returns a stored row or, across them, a column. Whoever reads many slots' values is
-// served from a widened copy, since a column costs a cache miss or a block for each entry.
-func (s *storedMatrix) line(i, length int, across bool) []float32 {
-	const few = 16
-	s.mu.Lock()
-	widened := s.widened.Value() != nil
-	s.mu.Unlock()
-	if across && s.Transposed && (widened || s.gathered.Add(1) > int64(s.Width/few)) {
+// line returns a row of the matrix that s stands for, or else a column.
+func (s *storedMatrix) line(i int, row bool) []float32 {
+	shape := s.Shape()
+	length := shape[0]
+	if row {
+		length = shape[1]
+	}
+	if row && s.Transposed && s.readsWidened(shape[0]) {
 		return slices.Clone(s.values()[i*length:][:length]) // A part of the copy would keep all of it.
 	}
 	line := make([]float32, length)
-	if across {
+	switch {
+	case s.Stacked && row:
+		s.Expert(i/s.Width).Column(line, i%s.Width)
+	case s.Stacked:
+		for expert := range s.Experts {
+			s.Expert(expert).Row(line[expert*s.Width:], i)
+		}
+	case row == s.Transposed:
 		s.Column(line, i)
-	} else {
+	default:
 		s.Row(line, i)
 	}
 	return line
 }
 
-func (s *storedMatrix) times(x []float32, across bool) []float64 {
-	if across {
+// readsWidened counts one more line across the stored rows, of which there are so many. Whoever reads many slots'
+// values is served from a widened copy, since such a line costs a cache miss or a block for each entry.
+func (s *storedMatrix) readsWidened(lines int) bool {
+	const few = 16
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.widened.Value() != nil || s.gathered.Add(1) > int64(lines/few)
+}
+
+// times returns the inner product of each row with x.
+func (s *storedMatrix) times(x []float32) (products []float64) {
+	switch {
+	case s.Stacked:
+		for expert := range s.Experts {
+			products = append(products, s.Expert(expert).Mixture(x)...)
+		}
+		return products
+	case s.Transposed:
 		return s.Mixture(x)
 	}
 	return s.Dots(x)
+}
+
+// mean returns the mean of the rows.
+func (s *storedMatrix) mean() []float32 {
+	rows := s.Shape()[0]
+	shares := Filled(1/float32(rows), rows).values
+	if !s.Transposed {
+		return vec.Convert[float32](s.Mixture(shares))
+	}
+	mean := make([]float32, s.Shape()[1])
+	for block := range slices.Chunk(s.Dots(shares[:s.Width]), len(mean)) {
+		vec.AddScaled(mean, 1, vec.Convert[float32](block))
+	}
+	return mean
 }

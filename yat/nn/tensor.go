@@ -75,7 +75,7 @@ func (t *Tensor) Rows() int { return t.shape[0] }
 // Row returns the entries at index i of the first axis.
 func (t *Tensor) Row(i int) []float32 {
 	if t.stored != nil {
-		return t.stored.line(i, t.shape[1], t.stored.Transposed)
+		return t.stored.line(i, true)
 	}
 	width := t.rowSize()
 	return t.Values()[i*width : (i+1)*width : (i+1)*width]
@@ -105,11 +105,11 @@ func (t *Tensor) Slice(from, to int) *Tensor {
 // Column returns a copy of column j of a matrix.
 func (t *Tensor) Column(j int) []float32 {
 	if t.stored != nil {
-		return slices.Clone(t.stored.line(j, t.Rows(), !t.stored.Transposed))
+		return t.stored.line(j, false)
 	}
-	column := make([]float32, t.Rows())
+	column, values, width := make([]float32, t.Rows()), t.Values(), t.rowSize()
 	for i := range column {
-		column[i] = t.Row(i)[j]
+		column[i] = values[i*width : (i+1)*width][j]
 	}
 	return column
 }
@@ -133,6 +133,9 @@ func (t *Tensor) MeanRow() []float32 {
 
 // Transposed returns a matrix with its axes swapped.
 func (t *Tensor) Transposed() *Tensor {
+	if t.Stored().Stacked {
+		t = NewTensor(t.Values(), t.shape...)
+	}
 	flipped := *t.Stored()
 	flipped.Transposed = !flipped.Transposed
 	return NewTensor(flipped.Widened(), t.shape[1], t.shape[0])
@@ -161,7 +164,7 @@ func (t *Tensor) Plus(left, right *Tensor) *Tensor {
 // Times returns the inner product of each of a matrix's rows with x.
 func (t *Tensor) Times(x []float32) []float64 {
 	if t.stored != nil {
-		return t.stored.times(x, t.stored.Transposed)
+		return t.stored.times(x)
 	}
 	products := make([]float64, t.Rows())
 	for i := range products {

@@ -26,8 +26,9 @@ type Linear struct{ Weight, Bias *Tensor }
 // Blank returns the structure of a model, with no tensors in it yet.
 func Blank(c Config) *Weights {
 	w := &Weights{Config: c, Blocks: make([]Block, c.Layers), FinalNorm: c.norm()}
+	w.FinalNorm.Scale = c.LogitScale
 	for i := range w.Blocks {
-		w.Blocks[i] = c.block(c.Attention(i), Memory{Kind: c.FFN, Unbiased: c.NoFFNBias, Splice: ownFFN})
+		w.Blocks[i] = c.block(c.Attention(i), Memory{Store: c.ownStore(), Splice: ownFFN})
 	}
 	return w
 }
@@ -77,7 +78,8 @@ func (l *Linear) fields(name string, role Role, in, out int, biased bool) []Fiel
 // Check returns an error unless the weights fit their config, and a tokenizer of so many tokens.
 func (w *Weights) Check(tokens int) error {
 	c := w.Config
-	if err := cmp.Or(c.Check(tokens), bounds.Check("the number of layers with weights", len(w.Blocks), c.Layers, c.Layers)); err != nil {
+	wrongLayers := bounds.Check("the number of layers with weights", len(w.Blocks), c.Layers, c.Layers)
+	if err := cmp.Or(c.Check(tokens), wrongLayers); err != nil {
 		return err
 	}
 	for layer, block := range w.Blocks {
