@@ -13,9 +13,9 @@ from typing import Any
 from unittest.mock import patch
 
 import torch
-from make_tiny_models import FOLDER, GEMMA_3, GROUPED, ROOT, load, record
+from make_tiny_models import FOLDER, GEMMA_3, GROUPED, PUBLISHED, ROOT, load, random_model, record
 from tokenizers import Tokenizer
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers import AutoModelForCausalLM
 
 LLAMA_CPP = ROOT / ".tools" / "llama.cpp"
 # Each has the type of its file, and the older keys that the converter wants.
@@ -26,6 +26,9 @@ FAMILIES: dict[str, tuple[str, dict[str, Any]]] = {
     "qwen2": ("bf16", {}),
     "qwen3": ("bf16", {}),
     "gpt_neox": ("f16", {"rotary_pct": 0.5}),
+    "granitemoe": ("bf16", {}),
+    "mixtral": ("bf16", {}),
+    "qwen3_moe": ("bf16", {}),
 }
 # GGUF has no place for Gemma's layer_types or its query_pre_attn_scalar, so these are as Google set them.
 GEMMA = GROUPED | GEMMA_3 | {"num_hidden_layers": 6, "query_pre_attn_scalar": 6, "layer_types": None}
@@ -61,12 +64,7 @@ def convert(source: Path, path: Path, kind: str, settings: dict[str, Any], *opti
 
 
 def random_checkpoint(family: str, settings: dict[str, Any], folder: Path) -> Tokenizer:
-    torch.manual_seed(0)
-    config = AutoConfig.for_model(family, vocab_size=400, bos_token_id=0, eos_token_id=0, **settings)
-    model = AutoModelForCausalLM.from_config(config).requires_grad_(False)
-    for parameter in model.parameters():
-        parameter += 0.3 * torch.randn_like(parameter)
-    model.to(torch.bfloat16).save_pretrained(folder)
+    random_model(family, settings).to(torch.bfloat16).save_pretrained(folder)
     return Tokenizer.from_file(str(shutil.copy(FOLDER / "tiny-llama" / "tokenizer.json", folder)))
 
 
@@ -84,6 +82,18 @@ def make_quantized(path: Path, scratch: Path) -> None:
     subprocess.run([quantize, "--output-tensor-type", "q8_0", *types, scratch / "whole.gguf", path, "q4_0"], check=True)
     decoded = AutoModelForCausalLM.from_pretrained(path.parent, gguf_file=path.name, dtype=torch.float32)
     record(decoded, path.parent, tokenizer)
+
+
+def make_quantized_experts(path: Path, scratch: Path) -> None:
+    """transformers can't read these, so it is given the checkpoint's own experts as they decode."""
+    tokenizer = random_checkpoint("mixtral", PUBLISHED["mixtral"] | {"hidden_size": 32, "intermediate_size": 32}, scratch)
+    convert(scratch, path, "q8_0", {})
+    gguf = importlib.import_module("gguf")
+    model, kind = load(scratch), gguf.GGMLQuantizationType.Q8_0
+    for name, parameter in model.named_parameters():
+        if parameter.dim() > 1 and not name.endswith("mlp.gate.weight"):
+            parameter.data = torch.from_numpy(gguf.dequantize(gguf.quantize(parameter.detach().numpy(), kind), kind))
+    record(model, path.parent, tokenizer)
 
 
 def make_control_vector(path: Path) -> None:
@@ -108,7 +118,8 @@ def main() -> None:
             convert(path.parent, path, kind, settings)
     if not any((folder := FOLDER / "tiny-qwen2").glob("split-*")):
         convert(folder, folder / "split.gguf", "bf16", {}, "--split-max-tensors", "16")
-    for name, make in {"gemma3_gguf": make_gemma, "quantized": make_quantized}.items():
+    makers = {"gemma3_gguf": make_gemma, "quantized": make_quantized, "quantized-experts": make_quantized_experts}
+    for name, make in makers.items():
         if not (folder := FOLDER / f"tiny-{name}").exists():
             folder.mkdir()
             with tempfile.TemporaryDirectory() as scratch:

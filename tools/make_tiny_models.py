@@ -3,6 +3,7 @@
 Needs the peers. The tests use them offline. One that exists is left alone, since other fixtures are made from it.
 """
 
+import copy
 import json
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ TEXTS = [
     "for(i=0;i<10;i++){x+=1e-3;}",
     f"café cafe\u0301 東京 👩‍👩‍👧{END} the\u00a0end",
 ]
+TOKENS = {"vocab_size": 400, "bos_token_id": 0, "eos_token_id": 0, "pad_token_id": None}
 SHAPE = {"hidden_size": 16, "intermediate_size": 24, "num_hidden_layers": 2, "max_position_embeddings": 64}
 GROUPED = SHAPE | {"num_attention_heads": 4, "num_key_value_heads": 2, "rms_norm_eps": 1e-5}
 LLAMA_3 = {
@@ -40,6 +42,56 @@ GEMMA_3 = {
         "sliding_attention": {"rope_type": "default", "rope_theta": 50.0},
         "full_attention": {"rope_type": "linear", "rope_theta": 900.0, "factor": 8.0},
     },
+}
+# The families below are given the keys of their published config.json, with small values, and that file is kept as it
+# is written here. So a key that transformers would rename or fill in is tested as users meet it.
+PUBLISHED: dict[str, dict[str, Any]] = {
+    "granitemoe": GROUPED
+    | {
+        "attention_bias": False,
+        "attention_multiplier": 0.3,
+        "embedding_multiplier": 12.0,
+        "residual_multiplier": 0.22,
+        "logits_scaling": 6.0,
+        "hidden_act": "silu",
+        "intermediate_size": 6,
+        "num_local_experts": 4,
+        "num_experts_per_tok": 2,
+        "rope_scaling": None,
+        "rope_theta": 1500000.0,
+        "tie_word_embeddings": True,
+    },
+    "mixtral": GROUPED
+    | {
+        "intermediate_size": 8,
+        "num_local_experts": 3,
+        "num_experts_per_tok": 2,
+        "rope_theta": 1000000.0,
+        "router_aux_loss_coef": 0.02,
+        "sliding_window": None,
+        "tie_word_embeddings": False,
+    },
+    "qwen3_moe": GROUPED
+    | {
+        "decoder_sparse_step": 1,
+        "head_dim": 6,
+        "max_window_layers": 2,
+        "mlp_only_layers": [],
+        "moe_intermediate_size": 2,
+        "norm_topk_prob": True,
+        "num_experts": 12,
+        "num_experts_per_tok": 5,
+        "rope_scaling": None,
+        "rope_theta": 1000000.0,
+        "sliding_window": None,
+        "use_sliding_window": False,
+    },
+}
+# Each of these is a family with other settings, in the layout in which transformers 5 holds it in memory.
+AS_HELD: dict[str, dict[str, Any]] = {
+    "granitemoe": {},
+    "mixtral": {"sliding_window": 5},
+    "qwen3_moe": {"norm_topk_prob": False},
 }
 # Each has its settings, the precision that it is stored in, and the size of its shards.
 FAMILIES: dict[str, tuple[dict[str, Any], torch.dtype, str]] = {
@@ -89,21 +141,46 @@ def make_tokenizer() -> Tokenizer:
     return tokenizer
 
 
-def make(family: str, folder: Path, tokenizer: Tokenizer) -> None:
-    settings, precision, shard = FAMILIES[family]
+def random_model(family: str, settings: dict[str, Any]) -> PreTrainedModel:
     torch.manual_seed(0)
-    config = AutoConfig.for_model(family, **{"vocab_size": 400, "bos_token_id": 0, "eos_token_id": 0} | settings)
+    config = AutoConfig.for_model(family, **copy.deepcopy(TOKENS | settings))
     model = AutoModelForCausalLM.from_config(config).requires_grad_(False)
     for parameter in model.parameters():
         parameter += 0.3 * torch.randn_like(parameter)
-    model.to(precision).save_pretrained(folder, max_shard_size=shard)
+    return model
+
+
+def make(family: str, folder: Path, tokenizer: Tokenizer) -> None:
+    settings, precision, shard = FAMILIES[family]
+    random_model(family, settings).to(precision).save_pretrained(folder, max_shard_size=shard)
+    finish(folder, tokenizer)
+
+
+def make_published(family: str, folder: Path, tokenizer: Tokenizer) -> None:
+    model = random_model(family, PUBLISHED[family])
+    model.to(torch.bfloat16).save_pretrained(folder)
+    names = {"model_type": family, "architectures": [type(model).__name__], "torch_dtype": "bfloat16"}
+    config = TOKENS | PUBLISHED[family] | names
+    (folder / "config.json").write_text(json.dumps(config, indent=2, sort_keys=True) + "\n")
+    finish(folder, tokenizer)
+
+
+def make_as_held(family: str, folder: Path, tokenizer: Tokenizer) -> None:
+    model = random_model(family, PUBLISHED[family] | AS_HELD[family])
+    model.to(torch.bfloat16).save_pretrained(folder, save_original_format=False)
+    finish(folder, tokenizer)
+
+
+def finish(folder: Path, tokenizer: Tokenizer) -> None:
     (folder / "generation_config.json").unlink()
     tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
     record(load(folder), folder, tokenizer)
 
 
 def load(folder: Path | str) -> PreTrainedModel:
-    return AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    return AutoModelForCausalLM.from_pretrained(
+        folder, dtype=torch.float32, attn_implementation="eager", experts_implementation="eager"
+    )
 
 
 def make_adapter(name: str, folder: Path, tokenizer: Tokenizer) -> None:
@@ -183,6 +260,12 @@ def main() -> None:
     for family in FAMILIES:
         if not (folder := FOLDER / f"tiny-{family}").exists():
             make(family, folder, tokenizer)
+    for family in PUBLISHED:
+        if not (folder := FOLDER / f"tiny-{family}").exists():
+            make_published(family, folder, tokenizer)
+    for family in AS_HELD:
+        if not (folder := FOLDER / f"tiny-{family}-held").exists():
+            make_as_held(family, folder, tokenizer)
     for name in ADAPTERS:
         if not (folder := FOLDER / f"tiny-lora-{name}").exists():
             make_adapter(name, folder, tokenizer)

@@ -1,6 +1,7 @@
 package yat_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
@@ -49,9 +50,12 @@ func tensorsIn(dir string) map[string]tensorfile.Array {
 func TestAnExportHasTheTensorsThatTransformersSaved(t *testing.T) {
 	for _, family := range Families {
 		dir, result := exported(t, TinyOf(family))
-		var config struct{ DType string }
+		var config struct {
+			DType     string
+			Published string `json:"torch_dtype"`
+		}
 		Must(0, textfile.ReadJSON(filepath.Join(TinyDir(family), "config.json"), &config))
-		if result.Architecture != family || result.DType != config.DType {
+		if result.Architecture != family || result.DType != cmp.Or(config.DType, config.Published) {
 			t.Errorf("%s in %s is exported as %+v", family, config.DType, result)
 		}
 		if got, want := tensorsIn(dir), tensorsIn(TinyDir(family)); !reflect.DeepEqual(got, want) {

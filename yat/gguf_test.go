@@ -20,7 +20,10 @@ import (
 	"github.com/yatbox/yatbox/yat"
 )
 
-var converted = []string{"gpt2", "llama", "qwen2", "qwen3", "gpt_neox", "gemma3_gguf", "quantized"}
+var converted = []string{
+	"gpt2", "llama", "qwen2", "qwen3", "gpt_neox", "gemma3_gguf", "quantized",
+	"granitemoe", "mixtral", "qwen3_moe", "quantized-experts",
+}
 
 func TestEveryFamilyInGGUFMatchesTransformers(t *testing.T) {
 	for _, family := range converted {

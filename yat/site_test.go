@@ -17,11 +17,8 @@ import (
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
-func allSites(layer int) (sites []yat.Site) {
-	for _, kind := range nn.SiteKinds() {
-		sites = append(sites, kind.At(layer))
-	}
-	return sites
+func allSites(model *yat.Model, layer int) []yat.Site {
+	return yat.Sites([]int{layer}, model.Config().SiteKinds()...)
 }
 
 func record(model *yat.Model, row yat.Row, sites ...yat.Site) yat.Recording {
@@ -32,7 +29,7 @@ func TestSitesFollowFromEachOther(t *testing.T) {
 	for _, family := range []string{"qwen3", "llama", "gpt_neox"} {
 		model := TinyOf(family)
 		tokens, c := Must(model.Encode("The town met")), model.Config()
-		run, last, width := record(model, yat.Row{Tokens: tokens}, allSites(1)...), len(tokens)-1, c.HeadWidth()
+		run, last, width := record(model, yat.Row{Tokens: tokens}, allSites(model, 1)...), len(tokens)-1, c.HeadWidth()
 		at := func(kind yat.SiteKind, position int) []float32 { return run[kind.At(1)][0].Row(position) }
 		var pattern []float64
 		heads := make([]float32, c.Heads*width)
@@ -54,7 +51,7 @@ func TestSitesFollowFromEachOther(t *testing.T) {
 			s := float64(at(yat.Preactivation, last)[5])
 			Near(t, "slot", float64(at(yat.Slots, last)[5]), s*math.Erfc(-s/math.Sqrt2)/2, 1e-5)
 		}
-		narrow := Must(model.Run(t.Context(), yat.Pass{Rows: yat.Rows(tokens), Record: allSites(1), LastOnly: true}))
+		narrow := Must(model.Run(t.Context(), yat.Pass{Rows: yat.Rows(tokens), Record: allSites(model, 1), LastOnly: true}))
 		for site := range run {
 			AllNear(t, "only the last "+string(site.Kind), narrow[site][0].Values(), at(site.Kind, last), 1e-5)
 		}
@@ -80,10 +77,10 @@ func TestAnEditCanNameHeads(t *testing.T) {
 }
 
 func TestGradientsMatchFiniteDifferences(t *testing.T) {
-	for _, model := range []*yat.Model{Tiny(yat.Yat, 7), TinyOf("qwen3"), TinyOf("gpt_neox")} {
+	for _, model := range []*yat.Model{Tiny(yat.Yat, 7), TinyOf("qwen3"), TinyOf("gpt_neox"), TinyOf("mixtral")} {
 		const position, step = 3, 0.01
 		rng, tokens := rand.New(rand.NewPCG(7, 7)), Must(model.Encode("To be, or"))
-		weights, sites := Random(rng, 0.3, 1, model.Vocabulary()), allSites(0)
+		weights, sites := Random(rng, 0.3, 1, model.Vocabulary()), allSites(model, 0)
 		got := Must(yat.Gradients(t.Context(), model, nn.Backward{
 			Pass: yat.Pass{Rows: yat.Rows(tokens), Record: sites}, Places: []nn.Place{{Position: len(tokens) - 1}},
 			Metric: func(*yat.Tensor) *yat.Tensor { return weights },

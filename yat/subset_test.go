@@ -10,8 +10,11 @@ import (
 )
 
 func TestASubsetIsTheModelWithTheOtherSlotsSilenced(t *testing.T) {
+	models := map[yat.Kind]*yat.Model{"experts": TinyOf("granitemoe")}
 	for _, kind := range nn.FFNKinds() {
-		model := Tiny(kind, 1)
+		models[kind] = Tiny(kind, 1)
+	}
+	for kind, model := range models {
 		row := yat.Row{Tokens: Must(model.Encode("To be")), Edits: []yat.Edit{
 			{Site: yat.Slots.At(0), Position: yat.Everywhere, Only: vec.Range(24)[3:], Scale: []float32{0}},
 			{Site: yat.Slots.At(1), Position: yat.Everywhere, Only: vec.Range(21), Scale: []float32{0}},

@@ -127,7 +127,7 @@ func (m ggufMetadata) fillByteLevel(spec *bpeSpec) error {
 	}
 	switch name := ggufValue(m, "pre", ""); name {
 	case "gpt-2", "olmo", "mpt":
-	case "smollm":
+	case "smollm", "refact", "starcoder":
 		digits := &preTokenizer{Type: "Digits", IndividualDigits: new(true)}
 		spec.PreTokenizer = &preTokenizer{Type: "Sequence", Steps: []*preTokenizer{digits, byteLevel(true)}}
 	case "llama-bpe", "llama3", "llama-v3":

@@ -50,7 +50,7 @@ func shards(dir string) ([]string, error) {
 	return files, nil
 }
 
-// A checkpoint finds a model's tensors by their [architecture.local] names.
+// A checkpoint finds a model's tensors by their [family.local] names.
 type checkpoint map[string]entry
 
 // An entry is a tensor, under the name that it has in its file.
@@ -71,6 +71,19 @@ func (e entry) whole() (*nn.Tensor, error) {
 	return plain(e.name).read(checkpoint{e.name: e}, shape)
 }
 
+// rows returns the tensor as rows of a width.
+func (e entry) rows(width int) (stored.Part, error) {
+	part, err := e.file.Part(e.name)
+	if err != nil {
+		return part, err
+	}
+	if numbers, _ := part.Type.Block(); width%numbers != 0 {
+		return part, fmt.Errorf("the rows of tensor %q are not whole blocks; the file is damaged", e.name)
+	}
+	part.Rows = len(part.Bytes) / part.Type.Size(width)
+	return part, nil
+}
+
 // A tensorFile is a mapped file in safetensors or GGUF.
 type tensorFile interface {
 	Shape(name string) ([]int, error)
@@ -80,8 +93,8 @@ type tensorFile interface {
 func (c checkpoint) has(name string) bool { return c[name].file != nil }
 
 // local is a tensor's name without what torch.compile and the architecture put before it.
-func (a architecture) local(name string) string {
-	return strings.TrimPrefix(strings.ReplaceAll(name, "_orig_mod.", ""), a.base)
+func (f family) local(name string) string {
+	return strings.TrimPrefix(strings.ReplaceAll(name, "_orig_mod.", ""), f.base)
 }
 
 func (c checkpoint) shape(name string) ([]int, error) {
@@ -92,7 +105,7 @@ func (c checkpoint) shape(name string) ([]int, error) {
 }
 
 // mapFolder maps the files of a folder's weights.
-func (a architecture) mapFolder(dir string) (checkpoint, error) {
+func (f family) mapFolder(dir string) (checkpoint, error) {
 	files, err := shards(dir)
 	if err != nil {
 		return nil, err
@@ -104,19 +117,19 @@ func (a architecture) mapFolder(dir string) (checkpoint, error) {
 			return nil, err
 		}
 		for _, name := range reader.Names() {
-			c[a.local(name)] = entry{reader, name}
+			c[f.local(name)] = entry{reader, name}
 		}
 	}
 	return c, nil
 }
 
 // read returns the weights in a folder, with any adapter merged in.
-func (a architecture) read(ctx context.Context, dir string, config nn.Config, adapter *lora) (*nn.Weights, error) {
-	c, err := a.mapFolder(dir)
+func (f family) read(ctx context.Context, dir string, config nn.Config, adapter *lora) (*nn.Weights, error) {
+	c, err := f.mapFolder(dir)
 	if err != nil {
 		return nil, err
 	}
-	tensors := a.tensors(config)
+	tensors := f.tensors(config)
 	in := tensors["tokens"].names[0]
 	out := tensors["unembedding"].names[0]
 	// As in transformers, a tied model may store either table, and is not tied if it stores two that differ.
@@ -126,7 +139,7 @@ func (a architecture) read(ctx context.Context, dir string, config nn.Config, ad
 		c[out] = cmp.Or(c[out], c[in])
 	}
 	if adapter != nil {
-		adapter.addTo(c, a, in, out, saysTied && c.same(in, out))
+		adapter.addTo(c, f, in, out, saysTied && c.same(in, out))
 		config.Vocabulary, err = adapter.resize(c, config.Vocabulary, in, out)
 		if err != nil {
 			return nil, err
@@ -137,7 +150,7 @@ func (a architecture) read(ctx context.Context, dir string, config nn.Config, ad
 		delete(c, out)
 	}
 	weights := nn.Blank(config)
-	if err := a.fill(ctx, c, adapter, tensors, weights.Fields(config.Vocabulary)); err != nil {
+	if err := f.fill(ctx, c, adapter, tensors, weights); err != nil {
 		return nil, err
 	}
 	weights.Config.Tied = config.Tied || saysTied && weights.Tokens.Equal(weights.Unembedding)
@@ -154,16 +167,16 @@ func (c checkpoint) same(a, b string) bool {
 	return firstErr == nil && secondErr == nil && first.Equal(second)
 }
 
-// fill checks that the checkpoint has exactly the fields' tensors, and then reads them.
-func (a architecture) fill(
-	ctx context.Context, c checkpoint, adapter *lora, tensors map[string]source, fields []nn.Field,
-) error {
+// fill checks that the checkpoint has exactly the tensors of some blank weights, and then reads them.
+func (f family) fill(ctx context.Context, c checkpoint, adapter *lora, tensors sources, w *nn.Weights) error {
+	fields := w.Fields(w.Config.Vocabulary)
 	sources := make([]source, len(fields))
 	for i, field := range fields {
-		sources[i] = tensors[field.Local]
+		prefix := ""
 		if field.Layer >= 0 {
-			sources[i] = sources[i].under(fmt.Sprintf(a.layer, field.Layer))
+			prefix = fmt.Sprintf(f.layer, field.Layer)
 		}
+		sources[i] = tensors.of(field, w.Config, prefix, c)
 		if err := sources[i].fits(c, field.Shape); err != nil {
 			return err
 		}

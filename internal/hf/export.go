@@ -36,7 +36,7 @@ const exportMark = "exported_by"
 // Export writes a model as transformers would, without any memories that were added to it. With addsStart, its
 // tokenizer puts the start token before a text. With no folder, Export only checks that it could.
 func Export(ctx context.Context, m Model, addsStart bool, dir string) (Exported, error) {
-	a, s, err := settingsFor(m.Weights)
+	f, s, err := settingsFor(m.Weights)
 	if err != nil {
 		return Exported{}, err
 	}
@@ -44,7 +44,7 @@ func Export(ctx context.Context, m Model, addsStart bool, dir string) (Exported,
 	if err != nil {
 		return Exported{}, err
 	}
-	tensors := a.streamed(m.Weights)
+	tensors := f.streamed(m.Weights)
 	result := describe(setting(s, "model_type", ""), tensors)
 	files[configFile], err = m.configFile(s, result.DType)
 	if err != nil || dir == "" {
@@ -103,7 +103,7 @@ func (m Model) configFile(s *settings, dtype string) ([]byte, error) {
 
 // settingsFor finds the architecture that can hold a model: the one that writes settings from which it reads the
 // model's own config back.
-func settingsFor(w *nn.Weights) (architecture, *settings, error) {
+func settingsFor(w *nn.Weights) (family, *settings, error) {
 	withoutDefaults := func(c nn.Config) nn.Config {
 		c.Groups = c.KVHeads()
 		c.HeadSize = c.HeadWidth()
@@ -111,21 +111,21 @@ func settingsFor(w *nn.Weights) (architecture, *settings, error) {
 		return c
 	}
 	want := withoutDefaults(w.Config)
-	for _, name := range slices.Sorted(maps.Keys(architectures)) {
-		a := architectures[name]
+	for _, name := range slices.Sorted(maps.Keys(families)) {
+		f := families[name]
 		s := &settings{}
-		for key, value := range a.settings(want) {
+		for key, value := range f.settings(want) {
 			s.set(key, value)
 		}
 		s.set("model_type", name)
-		s.set("architectures", []string{a.class})
+		s.set("architectures", []string{f.class})
 		s.set("vocab_size", want.Vocabulary)
 		s.set("tie_word_embeddings", want.Tied)
-		if got, err := a.checked(s); err == nil && withoutDefaults(got) == want {
-			return a, s, nil
+		if got, err := f.checked(s); err == nil && withoutDefaults(got) == want {
+			return f, s, nil
 		}
 	}
-	return architecture{}, nil, fmt.Errorf("transformers has no architecture for this model, whose FFNs are of the "+
+	return family{}, nil, fmt.Errorf("transformers has no architecture for this model, whose FFNs are of the "+
 		"kind %s; keep it as a model file", want.FFN)
 }
 

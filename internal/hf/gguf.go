@@ -15,9 +15,16 @@ import (
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// ggufArchitectures are llama.cpp's names for ours. It counts Mistral as Llama.
-var ggufArchitectures = map[string]architecture{
-	"gemma3": gemma3, "gpt2": gpt2, "gptneox": neoX, "llama": llama, "qwen2": qwen2, "qwen3": qwen3,
+// ggufFamilies are llama.cpp's names for ours. It counts Mistral and Mixtral as Llama.
+var ggufFamilies = map[string]family{
+	"gemma3":     gemma3,
+	"gpt2":       gpt2,
+	"gptneox":    neoX,
+	"granitemoe": graniteMoE,
+	"llama":      llama,
+	"qwen2":      qwen2,
+	"qwen3":      qwen3,
+	"qwen3moe":   qwen3MoE,
 }
 
 // ggufKeys gives each of llama.cpp's settings the names that it has in one architecture's config.json or another's.
@@ -37,6 +44,13 @@ var ggufKeys = map[string][]string{
 	"attention.causal":                 {"is_causal"},
 	"rope.freq_base":                   {"rope_theta", "rotary_emb_base"},
 	"rope.freq_base_swa":               {"rope_local_base_freq"},
+	"expert_count":                     {"num_local_experts"},
+	"expert_used_count":                {"num_experts_per_tok"},
+	"expert_feed_forward_length":       {"moe_intermediate_size"},
+	"attention.scale":                  {"attention_multiplier"},
+	"embedding_scale":                  {"embedding_multiplier"},
+	"residual_scale":                   {"residual_multiplier"},
+	"logit_scale":                      {"logits_scaling"},
 
 	"vocab_size":                           nil,
 	"tensor_data_layout":                   nil,
@@ -67,8 +81,8 @@ func openGGUF(ctx context.Context, path string) (m Model, err error) {
 	})
 	m.Weights = nn.Blank(config)
 	m.Generation = ggufGeneration(metadata)
-	layout := architecture{layer: "blk.%d."}
-	err = layout.fill(ctx, c, nil, ggufTensors(name, config, c), m.Weights.Fields(config.Vocabulary))
+	layout := family{layer: "blk.%d."}
+	err = layout.fill(ctx, c, nil, ggufTensors(name, config, c), m.Weights)
 	if err := cmp.Or(reading.Wait(), err); err != nil {
 		return m, err
 	}
@@ -77,19 +91,25 @@ func openGGUF(ctx context.Context, path string) (m Model, err error) {
 
 // ggufConfig returns the shape of the model in a file, whose architecture has some name.
 func ggufConfig(name string, metadata map[string]any, c checkpoint) (nn.Config, error) {
-	a, err := architectureIn(ggufArchitectures, name)
+	f, err := familyIn(ggufFamilies, name)
 	if err != nil {
 		return nn.Config{}, err
 	}
 	own := ggufSettings(name, metadata)
-	if name == "llama" && setting(own, "attention.sliding_window", 0) > 0 {
-		a = mistral
+	switch {
+	case name == "llama" && setting(own, "expert_count", 0) > 0:
+		f = mixtral
+	case name == "llama" && setting(own, "attention.sliding_window", 0) > 0:
+		f = mistral
+	}
+	if name != "granitemoe" {
+		own.unset("attention.scale", "embedding_scale", "residual_scale", "logit_scale")
 	}
 	s, err := asConfigFile(own, c)
 	if err != nil {
 		return nn.Config{}, err
 	}
-	config, err := a.checked(s)
+	config, err := f.checked(s)
 	if err == nil && config.Rotary.Width > 0 {
 		config.Rotary.Width = setting(own, "rope.dimension_count", config.Rotary.Width)
 		err = config.Check(0)
@@ -143,6 +163,7 @@ func asConfigFile(own *settings, c checkpoint) (*settings, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.set("norm_topk_prob", true) // llama.cpp has no other way.
 	s.set("vocab_size", tokens[0])
 	s.set("tie_word_embeddings", !c.has("output.weight"))
 	s.set("attention_bias", c.has("blk.0.attn_output.bias"))
@@ -195,8 +216,8 @@ func withRopeFactors(r nn.Rotary, stored entry) (nn.Rotary, error) {
 }
 
 // ggufTensors serves every architecture, since llama.cpp gives them the same names and layout.
-func ggufTensors(name string, config nn.Config, c checkpoint) map[string]source {
-	tensors := map[string]source{
+func ggufTensors(name string, config nn.Config, c checkpoint) sources {
+	tensors := sources{
 		"tokens":              plain("token_embd.weight"),
 		"positions":           plain("position_embd.weight"),
 		"qkv.weight":          transposed("attn_q.weight", "attn_k.weight", "attn_v.weight"),
@@ -226,7 +247,14 @@ func ggufTensors(name string, config nn.Config, c checkpoint) map[string]source 
 		tensors["qkv.weight"] = transposed("attn_qkv.weight")
 		tensors["qkv.bias"] = plain("attn_qkv.bias")
 	}
-	if name == "llama" { // Its queries and keys turn in pairs of neighbours, and ours in two halves.
+	if config.Routing.Routed() {
+		const both = "ffn_gate_up_exps.weight"
+		tensors["memories.0.router"] = transposed("ffn_gate_inp.weight")
+		tensors["memories.0.gates"] = transposed("ffn_gate_exps.weight").or(halfOf(both, firstHalf))
+		tensors["memories.0.keys"] = transposed("ffn_up_exps.weight").or(halfOf(both, secondHalf))
+		tensors["memories.0.values"] = transposed("ffn_down_exps.weight")
+	}
+	if name == "llama" || name == "granitemoe" { // Their queries and keys turn in pairs of neighbours, and ours in two halves.
 		width := config.HeadWidth()
 		turned := (config.Heads + config.KVHeads()) * width // The values' rows come after these.
 		for _, field := range []string{"qkv.weight", "qkv.bias"} {

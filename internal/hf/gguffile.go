@@ -99,10 +99,10 @@ func mapGGUF(path string) (*ggufFile, error) {
 // Shape has the rows first, where GGUF has them last.
 func (f *ggufFile) Shape(name string) ([]int, error) {
 	info, _ := f.GetTensorInfo(name)
-	if _, shape := info.GoMLXShape(); len(shape) == 1 || len(shape) == 2 {
+	if _, shape := info.GoMLXShape(); len(shape) >= 1 && len(shape) <= 3 {
 		return shape, nil
 	}
-	return nil, fmt.Errorf("tensor %q is neither a vector nor a matrix; the file is damaged", name)
+	return nil, fmt.Errorf("tensor %q has no axes, or more than three; the file is damaged", name)
 }
 
 var ggufFloats = map[gguf.TensorType]stored.Type{

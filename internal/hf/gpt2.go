@@ -2,27 +2,40 @@ package hf
 
 import "github.com/yatbox/yatbox/yat/nn"
 
-var gpt2 = architecture{
-	class: "GPT2LMHeadModel", base: "transformer.", layer: "h.%d.",
+var gpt2 = family{
+	class: "GPT2LMHeadModel",
+	base:  "transformer.",
+	layer: "h.%d.",
 	config: func(s *settings) nn.Config {
 		s.only("scale_attn_weights", true)
 		s.only("scale_attn_by_inverse_layer_idx", false)
 		width := setting(s, "n_embd", 768)
 		return nn.Config{
-			Layers: setting(s, "n_layer", 12), Width: width, Heads: setting(s, "n_head", 12), Context: setting(s, "n_positions", 1024),
-			FFN: s.activation("activation_function", "gelu_new"), Slots: setting(s, "n_inner", 4*width),
+			Layers:      setting(s, "n_layer", 12),
+			Width:       width,
+			Heads:       setting(s, "n_head", 12),
+			Context:     setting(s, "n_positions", 1024),
+			FFN:         s.activation("activation_function", "gelu_new"),
+			Slots:       setting(s, "n_inner", 4*width),
 			NormEpsilon: setting(s, "layer_norm_epsilon", 1e-5),
-			Tied:        setting(s, "tie_word_embeddings", true), Vocabulary: setting(s, "vocab_size", 50257),
+			Tied:        setting(s, "tie_word_embeddings", true),
+			Vocabulary:  setting(s, "vocab_size", 50257),
 		}
 	},
 	settings: func(c nn.Config) object {
 		return object{
-			"n_layer": c.Layers, "n_embd": c.Width, "n_head": c.Heads, "n_positions": c.Context, "n_ctx": c.Context,
-			"activation_function": activationNames[c.FFN], "n_inner": c.Slots, "layer_norm_epsilon": c.NormEpsilon,
+			"n_layer":             c.Layers,
+			"n_embd":              c.Width,
+			"n_head":              c.Heads,
+			"n_positions":         c.Context,
+			"n_ctx":               c.Context,
+			"activation_function": activationNames[c.FFN],
+			"n_inner":             c.Slots,
+			"layer_norm_epsilon":  c.NormEpsilon,
 		}
 	},
-	tensors: func(nn.Config) map[string]source {
-		return map[string]source{
+	tensors: func(nn.Config) sources {
+		return sources{
 			"tokens":              plain("wte.weight"),
 			"positions":           plain("wpe.weight"),
 			"attention_norm.gain": plain("ln_1.weight"),

@@ -1,5 +1,5 @@
 // Package hf reads and writes checkpoints as Hugging Face's transformers saves them, and reads llama.cpp's GGUF
-// files of them. Each architecture is one small file, which maps its settings and its tensors to ours.
+// files of them. Each family of models is one small file, which maps its settings and its tensors to ours.
 package hf
 
 import (
@@ -8,10 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
-	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -22,71 +19,28 @@ import (
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// An architecture is a model_type of transformers.
-type architecture struct {
-	// config reads the settings, and refuses those that it can't obey.
-	config func(s *settings) nn.Config
-	// settings writes them again, for an export.
-	settings func(c nn.Config) object
-	// class is transformers' name for such a model.
-	class string
-	// base is the prefix that a checkpoint's names may have, and layer the format of a layer's.
-	base, layer string
-	// tensors gives the source of each of our fields, by its local name.
-	tensors func(c nn.Config) map[string]source
-}
-
-type object = map[string]any
-
-var architectures = map[string]architecture{
-	"gemma3_text": gemma3,
-	"gpt2":        gpt2,
-	"gpt_neox":    neoX,
-	"llama":       llama,
-	"mistral":     mistral,
-	"qwen2":       qwen2,
-	"qwen3":       qwen3,
-}
-
-// readConfig returns the architecture and shape of the model in a folder, if it can be run here.
-func readConfig(dir string) (architecture, nn.Config, error) {
+// readConfig returns the family and shape of the model in a folder, if it can be run here.
+func readConfig(dir string) (family, nn.Config, error) {
 	s, err := readSettings(dir, configFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%w; give the folder that holds a model's config.json and weights, a .gguf file itself, "+
 			"or an autoencoder's folder with --sae", err)
 	}
 	if err != nil {
-		return architecture{}, nn.Config{}, err
+		return family{}, nn.Config{}, err
 	}
-	a, err := architectureIn(architectures, setting(s, "model_type", ""))
+	f, err := familyIn(families, setting(s, "model_type", ""))
 	if err != nil {
-		return a, nn.Config{}, err
+		return f, nn.Config{}, err
 	}
-	c, err := a.checked(s)
+	c, err := f.checked(s)
 	if err != nil {
-		return a, c, err
+		return f, c, err
 	}
 	if err := memory.Check("the model, in half precision,", 2*c.Size(0)); err != nil {
-		return a, c, fmt.Errorf("%w; use a smaller model, or a quantized GGUF file", err)
+		return f, c, fmt.Errorf("%w; use a smaller model, or a quantized GGUF file", err)
 	}
-	return a, c, nil
-}
-
-func architectureIn(all map[string]architecture, name string) (architecture, error) {
-	a, known := all[name]
-	if !known {
-		names := strings.Join(slices.Sorted(maps.Keys(all)), ", ")
-		return a, fmt.Errorf("the architecture %.40q is not supported; use one of %s", name, names)
-	}
-	return a, nil
-}
-
-// checked returns the shape that the settings give, if it can be run here.
-func (a architecture) checked(s *settings) (nn.Config, error) {
-	s.unset("quantization_config", "auto_map", "pruned_heads", "add_cross_attention", "transformers_weights")
-	s.only("is_causal", true)
-	c := a.config(s)
-	return c, cmp.Or(s.err, c.Check(0))
+	return f, c, nil
 }
 
 // A Model is what a checkpoint holds.
@@ -130,7 +84,7 @@ func Open(ctx context.Context, from hub.Source) (Model, error) {
 
 // openFolder reads the model in a folder. The adapter, if there is one, may bring a tokenizer and settings of its own.
 func openFolder(ctx context.Context, from hub.Source, dir string, adapter *lora) (m Model, err error) {
-	a, config, err := readConfig(dir)
+	f, config, err := readConfig(dir)
 	if err != nil {
 		return m, err
 	}
@@ -143,7 +97,7 @@ func openFolder(ctx context.Context, from hub.Source, dir string, adapter *lora)
 		m.Tokenizer, err = tokenizers.LoadOver(own, dir)
 		return err
 	})
-	weights, err := a.read(ctx, dir, config, adapter)
+	weights, err := f.read(ctx, dir, config, adapter)
 	if err := cmp.Or(reading.Wait(), err); err != nil {
 		return m, err
 	}

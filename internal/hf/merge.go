@@ -54,10 +54,10 @@ var (
 
 // addTo puts the adapter's tensors into a checkpoint, whose token tables have the names in and out. If shared, those
 // are one tensor, which the checkpoint has under both names.
-func (l *lora) addTo(c checkpoint, a architecture, in, out string, shared bool) {
+func (l *lora) addTo(c checkpoint, f family, in, out string, shared bool) {
 	trained := checkpoint{}
 	for _, full := range l.Names() {
-		name := a.local(strings.TrimPrefix(full, peftPrefix))
+		name := f.local(strings.TrimPrefix(full, peftPrefix))
 		frozen := frozenWrappers.Replace(name)
 		if frozen == name {
 			trained[copyWrapper.Replace(name)] = entry{l.Reader, full}
@@ -131,6 +131,8 @@ func (l *lora) merged(t *nn.Tensor, s source, role nn.Role, c checkpoint) (_ *nn
 		shape, _ := c.shape(name) // It has been read already.
 		switch {
 		case !c.adapts(name):
+		case s.experts > 0:
+			err = errors.New("changes to experts are not supported; merge the adapter in PEFT")
 		case c.change(name, tokenRows).file != nil:
 			t, err = l.withRows(t, c.change(name, tokenRows))
 		case role == nn.UnembeddingTable: // All our other matrices map inputs to outputs, as the changes do.
@@ -150,6 +152,7 @@ func (l *lora) merged(t *nn.Tensor, s source, role nn.Role, c checkpoint) (_ *nn
 }
 
 // outputsOf returns the columns of our matrix that one of its tensors holds, given that tensor's first row and shape.
+// An output that belongs to the tensor's other half has the column −1.
 func (s source) outputsOf(first int, shape []int) []int {
 	count := shape[len(shape)-1]
 	if s.transposed {
@@ -157,7 +160,14 @@ func (s source) outputsOf(first int, shape []int) []int {
 	}
 	columns := make([]int, count)
 	for i := range columns {
-		columns[i] = s.placeOf(first + i)
+		switch {
+		case s.half == 0:
+			columns[i] = s.placeOf(first + i)
+		case (i < count/2) == (s.half == firstHalf):
+			columns[i] = i % (count / 2)
+		default:
+			columns[i] = -1
+		}
 	}
 	return columns
 }
@@ -205,7 +215,9 @@ func (l *lora) withLowRank(t *nn.Tensor, columns []int, c checkpoint, weight str
 	right := nn.Filled(0, rank, t.Shape()[1])
 	for i, column := range columns {
 		for r, value := range b.Row(i) {
-			right.Row(r)[column] = scale * value
+			if column >= 0 {
+				right.Row(r)[column] = scale * value
+			}
 		}
 	}
 	t = t.Plus(a, right)
@@ -226,7 +238,9 @@ func withLengths(t *nn.Tensor, columns []int, trained entry) (*nn.Tensor, error)
 	}
 	factors := nn.Filled(1, t.Shape()[1]).Values()
 	for i, column := range columns {
-		factors[column] = lengths.Values()[i] / float32(vec.Norm(t.Column(column)))
+		if column >= 0 {
+			factors[column] = lengths.Values()[i] / float32(vec.Norm(t.Column(column)))
+		}
 	}
 	return t.Edited(func(values []float32) {
 		for row := range slices.Chunk(values, len(factors)) {

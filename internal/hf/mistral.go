@@ -1,17 +1,34 @@
 package hf
 
-import "github.com/yatbox/yatbox/yat/nn"
+import (
+	"strings"
 
-// mistral is Llama with, unless that is null, a sliding window in every layer.
-var mistral = architecture{class: "MistralForCausalLM", base: llama.base, layer: llama.layer, tensors: llamaTensors, config: func(s *settings) nn.Config {
-	s.byDefault(`{"intermediate_size": 14336, "num_key_value_heads": 8, "max_position_embeddings": 131072, "sliding_window": 4096}`)
-	c := llamaConfig(s)
+	"github.com/yatbox/yatbox/yat/nn"
+)
+
+// mistral is Llama with a sliding window in every layer, unless that is null.
+var mistral = likeLlama(family{
+	class: "MistralForCausalLM",
+	defaults: object{
+		"intermediate_size": 14336, "num_key_value_heads": 8, "max_position_embeddings": 131072, "sliding_window": 4096,
+	},
+	config:   func(s *settings) nn.Config { return sliding(s, llamaConfig(s)) },
+	settings: mistralSettings,
+})
+
+// sliding gives every layer the sliding window, if there is one.
+func sliding(s *settings, c nn.Config) nn.Config {
 	if window := setting(s, "sliding_window", 0); window > 0 {
-		c.Sliding, c.LayerKinds = nn.AttentionSpec{Window: window, Rotary: c.Rotary}, s.layerKinds(c.Layers, func(int) bool { return true })
+		c.Sliding = nn.AttentionSpec{Window: window, Rotary: c.Rotary}
+		c.LayerKinds = s.layerKinds(c.Layers, func(int) string { return slidingAttention })
 	}
 	return c
-}, settings: func(c nn.Config) object {
-	s := llamaSettings(c)
-	s["sliding_window"] = c.Sliding.Window
+}
+
+func mistralSettings(c nn.Config) object {
+	s := with(llamaSettings(c), object{"sliding_window": nil})
+	if strings.Contains(c.LayerKinds, "s") {
+		s["sliding_window"] = c.Sliding.Window
+	}
 	return s
-}}
+}

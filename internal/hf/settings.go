@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/yatbox/yatbox/data/textfile"
 	"github.com/yatbox/yatbox/yat/nn"
@@ -73,6 +73,31 @@ func (s *settings) only(key string, value bool) {
 	if setting(s, key, value) != value {
 		s.refuse(key, fmt.Sprint("use a model where it is ", value))
 	}
+}
+
+// oneOf refuses every value of an entry but some, of which the first is its default.
+func (s *settings) oneOf(key string, allowed ...string) {
+	if !slices.Contains(allowed, setting(s, key, allowed[0])) {
+		s.refuse(key, "use a model with "+allowed[0])
+	}
+}
+
+// eachOneOf refuses a list that has any value but some.
+func (s *settings) eachOneOf(key string, allowed ...string) {
+	for _, value := range setting(s, key, []string(nil)) {
+		if !slices.Contains(allowed, value) {
+			s.refuse(key, "use a model that has only "+strings.Join(allowed, " or "))
+		}
+	}
+}
+
+// positive returns a number, and refuses it unless it is above zero.
+func (s *settings) positive(key string, fallback float64) float64 {
+	value := setting(s, key, fallback)
+	if !(value > 0) {
+		s.refuse(key, "it must be above zero")
+	}
+	return value
 }
 
 // unset refuses entries that are present, unless they are null, false or empty.
@@ -147,26 +172,64 @@ func (s *settings) rotary(headWidth int, base, share float64, ropes ...*settings
 	return r
 }
 
-// layerKinds is [nn.Config].LayerKinds, from layer_types or else from the architecture's rule.
-func (s *settings) layerKinds(layers int, slides func(layer int) bool) (kinds string) {
+// usualRotary reads the rotary positions from the keys that most families have.
+func (s *settings) usualRotary(headWidth int) nn.Rotary {
+	return s.rotary(headWidth, setting(s, "rope_theta", 10000.0), setting(s, "partial_rotary_factor", 1.0), s.rope())
+}
+
+// The entries of layer_types.
+const (
+	fullAttention    = "full_attention"
+	slidingAttention = "sliding_attention"
+)
+
+var layerLetters = map[string]string{fullAttention: "f", slidingAttention: "s"}
+
+// layerKinds is [nn.Config].LayerKinds, from layer_types or else from the family's rule.
+func (s *settings) layerKinds(layers int, rule func(layer int) string) (kinds string) {
 	listed := setting(s, "layer_types", []string(nil))
+	if listed != nil && len(listed) < layers {
+		s.refuse("layer_types", "it must have an entry for each layer")
+		return ""
+	}
 	for layer := range min(layers, nn.MaxLayers) {
-		switch {
-		case layer < len(listed) && listed[layer] == "sliding_attention", listed == nil && slides(layer):
-			kinds += "s"
-		case layer < len(listed) && listed[layer] == "full_attention", listed == nil:
-			kinds += "f"
-		default:
-			s.refuse("layer_types", "use a model with full_attention or sliding_attention in each layer")
+		if listed != nil {
+			kinds += layerLetters[listed[layer]]
+		} else {
+			kinds += layerLetters[rule(layer)]
 		}
 	}
 	return kinds
 }
 
-// byDefault gives absent entries the values of a JSON object.
-func (s *settings) byDefault(object string) {
-	given := s.values
-	s.values = nil
-	_ = json.Unmarshal([]byte(object), &s.values) // It is a constant.
-	maps.Copy(s.values, given)
+// fullEvery is the rule that the last of each so many layers has full attention, and the rest are of another type.
+func fullEvery(period int, otherwise string) func(layer int) string {
+	return func(layer int) string {
+		if (layer+1)%max(period, 1) == 0 {
+			return fullAttention
+		}
+		return otherwise
+	}
+}
+
+// layerTypes writes what [settings.layerKinds] reads.
+func layerTypes(c nn.Config) (types []string) {
+	for _, kind := range c.LayerKinds {
+		for name, letter := range layerLetters {
+			if letter == string(kind) {
+				types = append(types, name)
+			}
+		}
+	}
+	return types
+}
+
+// withDefaults gives absent entries their values, and returns s.
+func (s *settings) withDefaults(defaults object) *settings {
+	for key, value := range defaults {
+		if !s.has(key) {
+			s.set(key, value)
+		}
+	}
+	return s
 }

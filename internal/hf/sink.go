@@ -11,8 +11,15 @@ import (
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// A sink writes some rows of one of our tensors as one of its [source]'s tensors.
+// A sink is one tensor of an export. It has rows of one of our tensors, or of two that are its halves.
 type sink struct {
+	name   string
+	shape  []int
+	shares []share
+}
+
+// A share is some of the rows that a [source] would read for one of our tensors.
+type share struct {
 	source
 	tensor      *nn.Tensor
 	first, rows int
@@ -20,37 +27,48 @@ type sink struct {
 
 // streamed lists the tensors as a checkpoint has them. Each is in the model's half precision
 // if it has one and that changes no number, and otherwise in float32.
-func (a architecture) streamed(w *nn.Weights) (all []tensorfile.Streamed) {
+func (f family) streamed(w *nn.Weights) (all []tensorfile.Streamed) {
 	fields := w.Fields(w.Tokens.Rows())
 	half := halfPrecisionOf(fields)
-	sources := a.tensors(w.Config)
+	for _, s := range f.sinks(w.Config, fields) {
+		kind := stored.F32
+		if half != stored.F32 && !slices.ContainsFunc(s.shares, func(own share) bool { return !own.heldBy(half) }) {
+			kind = half
+		}
+		write := func(to io.Writer) error { return s.write(to, kind) }
+		all = append(all, tensorfile.Streamed{Name: s.name, Type: kind, Shape: s.shape, Write: write})
+	}
+	return all
+}
+
+func (f family) sinks(c nn.Config, fields []nn.Field) (all []*sink) {
+	sources, named := f.tensors(c), map[string]*sink{}
 	for _, field := range fields {
-		from := sources[field.Local].under(a.prefixOf(field))
-		shape := slices.Clone((*field.Tensor).Shape())
-		if from.transposed {
-			slices.Reverse(shape)
-		}
-		heights := shape[:1]
-		if c := w.Config; len(from.names) > 1 { // Only queries, keys and values are stored apart.
-			heights = []int{c.Heads * c.HeadWidth(), c.KVHeads() * c.HeadWidth(), c.KVHeads() * c.HeadWidth()}
-		}
+		from, tensor := sources.of(field, c, f.prefixOf(field), nil), *field.Tensor
 		first := 0
-		for i, name := range from.names {
-			s := sink{source: from, tensor: *field.Tensor, first: first, rows: heights[i]}
-			first += s.rows
-			kind := stored.F32
-			if half != stored.F32 && s.heldBy(half) {
-				kind = half
+		for i, rows := range from.heights(field, c) {
+			name := from.names[i]
+			if named[name] == nil {
+				named[name] = &sink{name: name, shape: from.shapeOf(tensor.Shape(), rows)}
+				all = append(all, named[name])
 			}
-			all = append(all, tensorfile.Streamed{
-				Name:  name,
-				Type:  kind,
-				Shape: append([]int{s.rows}, shape[1:]...),
-				Write: func(to io.Writer) error { return s.write(to, kind) },
-			})
+			s := named[name]
+			s.shares = append(s.shares, share{from, tensor, first, rows})
+			slices.SortFunc(s.shares, func(a, b share) int { return int(a.half - b.half) })
+			first += rows
 		}
 	}
 	return all
+}
+
+// heights returns how many of a field's rows each of the source's tensors gives.
+func (s source) heights(field nn.Field, c nn.Config) []int {
+	rows, _ := s.layout((*field.Tensor).Shape())
+	if s.experts > 0 || len(s.names) == 1 {
+		return slices.Repeat([]int{rows / len(s.names)}, len(s.names))
+	}
+	keys := c.KVHeads() * c.HeadWidth() // Otherwise only queries, keys and values are stored apart.
+	return []int{rows - 2*keys, keys, keys}
 }
 
 // halfPrecisionOf returns the 16-bit type that a model's tensors are stored in, or else float32.
@@ -64,43 +82,48 @@ func halfPrecisionOf(fields []nn.Field) stored.Type {
 }
 
 // prefixOf returns what transformers puts before the local names of a field's tensors.
-func (a architecture) prefixOf(field nn.Field) string {
+func (f family) prefixOf(field nn.Field) string {
 	switch {
 	case field.Layer >= 0:
-		return a.base + fmt.Sprintf(a.layer, field.Layer)
+		return f.base + fmt.Sprintf(f.layer, field.Layer)
 	case field.Role == nn.UnembeddingTable:
 		return ""
 	}
-	return a.base
+	return f.base
 }
 
-// matrix has the rows of the checkpoint's tensor, though perhaps not in its order.
-func (s sink) matrix() *stored.Matrix {
-	t := s.tensor
-	if s.offset != 0 {
-		t = nn.NewTensor(vec.Plus(t.Values(), nn.Filled(-s.offset, t.Shape()...).Values()), t.Shape()...)
-	}
+// row returns one of the share's rows, in the checkpoint's order.
+func (s share) row(i int) []float32 {
+	t, at := s.tensor, s.placeOf(s.first+i)
+	_, width := s.layout(t.Shape())
+	var row []float32
 	switch {
-	case t.Stored().Transposed == s.transposed:
+	case s.stacked && !t.Widened():
+		row = make([]float32, width)
+		t.Stored().Row(row, at)
+	case s.stacked:
+		expert := at / t.Shape()[1]
+		row = t.Slice(expert*width, (expert+1)*width).Column(at % t.Shape()[1])
 	case s.transposed:
-		t = t.Transposed()
+		row = t.Column(at)
 	default:
-		t = nn.NewTensor(t.Values(), t.Shape()...)
+		row = t.Row(at)
 	}
-	return t.Stored().Slice(s.first, s.first+s.rows)
+	if s.offset != 0 {
+		return vec.Plus(row, nn.Filled(-s.offset, width).Values())
+	}
+	return row
 }
 
 // heldBy reports whether a type holds every number of the rows exactly.
-func (s sink) heldBy(kind stored.Type) bool {
+func (s share) heldBy(kind stored.Type) bool {
 	if !s.tensor.Widened() {
 		return !slices.ContainsFunc(s.tensor.Stored().Parts, func(p stored.Part) bool { return p.Type != kind })
 	}
-	m := s.matrix()
-	row := make([]float32, m.Width)
-	again := make([]float32, m.Width)
-	encoded := make([]byte, kind.Size(m.Width))
+	_, width := s.layout(s.tensor.Shape())
+	again, encoded := make([]float32, width), make([]byte, kind.Size(width))
 	for i := range s.rows {
-		m.Row(row, i)
+		row := s.row(i)
 		kind.Encode(encoded, row)
 		kind.Decode(again, encoded)
 		if !slices.Equal(again, row) {
@@ -110,19 +133,26 @@ func (s sink) heldBy(kind stored.Type) bool {
 	return true
 }
 
-func (s sink) write(to io.Writer, kind stored.Type) error {
-	m := s.matrix()
-	row := make([]float32, m.Width)
-	encoded := make([]byte, kind.Size(m.Width))
-	for i := range s.rows {
-		m.Row(row, s.placeOf(s.first+i)-s.first)
-		kind.Encode(encoded, row)
-		if _, err := to.Write(encoded); err != nil {
-			return err
+// write takes the shares in turn, for each expert that the tensor has.
+func (s *sink) write(to io.Writer, kind stored.Type) error {
+	first, turns := s.shares[0], 1
+	if len(first.names) == 1 {
+		turns = max(first.experts, 1)
+	}
+	_, width := first.layout(first.tensor.Shape())
+	encoded := make([]byte, kind.Size(width))
+	for turn := range turns {
+		for _, own := range s.shares {
+			for i := turn * own.rows / turns; i < (turn+1)*own.rows/turns; i++ {
+				kind.Encode(encoded, own.row(i))
+				if _, err := to.Write(encoded); err != nil {
+					return err
+				}
+			}
 		}
 	}
-	for _, part := range m.Parts {
-		part.Rest()
+	for _, own := range s.shares {
+		own.tensor.Stored().Slice(own.first, own.first+own.rows).Rest()
 	}
 	return nil
 }

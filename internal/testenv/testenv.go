@@ -68,7 +68,8 @@ var opened sync.Map
 func Real(t testing.TB, name string) *yat.Model {
 	t.Helper()
 	need(t, "YATBOX_GPT2", "1 to download pretrained models")
-	open, _ := opened.LoadOrStore(name, sync.OnceValues(func() (*yat.Model, error) { return yat.Open(context.Background(), name) }))
+	openOnce := sync.OnceValues(func() (*yat.Model, error) { return yat.Open(context.Background(), name) })
+	open, _ := opened.LoadOrStore(name, openOnce)
 	return Must(open.(func() (*yat.Model, error))())
 }
 
@@ -84,9 +85,12 @@ func GoBackendOnly(t testing.TB) {
 func GPT2(t testing.TB) *yat.Model { return Real(t, "openai-community/gpt2") }
 
 // Families are the architectures of pretrained models, as transformers names them.
-var Families = []string{"gpt2", "llama", "qwen2", "qwen3", "gpt_neox", "gemma3_text", "mistral"}
+var Families = []string{
+	"gpt2", "llama", "qwen2", "qwen3", "gpt_neox", "gemma3_text", "mistral", "granitemoe", "mixtral", "qwen3_moe",
+}
 
-// Stored are [Families], whose weights are in float32, bfloat16 or float16, and a Llama of width 32 in eight quantized types.
+// Stored are [Families], whose weights are in float32, bfloat16 or float16, and a Llama of width 32 in eight
+// quantized types.
 var Stored = append(slices.Clone(Families), "quantized")
 
 // TinyDir is a family's checkpoint of 2 layers and width 16 with random weights, as transformers saved it.
@@ -98,9 +102,9 @@ func TinyDir(family string) string {
 // TinyGGUF is the file in [TinyDir] that llama.cpp made.
 func TinyGGUF(family string) string { return filepath.Join(TinyDir(family), "model.gguf") }
 
-// TinyOf opens [TinyDir], or for "quantized" its GGUF file.
+// TinyOf opens [TinyDir], or the GGUF file of a quantized model.
 func TinyOf(family string) *yat.Model {
-	if family == "quantized" {
+	if strings.HasPrefix(family, "quantized") {
 		return Must(yat.Open(context.Background(), TinyGGUF(family)))
 	}
 	return Must(yat.Open(context.Background(), TinyDir(family)))
