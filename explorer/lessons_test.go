@@ -4,7 +4,18 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
+
+	. "github.com/yatbox/yatbox/internal/testenv"
 )
+
+func TestOneFactReportsItsSteps(t *testing.T) {
+	e := start(t, TinyGPT2(), Options{Corpus: "Anna is in the house."})
+	const fact = `{"kind": "fact", "prompt": "Anna is", "subject": "Anna", "text": "the"}`
+	streamed := post(e, "lessons", `{"stream": true, "changes": [`+fact+`]}`).Body.String()
+	if !strings.Contains(streamed, `"stage":"fitting steps","done":2,`) {
+		t.Errorf("no third step is reported in %s", streamed)
+	}
+}
 
 func TestALessonStreamsItsProgressAndThenItsResult(t *testing.T) {
 	const changes = `"changes": [{"kind": "line", "prompt": "To be", "text": "e"}]`

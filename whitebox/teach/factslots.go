@@ -182,6 +182,9 @@ func (p *factPlan) fit(ctx context.Context, model *yat.Model) error {
 		p.journal = cache.OpenJournal(inputs...)
 	}
 	fitter := subject.NewFitter(model, p.layer)
+	if len(empty) <= subjectsAtOnce { // A count of subjects would stand still until the end.
+		fitter.ReportSteps(progress.Of(ctx, "fitting steps"))
+	}
 	report := progress.Of(ctx, "teaching")
 	done := 0
 	for batch := range slices.Chunk(empty, subjectsAtOnce) {

@@ -37,6 +37,9 @@ type Problem struct {
 
 // A Search solves problems at one site of a model.
 type Search struct {
+	// Progress, if set, is told of each step. A search that ends early skips to the total.
+	Progress func(done, total int)
+
 	model *yat.Model
 	site  yat.Site
 	// prefixes has the state after the tokens that many examples begin with, such as a chat's system prompt.
@@ -74,12 +77,20 @@ func (s *Search) Solve(ctx context.Context, problems []Problem, first, end int) 
 		active = append(active, &solver{Problem: problem, shift: shifts.Row(i), kept: map[string]*cachedRow{}})
 	}
 	for step := first; step < end && len(active) > 0; step++ {
+		s.report(step, end)
 		var err error
 		if active, err = s.step(ctx, active, step); err != nil {
 			return nil, err
 		}
 	}
+	s.report(end, end)
 	return shifts, nil
+}
+
+func (s *Search) report(done, total int) {
+	if s.Progress != nil {
+		s.Progress(done, total)
+	}
 }
 
 // step tries each solver's shift and moves it. It returns the solvers that are not done.

@@ -64,6 +64,9 @@ func NewFitter(model *yat.Model, layer int) *Fitter {
 	return f
 }
 
+// ReportSteps has each step of a fit reported to a function.
+func (f *Fitter) ReportSteps(report func(done, total int)) { f.search.Progress = report }
+
 // Fit returns a row with each slot's value. The slots don't affect each other.
 func (f *Fitter) Fit(ctx context.Context, slots []*Slot) (*yat.Tensor, error) {
 	return f.from(ctx, slots, 0)
