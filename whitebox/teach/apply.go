@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -51,23 +50,7 @@ func (g Gain) apply(model *yat.Model) (*yat.Model, error) {
 	if g.Head {
 		site = yat.Heads.At(g.Layer)
 	}
-	if _, err := yat.GainAt(model, site, g.Index, g.Factor); err != nil {
-		return nil, err
-	}
-	weights := model.Weights()
-	block := &weights.Blocks[g.Layer]
-	// scaled multiplies one of a matrix's runs of so many rows.
-	scaled := func(matrix *yat.Tensor, index, rows int) *yat.Tensor {
-		size := rows * weights.Config.Width
-		return matrix.Edited(func(values []float32) { vec.Scale(values[index*size:][:size], g.Factor) })
-	}
-	if g.Head {
-		block.Mix.Weight = scaled(block.Mix.Weight, g.Index, weights.Config.HeadWidth())
-	} else {
-		home, index := block.Locate(g.Index)
-		block.Memories[home.Index].Values = scaled(home.Values, index, 1)
-	}
-	return model.WithWeights(weights)
+	return model.WithGain(site, g.Index, g.Factor)
 }
 
 // recordGain notes a gain in the entries that use its slot, so that it outlasts solving for them again.
