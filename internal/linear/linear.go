@@ -1,4 +1,4 @@
-// Package linear solves positive definite systems in float64 for float32 tensors.
+// Package linear solves positive definite systems whose matrices are float32 tensors.
 package linear
 
 import (

@@ -8,14 +8,11 @@ import (
 	"sync"
 
 	"github.com/gomlx/gomlx/core/graph"
-	"gonum.org/v1/gonum/blas"
-	"gonum.org/v1/gonum/blas/blas32"
-	"gonum.org/v1/gonum/lapack/lapack64"
-	"gonum.org/v1/gonum/mat"
 
 	"github.com/yatbox/yatbox/internal/cache"
+	"github.com/yatbox/yatbox/internal/linear"
+	"github.com/yatbox/yatbox/internal/ops"
 	"github.com/yatbox/yatbox/internal/progress"
-	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/nn"
 )
@@ -29,18 +26,22 @@ const (
 	mostCovarianceTokens = 1 << 17
 )
 
-// A covariance is the Cholesky factor U of the second moment C = UᵀU of a matrix's
-// keys on ordinary text. It tells an edit which keys to leave alone.
-type covariance struct{ upper *yat.Tensor }
+// A covariance is the second moment C of a matrix's keys on ordinary text. It tells an edit which keys to leave alone.
+// It is held as a factor W of its inverse, so that C⁻¹ = WWᵀ.
+type covariance struct {
+	model  *yat.Model
+	factor *yat.Tensor
+}
 
-// solve returns C⁻¹k for each row k. The ridge keeps U well enough conditioned for float32.
-func (c *covariance) solve(keys *yat.Tensor) *yat.Tensor {
-	n := c.upper.Rows()
-	upper := blas32.Triangular{N: n, Stride: n, Data: c.upper.Values(), Uplo: blas.Upper, Diag: blas.NonUnit}
-	return keys.Edited(func(values []float32) {
-		blas32.Trsm(blas.Right, blas.NoTrans, 1, upper, vec.Matrix(values, keys.Rows()))
-		blas32.Trsm(blas.Right, blas.Trans, 1, upper, vec.Matrix(values, keys.Rows()))
-	})
+// solve returns C⁻¹k for each row k.
+func (c *covariance) solve(keys *yat.Tensor) (*yat.Tensor, error) {
+	solved, err := yat.Compute(c.model, "solve by a covariance", func(in []*graph.Node) []*graph.Node {
+		return []*graph.Node{ops.Dots(ops.Product(in[0], in[1]), in[1])}
+	}, keys, c.factor)
+	if err != nil {
+		return nil, err
+	}
+	return solved[0], nil
 }
 
 // covariances returns one for each layer. They are cached on disk, by the model's fingerprint and the text.
@@ -52,7 +53,7 @@ func (o Options) covariances(
 	all := map[int]*covariance{}
 	for _, layer := range o.Layers {
 		m := o.matrixIn(model, layer)
-		upper, err := cache.Tensor(cache.Path("covariance", base, m.name), func() (*yat.Tensor, error) {
+		factor, err := cache.Tensor(cache.Path("covariance", base, m.name, "inverse"), func() (*yat.Tensor, error) {
 			text, err := windows()
 			if err != nil {
 				return nil, err
@@ -62,12 +63,16 @@ func (o Options) covariances(
 			if err != nil {
 				return nil, err
 			}
-			return factorOf(moment, m.keyWidth)
+			factor, err := linear.InverseFactor(ctx, model, moment)
+			if errors.Is(err, linear.ErrSingular) {
+				err = errors.New("the text fires none of the layer's keys, so it gives no covariance; use a longer one")
+			}
+			return factor, err
 		})
 		if err != nil {
 			return nil, err
 		}
-		all[layer] = &covariance{upper}
+		all[layer] = &covariance{model, factor}
 	}
 	return all, nil
 }
@@ -117,45 +122,25 @@ func sampleText(ctx context.Context, model *yat.Model, report func(done, total i
 	return nn.NewTensor(ids, len(ids)), nil
 }
 
+// secondMoment returns that of a matrix's keys, with its ridge. It stays on the device.
 func secondMoment(
 	ctx context.Context, model *yat.Model, m matrix, windows [][]int32, report func(done, total int),
-) ([]float32, error) {
-	const windowsAtOnce = 8
-	sum := make([]float32, m.keyWidth*m.keyWidth)
-	count, done := 0, 0
-	for some := range slices.Chunk(windows, windowsAtOnce) {
-		recording, err := model.Run(ctx, yat.Pass{Rows: yat.Rows(some...), Record: []yat.Site{m.keys}})
-		if err != nil {
-			return nil, err
-		}
-		var keys [][]float32
-		for _, recorded := range recording[m.keys] {
-			keys = append(keys, recorded.AllRows()...)
-		}
-		product, err := yat.Compute(model, "rome second moment", func(in []*graph.Node) []*graph.Node {
-			return []*graph.Node{graph.Einsum("ni,nj->ij", in[0], in[0])}
-		}, m.keysOf(keys))
-		if err != nil {
-			return nil, err
-		}
-		vec.AddScaled(sum, 1, product[0].Values())
-		count += len(keys)
-		done += len(some)
-		report(done, len(windows))
+) (*yat.Tensor, error) {
+	readouts := []yat.Readout{{Site: m.keys, Reduce: nn.Gram()}}
+	gram, err := model.Measure(ctx, yat.Experiment{Rows: yat.Rows(windows...), Readouts: readouts, Progress: report})
+	if err != nil {
+		return nil, err
 	}
-	vec.Scale(sum, 1/float64(count))
-	return sum, nil
-}
-
-func factorOf(moment []float32, n int) (*yat.Tensor, error) {
-	c := mat.NewSymDense(n, vec.Convert[float64](moment))
-	ridge := covarianceRidge * mat.Trace(c) / float64(n)
-	for i := range n {
-		c.SetSym(i, i, c.At(i, i)+ridge)
+	type ridged int
+	moment, err := yat.Compute(model, ridged(m.keyWidth), func(in []*graph.Node) []*graph.Node {
+		own := graph.AxisRange(0, m.keyWidth) // Any slots that were added to the layer come after its own.
+		moment := graph.Slice(in[0], own, own)
+		identity := graph.DiagonalWithValue(graph.ScalarOne(moment.Graph(), moment.DType()), m.keyWidth)
+		ridge := graph.MulScalar(graph.ReduceAllSum(graph.Mul(moment, identity)), covarianceRidge/float64(m.keyWidth))
+		return []*graph.Node{graph.Add(moment, graph.Mul(identity, ridge))}
+	}, gram[0])
+	if err != nil {
+		return nil, err
 	}
-	upper, ok := lapack64.Potrf(c.RawSymmetric())
-	if !ok {
-		return nil, errors.New("the text fires none of the layer's keys, so it gives no covariance; use a longer one")
-	}
-	return nn.NewTensor(vec.Convert[float32](upper.Data), n, n), nil
+	return moment[0], nil
 }

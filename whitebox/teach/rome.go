@@ -111,7 +111,10 @@ func (e *editor) rankOne(ctx context.Context, model *yat.Model, requests []reque
 		return nil, err
 	}
 	keys := m.keysOf(read[m.keys])
-	solved := e.covariances[e.Layers[0]].solve(keys)
+	solved, err := e.covariances[e.Layers[0]].solve(keys)
+	if err != nil {
+		return nil, err
+	}
 	factors := make([][]float32, len(requests))
 	for i := range factors {
 		factors[i] = slices.Concat(solved.Row(i), shifts.Row(i))
@@ -183,7 +186,10 @@ func (e *editor) memit(ctx context.Context) (updates []yat.Update, err error) {
 // spread returns the least-squares update that moves the output for each key by its shift.
 func (m matrix) spread(keys, shifts *yat.Tensor, c *covariance) (yat.Update, error) {
 	// (λC + KᵀK)⁻¹Kᵀ = C⁻¹Kᵀ(λI + KC⁻¹Kᵀ)⁻¹, which needs only a facts × facts solve.
-	left := c.solve(keys)
+	left, err := c.solve(keys)
+	if err != nil {
+		return yat.Update{}, err
+	}
 	var overlaps mat.Dense
 	overlaps.Mul(linear.Dense(keys), linear.Dense(left).T())
 	system := mat.NewSymDense(keys.Rows(), overlaps.RawMatrix().Data)
