@@ -181,7 +181,8 @@ func ByRow[T any](numbers []T, targets [][]int32) [][]T {
 
 // Score scores the targets of each row against the last positions of its recorded [Model.Output], one for each target.
 func (m *Model) Score(ctx context.Context, outputs []*Tensor, targets [][]int32) ([]Scores, error) {
-	if err := bounds.Check("the number of lists of targets", len(targets), max(len(outputs), 1), len(outputs)); err != nil {
+	const what = "the number of lists of targets"
+	if err := bounds.Check(what, len(targets), max(len(outputs), 1), len(outputs)); err != nil {
 		return nil, err
 	}
 	vectors := make([]*Tensor, len(outputs))

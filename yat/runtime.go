@@ -91,8 +91,9 @@ func (r *Runtime) Close() { r.engine.Close() }
 // Compute runs a GoMLX graph function with float32 outputs. It is compiled once for each key and set of input shapes,
 // so a key, such as a name, stands for one function and must be comparable. An input stays on the device for as long
 // as it is reachable, and an output until it is read.
-func (r *Runtime) Compute(key any, build func(inputs []*graph.Node) []*graph.Node, inputs ...*Tensor) ([]*Tensor, error) {
-	return r.engine.ApplyKeyed(key, func(in *ops.Inputs) []*graph.Node { return build(in.Nodes(len(inputs))) }, inputs...)
+func (r *Runtime) Compute(key any, build func([]*graph.Node) []*graph.Node, inputs ...*Tensor) ([]*Tensor, error) {
+	ofNodes := func(in *ops.Inputs) []*graph.Node { return build(in.Nodes(len(inputs))) }
+	return r.engine.ApplyKeyed(key, ofNodes, inputs...)
 }
 
 // Apply is [Compute] for a program. That can multiply by a model's matrices as they are stored, without widening them.

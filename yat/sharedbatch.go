@@ -8,7 +8,7 @@ import (
 	"github.com/yatbox/yatbox/internal/engine"
 )
 
-// MaxSharedBatch is the most calls of [Model.Write] that generate at once on one set of weights. Others wait their turn.
+// MaxSharedBatch is the most calls of [Model.Write] that generate at once on one set of weights. Others wait.
 const MaxSharedBatch = 64
 
 // A sharedBatch is a generator that concurrent callers join and leave. It has no goroutine of its own: whichever

@@ -64,7 +64,8 @@ func sampled(logits, temperature, uniform, likeliest *Node) *Node {
 
 	// Rounding can carry the target past the last token that has any weight.
 	zero := ZerosLike(temperature)
-	return Where(And(GreaterThan(temperature, zero), GreaterThan(ops.PickInRows(weights, token), zero)), token, likeliest)
+	hasWeight := GreaterThan(ops.PickInRows(weights, token), zero)
+	return Where(And(GreaterThan(temperature, zero), hasWeight), token, likeliest)
 }
 
 // passing returns the first index [B, 1] at which the running sum of weights [B, K] exceeds a target, and what is
@@ -110,8 +111,9 @@ func choicesOf(drawn device.Array, logits *nn.Tensor) ([]Choice, error) {
 	}
 	choices := make([]Choice, logits.Rows())
 	for i := range choices {
-		choices[i] = Choice{Token: int32(values[2*i]), LogProbability: float64(values[2*i+1]), Logits: logits.Slice(i, i+1)}
-		if !isFinite(values[2*i+1]) {
+		token, logProbability := values[2*i], values[2*i+1]
+		choices[i] = Choice{Token: int32(token), LogProbability: float64(logProbability), Logits: logits.Slice(i, i+1)}
+		if !isFinite(logProbability) {
 			choices[i].Err = ErrNotFinite
 		}
 	}

@@ -308,7 +308,8 @@ func (s *siteEdits) entered(actions []action) (entered []tableAction) {
 	return entered
 }
 
-// upload returns the arrays that [editLayout.bind] takes, for the caller to release. An error is carried by one of them.
+// upload returns the arrays that [editLayout.bind] takes, for the caller to release.
+// An error is carried by one of them.
 func (s *siteEdits) upload(g *gatherer) (arrays []device.Array) {
 	d := g.runtime.Device
 	table := s.table.upload(d)

@@ -117,7 +117,8 @@ func (x *execution) planVariants(p *plan, resumes bool) {
 // the next one's input, so an edit of it can be made there, unless that has edits of its own.
 func firstLayerFor(edit nn.Edit, row nn.Row) int {
 	next := nn.Input.At(edit.Site.Layer + 1)
-	if edit.Site.Kind == nn.Residual && !slices.ContainsFunc(row.Edits, func(e nn.Edit) bool { return e.Site == next }) {
+	editsNext := func(e nn.Edit) bool { return e.Site == next }
+	if edit.Site.Kind == nn.Residual && !slices.ContainsFunc(row.Edits, editsNext) {
 		return next.Layer
 	}
 	return edit.Site.Layer
@@ -263,7 +264,8 @@ func (x *execution) withCopiesFound(row nn.Row) nn.Row {
 		}
 		if edit.CopiesRow() {
 			source := edit.Copy.Row
-			edit.Copy = &nn.Source{Vectors: x.kept[edit.Site][source], Offset: edit.Copy.Offset - x.Rows[source].First()}
+			offset := edit.Copy.Offset - x.Rows[source].First() // What was kept starts at the first token that ran.
+			edit.Copy = &nn.Source{Vectors: x.kept[edit.Site][source], Offset: offset}
 		}
 		if edit.Copy != nil && edit.Site.Kind == nn.Pattern {
 			edits = append(edits, x.patternCopies(edit, row)...)
@@ -281,8 +283,10 @@ func (x *execution) patternCopies(edit nn.Edit, row nn.Row) (edits []nn.Edit) {
 	for position := range row.Tokens {
 		if edit.Covers(position, position+1) {
 			vector := source.Row(min(max(position+edit.Copy.Offset, 0), source.Rows()-1))
-			zeros := make([]float32, len(vector))
-			edits = append(edits, nn.Edit{Site: edit.Site, Position: position, Only: edit.Only, Scale: zeros, Shift: vector})
+			edits = append(edits, nn.Edit{
+				Site: edit.Site, Position: position, Only: edit.Only,
+				Scale: make([]float32, len(vector)), Shift: vector,
+			})
 		}
 	}
 	edit.Copy = nil

@@ -90,7 +90,7 @@ type reducing struct {
 	differentiated, frozen bool
 }
 
-// Reduce is a readout of vectors [N, width] that were recorded earlier. It pays no heed to the readout's site and places.
+// Reduce is a readout of vectors [N, width] that were recorded earlier. The readout's site and places are not used.
 func (m Model) Reduce(ctx context.Context, vectors *nn.Tensor, r nn.Readout) (*nn.Tensor, error) {
 	shape := vectors.Shape()
 	if len(shape) != 2 || shape[0] == 0 || r.Of == nn.Logits && shape[1] != m.Config.Width {
@@ -183,7 +183,7 @@ func (m Model) reduceSome(r reducing, from, to, height int) (result, gradient *n
 		return reduced.whole(), nil, nil
 	}
 	if shape := outputs[0].Shape(); len(shape) != 2 || shape[0] != height {
-		return nil, nil, fmt.Errorf("a reduction gave the shape %v; it must give a row for each of %d places", shape, height)
+		return nil, nil, fmt.Errorf("a reduction gave the shape %v, and not a row for each of %d places", shape, height)
 	}
 	return reduced.rows(0, to-from), gradient, nil
 }

@@ -121,7 +121,8 @@ func (m Model) use(rows, layer int) use {
 		return use{rough: m.Rough}
 	}
 	sharp := func(b nn.Block) bool { return slices.ContainsFunc(b.Memories, nn.Memory.Sharp) }
-	return use{generation: m.generation, rows: rows, rough: m.Rough, rounded: !slices.ContainsFunc(m.Blocks[layer:], sharp)}
+	exact := slices.ContainsFunc(m.Blocks[layer:], sharp)
+	return use{generation: m.generation, rows: rows, rough: m.Rough, rounded: !exact}
 }
 
 func (r *Runtime) packs(t *nn.Tensor, u use) bool {

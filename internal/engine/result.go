@@ -13,7 +13,7 @@ import (
 
 // A result is an array that a program has made, as an [nn.Buffer]. It moves to the host when it is first read.
 //
-// A new result belongs to its maker, who discards it. Once it is published, it lasts as long as any tensor refers to it.
+// A new result belongs to its maker, who discards it. Once published, it lasts while any tensor refers to it.
 type result struct {
 	runtime *Runtime
 	*resultState

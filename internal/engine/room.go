@@ -35,15 +35,15 @@ func (m Model) checkCard(results int) error {
 	if room == 0 {
 		return nil
 	}
-	const gibibyte = 1 << 30
+	gibibytes := func(bytes int) float64 { return float64(bytes) / (1 << 30) }
 	weights := m.weightBytes()
 	switch {
 	case weights > room:
 		return fmt.Errorf("the model needs %.1f GiB, and the GPU has %.1f GiB; "+
-			"use a quantized GGUF file, a smaller model, or --backend go", float64(weights)/gibibyte, float64(room)/gibibyte)
+			"use a quantized GGUF file, a smaller model, or --backend go", gibibytes(weights), gibibytes(room))
 	case weights+results > room:
 		return fmt.Errorf("what the experiment reads needs %.1f GiB, and the GPU has %.1f GiB beside the model; %s",
-			float64(results)/gibibyte, float64(room-weights)/gibibyte, readLess)
+			gibibytes(results), gibibytes(room-weights), readLess)
 	}
 	return nil
 }

@@ -58,8 +58,8 @@ func FusedAttention(q Queries, seen []KV) *Node {
 	return nn.FusedScaledDotProductAttention(q.Vectors, all.Keys, all.Values, compute.AttentionAxesLayoutBSHD, config)
 }
 
-// HalfAttention is [Attention] in bfloat16, of rows that attend to themselves from their start. On a GPU that is cuDNN's
-// kernel, which never writes the scores out.
+// HalfAttention is [Attention] in bfloat16, of rows that attend to themselves from their start. On a GPU that is
+// cuDNN's kernel, which never writes the scores out.
 func HalfAttention(q Queries, own KV) *Node {
 	half := func(x *Node) *Node { return ConvertDType(x, dtypes.BFloat16) }
 	config := &nn.FusedSDPAConfig{Scale: q.Scale, Causal: true}

@@ -208,7 +208,8 @@ func leadingPiece(x *Node, half dtypes.DType) (piece, widened *Node) {
 		piece = ConvertDType(x, half)
 		return piece, ConvertDType(piece, dtypes.Float32)
 	}
-	// On a GPU, XLA drops a conversion to bfloat16 and back, which would leave the later pieces zero. So a mask cuts it.
+	// On a GPU, XLA drops a conversion to bfloat16 and back, which would leave the later pieces zero.
+	// So a mask cuts the piece.
 	bits := Bitcast(StopGradient(x), dtypes.Uint32)
 	widened = StopGradient(Bitcast(BitwiseAnd(bits, Const(x.Graph(), uint32(0xffff0000))), dtypes.Float32))
 	return ConvertDType(widened, half), widened

@@ -212,7 +212,7 @@ func checkMetric(e Experiment) error {
 	}
 	metrics := slices.DeleteFunc(slices.Clone(e.Readouts), func(r Readout) bool { return !r.Metric })
 	if len(metrics) != 1 || metrics[0].Of == Gradients || metrics[0].Reduce == nil || metrics[0].Reduce.Pool != Apart {
-		return errors.New("gradients need one readout as their metric, which reduces activations or logits at each place")
+		return errors.New("gradients need one readout as their metric, which reduces a site or logits at each place")
 	}
 	metric := metrics[0]
 	for _, r := range e.Readouts {

@@ -55,7 +55,8 @@ func (w *Weights) GainsAsEdits() (*Weights, []Edit) {
 		var gains []gain
 		*matrix, gains = (*matrix).withoutGains()
 		for _, g := range gains {
-			edits = append(edits, Edit{Site: site, Position: Everywhere, Only: []int{g.unit}, Scale: []float32{float32(g.factor)}})
+			factor := []float32{float32(g.factor)}
+			edits = append(edits, Edit{Site: site, Position: Everywhere, Only: []int{g.unit}, Scale: factor})
 		}
 	}
 	for layer := range plain.Blocks {

@@ -249,7 +249,7 @@ func (r *Reduction) Check(places, width int) error {
 	}
 	for _, t := range r.PerPlace {
 		if len(t.shape) != 2 || t.Rows() != places {
-			return fmt.Errorf("a reduction has a tensor of shape %v; it needs a row for each of %d places", t.shape, places)
+			return fmt.Errorf("a reduction has data of shape %v, and not a row for each of %d places", t.shape, places)
 		}
 	}
 	return r.checkWidth(width)
