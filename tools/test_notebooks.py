@@ -1,4 +1,4 @@
-"""The notebooks as a reader meets them: their links in JupyterLab and on a forge, and notebook 3 with other lines."""
+"""The notebooks as a reader meets them: their links in JupyterLab and on a forge, and their cells with other inputs."""
 
 import json
 import os
@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 
 import nbformat
@@ -23,10 +24,14 @@ NOTEBOOKS = sorted(f"notebooks/{path.name}" for path in (ROOT / "notebooks").glo
 PATIENCE = 300
 
 
+def sources(notebook, kind):
+    cells = nbformat.read(ROOT / notebook, as_version=4).cells
+    return "\n".join(cell.source for cell in cells if cell.cell_type == kind)
+
+
 def prose(path):
     if path.endswith(".ipynb"):
-        cells = nbformat.read(ROOT / path, as_version=4).cells
-        text = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
+        text = sources(path, "markdown")
     else:
         text = (ROOT / path).read_text() if path.endswith(".md") else ""
     return re.sub(r"```.*?```", "", text, flags=re.S)
@@ -53,6 +58,19 @@ def test_links_name_files_and_headings_as_a_forge_does(notebook):
         assert (ROOT / target).is_file()
         titles = re.findall(r"^#+ (.*)", prose(target), re.M)
         assert heading in ["", *(re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles)]
+
+
+@pytest.mark.parametrize("notebook", NOTEBOOKS)
+def test_a_notebook_gives_the_reader_a_turn_and_shows_progress(notebook):
+    cells = nbformat.read(ROOT / notebook, as_version=4).cells
+    assert any("## Your turn" in cell.source and after.cell_type == "code" for cell, after in pairwise(cells))
+    assert "nb.Context()" in sources(notebook, "code")
+
+
+def test_no_two_saved_files_are_one_where_case_is_ignored():
+    code = "\n".join(sources(notebook, "code") for notebook in NOTEBOOKS)
+    names = set(re.findall(r'nb\.Path\("([^"]+)"\)', code))
+    assert len({name.lower() for name in names}) == len(names) > 0
 
 
 @contextmanager
@@ -115,6 +133,38 @@ def specs(tmp_path_factory):
     return KernelSpecManager(kernel_dirs=[str(folder / "kernels")])
 
 
+@pytest.fixture
+def run(specs, tmp_path, monkeypatch):
+    """Run some cells alone, on the Go backend and a quick budget."""
+    monkeypatch.setenv("YATBOX_BACKEND", "go")
+    monkeypatch.setenv("YATBOX_QUICK", "1")
+
+    def execute(cells):
+        manager = AsyncKernelManager(kernel_name="gonb", kernel_spec_manager=specs)
+        notebook = nbformat.v4.new_notebook()
+        notebook.cells = cells
+        NotebookClient(notebook, manager, timeout=PATIENCE).execute(cwd=tmp_path, cleanup_kc=True)
+
+    return execute
+
+
+def cells_with(notebook, *marks):
+    """For each mark, the notebook's first cell of code that has it."""
+    cells = nbformat.read(ROOT / "notebooks" / notebook, as_version=4).cells
+    return [next(cell for cell in cells if cell.cell_type == "code" and mark in cell.source) for mark in marks]
+
+
+def shown(cell):
+    return "\n".join(
+        out.get("text") or out.data.get("text/plain") or out.data.get("text/html", "") for out in cell.outputs
+    )
+
+
+def needs_downloads():
+    if not os.environ.get("YATBOX_GPT2"):
+        (pytest.fail if os.environ.get("YATBOX_NO_SKIP") else pytest.skip)("set YATBOX_GPT2=1 to download SmolLM2")
+
+
 # This stands in for plot.Lines, and prints the values that it draws.
 PRINTED_LINES = """
 func printedLines(axes plot.Axes, series ...plot.Series) *plot.Figure {
@@ -131,19 +181,34 @@ SOLILOQUY = (
 @pytest.mark.parametrize(
     ("cue", "line"), [("HAMLET:\n", SOLILOQUY), ("JULIET:\n", "Good night, zebra")], ids=["long", "short"]
 )
-def test_notebook_3_follows_the_readers_cue_and_line(specs, tmp_path, monkeypatch, cue, line):
-    monkeypatch.setenv("YATBOX_BACKEND", "go")
-    notebook = nbformat.read(ROOT / "notebooks" / "03-write-a-memory.ipynb", as_version=4)
-    notebook.cells = first, figure, recital = [
-        next(cell for cell in notebook.cells if cell.cell_type == "code" and mark in cell.source)
-        for mark in ("const cue, line", "plot.Lines", "recite(model, prompt)")
-    ]
+def test_notebook_3_follows_the_readers_cue_and_line(run, cue, line):
+    cells = cells_with("03-write-a-memory.ipynb", "const cue, line", "plot.Lines", "recite(model, prompt)")
+    first, figure, recital = cells
     first.source = re.sub("(?<=const cue, line = ).*", lambda _: json.dumps([cue, line])[1:-1], first.source)
     figure.source = PRINTED_LINES + figure.source.replace("plot.Lines", "printedLines")
-    manager = AsyncKernelManager(kernel_name="gonb", kernel_spec_manager=specs)
-    NotebookClient(notebook, manager, timeout=PATIENCE).execute(cwd=tmp_path, cleanup_kc=True)
+    run(cells)
 
     taught, control = (series["Y"] for series in json.loads("".join(out.get("text", "") for out in figure.outputs)))
     assert [weight > 0 for weight in taught] == [False] * (len(cue) - 1) + [True] * len(line) + [False]
     assert not any(control[:128])
     assert [json.dumps(line) in out.data["text/plain"] for out in recital.outputs] == [True, False, False]
+
+
+def test_notebook_5_follows_the_readers_fact(run):
+    needs_downloads()
+    cells = cells_with("05-editing-facts.ipynb", "func compare", "func taught", "teach.Forget")
+    _, teaching, forgetting = cells
+    teaching.source = teaching.source.replace('Subject: "Bill Clinton"', 'Subject: "Marie Curie"')
+    run(cells)
+    assert "Where was Marie Curie born?" in shown(teaching) and "Bill" not in shown(teaching)
+    assert "it is the original model again: true" in shown(forgetting)
+
+
+def test_notebook_8_explains_a_word_of_the_reply_to_the_readers_question(run):
+    needs_downloads()
+    cells = cells_with("08-steer-a-chat.ipynb", "const question", "func read")
+    asking, explaining = cells
+    asking.source = re.sub("(?<=const question = ).*", '"Name a fruit."', asking.source)
+    run(cells)
+    word, probability = re.search(r'(".*") has probability (\S+)', shown(explaining)).groups()
+    assert f"{probability}  {word}" in shown(asking)
