@@ -46,7 +46,7 @@ test("a patch's line holds under a gain, is silenced by its own 0, and shows no 
   await click(page, page.getByLabel("What feeds it").getByRole("link", { name: `slot 2:${first}` }));
   assert.doesNotMatch(await page.getByLabel("Node", { exact: true }).innerText(), /\d{4}\.\d/);
   await click(page, page.getByRole("heading").getByRole("link", { name: `slot 2:${first}` }));
-  assert.match(await page.getByRole("dialog").innerText(), /ROMEO:↵zqx\D*fires$/);
+  assert.match(await page.getByRole("dialog").innerText(), /ROMEO:↵zqx\D*\nfires\n\D*$/);
 
   await click(page, button(page, "Turn it off"));
   await page.goto(patched.at(experiment({ changes: gain(0, 2, first) })));
