@@ -38,6 +38,9 @@ type Attribution struct {
 	Probability float64           `json:"probability"` // of Token
 	// Logit comes from the compiled forward pass. With Versus it is the difference of two.
 	Logit float64 `json:"logit"`
+	// Cap, if set, is the model's soft cap on its logits. Logit and its parts are from before the cap, and Probability
+	// is from after it.
+	Cap   float64 `json:"cap,omitempty"`
 	Raw   bool    `json:"raw,omitempty"`
 	Parts []Part  `json:"parts"`
 	// Error is the sum of the parts less Logit.
@@ -116,8 +119,15 @@ func AttributeAt(ctx context.Context, model *yat.Model, r AttributeRequest) (*At
 	if err != nil {
 		return nil, err
 	}
-	a.Logit = float64(read.Values()[0])
 	a.Probability = math.Exp(-float64(read.Values()[1]))
+	a.Cap = model.Config().LogitCap
+	if a.Cap != 0 {
+		read, err = yat.Uncapped(model).Reduce(ctx, run.onDevice(model.Output()), nn.Logits, explained)
+		if err != nil {
+			return nil, err
+		}
+	}
+	a.Logit = float64(read.Values()[0])
 	if a.Parts, err = splitLogits(model, run, weights, r.Raw); err != nil {
 		return nil, err
 	}
@@ -212,6 +222,13 @@ func (a *Attribution) Sublayers() (sums []Part) {
 
 // Subject names the logit that is explained.
 func (a *Attribution) Subject() string {
+	if a.Cap != 0 {
+		return fmt.Sprintf("%s, before the soft cap of %g", a.subject(), a.Cap)
+	}
+	return a.subject()
+}
+
+func (a *Attribution) subject() string {
 	switch {
 	case a.Count > 1 && (a.VersusID != nil || len(a.Weights) > 0):
 		return "mean logit difference"

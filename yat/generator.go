@@ -83,7 +83,11 @@ func (d *draft) prompt() *engine.Prompt {
 		seen = max(seen-seen/4, len(m.start)+1)
 	}
 	row := m.endOf(d.row, seen)
-	return &engine.Prompt{Row: row, Steps: min(d.left-1, m.config.Context-len(row.Tokens))}
+	longest := m.config.Context
+	if rotary := m.config.Rotary; rotary.IsLong(longest) && !rotary.IsLong(len(row.Tokens)) {
+		longest = rotary.Original // Past this, every position turns otherwise, so the row is read again.
+	}
+	return &engine.Prompt{Row: row, Steps: min(d.left-1, longest-len(row.Tokens))}
 }
 
 // endOf cuts a row to its start token and its end, so many tokens in all. An edit of one position moves with its

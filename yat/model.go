@@ -107,6 +107,19 @@ func (m *Model) holding(weights *Weights) *Model {
 	return &edited
 }
 
+// Uncapped returns the model without the soft cap on its logits, which are then linear in the final norm's output.
+// It is the model itself if there is no cap.
+func Uncapped(m *Model) *Model {
+	if m.config.LogitCap == 0 {
+		return m
+	}
+	weights := m.weights.Clone()
+	weights.Config.LogitCap = 0
+	uncapped := m.holding(weights)
+	uncapped.config = weights.Config
+	return uncapped
+}
+
 // own lists the model's tensors without those of the memories that were added to it.
 func (m *Model) own() []*Tensor { return nn.Tensors(Bare(m).weights.Fields(m.Vocabulary())) }
 

@@ -27,6 +27,8 @@ type batch struct {
 	keep []nn.Site
 	// stepping says that the batch is one token of a generation, whose state is in a decoder's cache.
 	stepping bool
+	// long says that the rows, in whole, are long; see [nn.Rotary.IsLong].
+	long bool
 
 	// These are set while the batch runs.
 	*gatherer
@@ -207,6 +209,9 @@ func (b *batch) layerCall(layer int, p *layerProgram, seen []nn.SiteKind) *call 
 		c.own(edits.upload(b.gatherer)...)
 	}
 	p.Layout = block.Layout(b.Config)
+	if b.long {
+		p.Spec.Rotary = p.Spec.Rotary.ForLongRows()
+	}
 	p.edits = ops.ListOf(layouts...)
 
 	length := b.pastLength()

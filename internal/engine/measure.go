@@ -76,8 +76,8 @@ type job struct {
 // runJobs runs jobs that don't depend on each other. Those that keep anything must keep the same sites.
 func (x *execution) runJobs(ctx context.Context, jobs []job) error {
 	type kind struct {
-		from          int
-		keeps, embeds bool
+		from                int
+		keeps, embeds, long bool
 	}
 	var kinds []kind
 	patterns, groups := map[kind]batch{}, map[kind][]segment{}
@@ -88,10 +88,10 @@ func (x *execution) runJobs(ctx context.Context, jobs []job) error {
 			}
 			continue
 		}
-		k := kind{j.from, len(j.keep) > 0, j.Input == nil}
+		k := kind{j.from, len(j.keep) > 0, j.Input == nil, x.isLong(j.index)}
 		if groups[k] == nil {
 			kinds = append(kinds, k)
-			patterns[k] = batch{Model: x.Model, from: j.from, keep: j.keep}
+			patterns[k] = batch{Model: x.Model, from: j.from, keep: j.keep, long: k.long}
 			x.makeRoomFor(j.keep)
 		}
 		groups[k] = append(groups[k], j.segment)
@@ -101,6 +101,11 @@ func (x *execution) runJobs(ctx context.Context, jobs []job) error {
 		batches = append(batches, x.cut(groups[k], patterns[k], len(jobs), x.Recurring)...)
 	}
 	return x.runBatches(ctx, batches)
+}
+
+// isLong reports whether the whole of a row is long; see [nn.Rotary.IsLong]. A shared start is as its rows are.
+func (x *execution) isLong(row int) bool {
+	return x.Config.Rotary.IsLong(len(x.Rows[row%len(x.Rows)].Tokens))
 }
 
 func (x *execution) makeRoomFor(keep []nn.Site) {

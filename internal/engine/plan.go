@@ -168,6 +168,9 @@ func (x *execution) sharedStart(p *plan) int {
 	var whole []nn.Row
 	length, tokens := len(x.Rows[0].Tokens), 0
 	for i, row := range x.Rows {
+		if x.isLong(i) != x.isLong(0) {
+			return 0
+		}
 		if p.rows[i].base < 0 {
 			whole = append(whole, row)
 			length = min(length, p.rows[i].firstRead, commonLength(x.Rows[0].Tokens, row.Tokens))

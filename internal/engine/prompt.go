@@ -89,7 +89,9 @@ func (m Model) recall(row nn.Row) *nn.Past {
 	var best *nn.Past
 	longest := leastRecalled - 1
 	for _, kept := range m.pasts {
-		if length := commonLength(kept.marks, marks); length > longest && kept.isOf(m.Weights) {
+		length := commonLength(kept.marks, marks)
+		turnsAlike := m.Config.Rotary.IsLong(kept.Length) == m.Config.Rotary.IsLong(len(row.Tokens))
+		if length > longest && turnsAlike && kept.isOf(m.Weights) {
 			best = kept.Until(length)
 			longest = length
 		}

@@ -19,11 +19,12 @@ var ErrNotFinite = errors.New("the model's output is not finite; an edit or a we
 // A headProgram is the final norm, without its tensors. Its inputs are those, and the unembedding.
 type headProgram struct {
 	norm   nn.Norm
+	cap    float64
 	frozen bool
 }
 
 func (m Model) head(frozen bool) headProgram {
-	return headProgram{m.FinalNorm.Bare(), frozen}
+	return headProgram{m.FinalNorm.Bare(), m.Config.LogitCap, frozen}
 }
 
 func (m Model) addHead(c *call, rows int) {
@@ -35,11 +36,12 @@ func (m Model) addHead(c *call, rows int) {
 
 // bind returns the function that reads streams [N, D] out as logits.
 func (p headProgram) bind(in *ops.Inputs) func(x *Node) nn.Reading {
-	f := nn.Forward{Inputs: nn.Bind(p.norm.Fields(0), in), Frozen: p.frozen}
+	f := nn.Forward{LogitCap: p.cap, Inputs: nn.Bind(p.norm.Fields(0), in), Frozen: p.frozen}
 	unembedding := in.Operand()
 	return func(x *Node) nn.Reading {
 		normed := f.Norm(p.norm, x)
-		return nn.Reading{Vectors: unembedding.Dots(normed), Activations: x, Normed: normed, Unembedding: unembedding}
+		logits := f.Capped(unembedding.Dots(normed))
+		return nn.Reading{Vectors: logits, Activations: x, Normed: normed, Unembedding: unembedding, Capped: f.Capped}
 	}
 }
 

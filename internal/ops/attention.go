@@ -16,6 +16,8 @@ type Queries struct {
 	Vectors, Positions *Node
 	Scale              float64 // of the scores
 	Window             int     // how far back each sees, itself included; 0 is no limit
+	// Cap, if set, is the [SoftCap] of the scores. Only [Pattern] obeys it.
+	Cap float64
 }
 
 // Attention lets queries attend to the keys up to their positions. The result has the queries' shape.
@@ -80,7 +82,11 @@ func swapped(x *Node) *Node {
 func Pattern(q Queries, seen []KV) *Node {
 	var scores []*Node
 	for _, kv := range seen {
-		scores = append(scores, Add(timesFlipped(q.grouped(kv), swapped(kv.Keys)), q.mask(kv)))
+		own := timesFlipped(q.grouped(kv), swapped(kv.Keys))
+		if q.Cap != 0 {
+			own = SoftCap(own, q.Cap)
+		}
+		scores = append(scores, Add(own, q.mask(kv)))
 	}
 	return regrouped(Softmax(Concatenate(scores, -1), -1), q.heads())
 }

@@ -25,6 +25,9 @@ func TanhNormalCDF(x *Node) *Node {
 	return MulScalar(OnePlus(Tanh(MulScalar(inner, math.Sqrt(2/math.Pi)))), 0.5)
 }
 
+// SoftCap is limit·tanh(x/limit), which is near x for a small x.
+func SoftCap(x *Node, limit float64) *Node { return MulScalar(Tanh(DivScalar(x, limit)), limit) }
+
 // PickInRows takes from h [B or 1, T, ...] the entries at int32 indices [B, K] of each row, and returns [B, K, ...].
 func PickInRows(h, indices *Node) *Node {
 	indices = InsertAxes(indices, -1)

@@ -151,8 +151,11 @@ func (r *promptRun) readAnswer(ctx context.Context, stream *yat.Tensor) error {
 		}
 	}
 	r.final = stream.Row(0)
-	r.logit = a.lead(logits)
-	return nil
+	uncapped, err := yat.Uncapped(r.model).Logits(ctx, stream) // Only those are a sum of parts.
+	if err == nil {
+		r.logit = a.lead(uncapped.Row(0))
+	}
+	return err
 }
 
 // lead is the answer's logit over its rival's, or else over the mean token's.

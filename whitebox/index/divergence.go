@@ -4,20 +4,22 @@ import (
 	"context"
 	"errors"
 
+	"github.com/gomlx/compute/dtypes"
 	"github.com/gomlx/gomlx/core/graph"
 
 	"github.com/yatbox/yatbox/internal/ops"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // A prediction is a model's output on one window, to compare other runs with.
 type prediction struct {
 	model *yat.Model
 	yat.Weights
-	targets       []int32
-	normed        [][]float32 // the final norm's output before its bias, at each target
-	probabilities *yat.Tensor // [T, V]
+	targets               []int32
+	normed                [][]float32 // the final norm's output before its bias, at each target
+	logits, probabilities *yat.Tensor // [T, V]
 }
 
 // newPrediction reads the last positions of a final stream, one for each target.
@@ -31,7 +33,7 @@ func newPrediction(ctx context.Context, model *yat.Model, stream *yat.Tensor, ta
 	if err != nil {
 		return nil, err
 	}
-	p := &prediction{model: model, Weights: model.Weights(), targets: targets, probabilities: probabilities[0]}
+	p := &prediction{model: model, Weights: model.Weights(), targets: targets, logits: logits, probabilities: probabilities[0]}
 	for position := range targets {
 		p.normed = append(p.normed, p.FinalNorm.Frozen(stream.Row(position), stream.Row(position)))
 	}
@@ -53,7 +55,8 @@ func (p *prediction) compare(streams []*yat.Tensor, batch int) ([]effectSum, err
 			vec.AddScaled(into, -1, normed)
 		}
 	}
-	outputs, err := yat.Apply(p.model, divergence{}, moved, p.Unembedding, p.probabilities)
+	outputs, err := yat.Apply(p.model, divergence{p.Config.LogitCap}, moved, p.Unembedding, p.probabilities,
+		p.logits, nn.IDs(p.targets))
 	if err != nil {
 		return nil, err
 	}
@@ -62,24 +65,33 @@ func (p *prediction) compare(streams []*yat.Tensor, batch int) ([]effectSum, err
 	}
 	sums := make([]effectSum, len(streams))
 	for n := range sums {
-		for position, target := range p.targets {
-			kl, mean := float64(outputs[0].Row(n)[position]), float64(outputs[1].Row(n)[position])
-			rise := kl + mean - vec.Dot(moved.Row(n*length+position), p.Unembedding.Row(int(target)))
+		for position := range p.targets {
+			kl := float64(outputs[0].Row(n)[position])
+			rise := kl - float64(outputs[1].Row(n)[position])
 			sums[n] = effectSum{length, sums[n].divergence + max(kl, 0), sums[n].rise + rise, sums[n].squares + rise*rise}
 		}
 	}
 	return sums, nil
 }
 
-// divergence returns KL = log Σ p·exp(δ − μ), and μ = Σ p·δ, each [N, T].
-type divergence struct{}
+// divergence returns KL = log Σ p·exp(δ − μ), where μ = Σ p·δ, and the target's δ − μ. Both are [N, T].
+type divergence struct{ cap float64 }
 
-func (divergence) Build(in *ops.Inputs) []*graph.Node {
+func (d divergence) Build(in *ops.Inputs) []*graph.Node {
 	const highest = 80 // exp overflows soon after, and such a token's p has underflowed.
 	moved, unembedding, p := in.Next(), in.Operand(), graph.InsertAxes(in.Next(), 0)
 	delta := graph.Reshape(unembedding.Dots(moved), -1, p.Shape().Dim(1), p.Shape().Dim(2))
-	mean := graph.ReduceSum(graph.Mul(p, delta), -1)
-	delta = graph.MinScalar(graph.Sub(delta, graph.InsertAxes(mean, -1)), highest)
+	logits, targets := graph.InsertAxes(in.Next(), 0), graph.ConvertDType(in.Next(), dtypes.Int32)
+	if d.cap != 0 { // This is tanh(a + b) − tanh(a), with no difference of two near numbers.
+		a, b := graph.DivScalar(logits, d.cap), graph.Tanh(graph.DivScalar(delta, d.cap))
+		change := graph.Div(graph.Mul(b, graph.OneMinus(graph.Square(a))), graph.OnePlus(graph.Mul(a, b)))
+		delta = graph.MulScalar(change, d.cap)
+	}
+	delta = graph.Sub(delta, graph.ReduceAndKeep(graph.Mul(p, delta), graph.ReduceSum, -1))
+	isTarget := graph.OneHot(graph.Reshape(targets, 1, -1), delta.Shape().Dim(2), delta.DType())
+	ofTarget := graph.ReduceSum(graph.Mul(delta, isTarget), -1)
+	delta = graph.MinScalar(delta, highest)
 	// Σ p·(δ − μ) is 0, and taking it off leaves terms that can't cancel.
-	return []*graph.Node{graph.Log1p(graph.ReduceSum(graph.Mul(p, graph.Sub(graph.Expm1(delta), delta)), -1)), mean}
+	kl := graph.Log1p(graph.ReduceSum(graph.Mul(p, graph.Sub(graph.Expm1(delta), delta)), -1))
+	return []*graph.Node{kl, ofTarget}
 }

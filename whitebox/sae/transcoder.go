@@ -43,6 +43,9 @@ func (s *SAE) inputHook() string {
 // withoutGain splices in a transcoder that reads (x − bias) / gain, by folding that into its weights.
 func withoutGain(model *yat.Model, layer int, m yat.Memory) (*yat.Model, error) {
 	norm := model.Weights().Blocks[layer].FFNNorm
+	if norm.Gain == nil {
+		return model.WithMemory(layer, m)
+	}
 	gain := norm.Gain.Values()
 	if slices.Contains(gain, 0) {
 		return nil, fmt.Errorf("the transcoder reads %s, which a gain of 0 hides in this layer; use one that reads mlp.hook_in", normalizedHook)

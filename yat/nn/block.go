@@ -135,13 +135,14 @@ func (b Block) Slots() (count int) {
 }
 
 func (c Config) block(spec AttentionSpec, memories ...Memory) Block {
-	n, onOutput := c.norm(), c.norm()
+	n, onInput, onOutput := c.norm(), c.norm(), c.norm()
+	onInput.OnlyScales = c.NoInputNorms
 	onOutput.OnlyScales = !c.OutputNorms
 	onOutput.Scale = c.WriteScale
 	return Block{
 		Mixer:    Mixer{AttentionSpec: spec, QueryNorm: n, KeyNorm: n},
 		Parallel: c.Parallel, Memories: memories,
-		AttentionNorm: n, FFNNorm: n, AttentionOutputNorm: onOutput, FFNOutputNorm: onOutput,
+		AttentionNorm: onInput, FFNNorm: onInput, AttentionOutputNorm: onOutput, FFNOutputNorm: onOutput,
 	}
 }
 
@@ -151,7 +152,11 @@ func (b *Block) Fields(c Config) []Field {
 		b.AttentionNorm.fields("attention_norm", c.Width),
 		b.Mixer.fields(c),
 		b.FFNNorm.fields("ffn_norm", c.Width))
-	if c.HeadNorms {
+	switch {
+	case c.WholeNorms:
+		all = append(all, b.QueryNorm.fields("query_norm", c.Heads*c.HeadWidth())...)
+		all = append(all, b.KeyNorm.fields("key_norm", c.KVHeads()*c.HeadWidth())...)
+	case c.HeadNorms:
 		all = append(all, b.QueryNorm.fields("query_norm", c.HeadWidth())...)
 		all = append(all, b.KeyNorm.fields("key_norm", c.HeadWidth())...)
 	}

@@ -2,9 +2,11 @@ package nn
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/yatbox/yatbox/internal/bounds"
 	"github.com/yatbox/yatbox/internal/vec"
@@ -36,6 +38,8 @@ type Config struct {
 	HeadSize int `json:"head_size,omitzero"`
 	// HeadNorms normalises each head's queries and keys.
 	HeadNorms bool `json:"head_norms,omitzero"`
+	// WholeNorms normalises the queries of all heads as one vector, and likewise the keys.
+	WholeNorms bool `json:"whole_norms,omitzero"`
 	// Parallel has the FFN read the layer's input, beside attention and not after it.
 	Parallel  bool `json:"parallel,omitzero"`
 	NoQKVBias bool `json:"no_qkv_bias,omitzero"`
@@ -43,23 +47,36 @@ type Config struct {
 	NoFFNBias bool `json:"no_ffn_bias,omitzero"`
 	// OutputNorms normalises what attention and the FFN make, before it is added to the stream.
 	OutputNorms bool `json:"output_norms,omitzero"`
+	// NoInputNorms has attention and the FFN read the stream as it is.
+	NoInputNorms bool `json:"no_input_norms,omitzero"`
 	// EmbeddingScale multiplies the tokens' embeddings, and ScoreScale attention's scores in place of 1/√E.
 	EmbeddingScale float64 `json:"embedding_scale,omitzero"`
 	ScoreScale     float64 `json:"score_scale,omitzero"`
 	// WriteScale multiplies what attention and the FFN add to the stream, and LogitScale multiplies the logits.
 	WriteScale float64 `json:"write_scale,omitzero"`
 	LogitScale float64 `json:"logit_scale,omitzero"`
+	// ScoreCap and LogitCap, if set, bend attention's scores and the logits by a tanh, so that they stay below it.
+	ScoreCap float64 `json:"score_cap,omitzero"`
+	LogitCap float64 `json:"logit_cap,omitzero"`
 	// Routing divides each FFN's Slots among experts.
 	Routing Routing `json:"routing,omitzero"`
-	// Sliding is the attention of the layers that have an s in LayerKinds, which has a letter for each.
-	Sliding    AttentionSpec `json:"sliding,omitzero"`
+	// LayerKinds, if set, has a letter for each layer: f for full attention, s for the Sliding kind, and n for full
+	// attention with no positions.
 	LayerKinds string        `json:"layer_kinds,omitzero"`
+	Sliding    AttentionSpec `json:"sliding,omitzero"`
+	// Family is the model_type for an export, where the other fields would fit another too.
+	Family string `json:"family,omitzero"`
 }
 
 // Attention returns the spec of a layer.
 func (c Config) Attention(layer int) AttentionSpec {
-	if layer < len(c.LayerKinds) && c.LayerKinds[layer] == 's' {
-		return c.Sliding
+	if layer < len(c.LayerKinds) {
+		switch c.LayerKinds[layer] {
+		case 's':
+			return c.Sliding
+		case 'n':
+			return AttentionSpec{}
+		}
 	}
 	return AttentionSpec{Rotary: c.Rotary}
 }
@@ -134,9 +151,10 @@ func (c Config) Check(tokens int) error {
 		return fmt.Errorf("%d heads of keys and values don't divide the %d heads", c.KVHeads(), c.Heads)
 	case !(c.NormEpsilon > 0 && c.NormEpsilon < 1):
 		return fmt.Errorf("the norm's epsilon is %g; it must lie between 0 and 1", c.NormEpsilon)
-	case !(c.WriteScale >= 0 && c.LogitScale >= 0):
-		return fmt.Errorf("the scales of writes and logits are %g and %g; neither can be negative",
-			c.WriteScale, c.LogitScale)
+	case !(min(c.WriteScale, c.LogitScale, c.ScoreCap, c.LogitCap) >= 0):
+		return errors.New("no scale or cap of writes, scores or logits can be negative")
+	case strings.Trim(c.LayerKinds, "fsn") != "":
+		return fmt.Errorf("the kinds of layer are %.40q; each must be f, s or n", c.LayerKinds)
 	}
 	if err := c.Routing.check(c.FFN, c.Slots, c.NoFFNBias); err != nil {
 		return err

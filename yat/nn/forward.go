@@ -39,7 +39,7 @@ func (f *Forward) Model(w *Weights, tokens *Node, visit func(Site, *Node) *Node)
 		f.Visit = func(kind SiteKind, h *Node, first int) *Node {
 			return visit(kind.At(layer), f.steered(block, kind, h, first))
 		}
-		f.CosSin = block.Rotary.CosSin(positions)
+		f.CosSin = block.Rotary.wholeRows(tokens, tokens.Shape().Dim(1))
 		x = f.Block(block, x)
 	}
 	return f.Logits(w.FinalNorm, w.Unembedding, x)
@@ -96,7 +96,21 @@ func (s *forwardSteps) Site(kind SiteKind, h *Node) *Node { return s.Visit(kind,
 
 // Logits reads the stream [..., D] out as a score for each token, [..., V].
 func (f *Forward) Logits(final Norm, unembedding *Tensor, x *Node) *Node {
-	return f.Inputs[unembedding].Dots(f.Norm(final, x))
+	return f.Capped(f.Inputs[unembedding].Dots(f.Norm(final, x)))
+}
+
+// Capped bends logits so that they stay within the model's LogitCap, if it has one.
+func (f *Forward) Capped(logits *Node) *Node {
+	if f.LogitCap == 0 {
+		return logits
+	}
+	capped := ops.SoftCap(logits, f.LogitCap)
+	if !f.Frozen {
+		return capped
+	}
+	isZero := Equal(logits, ZerosLike(logits))
+	ratio := Where(isZero, OnesLike(logits), Div(capped, logits))
+	return Mul(logits, StopGradient(ratio))
 }
 
 // Linear applies l to the last axis of x.

@@ -19,7 +19,7 @@ func (f *Forward) MeanJacobian(b Block, x *Node, from SiteKind, skipped int) (ou
 	g, rows, length := x.Graph(), x.Shape().Dim(0), x.Shape().Dim(1)
 	positions := Iota(g, shapes.Make(dtypes.Int32, rows, length, 1), 1)
 	counted := ConvertDType(GreaterOrEqual(positions, Scalar(g, dtypes.Int32, skipped)), x.DType())
-	f.CosSin = b.Rotary.CosSin(countTo(x, length))
+	f.CosSin = b.Rotary.wholeRows(x, length)
 	f.ShowPattern = true
 	s := &jacobianSteps{Forward: f, block: b, from: from, share: DivScalar(counted, rows*(length-skipped))}
 	out := Wire(b, s, differentiated{h: x, jacobian: ZerosLike(s.identity())})

@@ -17,7 +17,7 @@ import (
 type Mixer struct {
 	AttentionSpec
 	QKV                Linear // [D, (H + 2G)·E]: queries, keys and values, each head by head
-	QueryNorm, KeyNorm Norm   // [E]
+	QueryNorm, KeyNorm Norm   // [E], or as wide as all the heads
 	Mix                Linear // [H·E, D]: the output projection W_O
 }
 
@@ -62,7 +62,11 @@ type View struct {
 // mix returns what the mixer makes of the normalised stream x [B, T, D].
 func (f *Forward) mix(m Mixer, x *Node) *Node {
 	q, k, v := f.byHead(f.Linear(m.QKV, x)) // [B, T, H or G, E]
-	if f.HeadNorms {
+	switch {
+	case f.WholeNorms:
+		q = ReshapeWithShape(f.Norm(m.QueryNorm, sideBySide(q)), q.Shape())
+		k = ReshapeWithShape(f.Norm(m.KeyNorm, sideBySide(k)), k.Shape())
+	case f.HeadNorms:
 		q = f.Norm(m.QueryNorm, q)
 		k = f.Norm(m.KeyNorm, k)
 	}
@@ -85,15 +89,17 @@ func (f *Forward) attend(q, k, v *Node, window int) *Node {
 		Positions: f.queried(positions),
 		Window:    window,
 		Scale:     cmp.Or(f.ScoreScale, 1/math.Sqrt(float64(f.HeadWidth()))),
+		Cap:       f.ScoreCap,
 	}
-	if f.ForwardOnly && !f.ShowPattern && ops.HasKernels(q) {
+	needsPattern := f.ShowPattern || f.ScoreCap != 0
+	if f.ForwardOnly && !needsPattern && ops.HasKernels(q) {
 		return ops.FusedAttention(asking, seen)
 	}
 	plainlyCausal := f.State == nil && f.Last == nil && (window == 0 || window >= k.Shape().Dim(1))
-	if f.Rough && f.ForwardOnly && !f.ShowPattern && plainlyCausal {
+	if f.Rough && f.ForwardOnly && !needsPattern && plainlyCausal {
 		return ops.HalfAttention(asking, seen[0])
 	}
-	if len(seen) == 1 && !f.ShowPattern && !f.Frozen {
+	if len(seen) == 1 && !needsPattern && !f.Frozen {
 		return ops.Attention(asking, seen[0])
 	}
 	pattern := f.freeze(ops.Pattern(asking, seen)) // [B, H, T, S]

@@ -48,6 +48,8 @@ type Reading struct {
 	// A reading of logits also has the two factors of those: the final norm's output [N, D] and the unembedding.
 	Normed      *Node
 	Unembedding ops.Operand
+	// Capped is what the model does to the product of those; see [Forward.Capped].
+	Capped func(*Node) *Node
 }
 
 // Entries returns the entries of Vectors at ids [N, K], which are given as floats. It computes no other logit.
@@ -56,7 +58,7 @@ func (r Reading) Entries(ids *Node) *Node {
 	if r.Normed == nil {
 		return ops.PickInRows(r.Vectors, ids)
 	}
-	return ReduceSum(Mul(r.Unembedding.Rows(ids), InsertAxes(r.Normed, 1)), -1)
+	return r.Capped(ReduceSum(Mul(r.Unembedding.Rows(ids), InsertAxes(r.Normed, 1)), -1))
 }
 
 // Mean gives the mean vector over all places, [1, width].
