@@ -29,6 +29,11 @@ FAMILIES: dict[str, tuple[str, dict[str, Any]]] = {
     "granitemoe": ("bf16", {}),
     "mixtral": ("bf16", {}),
     "qwen3_moe": ("bf16", {}),
+    "gemma2": ("bf16", {}),
+    "olmo2": ("bf16", {}),
+    "phi3": ("bf16", {}),
+    "smollm3": ("bf16", {}),
+    "yarn": ("bf16", {}),
 }
 # GGUF has no place for Gemma's layer_types or its query_pre_attn_scalar, so these are as Google set them.
 GEMMA = GROUPED | GEMMA_3 | {"num_hidden_layers": 6, "query_pre_attn_scalar": 6, "layer_types": None}
@@ -48,7 +53,8 @@ BLOCKS = {
 def convert(source: Path, path: Path, kind: str, settings: dict[str, Any], *options: str) -> None:
     """The converter knows a tokenizer only by its hash, so it is told that ours cuts words as GPT-2's does."""
     sys.path.insert(0, str(LLAMA_CPP))
-    converter, base = map(importlib.import_module, ["convert_hf_to_gguf", "conversion.base"])
+    modules = ["convert_hf_to_gguf", "conversion.base", "conversion.gemma"]
+    converter, base, gemma = map(importlib.import_module, modules)
     with tempfile.TemporaryDirectory() as scratch:
         copy = Path(shutil.copytree(source, f"{scratch}/tiny"))
         (copy / "tokenizer_config.json").write_text('{"tokenizer_class": "GPT2Tokenizer"}')
@@ -56,6 +62,7 @@ def convert(source: Path, path: Path, kind: str, settings: dict[str, Any], *opti
         with (
             patch("sys.argv", arguments),
             patch.object(base.TextModel, "get_vocab_base_pre", return_value="gpt-2"),
+            patch.object(gemma.Gemma2Model, "set_vocab", base.TextModel._set_vocab_gpt2),
             patch.object(
                 base.ModelBase, "load_hparams", return_value=base.ModelBase.load_hparams(copy, False) | settings
             ),
@@ -72,6 +79,35 @@ def make_gemma(path: Path, scratch: Path) -> None:
     tokenizer = random_checkpoint("gemma3_text", GEMMA, scratch)
     convert(scratch, path, "bf16", {})
     record(load(scratch), path.parent, tokenizer)
+
+
+def make_ollama(path: Path) -> None:
+    """Write the tiny Gemma 3 again, with the differences that Ollama's llama/compat lists for its own files."""
+    sys.path.insert(0, str(LLAMA_CPP / "gguf-py"))
+    gguf = importlib.import_module("gguf")
+    reader, writer = gguf.GGUFReader(path.with_name("model.gguf")), gguf.GGUFWriter(path, "gemma3")
+    renamed = {"gemma3.rope.freq_base": "gemma3.rope.global.freq_base"}
+    renamed["gemma3.rope.freq_base_swa"] = "gemma3.rope.local.freq_base"
+    added = {"tokenizer.ggml.tokens": ["<image_soft_token>"], "tokenizer.ggml.token_type": [4]}
+    for key, field in reader.fields.items():
+        if not key.startswith(("GGUF.", "general.", "gemma3.rope.scaling.")):
+            value = field.contents() + added[key] if key in added else field.contents()
+            writer.add_key_value(renamed.get(key, key), value, field.types[0])
+    writer.add_uint32("gemma3.vision.block_count", 1)
+    writer.add_uint32("gemma3.mm.tokens_per_image", 256)
+    writer.add_float32("gemma3.final_logit_softcapping", 30)
+    for tensor in reader.tensors:
+        writer.add_tensor(tensor.name, tensor.data, raw_dtype=tensor.tensor_type)
+    writer.add_tensor("v.patch_embedding.weight", torch.ones(2, 3, 2, 2).numpy())
+    writer.add_tensor("mm.mm_input_projection.weight", torch.ones(2, 16).numpy())
+    finish(writer)
+
+
+def finish(writer: Any) -> None:
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
 
 
 def make_quantized(path: Path, scratch: Path) -> None:
@@ -103,10 +139,7 @@ def make_control_vector(path: Path) -> None:
     for layer in 1, 2:
         angles = layer * torch.arange(128, dtype=torch.float64)
         writer.add_tensor(f"direction.{layer}", (angles.sin() / 4).float().numpy())
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish(writer)
 
 
 def main() -> None:
@@ -124,6 +157,8 @@ def main() -> None:
             folder.mkdir()
             with tempfile.TemporaryDirectory() as scratch:
                 make(folder / "model.gguf", Path(scratch))
+    if not (path := FOLDER / "tiny-gemma3_gguf" / "ollama.gguf").exists():
+        make_ollama(path)
 
 
 if __name__ == "__main__":

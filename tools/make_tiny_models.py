@@ -86,6 +86,88 @@ PUBLISHED: dict[str, dict[str, Any]] = {
         "sliding_window": None,
         "use_sliding_window": False,
     },
+    "smollm3": GROUPED
+    | {
+        "layer_types": ["full_attention", "full_attention"],
+        "max_window_layers": 28,
+        "mlp_bias": False,
+        "no_rope_layer_interval": 4,
+        "no_rope_layers": [1, 0],
+        "pretraining_tp": 2,
+        "rope_scaling": None,
+        "rope_theta": 50.0,
+        "sliding_window": None,
+        "use_cache": False,
+        "use_sliding_window": False,
+    },
+    "gemma2": GROUPED
+    | {
+        "attn_logit_softcapping": 1.5,
+        "cache_implementation": "hybrid",
+        "final_logit_softcapping": 12.0,
+        "head_dim": 6,
+        "hidden_act": "gelu_pytorch_tanh",
+        "hidden_activation": "gelu_pytorch_tanh",
+        "query_pre_attn_scalar": 6,
+        "rope_theta": 10000.0,
+        "sliding_window": 4,
+        "sliding_window_size": 4,
+    },
+    # Its original context lies between the lengths of the texts, so both of LongRoPE's lists are used.
+    "phi3": GROUPED
+    | {
+        "attention_bias": False,
+        "auto_map": {
+            "AutoConfig": "configuration_phi3.Phi3Config",
+            "AutoModelForCausalLM": "modeling_phi3.Phi3ForCausalLM",
+        },
+        "full_attn_mod": 1,
+        "lm_head_bias": False,
+        "num_attention_heads": 2,
+        "num_key_value_heads": 1,
+        "original_max_position_embeddings": 26,
+        "partial_rotary_factor": 0.75,
+        "rope_scaling": {"long_factor": [1.5, 4.0, 9.0], "short_factor": [1.0, 1.1, 1.3], "type": "longrope"},
+        "rope_theta": 100.0,
+        "sliding_window": 11,
+        "tie_word_embeddings": True,
+    },
+    "olmo2": GROUPED | {"attention_bias": False, "rope_scaling": None, "rope_theta": 500000, "rms_norm_eps": 1e-6},
+}
+# These are not families of their own, and are only opened and compared. Each has its model_type.
+OTHERS: dict[str, tuple[str, dict[str, Any]]] = {
+    # As Qwen's makers say to stretch its context.
+    "yarn": (
+        "qwen2",
+        GROUPED
+        | {
+            "num_attention_heads": 1,
+            "num_key_value_heads": 1,
+            "rope_theta": 30.0,
+            "rope_scaling": {"type": "yarn", "factor": 4.0, "original_max_position_embeddings": 256},
+        },
+    ),
+    # Its text_config leaves out what has its usual value.
+    "gemma3": (
+        "gemma3",
+        {
+            "eos_token_id": [0, 7],
+            "image_token_index": 399,
+            "mm_tokens_per_image": 1,
+            "text_config": TOKENS
+            | GROUPED
+            | {
+                "head_dim": 6,
+                "model_type": "gemma3_text",
+                "num_hidden_layers": 6,
+                "rope_scaling": {"factor": 8.0, "rope_type": "linear"},
+                "sliding_window": 4,
+            },
+            "vision_config": {"hidden_size": 4, "intermediate_size": 4, "num_attention_heads": 1}
+            | {"image_size": 2, "model_type": "siglip_vision_model", "num_hidden_layers": 1, "patch_size": 2}
+            | {"vision_use_head": False},
+        },
+    ),
 }
 # Each of these is a family with other settings, in the layout in which transformers 5 holds it in memory.
 AS_HELD: dict[str, dict[str, Any]] = {
@@ -115,6 +197,7 @@ ADAPTERS: dict[str, tuple[str, dict[str, Any]]] = {
     "tied": ("gemma3_text", {"target_modules": ["embed_tokens", "v_proj", "down_proj"]}),
     "kept-tied": ("gemma3_text", {"target_modules": ["embed_tokens", "v_proj"], "ensure_weight_tying": True}),
     "resized": ("mistral", {"target_modules": ["v_proj"], "modules_to_save": ["embed_tokens", "lm_head"]}),
+    "halves": ("phi3", {"target_modules": ["qkv_proj", "gate_up_proj"], "use_dora": True}),
     "rows": ("gpt2", {"target_modules": ["c_attn"], "trainable_token_indices": [401, 7, 400]}),
 }
 # These adapters add two tokens, and bring a tokenizer with a chat template of its own.
@@ -143,7 +226,8 @@ def make_tokenizer() -> Tokenizer:
 
 def random_model(family: str, settings: dict[str, Any]) -> PreTrainedModel:
     torch.manual_seed(0)
-    config = AutoConfig.for_model(family, **copy.deepcopy(TOKENS | settings))
+    own = {key: value for key, value in settings.items() if key != "auto_map"}
+    config = AutoConfig.for_model(family, **copy.deepcopy(own if "text_config" in own else TOKENS | own))
     model = AutoModelForCausalLM.from_config(config).requires_grad_(False)
     for parameter in model.parameters():
         parameter += 0.3 * torch.randn_like(parameter)
@@ -156,11 +240,11 @@ def make(family: str, folder: Path, tokenizer: Tokenizer) -> None:
     finish(folder, tokenizer)
 
 
-def make_published(family: str, folder: Path, tokenizer: Tokenizer) -> None:
-    model = random_model(family, PUBLISHED[family])
+def make_published(family: str, settings: dict[str, Any], folder: Path, tokenizer: Tokenizer) -> None:
+    model = random_model(family, settings)
     model.to(torch.bfloat16).save_pretrained(folder)
     names = {"model_type": family, "architectures": [type(model).__name__], "torch_dtype": "bfloat16"}
-    config = TOKENS | PUBLISHED[family] | names
+    config = ({} if "text_config" in settings else TOKENS) | settings | names
     (folder / "config.json").write_text(json.dumps(config, indent=2, sort_keys=True) + "\n")
     finish(folder, tokenizer)
 
@@ -179,7 +263,11 @@ def finish(folder: Path, tokenizer: Tokenizer) -> None:
 
 def load(folder: Path | str) -> PreTrainedModel:
     return AutoModelForCausalLM.from_pretrained(
-        folder, dtype=torch.float32, attn_implementation="eager", experts_implementation="eager"
+        folder,
+        dtype=torch.float32,
+        attn_implementation="eager",
+        experts_implementation="eager",
+        trust_remote_code=False,
     )
 
 
@@ -260,9 +348,9 @@ def main() -> None:
     for family in FAMILIES:
         if not (folder := FOLDER / f"tiny-{family}").exists():
             make(family, folder, tokenizer)
-    for family in PUBLISHED:
-        if not (folder := FOLDER / f"tiny-{family}").exists():
-            make_published(family, folder, tokenizer)
+    for name, (family, settings) in ({name: (name, own) for name, own in PUBLISHED.items()} | OTHERS).items():
+        if not (folder := FOLDER / f"tiny-{name}").exists():
+            make_published(family, settings, folder, tokenizer)
     for family in AS_HELD:
         if not (folder := FOLDER / f"tiny-{family}-held").exists():
             make_as_held(family, folder, tokenizer)

@@ -35,7 +35,8 @@ func TestAPartIsWhatRemovingItsSourceTakesAway(t *testing.T) {
 		written := vec.Minus(last(model, model.Output()), last(model, model.Output(), off))
 		// A part holds every divisor still, so undo what a norm on the FFN's output made up for.
 		vec.AddScaled(written, 1-norm.Divisor(last(model, raw, off))/norm.Divisor(last(model, raw)), last(model, yat.FFNOutput.At(1), off))
-		logits := Must(model.Logits(t.Context(), yat.Matrix(written, make([]float32, len(written)), last(model, model.Output()))))
+		streams := yat.Matrix(written, make([]float32, len(written)), last(model, model.Output()))
+		logits := Must(yat.Uncapped(model).Logits(t.Context(), streams))
 		alone := vec.Centred(vec.Minus(logits.Row(0), logits.Row(1)))
 		ratio := model.Weights().FinalNorm.Divisor(written) / model.Weights().FinalNorm.Divisor(last(model, model.Output()))
 		for _, id := range []int32{3, 11} {
@@ -82,10 +83,12 @@ func TestPartsSumUnderAnyEditAtAnyPosition(t *testing.T) {
 		}
 		later := yat.Edit{Site: yat.Residual.At(0), Position: 3, Shift: shift}
 		query := whitebox.Query{Tokens: tokens, Position: new(2), Edits: append(edits, later)}
-		logits := Must(model.NextLogits(t.Context(), yat.Row{Tokens: tokens[:3], Edits: edits})).Row(0)
+		row := yat.Row{Tokens: tokens[:3], Edits: edits}
+		logits := Must(yat.Uncapped(model).NextLogits(t.Context(), row)).Row(0)
 		a := Must(whitebox.AttributeAt(t.Context(), model, whitebox.AttributeRequest{Query: query, Weights: map[int32]float64{4: 0.5, 5: 2}}))
 		Near(t, "sum", sumOf(a.Parts), float64(0.5*logits[4]+2*logits[5]), 1e-3)
 		lens := Must(whitebox.LogitLensAt(t.Context(), model, whitebox.LensRequest{Query: query}))
+		logits = Must(model.NextLogits(t.Context(), row)).Row(0)
 		Near(t, "the lens", lens.Layers[1].Probability, slices.Max(vec.Softmax(logits, 1)), 1e-4)
 	})
 }

@@ -134,7 +134,7 @@ func TestPrototypesFollowTheirDefinition(t *testing.T) {
 func TestPartsSumToTheLogit(t *testing.T) {
 	eachModel(t, func(t *testing.T, model *yat.Model, slot int) {
 		model = Must(whitebox.Amplify(model, 1, slot, 3))
-		logits := Next(model, prompt)
+		logits := Next(yat.Uncapped(model), prompt)
 		a := Must(whitebox.Attribute(model, prompt, whitebox.Token("a"), whitebox.Versus("e")))
 		Near(t, "difference", sumOf(a.Parts), float64(logits[Must(model.Token("a"))]-logits[Must(model.Token("e"))]), 1e-4)
 		a = Must(whitebox.Attribute(model, prompt))
@@ -205,6 +205,11 @@ func TestTakeoverMatchesASearch(t *testing.T) {
 }
 
 func takeoverMatchesASearch(t *testing.T, model *yat.Model) {
+	if weights := model.Weights(); model.Config().OutputNorms { // Such a norm caps what a slot can write.
+		norm := &weights.Blocks[1].FFNOutputNorm
+		norm.Gain = norm.Gain.Edited(func(gain []float32) { vec.Scale(gain, 4) })
+		model = Must(model.WithWeights(weights))
+	}
 	reached := 0
 	for slot := range min(model.Slots(1), 64) {
 		threshold := Must(whitebox.Takeover(model, slot, prompt))
@@ -220,7 +225,7 @@ func takeoverMatchesASearch(t *testing.T, model *yat.Model) {
 			}
 		}
 	}
-	if reached < 5 && model.Weights().Blocks[1].FFNOutputNorm.Gain == nil || reached == 0 { // Such a norm caps what a slot can write.
+	if reached < 5 {
 		t.Errorf("only %d slots take over", reached)
 	}
 }

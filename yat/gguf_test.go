@@ -23,6 +23,7 @@ import (
 var converted = []string{
 	"gpt2", "llama", "qwen2", "qwen3", "gpt_neox", "gemma3_gguf", "quantized",
 	"granitemoe", "mixtral", "qwen3_moe", "quantized-experts",
+	"smollm3", "gemma2", "phi3", "olmo2", "yarn",
 }
 
 func TestEveryFamilyInGGUFMatchesTransformers(t *testing.T) {

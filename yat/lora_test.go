@@ -28,7 +28,8 @@ func adapter(name, dir, settings string) string {
 	return dir
 }
 
-var adapters = strings.Fields("lora-patterns lora-conv1d lora-fused lora-tied lora-kept-tied lora-resized lora-rows")
+var adapters = strings.Fields(
+	"lora-patterns lora-conv1d lora-fused lora-tied lora-kept-tied lora-resized lora-rows lora-halves")
 
 func TestAdaptersMatchPEFT(t *testing.T) {
 	t.Chdir(filepath.Dir(TinyDir("")))

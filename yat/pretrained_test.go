@@ -143,9 +143,9 @@ func TestWhatCannotBeObeyedIsRefusedByName(t *testing.T) {
 	for family, all := range map[string][]string{
 		"gpt2": {`"activation_function": "mish"`, `"scale_attn_by_inverse_layer_idx": true`,
 			`"scale_attn_weights": false`, `"add_cross_attention": true`},
-		"llama": {`"rope_scaling": {"type": "yarn"}`, `"mlp_bias": true`, `"hidden_act": "gelu"`,
+		"llama": {`"rope_scaling": {"type": "dynamic"}`, `"mlp_bias": true`, `"hidden_act": "gelu"`,
 			`"quantization_config": {"bits": 4}`, `"hidden_size": "wide"`},
-		"gemma3_text": {`"final_logit_softcapping": 30`, `"use_bidirectional_attention": true`,
+		"gemma3_text": {`"attn_logit_softcapping": 30`, `"use_bidirectional_attention": true`,
 			`"transformers_weights": "other.safetensors"`},
 		"qwen2": {
 			`"use_sliding_window": true`, `"layer_types": ["sliding_attention"]`, `"partial_rotary_factor": 0.5`,

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/yatbox/yatbox/data/chat"
 )
@@ -57,7 +58,7 @@ func (m ggufMetadata) bpe() (*BPE, error) {
 	}
 	special := Special{Start: m.idOf("bos", tokens)}
 	special.addEnds(slices.Concat(m.idOf("eos", tokens), m.idOf("eot", tokens), m.idOf("eom", tokens))...)
-	if ggufValue(m, "pre", "") == "qwen2" && !ggufValue(m, "add_bos_token", false) {
+	if strings.HasPrefix(ggufValue(m, "pre", ""), "qwen") && !ggufValue(m, "add_bos_token", false) {
 		special.Start = nil // Qwen names one that it never uses.
 	}
 	for id, token := range tokens {
@@ -120,6 +121,15 @@ const tekkenPattern = `[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}
 	`[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*|` +
 	`\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+`
 
+const gpt4oPattern = `[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+` + anyContraction +
+	`|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*` + anyContraction +
+	`|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+`
+
+const anyContraction = `(?i:'s|'t|'re|'ve|'m|'ll|'d)?`
+
+const qwen35Pattern = `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}|` +
+	` ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`
+
 // fillByteLevel adds the merges, and the way of cutting words, which GGUF only names.
 func (m ggufMetadata) fillByteLevel(spec *bpeSpec) error {
 	for _, line := range ggufValue(m, "merges", []string(nil)) {
@@ -133,6 +143,12 @@ func (m ggufMetadata) fillByteLevel(spec *bpeSpec) error {
 	case "llama-bpe", "llama3", "llama-v3":
 		spec.PreTokenizer = byteLevelAfter(llama3Pattern)
 		spec.Model.IgnoreMerges = true
+	case "smaug-bpe", "dbrx": // These are the names that SmolLM3, OLMo 2 and Phi-4 get.
+		spec.PreTokenizer = byteLevelAfter(llama3Pattern)
+	case "gpt-4o":
+		spec.PreTokenizer = byteLevelAfter(gpt4oPattern)
+	case "qwen35":
+		spec.PreTokenizer = byteLevelAfter(qwen35Pattern)
 	case "tekken":
 		spec.PreTokenizer = byteLevelAfter(tekkenPattern)
 		spec.Model.IgnoreMerges = true

@@ -132,6 +132,10 @@ type tokenizerSettings struct {
 		Type  string   `json:"model_type"`
 		Start tokenIDs `json:"bos_token_id"`
 		End   tokenIDs `json:"eos_token_id"`
+		// Text is the text model's own config, in a model that also reads images.
+		Text struct {
+			End tokenIDs `json:"eos_token_id"`
+		} `json:"text_config"`
 	}
 }
 
@@ -236,7 +240,7 @@ func (s *tokenizerSettings) readVocabAndMerges(f folder) (bpeSpec, error) {
 	case "GPT2Tokenizer", "gpt2", "":
 	case "GPTNeoXTokenizer", "gpt_neox":
 		spec.Normalizer = &normalizer{Type: "NFC"}
-	case "Qwen2Tokenizer", "qwen2", "qwen3":
+	case "Qwen2Tokenizer", "qwen2", "qwen3", "qwen3_moe":
 		spec.Normalizer = &normalizer{Type: "NFC"}
 		spec.PreTokenizer = byteLevelAfter(qwenPattern)
 	default:
@@ -350,6 +354,9 @@ func (s *tokenizerSettings) special(spec *bpeSpec) Special {
 	}
 	endOfText := spec.addedID(EndOfText)
 	special := Special{End: first(s.generation.End, s.model.End, spec.addedID(s.config.End.Content), endOfText)}
+	if s.generation.End == nil && s.model.End == nil {
+		special.addEnds(first(s.model.Text.End)...)
+	}
 	switch {
 	case s.config.Start.stated:
 		special.Start = spec.addedID(s.config.Start.Content)

@@ -97,6 +97,14 @@ func (c Client) GetJSON(ctx context.Context, address string, value any) error {
 	})
 }
 
+// Read asks once for a file, and gives use its content and its size, which is −1 if the server does not say.
+// What use leaves unread is not fetched.
+func (c Client) Read(ctx context.Context, address string, use func(body io.Reader, size int64) error) error {
+	return c.send(ctx, http.MethodGet, address, 0, func(answer *http.Response, body io.Reader) error {
+		return use(body, answer.ContentLength)
+	})
+}
+
 // retry calls try until it succeeds or fails for good. A try that advanced starts the count again.
 func (c Client) retry(ctx context.Context, try func() (advanced bool, err error)) error {
 	connected := false

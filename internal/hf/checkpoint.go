@@ -92,9 +92,24 @@ type tensorFile interface {
 
 func (c checkpoint) has(name string) bool { return c[name].file != nil }
 
-// local is a tensor's name without what torch.compile and the architecture put before it.
+// local is a tensor's name without what torch.compile, a model that reads images, and the family put before it.
 func (f family) local(name string) string {
-	return strings.TrimPrefix(strings.ReplaceAll(name, "_orig_mod.", ""), f.base)
+	return strings.TrimPrefix(wrappers.Replace(name), f.base)
+}
+
+var wrappers = strings.NewReplacer("_orig_mod.", "", "language_model.", "")
+
+// besideText matches the local names of what a checkpoint may hold beside its text model: the parts that read images,
+// and a head that guesses further tokens.
+var besideText = regexp.MustCompile(`^(vision_tower|multi_modal_projector|visual|mtp)\.`)
+
+// add lists the tensors of a file.
+func (f family) add(c checkpoint, file *tensorfile.Reader) {
+	for _, name := range file.Names() {
+		if local := f.local(name); !besideText.MatchString(local) {
+			c[local] = entry{file, name}
+		}
+	}
 }
 
 func (c checkpoint) shape(name string) ([]int, error) {
@@ -116,45 +131,50 @@ func (f family) mapFolder(dir string) (checkpoint, error) {
 		if err != nil {
 			return nil, err
 		}
-		for _, name := range reader.Names() {
-			c[f.local(name)] = entry{reader, name}
-		}
+		f.add(c, reader)
 	}
 	return c, nil
 }
 
-// read returns the weights in a folder, with any adapter merged in.
-func (f family) read(ctx context.Context, dir string, config nn.Config, adapter *lora) (*nn.Weights, error) {
+// weights returns those in a folder, with any adapter merged in.
+func (f family) weights(ctx context.Context, dir string, config nn.Config, adapter *lora) (*nn.Weights, error) {
 	c, err := f.mapFolder(dir)
 	if err != nil {
 		return nil, err
 	}
+	weights, err := f.blank(c, config, adapter)
+	if err != nil {
+		return nil, err
+	}
+	if err := f.fill(ctx, c, adapter, f.tensors(config), weights); err != nil {
+		return nil, err
+	}
+	weights.Config.Tied = weights.Config.Tied || config.Tied && weights.Tokens.Equal(weights.Unembedding)
+	return weights, nil
+}
+
+// blank settles a checkpoint's token tables, adds any adapter's tensors to it, and returns the weights that it will fill.
+func (f family) blank(c checkpoint, config nn.Config, adapter *lora) (_ *nn.Weights, err error) {
 	tensors := f.tensors(config)
 	in := tensors["tokens"].names[0]
 	out := tensors["unembedding"].names[0]
 	// As in transformers, a tied model may store either table, and is not tied if it stores two that differ.
-	saysTied := config.Tied
-	if saysTied {
+	if config.Tied {
 		c[in] = cmp.Or(c[in], c[out])
 		c[out] = cmp.Or(c[out], c[in])
 	}
 	if adapter != nil {
-		adapter.addTo(c, f, in, out, saysTied && c.same(in, out))
+		adapter.addTo(c, f, in, out, config.Tied && c.same(in, out))
 		config.Vocabulary, err = adapter.resize(c, config.Vocabulary, in, out)
 		if err != nil {
 			return nil, err
 		}
 	}
-	config.Tied = saysTied && c[in] == c[out] && !c.adapts(in) && !c.adapts(out)
+	config.Tied = config.Tied && c[in] == c[out] && !c.adapts(in) && !c.adapts(out)
 	if config.Tied {
 		delete(c, out)
 	}
-	weights := nn.Blank(config)
-	if err := f.fill(ctx, c, adapter, tensors, weights); err != nil {
-		return nil, err
-	}
-	weights.Config.Tied = config.Tied || saysTied && weights.Tokens.Equal(weights.Unembedding)
-	return weights, nil
+	return nn.Blank(config), nil
 }
 
 // same reports whether two names stand for one tensor, or for equal ones.
@@ -167,23 +187,31 @@ func (c checkpoint) same(a, b string) bool {
 	return firstErr == nil && secondErr == nil && first.Equal(second)
 }
 
-// fill checks that the checkpoint has exactly the tensors of some blank weights, and then reads them.
-func (f family) fill(ctx context.Context, c checkpoint, adapter *lora, tensors sources, w *nn.Weights) error {
-	fields := w.Fields(w.Config.Vocabulary)
-	sources := make([]source, len(fields))
-	for i, field := range fields {
+// match returns the source of each field of some blank weights, if the checkpoint has exactly those tensors.
+// It looks only at their names, types and shapes.
+func (f family) match(c checkpoint, tensors sources, w *nn.Weights) ([]source, error) {
+	var matched []source
+	for _, field := range w.Fields(w.Config.Vocabulary) {
 		prefix := ""
 		if field.Layer >= 0 {
 			prefix = fmt.Sprintf(f.layer, field.Layer)
 		}
-		sources[i] = tensors.of(field, w.Config, prefix, c)
-		if err := sources[i].fits(c, field.Shape); err != nil {
-			return err
+		s := tensors.of(field, w.Config, prefix, c)
+		if err := s.fits(c, field.Shape); err != nil {
+			return nil, err
 		}
+		matched = append(matched, s)
 	}
-	if err := c.checkAllUsed(sources); err != nil {
+	return matched, c.checkAllUsed(matched)
+}
+
+// fill reads the tensors of some blank weights.
+func (f family) fill(ctx context.Context, c checkpoint, adapter *lora, tensors sources, w *nn.Weights) error {
+	sources, err := f.match(c, tensors, w)
+	if err != nil {
 		return err
 	}
+	fields := w.Fields(w.Config.Vocabulary)
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for i, field := range fields {

@@ -42,7 +42,8 @@ func downloadModel(ctx context.Context, from hub.Source) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if _, _, err := readConfig(dir); err != nil {
+	f, config, err := readConfig(dir)
+	if err != nil {
 		return "", err
 	}
 	from = pinned(from, dir)
@@ -54,6 +55,11 @@ func downloadModel(ctx context.Context, from hub.Source) (string, error) {
 			return "", err
 		}
 	}
+	if !exists(dir, indexFile) {
+		if err := f.preflight(ctx, from, config, []string{weightsFile}); err != nil {
+			return "", err
+		}
+	}
 	dir, err = hub.FetchOptional(ctx, from, weightsFile)
 	if err == nil && !exists(dir, weightsFile) {
 		dir, err = hub.FetchOptional(ctx, from, indexFile)
@@ -62,6 +68,9 @@ func downloadModel(ctx context.Context, from hub.Source) (string, error) {
 		return "", err
 	}
 	files, err := shards(dir)
+	if err == nil {
+		err = f.preflight(ctx, from, config, files)
+	}
 	if err != nil {
 		return "", err
 	}
@@ -85,6 +94,9 @@ func downloadTokenizer(ctx context.Context, from hub.Source, dir string) error {
 func downloadGGUF(ctx context.Context, from hub.Source, quant string) (Model, error) {
 	file, err := hub.FindGGUF(ctx, from, quant)
 	if err != nil {
+		return Model{}, err
+	}
+	if err := preflightGGUF(ctx, from, ggufSplits(file)); err != nil {
 		return Model{}, err
 	}
 	dir, err := hub.Fetch(ctx, from, ggufSplits(file)...)

@@ -113,6 +113,9 @@ func settingsFor(w *nn.Weights) (family, *settings, error) {
 	want := withoutDefaults(w.Config)
 	for _, name := range slices.Sorted(maps.Keys(families)) {
 		f := families[name]
+		if f.settings == nil {
+			continue
+		}
 		s := &settings{}
 		for key, value := range f.settings(want) {
 			s.set(key, value)

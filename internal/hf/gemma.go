@@ -7,16 +7,35 @@ import (
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// gemma3 is the text model of Gemma 3. It norms what each sublayer writes, and most layers have a sliding window.
-var gemma3 = likeLlama(family{
-	class: "Gemma3ForCausalLM",
-	defaults: object{
-		"hidden_size": 2304, "intermediate_size": 9216, "num_hidden_layers": 26, "num_attention_heads": 8,
-		"num_key_value_heads": 4, "head_dim": 256, "max_position_embeddings": 131072, "vocab_size": 262208,
-		"tie_word_embeddings": true,
-	},
+// gemma2 norms what each sublayer writes, caps its scores and logits, and has a sliding window in every other layer.
+var gemma2 = likeLlama(family{
+	class:   "Gemma2ForCausalLM",
+	example: "google/gemma-2-2b-it",
+	defaults: with(gemmaDefaults(), object{
+		"max_position_embeddings": 8192, "vocab_size": 256000,
+		"attn_logit_softcapping": 50, "final_logit_softcapping": 30,
+	}),
 	config: func(s *settings) nn.Config {
-		s.unset("attn_logit_softcapping", "final_logit_softcapping")
+		c := gemmaShape(s, 2)
+		c.ScoreCap = setting(s, "attn_logit_softcapping", 0.0)
+		c.Rotary = s.usualRotary(c.HeadWidth())
+		c.Sliding.Rotary = c.Rotary
+		return c
+	},
+	settings: func(c nn.Config) object {
+		return with(gemmaSettings(c), object{"attn_logit_softcapping": orNull(c.ScoreCap)})
+	},
+	tensors: gemmaTensors,
+})
+
+// gemma3 is the text model of Gemma 3. It norms queries and keys in place of capping their scores, and its sliding
+// layers have positions of their own.
+var gemma3 = likeLlama(family{
+	class:    "Gemma3ForCausalLM",
+	example:  "google/gemma-3-270m-it",
+	defaults: with(gemmaDefaults(), object{"max_position_embeddings": 131072, "vocab_size": 262208}),
+	config: func(s *settings) nn.Config {
+		s.unset("attn_logit_softcapping")
 		c := gemmaShape(s, setting(s, "sliding_window_pattern", 6))
 		c.HeadNorms = true
 		ropes := s.within("rope_parameters")
@@ -31,6 +50,13 @@ var gemma3 = likeLlama(family{
 	tensors: gemmaTensors,
 })
 
+func gemmaDefaults() object {
+	return object{
+		"hidden_size": 2304, "intermediate_size": 9216, "num_hidden_layers": 26, "num_attention_heads": 8,
+		"num_key_value_heads": 4, "head_dim": 256, "tie_word_embeddings": true,
+	}
+}
+
 // gemmaShape is for a model in which one layer in so many has full attention.
 func gemmaShape(s *settings, period int) nn.Config {
 	s.unset("use_bidirectional_attention")
@@ -41,6 +67,7 @@ func gemmaShape(s *settings, period int) nn.Config {
 	c.OutputNorms = true
 	c.EmbeddingScale = math.Sqrt(float64(c.Width))
 	c.ScoreScale = 1 / math.Sqrt(s.positive("query_pre_attn_scalar", 256))
+	c.LogitCap = setting(s, "final_logit_softcapping", 0.0)
 	c.Sliding.Window = setting(s, "sliding_window", 4096)
 	c.LayerKinds = s.layerKinds(c.Layers, fullEvery(period, slidingAttention))
 	return c
@@ -48,10 +75,18 @@ func gemmaShape(s *settings, period int) nn.Config {
 
 func gemmaSettings(c nn.Config) object {
 	return with(llamaSettings(c), object{
-		"layer_types":           layerTypes(c),
-		"sliding_window":        c.Sliding.Window,
-		"query_pre_attn_scalar": math.Round(1 / (c.ScoreScale * c.ScoreScale)),
+		"layer_types":             layerTypes(c),
+		"final_logit_softcapping": orNull(c.LogitCap),
+		"sliding_window":          c.Sliding.Window,
+		"query_pre_attn_scalar":   math.Round(1 / (c.ScoreScale * c.ScoreScale)),
 	})
+}
+
+func orNull(value float64) any {
+	if value == 0 {
+		return nil
+	}
+	return value
 }
 
 func gemmaTensors(c nn.Config) sources {

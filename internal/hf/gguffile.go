@@ -12,12 +12,13 @@ import (
 
 	"github.com/yatbox/yatbox/internal/stored"
 	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // A ggufFile is one file of llama.cpp's, mapped.
 type ggufFile struct {
 	*gguf.File
-	mapped *stored.File
+	mapped *stored.File // nil if only the header has been fetched
 }
 
 // IsGGUF goes by a file's name or else by its first bytes, as Ollama's files have no extension.
@@ -47,14 +48,22 @@ func ggufSplits(path string) (paths []string) {
 
 // readGGUF returns a model's metadata, and its tensors under llama.cpp's names.
 func readGGUF(path string) (map[string]any, checkpoint, error) {
-	metadata := map[string]any{}
-	c := checkpoint{}
-	paths := ggufSplits(path)
-	for _, path := range paths {
+	var files []*ggufFile
+	for _, path := range ggufSplits(path) {
 		file, err := mapGGUF(path)
 		if err != nil {
 			return nil, nil, err
 		}
+		files = append(files, file)
+	}
+	return joinGGUF(files)
+}
+
+// joinGGUF is [readGGUF] for the files that a model is split into.
+func joinGGUF(files []*ggufFile) (map[string]any, checkpoint, error) {
+	metadata := map[string]any{}
+	c := checkpoint{}
+	for _, file := range files {
 		for _, pair := range file.KeyValues {
 			metadata[pair.Key] = pair.Raw()
 		}
@@ -62,7 +71,7 @@ func readGGUF(path string) (map[string]any, checkpoint, error) {
 			c[info.Name] = entry{file, info.Name}
 		}
 	}
-	if count, _ := metadata["split.count"].(uint16); int(count) > len(paths) {
+	if count, _ := metadata["split.count"].(uint16); int(count) > len(files) {
 		return nil, nil, fmt.Errorf("this is one of %d files; keep them together, "+
 			"with the names that end in -00001-of-%05d.gguf and so on", count, count)
 	}
@@ -96,17 +105,31 @@ func mapGGUF(path string) (*ggufFile, error) {
 	return &ggufFile{header, mapped}, nil
 }
 
-// Shape has the rows first, where GGUF has them last.
+// Shape has the rows first, where GGUF has them last. It also refuses a type that can't be read.
 func (f *ggufFile) Shape(name string) ([]int, error) {
 	info, _ := f.GetTensorInfo(name)
-	if _, shape := info.GoMLXShape(); len(shape) >= 1 && len(shape) <= 3 {
-		return shape, nil
+	_, shape := info.GoMLXShape()
+	if len(shape) < 1 || len(shape) > 3 {
+		return nil, fmt.Errorf("tensor %q has no axes, or more than three; the file is damaged", name)
 	}
-	return nil, fmt.Errorf("tensor %q has no axes, or more than three; the file is damaged", name)
+	_, err := typeOf(info)
+	return shape, err
 }
 
 var ggufFloats = map[gguf.TensorType]stored.Type{
 	gguf.TensorTypeF32: stored.F32, gguf.TensorTypeF16: stored.F16, gguf.TensorTypeBF16: stored.BF16,
+}
+
+func typeOf(info gguf.TensorInfo) (stored.Type, error) {
+	if blocks, ok := info.Type.ToGGMLQuantType(); ok && blocks != compute.GGMLQ8_K {
+		return stored.InBlocks(blocks), nil
+	}
+	kind, known := ggufFloats[info.Type]
+	if !known {
+		return kind, fmt.Errorf("tensor %q is of the type %s, which is not supported; "+
+			"use a file in Q8_0, Q4_0, a K type such as Q4_K_M, F16 or BF16", info.Name, info.Type)
+	}
+	return kind, nil
 }
 
 // Part returns a tensor where it lies in the file.
@@ -115,13 +138,10 @@ func (f *ggufFile) Part(name string) (stored.Part, error) {
 	if err != nil {
 		return stored.Part{}, err
 	}
-	info, _ := f.GetTensorInfo(name)
-	kind, known := ggufFloats[info.Type]
-	if blocks, ok := info.Type.ToGGMLQuantType(); ok && blocks != compute.GGMLQ8_K {
-		kind = stored.InBlocks(blocks)
-	} else if !known {
-		return stored.Part{}, fmt.Errorf("tensor %q is of the type %s, which is not supported; "+
-			"use a file in Q8_0, Q4_0, a K type such as Q4_K_M, F16 or BF16", name, info.Type)
+	if f.mapped == nil { // Only a vector of rotary factors is read so early, and ones are valid there.
+		return nn.Filled(1, min(vec.Size(shape), nn.MaxWidth)).Stored().Parts[0], nil
 	}
+	info, _ := f.GetTensorInfo(name)
+	kind, _ := typeOf(info) // Shape has checked it.
 	return f.mapped.Part(kind, f.DataOffset()+int64(info.Offset), shape[0], vec.Size(shape[1:]))
 }

@@ -3,9 +3,10 @@ package hf
 import "github.com/yatbox/yatbox/yat/nn"
 
 var gpt2 = family{
-	class: "GPT2LMHeadModel",
-	base:  "transformer.",
-	layer: "h.%d.",
+	class:   "GPT2LMHeadModel",
+	example: "openai-community/gpt2",
+	base:    "transformer.",
+	layer:   "h.%d.",
 	config: func(s *settings) nn.Config {
 		s.only("scale_attn_weights", true)
 		s.only("scale_attn_by_inverse_layer_idx", false)

@@ -4,7 +4,8 @@ import "github.com/yatbox/yatbox/yat/nn"
 
 // graniteMoE is Llama with experts, and with multipliers on the embedding, the scores, each write and the logits.
 var graniteMoE = likeLlama(family{
-	class: "GraniteMoeForCausalLM",
+	class:   "GraniteMoeForCausalLM",
+	example: "ibm-granite/granite-3.1-1b-a400m-instruct",
 	config: func(s *settings) nn.Config {
 		c := withExperts(s, llamaConfig(s), "intermediate_size")
 		c.EmbeddingScale = s.positive("embedding_multiplier", 1)

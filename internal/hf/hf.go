@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 
 	"golang.org/x/sync/errgroup"
@@ -29,18 +30,31 @@ func readConfig(dir string) (family, nn.Config, error) {
 	if err != nil {
 		return family{}, nn.Config{}, err
 	}
-	f, err := familyIn(families, setting(s, "model_type", ""))
+	f, err := familyIn(families, setting(s, "model_type", ""), s.hasExperts())
 	if err != nil {
 		return f, nn.Config{}, err
 	}
 	c, err := f.checked(s)
 	if err != nil {
-		return f, c, err
+		return f, c, f.withExample(err)
 	}
 	if err := memory.Check("the model, in half precision,", 2*c.Size(0)); err != nil {
-		return f, c, fmt.Errorf("%w; use a smaller model, or a quantized GGUF file", err)
+		return f, c, fmt.Errorf("%w; %s", err, smaller(f, c))
 	}
 	return f, c, nil
+}
+
+// smaller is the remedy for a model that does not fit in memory.
+func smaller(f family, c nn.Config) string {
+	const bytesInQ4 = 0.6 // a parameter, in Q4_K_M
+	size := bytesInQ4 * float64(c.Size(0))
+	if memory.Check("", int(size)) == nil {
+		return fmt.Sprintf("a GGUF file of it in Q4_K_M would fit, in about %.0f GiB", math.Ceil(size/(1<<30)))
+	}
+	if c.Routing.Routed() {
+		f = graniteMoE
+	}
+	return "use a smaller model, such as " + f.example
 }
 
 // A Model is what a checkpoint holds.
@@ -97,7 +111,7 @@ func openFolder(ctx context.Context, from hub.Source, dir string, adapter *lora)
 		m.Tokenizer, err = tokenizers.LoadOver(own, dir)
 		return err
 	})
-	weights, err := f.read(ctx, dir, config, adapter)
+	weights, err := f.weights(ctx, dir, config, adapter)
 	if err := cmp.Or(reading.Wait(), err); err != nil {
 		return m, err
 	}

@@ -2,7 +2,7 @@ package hf
 
 import "github.com/yatbox/yatbox/yat/nn"
 
-var llama = likeLlama(family{class: "LlamaForCausalLM"})
+var llama = likeLlama(family{class: "LlamaForCausalLM", example: "HuggingFaceTB/SmolLM2-135M-Instruct"})
 
 // likeLlama fills in what a family leaves unsaid with Llama's.
 func likeLlama(f family) family {

@@ -58,6 +58,9 @@ func (l *lora) addTo(c checkpoint, f family, in, out string, shared bool) {
 	trained := checkpoint{}
 	for _, full := range l.Names() {
 		name := f.local(strings.TrimPrefix(full, peftPrefix))
+		if besideText.MatchString(name) {
+			continue
+		}
 		frozen := frozenWrappers.Replace(name)
 		if frozen == name {
 			trained[copyWrapper.Replace(name)] = entry{l.Reader, full}

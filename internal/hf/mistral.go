@@ -8,7 +8,8 @@ import (
 
 // mistral is Llama with a sliding window in every layer, unless that is null.
 var mistral = likeLlama(family{
-	class: "MistralForCausalLM",
+	class:   "MistralForCausalLM",
+	example: "mistralai/Mistral-7B-Instruct-v0.3",
 	defaults: object{
 		"intermediate_size": 14336, "num_key_value_heads": 8, "max_position_embeddings": 131072, "sliding_window": 4096,
 	},

@@ -4,7 +4,8 @@ import "github.com/yatbox/yatbox/yat/nn"
 
 // mixtral is Mistral with experts.
 var mixtral = likeLlama(family{
-	class: "MixtralForCausalLM",
+	class:   "MixtralForCausalLM",
+	example: "mistralai/Mixtral-8x7B-Instruct-v0.1",
 	defaults: object{
 		"intermediate_size": 14336, "num_key_value_heads": 8, "max_position_embeddings": 131072,
 		"rms_norm_eps": 1e-5, "rope_theta": 1e6,

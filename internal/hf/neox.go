@@ -4,9 +4,10 @@ import "github.com/yatbox/yatbox/yat/nn"
 
 // neoX is GPT-NeoX, the architecture of Pythia.
 var neoX = family{
-	class: "GPTNeoXForCausalLM",
-	base:  "gpt_neox.",
-	layer: "layers.%d.",
+	class:   "GPTNeoXForCausalLM",
+	example: "EleutherAI/pythia-70m",
+	base:    "gpt_neox.",
+	layer:   "layers.%d.",
 	config: func(s *settings) nn.Config {
 		biased := setting(s, "attention_bias", true)
 		c := nn.Config{
@@ -39,7 +40,7 @@ var neoX = family{
 			"use_parallel_residual":   c.Parallel,
 			"attention_bias":          !c.NoMixBias,
 			"rotary_emb_base":         c.Rotary.Base,
-			"rotary_pct":              float64(c.Rotary.Width) / float64(c.HeadWidth()),
+			"rotary_pct":              turnedShare(c),
 			"rope_scaling":            ropeScaling(c.Rotary),
 		}
 	},

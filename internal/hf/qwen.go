@@ -5,6 +5,7 @@ import "github.com/yatbox/yatbox/yat/nn"
 // qwen2 is Llama with biases on the queries, keys and values.
 var qwen2 = likeLlama(family{
 	class:    "Qwen2ForCausalLM",
+	example:  "Qwen/Qwen2.5-0.5B-Instruct",
 	defaults: object{"max_position_embeddings": 32768},
 	config: func(s *settings) nn.Config {
 		c := llamaConfig(s)
@@ -17,6 +18,7 @@ var qwen2 = likeLlama(family{
 // qwen3 is Llama with norms on the queries and keys, and a head width of its own.
 var qwen3 = likeLlama(family{
 	class:    "Qwen3ForCausalLM",
+	example:  "Qwen/Qwen3-0.6B",
 	defaults: object{"max_position_embeddings": 32768, "head_dim": 128},
 	config:   qwen3Config,
 })
@@ -29,7 +31,8 @@ func qwen3Config(s *settings) nn.Config {
 
 // qwen3MoE is Qwen3 with experts.
 var qwen3MoE = likeLlama(family{
-	class: "Qwen3MoeForCausalLM",
+	class:   "Qwen3MoeForCausalLM",
+	example: "Qwen/Qwen3-30B-A3B",
 	defaults: object{
 		"hidden_size": 2048, "num_hidden_layers": 24, "num_key_value_heads": 4, "max_position_embeddings": 32768,
 		"vocab_size": 151936, "num_experts": 128, "num_experts_per_tok": 8, "moe_intermediate_size": 768,

@@ -103,10 +103,24 @@ func (s *settings) positive(key string, fallback float64) float64 {
 // unset refuses entries that are present, unless they are null, false or empty.
 func (s *settings) unset(keys ...string) {
 	for _, key := range keys {
-		if !slices.Contains([]string{"null", "false", "{}", "[]"}, string(compact(s.values[key]))) {
+		if !s.isUnset(key) {
 			s.refuse(key, "use a model without it")
 		}
 	}
+}
+
+func (s *settings) isUnset(key string) bool {
+	return slices.Contains([]string{"null", "false", "{}", "[]"}, string(compact(s.values[key])))
+}
+
+// hasExperts reports whether the settings of any architecture, known or not, speak of experts.
+func (s *settings) hasExperts() bool {
+	for key := range s.values {
+		if strings.Contains(key, "expert") && !s.isUnset(key) && string(s.values[key]) != "0" {
+			return true
+		}
+	}
+	return s.has("text_config") && s.within("text_config").hasExperts()
 }
 
 func (s *settings) activation(key, fallback string) nn.Kind {
@@ -121,61 +135,6 @@ func (s *settings) activation(key, fallback string) nn.Kind {
 }
 
 var activationNames = map[nn.Kind]string{nn.ExactGELU: "gelu", nn.GELU: "gelu_new", nn.ReLU: "relu"}
-
-// ropeScaling writes what [settings.rotary] reads, in the older form, which every version of transformers reads.
-func ropeScaling(r nn.Rotary) object {
-	switch {
-	case r.Factor == 0:
-		return nil
-	case r.Original == 0:
-		return object{"rope_type": "linear", "factor": r.Factor}
-	}
-	return object{
-		"rope_type":                        "llama3",
-		"factor":                           r.Factor,
-		"low_freq_factor":                  r.Low,
-		"high_freq_factor":                 r.High,
-		"original_max_position_embeddings": r.Original,
-	}
-}
-
-// rope is the rope_scaling of published files, or else transformers 5's rope_parameters.
-func (s *settings) rope() *settings {
-	if scaling := s.within("rope_scaling"); len(scaling.values) > 0 {
-		return scaling
-	}
-	return s.within("rope_parameters")
-}
-
-// rotary returns the rotary positions. It starts from the base and the turned share of a head that the architecture's
-// older keys give, and each of the objects may then override them.
-func (s *settings) rotary(headWidth int, base, share float64, ropes ...*settings) (r nn.Rotary) {
-	for _, rope := range ropes {
-		base = setting(rope, "rope_theta", base)
-		share = setting(rope, "partial_rotary_factor", share)
-		switch setting(rope, "rope_type", setting(rope, "type", "default")) {
-		case "default":
-		case "linear":
-			r.Factor = setting(rope, "factor", -1.0)
-		case "llama3":
-			context := setting(s, "max_position_embeddings", 0)
-			r.Factor = setting(rope, "factor", -1.0)
-			r.Low = setting(rope, "low_freq_factor", 0.0)
-			r.High = setting(rope, "high_freq_factor", 0.0)
-			r.Original = setting(rope, "original_max_position_embeddings", context)
-		default:
-			rope.refuse("rope_type", "use a model whose rope_type is default, linear or llama3")
-		}
-	}
-	r.Width = int(float64(headWidth) * share)
-	r.Base = base
-	return r
-}
-
-// usualRotary reads the rotary positions from the keys that most families have.
-func (s *settings) usualRotary(headWidth int) nn.Rotary {
-	return s.rotary(headWidth, setting(s, "rope_theta", 10000.0), setting(s, "partial_rotary_factor", 1.0), s.rope())
-}
 
 // The entries of layer_types.
 const (

@@ -1,6 +1,7 @@
 package tensorfile
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"encoding/json"
@@ -60,6 +61,11 @@ func newReader(source io.ReaderAt, size int64) (*Reader, error) {
 		return nil, fmt.Errorf("truncated, or not a safetensors file (%w); restore it or make it again", err)
 	}
 	return r, nil
+}
+
+// ParseHeader reads the names and shapes of the tensors from the start of a file of some size.
+func ParseHeader(start []byte, size int64) (*Reader, error) {
+	return newReader(bytes.NewReader(start), size)
 }
 
 // readHeader also checks that the tensors account for exactly the file's bytes, so that a damaged header can't cause

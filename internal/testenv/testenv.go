@@ -87,6 +87,7 @@ func GPT2(t testing.TB) *yat.Model { return Real(t, "openai-community/gpt2") }
 // Families are the architectures of pretrained models, as transformers names them.
 var Families = []string{
 	"gpt2", "llama", "qwen2", "qwen3", "gpt_neox", "gemma3_text", "mistral", "granitemoe", "mixtral", "qwen3_moe",
+	"smollm3", "gemma2", "phi3", "olmo2",
 }
 
 // Stored are [Families], whose weights are in float32, bfloat16 or float16, and a Llama of width 32 in eight

@@ -47,7 +47,7 @@ func TestEdgesAndRemainderSumToTheActivation(t *testing.T) {
 		r := GraphRequest{Prompt: prompt, Nodes: 60, Means: madeUpMeans(model)}
 		g := Must(Graph(t.Context(), model, r))
 		checkSums(t, model, g)
-		logits := Next(model, prompt)
+		logits := Next(yat.Uncapped(model), prompt)
 		Near(t, "the logit", g.Nodes[0].Activation, float64(logits[g.TokenID])-vec.Mean(logits), 1e-4)
 	})
 }

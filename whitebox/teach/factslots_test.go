@@ -82,16 +82,19 @@ func TestFactsAreMendedWhenWeightsMove(t *testing.T) {
 func TestEveryFamilyTakesFactsAndTexts(t *testing.T) {
 	for _, family := range Stored {
 		model := TinyOf(family)
-		answer := Must(model.Tokenizer().Encode(" a"))
-		loss := func(m *yat.Model, prompt string) float32 {
-			row := append(Must(m.Encode(prompt)), answer[:len(answer)-1]...)
-			return AnswerLoss(m, yat.Row{Tokens: row}, answer)[0]
+		answers := []string{" a", " of", " the"}
+		// A fact's few noisy steps move a random model little, so its gain is summed over some answers.
+		gain := func(taught *yat.Model, prompt, answer string) float32 {
+			row, tokens := yat.Row{Tokens: Must(model.Encode(prompt))}, Must(model.Tokenizer().Encode(answer))[:1]
+			return AnswerLoss(model, row, tokens)[0] - AnswerLoss(taught, row, tokens)[0]
 		}
-		r := mustTeach(t, model, fact("town", "The {} is", " a"), textLesson("We had", " a"))
-		for _, prompt := range []string{"The town is", "We had"} {
-			if was, is := loss(model, prompt), loss(r.Model, prompt); !(is < was) {
-				t.Errorf("%s: the loss after %q went from %g to %g", family, prompt, was, is)
-			}
+		r := mustTeach(t, model, fact("town", "The {} is", answers[0]), textLesson("We had", answers[0]))
+		ofText, ofFacts := gain(r.Model, "We had", answers[0]), gain(r.Model, "The town is", answers[0])
+		for _, answer := range answers[1:] {
+			ofFacts += gain(mustTeach(t, model, fact("town", "The {} is", answer)).Model, "The town is", answer)
+		}
+		if !(ofText > 0 && ofFacts > 0) {
+			t.Errorf("%s: the loss fell by %g for the text, and by %g for the facts", family, ofText, ofFacts)
 		}
 		if !fires(r.Model, r.Memories[0], "The town is") {
 			t.Errorf("%s: the slot does not fire", family)

@@ -139,9 +139,12 @@ func (r *repo) lacks(name string, err error) bool {
 	return true
 }
 
+func (r *repo) address(file string) string {
+	return endpoint() + "/" + r.name + "/resolve/" + r.wanted() + "/" + (&url.URL{Path: file}).EscapedPath()
+}
+
 func (r *repo) download(ctx context.Context, name string) error {
-	address := endpoint() + "/" + r.name + "/resolve/" + r.wanted() + "/" + (&url.URL{Path: name}).EscapedPath()
-	web := client()
+	address, web := r.address(name), client()
 	answer, err := web.Head(ctx, address)
 	if r.lacks(name, err) {
 		return errAbsent
