@@ -31,7 +31,8 @@ func TestTheBackendUnderTestIsTheOneAskedFor(t *testing.T) {
 	if name == "" || name == backend.Auto {
 		t.Skip("YATBOX_BACKEND names no backend")
 	}
-	if got := Must(yat.DefaultRuntime()).Backend(); got.Kind != name || strings.HasPrefix(string(name), "xla") == (got.Name() == "Go Backend") {
+	got := Must(yat.DefaultRuntime()).Backend()
+	if got.Kind != name || strings.HasPrefix(string(name), "xla") == (got.Name() == "Go Backend") {
 		t.Errorf("asked for %s, and got %s (%s)", name, got, got.Name())
 	}
 }

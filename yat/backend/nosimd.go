@@ -2,4 +2,5 @@
 
 package backend
 
-const simdAdvice = "this build has no SIMD and is several times slower than it could be; build with GOEXPERIMENT=simd, as `make build` does"
+const simdAdvice = "this build has no SIMD and is several times slower than it could be; " +
+	"build with GOEXPERIMENT=simd, as `make build` does"

@@ -27,8 +27,8 @@ import (
 type plugin struct {
 	patterns     []string
 	pipArgument  string
-	needs        string // Ends the message of a plugin that is there, and fails.
-	otherDevices string // The words by which go-xla would take it for another.
+	needs        string // ends the error message when the plugin is installed but fails
+	otherDevices string // words in a path that make go-xla mistake the plugin for another device's
 }
 
 const cpuWheel = "xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so"
@@ -40,7 +40,11 @@ var plugins = map[Name]plugin{
 		otherDevices: "cuda|nvidia",
 	},
 	CUDA: {
-		patterns:     []string{"jax_plugins/xla_cuda*/xla_cuda_plugin.so", "pjrt_c_api_cuda*_plugin.*", "nvidia/pjrt_c_api_cuda*_plugin.*"},
+		patterns: []string{
+			"jax_plugins/xla_cuda*/xla_cuda_plugin.so",
+			"pjrt_c_api_cuda*_plugin.*",
+			"nvidia/pjrt_c_api_cuda*_plugin.*",
+		},
 		pipArgument:  "'jax-cuda13-plugin[with-cuda]==0.12.0.1'",
 		needs:        "; CUDA 13 needs NVIDIA's driver 580 or later, and a GPU of compute capability 7.5 or more",
 		otherDevices: "cpu",
@@ -75,7 +79,9 @@ func (p plugin) find() (dir, path string, err error) {
 			}
 		}
 	}
-	return "", "", fmt.Errorf("%w; on Linux x86-64 run `pip install --target ~/.local/lib/go-xla %s`, elsewhere see docs/backends.md", errNotInstalled, p.pipArgument)
+	return "", "", fmt.Errorf(
+		"%w; on Linux x86-64 run `pip install --target ~/.local/lib/go-xla %s`, elsewhere see docs/backends.md",
+		errNotInstalled, p.pipArgument)
 }
 
 func openXLA(name Name, options Options) (started compute.Backend, err error) {
@@ -90,7 +96,8 @@ func openXLA(name Name, options Options) (started compute.Backend, err error) {
 	}
 	defer setVariables(name, dir, path, options)()
 	defer blockSignals()()
-	if path, err = plugins[name].plainName(dir, path); err != nil {
+	path, err = plugins[name].plainName(dir, path)
+	if err != nil {
 		return nil, err
 	}
 
@@ -201,7 +208,7 @@ func rootCause(err error) string {
 
 var environment sync.Mutex
 
-// setVariables changes the environment, XLA's only way in, until restore is called.
+// setVariables changes the environment until restore is called. XLA takes these settings in no other way.
 func setVariables(name Name, dir, path string, options Options) (restore func()) {
 	environment.Lock()
 	variables := variablesFor(name, dir, path, options)

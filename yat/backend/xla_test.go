@@ -14,7 +14,8 @@ import (
 
 func TestCUDAIsDeterministicUnlessTheUserSaysOtherwise(t *testing.T) {
 	t.Setenv("XLA_FLAGS", "--xla_gpu_autotune_level=4")
-	const want = "--xla_gpu_deterministic_ops=true --xla_gpu_autotune_level=0 --xla_gpu_enable_triton_gemm=false --xla_gpu_enable_dynamic_slice_fusion=false --xla_gpu_autotune_level=4"
+	const want = "--xla_gpu_deterministic_ops=true --xla_gpu_autotune_level=0 --xla_gpu_enable_triton_gemm=false " +
+		"--xla_gpu_enable_dynamic_slice_fusion=false --xla_gpu_autotune_level=4"
 	flags := variablesFor(CUDA, t.TempDir(), "plugin.so", Options{})["XLA_FLAGS"]
 	if flags != want {
 		t.Errorf("the flags are %s", flags)
@@ -33,7 +34,8 @@ func TestAPluginMayLieInAFolderOfAnyName(t *testing.T) {
 		if started.Backend.(*xla.Backend).IsCUDA() {
 			t.Error("the CPU is taken for a GPU")
 		}
-		if got := graph.MustExecOnce(started.Backend, needingLibraries, [][]float32{{0}}).Value().([][]float32)[0][0]; got < 0.7615 || got > 0.7617 {
+		got := graph.MustExecOnce(started.Backend, needingLibraries, [][]float32{{0}}).Value().([][]float32)[0][0]
+		if got < 0.7615 || got > 0.7617 {
 			t.Errorf("tanh(1) = %v", got)
 		}
 		return
@@ -50,7 +52,8 @@ func TestAPluginMayLieInAFolderOfAnyName(t *testing.T) {
 			t.Fatal(err)
 		}
 		t.Setenv("PJRT_PLUGIN_LIBRARY_PATH", link)
-		if output, err := exec.CommandContext(t.Context(), os.Args[0], "-test.run", t.Name()).CombinedOutput(); err != nil {
+		child := exec.CommandContext(t.Context(), os.Args[0], "-test.run", t.Name())
+		if output, err := child.CombinedOutput(); err != nil {
 			t.Errorf("in %s, %v: %s", name, err, output)
 		}
 	}

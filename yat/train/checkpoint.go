@@ -21,7 +21,7 @@ type checkpoint struct {
 	Seed   uint64 `json:"seed"`
 	Step   int    `json:"step"`
 	Corpus string `json:"corpus"` // a SHA-256 of the training tokens
-	// Replaces is that of the finished model whose place the run will take, if any.
+	// Replaces is the SHA-256 of the finished model file that the run will replace, if there is one.
 	Replaces string `json:"replaces,omitempty"`
 
 	model   *yat.Model
@@ -51,7 +51,7 @@ func (c checkpoint) attached() (*yat.Model, error) {
 	return c.model.WithAttachment(Attachment, &yat.Attachment{JSON: encoded, Tensors: c.moments, UntilEdit: true}), nil
 }
 
-// Finished reports whether a model is anything but the checkpoint of a run that stopped early.
+// Finished reports false only for the checkpoint of a run that stopped early.
 func Finished(model *yat.Model) bool { return yat.Unfinished(model) == "" }
 
 // withSource records the corpus in the model.
@@ -76,7 +76,8 @@ func loadCheckpoint(out string) (checkpoint, error) {
 	}
 	for _, block := range model.Weights().Blocks {
 		if len(block.Memories) > 1 {
-			return checkpoint{}, fmt.Errorf("can't resume: %s has slots that were added after training; forget its memories first", out)
+			return checkpoint{}, fmt.Errorf(
+				"can't resume: %s has slots that were added after training; forget its memories first", out)
 		}
 	}
 	state, ok := model.Attachment(Attachment)
@@ -84,12 +85,13 @@ func loadCheckpoint(out string) (checkpoint, error) {
 	if !ok || json.Unmarshal(state.JSON, &c) != nil || c.Step < 0 {
 		return checkpoint{}, fmt.Errorf("can't resume: %s holds no training state; train again from the start", out)
 	}
-	err, c.Replaces = c.checkReplaced(out), ""
+	err = c.checkReplaced(out)
+	c.Replaces = ""
 	return c, err
 }
 
-// resumed is the checkpoint in Out, once it is known to be of the run that o asks
-// for, and the corpus as that run split it.
+// resumed loads the checkpoint in Out and checks that it belongs to the run that o asks for.
+// It also returns the corpus as that run split it.
 func (o Options) resumed(corpus *data.Corpus) (checkpoint, *data.Corpus, error) {
 	c, err := loadCheckpoint(o.Out)
 	if err == nil {
@@ -101,7 +103,8 @@ func (o Options) resumed(corpus *data.Corpus) (checkpoint, *data.Corpus, error) 
 	c.Recipe.Steps = cmp.Or(o.Steps, o.Recipe.Steps, c.Recipe.Steps)
 	o.Recipe.Steps = c.Recipe.Steps
 	differs := func(what string) error {
-		return fmt.Errorf("can't resume: %s was trained with another %s; give the same one, or start a new file", o.Out, what)
+		return fmt.Errorf("can't resume: %s was trained with another %s; give the same one, or start a new file",
+			o.Out, what)
 	}
 	switch {
 	case c.Corpus != corpus.Fingerprint():

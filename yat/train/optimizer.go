@@ -34,7 +34,8 @@ func groupsOf(parameters []yat.Parameter, recipe Recipe) []*group {
 		nn.KeyMatrix: recipe.KeyRate, nn.GateMatrix: recipe.KeyRate, nn.ValueMatrix: recipe.ValueRate,
 	}
 	adam := &group{shape: []int{0}}
-	groups, byRole := []*group{adam}, map[nn.Role]*group{}
+	groups := []*group{adam}
+	byRole := map[nn.Role]*group{}
 	for i, p := range parameters {
 		size := len(p.Values())
 		if muonRates[p.Role] == 0 {
@@ -44,11 +45,18 @@ func groupsOf(parameters []yat.Parameter, recipe Recipe) []*group {
 		}
 		g := byRole[p.Role]
 		if g == nil {
-			g = &group{shape: append([]int{0}, p.Shape()...), muonRate: muonRates[p.Role], parts: 1, pulled: p.Role == nn.KeyMatrix && recipe.Pull != 0}
-			if p.Role == nn.QKVMatrix && g.shape[2] == 3*g.shape[1] { // Shared heads of keys and values make unequal parts.
+			g = &group{
+				shape:    append([]int{0}, p.Shape()...),
+				muonRate: muonRates[p.Role],
+				parts:    1,
+				pulled:   p.Role == nn.KeyMatrix && recipe.Pull != 0,
+			}
+			// With grouped-query attention, Q, K and V differ in size, so the matrix stays whole.
+			if p.Role == nn.QKVMatrix && g.shape[2] == 3*g.shape[1] {
 				g.parts = 3
 			}
-			groups, byRole[p.Role] = append(groups, g), g
+			groups = append(groups, g)
+			byRole[p.Role] = g
 		}
 		g.members = append(g.members, span{i, g.shape[0] * size, (g.shape[0] + 1) * size})
 		g.shape[0]++
@@ -56,7 +64,7 @@ func groupsOf(parameters []yat.Parameter, recipe Recipe) []*group {
 	return groups
 }
 
-// shareOut gives each group, the largest first, to the member with the least to do.
+// shareOut assigns each group, the largest first, to the team member that has the least work so far.
 func shareOut(groups []*group, members int) {
 	cost := func(g *group) int {
 		if g.muonRate == 0 {
@@ -65,7 +73,8 @@ func shareOut(groups []*group, members int) {
 		return g.shape[1] * g.shape[2]
 	}
 	loads := make([]int, members)
-	for _, g := range slices.SortedStableFunc(slices.Values(groups), func(a, b *group) int { return cost(b) - cost(a) }) {
+	largestFirst := func(a, b *group) int { return cost(b) - cost(a) }
+	for _, g := range slices.SortedStableFunc(slices.Values(groups), largestFirst) {
 		g.owner = slices.Index(loads, slices.Min(loads))
 		loads[g.owner] += cost(g)
 	}
@@ -86,7 +95,7 @@ func (r Recipe) scheduleAt(step int) []float32 {
 	return vec.Convert[float32]([]float64{r.rateAt(step), 1 - math.Pow(r.Beta1, taken), 1 - math.Pow(r.Beta2, taken)})
 }
 
-// update takes the group's weights followed by its moments, and returns the same one step on.
+// update takes the group's weights followed by its moments, and returns them after one step.
 func (g *group) update(r Recipe, state []*Node, gradient, schedule *Node) []*Node {
 	at := func(i int) *Node { return Reshape(Slice(schedule, AxisElem(i))) }
 	var direction *Node
@@ -96,7 +105,8 @@ func (g *group) update(r Recipe, state []*Node, gradient, schedule *Node) []*Nod
 	} else {
 		momentum := Add(MulScalar(state[1], r.Momentum), gradient)
 		ahead := Add(gradient, MulScalar(momentum, r.Momentum))
-		direction = Concatenate(Split(orthogonalised(Concatenate(Split(ahead, 2, g.parts), 0)), 0, g.parts), 2)
+		stacked := Concatenate(Split(ahead, 2, g.parts), 0)
+		direction = Concatenate(Split(orthogonalised(stacked), 0, g.parts), 2)
 		moments = []*Node{momentum}
 	}
 	if r.WeightDecay != 0 {

@@ -16,9 +16,9 @@ import (
 // An output is where a run keeps its model. The zero value keeps nothing.
 type output struct {
 	path string
-	// checkpoints is path, unless that holds something that only a finished run may replace.
+	// checkpoints is where checkpoints go. It is path, unless that file may be replaced only by a finished run.
 	checkpoints string
-	replaces    string // the content of path, if checkpoints are not there
+	replaces    string // the digest of the file at path, if checkpoints go elsewhere
 }
 
 func partial(out string) string { return out + ".partial" }
@@ -44,15 +44,18 @@ func (o Options) claim() (release func(), err error) {
 	release, err = outfile.Claim(o.Out, o.Force || o.Resume, partial(o.Out))
 	if err == nil && exists(partial(o.Out)) && !o.Force && !o.Resume {
 		release()
-		return nil, fmt.Errorf("%s holds a stopped run; go on with --resume, or start again with --force", partial(o.Out))
+		return nil, fmt.Errorf("%s holds a stopped run; go on with --resume, or start again with --force",
+			partial(o.Out))
 	}
 	return release, err
 }
 
-// spare sends checkpoints elsewhere, unless the file is the unfinished run that goes on.
+// spare protects an existing output file by sending checkpoints to the partial file.
+// The output needs no protection if it is itself the unfinished run that is being resumed.
 func (out *output) spare(resumed bool, from checkpoint) {
 	if out.path != "" && (exists(partial(out.path)) || exists(out.path) && (!resumed || Finished(from.model))) {
-		out.checkpoints, out.replaces = partial(out.path), contentOf(out.path)
+		out.checkpoints = partial(out.path)
+		out.replaces = contentOf(out.path)
 	}
 }
 
@@ -64,20 +67,21 @@ func contentOf(path string) string {
 	}
 	defer file.Close()
 	digest := sha256.New()
-	_, _ = io.Copy(digest, file) // A file that can't be read is not what it was.
+	_, _ = io.Copy(digest, file) // A failed read gives another digest, so the file counts as changed.
 	return hex.EncodeToString(digest.Sum(nil))
 }
 
-// checkReplaced refuses to go on with a stopped run if that would end by destroying work done since.
+// checkReplaced refuses to resume a stopped run if the file that it would replace has changed since it stopped.
 func (c checkpoint) checkReplaced(out string) error {
 	stopped, err := os.Stat(partial(out))
 	if err != nil || !exists(out) || c.Replaces == contentOf(out) {
 		return nil
 	}
 	if kept, err := os.Stat(out); err == nil && c.Replaces == "" && kept.ModTime().Before(stopped.ModTime()) {
-		return nil // Version 2 did not record it.
+		return nil // Version 2 files do not record Replaces.
 	}
-	return fmt.Errorf("can't resume: %s has changed since the run in %s stopped, and that run would replace it; rename one, or delete %[2]s", out, partial(out))
+	return fmt.Errorf("can't resume: %s has changed since the run in %s stopped, and that run would replace it; "+
+		"rename one, or delete %[2]s", out, partial(out))
 }
 
 func (out output) checkpoint(c checkpoint) error {
@@ -111,7 +115,8 @@ func (out output) holds(c checkpoint) string {
 	case out.path == "" || !c.saved:
 		return "nothing was saved"
 	case out.checkpoints != out.path:
-		return fmt.Sprintf("%s is as it was, and %s holds step %d, from which --resume goes on", out.path, out.checkpoints, c.Step)
+		return fmt.Sprintf("%s is as it was, and %s holds step %d, from which --resume goes on",
+			out.path, out.checkpoints, c.Step)
 	}
 	return fmt.Sprintf("%s holds step %d, and can be resumed", out.path, c.Step)
 }

@@ -91,7 +91,8 @@ func TestVersion1FilesKeepTheirSplit(t *testing.T) {
 func TestShakespeareIsTheDefaultForItsOwnModels(t *testing.T) {
 	corpus := Shakespeare(t)
 	// As version 1 recorded it.
-	old := Post(t).WithAttachment(train.Attachment, &yat.Attachment{JSON: []byte(`{"corpus":"` + corpus.Fingerprint() + `"}`)})
+	state := []byte(`{"corpus":"` + corpus.Fingerprint() + `"}`)
+	old := Post(t).WithAttachment(train.Attachment, &yat.Attachment{JSON: state})
 	for _, model := range []*yat.Model{Must(yat.Shakespeare()), old, TinyGPT2()} {
 		if text := Must(yat.DefaultText(t.Context(), model)); !strings.HasPrefix(text, "First Citizen") {
 			t.Errorf("%s got %.20q", model, text)

@@ -44,7 +44,8 @@ func TestSizesAndRatesFollowTheWidth(t *testing.T) {
 	}
 	wide := train.WithWidth(yat.PostConfig(), 512)
 	wide.Context = 256
-	if sized := train.Fast().For(wide); wide.Heads != 16 || wide.Slots != 1024 || sized.Batch != 4 || sized.AdamRate >= train.Fast().AdamRate/2 {
+	sized := train.Fast().For(wide)
+	if wide.Heads != 16 || wide.Slots != 1024 || sized.Batch != 4 || sized.AdamRate >= train.Fast().AdamRate/2 {
 		t.Errorf("%+v gets %+v", wide, sized)
 	}
 }

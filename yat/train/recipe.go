@@ -30,7 +30,7 @@ type Recipe struct {
 	// a little faster, but blurs them so that no slot writes one token clearly.
 	ValueRate float64 `json:"value_rate,omitempty"`
 	// Pull moves each Yat key, after every step, this share of the way to the inputs that
-	// it answered to most, and gives it their length. It follows the rates' schedule.
+	// activated it most, and gives it their length. It follows the rates' schedule.
 	Pull float64 `json:"pull,omitempty"`
 
 	WeightDecay float64 `json:"weight_decay"`
@@ -62,19 +62,33 @@ func Fast() Recipe {
 // read as a piece of the training text. The model is saved with those pieces.
 func Prototype() Recipe {
 	recipe := Fast()
-	recipe.Steps, recipe.Pull = 800, 0.05
+	recipe.Steps = 800
+	recipe.Pull = 0.05
 	// Keys are as long as inputs, and so weights are hundreds of times those of Fast.
-	recipe.KeyRate, recipe.ValueRate, recipe.Start.Keys, recipe.Start.Epsilon = 0.6, 0.002, 1, 0.2
+	recipe.KeyRate = 0.6
+	recipe.ValueRate = 0.002
+	recipe.Start.Keys = 1
+	recipe.Start.Epsilon = 0.2
 	return recipe
 }
 
 // Large is a preset for GPUs, at the size of nanoGPT's Shakespeare model.
 func Large() (yat.Config, Recipe) {
 	config := yat.PostConfig()
-	config.Layers, config.Width, config.Heads, config.Context, config.Slots = 6, 384, 6, 256, 1536
+	config.Layers = 6
+	config.Width = 384
+	config.Heads = 6
+	config.Context = 256
+	config.Slots = 1536
+
 	recipe := Fast()
-	recipe.Steps, recipe.Batch, recipe.Dropout, recipe.WeightDecay = 2000, 64, 0.2, 0.1
-	recipe.AdamRate, recipe.AttentionRate, recipe.KeyRate = 0.005, 0.01, 0.02
+	recipe.Steps = 2000
+	recipe.Batch = 64
+	recipe.Dropout = 0.2
+	recipe.WeightDecay = 0.1
+	recipe.AdamRate = 0.005
+	recipe.AttentionRate = 0.01
+	recipe.KeyRate = 0.02
 	recipe.Start.Keys = 0.05
 	return config, recipe
 }
@@ -90,7 +104,8 @@ const maxSteps, maxBatch = 10_000_000, 4096
 
 func (r Recipe) validate(config yat.Config) error {
 	if r.Pull != 0 && config.FFN != yat.Yat {
-		return fmt.Errorf("only Yat keys can be prototypes, since a %s key is a direction and not a point; use recipe fast", config.FFN)
+		return fmt.Errorf("only Yat keys can be prototypes, since a %s key is a direction and not a point; "+
+			"use recipe fast", config.FFN)
 	}
 	if r.Pull != 0 && r.KeyRate == 0 {
 		return errors.New("keys that are pulled need a rate of their own; set KeyRate")
@@ -103,7 +118,8 @@ func (r Recipe) validate(config yat.Config) error {
 	}
 	for _, share := range []float64{r.Beta1, r.Beta2, r.Momentum, r.Dropout, r.Pull} {
 		if !(share >= 0 && share < 1) {
-			return fmt.Errorf("the betas, momentum, dropout and pull must be at least 0 and below 1, and one is %g", share)
+			return fmt.Errorf("the betas, momentum, dropout and pull must be at least 0 and below 1, and one is %g",
+				share)
 		}
 	}
 	return nil

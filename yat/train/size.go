@@ -10,8 +10,10 @@ import (
 // WithWidth returns a config at another width, with slots in proportion and heads of about the size that they had.
 func WithWidth(config yat.Config, width int) yat.Config {
 	scaled := func(n int) int { return max(n*min(width, nn.MaxWidth)/config.Width, 1) }
-	config.Slots, config.Heads = scaled(config.Slots), scaled(config.Heads)
-	for config.Width = width; width%config.Heads != 0; {
+	config.Slots = scaled(config.Slots)
+	config.Heads = scaled(config.Heads)
+	config.Width = width
+	for width%config.Heads != 0 {
 		config.Heads--
 	}
 	return config
@@ -23,23 +25,29 @@ func WithWidth(config yat.Config, width int) yat.Config {
 func (r Recipe) For(config yat.Config) Recipe {
 	tuned := yat.PostConfig().WithFFN(config.FFN)
 	root := func(is, was int) float64 { return math.Sqrt(float64(max(is, 1)) / float64(was)) }
-	wider, deeper, moreSlots := root(config.Width, tuned.Width), root(config.Layers, tuned.Layers), root(config.Slots, tuned.Slots)
+	wider := root(config.Width, tuned.Width)
+	deeper := root(config.Layers, tuned.Layers)
+	moreSlots := root(config.Slots, tuned.Slots)
 
 	r.Batch = min(max(r.Batch*tuned.Context/max(config.Context, 1), 1), maxBatch)
 	r.AdamRate /= wider * math.Sqrt(moreSlots)
 	r.AttentionRate /= deeper
 	r.ValueRate /= wider * moreSlots * deeper
 	if r.Pull == 0 {
-		r.Start.Keys /= wider // Free keys keep their length,
+		r.Start.Keys /= wider // Free keys keep their length.
 	} else {
-		r.KeyRate *= root(max(config.Width, config.Slots), tuned.Slots) // and pulled ones grow with the inputs.
+		r.KeyRate *= root(max(config.Width, config.Slots), tuned.Slots) // Pulled keys grow with the inputs.
 	}
 	return r
 }
 
 // memoryFor estimates the bytes that training takes on a CPU.
 func memoryFor(config yat.Config, vocabulary int, recipe Recipe) int {
-	const programs, copies, shardsAtOnce = 500 << 20, 14, 2 // copies of the weights, in moments, updates and checkpoints
+	const (
+		programs     = 500 << 20
+		copies       = 14 // of the weights, in moments, updates and checkpoints
+		shardsAtOnce = 2
+	)
 	shards := shardsOf(recipe.Batch, config.Context)
 	perToken := config.Layers*(20*config.Width+6*config.Slots+3*config.Heads*config.Context) + 4*vocabulary
 	activations := float64(min(shards, shardsAtOnce)*recipe.Batch/shards*config.Context) * float64(perToken)

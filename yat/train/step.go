@@ -13,17 +13,22 @@ import (
 // gradient returns one shard's share of each group's gradient, and of the loss. Where keys
 // are pulled, the sums of their [matches] follow.
 func (t *trainer) gradient(inputs []*Node) []*Node {
-	windows, seed, packed := ops.Pick(inputs[0], inputs[2]), ops.Pick(inputs[1], inputs[2]), inputs[3:]
+	windows := ops.Pick(inputs[0], inputs[2])
+	seed := ops.Pick(inputs[1], inputs[2])
+	packed := inputs[3:]
 	parameters := t.model.Parameters()
 	nodes := make([]*Node, len(parameters))
 	for g, group := range t.groups {
 		for _, m := range group.members {
-			nodes[m.parameter] = Reshape(Slice(Reshape(packed[g], -1), AxisRange(m.from, m.to)), parameters[m.parameter].Shape()...)
+			flat := Slice(Reshape(packed[g], -1), AxisRange(m.from, m.to))
+			nodes[m.parameter] = Reshape(flat, parameters[m.parameter].Shape()...)
 		}
 	}
 	length := windows.Shape().Dim(1) - 1
-	tokens, targets := SliceAxis(windows, 1, AxisRange(0, length)), SliceAxis(windows, 1, AxisRange(1))
-	matched, drop := matches{}, dropout(t.recipe.Dropout, seed)
+	tokens := SliceAxis(windows, 1, AxisRange(0, length))
+	targets := SliceAxis(windows, 1, AxisRange(1))
+	var matched matches
+	drop := dropout(t.recipe.Dropout, seed)
 	logits := t.model.Graph(nodes, tokens, func(site yat.Site, h *Node) *Node {
 		if t.recipe.Pull != 0 {
 			matched.visit(site, h)
@@ -47,7 +52,8 @@ func (t *trainer) gradient(inputs []*Node) []*Node {
 	return append(outputs, loss)
 }
 
-// update takes the schedules, the step's index in them, a group's state and its part of each shard.
+// update returns the program that updates a group. Its inputs are the schedules, the step's index
+// in them, the group's state, and the group's outputs from each shard.
 func (t *trainer) update(g *group) device.Func {
 	return func(inputs []*Node) []*Node {
 		state, shards := inputs[2:3+g.moments()], inputs[3+g.moments():]

@@ -53,7 +53,7 @@ type Progress struct {
 	Step, Steps int
 	// Losses is the training loss of each step that this run has taken.
 	Losses []float32
-	// Model is as the run found it.
+	// Model is the model before this run's first step.
 	Model *yat.Model
 	// Remaining is how long the other steps should take. It is 0 until a second's worth has been timed.
 	Remaining time.Duration
@@ -67,7 +67,8 @@ type pace struct {
 
 func (p *pace) remaining(step, steps int) time.Duration {
 	if p.began.IsZero() {
-		p.from, p.began = step, time.Now()
+		p.from = step
+		p.began = time.Now()
 	}
 	elapsed := time.Since(p.began)
 	if elapsed < time.Second {
@@ -89,7 +90,8 @@ type Result struct {
 }
 
 func (r *Result) String() string {
-	return fmt.Sprintf("validation loss %.4f (%.3f bits per byte) after %d steps, in %.1f s on %s", r.ValLoss, r.BitsPerByte, r.Steps, r.Seconds, r.Backend)
+	return fmt.Sprintf("validation loss %.4f (%.3f bits per byte) after %d steps, in %.1f s on %s",
+		r.ValLoss, r.BitsPerByte, r.Steps, r.Seconds, r.Backend)
 }
 
 // Run trains a model on corpus. It checks its options, the corpus and Out before
@@ -136,7 +138,8 @@ type run struct {
 }
 
 func (o Options) fresh(corpus *data.Corpus) (c checkpoint, err error) {
-	config, vocabulary := cmp.Or(o.Config, yat.PostConfig()), corpus.Tokenizer.Size()
+	config := cmp.Or(o.Config, yat.PostConfig())
+	vocabulary := corpus.Tokenizer.Size()
 	if err := config.Check(vocabulary); err != nil {
 		return c, err
 	}
@@ -151,7 +154,8 @@ func (o Options) fresh(corpus *data.Corpus) (c checkpoint, err error) {
 	if _, err := corpus.ValidationWindows(config.Context); err != nil {
 		return c, err
 	}
-	if c.model, err = c.Recipe.Start.Model(config, corpus.Tokenizer, o.Seed); err != nil {
+	c.model, err = c.Recipe.Start.Model(config, corpus.Tokenizer, o.Seed)
+	if err != nil {
 		return c, err
 	}
 	c.model, err = withSource(c.model, corpus)
@@ -165,13 +169,16 @@ func (r *run) train(ctx context.Context) (*Result, error) {
 		return nil, err
 	}
 	defer t.close()
-	progress, saved := Progress{Backend: t.team[0].Backend, Steps: r.kept.Recipe.Steps, Model: r.kept.model}, time.Now()
+	progress := Progress{Backend: t.team[0].Backend, Steps: r.kept.Recipe.Steps, Model: r.kept.model}
+	saved := time.Now()
 	var timed pace
 	for {
-		if progress.Step = t.step; r.Progress != nil {
+		progress.Step = t.step
+		if r.Progress != nil {
 			r.Progress(progress)
 		}
-		done, stopping := t.step == progress.Steps, ctx.Err()
+		done := t.step == progress.Steps
+		stopping := ctx.Err()
 		due := stopping != nil || time.Since(saved) >= cmp.Or(r.CheckpointEvery, 5*time.Second)
 		if done || due && r.Out != "" && len(progress.Losses) > 0 {
 			if err := r.keep(t); err != nil {
@@ -192,7 +199,8 @@ func (r *run) train(ctx context.Context) (*Result, error) {
 		if !nn.NewTensor(losses, len(losses)).Finite() {
 			return nil, r.diverged(t.step)
 		}
-		progress.Losses, progress.Remaining = append(progress.Losses, losses...), timed.remaining(t.step, progress.Steps)
+		progress.Losses = append(progress.Losses, losses...)
+		progress.Remaining = timed.remaining(t.step, progress.Steps)
 	}
 }
 
@@ -208,7 +216,10 @@ func (r *run) keep(t *trainer) error {
 		}
 	}
 	model = model.WithAttachment(novelty.Attachment, nil).WithAttachment(prototype.Attachment, nil)
-	r.kept.model, r.kept.moments, r.kept.Step, r.kept.saved = model, moments, t.step, true
+	r.kept.model = model
+	r.kept.moments = moments
+	r.kept.Step = t.step
+	r.kept.saved = true
 	return r.out.checkpoint(r.kept)
 }
 
@@ -224,7 +235,8 @@ func (r *run) measure(ctx context.Context, result *Result) error {
 	}
 	defer runtime.Close()
 	model := r.kept.model.On(runtime)
-	if result.ValLoss, err = model.ValidationLoss(ctx, r.corpus); err != nil {
+	result.ValLoss, err = model.ValidationLoss(ctx, r.corpus)
+	if err != nil {
 		return err
 	}
 	result.BitsPerByte = r.corpus.BitsPerByte(result.ValLoss, model.Span())
@@ -238,7 +250,8 @@ func (r *run) measure(ctx context.Context, result *Result) error {
 		if err != nil {
 			return err
 		}
-		if model, err = prototype.With(model, found); err != nil {
+		model, err = prototype.With(model, found)
+		if err != nil {
 			return err
 		}
 	}
@@ -247,8 +260,10 @@ func (r *run) measure(ctx context.Context, result *Result) error {
 }
 
 func (r *run) finish(model *yat.Model) (err error) {
-	if r.kept.model = model; !r.WeightsOnly {
-		if model, err = r.kept.attached(); err != nil {
+	r.kept.model = model
+	if !r.WeightsOnly {
+		model, err = r.kept.attached()
+		if err != nil {
 			return err
 		}
 	}

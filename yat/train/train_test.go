@@ -33,7 +33,8 @@ var speech = corpusOf(strings.Repeat(data.Soliloquy, 30))
 
 func tiny(t *testing.T, recipe train.Recipe, steps int) train.Options {
 	recipe.Batch = 32 // two shards
-	return train.Options{Config: TinyConfig(yat.Yat), Recipe: recipe, Steps: steps, Seed: 3, Out: filepath.Join(t.TempDir(), "m.safetensors")}
+	out := filepath.Join(t.TempDir(), "m.safetensors")
+	return train.Options{Config: TinyConfig(yat.Yat), Recipe: recipe, Steps: steps, Seed: 3, Out: out}
 }
 
 // cancelAt returns a context that ends when training reaches a step.
@@ -79,10 +80,15 @@ func TestResumeIsExact(t *testing.T) {
 		}
 	}
 
-	Fails(t, Err(train.Run(t.Context(), corpusOf(strings.Repeat(data.Soliloquy, 31)), train.Options{Out: o.Out, Resume: true})), "another corpus")
-	Fails(t, Err(train.Run(t.Context(), speech, train.Options{Out: o.Out, Resume: true, Seed: 4})), "another seed")
-	Fails(t, Err(train.Run(t.Context(), speech, train.Options{Out: o.Out, Resume: true, Recipe: train.Post()})), "another recipe")
-	Fails(t, Err(train.Run(t.Context(), speech, train.Options{Out: o.Out, Resume: true, Steps: 5})), "already at step 20")
+	resume := func(corpus *data.Corpus, with train.Options) error {
+		with.Out = o.Out
+		with.Resume = true
+		return Err(train.Run(t.Context(), corpus, with))
+	}
+	Fails(t, resume(corpusOf(strings.Repeat(data.Soliloquy, 31)), train.Options{}), "another corpus")
+	Fails(t, resume(speech, train.Options{Seed: 4}), "another seed")
+	Fails(t, resume(speech, train.Options{Recipe: train.Post()}), "another recipe")
+	Fails(t, resume(speech, train.Options{Steps: 5}), "already at step 20")
 }
 
 func TestAFinishedRunAtAConstantRateExtendsExactly(t *testing.T) {
@@ -132,16 +138,19 @@ func TestGradientsMatchFiniteDifferences(t *testing.T) {
 		for _, parameter := range model.Parameters() {
 			inputs = append(inputs, parameter.Tensor)
 		}
-		gradients := Must(Must(yat.DefaultRuntime()).Compute("gradient "+string(kind), func(in []*graph.Node) []*graph.Node {
+		runtime := Must(yat.DefaultRuntime())
+		gradients := Must(runtime.Compute("gradient "+string(kind), func(in []*graph.Node) []*graph.Node {
 			ids := func(tokens []int32) *graph.Node { return graph.Const(in[0].Graph(), [][]int32{tokens}) }
-			return autodiff.Gradient(graph.ReduceAllMean(ops.CrossEntropy(model.Graph(in, ids(window[:16]), nil), ids(window[1:]))), in...)
+			logits := model.Graph(in, ids(window[:16]), nil)
+			return autodiff.Gradient(graph.ReduceAllMean(ops.CrossEntropy(logits, ids(window[1:]))), in...)
 		}, inputs...))
 		for i, parameter := range model.Parameters() {
 			direction := Random(rng, 1, parameter.Shape()...).Values()
 			vec.Scale(direction, 1/vec.Norm(direction))
 			lossAt := func(step float64) float64 {
 				moved := parameter.Edited(func(values []float32) { vec.AddScaled(values, step, direction) })
-				return Must(Must(model.WithParameters(yat.Parameter{Name: parameter.Name, Tensor: moved})).Loss(t.Context(), [][]int32{window}))
+				edited := Must(model.WithParameters(yat.Parameter{Name: parameter.Name, Tensor: moved}))
+				return Must(edited.Loss(t.Context(), [][]int32{window}))
 			}
 			Near(t, parameter.Name, vec.Dot(gradients[i].Values(), direction), (lossAt(0.01)-lossAt(-0.01))/0.02, 1e-4)
 		}
@@ -164,7 +173,8 @@ func TestKilledTrainingResumes(t *testing.T) {
 	rng, reached := rand.New(rand.NewPCG(1, 1)), 0
 	for range 50 {
 		child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=TestKilledTrainingResumes")
-		child.Env = append(os.Environ(), "YATBOX_TRAIN_INTO="+o.Out, "TMPDIR="+t.TempDir()) // A killed test can't clean up.
+		// A killed test can't clean up, so its temporary files go in this test's folder.
+		child.Env = append(os.Environ(), "YATBOX_TRAIN_INTO="+o.Out, "TMPDIR="+t.TempDir())
 		steps := Must(child.StdoutPipe())
 		if err := child.Start(); err != nil {
 			t.Fatal(err)
@@ -185,7 +195,8 @@ func TestKilledTrainingResumes(t *testing.T) {
 func TestAVersion1CheckpointStillResumes(t *testing.T) {
 	out := File(t, "m", string(Must(os.ReadFile("../testdata/v1-checkpoint.safetensors"))))
 	before := Must(Must(yat.Load(out)).ValidationLoss(t.Context(), speech))
-	if result := Must(train.Run(t.Context(), speech, train.Options{Out: out, Resume: true, Steps: 80})); len(result.Losses) != 40 || result.ValLoss >= before {
+	result := Must(train.Run(t.Context(), speech, train.Options{Out: out, Resume: true, Steps: 80}))
+	if len(result.Losses) != 40 || result.ValLoss >= before {
 		t.Errorf("from %.4f to %s", before, result)
 	}
 }

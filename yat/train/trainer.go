@@ -56,7 +56,8 @@ func shardsOf(batch, context int) int {
 func newTrainer(name backend.Name, from checkpoint) (_ *trainer, err error) {
 	t := &trainer{recipe: from.Recipe, seed: from.Seed, model: from.model, step: from.Step}
 	t.shards = shardsOf(t.recipe.Batch, t.model.Config().Context)
-	if t.team, err = device.OpenTeam(name, t.shards); err != nil {
+	t.team, err = device.OpenTeam(name, t.shards)
+	if err != nil {
 		return nil, err
 	}
 	if !t.team[0].OnHost() {
@@ -176,11 +177,13 @@ func (t *trainer) takeStep(i int, feeds []feed) (losses []device.Array, err erro
 	return losses, err
 }
 
-// updateGroup uses up a group's state and its part of each shard.
+// updateGroup takes one optimizer step for a group. It releases the old state and the group's outputs from each shard.
 func (t *trainer) updateGroup(g int, shards [][]device.Array, schedule, index device.Array) (err error) {
-	group, spent := t.groups[g], slices.Clone(t.state[g])
+	group := t.groups[g]
+	spent := slices.Clone(t.state[g])
 	for _, shard := range shards {
-		if spent = append(spent, shard[g]); group.pulled {
+		spent = append(spent, shard[g])
+		if group.pulled {
 			spent = append(spent, shard[len(t.groups)+1])
 		}
 	}
@@ -194,7 +197,8 @@ func (t *trainer) updateGroup(g int, shards [][]device.Array, schedule, index de
 
 // download returns the model as it now stands, and the optimizer's moments.
 func (t *trainer) download() (*yat.Model, map[string]*yat.Tensor, error) {
-	parameters, moments := t.model.Parameters(), map[string]*yat.Tensor{}
+	parameters := t.model.Parameters()
+	moments := map[string]*yat.Tensor{}
 	for g, group := range t.groups {
 		for k, array := range t.state[g] {
 			values, err := array.Floats()
@@ -206,7 +210,8 @@ func (t *trainer) download() (*yat.Model, map[string]*yat.Tensor, error) {
 				continue
 			}
 			for _, m := range group.members {
-				parameters[m.parameter].Tensor = nn.NewTensor(values[m.from:m.to:m.to], parameters[m.parameter].Shape()...)
+				p := &parameters[m.parameter]
+				p.Tensor = nn.NewTensor(values[m.from:m.to:m.to], p.Shape()...)
 			}
 		}
 	}
