@@ -21,7 +21,8 @@ func Unfinished(model *Model) string {
 		Step   int
 		Recipe struct{ Steps int }
 	}
-	if state, _ := model.Attachment(TrainingAttachment); json.Unmarshal(state.JSON, &run) != nil || run.Step >= run.Recipe.Steps {
+	state, _ := model.Attachment(TrainingAttachment)
+	if json.Unmarshal(state.JSON, &run) != nil || run.Step >= run.Recipe.Steps {
 		return ""
 	}
 	return fmt.Sprintf("its training stopped at step %d of %d", run.Step, run.Recipe.Steps)
@@ -33,12 +34,13 @@ func TrainedOn(model *Model) (source data.Source, ok bool) {
 	return source, ok && json.Unmarshal(attachment.JSON, &source) == nil
 }
 
-// DefaultText is the text to use when none is given: tinyshakespeare, unless yatbox
-// trained the model, which may be nil, on something else. Then the error asks for that.
+// DefaultText returns tinyshakespeare, the text to use when none is given. If yatbox trained the model
+// on another text, it returns an error that asks for that text. The model may be nil.
 func DefaultText(ctx context.Context, model *Model) (string, error) {
 	if model != nil && !suitsShakespeare(model) {
 		source, _ := TrainedOn(model)
-		return "", fmt.Errorf("the model was trained on %s, not on tinyshakespeare; give its text with --corpus", cmp.Or(source.Name, "a text of its own"))
+		name := cmp.Or(source.Name, "a text of its own")
+		return "", fmt.Errorf("the model was trained on %s, not on tinyshakespeare; give its text with --corpus", name)
 	}
 	text, err := data.Shakespeare(ctx)
 	if err != nil {
@@ -99,10 +101,14 @@ func suitsShakespeare(model *Model) bool {
 		return source.IsShakespeare()
 	}
 	alphabet, fingerprint := cluesTo(model)
-	return alphabet == "" || alphabet == shakespeareAlphabet && (fingerprint == "" || fingerprint == shakespeareFingerprint)
+	if alphabet == "" {
+		return true
+	}
+	return alphabet == shakespeareAlphabet && (fingerprint == "" || fingerprint == shakespeareFingerprint)
 }
 
-// usesEveryToken holds of the text that a character model's vocabulary was made from.
+// usesEveryToken reports whether every token occurs in the corpus, as it does in the text
+// that a character model's vocabulary was made from.
 func usesEveryToken(corpus *data.Corpus) bool {
 	used := map[int32]bool{}
 	for _, part := range [][]int32{corpus.Train, corpus.Validation} {

@@ -120,7 +120,8 @@ func TestRandomExperimentsGiveWhatEachRowDoesAloneAndByHand(t *testing.T) {
 		for i := range 14 {
 			add(base, base, min(i, 1+i%3))
 		}
-		got := Must(model.MeasureOne(t.Context(), rows, yat.Readout{Site: model.Output(), At: nn.AllOf(rows, length-2)}))
+		lastTwo := yat.Readout{Site: model.Output(), At: nn.AllOf(rows, length-2)}
+		got := Must(model.MeasureOne(t.Context(), rows, lastTwo))
 		for i, row := range manual {
 			want := recordAlone(t, model, row, model.Output()).Slice(length-2, length).Values()
 			AllNear(t, fmt.Sprint(family, ", row ", i), got.Slice(2*i, 2*i+2).Values(), want, 1e-4*(1+vec.Norm(want)))
@@ -156,19 +157,23 @@ func TestReductionsAgreeWithTheHost(t *testing.T) {
 		return yat.Readout{Site: model.Output(), Of: nn.Logits, At: at, Reduce: r}
 	}
 	got := Must(model.Measure(t.Context(), yat.Experiment{Rows: rows, Readouts: []yat.Readout{
-		ofSlots(nn.Mean()), ofSlots(nn.Gram()), ofSlots(nn.Sums(groups, weights, 2)), ofSlots(nn.Projection(directions)),
+		ofSlots(nn.Mean()), ofSlots(nn.Gram()),
+		ofSlots(nn.Sums(groups, weights, 2)), ofSlots(nn.Projection(directions)),
 		ofLogits(nn.Mean()), ofLogits(lossAndTop), ofLogits(nn.Weighted(differences)), ofLogits(nn.Top(2)),
 	}}))
 	AllNear(t, "the mean", got[0].Values(), vectors.MeanRow(), 1e-4)
-	AllNear(t, "the Gram matrix", vec.Scaled(got[1].Row(2), float64(places)), vectors.Transposed().Times(vectors.Column(2)), 1e-2)
+	gramRow := vectors.Transposed().Times(vectors.Column(2))
+	AllNear(t, "the Gram matrix", vec.Scaled(got[1].Row(2), float64(places)), gramRow, 1e-2)
 	AllNear(t, "the sums", got[2].Row(1), secondSum, 1e-3)
 	AllNear(t, "the mean logits", got[4].Values(), logits.MeanRow(), 1e-4)
 	for i, own := range logits.AllRows() {
 		AllNear(t, "a projection", got[3].Row(i), directions.Times(slots[i]), 1e-3)
 		top := vec.Top(own, 2)
-		AllNear(t, "a loss", got[5].Row(i), []float64{-math.Log(vec.Softmax(own, 1)[targets[i]]), float64(top[0])}, 1e-3)
+		loss := -math.Log(vec.Softmax(own, 1)[targets[i]])
+		AllNear(t, "a loss", got[5].Row(i), []float64{loss, float64(top[0])}, 1e-3)
 		AllNear(t, "a difference", got[6].Row(i), []float32{own[3] - own[5]}, 1e-3)
-		AllNear(t, "the top two", got[7].Row(i), []float32{own[top[0]], own[top[1]], float32(top[0]), float32(top[1])}, 1e-3)
+		topTwo := []float32{own[top[0]], own[top[1]], float32(top[0]), float32(top[1])}
+		AllNear(t, "the top two", got[7].Row(i), topTwo, 1e-3)
 	}
 }
 
@@ -185,7 +190,8 @@ func TestAReducedGradientIsTheSlopeOfTheMetric(t *testing.T) {
 	shifted := func(by float64) float64 {
 		moved := slices.Clone(rows)
 		for i := range moved {
-			moved[i].Edits = []yat.Edit{{Site: site, Position: yat.Everywhere, Shift: vec.Scaled(direction.Values(), by)}}
+			shift := vec.Scaled(direction.Values(), by)
+			moved[i].Edits = []yat.Edit{{Site: site, Position: yat.Everywhere, Shift: shift}}
 		}
 		return vec.Sum(Must(model.MeasureOne(t.Context(), moved, loss)).Column(0))
 	}
@@ -221,15 +227,17 @@ func TestBadExperimentsAreRefused(t *testing.T) {
 		rows    []yat.Row
 		readout yat.Readout
 	}{
-		"an earlier one":        {edited(yat.Edit{Site: output, Copy: &yat.Source{Row: 1}}), yat.Readout{Site: output}},
-		"position to copy from": {edited(yat.Edit{Site: output, Position: 2, Copy: &yat.Source{}}), yat.Readout{Site: output}},
-		"not all zero":          {edited(yat.Edit{Site: output, Remove: zeros}), yat.Readout{Site: output}},
-		"within 0 up to 3":      {plain, yat.Readout{Site: output, At: []yat.Span{{To: 4}}}},
-		"has no logits":         {plain, yat.Readout{Site: yat.Slots.At(0), Of: nn.Logits}},
-		"as their metric":       {plain, yat.Readout{Site: output, Of: nn.Gradients}},
-		"each of 3 places":      {plain, yat.Readout{Site: output, Of: nn.Logits, Reduce: nn.Loss([]int32{1})}},
-		"a token's id":          {plain, yat.Readout{Site: output, Of: nn.Logits, Reduce: nn.Loss([]int32{1, 2, 1 << 20})}},
-		"rows of width":         {plain, yat.Readout{Site: output, Reduce: nn.Projection(yat.Filled(1, 1, 3))}},
+		"an earlier one": {edited(yat.Edit{Site: output, Copy: &yat.Source{Row: 1}}), yat.Readout{Site: output}},
+		"position to copy from": {
+			edited(yat.Edit{Site: output, Position: 2, Copy: &yat.Source{}}), yat.Readout{Site: output},
+		},
+		"not all zero":     {edited(yat.Edit{Site: output, Remove: zeros}), yat.Readout{Site: output}},
+		"within 0 up to 3": {plain, yat.Readout{Site: output, At: []yat.Span{{To: 4}}}},
+		"has no logits":    {plain, yat.Readout{Site: yat.Slots.At(0), Of: nn.Logits}},
+		"as their metric":  {plain, yat.Readout{Site: output, Of: nn.Gradients}},
+		"each of 3 places": {plain, yat.Readout{Site: output, Of: nn.Logits, Reduce: nn.Loss([]int32{1})}},
+		"a token's id":     {plain, yat.Readout{Site: output, Of: nn.Logits, Reduce: nn.Loss([]int32{1, 2, 1 << 20})}},
+		"rows of width":    {plain, yat.Readout{Site: output, Reduce: nn.Projection(yat.Filled(1, 1, 3))}},
 	} {
 		Fails(t, Err(model.MeasureOne(t.Context(), c.rows, c.readout)), message)
 	}

@@ -38,7 +38,8 @@ func TestLongRoPEGoesByEachRowsLength(t *testing.T) {
 	logits := Must(model.NextLogits(t.Context(), rows...))
 	for _, i := range []int{0, 20, 21} {
 		length := len(rows[i].Tokens)
-		AllNear(t, fmt.Sprint("a row of ", length), logits.Row(i), wholePass(model, tokens[:length]).Row(length-1), 1e-4)
+		want := wholePass(model, tokens[:length]).Row(length - 1)
+		AllNear(t, fmt.Sprint("a row of ", length), logits.Row(i), want, 1e-4)
 	}
 
 	row := yat.Row{Tokens: tokens[:22]}

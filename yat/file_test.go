@@ -49,7 +49,8 @@ func TestVersion1FilesStillOpen(t *testing.T) {
 	}
 	model := Must(yat.Load("testdata/v1-model.safetensors"))
 	AllNear(t, "logits", Next(model, "To be"), want.Model, 1e-3)
-	AllNear(t, "patched logits", Next(Must(model.WithPatch(Must(yat.LoadPatch("testdata/v1-patch.safetensors")))), "To be"), want.Patched, 1e-3)
+	patched := Must(model.WithPatch(Must(yat.LoadPatch("testdata/v1-patch.safetensors"))))
+	AllNear(t, "patched logits", Next(patched, "To be"), want.Patched, 1e-3)
 	Must(whitebox.Novelty(t.Context(), model, "To be"))
 	if got := Must(model.Generate(t.Context(), "HAMLET:", yat.Sampling{Tokens: 3})); got != "rub" {
 		t.Errorf("its remembered slots give %q", got)
@@ -78,13 +79,18 @@ func TestVersion3FilesStillOpen(t *testing.T) {
 	model := Must(yat.Load("testdata/v3-model.safetensors"))
 	patched := Must(TinyGPT2().WithPatch(Must(yat.LoadPatch("testdata/v3-patch.safetensors"))))
 	for model, logits := range map[*yat.Model]map[string][]float64{
-		model:   {"To be": {0.4270, -0.5621, -1.1229}, "Here is Anna": {0.3995, -0.6071, -1.1385}},
-		patched: {"To be": {0.0056, -0.1864, -0.5953}, "Here is Anna": {-0.0249, -0.2051, -0.6015}, "Kate is": {-0.3430, 0.6044, -0.7072}},
+		model: {"To be": {0.4270, -0.5621, -1.1229}, "Here is Anna": {0.3995, -0.6071, -1.1385}},
+		patched: {
+			"To be":        {0.0056, -0.1864, -0.5953},
+			"Here is Anna": {-0.0249, -0.2051, -0.6015},
+			"Kate is":      {-0.3430, 0.6044, -0.7072},
+		},
 	} {
 		for prompt, want := range logits {
 			AllNear(t, prompt, Next(model, prompt)[:3], want, 1e-3)
 		}
-		if got := Must(whitebox.Memories(model)).Memories; len(got) != 2 || got[0].Name != "text" || got[1].Subject != "Anna" {
+		got := Must(whitebox.Memories(model)).Memories
+		if len(got) != 2 || got[0].Name != "text" || got[1].Subject != "Anna" {
 			t.Errorf("its memories are %v", got)
 		}
 	}
@@ -110,7 +116,8 @@ func TestDamagedFiles(t *testing.T) {
 func TestAFailedSaveKeepsTheOldFile(t *testing.T) {
 	model := Tiny(yat.Yat, 1)
 	path := saved(t, model.Save)
-	broken := Must(model.WithParameters(yat.Parameter{Name: "final_norm.bias", Tensor: yat.Filled(float32(math.NaN()), 16)}))
+	nans := yat.Filled(float32(math.NaN()), 16)
+	broken := Must(model.WithParameters(yat.Parameter{Name: "final_norm.bias", Tensor: nans}))
 	Fails(t, broken.Save(path), "not finite")
 	if Must(yat.Load(path)).Fingerprint() != model.Fingerprint() {
 		t.Error("the file changed")
@@ -139,7 +146,8 @@ func TestPatch(t *testing.T) {
 	patch := Must(yat.LoadPatch(saved(t, somePatch(model).Save)))
 	values := func(m *yat.Model) float64 { return float64(m.Weights().Blocks[0].Memories[0].Values.Row(5)[7]) }
 	update := patch.Updates[0]
-	Near(t, "the change", values(Must(model.WithPatch(patch)))-values(model), float64(update.Left.Row(0)[5]*update.Right.Row(0)[7]), 1e-6)
+	change := values(Must(model.WithPatch(patch))) - values(model)
+	Near(t, "the change", change, float64(update.Left.Row(0)[5]*update.Right.Row(0)[7]), 1e-6)
 	Fails(t, Err(Tiny(yat.Yat, 2).WithPatch(patch)), "another model")
 	Fails(t, Err(yat.LoadPatch(saved(t, model.Save))), "give it with --model")
 	Fails(t, Err(yat.Load(saved(t, patch.Save))), "give it with --patch")

@@ -43,7 +43,8 @@ func TestKernelAtAwkwardInputs(t *testing.T) {
 		x := Random(rng, size, 16, 32)
 		for _, keys := range []*yat.Tensor{x.Transposed(), Random(rng, 1, 32, 16)} {
 			results := kernelAndSlopes(x, keys)
-			if slices.Min(results[0].Values()) < 0 || slices.ContainsFunc(results, func(r *yat.Tensor) bool { return !r.Finite() }) {
+			notFinite := func(r *yat.Tensor) bool { return !r.Finite() }
+			if slices.Min(results[0].Values()) < 0 || slices.ContainsFunc(results, notFinite) {
 				t.Errorf("at size %g the kernel is negative, or it or a gradient is not finite", size)
 			}
 		}

@@ -45,9 +45,14 @@ func loadPost(path string) (*Model, error) {
 		return nil, err
 	}
 	c := PostConfig()
-	c.Layers, c.Width, c.Heads, c.Context, c.Slots = export.Layers, export.Width, export.Heads, export.Context, export.Slots
+	c.Layers = export.Layers
+	c.Width = export.Width
+	c.Heads = export.Heads
+	c.Context = export.Context
+	c.Slots = export.Slots
 	stored, err := export.read(filepath.Join(filepath.Dir(path), "weights.bin"))
-	if err := cmp.Or(err, c.Check(chars.Size()), bounds.Check("the number of ffnScalars", len(export.Scalars), c.Layers, c.Layers)); err != nil {
+	scalarsErr := bounds.Check("the number of ffnScalars", len(export.Scalars), c.Layers, c.Layers)
+	if err := cmp.Or(err, c.Check(chars.Size()), scalarsErr); err != nil {
 		return nil, err
 	}
 	weights := nn.Blank(c)
@@ -58,7 +63,8 @@ func loadPost(path string) (*Model, error) {
 		case nn.KernelEpsilon:
 			*field.Tensor = nn.Unsoftplus(export.Scalars[field.Layer].Eps)
 		default:
-			if *field.Tensor, err = postTensor(stored, field); err != nil {
+			*field.Tensor, err = postTensor(stored, field)
+			if err != nil {
 				return nil, fmt.Errorf("%s: %w", path, err)
 			}
 		}
@@ -66,12 +72,23 @@ func loadPost(path string) (*Model, error) {
 	return modelOf(weights, chars)
 }
 
-// postNames lists the post's tensors that lie side by side in each of ours.
+// postNames maps each of our tensors to the post's tensors that are concatenated to make it.
 var postNames = map[string]string{
-	"tokens": "tok", "positions": "pos", "final_norm.gain": "lnf.scale", "final_norm.bias": "lnf.bias", "unembedding": "head",
-	"attention_norm.gain": "ln1.scale", "attention_norm.bias": "ln1.bias", "ffn_norm.gain": "ln2.scale", "ffn_norm.bias": "ln2.bias",
-	"qkv.weight": "attn.q_k attn.k_k attn.v_k", "qkv.bias": "attn.q_b attn.k_b attn.v_b", "mix.weight": "attn.o_k", "mix.bias": "attn.o_b",
-	"memories.0.keys": "ffn.W", "memories.0.values": "ffn.Vv",
+	"tokens":              "tok",
+	"positions":           "pos",
+	"final_norm.gain":     "lnf.scale",
+	"final_norm.bias":     "lnf.bias",
+	"unembedding":         "head",
+	"attention_norm.gain": "ln1.scale",
+	"attention_norm.bias": "ln1.bias",
+	"ffn_norm.gain":       "ln2.scale",
+	"ffn_norm.bias":       "ln2.bias",
+	"qkv.weight":          "attn.q_k attn.k_k attn.v_k",
+	"qkv.bias":            "attn.q_b attn.k_b attn.v_b",
+	"mix.weight":          "attn.o_k",
+	"mix.bias":            "attn.o_b",
+	"memories.0.keys":     "ffn.W",
+	"memories.0.values":   "ffn.Vv",
 }
 
 func postTensor(stored map[string][]float32, field nn.Field) (*Tensor, error) {
@@ -103,13 +120,15 @@ func (e postExport) read(path string) (map[string][]float32, error) {
 		return nil, err
 	}
 	mismatch := fmt.Errorf("%s is truncated, or does not belong to its model.json; download both again", path)
-	stored, rest := map[string][]float32{}, memory.Recast[float32](content)
+	stored := map[string][]float32{}
+	rest := memory.Recast[float32](content)
 	for _, tensor := range e.Tensors {
 		size := vec.Size(tensor.Shape)
 		if size < 0 || size > len(rest) {
 			return nil, mismatch
 		}
-		stored[tensor.Path], rest = rest[:size:size], rest[size:]
+		stored[tensor.Path] = rest[:size:size]
+		rest = rest[size:]
 	}
 	if len(rest) > 0 {
 		return nil, mismatch

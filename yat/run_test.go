@@ -21,7 +21,8 @@ import (
 
 func TestPaddingChangesNothing(t *testing.T) {
 	for _, model := range []*yat.Model{Tiny(yat.Yat, 1), TinyGPT2(), TinyOf("qwen3")} {
-		rows := yat.Rows(Must(model.Encode(data.Soliloquy)), Must(model.Encode("Hi")), Must(model.Encode("To be, or not")))
+		encode := func(text string) []int32 { return Must(model.Encode(text)) }
+		rows := yat.Rows(encode(data.Soliloquy), encode("Hi"), encode("To be, or not"))
 		AllNear(t, "logits in a batch", Must(model.NextLogits(t.Context(), rows...)).Row(1), Next(model, "Hi"), 1e-5)
 	}
 }
@@ -42,7 +43,8 @@ func TestRunResumesFromAnyLayer(t *testing.T) {
 	model := Tiny(yat.Yat, 2)
 	tokens, middle := Must(model.Encode("To be, or not")), yat.Input.At(1)
 	whole := Must(model.Run(t.Context(), yat.Pass{Rows: yat.Rows(tokens), Record: []yat.Site{middle, model.Output()}}))
-	rest := Must(model.Run(t.Context(), yat.Pass{Rows: []yat.Row{{Tokens: tokens, Input: whole[middle][0]}}, From: 1, Record: []yat.Site{model.Output()}}))
+	resumed := []yat.Row{{Tokens: tokens, Input: whole[middle][0]}}
+	rest := Must(model.Run(t.Context(), yat.Pass{Rows: resumed, From: 1, Record: []yat.Site{model.Output()}}))
 	AllNear(t, "output", rest[model.Output()][0].Values(), whole[model.Output()][0].Values(), 1e-5)
 }
 
@@ -50,7 +52,8 @@ func TestEditsApplyInOrderAndInPlace(t *testing.T) {
 	model, site := Tiny(yat.ReLU, 3), yat.AttentionOutput.At(0)
 	tokens, two := Must(model.Encode("To be")), yat.Filled(2, 16).Values()
 	edits := []yat.Edit{{Site: site, Position: 1, Shift: two}, {Site: site, Position: yat.Everywhere, Scale: two}}
-	runs := Must(model.Run(t.Context(), yat.Pass{Rows: []yat.Row{{Tokens: tokens}, {Tokens: tokens, Edits: edits}}, Record: []yat.Site{site}}))[site]
+	rows := []yat.Row{{Tokens: tokens}, {Tokens: tokens, Edits: edits}}
+	runs := Must(model.Run(t.Context(), yat.Pass{Rows: rows, Record: []yat.Site{site}}))[site]
 	want := runs[0].Edited(func(h []float32) {
 		vec.AddScaled(h[16:32], 1, two)
 		vec.Scale(h, 2)
@@ -61,7 +64,8 @@ func TestEditsApplyInOrderAndInPlace(t *testing.T) {
 func TestLensIgnoresScale(t *testing.T) {
 	model, r := Tiny(yat.Yat, 4), Random(rand.New(rand.NewPCG(4, 4)), 1, 1, 16)
 	larger := r.Edited(func(values []float32) { vec.Scale(values, 10) })
-	AllNear(t, "logits of 10r", Must(model.Logits(t.Context(), larger)).Values(), Must(model.Logits(t.Context(), r)).Values(), 1e-4)
+	logits := func(stream *yat.Tensor) []float32 { return Must(model.Logits(t.Context(), stream)).Values() }
+	AllNear(t, "logits of 10r", logits(larger), logits(r), 1e-4)
 }
 
 func TestCachedGenerationMatchesWholePasses(t *testing.T) {
@@ -95,7 +99,8 @@ func TestALongGenerationBeginsAsAShortOne(t *testing.T) {
 	defer runtime.Close()
 	model, rows := Tiny(yat.Yat, 9).On(runtime), make([]yat.Row, 7)
 	for i := range rows {
-		rows[i] = yat.Row{Tokens: Must(model.Encode(data.Soliloquy[:1+i])), Edits: []yat.Edit{Must(model.Gain(1, i, 20))}}
+		tokens := Must(model.Encode(data.Soliloquy[:1+i]))
+		rows[i] = yat.Row{Tokens: tokens, Edits: []yat.Edit{Must(model.Gain(1, i, 20))}}
 	}
 	short := Must(model.Continue(t.Context(), rows, yat.Sampling{Tokens: 40, Temperature: 1}))
 	for i, long := range Must(model.Continue(t.Context(), rows, yat.Sampling{Tokens: 300, Temperature: 1})) {
@@ -127,7 +132,8 @@ func TestBadRequests(t *testing.T) {
 	Fails(t, run(yat.Row{Tokens: make([]int32, 33)}, model.Output()), "from 1 to 32")
 	Fails(t, run(yat.Row{Tokens: one}, yat.Slots.At(2)), "layer", "from 0 to 1")
 	Fails(t, run(yat.Row{Tokens: one}, yat.Site{Kind: "nowhere"}), "nowhere")
-	Fails(t, run(yat.Row{Tokens: one, Edits: []yat.Edit{yat.Replace(model.Output(), 0, []float32{1})}}, model.Output()), "16 finite")
+	tooNarrow := yat.Replace(model.Output(), 0, []float32{1})
+	Fails(t, run(yat.Row{Tokens: one, Edits: []yat.Edit{tooNarrow}}, model.Output()), "16 finite")
 	Fails(t, Err(model.Gain(0, 24, 1)), "from 0 to 23")
 	Fails(t, Err(model.Gain(0, 0, math.NaN())), "NaN", "from")
 	Fails(t, Err(model.Generate(t.Context(), "To", yat.Sampling{Tokens: 1, Temperature: -1})), "temperature")
@@ -138,7 +144,8 @@ func TestBadRequests(t *testing.T) {
 	Fails(t, Err(model.Generate(cancelled, "To", yat.Sampling{Tokens: 9})), "canceled")
 
 	runtime := Must(yat.NewRuntime(""))
-	Fails(t, Err(runtime.Compute("misfit", func(in []*graph.Node) []*graph.Node { return []*graph.Node{graph.Add(in[0], in[1])} }, yat.Filled(0, 2), yat.Filled(0, 3))))
+	add := func(in []*graph.Node) []*graph.Node { return []*graph.Node{graph.Add(in[0], in[1])} }
+	Fails(t, Err(runtime.Compute("misfit", add, yat.Filled(0, 2), yat.Filled(0, 3))))
 	runtime.Close()
 	Fails(t, Err(model.On(runtime).Generate(t.Context(), "To", yat.Sampling{Tokens: 1})), "closed")
 }

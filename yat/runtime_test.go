@@ -29,7 +29,8 @@ func wholePass(model *yat.Model, tokens []int32) *yat.Tensor {
 		inputs = append(inputs, parameter.Tensor)
 	}
 	return Must(Must(model.Runtime()).Compute(model.Config(), func(in []*graph.Node) []*graph.Node {
-		return []*graph.Node{graph.Squeeze(model.Graph(in[1:], graph.ConvertDType(in[0], graph.Const(in[0].Graph(), int32(0)).DType()), nil), 0)}
+		ids := graph.ConvertDType(in[0], graph.Const(in[0].Graph(), int32(0)).DType())
+		return []*graph.Node{graph.Squeeze(model.Graph(in[1:], ids, nil), 0)}
 	}, inputs...))[0]
 }
 
@@ -52,17 +53,24 @@ func TestTopKCountsTies(t *testing.T) {
 	model := Tiny(yat.Yat, 1)
 	for k, want := range map[int][]float32{2: {5, 5, 0, 0}, 3: {5, 5, 3, 0}} {
 		spliced := Must(model.WithMemory(0, yat.Memory{
-			Kind: nn.Sparse, K: k, Splice: nn.Replacing(yat.Residual), Keys: yat.Filled(0, 16, 4), KeyBias: nn.NewTensor([]float32{5, 5, 3, 1}, 4),
-			Values: yat.Filled(0, 4, 16), Bias: yat.Filled(0, 16),
+			Kind:    nn.Sparse,
+			K:       k,
+			Splice:  nn.Replacing(yat.Residual),
+			Keys:    yat.Filled(0, 16, 4),
+			KeyBias: nn.NewTensor([]float32{5, 5, 3, 1}, 4),
+			Values:  yat.Filled(0, 4, 16),
+			Bias:    yat.Filled(0, 16),
 		}))
-		AllNear(t, "latents", record(spliced, yat.Row{Tokens: []int32{1}}, yat.Slots.At(0)).Last(yat.Slots.At(0)).Values()[24:], want, 0)
+		slots := record(spliced, yat.Row{Tokens: []int32{1}}, yat.Slots.At(0)).Last(yat.Slots.At(0))
+		AllNear(t, "latents", slots.Values()[24:], want, 0)
 	}
 }
 
 func TestAClosedRuntimeIsCollected(t *testing.T) {
 	model := Tiny(yat.Yat, 1)
 	r := Must(yat.NewRuntime(""))
-	Must(r.Compute("copy", func(in []*graph.Node) []*graph.Node { return []*graph.Node{graph.Neg(in[0])} }, model.Weights().Tokens))
+	negate := func(in []*graph.Node) []*graph.Node { return []*graph.Node{graph.Neg(in[0])} }
+	Must(r.Compute("copy", negate, model.Weights().Tokens))
 	started := weak.Make(r.Backend())
 	r.Close()
 	for range 5 {
@@ -83,7 +91,8 @@ func TestACPUReadsWeightsWhereTheyAre(t *testing.T) {
 	weights := nn.NewTensor(values, 256, 256)
 	for _, want := range []float32{3, 7} {
 		values[len(values)-1] = want
-		got := Must(r.Compute("sum", func(in []*graph.Node) []*graph.Node { return []*graph.Node{graph.ReduceAllSum(in[0])} }, weights))
+		sum := func(in []*graph.Node) []*graph.Node { return []*graph.Node{graph.ReduceAllSum(in[0])} }
+		got := Must(r.Compute("sum", sum, weights))
 		AllNear(t, "sum", got[0].Values(), []float32{want}, 0)
 	}
 }
@@ -91,7 +100,11 @@ func TestACPUReadsWeightsWhereTheyAre(t *testing.T) {
 func TestStreamHoldsLittleOfAWideLayer(t *testing.T) {
 	const slots = 1 << 16
 	wide := Must(Tiny(yat.Yat, 1).WithMemory(0, yat.Memory{
-		Kind: yat.ReLU, Unbiased: true, Splice: nn.BesideFFN, Keys: yat.Filled(0, 16, slots), Values: yat.Filled(0, slots, 16),
+		Kind:     yat.ReLU,
+		Unbiased: true,
+		Splice:   nn.BesideFFN,
+		Keys:     yat.Filled(0, 16, slots),
+		Values:   yat.Filled(0, slots, 16),
 	}))
 	window, taken, first := Must(wide.Encode(data.Soliloquy[:32])), 0, 0
 	err := wide.Stream(t.Context(), yat.Slots.At(0), func(yield func([]int32) bool) {
@@ -105,9 +118,11 @@ func TestStreamHoldsLittleOfAWideLayer(t *testing.T) {
 
 func TestFFNIsTheKernelTimesItsValues(t *testing.T) {
 	x := Random(rand.New(rand.NewPCG(1, 1)), 1, 1, 8)
-	layer := model.MustNewExec(Must(yat.DefaultRuntime()).Backend().Backend, model.NewStore(), func(scope *model.Scope, x *graph.Node) []*graph.Node {
+	started := Must(yat.DefaultRuntime()).Backend().Backend
+	layer := model.MustNewExec(started, model.NewStore(), func(scope *model.Scope, x *graph.Node) []*graph.Node {
 		output := yat.FFN(scope, x, 3)
-		return []*graph.Node{output, scope.GetVariable("keys").NodeValue(x.Graph()), scope.GetVariable("values").NodeValue(x.Graph())}
+		variable := func(name string) *graph.Node { return scope.GetVariable(name).NodeValue(x.Graph()) }
+		return []*graph.Node{output, variable("keys"), variable("values")}
 	})
 	outputs := layer.MustCall([][]float32{x.Values()})
 	keys, want := yat.Matrix(outputs[1].Value().([][]float32)...), make([]float32, 8)
@@ -121,10 +136,14 @@ func TestFFNIsTheKernelTimesItsValues(t *testing.T) {
 }
 
 func TestASummaryCountsOneInTheSingular(t *testing.T) {
-	for n, want := range map[int]string{1: "1 layer of width 8, 1 head, 1 yat slot a layer,", 2: "2 layers of width 8, 2 heads, 2 yat slots a layer,"} {
+	ones := func(_ yat.Parameter, shape []int) (*yat.Tensor, error) { return yat.Filled(1, shape...), nil }
+	for n, want := range map[int]string{
+		1: "1 layer of width 8, 1 head, 1 yat slot a layer,",
+		2: "2 layers of width 8, 2 heads, 2 yat slots a layer,",
+	} {
 		config := yat.PostConfig()
 		config.Layers, config.Width, config.Heads, config.Slots = n, 8, n, n
-		model := Must(yat.New(config, Tiny(yat.Yat, 1).Tokenizer(), func(_ yat.Parameter, shape []int) (*yat.Tensor, error) { return yat.Filled(1, shape...), nil }))
+		model := Must(yat.New(config, Tiny(yat.Yat, 1).Tokenizer(), ones))
 		if !strings.HasPrefix(model.String(), want) {
 			t.Errorf("the summary is %q", model)
 		}

@@ -36,7 +36,8 @@ func TestSitesFollowFromEachOther(t *testing.T) {
 		for head := range c.Heads {
 			shared, scores := head/(c.Heads/c.KVHeads())*width, make([]float32, len(tokens))
 			for position := range tokens {
-				scores[position] = float32(vec.Dot(at(yat.Queries, last)[head*width:][:width], at(yat.Keys, position)[shared:][:width]))
+				query, key := at(yat.Queries, last)[head*width:][:width], at(yat.Keys, position)[shared:][:width]
+				scores[position] = float32(vec.Dot(query, key))
 			}
 			for position, share := range vec.Softmax(scores, math.Sqrt(float64(width))) {
 				pattern = append(pattern, share)
@@ -51,7 +52,8 @@ func TestSitesFollowFromEachOther(t *testing.T) {
 			s := float64(at(yat.Preactivation, last)[5])
 			Near(t, "slot", float64(at(yat.Slots, last)[5]), s*math.Erfc(-s/math.Sqrt2)/2, 1e-5)
 		}
-		narrow := Must(model.Run(t.Context(), yat.Pass{Rows: yat.Rows(tokens), Record: allSites(model, 1), LastOnly: true}))
+		lastOnly := yat.Pass{Rows: yat.Rows(tokens), Record: allSites(model, 1), LastOnly: true}
+		narrow := Must(model.Run(t.Context(), lastOnly))
 		for site := range run {
 			AllNear(t, "only the last "+string(site.Kind), narrow[site][0].Values(), at(site.Kind, last), 1e-5)
 		}
@@ -62,10 +64,11 @@ func TestAnEditCanNameHeads(t *testing.T) {
 	model := TinyOf("llama")
 	tokens := Must(model.Encode("The town met"))
 	mask := slices.Concat(slices.Repeat([]float32{1}, 16), make([]float32, 8), slices.Repeat([]float32{1}, 8))
+	noPattern := yat.Edit{Site: yat.Pattern.At(1), Position: len(tokens) - 1, Only: []int{2}, Scale: []float32{0}}
 	logits := Must(model.NextLogits(t.Context(),
 		yat.Row{Tokens: tokens, Edits: []yat.Edit{{Site: yat.Heads.At(1), Position: yat.Everywhere, Scale: mask}}},
 		yat.Row{Tokens: tokens, Edits: []yat.Edit{Must(yat.GainAt(model, yat.Heads.At(1), 2, 0))}},
-		yat.Row{Tokens: tokens, Edits: []yat.Edit{{Site: yat.Pattern.At(1), Position: len(tokens) - 1, Only: []int{2}, Scale: []float32{0}}}},
+		yat.Row{Tokens: tokens, Edits: []yat.Edit{noPattern}},
 		yat.Row{Tokens: tokens}))
 	AllNear(t, "a named head", logits.Row(1), logits.Row(0), 1e-5)
 	AllNear(t, "its pattern", logits.Row(2), logits.Row(0), 1e-5)
@@ -73,7 +76,8 @@ func TestAnEditCanNameHeads(t *testing.T) {
 		t.Error("the head does nothing")
 	}
 	Fails(t, Err(yat.GainAt(model, yat.Heads.At(1), 4, 0)), "head is 4", "from 0 to 3")
-	Fails(t, Err(model.NextLogits(t.Context(), yat.Row{Tokens: tokens, Edits: []yat.Edit{{Site: yat.Keys.At(0), Only: []int{2}}}})), "head is 2", "from 0 to 1")
+	noSuchHead := yat.Row{Tokens: tokens, Edits: []yat.Edit{{Site: yat.Keys.At(0), Only: []int{2}}}}
+	Fails(t, Err(model.NextLogits(t.Context(), noSuchHead)), "head is 2", "from 0 to 1")
 }
 
 func TestGradientsMatchFiniteDifferences(t *testing.T) {
@@ -99,7 +103,8 @@ func TestGradientsMatchFiniteDifferences(t *testing.T) {
 			slopes = append(slopes, vec.Dot(got.Gradients[site][0].Row(position), direction.Values()))
 			for _, by := range []float64{step, -step} {
 				shift := direction.Edited(func(d []float32) { vec.Scale(d, by) }).Values()
-				rows = append(rows, yat.Row{Tokens: tokens, Edits: []yat.Edit{{Site: site, Position: position, Shift: shift}}})
+				edit := yat.Edit{Site: site, Position: position, Shift: shift}
+				rows = append(rows, yat.Row{Tokens: tokens, Edits: []yat.Edit{edit}})
 			}
 		}
 		logits := Must(model.NextLogits(t.Context(), rows...))
@@ -114,9 +119,8 @@ func TestGradientsMatchFiniteDifferences(t *testing.T) {
 func TestALargePassHasTheGradientsOfASmallOne(t *testing.T) {
 	config, rng := TinyConfig(yat.ReLU), rand.New(rand.NewPCG(3, 3))
 	config.Slots = 8192
-	model := Must(yat.New(config, data.CharsOf(data.Soliloquy), func(_ yat.Parameter, shape []int) (*yat.Tensor, error) {
-		return Random(rng, 0.3, shape...), nil
-	}))
+	random := func(_ yat.Parameter, shape []int) (*yat.Tensor, error) { return Random(rng, 0.3, shape...), nil }
+	model := Must(yat.New(config, data.CharsOf(data.Soliloquy), random))
 	tokens, site := Must(model.Encode("To be, or not")), yat.Input.At(0)
 	gradient := func(rows int) []float32 {
 		return Must(yat.Gradients(t.Context(), model, nn.Backward{
@@ -135,7 +139,9 @@ func TestRelevanceSumsToTheMetric(t *testing.T) {
 	tokens, sites := Must(model.Encode("To be, or")), []yat.Site{yat.Input.At(0), yat.Middle.At(1)}
 	var logit float64
 	got := Must(yat.Gradients(t.Context(), model, nn.Backward{
-		Pass: yat.Pass{Rows: yat.Rows(tokens), Record: sites}, Places: []nn.Place{{Position: len(tokens) - 1}}, Relevance: true,
+		Pass:      yat.Pass{Rows: yat.Rows(tokens), Record: sites},
+		Places:    []nn.Place{{Position: len(tokens) - 1}},
+		Relevance: true,
 		Metric: func(logits *yat.Tensor) *yat.Tensor {
 			logit = float64(logits.Row(0)[9])
 			return yat.Filled(0, logits.Shape()...).Edited(func(g []float32) { g[9] = 1 })
@@ -149,7 +155,8 @@ func TestRelevanceSumsToTheMetric(t *testing.T) {
 func TestAPastStandsInForTheFirstTokens(t *testing.T) {
 	for _, model := range []*yat.Model{TinyGPT2(), TinyOf("llama")} {
 		tokens, site := Must(model.Encode("To be, or not to be")), yat.Slots.At(0)
-		row := yat.Row{Tokens: tokens, Edits: []yat.Edit{{Site: yat.FFNOutput.At(0), Position: 5, Shift: yat.Filled(0.5, 16).Values()}}}
+		edit := yat.Edit{Site: yat.FFNOutput.At(0), Position: 5, Shift: yat.Filled(0.5, 16).Values()}
+		row := yat.Row{Tokens: tokens, Edits: []yat.Edit{edit}}
 		kept := record(model, row, model.PastSites(0)...)
 		rows := []yat.Row{row, row, row}
 		rows[1].Past, rows[2].Past = kept.Past(0, 2), kept.Past(0, 5)
@@ -159,9 +166,10 @@ func TestAPastStandsInForTheFirstTokens(t *testing.T) {
 			Places: []nn.Place{{Row: 0, Position: last}, {Row: 1, Position: last}, {Row: 2, Position: last}},
 			Metric: func(stream *yat.Tensor) *yat.Tensor { return stream },
 		}))
+		outputs, gradients := got.Values[model.Output()], got.Gradients[site]
 		for i, row := range rows {
-			AllNear(t, "output", got.Values[model.Output()][i].Values(), got.Values[model.Output()][0].Slice(row.First(), len(tokens)).Values(), 1e-4)
-			AllNear(t, "gradient", got.Gradients[site][i].Values(), got.Gradients[site][0].Slice(row.First(), len(tokens)).Values(), 1e-3)
+			AllNear(t, "output", outputs[i].Values(), outputs[0].Slice(row.First(), len(tokens)).Values(), 1e-4)
+			AllNear(t, "gradient", gradients[i].Values(), gradients[0].Slice(row.First(), len(tokens)).Values(), 1e-3)
 		}
 		Fails(t, Err(model.NextLogits(t.Context(), yat.Row{Tokens: tokens, Past: &yat.Past{Length: 2}})), "past lacks")
 	}
@@ -172,7 +180,8 @@ func TestLongRowsMatchOneWholePass(t *testing.T) {
 	model := Must(yat.Open(t.Context(), variant(t, "llama", `"max_position_embeddings": 4096`, nil)))
 	tokens := Must(model.Encode(strings.Repeat(data.Soliloquy, 4)))[:1100]
 	whole := func(tokens []int32) *yat.Tensor { return wholePass(model, tokens) }
-	AllNear(t, "logits", Must(model.NextLogits(t.Context(), yat.Row{Tokens: tokens})).Row(0), whole(tokens).Row(len(tokens)-1), 1e-3)
+	next := Must(model.NextLogits(t.Context(), yat.Row{Tokens: tokens})).Row(0)
+	AllNear(t, "logits", next, whole(tokens).Row(len(tokens)-1), 1e-3)
 
 	prompts := yat.Rows(tokens[:230], tokens[:7])
 	for i, added := range Must(model.Continue(t.Context(), prompts, yat.Sampling{Tokens: 100, Endless: true})) {
@@ -197,7 +206,8 @@ func TestWriteStreamsWhatGenerateReturns(t *testing.T) {
 	for _, piece := range pieces {
 		characters += utf8.RuneCountInString(piece)
 	}
-	if strings.Join(pieces, "") != want || len(pieces) < 25 || len(pieces) == 50 || characters != utf8.RuneCountInString(want) {
+	if strings.Join(pieces, "") != want || len(pieces) < 25 || len(pieces) == 50 ||
+		characters != utf8.RuneCountInString(want) {
 		t.Errorf("%q, want %q", pieces, want)
 	}
 	sampling.Tokens = yat.MaxGenerated
@@ -220,13 +230,14 @@ func TestATensorMarshalsAsItsValues(t *testing.T) {
 func TestAWideModelGeneratesWhatWholePassesGive(t *testing.T) {
 	rng, config := rand.New(rand.NewPCG(3, 3)), TinyConfig(yat.GELU)
 	config.Layers, config.Width = 1, 512
-	model := Must(yat.New(config, data.CharsOf(data.Soliloquy), func(_ yat.Parameter, shape []int) (*yat.Tensor, error) {
-		return Random(rng, 0.2, shape...), nil
-	}))
+	random := func(_ yat.Parameter, shape []int) (*yat.Tensor, error) { return Random(rng, 0.2, shape...), nil }
+	model := Must(yat.New(config, data.CharsOf(data.Soliloquy), random))
+	greedy := yat.Sampling{Tokens: 8, Temperature: 0}
 	for _, prompts := range [][][]int32{{{1, 2}}, {{1, 2}, {3}}} {
-		for i, added := range Must(model.Continue(t.Context(), yat.Rows(prompts...), yat.Sampling{Tokens: 8, Temperature: 0})) {
+		for i, added := range Must(model.Continue(t.Context(), yat.Rows(prompts...), greedy)) {
 			for step, token := range added {
-				logits := Must(model.NextLogits(t.Context(), yat.Row{Tokens: slices.Concat(prompts[i], added[:step])})).Row(0)
+				row := yat.Row{Tokens: slices.Concat(prompts[i], added[:step])}
+				logits := Must(model.NextLogits(t.Context(), row)).Row(0)
 				Near(t, "the chosen token's logit", float64(logits[token]), float64(slices.Max(logits)), 1e-4)
 			}
 		}

@@ -57,16 +57,19 @@ func slopeMatches(t *testing.T, model *yat.Model) {
 		}
 	}
 	var slope, mean *yat.Tensor
-	Must(0, yat.MeanJacobians(t.Context(), model, rows, yat.Input, skipped, func(s, m *yat.Tensor) { slope, mean = s, m }))
+	keep := func(s, m *yat.Tensor) { slope, mean = s, m }
+	Must(0, yat.MeanJacobians(t.Context(), model, rows, yat.Input, skipped, keep))
 	meanWith := func(v []float32, scale float64) []float32 {
 		for i := range rows {
 			rows[i].Edits = nil
 			for position := skipped; position < length; position++ {
-				rows[i].Edits = append(rows[i].Edits, yat.Edit{Site: yat.Input.At(1), Position: position, Shift: vec.Scaled(v, scale)})
+				edit := yat.Edit{Site: yat.Input.At(1), Position: position, Shift: vec.Scaled(v, scale)}
+				rows[i].Edits = append(rows[i].Edits, edit)
 			}
 		}
 		sum := make([]float32, width)
-		for _, row := range Must(model.Run(t.Context(), yat.Pass{Rows: rows, Record: []yat.Site{model.Output()}}))[model.Output()] {
+		recording := Must(model.Run(t.Context(), yat.Pass{Rows: rows, Record: []yat.Site{model.Output()}}))
+		for _, row := range recording[model.Output()] {
 			vec.AddScaled(sum, 1/float64(len(rows)), row.Slice(skipped, length).MeanRow())
 		}
 		return sum
@@ -76,7 +79,8 @@ func slopeMatches(t *testing.T, model *yat.Model) {
 	got := vec.Minus(vec.Convert[float32](slope.Transposed().Times(v)), v)
 	want := vec.Minus(vec.Scaled(vec.Minus(meanWith(v, step), meanWith(v, -step)), 0.5/step), v)
 	tolerance := 0.02
-	if model.Config().OutputNorms && strings.HasSuffix(t.Name(), "attention") { // Part of that norm's slope is averaged apart.
+	// Part of the output norm's Jacobian is averaged separately, so the estimate is rougher.
+	if model.Config().OutputNorms && strings.HasSuffix(t.Name(), "attention") {
 		tolerance = 0.35
 	}
 	if miss := vec.Norm(vec.Minus(got, want)) / vec.Norm(want); !(miss < tolerance) {

@@ -9,7 +9,9 @@ import (
 // Stream runs windows of text, each of [Model.Span] tokens or fewer, and visits
 // each in order with a site's vector at every token past the [Model.Sink].
 // It holds only a few windows at a time.
-func (m *Model) Stream(ctx context.Context, site Site, windows iter.Seq[[]int32], visit func(window []int32, vectors *Tensor)) error {
+func (m *Model) Stream(
+	ctx context.Context, site Site, windows iter.Seq[[]int32], visit func(window []int32, vectors *Tensor),
+) error {
 	if err := m.CheckSite(site); err != nil {
 		return err
 	}
@@ -30,10 +32,10 @@ func (m *Model) Stream(ctx context.Context, site Site, windows iter.Seq[[]int32]
 // grouped gathers enough windows to keep the backend busy, and few enough for
 // their recordings to stay small.
 func (m *Model) grouped(windows iter.Seq[[]int32], sites ...Site) iter.Seq[[][]int32] {
-	const cached, most = 1 << 21, 1 << 25 // recorded numbers
+	const cached, most = 1 << 21, 1 << 25 // Both count recorded numbers.
 	width := m.config.Width
 	for _, site := range sites {
-		if m.CheckSite(site) == nil { // Otherwise the run says what is wrong.
+		if m.CheckSite(site) == nil { // The run reports an invalid site.
 			width += m.Axes(site, m.Span()).Width()
 		}
 	}
@@ -45,7 +47,8 @@ func (m *Model) grouped(windows iter.Seq[[]int32], sites ...Site) iter.Seq[[][]i
 		var group [][]int32
 		tokens := 0
 		for window := range windows {
-			group, tokens = append(group, window), tokens+len(window)+len(m.start)
+			group = append(group, window)
+			tokens += len(window) + len(m.start)
 			if tokens >= limit {
 				if !yield(group) {
 					return

@@ -19,7 +19,8 @@ func TestASubsetIsTheModelWithTheOtherSlotsSilenced(t *testing.T) {
 			{Site: yat.Slots.At(0), Position: yat.Everywhere, Only: vec.Range(24)[3:], Scale: []float32{0}},
 			{Site: yat.Slots.At(1), Position: yat.Everywhere, Only: vec.Range(21), Scale: []float32{0}},
 		}}
-		AllNear(t, string(kind), Next(Must(model.Subset([][]int{{2, 0, 1}, {23, 21, 22}})), "To be"), Must(model.NextLogits(t.Context(), row)).Row(0), 1e-4)
+		subset := Must(model.Subset([][]int{{2, 0, 1}, {23, 21, 22}}))
+		AllNear(t, string(kind), Next(subset, "To be"), Must(model.NextLogits(t.Context(), row)).Row(0), 1e-4)
 		Fails(t, Err(model.Subset([][]int{{0}, {24}})), "0 to 23")
 		Fails(t, Err(model.Subset([][]int{{0}, {0, 1}})), "number of slots")
 		Fails(t, Err(model.Subset(nil)), "layers")

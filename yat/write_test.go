@@ -13,7 +13,9 @@ import (
 )
 
 // written collects a reply's tokens, and calls each after every piece.
-func written(ctx context.Context, model *yat.Model, row yat.Row, s yat.Sampling, each func(int)) (ids []int32, _ error) {
+func written(
+	ctx context.Context, model *yat.Model, row yat.Row, s yat.Sampling, each func(int),
+) (ids []int32, _ error) {
 	for piece, err := range model.Write(ctx, row, s) {
 		if err != nil {
 			return ids, err
