@@ -21,12 +21,16 @@ type trained struct {
 	rate   float64
 }
 
-// refined takes gradient steps from a solve.
+// refined improves a solved memory by gradient descent.
 func (f *fitter) refined(ctx context.Context, m yat.Memory) (yat.Memory, error) {
 	relative := func(tensor **yat.Tensor, rate float64) trained {
 		return trained{tensor, rate * vec.Length((*tensor).Values()) / math.Sqrt(float64((*tensor).Size()))}
 	}
-	err := f.descend(ctx, &m, relative(&m.Keys, 0.03), relative(&m.Values, 0.02), relative(&m.Skip, 0.005), trained{&m.Bias, 1e-3 * math.Sqrt(f.variances[1])})
+	err := f.descend(ctx, &m,
+		relative(&m.Keys, 0.03),
+		relative(&m.Values, 0.02),
+		relative(&m.Skip, 0.005),
+		trained{&m.Bias, 1e-3 * math.Sqrt(f.variances[1])})
 	if err != nil {
 		return m, err
 	}
@@ -34,22 +38,37 @@ func (f *fitter) refined(ctx context.Context, m yat.Memory) (yat.Memory, error) 
 	return m, nil
 }
 
-// transcoder trains a TopK skip transcoder from the start that its paper gives it (arXiv 2501.18823).
+// transcoder trains a TopK skip transcoder, initialised as in its paper (arXiv 2501.18823).
 func (f *fitter) transcoder(ctx context.Context) (yat.Memory, error) {
 	const rate = 0.003
-	in, out, rng := math.Sqrt(f.variances[0]), math.Sqrt(f.variances[1]), rand.New(rand.NewPCG(f.Seed, 1))
+	in, out := math.Sqrt(f.variances[0]), math.Sqrt(f.variances[1])
+	rng := rand.New(rand.NewPCG(f.Seed, 1))
+	keys := vec.Normal(rng, f.Width*f.Slots, 1/in/math.Sqrt(3*float64(f.Width)))
 	m := yat.Memory{
-		Kind: nn.Sparse, K: f.K, Splice: nn.ForFFN, Keys: nn.NewTensor(vec.Normal(rng, f.Width*f.Slots, 1/in/math.Sqrt(3*float64(f.Width))), f.Width, f.Slots),
-		KeyBias: yat.Filled(0, f.Slots), Values: yat.Filled(0, f.Slots, f.Width), Skip: yat.Filled(0, f.Width, f.Width), Bias: nn.NewTensor(f.mean, f.Width),
+		Kind:    nn.Sparse,
+		K:       f.K,
+		Splice:  nn.ForFFN,
+		Keys:    nn.NewTensor(keys, f.Width, f.Slots),
+		KeyBias: yat.Filled(0, f.Slots),
+		Values:  yat.Filled(0, f.Slots, f.Width),
+		Skip:    yat.Filled(0, f.Width, f.Width),
+		Bias:    nn.NewTensor(f.mean, f.Width),
 	}
-	err := f.descend(ctx, &m, trained{&m.Keys, rate / in}, trained{&m.KeyBias, rate}, trained{&m.Values, rate * out}, trained{&m.Skip, rate * out / in}, trained{&m.Bias, rate * out})
+	err := f.descend(ctx, &m,
+		trained{&m.Keys, rate / in},
+		trained{&m.KeyBias, rate},
+		trained{&m.Values, rate * out},
+		trained{&m.Skip, rate * out / in},
+		trained{&m.Bias, rate * out})
 	if err != nil {
 		return m, err
 	}
 	uncentred := func(bias, matrix *yat.Tensor) *yat.Tensor {
-		return nn.NewTensor(vec.Minus(bias.Values(), vec.Convert[float32](matrix.Transposed().Times(f.centre))), bias.Shape()...)
+		shift := vec.Convert[float32](matrix.Transposed().Times(f.centre))
+		return nn.NewTensor(vec.Minus(bias.Values(), shift), bias.Shape()...)
 	}
-	m.KeyBias, m.Bias = uncentred(m.KeyBias, m.Keys), uncentred(m.Bias, m.Skip)
+	m.KeyBias = uncentred(m.KeyBias, m.Keys)
+	m.Bias = uncentred(m.Bias, m.Skip)
 	return m, nil
 }
 
@@ -77,7 +96,8 @@ func (f *fitter) descend(ctx context.Context, m *yat.Memory, tensors ...trained)
 		}
 		return DivScalar(ReduceAllSum(Square(Sub(output(*m, nodes, inputs[0]), inputs[1]))), f.variances[1])
 	}
-	batch, report := min(512, f.Tokens), f.stage(ctx, "gradient steps")
+	batch := min(512, f.Tokens)
+	report := f.stage(ctx, "gradient steps")
 	steps := f.Epochs * f.Tokens / batch
 	for step := range steps {
 		x, y, err := f.centred(f.shuffled(step*batch, batch))
@@ -86,7 +106,8 @@ func (f *fitter) descend(ctx context.Context, m *yat.Memory, tensors ...trained)
 		}
 		inputs := []device.Array{d.Upload(x), d.Upload(y)}
 		err = d.Step(1, step, steps, loss, inputs...)
-		if device.Release(inputs...); err != nil {
+		device.Release(inputs...)
+		if err != nil {
 			return err
 		}
 		report(step+1, steps)

@@ -30,7 +30,8 @@ type Report struct {
 }
 
 func (r Report) String() string {
-	return fmt.Sprintf("unexplained %.3f, divergence %.4f, %.1f active, %.1f%% unused", r.Unexplained, r.Divergence, r.Active, 100*r.Unused)
+	return fmt.Sprintf("unexplained %.3f, divergence %.4f, %.1f active, %.1f%% unused",
+		r.Unexplained, r.Divergence, r.Active, 100*r.Unused)
 }
 
 // An Exam compares stand-ins for a model's FFNs with the real ones, on windows of text. The model's sink keeps
@@ -38,37 +39,48 @@ func (r Report) String() string {
 type Exam struct {
 	model   *yat.Model
 	windows [][]int32
-	// rows hold the stream that enters the layer from. Layers are mostly examined in order, so it is carried on.
+	// rows hold the residual stream that enters layer number from. Layers are mostly examined in order,
+	// so the next one starts from this stream.
 	rows []yat.Row
 	from int
 	// The real FFN outputs at the sink, and the real final stream of the windows that are run to the end.
 	sinks, final yat.Recording
 }
 
-// Predictions cost a run of every later layer, so only so many windows' are compared.
-const predictedWindows, examinedAtOnce = 16, 8
+const (
+	// predictedWindows bounds the windows whose predictions are compared, since each needs a run of every later layer.
+	predictedWindows = 16
+	examinedAtOnce   = 8
+)
 
 // NewExam takes windows of [yat.Model.TextWindow] tokens or fewer. It holds a vector for each token.
 func NewExam(ctx context.Context, model *yat.Model, windows [][]int32) (_ *Exam, err error) {
-	if len(windows) == 0 || slices.ContainsFunc(windows, func(window []int32) bool { return len(window) < sunk(model)+2 }) {
-		return nil, errors.New("there is too little text to measure on; give one window or more, each of three tokens or more")
+	tooShort := func(window []int32) bool { return len(window) < sunk(model)+2 }
+	if len(windows) == 0 || slices.ContainsFunc(windows, tooShort) {
+		return nil, errors.New("there is too little text to measure on; " +
+			"give one window or more, each of three tokens or more")
 	}
-	e, start := &Exam{model: model, windows: windows, rows: rowsOf(model, windows)}, model.Start()
-	if e.final, err = model.Run(ctx, yat.Pass{Rows: e.rows[:min(predictedWindows, len(windows))], Record: []yat.Site{model.Output()}}); err != nil || model.Sink() == 0 {
+	e := &Exam{model: model, windows: windows, rows: rowsOf(model, windows)}
+	start := model.Start()
+	predicted := e.rows[:min(predictedWindows, len(windows))]
+	e.final, err = model.Run(ctx, yat.Pass{Rows: predicted, Record: []yat.Site{model.Output()}})
+	if err != nil || model.Sink() == 0 {
 		return e, err
 	}
 	var sinks [][]int32
 	for _, window := range windows {
 		sinks = append(sinks, slices.Concat(start, window[:sunk(model)]))
 	}
-	e.sinks, err = model.Run(ctx, yat.Pass{Rows: yat.Rows(sinks...), Record: yat.Sites(vec.Range(model.Config().Layers), yat.FFNOutput)})
+	outputs := yat.Sites(vec.Range(model.Config().Layers), yat.FFNOutput)
+	e.sinks, err = model.Run(ctx, yat.Pass{Rows: yat.Rows(sinks...), Record: outputs})
 	return e, err
 }
 
 // advance brings the rows to a layer.
 func (e *Exam) advance(ctx context.Context, layer int) error {
 	if layer < e.from {
-		e.rows, e.from = rowsOf(e.model, e.windows), 0
+		e.rows = rowsOf(e.model, e.windows)
+		e.from = 0
 	}
 	if layer == e.from {
 		return nil
@@ -76,7 +88,8 @@ func (e *Exam) advance(ctx context.Context, layer int) error {
 	site := yat.Residual.At(layer - 1)
 	recorded, err := e.model.Run(ctx, yat.Pass{Rows: e.rows, From: e.from, Record: []yat.Site{site}})
 	for i, stream := range recorded[site] {
-		e.rows[i].Input, e.from = stream, layer
+		e.rows[i].Input = stream
+		e.from = layer
 	}
 	return err
 }
@@ -91,8 +104,8 @@ func (e *Exam) sparing(row yat.Row, window int, layers ...int) yat.Row {
 	return row
 }
 
-// Measure examines a layer of the model with a stand-in in its place, as [Refit.Substitute] and [sae.Substitute] give it.
-// The slots that are counted are those of the layer's last memory.
+// Measure examines a layer of the model with a stand-in in its place, as [Refit.Substitute] and [sae.Substitute]
+// give it. It counts the slots of the layer's last memory.
 func (e *Exam) Measure(ctx context.Context, replaced *yat.Model, layer int) (Report, error) {
 	return e.measure(ctx, replaced, layer, nil)
 }
@@ -107,7 +120,8 @@ func (e *Exam) Strongest(ctx context.Context, layer, k int) (Report, error) {
 		lengths = append(lengths, float32(vec.Norm(value)))
 	}
 	return e.measure(ctx, e.model, layer, func(activations []float32) []float32 {
-		writes, kept := vec.Times(lengths, activations), make([]float32, len(activations))
+		writes := vec.Times(lengths, activations)
+		kept := make([]float32, len(activations))
 		for _, slot := range vec.Top(vec.Times(writes, writes), k) {
 			kept[slot] = activations[slot]
 		}
@@ -115,8 +129,11 @@ func (e *Exam) Strongest(ctx context.Context, layer, k int) (Report, error) {
 	})
 }
 
-// measure passes the real activations through thin, if that is given, and runs with those.
-func (e *Exam) measure(ctx context.Context, replaced *yat.Model, layer int, thin func([]float32) []float32) (r Report, err error) {
+// measure compares a layer of replaced with the model's own. If thin is not nil, replaced runs
+// with the model's own activations, passed through thin.
+func (e *Exam) measure(
+	ctx context.Context, replaced *yat.Model, layer int, thin func([]float32) []float32,
+) (r Report, err error) {
 	if err := cmp.Or(e.model.CheckLayer(layer), replaced.CheckLayer(layer)); err != nil {
 		return r, err
 	}
@@ -124,11 +141,15 @@ func (e *Exam) measure(ctx context.Context, replaced *yat.Model, layer int, thin
 		return r, err
 	}
 	memories := replaced.Weights().Blocks[layer].Located()
-	last, output, slots := memories[len(memories)-1], yat.FFNOutput.At(layer), yat.Slots.At(layer)
+	last := memories[len(memories)-1]
+	output, slots := yat.FFNOutput.At(layer), yat.Slots.At(layer)
 	var fit vec.Misfit
-	fired, predicted, report := make([]bool, last.Slots()), 0, progress.Of(ctx, fmt.Sprintf("layer %d: measuring", layer))
+	fired := make([]bool, last.Slots())
+	predicted := 0
+	report := progress.Of(ctx, fmt.Sprintf("layer %d: measuring", layer))
 	for first := 0; first < len(e.rows); first += examinedAtOnce {
-		pass := yat.Pass{Rows: slices.Clone(e.rows[first:min(first+examinedAtOnce, len(e.rows))]), From: layer, Record: []yat.Site{output, slots}}
+		rows := slices.Clone(e.rows[first:min(first+examinedAtOnce, len(e.rows))])
+		pass := yat.Pass{Rows: rows, From: layer, Record: []yat.Site{output, slots}}
 		own, err := e.model.Run(ctx, pass)
 		if err != nil {
 			return r, err
@@ -136,7 +157,8 @@ func (e *Exam) measure(ctx context.Context, replaced *yat.Model, layer int, thin
 		for i, row := range pass.Rows {
 			pass.Rows[i] = e.sparing(row, first+i, layer)
 			for position := e.model.Sink(); thin != nil && position < len(row.Tokens); position++ {
-				pass.Rows[i].Edits = append(pass.Rows[i].Edits, yat.Replace(slots, position, thin(own[slots][i].Row(position))))
+				thinned := thin(own[slots][i].Row(position))
+				pass.Rows[i].Edits = append(pass.Rows[i].Edits, yat.Replace(slots, position, thinned))
 			}
 		}
 		if first < predictedWindows {
@@ -162,14 +184,20 @@ func (e *Exam) measure(ctx context.Context, replaced *yat.Model, layer int, thin
 			if err != nil {
 				return r, err
 			}
-			r.Divergence, predicted = r.Divergence+sum, predicted+stream.Rows()-e.model.Sink()
+			r.Divergence += sum
+			predicted += stream.Rows() - e.model.Sink()
 		}
 		report(first+len(pass.Rows), len(e.rows))
 	}
-	return Report{fit.Unexplained(), r.Divergence / float64(predicted), r.Active / float64(fit.Count), vec.Share(false, fired)}, nil
+	return Report{
+		Unexplained: fit.Unexplained(),
+		Divergence:  r.Divergence / float64(predicted),
+		Active:      r.Active / float64(fit.Count),
+		Unused:      vec.Share(false, fired),
+	}, nil
 }
 
-// divergence sums over a row's positions. At the sink it is 0.
+// divergence sums the KL divergence over a row's positions. The sink adds nothing to the sum.
 func (e *Exam) divergence(ctx context.Context, own, got *yat.Tensor) (float64, error) {
 	p, err := e.model.Logits(ctx, own)
 	q, gotErr := e.model.Logits(ctx, got)
@@ -204,13 +232,15 @@ func (e *Exam) linear(ctx context.Context, runtime *yat.Runtime, layer int, m ya
 
 // Unexplained is [Report].Unexplained for a memory that [Fit] gave, on any rows of inputs and outputs.
 func Unexplained(runtime *yat.Runtime, m yat.Memory, inputs, outputs *yat.Tensor) (float64, error) {
-	tensors := slices.DeleteFunc([]*yat.Tensor{m.Keys, m.KeyBias, m.Values, m.Skip, m.Bias, m.Centre}, func(t *yat.Tensor) bool { return t == nil || t.Size() == 0 })
+	absent := func(t *yat.Tensor) bool { return t == nil || t.Size() == 0 }
+	tensors := slices.DeleteFunc([]*yat.Tensor{m.Keys, m.KeyBias, m.Values, m.Skip, m.Bias, m.Centre}, absent)
 	type program struct {
 		kind yat.Kind
 		k    int
 	}
 	out, err := runtime.Compute(program{m.Kind, m.K}, func(in []*Node) []*Node {
-		nodes, x := map[*yat.Tensor]*Node{}, in[len(tensors)]
+		nodes := map[*yat.Tensor]*Node{}
+		x := in[len(tensors)]
 		for i, tensor := range tensors {
 			nodes[tensor] = in[i]
 		}
@@ -226,10 +256,11 @@ func Unexplained(runtime *yat.Runtime, m yat.Memory, inputs, outputs *yat.Tensor
 	return fit.Unexplained(), err
 }
 
-// output is what a memory, which may have no keys, makes of inputs that are centred already.
+// output applies a memory to inputs that are already centred. The memory may have no keys.
 func output(m yat.Memory, nodes map[*yat.Tensor]*Node, x *Node) *Node {
 	y := ops.Affine(x, nodes[m.Skip], nodes[m.Bias])
-	if m.Centre = nil; m.Keys == nil {
+	m.Centre = nil
+	if m.Keys == nil {
 		return y
 	}
 	forward := nn.Forward{Inputs: map[*yat.Tensor]ops.Operand{}, Visit: nn.Unvisited}
@@ -242,9 +273,11 @@ func output(m yat.Memory, nodes map[*yat.Tensor]*Node, x *Node) *Node {
 // Losses returns the model's own mean loss, and that of one with stand-ins in any number of layers.
 func (e *Exam) Losses(ctx context.Context, replaced *yat.Model) (own, theirs float64, err error) {
 	output := e.model.Output()
-	rows, targets := rowsOf(e.model, e.windows[:len(e.final[output])]), [][]int32{}
+	rows := rowsOf(e.model, e.windows[:len(e.final[output])])
+	targets := [][]int32{}
 	for i, row := range rows {
-		rows[i], targets = e.sparing(row, i, vec.Range(e.model.Config().Layers)...), append(targets, row.Tokens[e.model.Sink()+1:])
+		rows[i] = e.sparing(row, i, vec.Range(e.model.Config().Layers)...)
+		targets = append(targets, row.Tokens[e.model.Sink()+1:])
 	}
 	got, err := replaced.Run(ctx, yat.Pass{Rows: rows, Record: []yat.Site{output}})
 	if err != nil {

@@ -13,7 +13,8 @@ import (
 
 func (f *fitter) cosines(centred, keys *yat.Tensor) (*yat.Tensor, error) {
 	out, err := f.runtime.Compute("refit cosines", func(in []*Node) []*Node {
-		return []*Node{ops.Product(Mul(in[0], Rsqrt(AddScalar(ReduceAndKeep(Square(in[0]), ReduceSum, -1), 1e-12))), in[1])}
+		inverseLengths := Rsqrt(AddScalar(ReduceAndKeep(Square(in[0]), ReduceSum, -1), 1e-12))
+		return []*Node{ops.Product(Mul(in[0], inverseLengths), in[1])}
 	}, centred, keys)
 	if err != nil {
 		return nil, err
@@ -27,7 +28,8 @@ type match struct {
 	value float32
 }
 
-// largest fills top to its capacity, the largest first. It is [vec.Top] without the costs that 400 million cosines can't bear.
+// largest fills top to its capacity with the largest cosines, in descending order.
+// [vec.Top] does the same, but is too slow for the 400 million cosines of a layer.
 func largest(cosines []float32, top []match) []match {
 	top = top[:cap(top)]
 	for i := range top {
@@ -50,7 +52,10 @@ func largest(cosines []float32, top []match) []match {
 
 // weights turns the K + 1 nearest keys into the slots that fire, in their order, as an [nn.Prototype] store does.
 func weights(nearest []match) (firing []match) {
-	kernel := func(m match) float32 { s := max(m.value, 0); return s * s / (1 + max(2-2*s, 0)) }
+	kernel := func(m match) float32 {
+		s := max(m.value, 0)
+		return s * s / (1 + max(2-2*s, 0))
+	}
 	next := kernel(nearest[len(nearest)-1])
 	firing = make([]match, 0, len(nearest))
 	for _, m := range nearest {
@@ -62,7 +67,7 @@ func weights(nearest []match) (firing []match) {
 	return firing
 }
 
-// onEachCore gives each core one of so many parts of some work, and waits for all.
+// onEachCore runs one part of the work on each core, and waits for them all.
 func onEachCore(work func(part, parts int)) {
 	var group sync.WaitGroup
 	parts := runtime.GOMAXPROCS(0)

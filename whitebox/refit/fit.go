@@ -25,13 +25,15 @@ type Fitted struct {
 	Nearest []Nearest
 }
 
-// Cosine is the median key's with its nearest input. A transcoder has none.
+// Cosine is the median, over keys, of a key's cosine with its nearest input. It is not defined for a transcoder.
 func (f *Fitted) Cosine() float64 {
-	byCosine := slices.SortedFunc(slices.Values(f.Nearest), func(a, b Nearest) int { return cmp.Compare(a.Cosine, b.Cosine) })
+	byCosine := slices.SortedFunc(slices.Values(f.Nearest), func(a, b Nearest) int {
+		return cmp.Compare(a.Cosine, b.Cosine)
+	})
 	return float64(byCosine[len(byCosine)/2].Cosine)
 }
 
-// A Nearest is a token of a [Recording]. Its Cosine is 0 if there is none.
+// A Nearest is the token of a [Recording] that is nearest to a key. Its Cosine is 0 if no token fires the key.
 type Nearest struct {
 	Token  int
 	Cosine float32
@@ -42,9 +44,9 @@ type fitter struct {
 	Slots, K, Epochs int
 	Seed             uint64
 	runtime          *yat.Runtime
-	name             string    // what the stages of its work begin with
+	name             string    // the prefix of its progress messages
 	centre, mean     []float32 // of the inputs, and of the outputs
-	// variances are those of an entry of each.
+	// variances are the mean variance of an entry of the inputs, and of the outputs.
 	variances [2]float64
 }
 
@@ -65,7 +67,8 @@ func fit(ctx context.Context, runtime *yat.Runtime, r Recording, o Options, name
 		return nil, err
 	}
 	fitted := &Fitted{}
-	if fitted.Linear, err = f.solved(ctx, moments, nil, nil); err != nil {
+	fitted.Linear, err = f.solved(ctx, moments, nil, nil)
+	if err != nil {
 		return nil, err
 	}
 	if o.TopK {
@@ -81,13 +84,16 @@ func fit(ctx context.Context, runtime *yat.Runtime, r Recording, o Options, name
 		return nil, err
 	}
 	fitted.Nearest = sums.nearest
-	if fitted.Memory, err = f.solved(ctx, moments, keys, sums); err != nil || o.Epochs == 0 {
+	fitted.Memory, err = f.solved(ctx, moments, keys, sums)
+	if err != nil || o.Epochs == 0 {
 		return fitted, err
 	}
-	if fitted.Memory, err = f.refined(ctx, fitted.Memory); err != nil {
+	fitted.Memory, err = f.refined(ctx, fitted.Memory)
+	if err != nil {
 		return nil, err
 	}
-	if sums, err = f.sums(ctx, fitted.Memory.Keys); err != nil {
+	sums, err = f.sums(ctx, fitted.Memory.Keys)
+	if err != nil {
 		return nil, err
 	}
 	fitted.Nearest = sums.nearest
@@ -99,7 +105,9 @@ func (f *fitter) stage(ctx context.Context, what string) func(done, total int) {
 }
 
 // eachCentred is [Recording.each] with the means taken off.
-func (f *fitter) eachCentred(ctx context.Context, stage string, visit func(first, count int, x, y *yat.Tensor) error) error {
+func (f *fitter) eachCentred(
+	ctx context.Context, stage string, visit func(first, count int, x, y *yat.Tensor) error,
+) error {
 	report := f.stage(ctx, stage)
 	return f.each(ctx, func(first, count int, x, y *yat.Tensor) error {
 		subtract(x.Slice(0, count), f.centre)
@@ -134,7 +142,8 @@ func (f *fitter) moments(ctx context.Context) (moments [2]*yat.Tensor, err error
 		return err
 	})
 	if err == nil && !(moments[1].Finite() && f.variances[0] > 0 && f.variances[1] > 0) {
-		err = errors.New("the FFN's inputs or outputs don't vary, or are not finite, so there is nothing to fit; check the model and the text")
+		err = errors.New("the FFN's inputs or outputs don't vary, or are not finite, so there is nothing to fit; " +
+			"check the model and the text")
 	}
 	return moments, err
 }
@@ -163,7 +172,7 @@ func (f *fitter) sums(ctx context.Context, keys *yat.Tensor) (*sums, error) {
 				firing[i] = weights(largest(cosines.Row(i), top))
 			}
 		})
-		// Slot by slot, a row stays in the cache for all its tokens, and one core owns it.
+		// Going slot by slot keeps a row in the cache for all its tokens, and lets one core own the row.
 		type use struct{ token, rank int32 }
 		uses := make([][]use, f.Slots)
 		for token, matches := range firing {
@@ -194,8 +203,11 @@ func (f *fitter) sums(ctx context.Context, keys *yat.Tensor) (*sums, error) {
 	})
 }
 
-// solved finds the values, the skip and the bias together, by ridge regression. With no keys it finds just the last two.
-func (f *fitter) solved(ctx context.Context, moments [2]*yat.Tensor, keys *yat.Tensor, slots *sums) (yat.Memory, error) {
+// solved finds the values, the skip and the bias together, by ridge regression.
+// With no keys, it finds only the skip and the bias.
+func (f *fitter) solved(
+	ctx context.Context, moments [2]*yat.Tensor, keys *yat.Tensor, slots *sums,
+) (yat.Memory, error) {
 	const slotRidge, skipRidge, largestTile = 0.03, 2e-4, 512
 	var s system
 	if slots != nil {
@@ -215,16 +227,24 @@ func (f *fitter) solved(ctx context.Context, moments [2]*yat.Tensor, keys *yat.T
 	for d := range f.Width {
 		row := append(slices.Clone(moments[0].Row(d)[d:]), 0) // Centred inputs sum to 0.
 		row[0] += skipRidge * max(row[0], float32(f.variances[0])*float32(f.Tokens))
-		s.gram, s.right = append(s.gram, row), append(s.right, moments[1].Row(d))
+		s.gram = append(s.gram, row)
+		s.right = append(s.right, moments[1].Row(d))
 	}
-	s.gram, s.right = append(s.gram, []float32{float32(f.Tokens)}), append(s.right, make([]float32, f.Width))
+	s.gram = append(s.gram, []float32{float32(f.Tokens)})
+	s.right = append(s.right, make([]float32, f.Width))
 	f.stage(ctx, "solving")(0, 1)
 	x, err := s.solve(ctx, f.runtime, largestTile)
 	if err != nil {
 		return yat.Memory{}, cmp.Or(ctx.Err(), fmt.Errorf("%w; use more varied text, or fewer --slots", err))
 	}
 	return yat.Memory{
-		Kind: nn.Prototype, K: f.K, Splice: nn.ForFFN, Keys: keys, Values: x.Slice(0, count), Skip: x.Slice(count, count+f.Width),
-		Centre: nn.NewTensor(f.centre, f.Width), Bias: nn.NewTensor(vec.Plus(x.Row(count+f.Width), f.mean), f.Width),
+		Kind:   nn.Prototype,
+		K:      f.K,
+		Splice: nn.ForFFN,
+		Keys:   keys,
+		Values: x.Slice(0, count),
+		Skip:   x.Slice(count, count+f.Width),
+		Centre: nn.NewTensor(f.centre, f.Width),
+		Bias:   nn.NewTensor(vec.Plus(x.Row(count+f.Width), f.mean), f.Width),
 	}, nil
 }

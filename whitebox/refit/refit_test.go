@@ -60,13 +60,15 @@ func TestEveryFamilyIsFittedBetterThanLinearlyAndKeepsItsLogits(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r, dir := Must(refit.Run(t.Context(), model, prose(), small)), t.TempDir()
 			for _, l := range r.Layers {
-				if !(l.Unexplained < l.Linear && l.Linear < 1 && l.Divergence > 0 && l.Active <= 6 && l.Active > 5 && len(r.Layers) == 2) {
+				fits := l.Unexplained < l.Linear && l.Linear < 1 && l.Divergence > 0
+				if !(fits && l.Active <= 6 && l.Active > 5 && len(r.Layers) == 2) {
 					t.Error(r)
 				}
 			}
 			Must(0, r.Save(dir))
 			AllNear(t, "spliced", Next(Must(refit.SpliceFolder(model, dir)), prompt), Next(model, prompt), 1e-5)
-			AllNear(t, "loaded", Next(Must(Must(refit.Load(dir)).Substitute(model)), prompt), Next(Must(r.Substitute(model)), prompt), 0)
+			loaded := Must(Must(refit.Load(dir)).Substitute(model))
+			AllNear(t, "loaded", Next(loaded, prompt), Next(Must(r.Substitute(model)), prompt), 0)
 		})
 	}
 }
@@ -84,7 +86,8 @@ func TestTheSolveIsTheDenseRidgeRegressionOnTheModelsOwnSlots(t *testing.T) {
 	file := func(rows [][]float32) *strings.Reader {
 		return strings.NewReader(string(memory.Recast[byte](slices.Concat(rows...))))
 	}
-	fitted := Must(refit.Fit(t.Context(), Must(model.Runtime()), refit.Recording{Inputs: file(x), Outputs: file(y), Tokens: len(x), Width: 16}, small))
+	recording := refit.Recording{Inputs: file(x), Outputs: file(y), Tokens: len(x), Width: 16}
+	fitted := Must(refit.Fit(t.Context(), Must(model.Runtime()), recording, small))
 	replaced := Must(model.WithMemory(1, fitted.Memory))
 
 	design := recorded(replaced, 2)
@@ -128,8 +131,10 @@ func TestGradientStepsFitBetterAndMoveTheKeys(t *testing.T) {
 		return Must(refit.Load(dir)).Layers[0]
 	}
 	solved, stepped, transcoder := layer(0, false), layer(10, false), layer(60, true)
-	if !(stepped.Unexplained < 0.95*solved.Unexplained && stepped.Cosine < solved.Cosine && transcoder.Unexplained < solved.Linear) {
-		t.Errorf("solved: %v\nstepped: %v\nTopK: %v\nlinear: %.3f; cosines %.2f and %.2f", solved, stepped, transcoder, solved.Linear, solved.Cosine, stepped.Cosine)
+	if !(stepped.Unexplained < 0.95*solved.Unexplained && stepped.Cosine < solved.Cosine &&
+		transcoder.Unexplained < solved.Linear) {
+		t.Errorf("solved: %v\nstepped: %v\nTopK: %v\nlinear: %.3f; cosines %.2f and %.2f",
+			solved, stepped, transcoder, solved.Linear, solved.Cosine, stepped.Cosine)
 	}
 }
 
@@ -143,12 +148,15 @@ func TestAnExamAgreesWithWholeRuns(t *testing.T) {
 	divergence := 0.0
 	for _, window := range windows {
 		for end := range window {
-			next := func(m *yat.Model) []float64 { return vec.Softmax(Next(m, m.Tokenizer().Decode(window[:end+1]...)), 1) }
+			next := func(m *yat.Model) []float64 {
+				return vec.Softmax(Next(m, m.Tokenizer().Decode(window[:end+1]...)), 1)
+			}
 			divergence += stat.KullbackLeibler(next(model), next(replaced)) / 64
 		}
 	}
 	Near(t, "the divergence", Must(exam.Measure(t.Context(), replaced, 1)).Divergence, divergence, 1e-5)
-	if few, all := Must(exam.Strongest(t.Context(), 0, 3)), Must(exam.Strongest(t.Context(), 0, 24)); few.Active != 3 || few.Unexplained < 0.01 || all.Unexplained > 1e-9 {
+	few, all := Must(exam.Strongest(t.Context(), 0, 3)), Must(exam.Strongest(t.Context(), 0, 24))
+	if few.Active != 3 || few.Unexplained < 0.01 || all.Unexplained > 1e-9 {
 		t.Errorf("with 3 neurons: %s; with all: %s", few, all)
 	}
 }
@@ -186,14 +194,16 @@ func TestAPassageIsOnItsLineOfItsFile(t *testing.T) {
 
 func TestExplainCitesPassagesAndReallyRemovesThem(t *testing.T) {
 	model := TinyOf("llama")
-	spliced := Must(Must(refit.Run(t.Context(), model, nil, refit.Options{Slots: 48, K: 12, Tokens: 600, Layers: []int{1}})).Splice(model))
+	options := refit.Options{Slots: 48, K: 12, Tokens: 600, Layers: []int{1}}
+	spliced := Must(Must(refit.Run(t.Context(), model, nil, options)).Splice(model))
 	e := Must(whitebox.ExplainByExample(t.Context(), spliced, whitebox.ExampleRequest{Prompt: prompt, Top: 3}))
 	without := spliced
 	for _, slot := range e.Slots { // In the last layer, only the last position counts.
 		alone := Must(whitebox.Amplify(spliced, 1, slot.Index, 0))
 		Near(t, "without "+slot.Name, *slot.Without, vec.Softmax(Next(alone, prompt), 1)[e.TokenID], 1e-5)
 		without = Must(whitebox.Amplify(without, 1, slot.Index, 0))
-		if read := Must(whitebox.Read(spliced, 1, whitebox.ReadOptions{Slots: []int{slot.Index}, Lens: whitebox.Exact})); !strings.Contains(read.String(), slot.Prototype.Text.String()) {
+		read := Must(whitebox.Read(spliced, 1, whitebox.ReadOptions{Slots: []int{slot.Index}, Lens: whitebox.Exact}))
+		if !strings.Contains(read.String(), slot.Prototype.Text.String()) {
 			t.Errorf("%s\nis read as %s", slot, read)
 		}
 	}
@@ -205,14 +215,16 @@ func TestExplainCitesPassagesAndReallyRemovesThem(t *testing.T) {
 		}
 	}
 	own := Must(whitebox.Attribute(model, prompt)).Sublayers()
-	Near(t, "the FFN's part", e.Refit.Slots+e.Refit.Skip+e.Refit.Error+rest, own[slices.IndexFunc(own, func(p whitebox.Part) bool { return p.Name == "ffn1" })].Value, 1e-4)
+	ffn := own[slices.IndexFunc(own, func(p whitebox.Part) bool { return p.Name == "ffn1" })]
+	Near(t, "the FFN's part", e.Refit.Slots+e.Refit.Skip+e.Refit.Error+rest, ffn.Value, 1e-4)
 	if !(e.Refit.Without < e.Refit.Others && e.Refit.Skip != 0 && e.Refit.Error != 0) {
 		t.Error(e)
 	}
 }
 
 func TestAnEarlyLayersCitedSlotsAreThoseWhoseRemovalCostsMost(t *testing.T) {
-	spliced := Must(Must(refit.Run(t.Context(), TinyOf("llama"), nil, refit.Options{Slots: 48, K: 12, Tokens: 600, Layers: []int{0}})).Splice(TinyOf("llama")))
+	options := refit.Options{Slots: 48, K: 12, Tokens: 600, Layers: []int{0}}
+	spliced := Must(Must(refit.Run(t.Context(), TinyOf("llama"), nil, options)).Splice(TinyOf("llama")))
 	nudge := yat.Edit{Site: yat.Residual.At(0), Position: 1, Shift: vec.Normal(rand.New(rand.NewPCG(0, 0)), 16, 0.1)}
 	for _, text := range []string{prompt, "To be", "that is the question"} {
 		request := whitebox.ExampleRequest{Prompt: text, Top: 12, Edits: []yat.Edit{nudge}}
@@ -220,7 +232,9 @@ func TestAnEarlyLayersCitedSlotsAreThoseWhoseRemovalCostsMost(t *testing.T) {
 		var left []float64
 		for _, slot := range e.Slots {
 			row := yat.Row{Tokens: Must(spliced.Encode(text)), Edits: []yat.Edit{nudge}}
-			row.Edits = append(row.Edits, yat.Edit{Site: yat.Slots.At(0), Position: len(row.Tokens) - 1, Only: []int{slot.Index}, Scale: []float32{0}})
+			row.Edits = append(row.Edits, yat.Edit{
+				Site: yat.Slots.At(0), Position: len(row.Tokens) - 1, Only: []int{slot.Index}, Scale: []float32{0},
+			})
 			left = append(left, vec.Softmax(Must(spliced.NextLogits(t.Context(), row)).Values(), 1)[e.TokenID])
 			Near(t, "without "+slot.Name, *slot.Without, left[len(left)-1], 1e-5)
 		}
@@ -233,7 +247,8 @@ func TestAnEarlyLayersCitedSlotsAreThoseWhoseRemovalCostsMost(t *testing.T) {
 func TestAStoppedRunGoesOnToTheSameResultAndLeavesNothing(t *testing.T) {
 	model := Tiny(yat.GELU, 2)
 	want := Must(refit.Run(t.Context(), model, prose(), small))
-	for _, stopAt := range []string{"layer 0: recording windows", "layer 0: summing tokens", "layer 1: recording windows"} {
+	stops := []string{"layer 0: recording windows", "layer 0: summing tokens", "layer 1: recording windows"}
+	for _, stopAt := range stops {
 		ctx, stop := context.WithCancel(t.Context())
 		seen := map[string]int{}
 		listening := func(ctx context.Context) context.Context {
@@ -256,7 +271,8 @@ func TestAStoppedRunGoesOnToTheSameResultAndLeavesNothing(t *testing.T) {
 	}
 	later := small
 	later.Layers = []int{1}
-	AllNear(t, "the layer alone", Must(refit.Run(t.Context(), model, prose(), later)).Layers[0].Memory.Values.Values(), want.Layers[1].Memory.Values.Values(), 1e-3)
+	alone := Must(refit.Run(t.Context(), model, prose(), later)).Layers[0]
+	AllNear(t, "the layer alone", alone.Memory.Values.Values(), want.Layers[1].Memory.Values.Values(), 1e-3)
 }
 
 // counting returns a context that counts the reports of each stage.
@@ -334,7 +350,8 @@ func TestBadInputIsRefusedBeforeTheWork(t *testing.T) {
 func TestAFolderIsForItsOwnModelAndItsOwnRun(t *testing.T) {
 	model, dirs := Tiny(yat.GELU, 1), []string{t.TempDir(), t.TempDir()}
 	for seed, dir := range dirs {
-		Must(0, Must(refit.Run(t.Context(), model, prose(), refit.Options{Slots: 8, Tokens: 100, Seed: uint64(seed)})).Save(dir))
+		options := refit.Options{Slots: 8, Tokens: 100, Seed: uint64(seed)}
+		Must(0, Must(refit.Run(t.Context(), model, prose(), options)).Save(dir))
 	}
 	Fails(t, Err(refit.SpliceFolder(Tiny(yat.GELU, 2), dirs[0])), "the refit was trained on")
 	Must(0, os.Rename(filepath.Join(dirs[1], refit.WeightsFile), filepath.Join(dirs[0], refit.WeightsFile)))

@@ -38,13 +38,16 @@ const mostHeldOut = 64 // windows
 // sunk is how many of a window's own tokens are left out, as the model's sink.
 func sunk(model *yat.Model) int { return model.Sink() - len(model.Start()) }
 
-// perWindow is how many are left.
+// perWindow is how many of a window's tokens are fitted on, which is all those past the sink.
 func perWindow(model *yat.Model) int { return model.TextWindow() - sunk(model) }
 
 // drawText takes windows at random from a corpus or, if that is nil, has the model write them. A tenth is held out.
-func drawText(ctx context.Context, model *yat.Model, corpus iter.Seq2[data.Piece, error], o Options, journal cache.Journal) (d draw, err error) {
+func drawText(
+	ctx context.Context, model *yat.Model, corpus iter.Seq2[data.Piece, error], o Options, journal cache.Journal,
+) (d draw, err error) {
 	fitted := (o.Tokens + perWindow(model) - 1) / perWindow(model)
-	wanted, rng := fitted+min(fitted/9+1, mostHeldOut), rand.New(rand.NewPCG(o.Seed, 0))
+	wanted := fitted + min(fitted/9+1, mostHeldOut)
+	rng := rand.New(rand.NewPCG(o.Seed, 0))
 	var all []window
 	if corpus == nil {
 		all, err = sampled(ctx, model, wanted, o.Seed, journal)
@@ -61,8 +64,12 @@ func drawText(ctx context.Context, model *yat.Model, corpus iter.Seq2[data.Piece
 }
 
 // reservoir reads a corpus of any size once, and keeps so many of its windows, each with the same chance.
-func (d *draw) reservoir(ctx context.Context, model *yat.Model, corpus iter.Seq2[data.Piece, error], wanted int, rng *rand.Rand) (kept []window, _ error) {
-	tokenizer, length, report := model.Tokenizer(), model.TextWindow(), progress.Of(ctx, "reading tokens")
+func (d *draw) reservoir(
+	ctx context.Context, model *yat.Model, corpus iter.Seq2[data.Piece, error], wanted int, rng *rand.Rand,
+) (kept []window, _ error) {
+	tokenizer := model.Tokenizer()
+	length := model.TextWindow()
+	report := progress.Of(ctx, "reading tokens")
 	breaks := make([]int32, tokenizer.Size())
 	for id := range breaks {
 		breaks[id] = int32(strings.Count(tokenizer.Decode(int32(id)), "\n"))
@@ -81,10 +88,13 @@ func (d *draw) reservoir(ctx context.Context, model *yat.Model, corpus iter.Seq2
 		}
 		at := place{int32(len(d.files) - 1), int32(piece.Line)}
 		for _, token := range tokens {
-			if w.tokens, w.places = append(w.tokens, token), append(w.places, at); !piece.Record {
+			w.tokens = append(w.tokens, token)
+			w.places = append(w.places, at)
+			if !piece.Record {
 				at.line += breaks[token]
 			}
-			if d.read++; len(w.tokens) < length {
+			d.read++
+			if len(w.tokens) < length {
 				continue
 			}
 			if len(kept) < wanted {
@@ -94,23 +104,31 @@ func (d *draw) reservoir(ctx context.Context, model *yat.Model, corpus iter.Seq2
 			}
 			w = window{}
 		}
-		if report(d.read, 0); ctx.Err() != nil {
+		report(d.read, 0)
+		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
 	}
 	return kept, nil
 }
 
-func sampled(ctx context.Context, model *yat.Model, wanted int, seed uint64, journal cache.Journal) (all []window, _ error) {
+// sampled returns windows that the model writes itself. The journal keeps them for a run that is resumed.
+func sampled(
+	ctx context.Context, model *yat.Model, wanted int, seed uint64, journal cache.Journal,
+) (all []window, _ error) {
 	const atOnce = 32 // bounds the key-value cache
-	length, report := model.TextWindow(), progress.Of(ctx, "sampling text")
+	length := model.TextWindow()
+	report := progress.Of(ctx, "sampling text")
+	reportPart := func(done, _ int) { report(len(all)*length+done, wanted*length) }
 	for part := 0; len(all) < wanted; part++ {
 		ids, err := journal.Part(part, func() (*yat.Tensor, error) {
-			rows, err := stream.Sample(ctx, model, min(atOnce, wanted-len(all)), length, seed<<20+uint64(part), func(done, _ int) { report(len(all)*length+done, wanted*length) })
+			count := min(atOnce, wanted-len(all))
+			rows, err := stream.Sample(ctx, model, count, length, seed<<20+uint64(part), reportPart)
 			if err != nil {
 				return nil, err
 			}
-			return nn.NewTensor(converted[float32](slices.Concat(rows...)), len(rows), length), nil // Ids are small enough to be exact.
+			// Token ids are small enough to be exact in float32.
+			return nn.NewTensor(converted[float32](slices.Concat(rows...)), len(rows), length), nil
 		})
 		if err != nil {
 			return nil, err
@@ -134,33 +152,41 @@ func converted[To, From int32 | float32](from []From) []To {
 func (d draw) check(model *yat.Model, slots int) error {
 	tokens := len(d.fitted) * perWindow(model)
 	if tokens < slots {
-		return fmt.Errorf("the corpus gives %d tokens to fit on, which is fewer than the %d slots; use more text, or fewer --slots", tokens, slots)
+		return fmt.Errorf("the corpus gives %d tokens to fit on, which is fewer than the %d slots; "+
+			"use more text, or fewer --slots", tokens, slots)
 	}
 	const longest, mostRepeats = 8, 20
-	needed, seen := max(slots, min(tokens, defaultTokens)/mostRepeats), map[[longest]int32]bool{}
+	needed := max(slots, min(tokens, defaultTokens)/mostRepeats)
+	seen := map[[longest]int32]bool{}
 	for _, w := range d.fitted {
 		for end := min(longest, len(w.tokens)); end <= len(w.tokens); end++ {
 			var phrase [longest]int32
 			copy(phrase[:], w.tokens[max(end-longest, 0):end])
-			if seen[phrase] = true; len(seen) >= needed {
+			seen[phrase] = true
+			if len(seen) >= needed {
 				return nil
 			}
 		}
 	}
-	return fmt.Errorf("the text repeats itself: its %d tokens hold only %d different phrases, and %d are needed; use more varied text, or fewer --slots", tokens, len(seen), needed)
+	return fmt.Errorf("the text repeats itself: its %d tokens hold only %d different phrases, and %d are needed; "+
+		"use more varied text, or fewer --slots", tokens, len(seen), needed)
 }
 
 // passages cites, for each slot, the fitted token that is nearest to its key.
 func (d draw) passages(model *yat.Model, nearest []Nearest) []prototype.Prototype {
 	all := make([]prototype.Prototype, len(nearest))
 	for slot, n := range nearest {
-		if all[slot].Distance = 2 - 2*float64(n.Cosine); n.Cosine <= 0 {
+		all[slot].Distance = 2 - 2*float64(n.Cosine)
+		if n.Cosine <= 0 {
 			continue
 		}
-		w, position := d.fitted[n.Token/perWindow(model)], n.Token%perWindow(model)+sunk(model)
+		w := d.fitted[n.Token/perWindow(model)]
+		position := n.Token%perWindow(model) + sunk(model)
 		excerpt := prototype.ExcerptOf(model.Tokenizer(), w.tokens, position)
-		if all[slot].Text = excerpt; w.places != nil {
-			excerpt.File, excerpt.Line = d.files[w.places[position].file], int(w.places[position].line)
+		all[slot].Text = excerpt
+		if w.places != nil {
+			excerpt.File = d.files[w.places[position].file]
+			excerpt.Line = int(w.places[position].line)
 		}
 	}
 	return all

@@ -21,10 +21,11 @@ import (
 type system struct{ gram, right [][]float32 }
 
 // solve is Cholesky's method on square tiles, so that nearly all the work is products of one
-// shape on the backend, which is many times as fast as LAPACK in Go. It uses the system up.
+// shape on the backend, which is many times as fast as LAPACK in Go. It destroys the system.
 func (s system) solve(ctx context.Context, runtime *yat.Runtime, largestTile int) (*yat.Tensor, error) {
 	count := (len(s.gram) + largestTile - 1) / largestTile
-	tiles, products := s.tiled(count), &tileProducts{ctx: ctx, runtime: runtime}
+	tiles := s.tiled(count)
+	products := &tileProducts{ctx: ctx, runtime: runtime}
 	for k, pivot := range tiles {
 		inverse, err := inverseFactor(pivot[k])
 		if err := cmp.Or(products.err, err); err != nil {
@@ -53,7 +54,8 @@ func (s system) solve(ctx context.Context, runtime *yat.Runtime, largestTile int
 
 // tiled returns the upper tiles of G, padded by the identity, with B's as the last of each row.
 func (s system) tiled(count int) (tiles [][]*yat.Tensor) {
-	size, width := (len(s.gram)+count-1)/count, len(s.right[0])
+	size := (len(s.gram) + count - 1) / count
+	width := len(s.right[0])
 	for i := range count {
 		row := make([]*yat.Tensor, count+1)
 		for j := i; j < count; j++ {
@@ -66,9 +68,11 @@ func (s system) tiled(count int) (tiles [][]*yat.Tensor) {
 				row[i].Row(r)[r] = 1
 				continue
 			}
-			rest := s.gram[at][copy(row[i].Row(r)[r:], s.gram[at]):]
+			copied := copy(row[i].Row(r)[r:], s.gram[at])
+			rest := s.gram[at][copied:]
 			for _, tile := range row[i+1 : count] {
-				rest = rest[copy(tile.Row(r), rest):]
+				copied = copy(tile.Row(r), rest)
+				rest = rest[copied:]
 			}
 			copy(row[count].Row(r), s.right[at])
 			s.gram[at] = nil
@@ -81,7 +85,8 @@ func (s system) tiled(count int) (tiles [][]*yat.Tensor) {
 // inverseFactor returns U⁻¹, where UᵀU is the tile whose upper triangle is given.
 func inverseFactor(tile *yat.Tensor) (*yat.Tensor, error) {
 	n := tile.Rows()
-	factor, ok := lapack64.Potrf(blas64.Symmetric{N: n, Stride: n, Uplo: blas.Upper, Data: vec.Convert[float64](tile.Values())})
+	symmetric := blas64.Symmetric{N: n, Stride: n, Uplo: blas.Upper, Data: vec.Convert[float64](tile.Values())}
+	factor, ok := lapack64.Potrf(symmetric)
 	if !ok || !lapack64.Trtri(factor) {
 		return nil, linear.ErrSingular
 	}
@@ -91,7 +96,7 @@ func inverseFactor(tile *yat.Tensor) (*yat.Tensor, error) {
 	return nn.NewTensor(vec.Convert[float32](factor.Data), n, n), nil
 }
 
-// A product is a·b or aᵀ·b. Given a third matrix, it is taken off that.
+// A product is a·b or aᵀ·b. Given a third matrix c, the result is c minus the product.
 type product int
 
 const (
@@ -118,11 +123,15 @@ type tileProducts struct {
 }
 
 func (t *tileProducts) run(p product, matrices ...*yat.Tensor) *yat.Tensor {
-	if t.err = cmp.Or(t.err, t.ctx.Err()); t.err == nil {
-		var out []*yat.Tensor
-		if out, t.err = t.runtime.Compute(p, p.build, matrices...); t.err == nil {
-			return out[0]
-		}
+	last := matrices[len(matrices)-1]
+	t.err = cmp.Or(t.err, t.ctx.Err())
+	if t.err != nil {
+		return last
 	}
-	return matrices[len(matrices)-1]
+	out, err := t.runtime.Compute(p, p.build, matrices...)
+	if err != nil {
+		t.err = err
+		return last
+	}
+	return out[0]
 }

@@ -23,9 +23,11 @@ func TestTilesSolveAsLAPACKDoes(t *testing.T) {
 		for i, row := range linear.Tensor(&gram).AllRows() {
 			s.gram = append(s.gram, row[i:])
 		}
-		AllNear(t, "x", Must(s.solve(t.Context(), Must(yat.DefaultRuntime()), size[1])).Values(), Must(linear.Solve(&gram, right)).Values(), 1e-5)
+		got := Must(s.solve(t.Context(), Must(yat.DefaultRuntime()), size[1]))
+		AllNear(t, "x", got.Values(), Must(linear.Solve(&gram, right)).Values(), 1e-5)
 	}
-	Fails(t, Err(system{[][]float32{{1, 2}, {1}}, [][]float32{{1}, {1}}}.solve(t.Context(), Must(yat.DefaultRuntime()), 1)), "singular")
+	indefinite := system{[][]float32{{1, 2}, {1}}, [][]float32{{1}, {1}}}
+	Fails(t, Err(indefinite.solve(t.Context(), Must(yat.DefaultRuntime()), 1)), "singular")
 }
 
 func TestEachRoundVisitsEveryTokenOnce(t *testing.T) {

@@ -69,12 +69,14 @@ func (p *parser) refuseRest(o object) {
 // harmless settings describe where an SAE came from, or how it was trained. Before version 6,
 // SAELens often saved its training runner's whole configuration.
 var harmless = regexp.MustCompile(`^(` + strings.Join(strings.Fields(`
-	device act_store_device seed verbose resume run_name from_pretrained_path neuronpedia_id sae_lens_(training_)?version
-	model_(class_name|kwargs) hf_hook_name(_out)? hook_(point_)?(layer|eval)(_out)? context_size prepend_bos seqpos_slice exclude_special_tokens
+	device act_store_device seed verbose resume run_name from_pretrained_path neuronpedia_id
+	sae_lens_(training_)?version model_(class_name|kwargs) hf_hook_name(_out)? hook_(point_)?(layer|eval)(_out)?
+	context_size prepend_bos seqpos_slice exclude_special_tokens
 	dataset_(path|trust_remote_code) is_dataset_tokenized streaming use_cached_activations cached_activations_path
-	n_batches_in_buffer tokens_per_buffer (store|train|eval)_batch_size\w* (total_)?training_tokens finetuning_(tokens|method)
-	expansion_factor b_dec_init_method decoder_(init_norm|orthogonal_init|heuristic_init\w*) init_encoder_as_decoder_transpose
-	normalize_(sae_)?decoder multi_topk scale_sparsity_penalty_by_decoder_norm mse_loss_normalization lp_norm noise_scale use_ghost_grads
+	n_batches_in_buffer tokens_per_buffer (store|train|eval)_batch_size\w* (total_)?training_tokens
+	finetuning_(tokens|method) expansion_factor b_dec_init_method decoder_(init_norm|orthogonal_init|heuristic_init\w*)
+	init_encoder_as_decoder_transpose normalize_(sae_)?decoder multi_topk scale_sparsity_penalty_by_decoder_norm
+	mse_loss_normalization lp_norm noise_scale use_ghost_grads
 	l[01]_(coefficient|warm_up_steps) aux_loss_coefficient use_sparse_activations jumprelu_(init_threshold|bandwidth)
 	lr lr_\w+ adam_beta[12] n_restart_cycles autocast(_lm)? compile_(llm|sae) (llm|sae)_compilation_mode
 	feature_(sampling_\w+|reinit_scale) resample_batches dead_feature_\w+ n_eval_\w+ eval_every_n_wandb_logs
@@ -92,25 +94,33 @@ func parseSAELens(o object) (c config, err error) {
 	arguments := take(p, o, "activation_fn_kwargs", object(nil))
 	switch function := take(p, o, "activation_fn_str", take(p, o, "activation_fn", "relu")); function {
 	case "topk":
-		architecture, c.k = "topk", take(p, arguments, "k", 0)
+		architecture = "topk"
+		c.k = take(p, arguments, "k", 0)
 	case "relu":
 	default:
 		p.refuse("activation_fn_str", function)
 	}
 	if kind := transcoderName.FindStringSubmatch(architecture); kind != nil {
-		architecture, c.transcodes, c.skips = cmp.Or(kind[1], "standard"), true, kind[2] != ""
+		architecture = cmp.Or(kind[1], "standard")
+		c.transcodes = true
+		c.skips = kind[2] != ""
 	}
-	if c.kind = architectures[architecture]; c.kind == "" {
+	c.kind = architectures[architecture]
+	if c.kind == "" {
 		p.refuse("architecture", architecture)
 	}
-	c.width, c.latents, c.subtractBias = take(p, o, "d_in", 0), take(p, o, "d_sae", 0), take(p, o, "apply_b_dec_to_input", !c.transcodes)
+	c.width = take(p, o, "d_in", 0)
+	c.latents = take(p, o, "d_sae", 0)
+	c.subtractBias = take(p, o, "apply_b_dec_to_input", !c.transcodes)
 	if c.kind == nn.Sparse {
-		c.k, c.rescale = take(p, o, "k", c.k), take(p, o, "rescale_acts_by_decoder_norm", false)
+		c.k = take(p, o, "k", c.k)
+		c.rescale = take(p, o, "rescale_acts_by_decoder_norm", false)
 	}
 	c.Origin = Origin{take(p, metadata, "model_name", ""), take(p, metadata, "model_embeddings", "")}
 	// Old runners took TransformerLens's default, which centres every model that has a LayerNorm.
 	c.centred = fromOldRunner && !rmsNormModel.MatchString(c.Origin.Name)
-	c.centred = take(p, take(p, metadata, "model_from_pretrained_kwargs", object{}), "center_writing_weights", c.centred)
+	loading := take(p, metadata, "model_from_pretrained_kwargs", object{})
+	c.centred = take(p, loading, "center_writing_weights", c.centred)
 	c.standardised = p.only(o, "normalize_activations", "none", "false", "layer_norm") == "layer_norm"
 	hook := take(p, metadata, "hook_name", take(p, metadata, "hook_point", ""))
 	var hookOut string

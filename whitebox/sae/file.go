@@ -37,30 +37,45 @@ func nameOf[T comparable](names map[string]T, value T) string {
 // Save writes the SAE into a folder in SAELens's format, replacing any that is there.
 func (s *SAE) Save(dir string) error {
 	m := s.Memory
-	architecture, hook := nameOf(architectures, m.Kind), s.hook()
+	architecture := nameOf(architectures, m.Kind)
+	hook := s.hook()
 	if architecture == "" || hook == "" {
 		return fmt.Errorf("SAELens has no %s SAE on the site %q", m.Kind, s.Site.Kind)
 	}
 	metadata := map[string]any{
-		"sae_lens_version": "6.0.0", "hook_name": fmt.Sprintf("blocks.%d.%s", s.Site.Layer, hook),
-		"model_name": s.Origin.Name, "model_embeddings": s.Origin.Embeddings,
+		"sae_lens_version": "6.0.0",
+		"hook_name":        fmt.Sprintf("blocks.%d.%s", s.Site.Layer, hook),
+		"model_name":       s.Origin.Name,
+		"model_embeddings": s.Origin.Embeddings,
 	}
 	config := map[string]any{
-		"architecture": architecture, "d_in": m.Values.Shape()[1], "d_sae": m.Slots(), "dtype": "float32", "device": "cpu",
-		"apply_b_dec_to_input": false, "normalize_activations": "none", "reshape_activations": "none", "metadata": metadata,
+		"architecture":          architecture,
+		"d_in":                  m.Values.Shape()[1],
+		"d_sae":                 m.Slots(),
+		"dtype":                 "float32",
+		"device":                "cpu",
+		"apply_b_dec_to_input":  false,
+		"normalize_activations": "none",
+		"reshape_activations":   "none",
+		"metadata":              metadata,
 	}
 	if s.Reads != "" {
-		if architecture += "_"; m.Skip != nil {
-			architecture, m.Skip = architecture+"skip_", m.Skip.Transposed()
+		architecture += "_"
+		if m.Skip != nil {
+			architecture += "skip_"
+			m.Skip = m.Skip.Transposed()
 		}
-		config["architecture"], config["d_out"] = strings.TrimPrefix(architecture, "standard_")+"transcoder", config["d_in"]
-		metadata["hook_name_out"], metadata["hook_name"] = metadata["hook_name"], fmt.Sprintf("blocks.%d.%s", s.Site.Layer, s.inputHook())
+		config["architecture"] = strings.TrimPrefix(architecture, "standard_") + "transcoder"
+		config["d_out"] = config["d_in"]
+		metadata["hook_name_out"] = metadata["hook_name"]
+		metadata["hook_name"] = fmt.Sprintf("blocks.%d.%s", s.Site.Layer, s.inputHook())
 	}
 	if m.Standardised {
 		config["normalize_activations"] = "layer_norm"
 	}
 	if m.Kind == nn.Sparse {
-		config["k"], config["rescale_acts_by_decoder_norm"] = m.K, false
+		config["k"] = m.K
+		config["rescale_acts_by_decoder_norm"] = false
 	}
 	arrays := map[string]tensorfile.Array{}
 	for name, field := range tensorsOf(&m) {
@@ -133,7 +148,7 @@ func (c config) read(file *tensorfile.File) (yat.Memory, error) {
 		if name != "scaling_factor" {
 			return false
 		}
-		// Old runners saved one even if it was never trained.
+		// Old runners saved a scaling factor even if it was never trained.
 		factors, err := file.Array(name)
 		return err == nil && !slices.ContainsFunc(factors.Values, func(factor float32) bool { return factor != 1 })
 	})
@@ -141,16 +156,24 @@ func (c config) read(file *tensorfile.File) (yat.Memory, error) {
 		return m, fmt.Errorf("it holds the tensors %q, and this kind of SAE has %q", file.Names(), names)
 	}
 	shapes := map[string][]int{
-		"W_enc": {c.width, c.latents}, "W_dec": {c.latents, c.width}, "b_dec": {c.width}, "b_enc": {c.latents}, "threshold": {c.latents},
-		"encoder.weight": {c.latents, c.width}, "encoder.bias": {c.latents}, "W_skip": {c.width, c.width},
+		"W_enc":          {c.width, c.latents},
+		"W_dec":          {c.latents, c.width},
+		"b_dec":          {c.width},
+		"b_enc":          {c.latents},
+		"threshold":      {c.latents},
+		"encoder.weight": {c.latents, c.width},
+		"encoder.bias":   {c.latents},
+		"W_skip":         {c.width, c.width},
 	}
 	for name, field := range fields {
 		array, err := file.Array(name)
 		if err != nil {
 			return m, err
 		}
-		if *field = nn.NewTensor(array.Values, array.Shape...); !slices.Equal(array.Shape, shapes[name]) || !(*field).Finite() {
-			return m, fmt.Errorf("tensor %q must be finite with shape %v, and has shape %v", name, shapes[name], array.Shape)
+		*field = nn.NewTensor(array.Values, array.Shape...)
+		if !slices.Equal(array.Shape, shapes[name]) || !(*field).Finite() {
+			return m, fmt.Errorf("tensor %q must be finite with shape %v, and has shape %v",
+				name, shapes[name], array.Shape)
 		}
 	}
 	if c.renamed != nil {
@@ -164,7 +187,8 @@ func (c config) read(file *tensorfile.File) (yat.Memory, error) {
 
 // folded moves the settings that are linear into the weights.
 func (c config) folded(m yat.Memory) yat.Memory {
-	keys, keyBias := m.Keys.Transposed(), slices.Clone(m.KeyBias.Values())
+	keys := m.Keys.Transposed()
+	keyBias := slices.Clone(m.KeyBias.Values())
 	folded := make([][]float32, c.latents)
 	for latent := range folded {
 		key := slices.Clone(keys.Row(latent))
@@ -187,6 +211,7 @@ func (c config) folded(m yat.Memory) yat.Memory {
 	if c.skips && c.centred && c.Reads != yat.FFNInput {
 		m.Skip = m.Skip.Plus(yat.Filled(-1, 1, c.width), yat.Matrix(m.Skip.MeanRow()))
 	}
-	m.Keys, m.KeyBias = yat.Matrix(folded...).Transposed(), nn.NewTensor(keyBias, c.latents)
+	m.Keys = yat.Matrix(folded...).Transposed()
+	m.KeyBias = nn.NewTensor(keyBias, c.latents)
 	return m
 }

@@ -12,11 +12,19 @@ import (
 var (
 	// hooks are the names that TransformerLens has always had.
 	hooks = map[string]yat.SiteKind{
-		"hook_attn_out": yat.AttentionOutput, "hook_resid_mid": yat.Middle, "hook_mlp_out": yat.FFNOutput, "hook_resid_post": yat.Residual,
+		"hook_attn_out":   yat.AttentionOutput,
+		"hook_resid_mid":  yat.Middle,
+		"hook_mlp_out":    yat.FFNOutput,
+		"hook_resid_post": yat.Residual,
 	}
-	// edges are its version 4's names for the ends of modules. They are these sites only in a plain block.
-	edges = map[string]yat.SiteKind{"attn.hook_out": yat.AttentionOutput, "ln2.hook_in": yat.Middle, "mlp.hook_out": yat.FFNOutput}
-	// synonyms has the rest of those, and the modules of transformers, whose outputs are meant.
+	// edges are TransformerLens 4's names for the inputs and outputs of modules.
+	// They match these sites only in a block that is sequential and has no output norms.
+	edges = map[string]yat.SiteKind{
+		"attn.hook_out": yat.AttentionOutput,
+		"ln2.hook_in":   yat.Middle,
+		"mlp.hook_out":  yat.FFNOutput,
+	}
+	// synonyms has TransformerLens 4's other names, and transformers' module names, which stand for their outputs.
 	synonyms = map[string]string{
 		"hook_in": "hook_resid_pre", "hook_out": "hook_resid_post", "": "hook_resid_post",
 		"attn": "attn.hook_out", "attention": "attn.hook_out", "self_attn": "attn.hook_out", "mlp": "mlp.hook_out",
@@ -32,13 +40,15 @@ func (s *SAE) setHook(name string) error {
 		case hooks[hook] != "":
 			s.Site = hooks[hook].At(layer)
 		case edges[hook] != "":
-			s.Site, s.atEdge = edges[hook].At(layer), true
+			s.Site = edges[hook].At(layer)
+			s.atEdge = true
 		case hook == "hook_resid_pre" && layer > 0:
 			s.Site = yat.Residual.At(layer - 1)
 		}
 	}
 	if s.Site.Kind == "" {
-		return fmt.Errorf("%.60q is not the stream after the embedding, or attention's or an MLP's output, as blocks.6.hook_resid_mid and layers.6.mlp are", name)
+		return fmt.Errorf("%.60q is not the stream after the embedding, or attention's or an MLP's output, "+
+			"as blocks.6.hook_resid_mid and layers.6.mlp are", name)
 	}
 	return nil
 }
@@ -52,8 +62,10 @@ func (s *SAE) hook() string {
 
 // checkEdge refuses a model in which the end of the SAE's module is not its site.
 func (s *SAE) checkEdge(c yat.Config) error {
-	if middle := s.Site.Kind == yat.Middle; s.atEdge && (middle && c.Parallel || !middle && c.OutputNorms) {
-		return fmt.Errorf("it reads %s, which in this architecture is not the site %s; use an SAE of the residual stream", s.hook(), s.Site.Kind)
+	middle := s.Site.Kind == yat.Middle
+	if s.atEdge && (middle && c.Parallel || !middle && c.OutputNorms) {
+		return fmt.Errorf("it reads %s, which in this architecture is not the site %s; "+
+			"use an SAE of the residual stream", s.hook(), s.Site.Kind)
 	}
 	return nil
 }

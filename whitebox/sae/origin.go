@@ -40,7 +40,7 @@ func (o Origin) plainName() string {
 	return affixes.ReplaceAllString(strings.ToLower(path.Base(o.Name)), "")
 }
 
-// Check refuses a model that is known to be another. A checksum is surer than a name.
+// Check refuses a model that is known not to be the origin. It compares checksums if it has one, and otherwise names.
 func (o Origin) Check(model *yat.Model, what string) error {
 	given := Origin{Name: model.Name()}
 	same := o.Name == "" || given.Name == "" || o.plainName() == given.plainName()
@@ -51,5 +51,6 @@ func (o Origin) Check(model *yat.Model, what string) error {
 	if same {
 		return nil
 	}
-	return fmt.Errorf("the %s was trained on %s, and this is %s; use it with that model, or to try it here delete the model from its settings", what, o, given)
+	return fmt.Errorf("the %s was trained on %s, and this is %s; "+
+		"use it with that model, or to try it here delete the model from its settings", what, o, given)
 }

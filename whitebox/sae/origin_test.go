@@ -22,7 +22,11 @@ func called(t *testing.T, name string) *yat.Model {
 }
 
 func TestAnSAEThatNamesItsModelFitsNoOther(t *testing.T) {
-	for folder, name := range map[string]string{"old-runner": "gpt2-small", "bfloat16": "gpt2", "sparsify/h.1.attn/seed1": "openai-community/gpt2"} {
+	for folder, name := range map[string]string{
+		"old-runner":              "gpt2-small",
+		"bfloat16":                "gpt2",
+		"sparsify/h.1.attn/seed1": "openai-community/gpt2",
+	} {
 		s := Must(sae.Load(filepath.Join("testdata", folder)))
 		for _, same := range []string{"gpt2", "openai-community/gpt2", ""} {
 			Must(sae.Splice(called(t, same), s))
@@ -43,7 +47,11 @@ func TestOurOwnSAEKnowsItsModelThroughEditsAndNames(t *testing.T) {
 	weights := model.Weights()
 	own := &weights.Blocks[0].Memories[0]
 	own.Values = own.Values.Edited(func(values []float32) { values[0]++ })
-	for _, same := range []*yat.Model{Must(model.WithWeights(weights)), Must(whitebox.Remember(model, "To be", " or")).Model, called(t, "acme/renamed")} {
+	for _, same := range []*yat.Model{
+		Must(model.WithWeights(weights)),
+		Must(whitebox.Remember(model, "To be", " or")).Model,
+		called(t, "acme/renamed"),
+	} {
 		Must(sae.Splice(same, s))
 	}
 	Fails(t, Err(sae.Splice(Tiny(yat.Yat, 1), s)), "acme/tiny", "a model with no name")

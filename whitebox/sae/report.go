@@ -35,7 +35,9 @@ func Evaluate(ctx context.Context, model *yat.Model, s *SAE, windows [][]int32) 
 	return evaluate(ctx, model, s, windows, progress.Of(ctx, "measuring"))
 }
 
-func evaluate(ctx context.Context, model *yat.Model, s *SAE, windows [][]int32, tell func(done, total int)) (Report, error) {
+func evaluate(
+	ctx context.Context, model *yat.Model, s *SAE, windows [][]int32, tell func(done, total int),
+) (Report, error) {
 	total := 0
 	for _, window := range windows {
 		total += len(window) - 1
@@ -44,8 +46,9 @@ func evaluate(ctx context.Context, model *yat.Model, s *SAE, windows [][]int32, 
 	if err != nil {
 		return Report{}, err
 	}
-	width, first := model.Config().Width, model.Slots(s.Site.Layer)
-	zeroed, err := model.Loss(ctx, windows, yat.Edit{Site: s.Site, Position: yat.Everywhere, Scale: make([]float32, width)})
+	first := model.Slots(s.Site.Layer)
+	zero := yat.Edit{Site: s.Site, Position: yat.Everywhere, Scale: make([]float32, model.Config().Width)}
+	zeroed, err := model.Loss(ctx, windows, zero)
 	if err != nil {
 		return Report{}, err
 	}
@@ -61,7 +64,8 @@ func evaluate(ctx context.Context, model *yat.Model, s *SAE, windows [][]int32, 
 		if err := cmp.Or(err, rebuiltErr); err != nil {
 			return Report{}, err
 		}
-		cleanLoss, rebuiltLoss = cleanLoss+vec.Sum(clean.Loss), rebuiltLoss+vec.Sum(window.Loss)
+		cleanLoss += vec.Sum(clean.Loss)
+		rebuiltLoss += vec.Sum(window.Loss)
 		for position := range clean.Tokens {
 			fit.Add(clean.Sites[0].Row(position), window.Sites[0].Row(position))
 			for latent, activation := range window.Sites[1].Row(position)[first:] {
@@ -74,7 +78,9 @@ func evaluate(ctx context.Context, model *yat.Model, s *SAE, windows [][]int32, 
 		tell(fit.Count, total)
 	}
 	tokens := float64(fit.Count)
-	report.Tokens, report.L0, report.ExplainedVariance = fit.Count, report.L0/tokens, 1-fit.Unexplained()
+	report.Tokens = fit.Count
+	report.L0 /= tokens
+	report.ExplainedVariance = 1 - fit.Unexplained()
 	if gap := zeroed - cleanLoss/tokens; gap != 0 {
 		report.LossRecovered = (zeroed - rebuiltLoss/tokens) / gap
 	}

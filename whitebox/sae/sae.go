@@ -46,11 +46,14 @@ func (s *SAE) into(model *yat.Model, decoder *yat.Tensor) (*yat.Model, error) {
 		return nil, fmt.Errorf("the SAE does not fit the model: %w", err)
 	}
 	if own, models := s.Memory.Values.Shape()[1], model.Config().Width; own != models {
-		return nil, fmt.Errorf("the SAE has width %d and the model %d; use it with the model it was trained on", own, models)
+		return nil, fmt.Errorf("the SAE has width %d and the model %d; use it with the model it was trained on",
+			own, models)
 	}
 	memory := s.Memory
-	memory.Splice, memory.Decoder = nn.Replacing(s.Site.Kind), decoder
-	if memory.Reads = cmp.Or(s.Reads, s.Site.Kind); s.beforeGain {
+	memory.Splice = nn.Replacing(s.Site.Kind)
+	memory.Decoder = decoder
+	memory.Reads = cmp.Or(s.Reads, s.Site.Kind)
+	if s.beforeGain {
 		return withoutGain(model, s.Site.Layer, memory)
 	}
 	return model.WithMemory(s.Site.Layer, memory)

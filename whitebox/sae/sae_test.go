@@ -20,7 +20,8 @@ import (
 )
 
 func TestToyKeepsMoreFeaturesAsTheyGrowSparse(t *testing.T) {
-	models := Must(sae.Toy{Features: 5, Dimensions: 2, Decay: 0.9, Sparsities: []float64{0, 0.95}}.Train(t.Context(), Must(yat.DefaultRuntime())))
+	toy := sae.Toy{Features: 5, Dimensions: 2, Decay: 0.9, Sparsities: []float64{0, 0.95}}
+	models := Must(toy.Train(t.Context(), Must(yat.DefaultRuntime())))
 	if models[0].Kept != 2 || models[1].Kept != 5 {
 		t.Error(models)
 	}
@@ -43,10 +44,15 @@ func speech(model *yat.Model) *data.Corpus {
 }
 
 func TestTrainSpliceSaveAndLoad(t *testing.T) {
-	for model, site := range map[*yat.Model]yat.Site{Tiny(yat.Yat, 1): yat.FFNOutput.At(1), TinyGPT2(): yat.Residual.At(0), Tiny(yat.GELU, 2): yat.Middle.At(1)} {
+	for model, site := range map[*yat.Model]yat.Site{
+		Tiny(yat.Yat, 1):  yat.FFNOutput.At(1),
+		TinyGPT2():        yat.Residual.At(0),
+		Tiny(yat.GELU, 2): yat.Middle.At(1),
+	} {
 		var told [2]int
 		progress := func(done, total int) { told = [2]int{done, total} }
-		trained := Must(sae.Train(t.Context(), model, speech(model), sae.Options{Site: &site, K: 6, Tokens: 40_000, Batch: 128, Rate: 0.01, Progress: progress}))
+		options := sae.Options{Site: &site, K: 6, Tokens: 40_000, Batch: 128, Rate: 0.01, Progress: progress}
+		trained := Must(sae.Train(t.Context(), model, speech(model), options))
 		if told != [2]int{trained.Tokens, trained.Tokens} {
 			t.Errorf("progress ends at %v, with %d held-out tokens", told, trained.Tokens)
 		}
@@ -59,7 +65,8 @@ func TestTrainSpliceSaveAndLoad(t *testing.T) {
 		}
 		loaded, spliced := Must(sae.Load(dir)), Must(sae.Splice(model, trained.SAE))
 		AllNear(t, "spliced", Next(spliced, "To be"), Next(model, "To be"), 1e-5)
-		if Must(sae.Splice(model, loaded)).Fingerprint() != spliced.Fingerprint() || loaded.Site != site || loaded.Memory.Kind != nn.Sparse || loaded.Memory.K != 6 {
+		if Must(sae.Splice(model, loaded)).Fingerprint() != spliced.Fingerprint() ||
+			loaded.Site != site || loaded.Memory.Kind != nn.Sparse || loaded.Memory.K != 6 {
 			t.Error("the SAE changed on disk")
 		}
 	}
@@ -70,7 +77,13 @@ func TestReportOfAConstantReconstruction(t *testing.T) {
 	model := Tiny(yat.ReLU, 1)
 	site, windows := yat.FFNOutput.At(1), Must(speech(model).ValidationWindows(32))
 	report := func(bias []float32) sae.Report {
-		memory := yat.Memory{Kind: yat.ReLU, Keys: yat.Filled(0, 16, 4), KeyBias: yat.Filled(-1, 4), Values: yat.Filled(1, 4, 16), Bias: nn.NewTensor(bias, 16)}
+		memory := yat.Memory{
+			Kind:    yat.ReLU,
+			Keys:    yat.Filled(0, 16, 4),
+			KeyBias: yat.Filled(-1, 4),
+			Values:  yat.Filled(1, 4, 16),
+			Bias:    nn.NewTensor(bias, 16),
+		}
 		return Must(sae.Evaluate(t.Context(), model, &sae.SAE{Site: site, Memory: memory}, windows))
 	}
 	mean := make([]float32, 16)
@@ -95,10 +108,12 @@ func TestAnSAEOfTheReferenceModelMeetsItsTargets(t *testing.T) {
 func TestAHugeSAEHasASmallBatchOrIsRefused(t *testing.T) {
 	runtime, asked, enough := Must(yat.DefaultRuntime()), 0, errors.New("enough")
 	source := func(count int) ([]float32, error) { asked = count; return nil, enough }
-	if err := Err(sae.Fit(t.Context(), runtime, 128, source, sae.Options{Latents: 250_000, Tokens: 100})); !errors.Is(err, enough) || asked != 64 {
+	err := Err(sae.Fit(t.Context(), runtime, 128, source, sae.Options{Latents: 250_000, Tokens: 100}))
+	if !errors.Is(err, enough) || asked != 64 {
 		t.Errorf("%v, after asking for %d vectors", err, asked)
 	}
-	Fails(t, Err(sae.Fit(t.Context(), runtime, 1<<24, source, sae.Options{Latents: 250_000})), "250000 latents", "GiB", "fewer")
+	err = Err(sae.Fit(t.Context(), runtime, 1<<24, source, sae.Options{Latents: 250_000}))
+	Fails(t, err, "250000 latents", "GiB", "fewer")
 }
 
 func TestBadRequests(t *testing.T) {
@@ -117,15 +132,22 @@ func TestBadRequests(t *testing.T) {
 const (
 	newFormat = `{"architecture": "topk", "k": 1, "d_in": 2, "d_sae": 2, "rescale_acts_by_decoder_norm": true,
 		"metadata": {"sae_lens_version": "6.1.0", "hook_name": "blocks.1.hook_mlp_out"}}`
-	oldFormat = `{"activation_fn_str": "topk", "activation_fn_kwargs": {"k": 1}, "d_in": 2, "d_sae": 2, "apply_b_dec_to_input": false,
-		"hook_name": "blocks.1.hook_resid_pre", "model_name": "gpt2", "model_from_pretrained_kwargs": {"center_writing_weights": true}}`
+	oldFormat = `{"activation_fn_str": "topk", "activation_fn_kwargs": {"k": 1}, "d_in": 2, "d_sae": 2,
+		"apply_b_dec_to_input": false,
+		"hook_name": "blocks.1.hook_resid_pre", "model_name": "gpt2",
+		"model_from_pretrained_kwargs": {"center_writing_weights": true}}`
 )
 
 func folder(t testing.TB, config string) string {
 	dir := filepath.Dir(File(t, sae.ConfigFile, config))
 	square := func(values ...float32) tensorfile.Array { return tensorfile.Array{Shape: []int{2, 2}, Values: values} }
 	pair := func(values ...float32) tensorfile.Array { return tensorfile.Array{Shape: []int{2}, Values: values} }
-	arrays := map[string]tensorfile.Array{"W_enc": square(1, 2, 3, 6), "b_enc": pair(1, 1), "W_dec": square(3, 4, 0, 2), "b_dec": pair(1, 0)}
+	arrays := map[string]tensorfile.Array{
+		"W_enc": square(1, 2, 3, 6),
+		"b_enc": pair(1, 1),
+		"W_dec": square(3, 4, 0, 2),
+		"b_dec": pair(1, 0),
+	}
 	if err := tensorfile.Write(filepath.Join(dir, sae.WeightsFile), arrays, nil); err != nil {
 		t.Fatal(err)
 	}
@@ -136,7 +158,8 @@ func TestSettingsAreFoldedOrRefused(t *testing.T) {
 	flat := func(m yat.Memory) []float32 {
 		return slices.Concat(m.Keys.Values(), m.KeyBias.Values(), m.Values.Values())
 	}
-	AllNear(t, "rescaled", flat(Must(sae.Load(folder(t, newFormat))).Memory), []float32{5, 4, 15, 12, 0, -2, 0.6, 0.8, 0, 1}, 1e-6)
+	rescaled := Must(sae.Load(folder(t, newFormat)))
+	AllNear(t, "rescaled", flat(rescaled.Memory), []float32{5, 4, 15, 12, 0, -2, 0.6, 0.8, 0, 1}, 1e-6)
 	old := Must(sae.Load(folder(t, oldFormat)))
 	AllNear(t, "centred", flat(old.Memory), []float32{-1, -2, 1, 2, 1, 1, 3, 4, 0, 2}, 0)
 	if old.Site != yat.Residual.At(0) || old.Memory.Kind != nn.Sparse || old.Memory.K != 1 {
@@ -158,7 +181,8 @@ func FuzzLoad(f *testing.F) {
 	f.Add(newFormat)
 	f.Add(oldFormat)
 	f.Fuzz(func(t *testing.T, config string) {
-		if s, err := sae.Load(folder(t, config)); err == nil && (s.Memory.Slots() != 2 || s.Memory.K > 2 || s.Site.Layer < 0) {
+		s, err := sae.Load(folder(t, config))
+		if err == nil && (s.Memory.Slots() != 2 || s.Memory.K > 2 || s.Site.Layer < 0) {
 			t.Fatalf("read %+v", s)
 		}
 	})

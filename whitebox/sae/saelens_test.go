@@ -20,7 +20,8 @@ func TestFoldersGiveWhatTheirLibraryGivesAndSurviveSaving(t *testing.T) {
 	model := TinyGPT2()
 	for _, name := range []string{
 		"release-1", "old-runner", "layer-norm", "jumprelu", "bfloat16", "attn-out", "resid-mid", "centred-attn-out",
-		"lens-4-in", "lens-4-attn", "lens-4-middle", "lens-4-mlp", "sparsify/h.0", "sparsify/h.1.mlp", "sparsify/h.1.attn/seed1",
+		"lens-4-in", "lens-4-attn", "lens-4-middle", "lens-4-mlp",
+		"sparsify/h.0", "sparsify/h.1.mlp", "sparsify/h.1.attn/seed1",
 		"transcoder", "skip-transcoder", "jumprelu-transcoder", "mid-transcoder", "sparsify/h.0.mlp",
 	} {
 		var want struct {
@@ -36,7 +37,8 @@ func TestFoldersGiveWhatTheirLibraryGivesAndSurviveSaving(t *testing.T) {
 		}
 		for _, s := range []*sae.SAE{loaded, Must(sae.Load(dir))} {
 			slots := yat.Slots.At(s.Site.Layer)
-			got := Must(Must(sae.Substitute(model, s)).Run(t.Context(), yat.Pass{Rows: yat.Rows(want.Tokens), Record: []yat.Site{slots, s.Site}}))
+			pass := yat.Pass{Rows: yat.Rows(want.Tokens), Record: []yat.Site{slots, s.Site}}
+			got := Must(Must(sae.Substitute(model, s)).Run(t.Context(), pass))
 			for position, latents := range want.Latents {
 				AllNear(t, name+"'s latents", got[slots][0].Row(position)[model.Slots(s.Site.Layer):], latents, 2e-4)
 			}
@@ -56,7 +58,8 @@ func TestAHookThatIsAnotherSiteInThisArchitectureIsRefused(t *testing.T) {
 
 	config := TinyConfig(yat.GELU)
 	config.OutputNorms = true
-	normed := Must(yat.New(config, data.CharsOf("ab"), func(_ yat.Parameter, shape []int) (*yat.Tensor, error) { return yat.Filled(1, shape...), nil }))
+	ones := func(_ yat.Parameter, shape []int) (*yat.Tensor, error) { return yat.Filled(1, shape...), nil }
+	normed := Must(yat.New(config, data.CharsOf("ab"), ones))
 	Fails(t, Err(sae.Splice(normed, load("sparsify/h.1.mlp"))), "mlp.hook_out", "not the site ffn_output")
 	Must(sae.Splice(normed, load("attn-out")))
 }

@@ -12,7 +12,11 @@ import (
 )
 
 // sparsifyNames are sparsify's names for SAELens's file and tensors. Its encoder is transposed.
-var sparsifyNames = map[string]string{WeightsFile: "sae.safetensors", "W_enc": "encoder.weight", "b_enc": "encoder.bias"}
+var sparsifyNames = map[string]string{
+	WeightsFile: "sae.safetensors",
+	"W_enc":     "encoder.weight",
+	"b_enc":     "encoder.bias",
+}
 
 // parseSparsify reads the settings of EleutherAI's sparsify, which names a folder after the
 // module that its SAE reads, and keeps the model's name in the folder above.
@@ -22,12 +26,15 @@ func parseSparsify(o object, dir string) (c config, err error) {
 	c.latents = cmp.Or(take(p, o, "num_latents", 0), c.width*take(p, o, "expansion_factor", 32))
 	p.only(o, "activation", "topk")
 	p.only(o, "signed", "false")
-	c.transcodes, c.skips = take(p, o, "transcode", false), take(p, o, "skip_connection", false)
-	if c.subtractBias = !c.transcodes; c.skips && !c.transcodes {
+	c.transcodes = take(p, o, "transcode", false)
+	c.skips = take(p, o, "skip_connection", false)
+	c.subtractBias = !c.transcodes
+	if c.skips && !c.transcodes {
 		p.refuse("skip_connection", true)
 	}
 	p.refuseRest(o)
-	if dir, err = filepath.Abs(dir); err != nil || p.err != nil {
+	dir, err = filepath.Abs(dir)
+	if err != nil || p.err != nil {
 		return c, cmp.Or(p.err, err)
 	}
 	if strings.HasPrefix(filepath.Base(dir), "seed") {
@@ -39,9 +46,11 @@ func parseSparsify(o object, dir string) (c config, err error) {
 	if err := c.setHook(filepath.Base(dir)); err != nil {
 		return c, fmt.Errorf("sparsify's folder must be named after what it reads, and %w", err)
 	}
-	if c.transcodes && c.Site.Kind != yat.FFNOutput {
-		return c, fmt.Errorf("this transcodes %s, and only an MLP's transcoder can be spliced in, such as layers.6.mlp", filepath.Base(dir))
-	} else if c.transcodes {
+	if c.transcodes {
+		if c.Site.Kind != yat.FFNOutput {
+			return c, fmt.Errorf("this transcodes %s, and only an MLP's transcoder can be spliced in, "+
+				"such as layers.6.mlp", filepath.Base(dir))
+		}
 		c.Reads = yat.FFNInput
 	}
 	return c, nil

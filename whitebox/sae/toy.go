@@ -52,18 +52,21 @@ func (t Toy) Train(ctx context.Context, runtime *yat.Runtime) (models []ToyModel
 	inRange := func(n int) bool { return 1 <= n && n <= most }
 	if !inRange(t.Features) || !inRange(t.Dimensions) || !inRange(len(t.Sparsities)) || !(t.Decay > 0) ||
 		slices.ContainsFunc(t.Sparsities, func(s float64) bool { return !(0 <= s && s < 1) }) {
-		return nil, fmt.Errorf("a toy needs 1 to %d features, dimensions and sparsities, sparsities from 0 to below 1, and a positive decay", most)
+		return nil, fmt.Errorf("a toy needs 1 to %d features, dimensions and sparsities, "+
+			"sparsities from 0 to below 1, and a positive decay", most)
 	}
-	rng, count := rand.New(rand.NewPCG(t.Seed, 2)), len(t.Sparsities)*toyRestarts
+	rng := rand.New(rand.NewPCG(t.Seed, 2))
+	count := len(t.Sparsities) * toyRestarts
 	start := nn.NewTensor(vec.Normal(rng, count*t.Features*t.Dimensions, 0.3), count, t.Features, t.Dimensions)
 	d, err := descent.New(runtime.Backend().Asked, start, yat.Filled(0, count, 1, t.Features))
 	if err != nil {
 		return nil, err
 	}
 	defer d.Close()
+	loss := func(weights, inputs []*Node) *Node { return ReduceAllSum(t.losses(weights, inputs[0])) }
 	for step := range toySteps {
 		x := d.Upload(nn.NewTensor(t.draw(rng, toyBatch), len(t.Sparsities), toyBatch, t.Features))
-		err := d.Step(toyRate, step, toySteps, func(weights, inputs []*Node) *Node { return ReduceAllSum(t.losses(weights, inputs[0])) }, x)
+		err := d.Step(toyRate, step, toySteps, loss, x)
 		device.Release(x)
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
@@ -99,7 +102,7 @@ func (t Toy) Train(ctx context.Context, runtime *yat.Runtime) (models []ToyModel
 func (t Toy) draw(rng *rand.Rand, rows int) (x []float32) {
 	for _, sparsity := range t.Sparsities {
 		for range rows * t.Features {
-			// One draw serves twice: past the sparsity, it is uniform again.
+			// One draw decides both whether the feature is zero and, if it is not, its uniform value.
 			x = append(x, float32(max(rng.Float64()-sparsity, 0)/(1-sparsity)))
 		}
 	}
@@ -108,8 +111,10 @@ func (t Toy) draw(rng *rand.Rand, rows int) (x []float32) {
 
 // losses returns each model's loss on x [sparsities, rows, features].
 func (t Toy) losses(weights []*Node, x *Node) *Node {
-	w, bias, rows := weights[0], weights[1], x.Shape().Dim(1)
-	x = Reshape(BroadcastToDims(InsertAxes(x, 1), len(t.Sparsities), toyRestarts, rows, t.Features), -1, rows, t.Features)
+	w, bias := weights[0], weights[1]
+	rows := x.Shape().Dim(1)
+	x = BroadcastToDims(InsertAxes(x, 1), len(t.Sparsities), toyRestarts, rows, t.Features)
+	x = Reshape(x, -1, rows, t.Features)
 	recovered := activation.Relu(Add(Einsum("mbf,mfg->mbg", x, Einsum("mfd,mgd->mfg", w, w)), bias))
 	errors := ReduceMean(Square(Sub(recovered, x)), 1)
 	importance := Exp(MulScalar(IotaLike(errors, 1), math.Log(t.Decay)))

@@ -38,9 +38,11 @@ type Options struct {
 }
 
 func (o Options) resolved(width int) (Options, error) {
-	o.Latents, o.Tokens = cmp.Or(o.Latents, 8*width), cmp.Or(o.Tokens, 1_000_000)
+	o.Latents = cmp.Or(o.Latents, 8*width)
+	o.Tokens = cmp.Or(o.Tokens, 1_000_000)
 	const mostScores = 1 << 24
-	o.Batch, o.Rate = cmp.Or(o.Batch, min(512, max(mostScores/max(o.Latents, 1)&^15, 16))), cmp.Or(o.Rate, 0.003)
+	o.Batch = cmp.Or(o.Batch, min(512, max(mostScores/max(o.Latents, 1)&^15, 16)))
+	o.Rate = cmp.Or(o.Rate, 0.003)
 	if o.L1 == 0 {
 		o.K = cmp.Or(o.K, 16)
 	}
@@ -57,7 +59,8 @@ func (o Options) resolved(width int) (Options, error) {
 		return o, errors.New("l1 and the rate must be positive numbers")
 	}
 	// A step holds the weights and Adam's two moments before and after, a gradient, and a few sets of scores.
-	if err := memory.Check(fmt.Sprintf("training %d latents", o.Latents), 4*o.Latents*(7*2*width+6*o.Batch)); err != nil {
+	stepBytes := 4 * o.Latents * (7*2*width + 6*o.Batch)
+	if err := memory.Check(fmt.Sprintf("training %d latents", o.Latents), stepBytes); err != nil {
 		return o, fmt.Errorf("%w; use fewer", err)
 	}
 	return o, nil
@@ -92,8 +95,8 @@ func Train(ctx context.Context, model *yat.Model, corpus *data.Corpus, o Options
 		return nil, err
 	}
 	if len(corpus.Train) < tokensPerLatent*o.Latents {
-		return nil, fmt.Errorf("the text is too short: %d latents need %d training tokens, and it has %d; use more text or fewer latents",
-			o.Latents, tokensPerLatent*o.Latents, len(corpus.Train))
+		return nil, fmt.Errorf("the text is too short: %d latents need %d training tokens, and it has %d; "+
+			"use more text or fewer latents", o.Latents, tokensPerLatent*o.Latents, len(corpus.Train))
 	}
 	drawn := 0
 	next := func(count int) (vectors []float32, err error) {
@@ -103,7 +106,9 @@ func Train(ctx context.Context, model *yat.Model, corpus *data.Corpus, o Options
 		}
 		drawn++
 		vectors = make([]float32, 0, len(windows)*length*model.Config().Width)
-		err = model.Stream(ctx, site, slices.Values(windows), func(_ []int32, recorded *yat.Tensor) { vectors = append(vectors, recorded.Values()...) })
+		err = model.Stream(ctx, site, slices.Values(windows), func(_ []int32, recorded *yat.Tensor) {
+			vectors = append(vectors, recorded.Values()...)
+		})
 		return vectors, err
 	}
 	runtime, err := model.Runtime()
@@ -115,7 +120,8 @@ func Train(ctx context.Context, model *yat.Model, corpus *data.Corpus, o Options
 		return nil, err
 	}
 	s := &SAE{Site: site, Memory: fitted, Origin: OriginOf(model)}
-	report, err := evaluate(ctx, model, s, heldOut[:min(len(heldOut), mostHeldOut)], progress.Or(ctx, o.Progress, "measuring tokens"))
+	heldOut = heldOut[:min(len(heldOut), mostHeldOut)]
+	report, err := evaluate(ctx, model, s, heldOut, progress.Or(ctx, o.Progress, "measuring tokens"))
 	if err != nil {
 		return nil, err
 	}
@@ -147,11 +153,13 @@ func Fit(ctx context.Context, runtime *yat.Runtime, width int, source Source, o 
 			return yat.Memory{}, err
 		}
 		if len(vectors)%width != 0 || len(vectors) < stepsPerBuffer*o.Batch*width {
-			return yat.Memory{}, fmt.Errorf("the source gave %d numbers, not %d vectors of width %d", len(vectors), stepsPerBuffer*o.Batch, width)
+			return yat.Memory{}, fmt.Errorf("the source gave %d numbers, not %d vectors of width %d",
+				len(vectors), stepsPerBuffer*o.Batch, width)
 		}
 		buffer := nn.NewTensor(vectors, len(vectors)/width, width)
 		if f == nil {
-			if f, err = newFitter(runtime.Backend().Asked, o, buffer, rng); err != nil {
+			f, err = newFitter(runtime.Backend().Asked, o, buffer, rng)
+			if err != nil {
 				return yat.Memory{}, err
 			}
 			defer f.close()

@@ -28,7 +28,8 @@ func whiteningOf(vectors *yat.Tensor) (whitening, error) {
 	const mostRows, floor = 16384, 1e-5
 	// At strength 1 the loss would weigh every direction alike, which explains less of the variance.
 	const strength = 0.25
-	width, stride := vectors.Shape()[1], (vectors.Rows()+mostRows-1)/mostRows
+	width := vectors.Shape()[1]
+	stride := (vectors.Rows() + mostRows - 1) / mostRows
 	var rows [][]float32
 	for row := 0; row < vectors.Rows(); row += stride {
 		rows = append(rows, vectors.Row(row))
@@ -41,10 +42,12 @@ func whiteningOf(vectors *yat.Tensor) (whitening, error) {
 	var eigen mat.EigenSym
 	stat.CovarianceMatrix(&covariance, linear.Dense(yat.Matrix(rows...)), nil)
 	if !(mat.Trace(&covariance) > 0) || !eigen.Factorize(&covariance, true) {
-		return w, errors.New("the activations don't vary, or are not finite, so there is nothing to learn; check the site and the text")
+		return w, errors.New("the activations don't vary, or are not finite, so there is nothing to learn; " +
+			"check the site and the text")
 	}
 	variances := eigen.Values(nil)
-	scales, total := make([]float64, width), 0.0
+	scales := make([]float64, width)
+	total := 0.0
 	for d, variance := range variances {
 		scales[d] = math.Pow(max(variance, floor*variances[width-1]), -strength/2)
 		total += max(variance, 0) * scales[d] * scales[d]
@@ -61,13 +64,16 @@ func whiteningOf(vectors *yat.Tensor) (whitening, error) {
 // folded turns a memory that works on whitened vectors into one that works on the
 // originals.
 func (w whitening) folded(m yat.Memory) yat.Memory {
+	general := func(t *yat.Tensor) blas32.General { return vec.Matrix(t.Values(), t.Rows()) }
 	product := func(a, b *yat.Tensor) *yat.Tensor {
 		p := yat.Filled(0, a.Rows(), b.Shape()[1])
-		blas32.Gemm(blas.NoTrans, blas.NoTrans, 1, vec.Matrix(a.Values(), a.Rows()), vec.Matrix(b.Values(), b.Rows()), 0, vec.Matrix(p.Values(), p.Rows()))
+		blas32.Gemm(blas.NoTrans, blas.NoTrans, 1, general(a), general(b), 0, general(p))
 		return p
 	}
-	m.Keys, m.Values = product(w.into, m.Keys), product(m.Values, w.outOf)
-	m.KeyBias = m.KeyBias.Edited(func(bias []float32) { vec.AddScaled(bias, -1, product(yat.Matrix(w.mean), m.Keys).Values()) })
+	m.Keys = product(w.into, m.Keys)
+	m.Values = product(m.Values, w.outOf)
+	shift := product(yat.Matrix(w.mean), m.Keys).Values()
+	m.KeyBias = m.KeyBias.Edited(func(bias []float32) { vec.AddScaled(bias, -1, shift) })
 	bias := product(yat.Matrix(m.Bias.Values()), w.outOf).Values()
 	vec.AddScaled(bias, 1, w.mean)
 	m.Bias = nn.NewTensor(bias, len(bias))
