@@ -47,7 +47,8 @@ func exchanges(ctx context.Context, base *yat.Model) (all []exchange) {
 		add("lens", asked, Must(whitebox.LogitLensAt(ctx, model, whitebox.LensRequest{Query: query})))
 		add("attribute", asked, Must(whitebox.AttributeAt(ctx, model, whitebox.AttributeRequest{Query: query})))
 		add("attention", asked, Must(whitebox.Attention(ctx, model, whitebox.AttentionRequest{Query: query})))
-		add("generate", asked+`"tokens": 2, "temperature": 0,`, generated{Must(model.Generate(ctx, prompt, yat.Sampling{Tokens: 2}))})
+		text := Must(model.Generate(ctx, prompt, yat.Sampling{Tokens: 2}))
+		add("generate", asked+`"tokens": 2, "temperature": 0,`, generated{text})
 		writes := Must(whitebox.Read(base, 1, whitebox.ReadOptions{Slots: []int{i}})).Slots[0].Writes
 		add("card", fmt.Sprintf(`"layer": 1, "slot": %d,`, i), map[string]any{"writes": writes})
 		add("slots", fmt.Sprintf(`"slot": %d, "order": "rate",`, i), map[string]any{"total": 2})
@@ -86,7 +87,9 @@ func TestConcurrentClientsGetRightAnswers(t *testing.T) {
 	defer server.Close()
 	good := exchanges(t.Context(), e.model)
 	send := func(ctx context.Context, verb, body string) (int, []byte) {
-		response, err := server.Client().Do(Must(http.NewRequestWithContext(ctx, "POST", server.URL+"/api/"+verb+"?token=secret", strings.NewReader(body))))
+		address := server.URL + "/api/" + verb + "?token=secret"
+		request := Must(http.NewRequestWithContext(ctx, "POST", address, strings.NewReader(body)))
+		response, err := server.Client().Do(request)
 		if err != nil {
 			return 0, []byte(err.Error())
 		}
@@ -99,7 +102,8 @@ func TestConcurrentClientsGetRightAnswers(t *testing.T) {
 			var got any
 			switch bad, x := badRequests[rng.IntN(len(badRequests))], good[rng.IntN(len(good))]; {
 			case turn%10 != 0:
-				if _, answer := send(t.Context(), x.verb, x.body); json.Unmarshal(answer, &got) != nil || !holds(got, x.want) {
+				_, answer := send(t.Context(), x.verb, x.body)
+				if json.Unmarshal(answer, &got) != nil || !holds(got, x.want) {
 					t.Errorf("%s %s gave %.200s", x.verb, x.body, answer)
 				}
 			case rng.IntN(2) == 0:

@@ -42,7 +42,8 @@ func tiny(t *testing.T) *Explorer {
 }
 
 func requestFor(ctx context.Context, verb, body string) *http.Request {
-	return httptest.NewRequestWithContext(ctx, "POST", "http://localhost/api/"+verb+"?token=secret", strings.NewReader(body))
+	address := "http://localhost/api/" + verb + "?token=secret"
+	return httptest.NewRequestWithContext(ctx, "POST", address, strings.NewReader(body))
 }
 
 func post(e *Explorer, verb, body string) *httptest.ResponseRecorder {
@@ -118,7 +119,8 @@ var badRequests = []struct {
 	{"patch", `{"changes": [{"kind": "slot"}]}`, "gain", 400},
 	{"patch", `{"changes": [{"kind": "file"}]}`, "slot, head", 400},
 	{"patch", `{"changes": [{}` + strings.Repeat(",{}", 32) + `]}`, "at most 32", 413},
-	{"lens", `{"prompt": "To", "changes": [{"kind": "line", "prompt": "To", "text": "e"}, {"kind": "fact", "prompt": "To be", "subject": "Bob", "text": "e"}]}`, "Bob", 400},
+	{"lens", `{"prompt": "To", "changes": [{"kind": "line", "prompt": "To", "text": "e"}, ` +
+		`{"kind": "fact", "prompt": "To be", "subject": "Bob", "text": "e"}]}`, "Bob", 400},
 	{"fly", `{}`, "attribute", 404},
 }
 
@@ -127,7 +129,8 @@ func TestBadRequestsAreToldWhy(t *testing.T) {
 	for _, bad := range badRequests {
 		var told failure
 		w := post(e, bad.verb, bad.body)
-		if json.Unmarshal(w.Body.Bytes(), &told) != nil || w.Code != bad.status || !strings.Contains(told.Error, bad.cause) {
+		err := json.Unmarshal(w.Body.Bytes(), &told)
+		if err != nil || w.Code != bad.status || !strings.Contains(told.Error, bad.cause) {
 			t.Errorf("%s %.80s: %d %s", bad.verb, bad.body, w.Code, w.Body)
 		}
 	}
@@ -175,7 +178,8 @@ func TestGainsEqualEditsAndCompileNothing(t *testing.T) {
 	e := start(t, model, Options{Corpus: "To be"})
 	e.background.Wait()
 	move := func(gain float64) whitebox.Attribution {
-		changes := fmt.Sprintf(`"changes": [{"kind": "slot", "layer": 0, "index": 3, "gain": %g}, {"kind": "head", "layer": 1, "index": 1, "gain": %[1]g}]`, gain)
+		changes := fmt.Sprintf(`"changes": [{"kind": "slot", "layer": 0, "index": 3, "gain": %g}, `+
+			`{"kind": "head", "layer": 1, "index": 1, "gain": %[1]g}]`, gain)
 		result[generated](t, e, "generate", `{"prompt": "To be", "tokens": 5, `+changes+`}`)
 		return result[whitebox.Attribution](t, e, "attribute", `{"prompt": "To be", "token_id": 0, `+changes+`}`)
 	}
@@ -190,18 +194,24 @@ func TestGainsEqualEditsAndCompileNothing(t *testing.T) {
 			{Site: yat.Slots.At(0), Position: yat.Everywhere, Only: []int{3}, Scale: []float32{gain}},
 			{Site: yat.Heads.At(1), Position: yat.Everywhere, Only: []int{1}, Scale: []float32{gain}},
 		}
-		Near(t, "logit", got.Logit, float64(Must(model.NextLogits(t.Context(), yat.Row{Tokens: Must(model.Encode("To be")), Edits: edits})).Row(0)[0]), 1e-4)
+		row := yat.Row{Tokens: Must(model.Encode("To be")), Edits: edits}
+		Near(t, "logit", got.Logit, float64(Must(model.NextLogits(t.Context(), row)).Row(0)[0]), 1e-4)
 	}
 }
 
 func TestAPatchHoldsEveryKindOfChange(t *testing.T) {
 	e := start(t, TinyGPT2(), Options{Corpus: "To be"})
-	changes := `"changes": [{"kind": "slot", "layer": 0, "index": 3, "gain": 4}, {"kind": "head", "layer": 1, "index": 0, "gain": 0},
-		{"kind": "line", "prompt": "The town", "text": " met"}, {"kind": "fact", "prompt": "Anna is", "subject": "Anna", "text": "the"}]`
-	patched := Must(e.model.WithPatch(Must(yat.LoadPatch(File(t, "p", post(e, "patch", "{"+changes+"}").Body.String())))))
+	changes := `"changes": [{"kind": "slot", "layer": 0, "index": 3, "gain": 4},
+		{"kind": "head", "layer": 1, "index": 0, "gain": 0},
+		{"kind": "line", "prompt": "The town", "text": " met"},
+		{"kind": "fact", "prompt": "Anna is", "subject": "Anna", "text": "the"}]`
+	file := File(t, "p", post(e, "patch", "{"+changes+"}").Body.String())
+	patched := Must(e.model.WithPatch(Must(yat.LoadPatch(file))))
 	for _, prompt := range []string{"The town", "Anna is", "a"} {
-		got := result[whitebox.Attribution](t, e, "attribute", fmt.Sprintf(`{"prompt": %q, "token_id": 0, %s}`, prompt, changes)).Logit
-		if Near(t, prompt, got, float64(Next(patched, prompt)[0]), 1e-4); float32(got) == Next(e.model, prompt)[0] {
+		body := fmt.Sprintf(`{"prompt": %q, "token_id": 0, %s}`, prompt, changes)
+		got := result[whitebox.Attribution](t, e, "attribute", body).Logit
+		Near(t, prompt, got, float64(Next(patched, prompt)[0]), 1e-4)
+		if float32(got) == Next(e.model, prompt)[0] {
 			t.Errorf("%q is unchanged", prompt)
 		}
 	}
@@ -216,7 +226,8 @@ func TestTheIndexIsCached(t *testing.T) {
 			defer runtime.Close()
 			e := start(t, Tiny(yat.Yat, 1).On(runtime), o)
 			e.background.Wait()
-			if now := result[progress](t, e, "index", ""); now.Stage != "" || now.Error != "" || now.Tokens < len(data.Soliloquy) {
+			now := result[progress](t, e, "index", "")
+			if now.Stage != "" || now.Error != "" || now.Tokens < len(data.Soliloquy) {
 				t.Fatalf("%+v", now)
 			}
 			worked := runtime.Compilations() > 0
@@ -268,7 +279,8 @@ func TestARequestInterruptsBackgroundWorkButDoesNotStarveIt(t *testing.T) {
 
 func TestASavedPageKeepsTextAsText(t *testing.T) {
 	const markup = "</script><script>alert(1)</script><!--"
-	catalogue := Must(whitebox.Contexts(t.Context(), TinyGPT2(), 1, strings.NewReader(markup), whitebox.ContextOptions{}))
+	corpus := strings.NewReader(markup)
+	catalogue := Must(whitebox.Contexts(t.Context(), TinyGPT2(), 1, corpus, whitebox.ContextOptions{}))
 	page := string(Must(Page(catalogue, markup, markup)))
 	if strings.Count(page, "<script") != 3 || strings.Contains(page, "<!--") || strings.Contains(page, "http:") {
 		t.Error("the page has other markup than its own")
@@ -278,7 +290,8 @@ func TestASavedPageKeepsTextAsText(t *testing.T) {
 func TestNoRequestNamesAFile(t *testing.T) {
 	check := func(name string, fields reflect.Type) {
 		for _, field := range reflect.VisibleFields(fields) {
-			if kind := field.Type.String(); (strings.HasSuffix(kind, "verbs.Path") || kind == "verbs.Output") && field.Tag.Get("json") != "-" {
+			kind := field.Type.String()
+			if (strings.HasSuffix(kind, "verbs.Path") || kind == "verbs.Output") && field.Tag.Get("json") != "-" {
 				t.Errorf("%s takes the file %s from a client", name, field.Name)
 			}
 		}
@@ -303,12 +316,14 @@ func TestAVerbsFileCanBeAskedFor(t *testing.T) {
 	if image := fetch("attention", "png", `{"prompt": "To be"}`); !bytes.HasPrefix(image, []byte("\x89PNG")) {
 		t.Errorf("the figure is %.80q", image)
 	}
-	file := fetch("remember", "out.patch", `{"prompt": "To be", "text": "k", "corpus": `+strconv.Quote(strings.Repeat(data.Soliloquy, 2))+`}`)
+	corpus := strconv.Quote(strings.Repeat(data.Soliloquy, 2))
+	file := fetch("remember", "out.patch", `{"prompt": "To be", "text": "k", "corpus": `+corpus+`}`)
 	patched := Must(e.model.WithPatch(Must(yat.LoadPatch(File(t, "p", string(file))))))
 	if got := Must(patched.Generate(t.Context(), "To be", yat.Sampling{Tokens: 1})); got != "k" {
 		t.Errorf("the patch gives %q", got)
 	}
-	if refusal := fetch("attention", "..%2Fpng", `{"prompt": "To be"}`); !bytes.Contains(refusal, []byte("writes no file")) {
+	refusal := fetch("attention", "..%2Fpng", `{"prompt": "To be"}`)
+	if !bytes.Contains(refusal, []byte("writes no file")) {
 		t.Errorf("another name gives %.80q", refusal)
 	}
 }
@@ -327,7 +342,8 @@ func TestAStoppedIndexGoesOnToTheSameCards(t *testing.T) {
 	e.background.Wait()
 	want := Must(whitebox.Contexts(t.Context(), model, 1, strings.NewReader(o.Corpus), whitebox.ContextOptions{}))
 	var wanted any
-	if err := json.Unmarshal(Must(json.Marshal(want.Cards[5])), &wanted); err != nil || stopped.index.Load().Tokens() == want.Tokens {
+	err := json.Unmarshal(Must(json.Marshal(want.Cards[5])), &wanted)
+	if err != nil || stopped.index.Load().Tokens() == want.Tokens {
 		t.Fatal("it was not stopped", err)
 	}
 	if got := result[any](t, e, "card", `{"layer": 1, "slot": 5}`); !holds(got, wanted) {
@@ -386,11 +402,14 @@ func TestGainsAndAModelsOwnMemoriesBothHold(t *testing.T) {
 		{[]string{off(line), off(fact), head, lesson}, false, false},
 	} {
 		changes := `"changes": [` + strings.Join(c.changes, ",") + "]"
-		patched := Must(e.model.WithPatch(Must(yat.LoadPatch(File(t, "p", post(e, "patch", "{"+changes+"}").Body.String())))))
+		file := File(t, "p", post(e, "patch", "{"+changes+"}").Body.String())
+		patched := Must(e.model.WithPatch(Must(yat.LoadPatch(file))))
 		for i, holds := range []bool{c.fact, c.line} {
 			m := taught.Memories[i]
-			said := result[generated](t, e, "generate", fmt.Sprintf(`{"prompt": %q, "tokens": 1, "temperature": 0, %s}`, m.Context, changes)).Text
-			if (said == m.Continuation[:1]) != holds || said != Must(patched.Generate(t.Context(), m.Context, yat.Sampling{Tokens: 1})) {
+			body := fmt.Sprintf(`{"prompt": %q, "tokens": 1, "temperature": 0, %s}`, m.Context, changes)
+			said := result[generated](t, e, "generate", body).Text
+			if (said == m.Continuation[:1]) != holds ||
+				said != Must(patched.Generate(t.Context(), m.Context, yat.Sampling{Tokens: 1})) {
 				t.Errorf("with %s, %q goes on with %q", changes, m.Context, said)
 			}
 		}

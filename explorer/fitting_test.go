@@ -40,7 +40,8 @@ func TestAFitGivesWayToAPauseAndToARequestAndEndsWithTheServer(t *testing.T) {
 				})
 			}()
 			time.Sleep(time.Minute)
-			if now := Must(x.status(ctx, nil, indexRequest{})); now.Lens == nil || *now.Lens != (step{"fitting the lens", 1, 2}) {
+			now := Must(x.status(ctx, nil, indexRequest{}))
+			if now.Lens == nil || *now.Lens != (step{"fitting the lens", 1, 2}) {
 				t.Fatalf("paused, the status is %+v", now)
 			}
 			if wake == "request" { // It needs no lens, and outlasts the pause.
@@ -50,7 +51,8 @@ func TestAFitGivesWayToAPauseAndToARequestAndEndsWithTheServer(t *testing.T) {
 					t.Error("the fit went on beside a request")
 				}
 			}
-			map[string]func(){"request": x.traffic.end, "stop": stop, "go on": func() { Must(x.status(ctx, nil, indexRequest{Pause: new(false)})) }}[wake]()
+			goOn := func() { Must(x.status(ctx, nil, indexRequest{Pause: new(false)})) }
+			map[string]func(){"request": x.traffic.end, "stop": stop, "go on": goOn}[wake]()
 			time.Sleep(time.Second)
 			if synctest.Wait(); !ended || Must(x.status(ctx, nil, indexRequest{})).Lens != nil {
 				t.Errorf("after a %s, the fit did not end", wake)
@@ -76,9 +78,13 @@ func TestRequestsThatNeedTheLensAreAnsweredWhileItsFitIsPaused(t *testing.T) {
 func TestASearchThroughTheJacobianLensFindsOnlyClearWords(t *testing.T) {
 	slot := whitebox.Slot{
 		Lens: lens.Jacobian, Sign: 1, Words: lens.Words{"Paris"}, OppositeWords: lens.Words{"Rome"},
-		Writes: lens.Ranking{{Token: " Paris", Score: 6}, {Token: "ikhail", Score: 3}}, Opposite: lens.Ranking{{Token: " Rome", Score: 5}},
+		Writes:   lens.Ranking{{Token: " Paris", Score: 6}, {Token: "ikhail", Score: 3}},
+		Opposite: lens.Ranking{{Token: " Rome", Score: 5}},
 	}
-	for text, want := range map[string]bool{"paris": true, " paris": true, "paris ": true, "rome": false, "ikhail": false, " ": false} {
+	for text, want := range map[string]bool{
+		"paris": true, " paris": true, "paris ": true,
+		"rome": false, "ikhail": false, " ": false,
+	} {
 		if got := writingOf(slot, text) != nil; got != want {
 			t.Errorf("%q matches: %t", text, got)
 		}
