@@ -51,11 +51,15 @@ func (d *Descent) Close() {
 }
 
 // Step takes one of so many steps. The rate warms up, and falls to zero over the last third.
-func (d *Descent) Step(rate float64, step, steps int, loss func(weights, inputs []*Node) *Node, inputs ...device.Array) (err error) {
+func (d *Descent) Step(
+	rate float64, step, steps int, loss func(weights, inputs []*Node) *Node, inputs ...device.Array,
+) (err error) {
 	const beta1, beta2 = 0.9, 0.999
-	taken, n := float64(step+1), len(d.state)/3
+	taken := float64(step + 1)
+	n := len(d.state) / 3
 	rate *= min(taken/max(0.02*float64(steps), 1), 3*float64(steps-step)/float64(steps), 1)
-	schedule := device.Upload(d.device, vec.Convert[float32]([]float64{rate, 1 - math.Pow(beta1, taken), 1 - math.Pow(beta2, taken)}), 3)
+	rateAndCorrections := []float64{rate, 1 - math.Pow(beta1, taken), 1 - math.Pow(beta2, taken)}
+	schedule := device.Upload(d.device, vec.Convert[float32](rateAndCorrections), 3)
 	spent := append(slices.Clone(d.state), schedule)
 	defer device.Release(spent...)
 	d.state, err = d.device.RunFunc("step", func(in []*Node) []*Node {
@@ -63,7 +67,8 @@ func (d *Descent) Step(rate float64, step, steps int, loss func(weights, inputs 
 		next := make([]*Node, 3*n)
 		for i, gradient := range autodiff.Gradient(loss(in[:n], in[3*n+1:]), in[:n]...) {
 			direction, moments := ops.Adam(gradient, in[n+i], in[2*n+i], beta1, beta2, at(1), at(2))
-			next[i], next[n+i], next[2*n+i] = Sub(in[i], Mul(direction, at(0))), moments[0], moments[1]
+			next[i] = Sub(in[i], Mul(direction, at(0)))
+			next[n+i], next[2*n+i] = moments[0], moments[1]
 		}
 		return next
 	}, slices.Concat(spent, inputs)...)

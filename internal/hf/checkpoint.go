@@ -153,7 +153,8 @@ func (f family) weights(ctx context.Context, dir string, config nn.Config, adapt
 	return weights, nil
 }
 
-// blank settles a checkpoint's token tables, adds any adapter's tensors to it, and returns the weights that it will fill.
+// blank resolves tied token tables, adds any adapter's tensors to the checkpoint, and returns the empty weights
+// that the checkpoint will fill.
 func (f family) blank(c checkpoint, config nn.Config, adapter *lora) (_ *nn.Weights, err error) {
 	tensors := f.tensors(config)
 	in := tensors["tokens"].names[0]

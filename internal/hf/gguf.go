@@ -188,7 +188,8 @@ func asConfigFile(name string, own *settings, c checkpoint) (*settings, error) {
 	}
 	usualHead := setting(own, "embedding_length", 0) / max(setting(own, "attention.head_count", 1), 1)
 	if head := setting(own, "attention.key_length", usualHead); name == "phi3" && head > 0 {
-		share := (setting(own, "rope.dimension_count", float64(head)) + 0.5) / float64(head) // The width is rounded down.
+		// The extra half makes up for the rotary width being rounded down.
+		share := (setting(own, "rope.dimension_count", float64(head)) + 0.5) / float64(head)
 		s.set("partial_rotary_factor", share)
 	}
 	// llama.cpp knows the Gemmas of 27B by their depth. They scale their scores otherwise.

@@ -138,7 +138,8 @@ func (s source) fits(c checkpoint, shape []int) error {
 		rows += share
 	}
 	if !fits || rows != wanted {
-		return fmt.Errorf("%.200q should have the shape %v by the settings, and does not; the two don't belong together",
+		return fmt.Errorf(
+			"%.200q should have the shape %v by the settings, and does not; the two don't belong together",
 			s.names[:min(len(s.names), 4)], s.shapeOf(shape, wanted))
 	}
 	return nil

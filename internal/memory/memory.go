@@ -14,13 +14,15 @@ import (
 func Check(what string, bytes int) error {
 	limit, err := memlimit.ApplyFallback(memlimit.FromCgroup, memlimit.FromSystem)()
 	if err == nil && uint64(bytes) > limit {
-		return fmt.Errorf("%s needs %.1f GiB of memory, and this machine has %.1f GiB", what, float64(bytes)/(1<<30), float64(limit)/(1<<30))
+		return fmt.Errorf("%s needs %.1f GiB of memory, and this machine has %.1f GiB",
+			what, float64(bytes)/(1<<30), float64(limit)/(1<<30))
 	}
 	return nil
 }
 
-// PaceCollector has a program keep about 32 MiB of garbage, and a quarter of what it holds. Go's default is as much as it holds.
-// That is too much beside float32 weights, which cost nothing to scan, and too little beside mapped ones, which it does not count.
+// PaceCollector makes the garbage collector run once garbage reaches about 32 MiB plus a quarter of the live heap.
+// By default, Go waits until garbage equals the live heap. That wastes memory with float32 weights, which cost
+// nothing to scan, and collects too often with mapped weights, which are not on the heap.
 func PaceCollector() {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(25)
@@ -31,7 +33,7 @@ func PaceCollector() {
 // ballast is never touched, so it takes no memory.
 var ballast []byte //nolint:unused // The collector counts it.
 
-// Make returns n zeros. Many get huge pages, which are far quicker to fault in and to read through.
+// Make returns n zeros. A large array gets huge pages, which are far quicker to fault in and to read through.
 func Make[T float32 | byte](n int) []T {
 	const hugePage = 2 << 20
 	values := make([]T, n)

@@ -21,7 +21,8 @@ func (t Type) Decoded(rows *graph.Node) *graph.Node {
 	if !t.Quantized() {
 		return graph.ConvertDType(rows, dtypes.Float32)
 	}
-	return nn.QuantizedGather(rows, graph.Iota(rows.Graph(), shapes.Make(dtypes.Int32, rows.Shape().Dim(0), 1), 0), t.Quantization())
+	everyRow := graph.Iota(rows.Graph(), shapes.Make(dtypes.Int32, rows.Shape().Dim(0), 1), 0)
+	return nn.QuantizedGather(rows, everyRow, t.Quantization())
 }
 
 // The host decodes blocks with the Go backend's own kernels, so the two can't disagree.
@@ -33,18 +34,20 @@ var (
 )
 
 func decodeBlocks(t Type, into []float32, from []byte) {
-	shape, key := shapes.Make(dtypes.Uint8, 1, len(from)), [2]any{t, len(from)}
+	shape := shapes.Make(dtypes.Uint8, 1, len(from))
+	key := [2]any{t, len(from)}
 	decoder, known := decoders.Load(key)
 	if !known {
 		g := graph.NewGraph(host(), "decode")
 		decoder, _ = decoders.LoadOrStore(key, must(g, g.Compile(t.Decoded(graph.Parameter(g, "blocks", shape)))))
 	}
-	decoded := decoder.(*graph.Graph).RunWithBuffers([]compute.Buffer{must(host().BufferFromFlatData(0, from, shape))}, []bool{true}, 0)[0]
+	blocks := must(host().BufferFromFlatData(0, from, shape))
+	decoded := decoder.(*graph.Graph).RunWithBuffers([]compute.Buffer{blocks}, []bool{true}, 0)[0]
 	decoded.MustConstFlatData(func(flat any) { copy(into, flat.([]float32)) })
 	decoded.MustFinalizeAll()
 }
 
-// must is for calls whose arguments are all ours.
+// must panics on an error. It is for calls that no user input can make fail.
 func must[T any](value T, err error) T {
 	if err != nil {
 		panic(err)

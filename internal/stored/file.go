@@ -25,7 +25,8 @@ func Open(path string) (*File, error) {
 		return nil, err
 	}
 	f := &File{}
-	if f.opened, err = file.Stat(); err != nil {
+	f.opened, err = file.Stat()
+	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	if f.mapIn(file) {
@@ -44,8 +45,11 @@ func Open(path string) (*File, error) {
 // Part returns rows of a width that start at an offset, if the file holds them.
 func (f *File) Part(t Type, offset int64, rows, width int) (Part, error) {
 	numbers, _ := t.Block()
-	if room := int64(len(f.Bytes)) - offset; offset < 0 || rows < 1 || width < 1 || width%numbers != 0 || int64(width/numbers) > room || int64(rows) > room/int64(t.Size(width)) {
-		return Part{}, fmt.Errorf("%s does not hold %d rows of %d numbers in %s at byte %d; it is cut short or damaged", f.opened.Name(), rows, width, t, offset)
+	room := int64(len(f.Bytes)) - offset
+	malformed := offset < 0 || rows < 1 || width < 1 || width%numbers != 0
+	if malformed || int64(width/numbers) > room || int64(rows) > room/int64(t.Size(width)) {
+		return Part{}, fmt.Errorf("%s does not hold %d rows of %d numbers in %s at byte %d; it is cut short or damaged",
+			f.opened.Name(), rows, width, t, offset)
 	}
 	return Part{t, rows, f.Bytes[offset:][:rows*t.Size(width)], f}, nil
 }

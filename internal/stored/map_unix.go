@@ -13,14 +13,15 @@ static struct { _Atomic uintptr_t start, end; _Atomic int faulted; } mappings[mo
 static struct sigaction inherited;
 static uintptr_t page;
 
-// A page that has left its file raises SIGBUS on whichever thread reads it, and the backends'
-// threads are not ours to recover on. So the rest of the mapping becomes zeros, and is marked.
+// Reading a page past the end of a truncated file raises SIGBUS, perhaps on a backend's thread, where Go can't
+// recover. So the handler replaces the rest of the mapping with zeros, and marks the mapping as faulted.
 static void on_fault(int signal, siginfo_t *info, void *context) {
 	uintptr_t at = (uintptr_t)info->si_addr & -page;
 	for (int i = 0; i < most_mappings; i++) {
 		if (mappings[i].start <= at && at < mappings[i].end) {
 			mappings[i].faulted = 1;
-			if (mmap((void *)at, mappings[i].end - at, PROT_READ, MAP_PRIVATE | MAP_ANON | MAP_FIXED, -1, 0) != MAP_FAILED) return;
+			void *zeros = mmap((void *)at, mappings[i].end - at, PROT_READ, MAP_PRIVATE | MAP_ANON | MAP_FIXED, -1, 0);
+			if (zeros != MAP_FAILED) return;
 		}
 	}
 	inherited.sa_sigaction(signal, info, context);
@@ -80,7 +81,10 @@ func (f *File) mapIn(file *os.File) bool {
 		return false
 	}
 	f.Bytes = bytes
-	runtime.AddCleanup(f, func(bytes []byte) { C.unwatch(watched); _ = unix.Munmap(bytes) }, bytes)
+	runtime.AddCleanup(f, func(bytes []byte) {
+		C.unwatch(watched)
+		_ = unix.Munmap(bytes)
+	}, bytes)
 	return true
 }
 
@@ -91,7 +95,8 @@ func (p Part) Rest() {
 	if p.File == nil || p.File.mapped == nil {
 		return
 	}
-	start, page := int(address(p.Bytes)-address(p.File.Bytes)), os.Getpagesize()
+	start := int(address(p.Bytes) - address(p.File.Bytes))
+	page := os.Getpagesize()
 	_ = unix.Madvise(p.File.Bytes[start/page*page:start+len(p.Bytes)], unix.MADV_DONTNEED) // It is only advice.
 	runtime.KeepAlive(p.File)
 }

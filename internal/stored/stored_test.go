@@ -30,7 +30,9 @@ func TestEveryHalfDecodesAndIsFiniteOrNot(t *testing.T) {
 			halves[at] = uint16(bits)
 			kind.Decode(decoded, memory.Recast[byte](halves))
 			want := widen(uint16(bits))
-			if finite := want-want == 0; kind.Finite(memory.Recast[byte](halves)) != finite || stored.F32.Finite(memory.Recast[byte](decoded)) != finite ||
+			finite := want-want == 0
+			if kind.Finite(memory.Recast[byte](halves)) != finite ||
+				stored.F32.Finite(memory.Recast[byte](decoded)) != finite ||
 				math.Float32bits(decoded[at]) != math.Float32bits(want) {
 				t.Fatalf("%s %#x decodes as %g, and not %g, or is misjudged", kind, bits, decoded[at], want)
 			}

@@ -41,7 +41,7 @@ func (t Type) String() string {
 	return strings.ToUpper(strings.Replace(t.DType.String(), "Float", "F", 1))
 }
 
-// Block is the fewest numbers that can be decoded, and their bytes.
+// Block returns how many numbers the smallest decodable unit holds, and its size in bytes.
 func (t Type) Block() (numbers, bytes int) {
 	if t.Quantized() {
 		return t.Blocks.ValuesPerBlock(), t.Blocks.BytesPerBlock()
@@ -57,7 +57,8 @@ func (t Type) Size(count int) int {
 
 // Decode fills into from the start of some bytes.
 func (t Type) Decode(into []float32, from []byte) {
-	switch from = from[:t.Size(len(into))]; t {
+	from = from[:t.Size(len(into))]
+	switch t {
 	case F32:
 		copy(memory.Recast[byte](into), from)
 	case BF16:
@@ -106,14 +107,16 @@ var float16Table = sync.OnceValue(func() *[1 << 16]float32 {
 func (t Type) Finite(bytes []byte) bool {
 	exponents := map[Type]uint64{F32: 0x7f800000_7f800000, F16: 0x7c00_7c00_7c00_7c00, BF16: 0x7f80_7f80_7f80_7f80}[t]
 	// Adding 1 to a full exponent carries into the place of the sign.
-	ones, signs := exponents&^(exponents<<1), exponents<<1&^exponents
+	ones := exponents &^ (exponents << 1)
+	signs := exponents << 1 &^ exponents
 	var carried uint64
 	var rest [4]uint64
 	copy(memory.Recast[byte](rest[:]), bytes[len(bytes)/32*32:])
 	for _, words := range [][][4]uint64{memory.Recast[[4]uint64](bytes), {rest}} {
 		for i := range words {
 			w := &words[i]
-			carried |= (w[0]&exponents + ones) | (w[1]&exponents + ones) | (w[2]&exponents + ones) | (w[3]&exponents + ones)
+			carried |= (w[0]&exponents + ones) | (w[1]&exponents + ones) |
+				(w[2]&exponents + ones) | (w[3]&exponents + ones)
 		}
 	}
 	return carried&signs == 0

@@ -7,11 +7,15 @@ import (
 	"github.com/yatbox/yatbox/yat"
 )
 
-// Sample returns rows of text that the model writes itself, which suits any model and needs no download. Each
-// goes on from a random token, or a chat model would begin them all with its system message. It reports
-// how many tokens it has, and does no work while report runs.
-func Sample(ctx context.Context, model *yat.Model, rows, length int, seed uint64, report func(done, total int)) ([][]int32, error) {
-	rng, openings, texts := rand.New(rand.NewPCG(seed, 0)), make([]yat.Row, rows), make([][]int32, rows)
+// Sample returns rows of text that the model writes itself, which suits any model and needs no download. Each row
+// starts from a random token, because a chat model would otherwise begin them all with its system message.
+// Sample calls report with the number of tokens so far, and does no work while report runs.
+func Sample(
+	ctx context.Context, model *yat.Model, rows, length int, seed uint64, report func(done, total int),
+) ([][]int32, error) {
+	rng := rand.New(rand.NewPCG(seed, 0))
+	openings := make([]yat.Row, rows)
+	texts := make([][]int32, rows)
 	for i := range openings {
 		const commonest = 8192 // A vocabulary starts with its commonest tokens.
 		texts[i] = []int32{rng.Int32N(min(int32(model.Tokenizer().Size()), commonest))}
@@ -20,14 +24,17 @@ func Sample(ctx context.Context, model *yat.Model, rows, length int, seed uint64
 	if length == 1 {
 		return texts, nil
 	}
-	const mostCached = 128 << 20 // keys' and values' entries
-	c, done := model.Config(), rows
+	const mostCached = 128 << 20 // entries of the key-value cache
+	c := model.Config()
+	done := rows
 	atOnce := max(mostCached/(length*2*c.Layers*c.KVHeads()*c.HeadWidth()), 1)
 	for first := 0; first < rows; first += atOnce {
 		some := openings[first:min(first+atOnce, rows)]
 		sampling := yat.Sampling{Tokens: length - 1, Temperature: 0.9, Seed: seed + uint64(first)<<32, Endless: true}
 		err := model.ContinueEach(ctx, some, sampling, func(row int, token int32) bool {
-			if texts[first+row], done = append(texts[first+row], token), done+1; row == len(some)-1 {
+			texts[first+row] = append(texts[first+row], token)
+			done++
+			if row == len(some)-1 {
 				report(done, rows*length)
 			}
 			return true

@@ -126,13 +126,14 @@ func TinyConfig(kind yat.Kind) yat.Config {
 // random, gains and biases too, so that leaving one out shows.
 func Tiny(kind yat.Kind, seed uint64) *yat.Model {
 	rng := rand.New(rand.NewPCG(seed, 0))
-	return Must(yat.New(TinyConfig(kind), data.CharsOf(data.Soliloquy), func(p yat.Parameter, shape []int) (*yat.Tensor, error) {
+	random := func(p yat.Parameter, shape []int) (*yat.Tensor, error) {
 		return Random(rng, 0.3, shape...).Edited(func(values []float32) {
 			if p.Role == nn.Gain {
 				vec.AddScaled(values, 1, yat.Filled(1, shape...).Values())
 			}
 		}), nil
-	}))
+	}
+	return Must(yat.New(TinyConfig(kind), data.CharsOf(data.Soliloquy), random))
 }
 
 // Random returns a tensor of normal values.
@@ -149,8 +150,14 @@ func RandomRefit(slots, k int) yat.Memory {
 		keys[i] = vec.Scaled(key, 1/vec.Norm(key))
 	}
 	return yat.Memory{
-		Kind: nn.Prototype, K: k, Splice: nn.ForFFN, Keys: yat.Matrix(keys...).Transposed(), Centre: Random(rng, 0.3, 16),
-		Values: Random(rng, 3, slots, 16), Bias: Random(rng, 0.3, 16), Skip: Random(rng, 0.1, 16, 16),
+		Kind:   nn.Prototype,
+		K:      k,
+		Splice: nn.ForFFN,
+		Keys:   yat.Matrix(keys...).Transposed(),
+		Centre: Random(rng, 0.3, 16),
+		Values: Random(rng, 3, slots, 16),
+		Bias:   Random(rng, 0.3, 16),
+		Skip:   Random(rng, 0.1, 16, 16),
 	}
 }
 
@@ -208,8 +215,10 @@ func File(t testing.TB, name, content string) string {
 	return path
 }
 
-// AnswerLoss is the loss of each token of an answer. The row ends with all of it but the last.
+// AnswerLoss is the loss of each token of an answer. The row must end with all but the last token of the answer.
 func AnswerLoss(model *yat.Model, row yat.Row, answer []int32) []float32 {
-	ctx, output := context.Background(), model.Output()
-	return Must(model.Score(ctx, Must(model.Run(ctx, yat.Pass{Rows: []yat.Row{row}, Record: []yat.Site{output}}))[output], [][]int32{answer}))[0].Loss
+	ctx := context.Background()
+	output := model.Output()
+	recording := Must(model.Run(ctx, yat.Pass{Rows: []yat.Row{row}, Record: []yat.Site{output}}))
+	return Must(model.Score(ctx, recording[output], [][]int32{answer}))[0].Loss
 }
