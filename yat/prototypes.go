@@ -5,7 +5,8 @@ import (
 	"sync"
 )
 
-//go:generate go run ../cmd/yatbox train --recipe prototype --out prototypes.safetensors --force --weights-only --backend xla:cpu
+//go:generate -command yatbox go run ../cmd/yatbox
+//go:generate yatbox train --recipe prototype --out prototypes.safetensors --force --weights-only --backend xla:cpu
 
 //go:embed prototypes.safetensors
 var prototypesFile string
