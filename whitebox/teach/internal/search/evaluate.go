@@ -18,7 +18,7 @@ type evaluation struct {
 	Example
 	shift     []float32
 	cached    *cachedRow  // It is worked out if it is nil.
-	unshifted [][]float32 // the probabilities at the targets that keep them
+	unshifted *yat.Tensor // the probabilities at the targets that keep them, if there are any
 
 	// These are the results.
 	gradient    []float32 // of the example's loss, with respect to the shift
@@ -30,7 +30,7 @@ type cachedRow struct {
 	// row is ready to run from the search's layer, and from the first position that is shifted or read.
 	row yat.Row
 	// outputs has the unshifted final stream at each target that keeps a prediction.
-	outputs [][]float32
+	outputs *yat.Tensor
 }
 
 // evaluate fills in the results of some evaluations.
@@ -98,8 +98,8 @@ func (s *Search) cacheRows(ctx context.Context, all []*evaluation) error {
 		return err
 	}
 	for i, e := range all {
-		outputs := above[s.model.Output()][i].AllRows()
-		e.cached.outputs = outputs[len(outputs)-e.kept():]
+		outputs := above[s.model.Output()][i]
+		e.cached.outputs = outputs.Slice(outputs.Rows()-e.kept(), outputs.Rows())
 		if row := &e.cached.row; e.firstNeeded() > row.First() {
 			row.Past = extendedPast(*row, above.Past(i, 0), e.firstNeeded())
 		}
@@ -135,22 +135,22 @@ func extendedPast(row yat.Row, recorded *yat.Past, length int) *yat.Past {
 
 // readUnshifted gives each evaluation the predictions that it keeps.
 func (s *Search) readUnshifted(ctx context.Context, all []*evaluation) error {
-	var outputs [][]float32
-	for _, e := range all {
-		outputs = append(outputs, e.cached.outputs...)
-	}
-	if outputs == nil {
+	all = slices.DeleteFunc(slices.Clone(all), func(e *evaluation) bool { return e.kept() == 0 })
+	if len(all) == 0 {
 		return nil
 	}
-	logits, err := s.model.Logits(ctx, yat.Matrix(outputs...))
+	var outputs []*yat.Tensor
+	var counts []int
+	for _, e := range all {
+		outputs = append(outputs, e.cached.outputs)
+		counts = append(counts, e.kept())
+	}
+	unshifted, err := s.model.Reduce(ctx, nn.Stacked(outputs...), nn.Logits, probabilities)
 	if err != nil {
 		return err
 	}
-	rows := logits.AllRows()
-	softmax(rows)
-	for _, e := range all {
-		e.unshifted = rows[:e.kept()]
-		rows = rows[e.kept():]
+	for i, rows := range unshifted.Split(counts) {
+		all[i].unshifted = rows
 	}
 	return nil
 }
@@ -175,31 +175,31 @@ func (s *Search) batchSize(all []*evaluation) int {
 
 // differentiate runs one batch forward and backward.
 func (s *Search) differentiate(ctx context.Context, batch []*evaluation) error {
-	back := nn.Backward{Pass: yat.Pass{From: s.site.Layer, Record: []yat.Site{s.site}, Recurring: true}}
+	loss := yat.Readout{Site: s.model.Output(), Of: nn.Logits, Reduce: lossOf(batch), Metric: true}
+	atSubjects := yat.Readout{Site: s.site, Of: nn.Gradients}
+	experiment := yat.Experiment{From: s.site.Layer, Recurring: true}
 	for i, e := range batch {
-		back.Rows = append(back.Rows, s.shiftedRow(e))
-		for position := len(e.Tokens) - len(e.Targets); position < len(e.Tokens); position++ {
-			back.Places = append(back.Places, nn.Place{Row: i, Position: position})
+		experiment.Rows = append(experiment.Rows, s.shiftedRow(e))
+		loss.At = append(loss.At, yat.Span{Row: i, From: len(e.Tokens) - len(e.Targets), To: len(e.Tokens)})
+		for _, position := range e.Subject {
+			atSubjects.At = append(atSubjects.At, yat.Span{Row: i, From: position, To: position + 1})
 		}
 	}
-	back.Metric = func(logits *yat.Tensor) *yat.Tensor {
-		rows := slices.Collect(slices.Chunk(logits.Values(), logits.Shape()[1]))
-		softmax(rows)
-		for _, e := range batch {
-			e.predictions = e.differentiate(rows[:len(e.Targets)], e.unshifted)
-			rows = rows[len(e.Targets):]
-		}
-		return logits
-	}
-	derivatives, err := yat.Gradients(ctx, s.model, back)
+	experiment.Readouts = []yat.Readout{loss, atSubjects}
+	results, err := s.model.Measure(ctx, experiment)
 	if err != nil {
 		return err
 	}
-	for i, e := range batch {
-		e.gradient = make([]float32, len(e.shift))
-		for _, position := range e.Subject {
-			vec.AddScaled(e.gradient, 1, derivatives.Gradients[s.site][i].Row(position-e.cached.row.First()))
+	predictions, gradients := results[0].AllRows(), results[1].AllRows()
+	for _, e := range batch {
+		for _, row := range predictions[:len(e.Targets)] {
+			e.predictions = append(e.predictions, Prediction{Probability: row[1], Top: int32(row[2])})
 		}
+		e.gradient = make([]float32, len(e.shift))
+		for _, row := range gradients[:len(e.Subject)] {
+			vec.AddScaled(e.gradient, 1, row)
+		}
+		predictions, gradients = predictions[len(e.Targets):], gradients[len(e.Subject):]
 	}
 	return nil
 }

@@ -2,10 +2,13 @@ package search
 
 import (
 	"math"
-	"slices"
-	"sync"
 
-	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/gomlx/compute/dtypes"
+	. "github.com/gomlx/gomlx/core/graph"
+
+	"github.com/yatbox/yatbox/internal/ops"
+	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // An Example is a text on which a shift is tried, and the loss that it has there.
@@ -60,67 +63,85 @@ func (e Example) kept() (count int) {
 	return count
 }
 
-// differentiate takes the probabilities at each target, and overwrites them with the loss's gradient with respect to
-// the logits. It also takes the unshifted probabilities at the targets that keep them.
-func (e Example) differentiate(probabilities, unshifted [][]float32) []Prediction {
-	predictions := make([]Prediction, len(e.Targets))
-	firstKept := len(e.Targets) - len(unshifted)
-	for i, target := range e.Targets {
-		p := probabilities[i]
-		predictions[i] = Prediction{Probability: p[target.Token], Top: int32(vec.ArgMax(p))}
-		switch {
-		case !target.Keep:
-			p[target.Token]--
-			vec.Scale(p, target.Weight)
-		case i == len(e.Targets)-1 && e.waived(unshifted[i-firstKept]):
-			clear(p)
-		default:
-			e.differentiateKept(p, unshifted[i-firstKept], target.Weight, p[predictions[i].Top])
+var probabilities = &nn.Reduction{Key: "probabilities", Build: func(r nn.Reading) *Node { return Softmax(r.Vectors, -1) }}
+
+// lossOf returns the reduction of the logits at some evaluations' targets. For each target it gives a number that has
+// the loss's gradient, and then the two fields of a [Prediction].
+func lossOf(batch []*evaluation) *nn.Reduction {
+	mostSuppressed := 1
+	var placeholder *yat.Tensor // stands for the unshifted probabilities at a target that keeps none
+	for _, e := range batch {
+		mostSuppressed = max(mostSuppressed, len(e.Suppress))
+		if e.unshifted != nil {
+			placeholder = e.unshifted.Slice(0, 1)
 		}
 	}
-	return predictions
-}
-
-func (e Example) waived(unshifted []float32) bool {
-	return slices.ContainsFunc(e.Suppress, func(s Suppressed) bool {
-		return s.Waiver > 0 && unshifted[s.Token] > s.Waiver
-	})
-}
-
-// differentiateKept overwrites the probabilities p, of which top is the largest, at a target that keeps a prediction.
-// The divergence has the gradient p − unshifted, and a token's log-probability has the gradient one-hot − p.
-func (e Example) differentiateKept(p, unshifted []float32, weight float64, top float32) {
-	pushes := make([]float32, len(e.Suppress))
-	for i, suppressed := range e.Suppress {
-		favoured := p[suppressed.Token] * float32(math.Exp(suppressMargin))
-		pushes[i] = suppressWeight * favoured / (favoured + top)
-	}
-	vec.Scale(p, weight-vec.Sum(pushes))
-	vec.AddScaled(p, -weight, unshifted)
-	for i, suppressed := range e.Suppress {
-		p[suppressed.Token] += pushes[i]
-	}
-}
-
-// softmax replaces rows of logits with probabilities.
-func softmax(rows [][]float32) {
-	// Most of a vocabulary is this far below the top, where it adds nothing in float32.
-	const negligible = -18
-	var group sync.WaitGroup
-	for _, row := range rows {
-		group.Go(func() {
-			top := row[vec.ArgMax(row)]
-			total := 0.0
-			for i, logit := range row {
-				p := 0.0
-				if logit-top > negligible {
-					p = math.Exp(float64(logit - top))
-				}
-				row[i] = float32(p)
-				total += p
+	var targets, tokens, weights, waivers [][]float32
+	var unshifted []*yat.Tensor
+	for _, e := range batch {
+		for i, target := range e.Targets {
+			token, weight, waiver := e.suppressedAt(i, mostSuppressed)
+			tokens, weights, waivers = append(tokens, token), append(weights, weight), append(waivers, waiver)
+			if target.Keep {
+				targets = append(targets, []float32{float32(target.Token), 0, float32(target.Weight)})
+				continue
 			}
-			vec.Scale(row, 1/total)
-		})
+			targets = append(targets, []float32{float32(target.Token), float32(target.Weight), 0})
+			unshifted = append(unshifted, placeholder)
+		}
+		if e.unshifted != nil {
+			unshifted = append(unshifted, e.unshifted)
+		}
 	}
-	group.Wait()
+	type key struct{}
+	loss := &nn.Reduction{Key: key{}, Build: buildLoss, PerPlace: []*yat.Tensor{yat.Matrix(targets...)}}
+	if placeholder != nil {
+		loss.PerPlace = append(loss.PerPlace,
+			nn.Stacked(unshifted...), yat.Matrix(tokens...), yat.Matrix(weights...), yat.Matrix(waivers...))
+	}
+	return loss
 }
+
+// suppressedAt returns the suppressed tokens at one target, with their weights and waivers, padded to a width.
+func (e Example) suppressedAt(target, width int) (tokens, weights, waivers []float32) {
+	tokens, weights, waivers = make([]float32, width), make([]float32, width), make([]float32, width)
+	if !e.Targets[target].Keep {
+		return tokens, weights, waivers
+	}
+	for i, suppressed := range e.Suppress {
+		tokens[i] = float32(suppressed.Token)
+		weights[i] = suppressWeight
+		if target == len(e.Targets)-1 {
+			waivers[i] = suppressed.Waiver
+		}
+	}
+	return tokens, weights, waivers
+}
+
+// buildLoss writes the gradient by hand, which takes a third of the passes over the vocabulary that autodiff does. With
+// probabilities p, a token's log-probability has the gradient one-hot − p, and the divergence has p − unshifted.
+func buildLoss(r nn.Reading) *Node {
+	p := Softmax(StopGradient(r.Vectors), -1)
+	columns := Split(r.PerPlace[0], 1, 3)
+	token, tokenWeight, keepWeight := columns[0], columns[1], columns[2]
+	top := InsertAxes(ConvertDType(ArgMax(p, -1), dtypes.Float32), -1)
+
+	gradient := Mul(p, tokenWeight)
+	loss := Neg(Mul(r.Entries(token), tokenWeight))
+	if len(r.PerPlace) > 1 {
+		unshifted, suppressed, weights, waivers := r.PerPlace[1], r.PerPlace[2], r.PerPlace[3], r.PerPlace[4]
+		waived := Mul(Sign(waivers), Sign(MaxScalar(Sub(pick(unshifted, suppressed), waivers), 0)))
+		counts := OneMinus(ReduceAndKeep(waived, ReduceMax, -1))
+		favoured := MulScalar(pick(p, suppressed), math.Exp(suppressMargin))
+		pushes := StopGradient(Mul(Mul(weights, counts), Div(favoured, Add(favoured, pick(p, top)))))
+		keepWeight = Mul(keepWeight, counts)
+		gradient = Sub(Mul(p, Sub(Add(tokenWeight, keepWeight), rowSums(pushes))), Mul(unshifted, keepWeight))
+		loss = Add(loss, rowSums(Mul(r.Entries(suppressed), pushes)))
+	}
+	loss = Add(loss, rowSums(Mul(r.Vectors, StopGradient(gradient))))
+	return Concatenate([]*Node{loss, StopGradient(pick(p, token)), StopGradient(top)}, 1)
+}
+
+func pick(rows, ids *Node) *Node { return ops.PickInRows(rows, ConvertDType(ids, dtypes.Int32)) }
+
+func rowSums(x *Node) *Node { return ReduceAndKeep(x, ReduceSum, -1) }

@@ -64,30 +64,30 @@ func TestGradientsMatchDifferencesOfWholeRuns(t *testing.T) {
 	}
 }
 
+// A suppressed token adds its log-probability to the loss, with a weight that is held fixed.
 func TestASuppressedTokensGradientIsThatOfItsLoss(t *testing.T) {
-	const token, step, weight = 2, 0.01, 0.5
-	rng := rand.New(rand.NewPCG(1, 2))
-	e := Example{Targets: []Target{{Keep: true, Weight: weight}}, Suppress: []Suppressed{{Token: token}}}
-	for lead, push := range map[float32]float64{-20: 0, -suppressMargin: suppressWeight / 2} {
-		unshifted := vec.Convert[float32](vec.Softmax(vec.Normal(rng, 6, 1), 1))
-		logits := vec.Normal(rng, 6, 1)
-		logits[token] = -100
-		logits[token] = slices.Max(logits) + lead
-		loss := func(at int, by float32) (total float64) {
-			moved := slices.Clone(logits)
-			moved[at] += by
-			p := vec.Softmax(moved, 1)
-			for i, expected := range unshifted {
-				total -= weight * float64(expected) * math.Log(p[i])
-			}
-			return total + push*math.Log(p[token])
-		}
-		gradient := [][]float32{slices.Clone(logits)}
-		softmax(gradient)
-		e.differentiate(gradient, [][]float32{unshifted})
-		for i := range logits {
-			Near(t, "gradient", float64(gradient[0][i]), (loss(i, step)-loss(i, -step))/(2*step), 1e-3)
-		}
+	model, rng, site := Tiny(yat.GELU, 1), rand.New(rand.NewPCG(1, 2)), yat.FFNOutput.At(0)
+	shift, direction := vec.Normal(rng, 16, 0.3), vec.Normal(rng, 16, 0.01)
+	plain := Example{Tokens: Must(model.Encode("To be, or not")), Subject: []int{4}}
+	plain.Targets = []Target{{Keep: true, Weight: 0.5}}
+	predict := func(shift []float32) []float64 {
+		row := yat.Row{Tokens: plain.Tokens, Edits: []yat.Edit{{Site: site, Position: 4, Shift: shift}}}
+		return vec.Softmax(Must(model.NextLogits(t.Context(), row)).Values(), 1)
+	}
+	const token = 2
+	p := predict(shift)
+	push := suppressWeight / (1 + math.Exp(math.Log(slices.Max(p)/p[token])-suppressMargin))
+	loss := func(shift []float32) float64 {
+		return wholeLoss(model, site, plain, shift) + push*math.Log(predict(shift)[token])
+	}
+	slope := (loss(vec.Plus(shift, direction)) - loss(vec.Minus(shift, direction))) / 2
+
+	unshifted := float32(predict(make([]float32, 16))[token])
+	for waiver, want := range map[float32]float64{0: slope, 2 * unshifted: slope, unshifted / 2: 0} {
+		e := &evaluation{Example: plain, shift: shift}
+		e.Suppress = []Suppressed{{Token: token, Waiver: waiver}}
+		Must(0, New(model, site).evaluate(t.Context(), []*evaluation{e}))
+		Near(t, "the slope", vec.Dot(e.gradient, direction), want, 0.02*math.Abs(slope))
 	}
 }
 
