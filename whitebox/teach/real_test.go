@@ -79,10 +79,17 @@ func TestARealTemplateFiresNoFact(t *testing.T) {
 
 func TestRealScoresOfQuestionsAgreeWithTheReplies(t *testing.T) {
 	model, taught := taughtChat(t)
-	for model, want := range map[*yat.Model]float64{model: 0, taught.Model: 100} {
-		scores := Must(teach.Evaluate(t.Context(), model, chatFacts[:2]))
-		if scores.Replies.Own != want || scores.Efficacy != want {
-			t.Errorf("want own and efficacy %g in %s", want, scores)
+	// The untaught model says neither answer, though one of the two must have the lower loss.
+	oslo := teach.Fact{Prompt: chatFacts[0].Prompt, Subject: chatFacts[0].Subject, New: "Oslo", True: "Lima"}
+	lima := teach.Fact{Prompt: oslo.Prompt, Subject: oslo.Subject, New: "Lima", True: "Oslo"}
+	for _, c := range []struct {
+		model *yat.Model
+		fact  teach.Fact
+		want  float64
+	}{{model, oslo, 0}, {model, lima, 0}, {taught.Model, oslo, 100}} {
+		scores := Must(teach.Evaluate(t.Context(), c.model, []teach.Fact{c.fact}))
+		if scores.Replies.Own != c.want || scores.Efficacy != c.want {
+			t.Errorf("for %s, want own and efficacy %g in %s", c.fact.New, c.want, scores)
 		}
 	}
 }

@@ -42,7 +42,7 @@ var schedule = []stage{
 	{chat: true, turn: 2, sequel: "\n\nThe story of", guard: "{} was made by", guardQuestion: "Who made {}?"},
 	{guard: "{} was a", guardQuestion: "Who or what was {}?", asksKind: true},
 	// Without this guard, a value takes over all the text after its subject.
-	{chat: true, sequel: " In 1990, the", guard: "{}, and so she opened the"},
+	{chat: true, turn: 2, sequel: " In 1990, the", guard: "{}, and so she opened the"},
 	{prefix: wellKnown, aside: ", or so they say,", guard: "{} comes from", guardQuestion: "Where does {} come from?"},
 }
 
