@@ -118,27 +118,25 @@ func rank(ctx context.Context, model *yat.Model, row yat.Row, a *Attribution, sl
 	if len(slots) == 0 {
 		return nil
 	}
-	back := nn.Backward{Pass: yat.Pass{Rows: []yat.Row{row}}, Places: []nn.Place{{Position: len(row.Tokens) - 1}}}
+	rows := []yat.Row{row}
+	last := nn.LastOf(rows)
+	shortfall := nn.Loss([]int32{a.TokenID})
+	if a.VersusID != nil {
+		shortfall = nn.Weighted([]map[int32]float64{{a.TokenID: -1, *a.VersusID: 1}})
+	}
+	readouts := []yat.Readout{{Site: model.Output(), Of: nn.Logits, At: last, Reduce: shortfall, Metric: true}}
+	readoutOf := map[int]int{} // by layer
 	for _, slot := range slots {
-		back.Record = append(back.Record, yat.Slots.At(slot.Layer))
-	}
-	back.Record = slices.Compact(back.Record)
-	back.Metric = func(logits *yat.Tensor) *yat.Tensor {
-		gradient := vec.Scaled(vec.Convert[float32](vec.Softmax(logits.Values(), 1)), -1)
-		if a.VersusID != nil {
-			clear(gradient)
-			gradient[*a.VersusID]--
+		if readoutOf[slot.Layer] == 0 {
+			readoutOf[slot.Layer] = len(readouts)
+			readouts = append(readouts, yat.Readout{Site: yat.Slots.At(slot.Layer), Of: nn.Gradients, At: last})
 		}
-		gradient[a.TokenID]++
-		return yat.Matrix(gradient)
 	}
-	derivatives, err := yat.Gradients(ctx, model, back)
+	gradients, err := model.Measure(ctx, yat.Experiment{Rows: rows, Readouts: readouts})
 	if err != nil {
 		return err
 	}
-	effect := func(p Part) float64 {
-		return p.Activation * float64(derivatives.Gradients[yat.Slots.At(p.Layer)][0].Row(0)[p.Index])
-	}
+	effect := func(p Part) float64 { return -p.Activation * float64(gradients[readoutOf[p.Layer]].Values()[p.Index]) }
 	slices.SortStableFunc(slots, func(p, q Part) int { return cmp.Compare(effect(q), effect(p)) })
 	return nil
 }

@@ -2,12 +2,12 @@ package index
 
 import (
 	"context"
-	"math"
 	"math/rand/v2"
 	"slices"
 
+	"github.com/gomlx/gomlx/core/graph"
+
 	"github.com/yatbox/yatbox/internal/progress"
-	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/nn"
 )
@@ -21,30 +21,35 @@ import (
 func estimate(ctx context.Context, model *yat.Model, r AblateRequest) ([]Effect, error) {
 	site, sums := yat.Slots.At(r.Layer), make([][]effectSum, len(r.Windows))
 	for w, window := range r.Windows {
-		row, targets := yat.Row{Tokens: slices.Concat(model.Start(), window[:len(window)-1])}, window[1:]
+		row := yat.Row{Tokens: slices.Concat(model.Start(), window[:len(window)-1])}
+		targets := window[1:]
 		entering, err := model.Run(ctx, yat.Pass{Rows: []yat.Row{row}, Record: []yat.Site{yat.Input.At(r.Layer)}})
 		if err != nil {
 			return nil, err
 		}
 		row.Input = entering[yat.Input.At(r.Layer)][0]
-		back := nn.Backward{Pass: yat.Pass{Rows: []yat.Row{row}, From: r.Layer, Record: []yat.Site{site}}}
-		for i := range targets {
-			back.Places = append(back.Places, nn.Place{Position: len(model.Start()) + i})
-		}
-		var found [2]*nn.Derivatives
-		for i, seed := range []seeder{lossSeed(targets), fisherSeed(rand.New(rand.NewPCG(uint64(w), 0)))} {
-			back.Metric = seed.metric
-			if found[i], err = yat.Gradients(ctx, model, back); err != nil {
+		predicting := []yat.Span{{From: len(model.Start()), To: len(row.Tokens)}}
+		var products [2]*yat.Tensor
+		for i, metric := range []*nn.Reduction{nn.Loss(targets), fisherProjection(model, len(targets), uint64(w))} {
+			readouts := []yat.Readout{
+				{Site: site, Of: nn.Gradients, Reduce: nn.TimesActivations()},
+				{Site: model.Output(), Of: nn.Logits, At: predicting, Reduce: metric, Metric: true},
+			}
+			results, err := model.Measure(ctx, yat.Experiment{Rows: []yat.Row{row}, From: r.Layer, Readouts: readouts})
+			if err != nil {
 				return nil, err
 			}
+			products[i] = results[0]
 		}
 		sums[w] = slices.Repeat([]effectSum{{tokens: len(targets)}}, len(r.Slots))
 		for position := range row.Tokens {
-			a, g, f := found[0].Values[site][0].Row(position), found[0].Gradients[site][0].Row(position), found[1].Gradients[site][0].Row(position)
+			ag, af := products[0].Row(position), products[1].Row(position)
 			for i, slot := range r.Slots {
-				s, moved := &sums[w][i], float64(a[slot]*f[slot])
-				rise := moved*moved/2 - float64(a[slot]*g[slot])
-				s.divergence, s.rise, s.squares = s.divergence+moved*moved/2, s.rise+rise, s.squares+rise*rise
+				divergence := float64(af[slot]) * float64(af[slot]) / 2
+				rise := divergence - float64(ag[slot])
+				sums[w][i].divergence += divergence
+				sums[w][i].rise += rise
+				sums[w][i].squares += rise * rise
 			}
 		}
 		progress.Of(ctx, "estimating")(w+1, len(r.Windows))
@@ -57,30 +62,22 @@ func estimate(ctx context.Context, model *yat.Model, r AblateRequest) ([]Effect,
 	return effects, nil
 }
 
-// A seeder writes the gradient at one position's logits, from their probabilities.
-type seeder func(position int, p []float64, gradient []float32)
-
-func (s seeder) metric(logits *yat.Tensor) *yat.Tensor {
-	gradient := yat.Filled(0, logits.Shape()...)
-	for position := range logits.Rows() {
-		s(position, vec.Softmax(logits.Row(position), 1), gradient.Row(position))
+// fisherProjection is a metric of the logits at so many places. Its gradient is random, with covariance diag(p) − ppᵀ.
+// The loss of a sampled token has that covariance too, but with far heavier tails.
+func fisherProjection(model *yat.Model, places int, seed uint64) *nn.Reduction {
+	rng := rand.New(rand.NewPCG(seed, 0))
+	signs := make([]float32, places*model.Vocabulary())
+	for i := range signs {
+		signs[i] = float32(2*rng.IntN(2) - 1)
 	}
-	return gradient
-}
-
-func lossSeed(targets []int32) seeder {
-	return func(position int, p []float64, gradient []float32) {
-		p[targets[position]]--
-		copy(gradient, vec.Convert[float32](p))
-	}
-}
-
-// fisherSeed has covariance diag(p) − ppᵀ. So has the loss of a sampled token, but with far heavier tails.
-func fisherSeed(rng *rand.Rand) seeder {
-	return func(_ int, p []float64, gradient []float32) {
-		for token, share := range p {
-			gradient[token] = float32(math.Sqrt(share) * float64(2*rng.IntN(2)-1))
-		}
-		vec.AddScaled(gradient, -vec.Sum(gradient), vec.Convert[float32](p))
+	return &nn.Reduction{
+		Key:      "fisher projection",
+		PerPlace: []*yat.Tensor{nn.NewTensor(signs, places, model.Vocabulary())},
+		Build: func(r nn.Reading) *graph.Node {
+			p := graph.Softmax(graph.StopGradient(r.Vectors), -1)
+			noise := graph.Mul(graph.Sqrt(p), r.PerPlace[0])
+			gradient := graph.Sub(noise, graph.Mul(p, graph.ReduceAndKeep(noise, graph.ReduceSum, -1)))
+			return graph.ReduceAndKeep(graph.Mul(r.Vectors, graph.StopGradient(gradient)), graph.ReduceSum, -1)
+		},
 	}
 }

@@ -129,6 +129,12 @@ func Along(directions *Tensor) *Reduction {
 	}
 }
 
+// TimesActivations is for gradients. It multiplies each by its activation, which is what removing that would take from
+// the metric, to first order.
+func TimesActivations() *Reduction {
+	return &Reduction{Key: "times activations", Build: func(r Reading) *Node { return Mul(r.Vectors, r.Activations) }}
+}
+
 func checkWidth(what string, t *Tensor, width int) error {
 	if len(t.shape) != 2 || t.shape[1] != width {
 		return fmt.Errorf("the %s have shape %v; they must be rows of width %d", what, t.shape, width)
