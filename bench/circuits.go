@@ -20,17 +20,18 @@ func fitLens(ctx context.Context, args []string) fields {
 	ids, scores := []int32{}, []float64{}
 	taken := seconds(func() {
 		r := lens.Request{Layer: new(must(strconv.Atoi(args[2]))), Slots: []int{0}}
-		for _, written := range must(lens.Read(lens.FittedOn(ctx, model, must(textfile.Read(args[1]))), model, r)).Slots[0].Writes {
+		fitted := lens.FittedOn(model, must(textfile.Read(args[1])))
+		for _, written := range must(lens.Read(ctx, fitted, r)).Slots[0].Writes {
 			ids, scores = append(ids, written.TokenID), append(scores, written.Score)
 		}
 	})
 	return fields{"seconds": taken, "ids": ids, "scores": scores}
 }
 
-// explain times the graph of a prompt, with its groups and its checks, and the lens fitted on a text: MODEL PROMPT TEXT.
+// explain times the graph of a prompt, with its groups and checks, and the lens fitted on a text: MODEL PROMPT TEXT.
 func explain(ctx context.Context, args []string) fields {
 	model := must(yat.Open(ctx, args[0]))
-	ctx = lens.FittedOn(ctx, model, must(textfile.Read(args[2])))
+	model = lens.FittedOn(model, must(textfile.Read(args[2])))
 	var g *circuit.AttributionGraph
 	result := warm(func() { g = must(circuit.Graph(ctx, model, circuit.GraphRequest{Prompt: args[1]})) })
 	result["nodes"], result["edges"], result["groups"], result["check"] = g.Nodes, g.Edges, g.Groups, g.Check

@@ -18,6 +18,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/danielgtaylor/huma/v2"
+
 	"github.com/yatbox/yatbox/internal/fault"
 	"github.com/yatbox/yatbox/internal/verbs"
 	"github.com/yatbox/yatbox/whitebox/teach"
@@ -151,7 +152,7 @@ func (e *Explorer) run(ctx context.Context, route route, request any, common eve
 	if route.Batched { // Only its changes had to wait for a turn.
 		endTurn()
 	}
-	return route.Run(e.index.lens.For(ctx, model), model, request)
+	return route.Run(ctx, e.index.lens.For(model), request)
 }
 
 // admit counts a request in, unless too many are in progress.

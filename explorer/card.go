@@ -48,11 +48,12 @@ func (e *Explorer) addedCard(ctx context.Context, r cardRequest) (*slotCard, err
 	if err != nil {
 		return nil, err
 	}
-	empty, err := whitebox.NewIndex(changed.Model, whitebox.IndexOptions{Layers: []int{r.Layer}, Slots: []int{r.Slot}})
+	model := e.index.lens.For(changed.Model)
+	empty, err := whitebox.NewIndex(model, whitebox.IndexOptions{Layers: []int{r.Layer}, Slots: []int{r.Slot}})
 	if err != nil {
 		return nil, err
 	}
-	return cardIn(e.index.lens.For(ctx, changed.Model), changed.Model, empty, r)
+	return cardIn(ctx, model, empty, r)
 }
 
 func cardIn(ctx context.Context, model *yat.Model, index *whitebox.Index, r cardRequest) (*slotCard, error) {

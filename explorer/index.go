@@ -54,6 +54,8 @@ func newIndexer(model *yat.Model, o Options, requests *traffic) (*indexer, error
 			return nil, fmt.Errorf("the corpus: %w", err)
 		}
 	}
+	fit := lens.NewFit(model, o.Corpus)
+	model = fit.For(model)
 	index, err := whitebox.NewIndex(model, whitebox.IndexOptions{})
 	if err != nil {
 		return nil, err
@@ -63,7 +65,7 @@ func newIndexer(model *yat.Model, o Options, requests *traffic) (*indexer, error
 		options:  o,
 		giveWay:  requests.awaitLull,
 		traffic:  requests,
-		lens:     lens.NewFit(model, o.Corpus),
+		lens:     fit,
 		searches: newSearches(),
 		writes:   newWrites(model),
 	}
@@ -129,7 +131,6 @@ func (x *indexer) build(ctx context.Context) (err error) {
 			err = fmt.Errorf("a fault in yatbox: %v", fault)
 		}
 	}()
-	ctx = x.lens.For(ctx, x.model)
 	x.cache = x.openCache()
 	defer x.cache.save()
 	for _, part := range []func(context.Context) error{x.prepareLens, x.scan, x.readWrites, x.measure} {

@@ -225,7 +225,7 @@ func TestWithoutAStartTokenTheFirstPositionIsTheSink(t *testing.T) {
 	}
 	tokens, site := Must(model.Encode(prompt)), yat.Slots.At(0)
 	rest := Must(model.Run(t.Context(), yat.Pass{Rows: yat.Rows(tokens), Record: []yat.Site{site}}))[site][0].Slice(1, len(tokens))
-	AllNear(t, "means", Must(circuit.MeansOn(t.Context(), model, prompt))[0], rest.MeanRow(), 1e-5)
+	AllNear(t, "means", Must(circuit.MeansOn(t.Context(), model, prompt))[0].Values(), rest.MeanRow(), 1e-5)
 	Must(0, model.Stream(t.Context(), site, slices.Values([][]int32{tokens}), func(_ []int32, vectors *yat.Tensor) {
 		AllNear(t, "streamed", vectors.Values(), rest.Values(), 1e-5)
 	}))

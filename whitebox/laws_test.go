@@ -176,7 +176,8 @@ func TestAmplifyIsAnEditThatLeavesItsParentAlone(t *testing.T) {
 func TestASweepCompilesOnce(t *testing.T) {
 	eachModel(t, func(t *testing.T, model *yat.Model, slot int) {
 		greedy, runtime := yat.Sampling{Tokens: 6}, Must(model.Runtime())
-		Must(whitebox.Sweep(t.Context(), model, 1, 0, []float64{2, 3, 4}, prompt, greedy))
+		memory, _ := model.Weights().Blocks[1].Locate(slot) // Each shape of memory has its own program to read it.
+		Must(whitebox.Sweep(t.Context(), model, 1, memory.First, []float64{2, 3, 4}, prompt, greedy))
 		before := runtime.Compilations()
 		sweep := Must(whitebox.Sweep(t.Context(), model, 1, slot, []float64{0, 1, 40}, prompt, greedy))
 		if runtime.Compilations() != before {

@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/gomlx/gomlx/core/graph"
+
 	"github.com/yatbox/yatbox/internal/show"
-	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // A Guess is the prediction as one layer leaves it.
@@ -32,7 +34,8 @@ type Guesses struct {
 }
 
 func (g *Guesses) String() string {
-	return fmt.Sprintf("after %s the model predicts %q\nlayer  probability  likeliest\n%s", g.Prompt, g.Token, show.Lines(g.Layers))
+	return fmt.Sprintf("after %s the model predicts %q\nlayer  probability  likeliest\n%s",
+		g.Prompt, g.Token, show.Lines(g.Layers))
 }
 
 // A LensRequest is a query for the logit lens.
@@ -58,27 +61,47 @@ func LogitLensAt(ctx context.Context, model *yat.Model, r LensRequest) (*Guesses
 	case r.Top < 0:
 		return nil, fmt.Errorf("top is %d; it must be 1 or more", r.Top)
 	}
-	run, err := r.run(ctx, model, yat.Sites(vec.Range(model.Config().Layers), yat.Residual)...)
+	row, prompt, err := r.Row(model)
 	if err != nil {
 		return nil, err
 	}
-	var streams [][]float32
+	e := yat.Experiment{Rows: []yat.Row{row}}
 	for layer := range model.Config().Layers {
-		streams = append(streams, run.at(yat.Residual.At(layer)))
+		e.Readouts = append(e.Readouts, yat.Readout{Site: yat.Residual.At(layer), At: nn.LastOf(e.Rows)})
+	}
+	streams, err := model.Measure(ctx, e)
+	if err != nil {
+		return nil, err
 	}
 	finals, err := through.Foreseen(ctx, model, streams)
 	if err != nil {
 		return nil, err
 	}
-	logits, err := model.Logits(ctx, yat.Matrix(finals...))
+	spelt := min(model.Tokenizer().Size(), model.Vocabulary())
+	prediction, err := model.Reduce(ctx, streams[model.LastLayer()], nn.Logits, nn.Likeliest(spelt))
 	if err != nil {
 		return nil, err
 	}
-	final := lens.Best(model, logits.Row(model.LastLayer()))
-	guesses := &Guesses{Prompt: run.prompt, Token: spell(model, final), TokenID: final, Lens: through}
-	for layer := range streams {
-		p := vec.Softmax(logits.Row(layer), 1)
-		guesses.Layers = append(guesses.Layers, Guess{Layer: layer, Top: lens.Rank(model, vec.Convert[float32](p), cmp.Or(r.Top, 5)), Probability: p[final]})
+	key := guessReduction{spelt, min(cmp.Or(r.Top, 5), spelt)}
+	reduce := &nn.Reduction{Key: key, Build: key.build, Shared: []*yat.Tensor{prediction}}
+	guessed, err := model.Reduce(ctx, finals, nn.Logits, reduce)
+	if err != nil {
+		return nil, err
+	}
+	final := int32(prediction.Values()[0])
+	guesses := &Guesses{Prompt: prompt, Token: spell(model, final), TokenID: final, Lens: through}
+	for layer, row := range guessed.AllRows() {
+		guesses.Layers = append(guesses.Layers, Guess{layer, lens.RankingOf(model, row[1:]), float64(row[0])})
 	}
 	return guesses, nil
+}
+
+// A guessReduction takes a token, and gives its probability. After that it gives the highest probabilities among the
+// tokens that have a spelling, and then those tokens.
+type guessReduction struct{ spelt, top int }
+
+func (k guessReduction) build(r nn.Reading) *graph.Node {
+	probabilities := nn.Reading{Vectors: graph.SliceAxis(graph.Softmax(r.Vectors, -1), 1, graph.AxisRange(0, k.spelt))}
+	token := graph.BroadcastToDims(r.Shared[0], r.Vectors.Shape().Dim(0), 1)
+	return graph.Concatenate([]*graph.Node{probabilities.Entries(token), nn.Top(k.top).Build(probabilities)}, 1)
 }

@@ -22,11 +22,16 @@ type budget struct {
 	tokens, edits int
 	// variants counts the rows that start from what another left on the device.
 	variants int
+	// held counts the positions, in each layer and row, at which slots are held.
+	held int
 }
 
 // A token is sent as its id, with padding. An entry of an edit is sent with its index, also with padding. A variant is
 // sent as indices into what is on the device, and those must take less than half of one vector of the stream.
 const numbersPerToken, numbersPerEntry, numbersPerVariant = 8, 4, 576 / 2
+
+// A position with an edit is sent as four indices, with padding.
+const numbersPerPosition = 16
 
 // holdTraffic runs a verb twice, and checks the second run, when the weights are on the device.
 func holdTraffic(t *testing.T, model *yat.Model, verb func() budget) {
@@ -40,6 +45,7 @@ func holdTraffic(t *testing.T, model *yat.Model, verb func() budget) {
 		t.Errorf("%d bytes came back, for a result that is made from %d numbers", used.BytesOut, allowed.result)
 	}
 	sent := numbersPerToken*allowed.tokens + numbersPerEntry*allowed.edits + numbersPerVariant*allowed.variants
+	sent += numbersPerPosition * allowed.held
 	if used.BytesIn > int64(4*sent) {
 		t.Errorf("%d bytes were sent, where tokens and edits need %d numbers", used.BytesIn, sent)
 	}
@@ -76,6 +82,15 @@ func TestRealVerbsMoveOnlyTokensEditsAndResults(t *testing.T) {
 		holdTraffic(t, model, func() budget {
 			effects := Must(circuit.Intervene(ctx, model, circuit.InterveneRequest{Task: task, Over: circuit.Heads})).Effects
 			return budget{result: len(effects), tokens: 12, variants: len(effects)}
+		})
+	})
+	t.Run("graph", func(t *testing.T) {
+		holdTraffic(t, model, func() budget {
+			g := Must(circuit.Graph(ctx, model, circuit.GraphRequest{Prompt: prompt}))
+			// A node has its scores, and the 48 tokens from which its words are chosen. An edge has three heads.
+			const perNode, perEdge, checks = 50, 9, 3
+			result := perNode*len(g.Nodes) + perEdge*len(g.Edges)
+			return budget{result: result, tokens: length, edits: len(g.Nodes), held: checks * config.Layers * length}
 		})
 	})
 	t.Run("direction", func(t *testing.T) {

@@ -29,6 +29,7 @@ type Model struct {
 	meanToken    func() *Tensor
 	padded       func() []nn.Block
 	triggers     func() *triggers
+	memos        memos
 }
 
 // PostConfig is the architecture of the post: 3 layers of width 128 with 256 Yat slots each.
@@ -94,6 +95,7 @@ func (m *Model) WithWeights(weights Weights) (*Model, error) {
 func (m *Model) holding(weights *Weights) *Model {
 	edited := *m
 	edited.weights = weights
+	edited.memos = m.memosFor(weights)
 	edited.padded = sync.OnceValue(weights.Padded)
 	edited.meanToken = sync.OnceValue(func() *Tensor { return Matrix(weights.Unembedding.MeanRow()) })
 	edited.gainsAsEdits = sync.OnceValues(func() (*Model, []Edit) {

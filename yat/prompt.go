@@ -15,6 +15,7 @@ import (
 // or not. It is on by default. Some models, such as character models and Qwen, have none.
 func (m *Model) WithStartToken(on bool) *Model {
 	edited := *m
+	edited.memos = newMemos()
 	edited.start = nil
 	if on {
 		edited.start = m.tokenizer.Special().Start

@@ -105,6 +105,15 @@ func Apply(m *Model, program ops.Program, inputs ...*Tensor) ([]*Tensor, error) 
 	return r.engine.Apply(program, inputs...)
 }
 
+// ApplyOne is [Apply] for a program that has one output.
+func ApplyOne(m *Model, program ops.Program, inputs ...*Tensor) (*Tensor, error) {
+	outputs, err := Apply(m, program, inputs...)
+	if err != nil {
+		return nil, err
+	}
+	return outputs[0], nil
+}
+
 // A Product says what [Model.Multiply] multiplies by: a matrix, its transpose, or some of its columns.
 type Product = engine.Product
 

@@ -22,6 +22,7 @@ type Array struct {
 	release func() error
 	err     error
 	donated bool
+	view    []int // the shape that a program sees, if that is not the buffer's
 
 	// A stored matrix has these in place of the buffer; see [Device.Hold].
 	matrix    *matrix
@@ -108,6 +109,14 @@ func typed(bytes []byte, dtype dtypes.DType) any {
 // A program must be given the same inputs as donated at every run.
 func (a Array) Donated() Array {
 	a.donated = true
+	return a
+}
+
+// Reshaped returns the array as an input that a program sees in another shape of the same size.
+func (a Array) Reshaped(shape ...int) Array {
+	if !slices.Equal(shape, a.Shape()) {
+		a.view = append([]int{}, shape...)
+	}
 	return a
 }
 

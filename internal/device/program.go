@@ -1,6 +1,7 @@
 package device
 
 import (
+	"fmt"
 	"runtime"
 	"strconv"
 	"sync"
@@ -107,6 +108,9 @@ func (a Array) parameterIn(g *graph.Graph) *graph.Node {
 	if a.donated {
 		markDonor(parameter)
 	}
+	if a.view != nil {
+		return graph.Reshape(parameter, a.view...)
+	}
 	return parameter
 }
 
@@ -122,6 +126,9 @@ func shapesOf(inputs []Array) string {
 		}
 		for _, size := range input.Shape() {
 			text = strconv.AppendInt(append(text, ','), int64(size), 10)
+		}
+		if input.view != nil {
+			text = fmt.Append(text, input.view)
 		}
 	}
 	return string(text)

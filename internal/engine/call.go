@@ -2,10 +2,10 @@ package engine
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/yatbox/yatbox/internal/device"
 	"github.com/yatbox/yatbox/internal/ops"
+	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
@@ -39,8 +39,8 @@ func (c *call) tensors(tensors ...*nn.Tensor) {
 		}
 		pieces := t.Layout()
 		whole, ok := pieces[0].Buffer.(*result)
-		if ok && len(pieces) == 1 && slices.Equal(whole.array.Shape(), t.Shape()) && c.pin(whole) {
-			c.borrow(whole.array)
+		if ok && len(pieces) == 1 && vec.Size(whole.array.Shape()) == t.Size() && c.pin(whole) {
+			c.borrow(whole.array.Reshaped(t.Shape()...))
 		} else {
 			c.own(c.runtime.copyOf(t))
 		}

@@ -8,6 +8,7 @@ import (
 	"weak"
 
 	"github.com/yatbox/yatbox/internal/device"
+	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
@@ -63,6 +64,9 @@ func (h *result) whole() *nn.Tensor {
 	}
 	return nn.FromPieces([]nn.Piece{{Buffer: h, Rows: rows}}, shape...)
 }
+
+// Size is the count of the result's numbers.
+func (h *result) Size() int { return vec.Size(h.array.Shape()) }
 
 // Values moves the result to the host. It panics if the device has been lost.
 func (h *result) Values() []float32 {

@@ -111,16 +111,51 @@ func (o Operand) Dots(x *Node) *Node {
 func (o Operand) KnownAffine(x, value *Node) *Node { return known(x, value, o.Dots) }
 
 // Rows looks up a row of the matrix [rows, width] for each int32 index [...], and returns [..., width].
-func (o Operand) Rows(indices *Node) *Node {
+func (o Operand) Rows(indices *Node) *Node { return o.lines(indices, 0) }
+
+// Columns is [Operand.Rows] for the matrix's transpose.
+func (o Operand) Columns(indices *Node) *Node { return o.lines(indices, 1) }
+
+// lines looks up indices along an axis, without widening or turning the whole matrix.
+func (o Operand) lines(indices *Node, axis int) *Node {
 	s := o.stored
-	indices = InsertAxes(indices, -1)
-	switch {
-	case s == nil || s.Transposed || len(s.Parts) > 1:
-		return Gather(o.Node(), indices)
-	case s.Types[0].Quantized():
-		return nn.QuantizedGather(s.Parts[0], indices, s.Types[0].Quantization())
+	if s == nil && o.experts == nil {
+		return gatherLines(o.node, indices, axis)
 	}
-	return ConvertDType(Gather(s.Parts[0], indices), dtypes.Float32)
+	if s != nil && len(s.Parts) == 1 {
+		storedAxis := axis
+		if s.Transposed {
+			storedAxis = 1 - axis
+		}
+		switch {
+		case !s.Types[0].Quantized():
+			return ConvertDType(gatherLines(s.Parts[0], indices, storedAxis), dtypes.Float32)
+		case storedAxis == 0:
+			return nn.QuantizedGather(s.Parts[0], InsertAxes(indices, -1), s.Types[0].Quantization())
+		}
+	}
+	// The lines lie across blocks or parts, so a product finds them.
+	return o.times(OneHot(indices, o.Shape()[axis], dtypes.Float32), axis == 1)
+}
+
+func gatherLines(matrix, indices *Node, axis int) *Node {
+	if axis == 0 {
+		return Gather(matrix, InsertAxes(indices, -1))
+	}
+	return Squeeze(GatherSlices(matrix, []int{1}, InsertAxes(indices, -1), []int{1}, false), -1)
+}
+
+// LastColumns returns so many of the last columns of a matrix. If they are one stored part, they stay as they are.
+func (o Operand) LastColumns(count int) Operand {
+	if s := o.stored; s != nil && s.Transposed && !s.Packed {
+		last := *s
+		last.Parts = s.Parts[len(s.Parts)-1:]
+		last.Types = s.Types[len(s.Types)-1:]
+		if last.Parts[0].Shape().Dim(0) == count {
+			return last.Operand()
+		}
+	}
+	return Plain(SliceAxis(o.Node(), 1, AxisRange(o.Shape()[1]-count)))
 }
 
 func (s *Stored) narrowed(x *Node, axis int) *Node {

@@ -28,6 +28,9 @@ func TanhNormalCDF(x *Node) *Node {
 // SoftCap is limit·tanh(x/limit), which is near x for a small x.
 func SoftCap(x *Node, limit float64) *Node { return MulScalar(Tanh(DivScalar(x, limit)), limit) }
 
+// SwapLeading exchanges the first two axes of x [A, B, C]. The Go backend has a fast path only for four axes.
+func SwapLeading(x *Node) *Node { return Squeeze(Transpose(InsertAxes(x, 0), 1, 2), 0) }
+
 // PickInRows takes from h [B or 1, T, ...] the entries at int32 indices [B, K] of each row, and returns [B, K, ...].
 func PickInRows(h, indices *Node) *Node {
 	indices = InsertAxes(indices, -1)

@@ -47,7 +47,8 @@ func laidOut(g *circuit.AttributionGraph) plot.Layout {
 		return margin + min(float64(len(shown)+utf8.RuneCountInString(shown)-3)/2, most)
 	}
 	room := plot.Room{Width: across}
-	for _, token := range g.Tokens {
+	room.Columns = make([]float64, g.Past) // The past has no nodes, and takes no room.
+	for _, token := range g.Tokens[g.Past:] {
 		room.Columns = append(room.Columns, letters(token.Token, longest))
 	}
 	for rank, n := range g.Nodes {

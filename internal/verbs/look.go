@@ -19,7 +19,7 @@ type readRequest struct {
 }
 
 func read(ctx context.Context, model *yat.Model, r readRequest) (*lens.Reading, error) {
-	ctx, err := r.fitting(ctx, model)
+	model, err := r.fitted(ctx, model)
 	if err != nil {
 		return nil, err
 	}
@@ -36,7 +36,7 @@ type lensRequest struct {
 }
 
 func logitLens(ctx context.Context, model *yat.Model, r lensRequest) (*whitebox.Guesses, error) {
-	ctx, err := r.fitting(ctx, model)
+	model, err := r.fitted(ctx, model)
 	if err != nil {
 		return nil, err
 	}
@@ -51,7 +51,7 @@ type lensesRequest struct {
 }
 
 func compareLenses(ctx context.Context, model *yat.Model, r lensesRequest) (*lens.Comparison, error) {
-	ctx, err := r.fitting(ctx, model)
+	model, err := r.fitted(ctx, model)
 	if err == nil && r.Test != "" {
 		r.Text, err = Corpus{Paths: []Path{r.Test}, Fields: r.Fields, Plain: r.Plain}.start(ctx, model)
 	}
@@ -80,7 +80,7 @@ func contexts(ctx context.Context, model *yat.Model, r contextsRequest) (*index.
 	if err == nil && r.Given() {
 		var start string
 		start, err = peek(text)
-		ctx = lens.FittedOn(ctx, model, start)
+		model = lens.FittedOn(model, start)
 	}
 	if err != nil {
 		return nil, err

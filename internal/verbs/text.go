@@ -124,13 +124,13 @@ func peek(text io.ReadSeeker) (string, error) {
 	return start, cmp.Or(err, seekErr)
 }
 
-// fitting returns a context in which the lens is fitted on the corpus, if there is one.
-func (c Corpus) fitting(ctx context.Context, model *yat.Model) (context.Context, error) {
+// fitted returns the model with its lens fitted on the corpus, if there is one.
+func (c Corpus) fitted(ctx context.Context, model *yat.Model) (*yat.Model, error) {
 	if !c.Given() {
-		return ctx, nil
+		return model, nil
 	}
 	start, err := c.start(ctx, model)
-	return lens.FittedOn(ctx, model, start), err
+	return lens.FittedOn(model, start), err
 }
 
 // Whole returns all of the corpus in memory, and a function that tells the user how much was read.

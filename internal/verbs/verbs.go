@@ -45,7 +45,7 @@ var All = []Job{
 	}},
 	{"Ask why", []Verb{
 		New("attribute", "Split a logit over heads and slots.", attribute, LongPrompts),
-		New("graph", "Trace one answer back through slots to the prompt.", graph),
+		New("graph", "Trace one answer back through slots to the prompt.", graph, LongPrompts),
 		New("explain", "Explain a prediction by the text that its slots stand for.", explain, LongPrompts),
 		New("trace", "Find where a fact is kept, by causal tracing.", trace),
 		New("circuit", "Find the few slots that carry a task, and check them.", findCircuit),

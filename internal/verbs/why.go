@@ -86,7 +86,7 @@ type graphRequest struct {
 func graph(ctx context.Context, model *yat.Model, r graphRequest) (*drawnGraph, error) {
 	text, err := r.Or(ctx, model, "")
 	if err == nil && r.Given() {
-		ctx = lens.FittedOn(ctx, model, text)
+		model = lens.FittedOn(model, text)
 		r.Means, err = circuit.MeansOn(ctx, model, text)
 	}
 	if err != nil {

@@ -5,236 +5,223 @@ import (
 	"context"
 	"slices"
 
+	"github.com/gomlx/gomlx/core/graph"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/yatbox/yatbox/internal/ops"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// Edges come from one walk up the model's linear copy, in which what each source
-// wrote is kept apart. That costs less than a walk down from each target: most
-// nodes are at the last position, and what is written there can spread to no other.
+// What passes through attention is found by carrying each source's contribution up the linear copy. That costs less
+// than a walk down from each target: most nodes are near the last position, and what they write can't spread back.
 
-// Sources that are not nodes. They are the first strands of every bundle.
-const (
-	others    = -2 // the slots that the graph leaves out, and autoencoders' errors
-	constants = -1 // the biases and the sink
-)
-
-// A strand is one source's part of a site, at each position from its own on.
-type strand struct {
-	source  int // a node's index, or one of those above
-	from    int
-	vectors [][]float32
-}
-
-// A bundle is strands that sum to a site.
-type bundle []strand
-
-// mapped returns a bundle of the same strands, with each vector passed through a function.
-func (b bundle) mapped(through func(position int, vector []float32) []float32) bundle {
-	mapped := slices.Clone(b)
-	for i, s := range b {
-		mapped[i].vectors = make([][]float32, len(s.vectors))
-		for j, vector := range s.vectors {
-			mapped[i].vectors[j] = through(s.from+j, vector)
+// carryRest carries all that is no node. It returns what that adds to each node, [N, 2]: first the other slots' part,
+// and then the constant. It also returns each layer's pattern.
+func (c *linearCopy) carryRest(ctx context.Context) (remainders *yat.Tensor, patterns []*yat.Tensor, err error) {
+	limits := numbers(c.first, c.start-c.first)
+	outputs, err := yat.Apply(c.model, restStartProgram{}, limits, c.recorded[yat.Input.At(0)], c.offsets)
+	for layer := 0; err == nil && layer < c.layers(); layer++ {
+		layout, inputs := c.frozenLayer(layer)
+		inputs = append(inputs, c.table, c.layerNumbers[layer], c.reads, c.writes, limits, outputs[0], outputs[1])
+		for _, kind := range c.Blocks[layer].StateSites() {
+			if c.past != nil {
+				inputs = append(inputs, c.past.State[kind.At(layer)])
+			}
+		}
+		outputs, err = yat.Apply(c.model, restProgram{layout}, inputs...)
+		if err = cmp.Or(err, ctx.Err()); err == nil {
+			patterns = append(patterns, outputs[2])
 		}
 	}
-	return mapped
-}
-
-func (b bundle) vectors() (all [][]float32) {
-	for _, s := range b {
-		all = append(all, s.vectors...)
+	if err != nil {
+		return nil, nil, err
 	}
-	return all
-}
-
-// A carrier is a layer's [nn.Steps] on bundles.
-type carrier struct {
-	*promptRun
-	ctx     context.Context
-	layer   int
-	nodes   []GraphNode
-	readers *readers
-	edges   [][]Edge // by target, and then by source
-	err     error
-}
-
-// carry returns the edges into each node from each, and fills in the nodes' remainders.
-func carry(ctx context.Context, run *promptRun, nodes []GraphNode) ([][]Edge, error) {
-	c := &carrier{promptRun: run, ctx: ctx, nodes: nodes, readers: readersOf(run, nodes), edges: make([][]Edge, len(nodes))}
-	stream := c.newBundle()
-	for position := range run.start {
-		copy(c.unlisted(stream, position), c.at(yat.Input.At(0), position))
+	if c.answer == nil {
+		return outputs[1], patterns, nil
 	}
-	for i, n := range nodes {
-		if n.Kind == EmbeddingNode {
-			stream = append(stream, c.wrote(i, c.at(yat.Input.At(0), n.Position)))
-		} else if !n.isLeftover() {
-			c.edges[i] = make([]Edge, len(nodes))
-		}
-	}
-	for ; c.layer < c.layers() && c.err == nil; c.layer++ {
-		stream = nn.Wire(c.Blocks[c.layer], c, stream)
-	}
-	if run.answer != nil {
-		c.read(0, stream)
-	}
-	return c.edges, c.err
+	remainders, err = yat.ApplyOne(c.model, restEndProgram{}, c.table, c.reads, outputs[0], outputs[1])
+	return remainders, patterns, err
 }
 
-func (c *carrier) newStrand(source, from int) strand {
-	return strand{source, from, yat.Filled(0, len(c.tokens)-from, c.Config.Width).AllRows()}
+// sinkOf takes the length of the past and that of any sink after it. It returns [nn.Rest].Sink for a length.
+func sinkOf(limits *graph.Node, length int) *graph.Node {
+	return column(graph.LessThan(countTo(limits, length), integers(limits)[1]))
 }
 
-func (c *carrier) newBundle() bundle {
-	return bundle{c.newStrand(others, 0), c.newStrand(constants, 0)}
-}
+// A restStartProgram takes the lengths of the past and the sink, the embeddings and the offsets. It gives the rest's
+// contributions to the embeddings, and the first remainders.
+type restStartProgram struct{}
 
-// unlisted is the vector that takes what is written at a position by no node.
-func (c *carrier) unlisted(b bundle, position int) []float32 {
-	if position < c.start {
-		return b[1].vectors[position]
+func (restStartProgram) Build(in *ops.Inputs) []*graph.Node {
+	limits, embeddings, offsets := in.Next(), in.Next(), in.Next()
+	rest := nn.Rest{Sink: sinkOf(limits, embeddings.Shape().Dim(0))}
+	return []*graph.Node{
+		rest.Written(graph.Mul(embeddings, rest.Sink)),
+		graph.Concatenate([]*graph.Node{graph.ZerosLike(offsets), offsets}, 1),
 	}
-	return b[0].vectors[position]
 }
 
-func (c *carrier) wrote(node int, vector []float32) strand {
-	s := c.newStrand(node, c.nodes[node].Position)
-	copy(s.vectors[0], vector)
-	return s
-}
+// A restProgram takes a frozen layer, the table, the layer's number, reads, writes, the lengths of the past and the
+// sink, the rest's contributions, the remainders, and any state. It gives the contributions, remainders and pattern.
+type restProgram struct{ nn.Layout }
 
-// times multiplies rows by a matrix. After an error it gives zeros, and the walk ends with its layer.
-func (c *carrier) times(rows [][]float32, matrix *yat.Tensor, how yat.Product) [][]float32 {
-	product, err := c.model.Multiply(c.ctx, rows, matrix, how)
-	if c.err = cmp.Or(c.err, err); err != nil {
-		return yat.Filled(0, len(rows), how.Width(matrix)).AllRows()
+func (p restProgram) Build(in *ops.Inputs) []*graph.Node {
+	layer := p.Freeze(in)
+	nodes, leftover := nodesIn(in.Next(), in.Next())
+	rest := nn.Rest{Nodes: nodes, Leftover: column(leftover), Slots: linearSlots(in)}
+	limits, x, remainders := in.Next(), in.Next(), in.Next()
+	rest.Sink = sinkOf(limits, layer.Length())
+	layer.Positions = graph.InsertAxes(graph.Add(countTo(x, layer.Length()), integers(limits)[0]), 0)
+	for _, state := range in.Nodes(len(*in)) {
+		layer.State = append(layer.State, graph.InsertAxes(state, 0))
 	}
-	return product
+	x, read, pattern := layer.CarryRest(x, rest)
+	return []*graph.Node{x, graph.Add(remainders, read), pattern}
 }
 
-func (c *carrier) Site(_ nn.SiteKind, h bundle) bundle { return h }
+// A restEndProgram takes the table, reads, the rest's contributions to the final stream and the remainders. It gives
+// those with the logit's added.
+type restEndProgram struct{}
 
-func (c *carrier) Add(a, b bundle) bundle {
-	sum := slices.Clone(a)
-	for _, s := range b {
-		i := slices.IndexFunc(a, func(own strand) bool { return own.source == s.source })
-		if i < 0 {
-			sum = append(sum, s)
-			continue
-		}
-		sum[i] = sum[i : i+1].mapped(func(position int, vector []float32) []float32 { return vec.Plus(vector, s.vectors[position-s.from]) })[0]
-	}
-	return sum
+func (restEndProgram) Build(in *ops.Inputs) []*graph.Node {
+	table, reads, x, remainders := in.Next(), in.Next(), in.Next(), in.Next()
+	target := countTo(table, 1)
+	final := graph.Squeeze(rowsAt(x, integers(rowsAt(table, target))[1]), 0)
+	return []*graph.Node{addedAt(remainders, target, ops.Dots(rowsAt(reads, target), final))}
 }
 
-func (c *carrier) Norm(n nn.Norm, site nn.SiteKind, x bundle) bundle {
-	scales := make([]float64, len(c.tokens))
-	for position := range scales {
-		scales[position] = 1 / n.Divisor(c.at(site.At(c.layer), position))
+// A sourceBatch is some sources that are carried together, over a window of the last positions.
+type sourceBatch struct {
+	nodes      []int
+	span       int // the window's length
+	firstLayer int
+
+	// table is like the nodes', but ends with each one's number as a source.
+	table *yat.Tensor
+	// byHead has, for each layer, what each head delivers to each node from each source, [N, S, H]. It means nothing
+	// for a node before the window, where no edge ends.
+	byHead []*yat.Tensor
+	// total is the sum of those, in the rows of the batch's sources, [N + T, N].
+	total *yat.Tensor
+}
+
+// spans are the windows' lengths. Each is a shape to compile, and the rest of a window is wasted work.
+var spans = []int{1, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, MaxGraphTokens}
+
+// size is how many sources there is room for.
+func (b *sourceBatch) size() int {
+	if b.span == 1 {
+		return 32
 	}
-	normed := x.mapped(func(position int, vector []float32) []float32 {
-		vector = n.Linear(vector)
-		vec.Scale(vector, scales[position])
-		return vector
+	return 8
+}
+
+// batches groups the sources by how far they are from the end, and then by their layers.
+func (c *linearCopy) batches() (batches []*sourceBatch) {
+	spanOf := func(node int) int { return firstHolding(spans, len(c.tokens)-c.nodes[node].Position) }
+	sources := vec.Range(len(c.nodes))[1:] // The target is no source.
+	slices.SortStableFunc(sources, func(a, b int) int {
+		return cmp.Or(spanOf(b)-spanOf(a), c.nodes[a].Layer-c.nodes[b].Layer)
 	})
-	return normed.biased(n.Bias)
+	for _, node := range sources {
+		layer := max(c.nodes[node].Layer, 0)
+		home := slices.IndexFunc(batches, func(b *sourceBatch) bool {
+			return len(b.nodes) < b.size() && b.firstLayer <= layer
+		})
+		if home < 0 {
+			home = len(batches)
+			batches = append(batches, &sourceBatch{span: spanOf(node), firstLayer: layer})
+		}
+		batches[home].nodes = append(batches[home].nodes, node)
+	}
+	return batches
 }
 
-// biased adds a bias, which may be nil, to the constants.
-func (b bundle) biased(bias *yat.Tensor) bundle {
-	for i := 0; bias != nil && i < len(b[1].vectors); i++ {
-		vec.AddScaled(b[1].vectors[i], 1, bias.Values())
+// carrySources carries every source from its layer up.
+func (c *linearCopy) carrySources(ctx context.Context, patterns []*yat.Tensor) ([]*sourceBatch, error) {
+	runtime, err := c.model.Runtime()
+	if err != nil {
+		return nil, err
 	}
-	return b
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(runtime.Backend().Parallel)
+	batches := c.batches()
+	for _, b := range batches {
+		group.Go(func() error { return c.carry(ctx, b, patterns) })
+	}
+	return batches, group.Wait()
 }
 
-// Memory lets a memory's nodes read x, and returns what the memory writes.
-func (c *carrier) Memory(m nn.Located, x bundle) bundle {
-	written, rest := c.newBundle(), yat.Matrix(c.fired(m)...)
-	for i, n := range c.nodes {
-		if index := n.Slot - m.First; n.in(c.layer, m) {
-			c.read(i, x)
-			scale, _ := m.Restoring(c.readBy(c.layer, m, n.Position))
-			written, rest.Row(n.Position)[index] = append(written, c.wrote(i, vec.Scaled(m.Values.Row(index), scale*n.Activation))), 0
-		}
+func (c *linearCopy) carry(ctx context.Context, b *sourceBatch, patterns []*yat.Tensor) error {
+	b.table = nodeTable(b.nodes, b.size(), func(node int) [4]int {
+		row := c.describe(c.nodes[node])
+		row[3] = c.sourceOf(node)
+		return row
+	})
+	from := numbers(max(len(c.tokens)-c.first-b.span, 0))
+	outputs, err := yat.Apply(c.model, carryStartProgram{b.span, c.Config.Heads}, b.table, from, c.writes, c.direct)
+	if err != nil {
+		return err
 	}
-	for position, vector := range c.times(rest.AllRows(), m.Values, yat.Product{}) {
-		scale, shift := m.Restoring(c.readBy(c.layer, m, position))
-		vec.AddScaled(c.unlisted(written, position), scale, vector)
-		if m.Bias != nil {
-			vec.AddScaled(written[1].vectors[position], scale, m.Bias.Values())
+	b.byHead = slices.Repeat(outputs[2:], c.layers())
+	for layer := b.firstLayer; layer < c.layers(); layer++ {
+		layout, inputs := c.frozenLayer(layer)
+		inputs = append(inputs, b.table, c.layerNumbers[layer], from, c.writes, outputs[0], patterns[layer])
+		inputs = append(inputs, c.table, c.headReads[layer], outputs[1])
+		outputs, err = yat.Apply(c.model, carryProgram{layout, b.span}, inputs...)
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return err
 		}
-		if m.Standardised && m.Decoder == nil {
-			vec.AddScaled(c.unlisted(written, position), shift, yat.Filled(1, len(vector)).Values())
-		}
+		b.byHead[layer] = outputs[2]
 	}
-	return written
+	b.total = outputs[1]
+	return nil
 }
 
-// Replace puts the skip and the error with what no node wrote, but for those that are nodes.
-func (c *carrier) Replace(m nn.Located, x, h bundle) bundle {
-	written := c.Memory(m, x)
-	if m.Decoder != nil {
-		c.addUndecoded(written, m, h)
-	}
-	for position := 0; m.Decoder == nil && m.Skip != nil && position < len(c.tokens); position++ {
-		vec.AddScaled(c.unlisted(written, position), 1, m.Skipped(c.readBy(c.layer, m, position)))
-	}
-	for i, n := range c.nodes {
-		if n.isLeftover() && n.Layer == c.layer && c.transcoder(c.layer).Index == m.Index {
-			vector := c.leftover(n.Kind, n.Node)
-			vec.AddScaled(c.unlisted(written, n.Position), -1, vector)
-			written = append(written, c.wrote(i, vector))
-		}
-	}
-	return written
+// sourcesIn takes a batch's table, a layer's number, the window's first position and writes. It returns the sources of
+// that layer, and the number of each.
+func sourcesIn(table, layer, from, writes *graph.Node, span int) (sources nn.Sources, numbers *graph.Node) {
+	sources.Nodes, numbers = nodesIn(table, layer)
+	sources.Window = graph.Add(countTo(table, span), integers(from)[0])
+	sources.Writes = rowsAt(writes, numbers)
+	return sources, numbers
 }
 
-// addUndecoded adds h less what the slots decoded, which is the error and any skip.
-func (c *carrier) addUndecoded(written bundle, m nn.Located, h bundle) {
-	for _, s := range h {
-		for i, vector := range s.vectors {
-			vec.AddScaled(c.unlisted(written, s.from+i), 1, vector)
-		}
-	}
-	for position, decoded := range c.times(c.fired(m), m.Decoder, yat.Product{}) {
-		scale, _ := m.Restoring(c.readBy(c.layer, m, position))
-		if m.Bias != nil {
-			decoded = vec.Plus(decoded, m.Bias.Values())
-		}
-		vec.AddScaled(c.unlisted(written, position), -scale, decoded)
-	}
+// A carryStartProgram takes a batch's table, its first position, writes and direct. It gives the outputs of a
+// [carryProgram] for the embeddings' layer.
+type carryStartProgram struct{ span, heads int }
+
+func (p carryStartProgram) Build(in *ops.Inputs) []*graph.Node {
+	table, from, writes, direct := in.Next(), in.Next(), in.Next(), in.Next()
+	sources, _ := sourcesIn(table, graph.Const(table.Graph(), []float32{-1}), from, writes, p.span)
+	embeddings := sources.Written(column(graph.LogicalNot(isNone(sources.Slots))))
+	byHead := zeros(table, direct.Shape().Dim(1), table.Shape().Dim(0), p.heads)
+	return []*graph.Node{embeddings, graph.ZerosLike(direct), byHead}
 }
 
-func (c *carrier) fired(m nn.Located) [][]float32 {
-	return columns(c.Values[yat.Slots.At(c.layer)][0], m.First, m.First+m.Slots())
+// A carryProgram takes a batch through a layer. Its inputs are the frozen layer, the batch's table, the layer's number,
+// the batch's first position, writes, the contributions, the pattern, the nodes' table, the layer's headReads and the
+// batch's total. Its outputs are the contributions, the total, and the layer's byHead.
+type carryProgram struct {
+	nn.Layout
+	span int
 }
 
-// columns returns each row of a matrix, from one column up to another.
-func columns(matrix *yat.Tensor, from, to int) [][]float32 {
-	rows := matrix.AllRows()
-	for i, row := range rows {
-		rows[i] = row[from:to]
-	}
-	return rows
-}
+func (p carryProgram) Build(in *ops.Inputs) []*graph.Node {
+	layer := p.Freeze(in)
+	sources, numbers := sourcesIn(in.Next(), in.Next(), in.Next(), in.Next(), p.span)
+	x, heads := layer.Carry(in.Next(), in.Next(), sources)
 
-// read settles a target's edges and remainder.
-func (c *carrier) read(node int, site bundle) {
-	n, function := &c.nodes[node], c.readers.functions[node]
-	n.Constant = function.At(site[1].vectors[n.Position])
-	n.Remainder = n.Constant + vec.Dot(function.Direction, site[0].vectors[n.Position])
-	for _, s := range site[2:] {
-		if s.from > n.Position {
-			continue
-		}
-		edge := &c.edges[node][s.source]
-		edge.Weight = vec.Dot(function.Direction, s.vectors[n.Position-s.from])
-		edge.Direct += edge.Weight // Each head has taken its part off.
-		if s.from < n.Position {
-			edge.Direct = 0
-		}
-	}
+	// A product with every position is quicker than first picking out each node's own.
+	positions, headReads, total := integers(in.Next())[1], in.Next(), in.Next()
+	count, size := positions.Shape().Dim(0), x.Shape().Dim(1)
+	everywhere := graph.Reshape(graph.Einsum("hne,hre->hnr", headReads, heads), p.Heads*count, p.span, size)
+	own := graph.BroadcastToDims(graph.InsertAxes(sources.InWindow(positions), 0), p.Heads, count)
+	byHead := graph.Reshape(ops.PickInRows(everywhere, graph.Reshape(own, -1, 1)), p.Heads, count, size)
+	reached := graph.GreaterOrEqual(positions, graph.Slice(sources.Window, graph.AxisElem(0)))
+	total = addedAt(total, numbers, graph.Transpose(graph.Mul(graph.ReduceSum(byHead, 0), column(reached)), 0, 1))
+	byHead = graph.Transpose(graph.Reshape(byHead, p.Heads, -1), 0, 1)
+	return []*graph.Node{x, total, graph.Reshape(byHead, count, size, p.Heads)}
 }

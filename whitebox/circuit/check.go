@@ -23,22 +23,20 @@ type Check struct {
 }
 
 func (r *promptRun) check(ctx context.Context, nodes []Node) (Check, error) {
-	var c Check
+	const mostRemoved = 20
+	helping := slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return n.Score < 0 })
+	best := helping[:min(mostRemoved, len(helping))]
+	measured, err := r.measure(ctx, []yat.Row{
+		r.holding(best),
+		r.holding(r.othersLike(best)),
+		r.holdingAllBut(append(slices.Clip(nodes), r.target)),
+	})
+	if err != nil {
+		return Check{}, err
+	}
+	c := Check{Before: r.value, Removed: len(best)}
 	if r.answer != nil {
 		c.Before = r.answer.Probability
-	} else {
-		c.Before = r.activation(r.target)
-	}
-	helping := slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return n.Score < 0 })
-	best := helping[:min(20, len(helping))]
-	c.Removed = len(best)
-
-	rows := yat.Rows(r.tokens, r.tokens, r.tokens)
-	rows[0].Edits, rows[1].Edits = r.holding(best), r.holding(r.othersLike(best))
-	rows[2].Edits = r.holdingAllBut(append(slices.Clip(nodes), r.target))
-	measured, err := r.measure(ctx, rows)
-	if err != nil {
-		return c, err
 	}
 	c.After, c.Random, c.Kept = measured[0].reported, measured[1].reported, measured[2].reported
 	return c, nil
@@ -61,56 +59,34 @@ func (r *promptRun) othersLike(nodes []Node) (others []Node) {
 	return others
 }
 
-func (r *promptRun) holding(nodes []Node) []yat.Edit {
-	means := func(site yat.Site, _ int) []float32 { return r.means[site.Layer] }
-	return selectionOf(nodes).replaced(frame{r.start, len(r.tokens)}, yat.Row{Tokens: r.tokens}, means)
+// heldAt returns the edit that sets some slots to their means, which are on the device already.
+func (r *promptRun) heldAt(layer, position int, slots []int) yat.Edit {
+	means := &yat.Source{Vectors: r.means[layer]}
+	return yat.Edit{Site: yat.Slots.At(layer), Position: position, Only: slots, Copy: means}
 }
 
-func (r *promptRun) holdingAllBut(nodes []Node) (edits []yat.Edit) {
+// holding returns the prompt with some nodes held.
+func (r *promptRun) holding(nodes []Node) yat.Row {
+	var edits []yat.Edit
+	for _, n := range nodes {
+		edits = append(edits, r.heldAt(n.Layer, n.Position, []int{n.Slot}))
+	}
+	return r.row(edits...)
+}
+
+// holdingAllBut returns the prompt with every slot held, but for some nodes and what a transcoder stands in for.
+func (r *promptRun) holdingAllBut(nodes []Node) yat.Row {
+	var edits []yat.Edit
 	free := selectionOf(nodes)
 	for layer := range r.layers() {
+		all := vec.Range(r.model.Slots(layer))[r.replacedSlots(layer):]
 		for position := r.start; position < len(r.tokens); position++ {
-			edit := yat.Replace(yat.Slots.At(layer), position, slices.Clone(r.means[layer]))
-			for _, slot := range append(vec.Range(r.replacedSlots(layer)), free[edit.Site][position]...) {
-				edit.Scale[slot], edit.Shift[slot] = 1, 0
+			held := all
+			if own := free[yat.Slots.At(layer)][position]; own != nil {
+				held = slices.DeleteFunc(slices.Clone(all), func(slot int) bool { return slices.Contains(own, slot) })
 			}
-			edits = append(edits, edit)
+			edits = append(edits, r.heldAt(layer, position, held))
 		}
 	}
-	return edits
-}
-
-// An outcome is what one real run gives.
-type outcome struct {
-	// target is in the units of the nodes' scores: the logit, or the slot's activation on the side that it fires on.
-	target float64
-	// reported is the answer's probability, or the slot's activation.
-	reported float64
-	// probabilities are every token's, if the target is a logit.
-	probabilities []float64
-}
-
-// measure runs each row.
-func (r *promptRun) measure(ctx context.Context, rows []yat.Row) (outcomes []outcome, err error) {
-	site := r.targetSite()
-	recording, err := r.model.Run(ctx, yat.Pass{Rows: rows, Record: []yat.Site{site}})
-	if err != nil {
-		return nil, err
-	}
-	last := recording.Last(site)
-	if r.answer == nil {
-		for _, activation := range vec.Convert[float64](last.Column(r.target.Slot)) {
-			outcomes = append(outcomes, outcome{target: r.targetSign() * activation, reported: activation})
-		}
-		return outcomes, nil
-	}
-	logits, err := r.model.Logits(ctx, last)
-	if err != nil {
-		return nil, err
-	}
-	for _, row := range logits.AllRows() {
-		probabilities := vec.Softmax(row, 1)
-		outcomes = append(outcomes, outcome{r.answer.lead(row), probabilities[r.answer.TokenID], probabilities})
-	}
-	return outcomes, nil
+	return r.row(edits...)
 }

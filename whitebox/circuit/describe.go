@@ -52,13 +52,21 @@ func (g *AttributionGraph) Summary() string {
 	if g.Answer != nil {
 		measure = fmt.Sprintf("%q has probability", g.Token.Token)
 	}
-	return fmt.Sprintf(`after %q, %s = %.3f
+	prompt := fmt.Sprintf("%q", g.Prompt)
+	if g.Past > 0 {
+		var traced strings.Builder
+		for _, token := range g.Tokens[g.Past:] {
+			traced.WriteString(token.Token)
+		}
+		prompt = fmt.Sprintf("a fixed past of %d tokens and %q", g.Past, traced.String())
+	}
+	return fmt.Sprintf(`after %s, %s = %.3f
 %d slots and %d edges trace %.0f%% of it to the input; edges and remainders sum with error %.0e
 %s %.3g, and with slots really held at their means
   %-9.3g without the top %d
   %-9.3g without as many others
   %-9.3g with only the graph's`,
-		g.Prompt, g.Subject(), g.Nodes[0].Activation, len(g.Slots()), len(g.Edges), 100*g.Explained, g.Error,
+		prompt, g.Subject(), g.Nodes[0].Activation, len(g.Slots()), len(g.Edges), 100*g.Explained, g.Error,
 		measure, c.Before, c.After, c.Removed, c.Random, c.Kept)
 }
 

@@ -3,13 +3,11 @@ package circuit
 import (
 	"cmp"
 	"context"
-	"math"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/yatbox/yatbox/internal/bounds"
-	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/yat"
@@ -17,7 +15,7 @@ import (
 
 // Limits on a graph. Its work grows with the nodes, and with the square of the tokens.
 const (
-	MaxGraphTokens = 256 // the start token included
+	MaxGraphTokens = 256 // that are traced, the start token included
 	MaxGraphNodes  = 500
 )
 
@@ -63,7 +61,7 @@ type GraphNode struct {
 	Activation float64 `json:"activation"`
 	Mean       float64 `json:"mean"`
 	// Remainder is what comes from all else: other slots, small edges, an
-	// autoencoder's error, and Constant, which is the biases and the sink.
+	// autoencoder's error, and Constant, which is the biases, the sink and the past.
 	Remainder float64 `json:"remainder"`
 	Constant  float64 `json:"constant"`
 	// Writes is the tokens that the slot promotes with the sign that it has here.
@@ -97,6 +95,8 @@ type Carrier struct {
 type AttributionGraph struct {
 	Prompt string  `json:"prompt"`
 	Tokens []Token `json:"tokens"`
+	// Past is how many of the tokens are a fixed past, which has no nodes and counts among the constants.
+	Past int `json:"past,omitempty"`
 	*Answer
 	Method Method `json:"method"`
 	// Nodes has the target, then slots by the size of their scores, then any skips and errors, then the embeddings.
@@ -126,158 +126,73 @@ type Answer struct {
 	Probability float64 `json:"probability"`
 }
 
-// Graph finds the slots with the most effect on a target, by every path, and the
-// edges between them. Then it really runs the model without the best.
+// Graph finds the slots with the most effect on a target, by every path, and the edges between them. Then it really
+// runs the model without the best.
 func Graph(ctx context.Context, model *yat.Model, r GraphRequest) (*AttributionGraph, error) {
-	method, err := r.Method.checked()
-	nodes := cmp.Or(r.Nodes, 150)
-	through, lensErr := r.Lens.For(model)
-	if err := cmp.Or(err, lensErr, bounds.Check("the number of nodes", nodes, 1, MaxGraphNodes)); err != nil {
-		return nil, err
-	}
-	shown := cmp.Or(r.Groups, ShownGroups)
-	if err := bounds.Check("the number of groups", shown, 1, MaxGraphNodes); err != nil {
+	r, err := r.withDefaults(model)
+	if err != nil {
 		return nil, err
 	}
 	run, err := r.newRun(model)
 	if err != nil {
 		return nil, err
 	}
-	if r.Means != nil {
-		if err := r.Means.check(model); err != nil {
-			return nil, err
-		}
-	}
 	// A short prompt's runs keep one core busy, so other work goes on beside them.
 	var beside errgroup.Group
-	beside.Go(func() (err error) {
-		run.means = r.Means
-		if r.Means == nil {
+	if r.Means == nil {
+		beside.Go(func() (err error) {
 			run.means, err = OrdinaryMeans(ctx, model)
-		}
-		return err
-	})
-	if err := cmp.Or(run.backward(ctx, method), beside.Wait()); err != nil {
+			return err
+		})
+	}
+	if err := cmp.Or(run.record(ctx, r.Method), beside.Wait()); err != nil {
 		return nil, err
 	}
 	g := &AttributionGraph{
 		Prompt: run.prompt,
 		Tokens: whitebox.Legible(model, run.tokens),
+		Past:   run.first,
 		Answer: run.answer,
-		Method: method,
-		Lens:   through,
+		Method: r.Method,
+		Lens:   r.Lens,
 	}
-	g.addNodes(run, nodes)
+	if err := g.addNodes(run, r.Nodes); err != nil {
+		return nil, err
+	}
+
 	slots, nodesAsAdded := g.Slots(), slices.Clone(g.Nodes)
-	var scores [][]float32
-	beside.Go(func() (err error) { g.Check, err = run.check(ctx, slots); return err })
-	beside.Go(func() (err error) { scores, err = run.readSlots(ctx, through, nodesAsAdded); return err })
+	var written []lens.Written
+	beside.Go(func() (err error) {
+		g.Check, err = run.check(ctx, slots)
+		return err
+	})
+	beside.Go(func() (err error) {
+		written, err = run.readSlots(ctx, r.Lens, nodesAsAdded)
+		return err
+	})
 	if err := cmp.Or(g.addEdges(ctx, run), beside.Wait()); err != nil {
 		return nil, err
 	}
 	_, g.Explained = g.flow()
-	g.addGroups(model.Config().Layers, g.addReadings(run, scores))
-	g.ShownGroups = min(shown, len(g.Groups))
-	toHold, err := g.groupsToHold(r)
-	if err != nil {
+	g.addGroups(model.Config().Layers, g.addReadings(run, written))
+	g.ShownGroups = min(r.Groups, len(g.Groups))
+	if err := g.holdGroups(ctx, run, r); err != nil {
 		return nil, err
-	}
-	for _, group := range toHold {
-		if err := g.hold(ctx, run, group); err != nil {
-			return nil, err
-		}
 	}
 	return g, nil
 }
 
-func (g *AttributionGraph) addNodes(run *promptRun, count int) {
-	add := func(kind Kind, n Node, token Token) *GraphNode {
-		node := GraphNode{Kind: kind, Node: n, Token: token}
-		node.ID = node.id(node.feature())
-		if kind == SlotNode {
-			node.Activation, node.Mean = run.activation(n), float64(run.means[n.Layer][n.Slot])
-		}
-		g.Nodes = append(g.Nodes, node)
-		return &g.Nodes[len(g.Nodes)-1]
-	}
-	if run.answer == nil {
-		add(SlotNode, run.target, g.Tokens[run.target.Position])
-	} else {
-		add(LogitNode, run.target, run.answer.Token).Activation = run.logit
-	}
-	g.Nodes[0].Score = run.targetSign() * (g.Nodes[0].Activation - g.Nodes[0].Mean)
-
-	var candidates []Node
-	for layer := range run.layers() {
-		site, top, hidden := yat.Slots.At(layer), ranking{size: count}, run.replacedSlots(layer)
-		for position := run.start; position < len(run.tokens); position++ {
-			fired, gradient := run.Values[site][0].Row(position), run.Gradients[site][0].Row(position)
-			for slot, mean := range run.means[layer] {
-				// A silent slot has no edges, whatever its silence does.
-				n := Node{layer, slot, position, float64((fired[slot] - mean) * gradient[slot])}
-				if n.Score != 0 && fired[slot] != 0 && slot >= hidden && !run.isTarget(n) {
-					top.offer(n)
-				}
-			}
-		}
-		candidates = append(candidates, top.best()...)
-	}
-	chosen := spreadOut(candidates, func(n Node) (float64, [2]int) { return n.Score, [2]int{n.Layer, n.Position} })
-	for _, n := range (&ranking{size: count, nodes: chosen[:min(count, len(chosen))]}).best() {
-		add(SlotNode, n, g.Tokens[n.Position])
-	}
-	for _, kind := range []Kind{SkipNode, ErrorNode} {
-		for _, n := range run.largestLeftovers(kind) {
-			add(kind, n, g.Tokens[n.Position])
-		}
-	}
-	site := yat.Input.At(0)
-	for position := run.start; position < len(run.tokens); position++ {
-		score := vec.Dot(run.Values[site][0].Row(position), run.Gradients[site][0].Row(position))
-		add(EmbeddingNode, Node{Layer: -1, Position: position, Score: score}, g.Tokens[position])
-	}
-}
-
-// addEdges keeps the edges that are 1% of all that enters their target, and the one
-// that is most of that from each source. The others go to the remainders.
-func (g *AttributionGraph) addEdges(ctx context.Context, run *promptRun) error {
-	const leastShare = 0.01
-	edges, err := carry(ctx, run, g.Nodes)
-	if err != nil {
-		return err
-	}
-	shares, best := make([][]float64, len(edges)), make([]float64, len(g.Nodes))
-	for target, into := range edges {
-		total := math.SmallestNonzeroFloat64
-		for _, edge := range into {
-			total += math.Abs(edge.Weight)
-		}
-		for source, edge := range into {
-			shares[target] = append(shares[target], math.Abs(edge.Weight)/total)
-			best[source] = max(best[source], shares[target][source])
-		}
-	}
-	g.Edges = []Edge{}
-	for target, into := range edges {
-		n, first, sum := &g.Nodes[target], len(g.Edges), 0.0
-		for source, edge := range into {
-			if edge.Weight == 0 || shares[target][source] < min(leastShare, best[source]) {
-				n.Remainder += edge.Weight
-				continue
-			}
-			from := g.Nodes[source]
-			edge.Source, edge.Target, edge.Effect = from.ID, n.ID, edge.Weight*n.Score/cmp.Or(n.Activation-n.Mean, 1)
-			if from.Kind == SlotNode {
-				edge.Effect *= 1 - from.Mean/from.Activation
-			}
-			g.Edges, sum = append(g.Edges, edge), sum+edge.Weight
-		}
-		slices.SortStableFunc(g.Edges[first:], func(a, b Edge) int {
-			return cmp.Compare(math.Abs(b.Weight), math.Abs(a.Weight))
-		})
-		g.Error = max(g.Error, math.Abs(sum+n.Remainder-n.Activation)/max(math.Abs(n.Activation), 1))
-	}
-	return nil
+// withDefaults checks the request's options, and fills in those that were left out.
+func (r GraphRequest) withDefaults(model *yat.Model) (GraphRequest, error) {
+	var methodErr, lensErr error
+	r.Method, methodErr = r.Method.checked()
+	r.Lens, lensErr = r.Lens.For(model)
+	r.Nodes = cmp.Or(r.Nodes, 150)
+	r.Groups = cmp.Or(r.Groups, ShownGroups)
+	return r, cmp.Or(methodErr, lensErr,
+		bounds.Check("the number of nodes", r.Nodes, 1, MaxGraphNodes),
+		bounds.Check("the number of groups", r.Groups, 1, MaxGraphNodes),
+		r.Means.check(model))
 }
 
 // Slots returns the graph's slots but for its target, by the size of their scores.

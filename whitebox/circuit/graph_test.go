@@ -20,7 +20,7 @@ const prompt = "To be,"
 // madeUpMeans spare a compilation. They only decide which slots a graph has.
 func madeUpMeans(model *yat.Model) (means Means) {
 	for layer := range model.Config().Layers {
-		means = append(means, vec.Normal(rand.New(rand.NewPCG(1, 1)), model.Slots(layer), 0.1))
+		means = append(means, yat.Matrix(vec.Normal(rand.New(rand.NewPCG(1, 1)), model.Slots(layer), 0.1)))
 	}
 	return means
 }
@@ -80,8 +80,23 @@ func TestAGraphOfASlotSumsToIt(t *testing.T) {
 	}
 }
 
+func TestALongPromptIsTracedFromAFixedPast(t *testing.T) {
+	config := TinyConfig(yat.GELU)
+	config.Context = 320
+	rng := rand.New(rand.NewPCG(1, 0))
+	model := Must(yat.New(config, data.CharsOf(data.Soliloquy), func(_ yat.Parameter, shape []int) (*yat.Tensor, error) {
+		return Random(rng, 0.3, shape...), nil
+	}))
+	g := Must(Graph(t.Context(), model, GraphRequest{Prompt: data.Soliloquy[:300], Nodes: 20, Means: madeUpMeans(model)}))
+	checkSums(t, model, g)
+	inPast := func(n GraphNode) bool { return n.Position < g.Past }
+	if g.Past != 300-MaxGraphTokens || slices.ContainsFunc(g.Nodes, inPast) {
+		t.Errorf("the past is %d tokens, and the nodes are %v", g.Past, g.Nodes)
+	}
+}
+
 // With every slot in the graph, a source's edges times their targets' relevance must
-// give its own. Edges are carried up on the host, and relevance comes down by autodiff.
+// give its own. Edges are carried up, and relevance comes down by autodiff.
 func TestEdgesChainToRelevance(t *testing.T) {
 	eachModel(t, func(t *testing.T, model *yat.Model) {
 		if strings.HasSuffix(t.Name(), "crowded") || strings.HasSuffix(t.Name(), "spliced") || strings.HasSuffix(t.Name(), "refitted") {
@@ -92,19 +107,16 @@ func TestEdgesChainToRelevance(t *testing.T) {
 			tolerance = 2e-3 // At its key, the kernel's distance is a difference of large float32 terms.
 		}
 		run := Must(GraphRequest{Prompt: "To b", Versus: "a"}.newRun(model))
-		if run.means = madeUpMeans(model); run.backward(t.Context(), Relevance) != nil {
-			t.Fatal("no backward pass")
-		}
+		run.means = madeUpMeans(model)
+		Must(0, run.record(t.Context(), Relevance))
 		g := &AttributionGraph{Tokens: yat.Spell(model, run.tokens...)}
-		g.addNodes(run, 1<<20)
-		edges := Must(carry(t.Context(), run, g.Nodes))
+		Must(0, g.addNodes(run, slotCount(model)*len(run.tokens)))
+		edges := Must(run.findEdges(t.Context(), g.Nodes))
 		relevance := func(n GraphNode) float64 { return n.Score / (n.Activation - n.Mean) }
 		for source, n := range g.Nodes[1:] {
 			sum, want := 0.0, n.Score
-			for target, into := range edges {
-				if into != nil {
-					sum += into[1+source].Weight * relevance(g.Nodes[target])
-				}
+			for target, weight := range edges.weights.Row(edges.sourceOf(1 + source))[:1+len(g.Slots())] {
+				sum += float64(weight) * relevance(g.Nodes[target])
 			}
 			if n.Kind == SlotNode {
 				want = n.Activation * relevance(n)
@@ -149,7 +161,7 @@ func TestTheCheckReallyHoldsNodes(t *testing.T) {
 	row := yat.Row{Tokens: Must(model.Encode(prompt))}
 	for _, n := range g.Slots() {
 		if n.Score > 0 && len(row.Edits) < 20 {
-			row.Edits = append(row.Edits, yat.Edit{Site: yat.Slots.At(n.Layer), Position: n.Position, Only: []int{n.Slot}, Scale: []float32{0}, Shift: means[n.Layer]})
+			row.Edits = append(row.Edits, yat.Edit{Site: yat.Slots.At(n.Layer), Position: n.Position, Only: []int{n.Slot}, Scale: []float32{0}, Shift: means[n.Layer].Values()})
 		}
 	}
 	Near(t, "after", g.Check.After/vec.Softmax(Must(model.NextLogits(t.Context(), row)).Row(0), 1)[g.TokenID], 1, 1e-4)
@@ -180,11 +192,11 @@ func TestMeansLeaveOutTheStartTokenAndCoverTheText(t *testing.T) {
 			vec.AddScaled(want, 1/float64(len(tokens)), vectors.Row(position))
 		}
 	})
-	AllNear(t, "the means", Must(MeansOn(t.Context(), model, text))[1], Must(want, err), 1e-5)
+	AllNear(t, "the means", Must(MeansOn(t.Context(), model, text))[1].Values(), Must(want, err), 1e-5)
 
 	letters := Tiny(yat.GELU, 1)
 	halves := func(windows int) string { return strings.Repeat("a", 32*windows) + strings.Repeat("b", 32*windows) }
-	AllNear(t, "the means of a long text", Must(MeansOn(t.Context(), letters, halves(500)))[1], Must(MeansOn(t.Context(), letters, halves(1)))[1], 1e-5)
+	AllNear(t, "the means of a long text", Must(MeansOn(t.Context(), letters, halves(500)))[1].Values(), Must(MeansOn(t.Context(), letters, halves(1)))[1].Values(), 1e-5)
 }
 
 func TestATokenThatIsAPartOfACharacterShowsThatCharacter(t *testing.T) {
@@ -213,7 +225,7 @@ func TestBadGraphsAreRefused(t *testing.T) {
 		"from 0 to 5":          {Prompt: prompt, Slot: &Unit{Position: new(6)}},
 		"from 0 to 23":         {Prompt: prompt, Slot: &Unit{Slot: 24}},
 		"does not fire":        {Prompt: prompt, Slot: &Unit{Layer: 1, Slot: silent}},
-		"measure them on this": {Prompt: prompt, Means: Means{{1}}},
+		"measure them on this": {Prompt: prompt, Means: Means{yat.Filled(1, 1, 1)}},
 	} {
 		Fails(t, Err(Graph(t.Context(), model, r)), words)
 	}

@@ -6,8 +6,11 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/gomlx/gomlx/core/graph"
+
+	"github.com/yatbox/yatbox/internal/ops"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // Held is what happens in real runs with a group's nodes held at their means. Each control is the mean of a few runs
@@ -31,61 +34,110 @@ type Rival struct {
 	After  float64 `json:"after"`
 }
 
-// groupsToHold returns the groups that a request wants held.
-func (g *AttributionGraph) groupsToHold(r GraphRequest) (groups []*Group, err error) {
+// randomDraws is how many runs make a control.
+const randomDraws = 8
+
+// holdGroups sets Held in each group that a request wants held.
+func (g *AttributionGraph) holdGroups(ctx context.Context, run *promptRun, r GraphRequest) error {
+	if r.HoldGroup != "" && !slices.ContainsFunc(g.Groups, func(group Group) bool { return group.ID == r.HoldGroup }) {
+		return fmt.Errorf("the graph has no group %q; give the id of one of its groups", r.HoldGroup)
+	}
+	var groups []*Group
+	rows := []yat.Row{run.row()}
 	for i := range g.Groups {
 		if r.Hold && i < g.ShownGroups || g.Groups[i].ID == r.HoldGroup {
 			groups = append(groups, &g.Groups[i])
+			rows = append(rows, g.rowsHolding(run, g.Groups[i])...)
 		}
 	}
-	if r.HoldGroup != "" && !slices.ContainsFunc(groups, func(group *Group) bool { return group.ID == r.HoldGroup }) {
-		return nil, fmt.Errorf("the graph has no group %q; give the id of one of its groups", r.HoldGroup)
+	if groups == nil {
+		return nil
 	}
-	return groups, nil
+	readouts := []yat.Readout{run.targetReadout(rows)}
+	if run.answer != nil {
+		readouts = append(readouts, yat.Readout{Site: run.model.Output(), At: nn.LastOf(rows)})
+	}
+	results, err := run.model.Measure(ctx, yat.Experiment{Rows: rows, Readouts: readouts})
+	if err != nil {
+		return err
+	}
+
+	before := outcomeOf(results[0].Row(0))
+	var ownRows []int
+	for i, group := range groups {
+		own := 1 + i*(1+randomDraws)
+		ownRows = append(ownRows, own)
+		after := outcomeOf(results[0].Row(own))
+		group.Held = &Held{Loss: before.target - after.target, After: after.reported}
+		for draw := range randomDraws {
+			control := outcomeOf(results[0].Row(own + 1 + draw))
+			group.Held.RandomLoss += (before.target - control.target) / randomDraws
+			group.Held.Random += control.reported / randomDraws
+		}
+	}
+	if run.answer == nil {
+		return nil
+	}
+	rivals, err := run.rivals(ctx, results[1], ownRows)
+	for i := range rivals {
+		groups[i].Held.Rivals = rivals[i]
+	}
+	return err
 }
 
-// hold sets a group's Held.
-func (g *AttributionGraph) hold(ctx context.Context, run *promptRun, group *Group) error {
+// rowsHolding returns the prompt with a group held, and then with each draw of as many other nodes.
+func (g *AttributionGraph) rowsHolding(run *promptRun, group Group) []yat.Row {
 	var own []Node
 	for _, id := range group.Nodes {
 		own = append(own, g.Node(id).Node)
 	}
 	others := slices.DeleteFunc(g.Slots(), func(n Node) bool { return slices.Contains(own, n) })
-	rows := yat.Rows(run.tokens, run.tokens)
-	rows[1].Edits = run.holding(own)
-	const draws = 8
+	rows := []yat.Row{run.holding(own)}
 	rng := rand.New(rand.NewPCG(0, 0))
-	for range draws {
+	for range randomDraws {
 		rng.Shuffle(len(others), func(i, j int) { others[i], others[j] = others[j], others[i] })
-		rows = append(rows, yat.Row{Tokens: run.tokens, Edits: run.holding(others[:min(len(own), len(others))])})
+		rows = append(rows, run.holding(others[:min(len(own), len(others))]))
 	}
-	outcomes, err := run.measure(ctx, rows)
-	if err != nil {
-		return err
-	}
-	before, after := outcomes[0], outcomes[1]
-	group.Held = &Held{Loss: before.target - after.target, After: after.reported, Rivals: run.rivals(before, after)}
-	for _, control := range outcomes[2:] {
-		group.Held.RandomLoss += (before.target - control.target) / draws
-		group.Held.Random += control.reported / draws
-	}
-	return nil
+	return rows
 }
 
-// rivals returns the other answers that are likeliest in either run.
-func (r *promptRun) rivals(before, after outcome) (rivals []Rival) {
-	if r.answer == nil {
-		return nil
+// rivals takes the final streams of some runs, of which the first is unedited. For each of the listed runs it returns
+// the other answers that are likeliest there or in the first.
+func (r *promptRun) rivals(ctx context.Context, streams *yat.Tensor, runs []int) ([][]Rival, error) {
+	before, err := r.model.Reduce(ctx, streams.Slice(0, 1), nn.Logits, nil)
+	if err != nil {
+		return nil, err
 	}
-	likeliest := make([]float64, min(len(before.probabilities), r.model.Tokenizer().Size()))
-	for token := range likeliest {
-		if token != int(r.answer.TokenID) {
-			likeliest[token] = max(before.probabilities[token], after.probabilities[token])
+	var after []*yat.Tensor
+	for _, run := range runs {
+		after = append(after, streams.Slice(run, run+1))
+	}
+	spelt := min(r.model.Tokenizer().Size(), r.model.Vocabulary())
+	key := rivalsReduction{spelt: spelt, count: min(3, spelt-1)}
+	reduce := &nn.Reduction{Key: key, Build: key.build, Shared: []*yat.Tensor{before, numbers(int(r.answer.TokenID))}}
+	found, err := r.model.Reduce(ctx, nn.Stacked(after...), nn.Logits, reduce)
+	if err != nil {
+		return nil, err
+	}
+	rivals := make([][]Rival, len(runs))
+	for i, row := range found.AllRows() {
+		for rival := range slices.Chunk(row, 3) {
+			token := yat.Spell(r.model, int32(rival[0]))[0]
+			rivals[i] = append(rivals[i], Rival{token, float64(rival[1]), float64(rival[2])})
 		}
 	}
-	for _, id := range vec.Top(likeliest, min(3, len(likeliest)-1)) {
-		token := yat.Spell(r.model, int32(id))[0]
-		rivals = append(rivals, Rival{token, before.probabilities[id], after.probabilities[id]})
-	}
-	return rivals
+	return rivals, nil
+}
+
+// A rivalsReduction takes the unedited logits and the answer. For so many rivals among the tokens that have a
+// spelling, it gives the id and the probabilities before and after.
+type rivalsReduction struct{ spelt, count int }
+
+func (k rivalsReduction) build(r nn.Reading) *graph.Node {
+	before, after := graph.Softmax(r.Shared[0], -1), graph.Softmax(r.Vectors, -1)
+	likeliest := graph.SliceAxis(graph.Max(before, after), 1, graph.AxisRange(0, k.spelt))
+	isAnswer := floats32(graph.Equal(countTo(before, k.spelt), integers(r.Shared[1])[0]))
+	_, ids := ops.Top(graph.Sub(likeliest, graph.InsertAxes(graph.MulScalar(isAnswer, 2), 0)), k.count)
+	rivals := graph.Stack([]*graph.Node{floats32(ids), ops.PickInRows(before, ids), ops.PickInRows(after, ids)}, -1)
+	return graph.Reshape(rivals, -1, 3*k.count)
 }

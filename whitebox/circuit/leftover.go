@@ -4,14 +4,18 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/gomlx/gomlx/core/graph"
+
+	"github.com/yatbox/yatbox/internal/ops"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // Leftovers are what a transcoded FFN writes beside the transcoder's slots: the skip, and the error.
 
-func (n GraphNode) isLeftover() bool { return n.Kind == SkipNode || n.Kind == ErrorNode }
+var leftoverKinds = []Kind{SkipNode, ErrorNode}
+
+func (n GraphNode) isLeftover() bool { return slices.Contains(leftoverKinds, n.Kind) }
 
 // transcoder is the last memory to stand in for a layer's FFN, or nil.
 func (r *promptRun) transcoder(layer int) *nn.Located {
@@ -23,6 +27,16 @@ func (r *promptRun) transcoder(layer int) *nn.Located {
 	return nil
 }
 
+// transcodedLayers lists the layers below the target that have a transcoder.
+func (r *promptRun) transcodedLayers() (layers []int) {
+	for layer := range r.target.Layer {
+		if r.transcoder(layer) != nil {
+			layers = append(layers, layer)
+		}
+	}
+	return layers
+}
+
 // replacedSlots counts a layer's first slots, which a transcoder stands in for. They are no nodes.
 func (r *promptRun) replacedSlots(layer int) int {
 	if r.transcoder(layer) == nil {
@@ -31,48 +45,64 @@ func (r *promptRun) replacedSlots(layer int) int {
 	return r.Config.Slots
 }
 
-// leftover is what a skip or an error writes, or nil if the layer has none.
-func (r *promptRun) leftover(kind Kind, n Node) (vector []float32) {
-	m := r.transcoder(n.Layer)
-	if m == nil || kind == ErrorNode && m.Decoder == nil {
-		return nil
-	}
-	if m.Skip != nil {
-		vector = m.Skipped(r.readBy(n.Layer, *m, n.Position))
-	}
-	if kind == SkipNode {
-		return vector
-	}
-	missing := slices.Clone(r.at(yat.FFNOutput.At(n.Layer), n.Position))
-	if m.Skip != nil {
-		vec.AddScaled(missing, -1, vector)
-	}
-	if m.Bias != nil {
-		vec.AddScaled(missing, -1, m.Bias.Values())
-	}
-	for slot, activation := range r.at(yat.Slots.At(n.Layer), n.Position)[m.First:][:m.Slots()] {
-		if activation != 0 {
-			vec.AddScaled(missing, -float64(activation), m.Values.Row(slot))
+// largestLeftovers are few enough to be drawn beside the groups. The others go to the remainders.
+// It keeps what all of them write in the run.
+func (r *promptRun) largestLeftovers() (nodes []GraphNode, err error) {
+	const ofEachKind = 4
+	best := []ranking{{size: ofEachKind}, {size: ofEachKind}}
+	r.leftovers = map[int]*yat.Tensor{}
+	for _, layer := range r.transcodedLayers() {
+		layout, inputs := r.frozenLayer(layer)
+		site := yat.FFNOutput.At(layer)
+		inputs = append(inputs, r.recorded[site], r.gradients[site])
+		outputs, err := yat.Apply(r.model, leftoverProgram{layout, r.transcoder(layer).Index}, inputs...)
+		if err != nil {
+			return nil, err
+		}
+		r.leftovers[layer] = outputs[0]
+		for kind, scores := range outputs[1].AllRows() {
+			for position := r.start; position < len(r.tokens); position++ {
+				if score := scores[position-r.first]; score != 0 {
+					best[kind].offer(Node{Layer: layer, Position: position, Score: float64(score)})
+				}
+			}
 		}
 	}
-	return missing
+	for i, kind := range leftoverKinds {
+		for _, n := range best[i].best() {
+			nodes = append(nodes, GraphNode{Kind: kind, Node: n})
+		}
+	}
+	return nodes, nil
 }
 
-// largestLeftovers are few enough to be drawn beside the groups. The others go to the remainders.
-func (r *promptRun) largestLeftovers(kind Kind) []Node {
-	top := ranking{size: 4}
-	for layer := range r.target.Layer {
-		for position := r.start; position < len(r.tokens); position++ {
-			n := Node{Layer: layer, Position: position}
-			if vector := r.leftover(kind, n); vector != nil {
-				n.Score = vec.Dot(vector, r.Gradients[yat.FFNOutput.At(layer)][0].Row(position))
-			}
-			if n.Score != 0 {
-				top.offer(n)
-			}
-		}
-	}
-	return top.best()
+// A leftoverProgram takes a frozen layer, its FFN's output and the gradient there. It gives what each kind of leftover
+// writes at each position, [2·T, D], and their scores, [2, T].
+type leftoverProgram struct {
+	nn.Layout
+	memory int
+}
+
+func (p leftoverProgram) Build(in *ops.Inputs) []*graph.Node {
+	layer := p.Freeze(in)
+	skipped, missed := layer.Leftovers(layer.Block.Located()[p.memory], in.Next())
+	both := graph.Stack([]*graph.Node{skipped, missed}, 0)
+	scores := graph.ReduceSum(graph.Mul(both, graph.InsertAxes(in.Next(), 0)), -1)
+	return []*graph.Node{graph.Reshape(both, -1, p.Width), scores}
+}
+
+// withLeftover returns the nodes' writes [N, D] with that of one leftover put in its row.
+func (r *promptRun) withLeftover(writes *yat.Tensor, row int, n GraphNode) (*yat.Tensor, error) {
+	from := slices.Index(leftoverKinds, n.Kind)*r.length + n.Position - r.first
+	return yat.ApplyOne(r.model, addRowProgram{}, writes, r.leftovers[n.Layer], numbers(row, from))
+}
+
+// An addRowProgram takes two matrices and an index into each, and adds the second's row to the first's.
+type addRowProgram struct{}
+
+func (addRowProgram) Build(in *ops.Inputs) []*graph.Node {
+	to, from, indices := in.Next(), in.Next(), integers(in.Next())
+	return []*graph.Node{addedAt(to, graph.Reshape(indices[0], 1), rowsAt(from, graph.Reshape(indices[1], 1)))}
 }
 
 func (g *AttributionGraph) leftovers() (text string) {

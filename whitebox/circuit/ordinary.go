@@ -5,53 +5,63 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"weak"
 
-	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/gomlx/gomlx/core/graph"
 
 	"github.com/yatbox/yatbox/internal/cache"
+	"github.com/yatbox/yatbox/internal/ops"
 	"github.com/yatbox/yatbox/internal/ordinary"
-	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// Means is each slot's mean activation on some text, by layer.
-type Means [][]float32
+// Means has each slot's mean activation on some text, as a tensor [1, slots] for each layer. They stay on the device
+// until they are read.
+type Means []*yat.Tensor
 
-// OrdinaryMeans is [MeansOn] a built-in passage of 220 English words. They are
-// much of a graph's work, so they are kept for the last few models, and in the cache folder.
-func OrdinaryMeans(ctx context.Context, model *yat.Model) (means Means, err error) {
-	means, known := recentMeans.Get(weak.Make(model))
-	if !known {
-		if means, err = storedMeans(ctx, model); err == nil {
-			recentMeans.Add(weak.Make(model), means)
-		}
+type ordinaryMeansKey struct{}
+
+// OrdinaryMeans is [MeansOn] a built-in passage of 220 English words. They are much of a graph's work, so they are kept
+// with the model, and in the cache folder.
+func OrdinaryMeans(ctx context.Context, model *yat.Model) (Means, error) {
+	if known, ok := model.Memo().Load(ordinaryMeansKey{}); ok {
+		return known.(Means), nil
 	}
-	return means, err
+	means, err := cachedMeans(ctx, model)
+	if err != nil {
+		return nil, err
+	}
+	model.Memo().Store(ordinaryMeansKey{}, means)
+	return means, nil
 }
 
-var recentMeans, _ = lru.New[weak.Pointer[yat.Model], Means](4) // Only a size under 1 fails.
-
-func storedMeans(ctx context.Context, model *yat.Model) (means Means, err error) {
+func cachedMeans(ctx context.Context, model *yat.Model) (Means, error) {
 	const large = 32 << 20 // A smaller model measures them in a moment, and one with added slots is seldom seen twice.
 	if model.Size() < large || model.Size() != yat.Bare(model).Size() {
-		return ordinaryMeans(ctx, model)
+		return measureOrdinaryMeans(ctx, model)
 	}
 	path := cache.Path("means", model.Fingerprint(), ordinary.Passage)
 	stored, err := cache.Tensor(path, func() (*yat.Tensor, error) {
-		means, err := ordinaryMeans(ctx, model)
+		means, err := measureOrdinaryMeans(ctx, model)
 		if err != nil {
 			return nil, err
 		}
-		return yat.Matrix(means...), nil
+		return nn.Stacked(means...), nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	return stored.AllRows(), nil
+	return yat.Apply(model, splitRowsProgram{}, stored)
 }
 
-func ordinaryMeans(ctx context.Context, model *yat.Model) (Means, error) {
+type splitRowsProgram struct{}
+
+func (splitRowsProgram) Build(in *ops.Inputs) []*graph.Node {
+	matrix := in.Next()
+	return graph.Split(matrix, 0, matrix.Shape().Dim(0))
+}
+
+func measureOrdinaryMeans(ctx context.Context, model *yat.Model) (Means, error) {
 	text, err := ordinary.For(ctx, model)
 	if err != nil {
 		return nil, err
@@ -59,45 +69,34 @@ func ordinaryMeans(ctx context.Context, model *yat.Model) (Means, error) {
 	return MeansOn(ctx, model, text)
 }
 
-// MeansOn measures each slot's mean on a text, the sink left out. Of a long
-// text it reads 16 windows, evenly spread.
+// MeansOn measures each slot's mean on a text, with the sink left out. Of a long text it reads 16 windows, evenly
+// spread.
 func MeansOn(ctx context.Context, model *yat.Model, text string) (Means, error) {
+	const mostWindows = 16
 	tokens, err := model.Tokenizer().Encode(text)
 	if err != nil {
 		return nil, err
 	}
-	sunk := model.Sink() - len(model.Start())
-	if len(tokens) <= sunk {
+	if len(model.Start())+len(tokens) <= model.Sink() {
 		return nil, errors.New("the text for the means is empty; give a few hundred words")
 	}
-	means := make(Means, model.Config().Layers)
-	for layer := range means {
-		means[layer] = make([]float32, model.Slots(layer))
+	var e yat.Experiment
+	windows := slices.Collect(slices.Chunk(tokens, model.TextWindow()))
+	for i := range min(len(windows), mostWindows) {
+		window := windows[max(i, i*len(windows)/mostWindows)]
+		e.Rows = append(e.Rows, yat.Row{Tokens: slices.Concat(model.Start(), window)})
 	}
-	windows, count := slices.Collect(slices.Chunk(tokens, model.TextWindow())), 0
-	for i := range min(len(windows), 16) {
-		windows[i] = windows[max(i, i*len(windows)/16)]
-		count += len(windows[i]) - sunk
+	afterSink := nn.AllOf(e.Rows, model.Sink())
+	for _, site := range everyLayer(model.Config().Layers, yat.Slots) {
+		e.Readouts = append(e.Readouts, yat.Readout{Site: site, At: afterSink, Reduce: nn.Mean()})
 	}
-	for some := range slices.Chunk(windows[:min(len(windows), 16)], 4) {
-		recording, err := yat.RunText(ctx, model, some, everyLayer(len(means), yat.Slots))
-		if err != nil {
-			return nil, err
-		}
-		for site, rows := range recording {
-			for _, row := range rows {
-				for position := sunk; position < row.Rows(); position++ {
-					vec.AddScaled(means[site.Layer], 1/float64(count), row.Row(position))
-				}
-			}
-		}
-	}
-	return means, nil
+	return model.Measure(ctx, e)
 }
 
+// check returns an error unless the means are nil or fit the model.
 func (m Means) check(model *yat.Model) error {
-	for layer := range model.Config().Layers {
-		if len(m) != model.Config().Layers || len(m[layer]) != model.Slots(layer) {
+	for layer := 0; m != nil && layer < model.Config().Layers; layer++ {
+		if len(m) != model.Config().Layers || !slices.Equal(m[layer].Shape(), []int{1, model.Slots(layer)}) {
 			return fmt.Errorf("the means don't fit the slots of layer %d; measure them on this model", layer)
 		}
 	}

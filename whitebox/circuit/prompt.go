@@ -6,30 +6,40 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"sync"
+	"slices"
 
+	"github.com/gomlx/gomlx/core/graph"
+
+	"github.com/yatbox/yatbox/data/chat"
 	"github.com/yatbox/yatbox/internal/bounds"
-	"github.com/yatbox/yatbox/internal/vec"
-	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// A promptRun is the prompt of a graph, run forward and back from its target.
+// A promptRun is the prompt of a graph, run forward and back from its target. Its recordings stay on the device.
 type promptRun struct {
 	model *yat.Model
 	yat.Weights
-	*nn.Derivatives
 	prompt string
 	means  Means
 	tokens []int32 // up to the target's position
-	start  int     // the model's sink
+	// The tokens before first are a fixed past, and nodes lie from start on, which is after the sink too.
+	first, start int
+	past         *yat.Past
+
 	target Node
-	// For a logit. The answer's id is −1 until the prediction is known.
-	answer    *Answer
-	final     []float32 // the stream that it is read from
-	logit     float64
-	meanToken func() []float32
+	// value is the target's: the answer's lead, or the slot's activation.
+	value float64
+	// answer is nil if the target is a slot. Its id is −1 until the prediction is known.
+	answer *Answer
+
+	// These have a row for each position from first on, and are padded to one of a few lengths.
+	recorded, gradients map[yat.Site]*yat.Tensor
+	length              int
+	// embeddingScores has a number for each of those positions.
+	embeddingScores *yat.Tensor
+	// leftovers has what each transcoded layer's skip writes at each of them, and then what its error does.
+	leftovers map[int]*yat.Tensor
 }
 
 func (r GraphRequest) newRun(model *yat.Model) (*promptRun, error) {
@@ -40,79 +50,160 @@ func (r GraphRequest) newRun(model *yat.Model) (*promptRun, error) {
 	if len(row.Edits) > 0 {
 		return nil, errors.New("a graph takes no edits; make them in the model")
 	}
-	tokens := row.Tokens
-	run := &promptRun{prompt: seen.Text, model: model, Weights: model.Weights(), tokens: tokens, start: model.Sink()}
-	run.meanToken = sync.OnceValue(run.Unembedding.MeanRow)
-	if start, most := len(model.Start()), min(MaxGraphTokens, model.Config().Context); len(tokens) <= run.start || len(tokens) > most || seen.Dropped > 0 {
-		return nil, fmt.Errorf("the prompt is %d tokens; a graph takes from %d to %d", seen.Dropped+len(tokens)-start, run.start+1-start, most-start)
+	if len(row.Tokens) <= model.Sink() || seen.Dropped > 0 {
+		start := len(model.Start())
+		return nil, fmt.Errorf("the prompt is %d tokens; a graph takes from %d to %d",
+			seen.Dropped+len(row.Tokens)-start, model.Sink()+1-start, model.Config().Context-start)
 	}
-	token, versus, err := r.IDs(model)
+	run := &promptRun{model: model, Weights: model.Weights(), prompt: seen.Text, means: r.Means, tokens: row.Tokens}
+	if err := run.aimAt(r); err != nil {
+		return nil, err
+	}
+	text, err := model.Tokenize(r.Text)
 	if err != nil {
 		return nil, err
 	}
-	run.target = Node{Layer: model.Config().Layers, Position: len(tokens) - 1}
-	if r.Slot == nil {
-		run.answer = &Answer{Token: Token{TokenID: *cmp.Or(token, new(int32(-1)))}, VersusID: versus}
-		return run, nil
-	}
-	if token != nil || versus != nil {
-		return nil, errors.New("there are both a slot and a token to explain; give one of them")
-	}
-	run.target.Layer, run.target.Slot = r.Slot.Layer, r.Slot.Slot
-	if at := r.Slot.Position; at != nil && *at != -1 {
-		run.target.Position = *at
-	}
-	if err := cmp.Or(model.CheckSlot(r.Slot.Layer, r.Slot.Slot), bounds.Check("the slot's position", run.target.Position, run.start, len(tokens)-1)); err != nil {
-		return nil, err
-	}
-	run.tokens = tokens[:run.target.Position+1]
+	run.tokens = run.tokens[:run.target.Position+1]
+	run.first = pastLength(len(run.tokens), text.Turns)
+	run.start = max(run.first, model.Sink())
+	run.length = firstHolding(lengths, len(run.tokens)-run.first)
 	return run, nil
 }
+
+// aimAt sets the target that a request names.
+func (r *promptRun) aimAt(request GraphRequest) error {
+	token, versus, err := request.IDs(r.model)
+	if err != nil {
+		return err
+	}
+	last, slot := len(r.tokens)-1, request.Slot
+	if slot == nil {
+		r.target = Node{Layer: len(r.Blocks), Position: last}
+		r.answer = &Answer{TokenID: *cmp.Or(token, new(int32(-1))), VersusID: versus}
+		return nil
+	}
+	if token != nil || versus != nil {
+		return errors.New("there are both a slot and a token to explain; give one of them")
+	}
+	r.target = Node{Layer: slot.Layer, Slot: slot.Slot, Position: last}
+	if slot.Position != nil && *slot.Position != -1 {
+		r.target.Position = *slot.Position
+	}
+	return cmp.Or(
+		r.model.CheckSlot(slot.Layer, slot.Slot),
+		bounds.Check("the slot's position", r.target.Position, r.model.Sink(), last))
+}
+
+// pastLength is how many of a prompt's tokens are a fixed past. A prompt that can be traced whole has none. In a longer
+// one it is all before the user's last message, and anything more that must go for the rest to fit.
+func pastLength(tokens int, turns []yat.Turn) int {
+	least := tokens - MaxGraphTokens
+	if least <= 0 {
+		return 0
+	}
+	for _, turn := range slices.Backward(turns) {
+		if turn.Role == chat.User && turn.First < turn.End && turn.First < tokens {
+			return max(turn.First, least)
+		}
+	}
+	return least
+}
+
+// lengths are those that the traced positions are padded to, as the engine pads a row.
+var lengths = []int{16, 32, 64, 128, 192, MaxGraphTokens}
 
 // layers is how many the target can depend on.
 func (r *promptRun) layers() int { return min(r.target.Layer+1, len(r.Blocks)) }
 
-func (r *promptRun) isTarget(n Node) bool {
-	return n.Layer == r.target.Layer && n.Slot == r.target.Slot && n.Position == r.target.Position
+// row returns the prompt with some edits.
+func (r *promptRun) row(edits ...yat.Edit) yat.Row {
+	return yat.Row{Tokens: r.tokens, Past: r.past, Edits: edits}
 }
 
-func (r *promptRun) at(site yat.Site, position int) []float32 { return r.Values[site][0].Row(position) }
+// record runs the prompt forward and back, and finds the target's value.
+func (r *promptRun) record(ctx context.Context, method Method) error {
+	if err := r.recordPast(ctx); err != nil {
+		return err
+	}
+	e := yat.Experiment{Rows: []yat.Row{r.row()}, Relevance: method == Relevance}
+	metric := r.targetReadout(e.Rows)
+	metric.Metric = true
+	e.Readouts = []yat.Readout{metric, {Site: yat.Input.At(0), Of: nn.Gradients, Reduce: embeddingScores}}
 
-func (r *promptRun) activation(n Node) float64 {
-	return float64(r.at(yat.Slots.At(n.Layer), n.Position)[n.Slot])
+	recorded, differentiated := everyLayer(r.layers(), nn.FrozenSites()...), everyLayer(r.layers(), yat.Slots)
+	if r.answer != nil {
+		recorded = append(recorded, r.model.Output())
+	}
+	for _, layer := range r.transcodedLayers() {
+		recorded = append(recorded, yat.FFNOutput.At(layer))
+		differentiated = append(differentiated, yat.FFNOutput.At(layer))
+	}
+	for _, site := range recorded {
+		e.Readouts = append(e.Readouts, yat.Readout{Site: site})
+	}
+	for _, site := range differentiated {
+		e.Readouts = append(e.Readouts, yat.Readout{Site: site, Of: nn.Gradients})
+	}
+	results, err := r.model.Measure(ctx, e)
+	if err != nil {
+		return err
+	}
+	r.embeddingScores = results[1]
+	r.recorded = paddedBySite(recorded, results[2:], r.length)
+	r.gradients = paddedBySite(differentiated, results[2+len(recorded):], r.length)
+	return r.settleTarget(outcomeOf(results[0].Row(0)))
 }
 
-func (r *promptRun) readBy(layer int, m nn.Located, position int) []float32 {
-	return r.at(nn.MemoryInputs.At(layer), position)[m.Index*r.Config.Width:][:r.Config.Width]
+var embeddingScores = &nn.Reduction{Key: "activations times gradients", Build: func(r nn.Reading) *graph.Node {
+	return graph.ReduceAndKeep(graph.Mul(r.Activations, r.Vectors), graph.ReduceSum, -1)
+}}
+
+func paddedBySite(sites []yat.Site, recordings []*yat.Tensor, length int) map[yat.Site]*yat.Tensor {
+	bySite := map[yat.Site]*yat.Tensor{}
+	for i, site := range sites {
+		bySite[site] = nn.Padded(recordings[i], length)
+	}
+	return bySite
 }
 
-func (r *promptRun) backward(ctx context.Context, method Method) (err error) {
-	back := nn.Backward{
-		Pass:   yat.Pass{Rows: yat.Rows(r.tokens), Record: everyLayer(r.layers(), yat.Input, yat.Pattern, nn.RawAttention, yat.Middle, nn.MemoryInputs, yat.Slots, nn.RawFFN)},
-		Places: []nn.Place{{Position: r.target.Position}}, At: r.targetSite(), Relevance: method == Relevance,
+// recordPast runs the whole prompt, because a direction's gate is read at its end.
+func (r *promptRun) recordPast(ctx context.Context) error {
+	if r.first == 0 {
+		return nil
 	}
-	for layer := range r.target.Layer {
-		if r.transcoder(layer) != nil {
-			back.Record = append(back.Record, yat.FFNOutput.At(layer))
+	sites := slices.DeleteFunc(r.PastSites(0), func(site yat.Site) bool { return site.Layer >= r.layers() })
+	e := yat.Experiment{Rows: yat.Rows(r.tokens)}
+	for _, site := range sites {
+		e.Readouts = append(e.Readouts, yat.Readout{Site: site})
+	}
+	state, err := r.model.Measure(ctx, e)
+	if err != nil {
+		return err
+	}
+	r.past = &yat.Past{Length: r.first, State: paddedBySite(sites, state, powerOfTwo(len(r.tokens)))}
+	return nil
+}
+
+// settleTarget takes the target's value, and completes any answer.
+func (r *promptRun) settleTarget(o outcome) error {
+	a := r.answer
+	if a == nil {
+		r.value = o.reported
+		if r.value == 0 {
+			return fmt.Errorf("slot %s does not fire, so nothing feeds it; try another position or prompt",
+				r.target.Name())
 		}
+		return nil
 	}
-	var answerErr error
-	back.Metric = func(read *yat.Tensor) *yat.Tensor {
-		if r.answer == nil {
-			gradient := yat.Filled(0, read.Shape()...)
-			gradient.Row(0)[r.target.Slot] = float32(math.Copysign(1, float64(read.Row(0)[r.target.Slot])))
-			return gradient
-		}
-		if answerErr = r.readAnswer(ctx, read); answerErr != nil {
-			return nil
-		}
-		return yat.Matrix(r.FinalNorm.Gradient(r.readout(), r.final, back.Relevance))
+	r.value = o.target
+	a.Token = yat.Spell(r.model, o.token)[0]
+	a.Probability = o.reported
+	if a.VersusID == nil {
+		return nil
 	}
-	if r.Derivatives, err = yat.Gradients(ctx, r.model, back); err != nil {
-		return cmp.Or(answerErr, err)
-	}
-	if r.answer == nil && r.activation(r.target) == 0 {
-		return fmt.Errorf("slot %s does not fire, so nothing feeds it; try another position or prompt", r.target.Name())
+	a.Versus = r.model.Tokenizer().Decode(*a.VersusID)
+	if *a.VersusID == a.TokenID {
+		return fmt.Errorf("%q is both the token and what it is set against; change one of them", a.Versus)
 	}
 	return nil
 }
@@ -123,54 +214,19 @@ func (r *promptRun) targetSign() float64 {
 	if r.answer != nil {
 		return 1
 	}
-	return math.Copysign(1, r.activation(r.target))
+	return math.Copysign(1, r.value)
 }
 
-func (r *promptRun) targetSite() yat.Site {
-	if r.answer == nil {
-		return yat.Slots.At(r.target.Layer)
+// frozenLayer returns the layout of a layer, and the inputs that [nn.Layout.Freeze] takes for it.
+func (r *promptRun) frozenLayer(layer int) (nn.Layout, []*yat.Tensor) {
+	block := r.Blocks[layer]
+	block.Memories = slices.Clone(block.Memories)
+	for i := range block.Memories {
+		block.Memories[i].Trigger = nn.Trigger{} // What a trigger did is in the recording.
 	}
-	return r.model.Output()
-}
-
-// readAnswer completes the answer from the final stream.
-func (r *promptRun) readAnswer(ctx context.Context, stream *yat.Tensor) error {
-	read, err := r.model.Logits(ctx, stream)
-	if err != nil {
-		return err
+	inputs := nn.Tensors(block.Fields(r.Config))
+	for _, kind := range nn.FrozenSites() {
+		inputs = append(inputs, r.recorded[kind.At(layer)])
 	}
-	a, logits, tokenizer := r.answer, read.Row(0), r.model.Tokenizer()
-	if a.TokenID < 0 {
-		a.TokenID = lens.Best(r.model, logits)
-	}
-	a.Token.Token, a.Probability = tokenizer.Decode(a.TokenID), vec.Softmax(logits, 1)[a.TokenID]
-	if a.VersusID != nil {
-		a.Versus = tokenizer.Decode(*a.VersusID)
-		if *a.VersusID == a.TokenID {
-			return fmt.Errorf("%q is both the token and what it is set against; change one of them", a.Versus)
-		}
-	}
-	r.final = stream.Row(0)
-	uncapped, err := yat.Uncapped(r.model).Logits(ctx, stream) // Only those are a sum of parts.
-	if err == nil {
-		r.logit = a.lead(uncapped.Row(0))
-	}
-	return err
-}
-
-// lead is the answer's logit over its rival's, or else over the mean token's.
-func (a *Answer) lead(logits []float32) float64 {
-	if a.VersusID != nil {
-		return float64(logits[a.TokenID]) - float64(logits[*a.VersusID])
-	}
-	return float64(logits[a.TokenID]) - vec.Mean(logits)
-}
-
-// readout is the direction in which the logit reads the final norm's output.
-func (r *promptRun) readout() []float32 {
-	token := r.Unembedding.Row(int(r.answer.TokenID))
-	if versus := r.answer.VersusID; versus != nil {
-		return vec.Minus(token, r.Unembedding.Row(int(*versus)))
-	}
-	return vec.Minus(token, r.meanToken())
+	return block.Layout(r.Config), slices.Clip(inputs)
 }

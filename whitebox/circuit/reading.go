@@ -4,7 +4,6 @@ import (
 	"context"
 	"math"
 
-	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox/lens"
 )
 
@@ -41,34 +40,38 @@ func (r *promptRun) signOf(n GraphNode) float64 {
 	return 1
 }
 
-// readSlots scores the tokens as each slot writes them, by node. Other kinds of node have no scores.
-func (r *promptRun) readSlots(ctx context.Context, through lens.Lens, nodes []GraphNode) ([][]float32, error) {
+// readSlots reads each slot through a lens, by node. Other kinds of node write nothing.
+func (r *promptRun) readSlots(ctx context.Context, through lens.Lens, nodes []GraphNode) ([]lens.Written, error) {
+	const tokens, words = 5, 12
 	var values []lens.Vector
-	var indices []int
-	for i, n := range nodes {
-		if n.Kind == SlotNode {
-			value := lens.ValueOf(r.Blocks, n.Layer, n.Slot)
-			vec.Scale(value.Values, r.signOf(n))
-			values = append(values, value)
-			indices = append(indices, i)
+	for _, n := range nodes {
+		if n.Kind != SlotNode {
+			continue
 		}
+		value := lens.ValueOf(r.Blocks[n.Layer], n.Layer, n.Slot)
+		if r.signOf(n) < 0 {
+			value = value.Negative()
+		}
+		values = append(values, value)
 	}
-	read, err := through.Tokens(ctx, r.model, values...)
+	read, err := through.Writes(ctx, r.model, values, tokens, words)
 	if err != nil {
 		return nil, err
 	}
-	scores := make([][]float32, len(nodes))
-	for n, i := range indices {
-		scores[i] = read[n]
+	written := make([]lens.Written, len(nodes))
+	for i, n := range nodes {
+		if n.Kind == SlotNode {
+			written[i] = read[0]
+			read = read[1:]
+		}
 	}
-	return scores, nil
+	return written, nil
 }
 
 // addReadings labels the nodes, given what [promptRun.readSlots] returned. It returns more of each node's clear words
 // than its label has room for.
-func (g *AttributionGraph) addReadings(run *promptRun, scores [][]float32) []lens.Words {
-	const inLabel, mostWords = 3, 12
-	wording := g.Lens.Wording(run.model)
+func (g *AttributionGraph) addReadings(run *promptRun, written []lens.Written) []lens.Words {
+	const inLabel = 3
 	words := make([]lens.Words, len(g.Nodes))
 	for i := range g.Nodes {
 		n := &g.Nodes[i]
@@ -76,8 +79,8 @@ func (g *AttributionGraph) addReadings(run *promptRun, scores [][]float32) []len
 			n.Text = lens.Words{}.With(n.Token.Token).String()
 			continue
 		}
-		n.Writes = lens.Rank(run.model, scores[i], 5)
-		words[i] = wording.Clear(scores[i], mostWords)
+		n.Writes = written[i].Tokens
+		words[i] = written[i].Words
 		n.Words = words[i].First(inLabel)
 		quiet := run.signOf(*n)*(n.Activation-n.Mean) < 0
 		if n.fired() && !quiet {

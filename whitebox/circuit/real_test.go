@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/yatbox/yatbox/data"
 	. "github.com/yatbox/yatbox/internal/testenv"
 	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/yat"
@@ -173,5 +174,20 @@ func TestWhatFiresARealSlotBelowZeroCountsForIt(t *testing.T) {
 	}
 	if g.Check.After < g.Check.Before/2 || g.Groups[0].Score*g.Groups[0].Held.Loss <= 0 {
 		t.Errorf("holding should agree with the scores:\n%s", g)
+	}
+}
+
+func TestARealChatIsTracedFromItsLastTurn(t *testing.T) {
+	model := Real(t, "HuggingFaceTB/SmolLM2-135M-Instruct")
+	r := GraphRequest{Nodes: 40, Lens: lens.Exact, Means: madeUpMeans(model)}
+	r.Messages = []data.Message{
+		{Role: "user", Content: "Tell me about the weather."},
+		{Role: "assistant", Content: strings.Repeat("It may rain today, or else the sun may shine. ", 25)},
+		{Role: "user", Content: "What is the capital of Japan?"},
+		{Role: "assistant", Content: "The capital of Japan is"},
+	}
+	g := Must(Graph(t.Context(), model, r))
+	if g.Token.Token != " Tokyo" || g.Tokens[g.Past].Token != "What" || g.Error > 1e-3 {
+		t.Errorf("the graph starts at %q, and says\n%s", g.Tokens[g.Past].Token, g)
 	}
 }

@@ -40,7 +40,10 @@ func newTrial(ctx context.Context, s *suite, means taskMeans, past *yat.Past, ke
 	}
 	weights := slim.Weights()
 	for layer, block := range s.model.Weights().Blocks {
-		held := columns(means.table[yat.Slots.At(layer)], 0, config.Slots)
+		held := means.table[yat.Slots.At(layer)].AllRows()
+		for i := range held {
+			held[i] = held[i][:config.Slots]
+		}
 		constants, err := s.model.Multiply(ctx, held, block.Memories[0].Values, yat.Product{})
 		if err != nil {
 			return nil, err

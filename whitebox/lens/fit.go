@@ -1,17 +1,18 @@
 package lens
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 
+	"github.com/gomlx/gomlx/core/graph"
+
+	"github.com/yatbox/yatbox/internal/ops"
 	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/internal/stream"
-	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // The lens is fitted on so many rows of so many tokens. It leaves out the first positions, where attention rests.
@@ -22,7 +23,8 @@ const wide = 1024
 
 func nameOf(site yat.Site) string { return fmt.Sprint(site.Kind, "-", site.Layer) }
 
-// jacobian returns J [D, D] for the [yat.Residual] or the [yat.Middle] of a layer: adding v there adds about J·v to the final stream.
+// jacobian returns J [D, D] for the [yat.Residual] or the [yat.Middle] of a layer. Adding v there adds about J·v to the
+// final stream.
 func (f *Fit) jacobian(ctx context.Context, site yat.Site) (*yat.Tensor, error) {
 	return f.part(ctx, nameOf(site), func() error { return f.solve(ctx, site.Kind) })
 }
@@ -32,7 +34,7 @@ func (f *Fit) means(ctx context.Context) (*yat.Tensor, error) {
 	return f.part(ctx, "means", func() error { return f.solve(ctx, yat.Residual) })
 }
 
-// solve multiplies the layers' mean slopes together, from the last down.
+// solve keeps the means, and every layer's Jacobian for the residual and for one kind of site.
 func (f *Fit) solve(ctx context.Context, kind yat.SiteKind) error {
 	count := fitRows
 	if f.model.Config().Width > wide {
@@ -42,43 +44,70 @@ func (f *Fit) solve(ctx context.Context, kind yat.SiteKind) error {
 	if err != nil {
 		return err
 	}
-	layers, width, report := f.model.Config().Layers, f.model.Config().Width, progress.Of(ctx, "fitting the lens")
-	slopes, means := map[yat.SiteKind][]*yat.Tensor{}, make([][]float32, layers)
-	for _, from := range map[yat.SiteKind][]yat.SiteKind{yat.Residual: {yat.Input}, yat.Middle: {yat.Input, yat.Middle}}[kind] {
-		err := yat.MeanJacobians(ctx, f.model, rows, from, skipped(rows), func(slope, mean *yat.Tensor) {
-			means[len(slopes[from])], slopes[from] = mean.Values(), append(slopes[from], slope)
-			report(len(slopes[from]), layers)
-		})
-		if err != nil {
-			return err
-		}
+	ofLayers, means, err := f.layerJacobians(ctx, rows, yat.Input)
+	if err != nil {
+		return err
 	}
-	j := yat.Filled(0, width, width)
-	for d := range width {
-		j.Row(d)[d] = 1
+	made := map[string]*yat.Tensor{"means": nn.NewTensor(nn.Stacked(means...).Values(), len(means), means[0].Size())}
+	// The layers' Jacobians are multiplied together from the last down.
+	later := make([]*yat.Tensor, len(ofLayers))
+	product, err := yat.ApplyOne(f.model, identityProgram{}, ofLayers[0])
+	for layer := len(later) - 1; layer >= 0 && err == nil; layer-- {
+		later[layer] = product
+		made[nameOf(yat.Residual.At(layer))] = product
+		product, err = yat.ApplyOne(f.model, chainProgram{}, product, ofLayers[layer])
+		ofLayers[layer] = nil
 	}
-	before := func(slope *yat.Tensor) *yat.Tensor {
-		product, failure := f.model.Multiply(ctx, j.AllRows(), slope, yat.Product{Transposed: true})
-		if err = cmp.Or(err, failure); err != nil {
-			return j
-		}
-		return yat.Matrix(product...)
+	if err == nil && kind == yat.Middle {
+		err = f.addMiddles(ctx, rows, later, made)
 	}
-	made := map[string]*yat.Tensor{"means": yat.Matrix(means...)}
-	for layer, slope := range slices.Backward(slopes[yat.Input]) {
-		if made[nameOf(yat.Residual.At(layer))] = j; kind == yat.Middle {
-			made[nameOf(kind.At(layer))] = before(slopes[kind][layer])
-		}
-		j, slopes[yat.Input][layer] = before(slope), nil
+	if err != nil {
+		return err
 	}
-	if err == nil && !j.Finite() {
-		err = errors.New("the lens is not finite on this model; use --lens exact")
-	} else if err == nil {
-		for name, t := range made {
-			f.keep(name, t)
-		}
+	if !product.Finite() {
+		return errors.New("the lens is not finite on this model; use --lens exact")
+	}
+	for name, t := range made {
+		f.keep(name, t)
+	}
+	return nil
+}
+
+// addMiddles adds the Jacobian from the middle of each layer, given that of the layers after it.
+func (f *Fit) addMiddles(ctx context.Context, rows []yat.Row, later []*yat.Tensor, made map[string]*yat.Tensor) error {
+	ofFFNs, _, err := f.layerJacobians(ctx, rows, yat.Middle)
+	for layer := 0; layer < len(later) && err == nil; layer++ {
+		made[nameOf(yat.Middle.At(layer))], err = yat.ApplyOne(f.model, chainProgram{}, later[layer], ofFFNs[layer])
 	}
 	return err
+}
+
+// layerJacobians returns each layer's own mean Jacobian from a site, and its mean output. They are on the device.
+func (f *Fit) layerJacobians(
+	ctx context.Context, rows []yat.Row, from yat.SiteKind,
+) (jacobians, means []*yat.Tensor, err error) {
+	report := progress.Of(ctx, "fitting the lens")
+	err = yat.MeanJacobians(ctx, f.model, rows, from, skipped(rows), func(jacobian, mean *yat.Tensor) {
+		jacobians = append(jacobians, jacobian)
+		means = append(means, mean)
+		report(len(means), f.model.Config().Layers)
+	})
+	return jacobians, means, err
+}
+
+// An identityProgram gives the identity matrix of its input's size.
+type identityProgram struct{}
+
+func (identityProgram) Build(in *ops.Inputs) []*graph.Node {
+	like := in.Next()
+	return []*graph.Node{graph.DiagonalWithValue(graph.ConstAs(like, 1), like.Shape().Dim(0))}
+}
+
+// A chainProgram takes the Jacobian of the later layers, and a layer's own, which is the other way round.
+type chainProgram struct{}
+
+func (chainProgram) Build(in *ops.Inputs) []*graph.Node {
+	return []*graph.Node{ops.Dots(in.Next(), in.Next())}
 }
 
 func skipped(rows []yat.Row) int { return min(sinkLength, len(rows[0].Tokens)/2) }
@@ -90,48 +119,21 @@ func rowsOf(ctx context.Context, model *yat.Model, text string, count int, seed 
 		return nil, err
 	}
 	length := min(fitLength, model.Config().Context) - len(model.Start())
+	available := len(tokens) / length
 	var windows [][]int32
-	for i := range min(len(tokens)/length, count) {
-		windows = append(windows, tokens[max(i, i*(len(tokens)/length)/count)*length:][:length])
+	for i := range min(available, count) {
+		windows = append(windows, tokens[max(i, i*available/count)*length:][:length])
 	}
 	if len(windows) < count {
-		sampled, err := stream.Sample(ctx, yat.Bare(model), count-len(windows), length, seed, progress.Of(ctx, "sampling text"))
-		if windows = append(windows, sampled...); err != nil {
+		report := progress.Of(ctx, "sampling text")
+		sampled, err := stream.Sample(ctx, yat.Bare(model), count-len(windows), length, seed, report)
+		if err != nil {
 			return nil, err
 		}
+		windows = append(windows, sampled...)
 	}
 	for _, window := range windows {
 		rows = append(rows, yat.Row{Tokens: slices.Concat(model.Start(), window)})
 	}
 	return rows, nil
-}
-
-// carried takes vectors that are added at a site to the final stream.
-func (f *Fit) carried(ctx context.Context, site yat.Site, vectors [][]float32) ([][]float32, error) {
-	j, err := f.jacobian(ctx, site)
-	if err != nil {
-		return nil, err
-	}
-	return f.model.Multiply(ctx, vectors, j, yat.Product{Transposed: true})
-}
-
-// across removes from vectors their part along the final stream's mean, which only rescales every logit.
-func across(mean []float32, vectors [][]float32) [][]float32 {
-	for _, v := range vectors {
-		vec.AddScaled(v, -vec.Dot(v, mean)/(vec.Dot(mean, mean)+math.SmallestNonzeroFloat32), mean)
-	}
-	return vectors
-}
-
-// read returns what vectors at a site do to the final stream, but for rescaling it.
-func (f *Fit) read(ctx context.Context, site yat.Site, vectors [][]float32) ([][]float32, error) {
-	carried, err := f.carried(ctx, site, vectors)
-	if err != nil {
-		return nil, err
-	}
-	means, err := f.means(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return across(f.model.Weights().FinalNorm.Visible(means.Row(f.model.LastLayer())), carried), nil
 }

@@ -6,9 +6,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"weak"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/yatbox/yatbox/internal/cache"
@@ -21,78 +19,51 @@ const mostText = 1 << 20
 // A Fit is the [Jacobian] lens of one model on one text. Each of its parts is made when it is first needed, and is
 // then kept in memory and in the cache folder.
 type Fit struct {
-	model *yat.Model
+	model *yat.Model // with no added memories
 	text  string
 	*parts
 }
 
-// parts does not refer to the model, so keeping them does not keep its weights.
+// parts are shared by the copies of a fit that run on different runtimes.
 type parts struct {
 	tensors sync.Map // by name
+	folder  func() string
 	making  *semaphore.Weighted
 	waiting atomic.Int64 // callers that wait to make a part
 }
 
-func newParts() *parts { return &parts{making: semaphore.NewWeighted(1)} }
-
 // NewFit returns a model's lens on a text. Where the text runs out, the model samples more.
 func NewFit(model *yat.Model, text string) *Fit {
-	return &Fit{model, strings.ToValidUTF8(text[:min(len(text), mostText)], ""), newParts()}
+	const version = 1
+	f := &Fit{model: yat.Bare(model), text: strings.ToValidUTF8(text[:min(len(text), mostText)], "")}
+	folder := sync.OnceValue(func() string { return cache.Path("lens", version, f.model.Fingerprint(), f.text) })
+	f.parts = &parts{folder: folder, making: semaphore.NewWeighted(1)}
+	return f
 }
 
 // Awaited reports whether anyone is waiting for the part that is being made.
 func (f *Fit) Awaited() bool { return f.waiting.Load() > 0 }
 
-// A binding says that a model is read through a fit. Outer is the binding that the context had before.
-type binding struct {
-	model *yat.Model
-	fit   *Fit
-	outer *binding
-}
+type fitKey struct{}
 
-type bindingKey struct{}
+// For returns a model that is read through the fit. Give it the fit's own model, or a small change to that which is
+// not worth a new fit. Adding memories to the result keeps the fit, and changing its weights does not.
+func (f *Fit) For(model *yat.Model) *yat.Model { return model.WithBareMemo(fitKey{}, f) }
 
-// For returns a context in which one model is read through the fit. That is the fit's own model, or a small change
-// to it that is not worth a new fit. Added memories don't make a model another one. Every other model keeps its lens.
-func (f *Fit) For(ctx context.Context, model *yat.Model) context.Context {
-	outer, _ := ctx.Value(bindingKey{}).(*binding)
-	return context.WithValue(ctx, bindingKey{}, &binding{model, f, outer})
-}
+// FittedOn returns the model with its [Jacobian] lens fitted on a text.
+func FittedOn(model *yat.Model, text string) *yat.Model { return NewFit(model, text).For(model) }
 
-// FittedOn returns a context in which a model's [Jacobian] lens is fitted on a text. Other models are not affected.
-func FittedOn(ctx context.Context, model *yat.Model, text string) context.Context {
-	return NewFit(model, text).For(ctx, model)
-}
-
-// Only a size under 1 makes these fail.
-var (
-	recentParts, _      = lru.New[weak.Pointer[yat.Model], *parts](2)
-	recentIdentities, _ = lru.New[weak.Pointer[yat.Model], string](16)
-)
-
-// fitOf returns the fit that the context has for a model, or else the model's fit on its own samples.
-func fitOf(ctx context.Context, model *yat.Model) *Fit {
-	innermost, _ := ctx.Value(bindingKey{}).(*binding)
-	for b := innermost; b != nil; b = b.outer {
-		if b.model == model || identityOf(b.model) == identityOf(model) {
-			return b.fit
-		}
+// fitOf returns the fit that a model was given, or else its fit on its own samples. That runs where the model does.
+func fitOf(model *yat.Model) *Fit {
+	known, ok := model.BareMemo().Load(fitKey{})
+	if !ok {
+		known, _ = model.BareMemo().LoadOrStore(fitKey{}, NewFit(model, ""))
 	}
-	own := newParts()
-	if earlier, known, _ := recentParts.PeekOrAdd(weak.Make(model), own); known {
-		own = earlier
+	f := *known.(*Fit)
+	if runtime, err := model.Runtime(); err == nil { // Otherwise the model's first program reports the error.
+		f.model = f.model.On(runtime)
 	}
-	return &Fit{model: model, parts: own}
-}
-
-// identityOf is a model's fingerprint without its added memories.
-func identityOf(model *yat.Model) string {
-	identity, known := recentIdentities.Get(weak.Make(model))
-	if !known {
-		identity = yat.Bare(model).Fingerprint()
-		recentIdentities.Add(weak.Make(model), identity)
-	}
-	return identity
+	return &f
 }
 
 // part returns a tensor from memory, or from the cache, or from compute, which must keep it and may keep others too.
@@ -121,8 +92,7 @@ func (f *Fit) part(ctx context.Context, name string, compute func() error) (*yat
 }
 
 func (f *Fit) path(name string) string {
-	const version = 1
-	folder := cache.Path("lens", version, identityOf(f.model), f.text)
+	folder := f.folder()
 	if folder == "" {
 		return ""
 	}

@@ -5,11 +5,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
-	"github.com/yatbox/yatbox/internal/progress"
-	"github.com/yatbox/yatbox/internal/vec"
+	"github.com/gomlx/compute/dtypes"
+	"github.com/gomlx/gomlx/core/graph"
+
+	"github.com/yatbox/yatbox/internal/ops"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/nn"
 )
@@ -18,8 +19,9 @@ import (
 type Lens string
 
 const (
-	// Jacobian first takes a vector through the mean slope of all later layers, and so gives its average
-	// effect on ordinary text. It is fitted on first use, and cached; see [FittedOn].
+	// Jacobian first takes a vector through the mean Jacobian of all later layers, and so gives its average effect on
+	// ordinary text. Only the vector's direction counts, and each token's score is in units of the spread that it has
+	// by chance in that layer. The lens is fitted on first use, and cached; see [FittedOn].
 	Jacobian Lens = "jacobian"
 	// Exact folds in the final norm. Up to one positive divisor for the whole stream,
 	// a score is what the vector adds directly to the token's logit over the mean token's.
@@ -45,110 +47,141 @@ func (l Lens) For(model *yat.Model) (Lens, error) {
 }
 
 // Scores reads vectors of the final stream through [Exact] or [Raw], with the mean token's score left in.
-// The scores are the caller's to change.
 func (l Lens) Scores(ctx context.Context, model *yat.Model, vectors ...[]float32) ([][]float32, error) {
-	weights := model.Weights()
-	switch l {
-	case Raw:
-	case Exact, "":
-		// Moving the fold from the unembedding to the vectors spares a copy of the former.
-		vectors = slices.Clone(vectors)
-		for i, vector := range vectors {
-			vectors[i] = weights.FinalNorm.Linear(vector)
-		}
-	default:
+	if l != Raw && l != Exact && l != "" {
 		return nil, fmt.Errorf("unknown lens %q; use exact or raw", l)
 	}
-	return model.Multiply(ctx, vectors, weights.Unembedding, yat.Product{Transposed: true})
-}
-
-// A Vector is an addition to the stream, after a layer or in its middle.
-type Vector struct {
-	Site   yat.Site
-	Values []float32
-}
-
-// ValueOf returns what a slot adds to the stream, up to a positive factor.
-func ValueOf(blocks []nn.Block, layer, slot int) Vector {
-	kind := yat.Residual
-	if m, _ := blocks[layer].Locate(slot); m.Writes.Order() <= yat.Middle.Order() {
-		kind = yat.Middle
+	scores, err := unembed(model, unembedProgram{raw: l == Raw}, yat.Matrix(vectors...))
+	if err := cmp.Or(err, ctx.Err()); err != nil {
+		return nil, err
 	}
-	return Vector{kind.At(layer), blocks[layer].Direction(slot)}
+	return scores.AllRows(), nil
 }
 
-// Effects scores every token for each vector, over the mean token unless the lens is [Raw].
-func (l Lens) Effects(ctx context.Context, model *yat.Model, vectors ...Vector) (_ [][]float32, err error) {
-	final, bySite := make([][]float32, len(vectors)), map[yat.Site][]int{}
-	for i, v := range vectors {
-		final[i], bySite[v.Site] = v.Values, append(bySite[v.Site], i)
-	}
-	if l == Jacobian {
-		f := fitOf(ctx, model)
-		for site, indices := range bySite {
-			var some [][]float32
-			for _, i := range indices {
-				some = append(some, final[i])
-			}
-			if some, err = f.read(ctx, site, some); err != nil {
-				return nil, err
-			}
-			for n, i := range indices {
-				final[i] = some[n]
-			}
+// eachScores scores every token for a few vectors at a time, since all of a layer of GPT-2 would take 600 MB.
+// The scores [rows, V] are on the device, and are padded past the count of vectors.
+func (l Lens) eachScores(
+	ctx context.Context, model *yat.Model, vectors []Vector, visit func(scores *yat.Tensor, count int) error,
+) error {
+	for some := range slices.Chunk(vectors, slices.Max(heights)) {
+		scores, err := l.scores(ctx, model, some)
+		if err == nil {
+			err = visit(scores, len(some))
 		}
-		l = Exact
-	}
-	scores, err := l.Scores(ctx, model, final...)
-	for i := 0; l != Raw && i < len(scores); i++ {
-		vec.Centre(scores[i])
-	}
-	return scores, err
-}
-
-// Tokens is [Lens.Effects] as a reader wants it. Through [Jacobian], only a vector's direction counts, and
-// each token's score is in units of the spread that it has by chance in that layer.
-func (l Lens) Tokens(ctx context.Context, model *yat.Model, vectors ...Vector) ([][]float32, error) {
-	scores, err := l.Effects(ctx, model, vectors...)
-	if err != nil || l != Jacobian {
-		return scores, err
-	}
-	f, byLayer := fitOf(ctx, model), map[int][]int{}
-	for i, v := range vectors {
-		byLayer[v.Site.Layer] = append(byLayer[v.Site.Layer], i)
-	}
-	for n, layer := range slices.Sorted(maps.Keys(byLayer)) {
-		weights, err := f.weights(ctx, layer, func() { progress.Of(ctx, "weighing tokens")(n+1, len(byLayer)) })
-		if err != nil {
-			return nil, err
-		}
-		for _, i := range byLayer[layer] {
-			row, scale := scores[i], float32(1/vec.Length(vectors[i].Values))
-			for token, weight := range weights.Values() {
-				row[token] *= weight * scale
-			}
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return err
 		}
 	}
-	return scores, nil
+	return nil
 }
 
-// Foreseen returns the final stream as each layer's stream foretells it. [Jacobian] carries the stream's departure
-// from its mean through the later layers, and the other lenses skip them.
-func (l Lens) Foreseen(ctx context.Context, model *yat.Model, streams [][]float32) (finals [][]float32, err error) {
+func (l Lens) scores(ctx context.Context, model *yat.Model, vectors []Vector) (*yat.Tensor, error) {
+	finals, err := l.finals(ctx, model, vectors)
+	if err != nil {
+		return nil, err
+	}
 	if l != Jacobian {
-		return streams, nil
+		return unembed(model, unembedProgram{raw: l == Raw, centred: l != Raw}, finals)
 	}
-	f := fitOf(ctx, model)
+	layers := make([]int32, finals.Rows())
+	for i, v := range vectors {
+		layers[i] = int32(v.site.Layer)
+	}
+	weights, err := fitOf(model).weightsOf(ctx, layers[:len(vectors)])
+	if err != nil {
+		return nil, err
+	}
+	return unembed(model, unembedProgram{centred: true}, finals, append(weights, nn.IDs(layers))...)
+}
+
+// unembed scores every token for vectors [N, D] of the final stream.
+func unembed(model *yat.Model, p unembedProgram, finals *yat.Tensor, more ...*yat.Tensor) (*yat.Tensor, error) {
+	norm, head := headOf(model)
+	p.norm = norm
+	return yat.ApplyOne(model, p, slices.Concat(head, []*yat.Tensor{finals}, more)...)
+}
+
+// headOf returns a model's final norm as a part of a program, and the inputs that [bindHead] takes.
+func headOf(model *yat.Model) (nn.Norm, []*yat.Tensor) {
+	w := model.Weights()
+	return w.FinalNorm.Bare(), append(nn.Tensors(w.FinalNorm.Fields(0)), w.Unembedding, model.MeanToken())
+}
+
+// A head is the final norm and the unembedding in a graph.
+type head struct {
+	// fold takes vectors through the norm, apart from its divisor and its bias.
+	fold        func(*graph.Node) *graph.Node
+	unembedding ops.Operand
+	meanToken   *graph.Node
+}
+
+func bindHead(norm nn.Norm, in *ops.Inputs) head {
+	return head{bindNorm(norm, in), in.Operand(), in.Next()}
+}
+
+// bindNorm takes a norm's tensors, and returns [nn.Norm.Linear].
+func bindNorm(norm nn.Norm, in *ops.Inputs) func(*graph.Node) *graph.Node {
+	f := nn.Forward{Inputs: nn.Bind(norm.Fields(0), in)}
+	return func(v *graph.Node) *graph.Node { return f.NormLinear(norm, v) }
+}
+
+// An unembedProgram takes a head and the vectors. It may then take the tokens' weights [V] in each layer, and each
+// vector's layer.
+type unembedProgram struct {
+	norm nn.Norm
+	// raw leaves the norm out, and centred takes the mean token's score off.
+	raw, centred bool
+}
+
+func (p unembedProgram) Build(in *ops.Inputs) []*graph.Node {
+	h, vectors := bindHead(p.norm, in), in.Next()
+	if !p.raw {
+		vectors = h.fold(vectors)
+	}
+	scores := h.unembedding.Dots(vectors)
+	if p.centred {
+		scores = graph.Sub(scores, ops.Dots(vectors, h.meanToken))
+	}
+	if len(*in) > 0 {
+		weights := graph.Stack(in.Nodes(len(*in)-1), 0)
+		scores = graph.Mul(scores, graph.Gather(weights, graph.ConvertDType(in.Next(), dtypes.Int32)))
+	}
+	return []*graph.Node{scores}
+}
+
+// Foreseen takes the stream [1, D] after each layer, and returns the final stream as each foretells it, [layers, D].
+// [Jacobian] carries a stream's departure from its mean through the later layers, and the other lenses skip them.
+func (l Lens) Foreseen(ctx context.Context, model *yat.Model, streams []*yat.Tensor) (*yat.Tensor, error) {
+	if l != Jacobian {
+		return nn.Stacked(streams...), nil
+	}
+	f := fitOf(model)
 	means, err := f.means(ctx)
 	if err != nil {
 		return nil, err
 	}
+	finals := make([]*yat.Tensor, len(streams))
 	for layer, stream := range streams {
-		carried, err := f.carried(ctx, yat.Residual.At(layer), [][]float32{vec.Minus(stream, means.Row(layer))})
+		jacobian, err := f.jacobian(ctx, yat.Residual.At(layer))
 		if err != nil {
 			return nil, err
 		}
-		finals = append(finals, vec.Plus(carried[0], means.Row(model.LastLayer())))
+		number := nn.IDs([]int32{int32(layer)})
+		finals[layer], err = yat.ApplyOne(model, foreseeProgram{}, jacobian, means, number, stream)
+		if err != nil {
+			return nil, err
+		}
 	}
-	return finals, nil
+	return nn.Stacked(finals...), nil
 }
+
+// A foreseeProgram takes a layer's Jacobian, every layer's mean, the layer's number and its stream.
+type foreseeProgram struct{}
+
+func (foreseeProgram) Build(in *ops.Inputs) []*graph.Node {
+	jacobian, means, layer := in.Next(), in.Next(), graph.ConvertDType(in.Next(), dtypes.Int32)
+	departure := graph.Sub(in.Next(), graph.Gather(means, layer))
+	return []*graph.Node{graph.Add(ops.Dots(departure, jacobian), lastRow(means))}
+}
+
+func lastRow(matrix *graph.Node) *graph.Node { return graph.Slice(matrix, graph.AxisElem(-1)) }

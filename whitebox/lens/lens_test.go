@@ -14,7 +14,6 @@ import (
 
 	"github.com/yatbox/yatbox/data"
 	. "github.com/yatbox/yatbox/internal/testenv"
-	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/whitebox/sae"
@@ -49,14 +48,9 @@ func TestRealSlotsAreReadInWords(t *testing.T) {
 
 // wordedAtRandom counts how many of some random directions after a layer are given words.
 func wordedAtRandom(t *testing.T, model *yat.Model, through lens.Lens, layer, directions int) (worded int) {
-	rng := rand.New(rand.NewPCG(0, 0))
-	vectors := make([]lens.Vector, directions)
-	for i := range vectors {
-		vectors[i] = lens.Vector{Site: yat.Residual.At(layer), Values: vec.Normal(rng, model.Config().Width, 1)}
-	}
-	wording := through.Wording(model)
-	for _, scores := range Must(through.Tokens(t.Context(), model, vectors...)) {
-		if wording.Clear(scores, 3) != nil {
+	vectors := lens.AddedAfter(layer, Random(rand.New(rand.NewPCG(0, 0)), 1, directions, model.Config().Width))
+	for _, written := range Must(through.Writes(t.Context(), model, vectors, 1, 3)) {
+		if written.Words != nil {
 			worded++
 		}
 	}
@@ -127,21 +121,20 @@ func TestTheLensIsCachedByModelAndText(t *testing.T) {
 	}
 	model, louder := TinyGPT2(), func() *yat.Model { return Must(whitebox.Amplify(TinyGPT2(), 1, 0, 9)) }
 	for what, want := range map[string]bool{"memory": false, "shared": false, "weights": true, "text": true, "start": true} {
-		ctx, other := t.Context(), model
+		other := model
 		switch what {
 		case "memory":
 			other = Must(whitebox.Remember(model, "The", " town")).Model
 		case "shared":
-			other = Must(whitebox.Amplify(model, 1, 1, 9))
-			ctx = lens.NewFit(model, "").For(ctx, other)
+			other = lens.NewFit(model, "").For(Must(whitebox.Amplify(model, 1, 1, 9)))
 		case "weights":
 			other = louder()
 		case "text":
-			ctx = lens.FittedOn(ctx, model, data.Soliloquy)
+			other = lens.FittedOn(model, data.Soliloquy)
 		case "start":
 			other = model.WithStartToken(false)
 		}
-		if _, fitted := fits(ctx, other); fitted != want {
+		if _, fitted := fits(t.Context(), other); fitted != want {
 			t.Errorf("with another %s, fitted is %v", what, fitted)
 		}
 	}
@@ -153,20 +146,21 @@ func firstWrites(ctx context.Context, model *yat.Model) lens.Ranking {
 	return reading.Slots[0].Writes
 }
 
-func TestAFitServesOnlyItsOwnModel(t *testing.T) {
+func TestAFitGoesWithItsModelUntilTheWeightsChange(t *testing.T) {
 	t.Setenv("YATBOX_CACHE", t.TempDir())
-	one, other := TinyOf("llama"), TinyOf("qwen2") // They have the same width and depth.
-	forOne := lens.FittedOn(t.Context(), one, data.Soliloquy)
-	if got, want := firstWrites(forOne, other), firstWrites(t.Context(), other); !slices.Equal(got, want) {
-		t.Errorf("beside another model's fit it reads %v, and alone %v", got, want)
+	ctx, model := t.Context(), TinyOf("llama")
+	before := firstWrites(ctx, model)
+	fitted := lens.FittedOn(model, data.Soliloquy)
+	onText := firstWrites(ctx, fitted)
+	if slices.Equal(onText, before) || !slices.Equal(firstWrites(ctx, model), before) {
+		t.Error("the text must change the fitted model's reading, and no other's")
 	}
-	onText := firstWrites(forOne, one)
-	if slices.Equal(onText, firstWrites(t.Context(), one)) {
-		t.Error("the text makes no difference")
+	taught := Must(whitebox.Remember(fitted, "The", " town")).Model
+	if got := firstWrites(ctx, taught); !slices.Equal(got, onText) {
+		t.Errorf("with a memory it reads %v, want %v", got, onText)
 	}
-	forBoth := lens.FittedOn(forOne, other, "Some other text.")
-	if got := firstWrites(forBoth, TinyOf("llama")); !slices.Equal(got, onText) {
-		t.Errorf("opened again, and under a second fit, it reads %v, want %v", got, onText)
+	if _, refitted := fits(ctx, Must(whitebox.Amplify(fitted, 1, 0, 9))); !refitted {
+		t.Error("a model with other weights kept the fit")
 	}
 }
 
@@ -222,8 +216,8 @@ func TestALatentIsReadFromWhereItWrites(t *testing.T) {
 	for _, site := range []yat.SiteKind{yat.AttentionOutput, yat.Residual} {
 		memory := yat.Memory{Kind: yat.ReLU, Keys: Random(rng, 0.1, 128, 4), Values: Random(rng, 0.1, 4, 128), KeyBias: yat.Filled(0, 4), Bias: yat.Filled(0, 128)}
 		spliced := Must(sae.Splice(model, &sae.SAE{Site: site.At(2), Memory: memory}))
-		ctx := lens.FittedOn(t.Context(), spliced, strings.Repeat(data.Soliloquy, 9))
-		if cosines := Must(lens.Jacobian.Check(ctx, spliced, 2, []int{256, 259}, windows)); slices.Min(cosines) < 0.98 {
+		spliced = lens.FittedOn(spliced, strings.Repeat(data.Soliloquy, 9))
+		if cosines := Must(lens.Jacobian.Check(t.Context(), spliced, 2, []int{256, 259}, windows)); slices.Min(cosines) < 0.98 {
 			t.Errorf("at %s the cosines are %.3f", site, cosines)
 		}
 	}

@@ -18,11 +18,12 @@ type Scored struct {
 // Ranking is tokens from the highest score down.
 type Ranking []Scored
 
-// Rank returns the tokens with the highest scores.
-func Rank(model *yat.Model, scores []float32, top int) Ranking {
-	var ranking Ranking
-	for _, id := range vec.Top(unpadded(model, scores), top) {
-		ranking = append(ranking, Scored{model.Tokenizer().Decode(int32(id)), int32(id), float64(scores[id])})
+// RankingOf reads a row that has some scores and then their tokens' ids, as [nn.Top] gives.
+func RankingOf(model *yat.Model, row []float32) Ranking {
+	scores, ids := row[:len(row)/2], row[len(row)/2:]
+	ranking := make(Ranking, len(ids))
+	for i, id := range ids {
+		ranking[i] = Scored{model.Tokenizer().Decode(int32(id)), int32(id), float64(scores[i])}
 	}
 	return ranking
 }
@@ -38,12 +39,5 @@ func (r Ranking) Tokens() []string {
 
 func (r Ranking) String() string { return strings.Trim(fmt.Sprintf("%q", r.Tokens()), "[]") }
 
-// unpadded drops the scores of the rows that only pad the vocabulary, and spell nothing.
-func unpadded(model *yat.Model, scores []float32) []float32 {
-	return scores[:min(len(scores), model.Tokenizer().Size())]
-}
-
 // Best is the token with the highest score.
-func Best(model *yat.Model, scores []float32) int32 {
-	return int32(vec.ArgMax(unpadded(model, scores)))
-}
+func Best(model *yat.Model, scores []float32) int32 { return int32(vec.ArgMax(scores[:spelt(model)])) }

@@ -6,13 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/yatbox/yatbox/internal/show"
-	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox/prototype"
 	"github.com/yatbox/yatbox/yat"
-	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // A Slot is one entry of a memory, and what it writes.
@@ -117,48 +114,54 @@ func Read(ctx context.Context, model *yat.Model, r Request) (*Reading, error) {
 			signs[w.slot] = w.sign
 		}
 	}
+	slots, err := r.read(ctx, model, layer)
+	if err != nil {
+		return nil, err
+	}
 	prototypes, err := prototype.Of(model)
 	if err != nil && !errors.Is(err, prototype.ErrNone) {
 		return nil, err
 	}
-	// This must wait until the layer has been checked.
-	passages := sync.OnceValue(func() map[int]*prototype.Prototype { return prototype.Passages(model, layer) })
-	reading := &Reading{Lens: r.Lens}
-	wording := r.Lens.Wording(model)
-	return reading, r.eachSlot(ctx, model, layer, func(slot int, memory nn.Located, scores []float32) {
-		s := wording.slotOf(memory, slot, scores, r.Top)
-		s.Layer = layer
-		s.Prototype = cmp.Or(prototypes.At(layer, slot), passages()[slot])
-		reading.Slots = append(reading.Slots, s.Signed(signs[slot]))
-	})
+	passages := prototype.Passages(model, layer)
+	for i, s := range slots {
+		s.Prototype = cmp.Or(prototypes.At(layer, s.Slot), passages[s.Slot])
+		slots[i] = s.Signed(signs[s.Slot])
+	}
+	return &Reading{r.Lens, slots}, nil
 }
 
-// slotOf describes a slot of a memory, given its tokens' scores, which it may change.
-func (w Wording) slotOf(memory nn.Located, slot int, scores []float32, top int) Slot {
-	index := slot - memory.First
-	s := Slot{
-		Slot:   slot,
-		Sign:   1,
-		Lens:   w.lens,
-		Writes: Rank(w.model, scores, top),
-		Words:  w.Clear(scores, top),
-		Value:  slices.Clone(memory.Values.Row(index)),
+// read describes the options' slots of a layer.
+func (o Options) read(ctx context.Context, model *yat.Model, layer int) ([]Slot, error) {
+	numbers, err := yat.SlotsOrAll(model, layer, o.Slots)
+	if err != nil {
+		return nil, err
 	}
-	switch {
-	case memory.Names != nil:
-		s.Names = memory.Names.Of[index]
-	case memory.Probe != nil:
-		s.Key = memory.Probe.Column(index)
-	case memory.Keys != nil:
-		s.Key = memory.Keys.Column(index)
+	block := model.Weights().Blocks[layer]
+	bothSigns := slices.ContainsFunc(block.Memories, yat.Memory.Signed)
+	written, opposite, err := o.Lens.writes(ctx, model, valuesOf(block, layer, numbers), o.Top, o.Top, bothSigns)
+	if err != nil {
+		return nil, err
 	}
-	if memory.Signed() {
-		vec.Scale(scores, -1)
-		s.Gate = memory.Gates.Column(index)
-		s.Opposite = Rank(w.model, scores, top)
-		s.OppositeWords = w.Clear(scores, top)
+	slots := make([]Slot, len(numbers))
+	for i, number := range numbers {
+		memory, index := block.Locate(number)
+		s := Slot{Layer: layer, Slot: number, Sign: 1, Lens: o.Lens, Writes: written[i].Tokens, Words: written[i].Words}
+		s.Value = slices.Clone(memory.Values.Row(index))
+		switch {
+		case memory.Names != nil:
+			s.Names = memory.Names.Of[index]
+		case memory.Probe != nil:
+			s.Key = memory.Probe.Column(index)
+		case memory.Keys != nil:
+			s.Key = memory.Keys.Column(index)
+		}
+		if memory.Signed() {
+			s.Gate = memory.Gates.Column(index)
+			s.Opposite, s.OppositeWords = opposite[i].Tokens, opposite[i].Words
+		}
+		slots[i] = s
 	}
-	return s
+	return slots, nil
 }
 
 // Brief drops the slots' keys and values.
@@ -167,29 +170,4 @@ func (r *Reading) Brief() *Reading {
 		r.Slots[i].Key, r.Slots[i].Gate, r.Slots[i].Value = nil, nil, nil
 	}
 	return r
-}
-
-// eachSlot scores a few slots at a time, since all of GPT-2's would take 600 MB.
-func (o Options) eachSlot(
-	ctx context.Context,
-	model *yat.Model,
-	layer int,
-	visit func(slot int, memory nn.Located, scores []float32),
-) error {
-	slots, err := yat.SlotsOrAll(model, layer, o.Slots)
-	if err != nil {
-		return err
-	}
-	block := model.Weights().Blocks[layer]
-	for some := range slices.Chunk(slots, 320) {
-		scores, err := o.Lens.Tokens(ctx, model, valuesOf(model, layer, some)...)
-		if err != nil {
-			return err
-		}
-		for i, slot := range some {
-			memory, _ := block.Locate(slot)
-			visit(slot, memory, scores[i])
-		}
-	}
-	return nil
 }

@@ -6,6 +6,10 @@ import (
 	"math"
 	"slices"
 
+	"github.com/gomlx/compute/dtypes"
+	"github.com/gomlx/gomlx/core/graph"
+
+	"github.com/yatbox/yatbox/internal/ops"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/nn"
@@ -35,21 +39,17 @@ func SignsOn(ctx context.Context, model *yat.Model, topic []int32) (Signs, error
 	if err != nil {
 		return nil, err
 	}
-	recording, err := model.Run(ctx, yat.Pass{Rows: rows, Record: yat.Sites(gated, yat.Slots)})
+	e := yat.Experiment{Rows: rows}
+	afterSink := nn.AllOf(rows, model.Sink())
+	for _, site := range yat.Sites(gated, yat.Slots) {
+		e.Readouts = append(e.Readouts, yat.Readout{Site: site, At: afterSink, Reduce: signedSquares})
+	}
+	sums, err := model.Measure(ctx, e)
 	if err != nil {
 		return nil, err
 	}
-	for _, layer := range gated {
-		// Squares let the few strong firings outweigh the many faint ones.
-		signedSquares := make([]float32, len(signs[layer]))
-		for _, row := range recording[yat.Slots.At(layer)] {
-			for position := model.Sink(); position < row.Rows(); position++ {
-				for slot, activation := range row.Row(position) {
-					signedSquares[slot] += activation * vec.Abs(activation)
-				}
-			}
-		}
-		for slot, sum := range signedSquares {
+	for i, layer := range gated {
+		for slot, sum := range sums[i].Values() {
 			if memory, _ := blocks[layer].Locate(slot); memory.Signed() && sum < 0 {
 				signs[layer][slot] = -1
 			}
@@ -57,6 +57,11 @@ func SignsOn(ctx context.Context, model *yat.Model, topic []int32) (Signs, error
 	}
 	return signs, nil
 }
+
+// signedSquares lets the few strong firings outweigh the many faint ones.
+var signedSquares = &nn.Reduction{Key: "signed squares", Pool: nn.Summed, Build: func(r nn.Reading) *graph.Node {
+	return graph.ReduceAndKeep(graph.Mul(r.Vectors, graph.Abs(r.Vectors)), graph.ReduceSum, 0)
+}}
 
 // textAbout returns a few short texts that start with a topic.
 func textAbout(ctx context.Context, model *yat.Model, topic []int32) ([]yat.Row, error) {
@@ -94,18 +99,27 @@ func (r Request) writers(ctx context.Context, model *yat.Model, layer int) ([]wr
 	if err != nil {
 		return nil, err
 	}
+	slots, err := yat.SlotsOrAll(model, layer, r.Slots)
+	if err != nil {
+		return nil, err
+	}
 	var writers []writer
-	err = r.eachSlot(ctx, model, layer, func(slot int, memory nn.Located, scores []float32) {
-		w := writer{slot: slot, sign: 1}
-		if memory.Signed() && scores[token] < 0 {
-			w.sign = -1
-			vec.Scale(scores, -1)
+	block := model.Weights().Blocks[layer]
+	err = r.Lens.eachScores(ctx, model, valuesOf(block, layer, slots), func(scores *yat.Tensor, count int) error {
+		standings, err := yat.Apply(model, standingProgram{spelt(model)}, scores, nn.IDs([]int32{token}))
+		for i := 0; i < count && err == nil; i++ {
+			w, standing := writer{slot: slots[len(writers)], sign: 1}, standings[0].Row(i)
+			if memory, _ := block.Locate(w.slot); memory.Signed() && standing[0] < 0 {
+				w.sign = -1
+				standing = standings[1].Row(i)
+			}
+			if w.sign != signs[layer][w.slot] {
+				w.against = 1
+			}
+			w.place, w.lead = r.Lens.placeAndLead(vec.Convert[float64](standing))
+			writers = append(writers, w)
 		}
-		if w.sign != signs[layer][slot] {
-			w.against = 1
-		}
-		w.place, w.lead = r.Lens.standing(unpadded(model, scores), token)
-		writers = append(writers, w)
+		return err
 	})
 	slices.SortStableFunc(writers, func(a, b writer) int {
 		return cmp.Or(a.against-b.against, a.place-b.place, cmp.Compare(b.lead, a.lead))
@@ -113,21 +127,32 @@ func (r Request) writers(ctx context.Context, model *yat.Model, layer int) ([]wr
 	return writers[:min(cmp.Or(r.Writers, 5), len(writers))], err
 }
 
-// standing returns how many tokens score at least as much as one does, and how far it leads the rest.
-func (l Lens) standing(scores []float32, token int32) (place int, lead float64) {
-	if l == Jacobian { // Its scores can be compared between slots, and a first place among weak ones is luck.
-		return 0, float64(scores[token]) / l.spread(scores)
+// A standingProgram takes scores [N, V] and a token. For each row it gives the token's score, the best other score, how
+// many other tokens score at least as much, and the scores' mean and standard deviation. A second output does the same
+// for their negatives.
+type standingProgram struct{ spelt int }
+
+func (p standingProgram) Build(in *ops.Inputs) (standings []*graph.Node) {
+	scores := graph.SliceAxis(in.Next(), 1, graph.AxisRange(0, p.spelt))
+	isToken := graph.OneHot(graph.ConvertDType(graph.Reshape(in.Next(), 1), dtypes.Int32), p.spelt, dtypes.Float32)
+	for _, scores := range []*graph.Node{scores, graph.Neg(scores)} {
+		own := ops.Dots(scores, isToken)
+		others := graph.Sub(scores, graph.MulScalar(isToken, math.MaxFloat32))
+		rival := graph.ReduceAndKeep(others, graph.ReduceMax, -1)
+		ahead := graph.ConvertDType(graph.GreaterOrEqual(others, own), dtypes.Float32)
+		mean, deviation := momentsOf(scores)
+		columns := []*graph.Node{own, rival, graph.ReduceAndKeep(ahead, graph.ReduceSum, -1), mean, deviation}
+		standings = append(standings, graph.Concatenate(columns, 1))
 	}
-	rival := float32(math.Inf(-1))
-	for other, score := range scores {
-		if other == int(token) {
-			continue
-		}
-		rival = max(rival, score)
-		if score >= scores[token] {
-			place++
-		}
+	return standings
+}
+
+// placeAndLead reads a row of a [standingProgram].
+func (l Lens) placeAndLead(standing []float64) (place int, lead float64) {
+	own, rival, ahead, mean, deviation := standing[0], standing[1], standing[2], standing[3], standing[4]
+	if l == Jacobian { // Its scores can be compared between slots, and a first place among weak ones is luck.
+		return 0, own / l.spread(math.Hypot(mean, deviation))
 	}
 	// The lead is relative to the spread, because that is what is left when the slot is amplified.
-	return place, float64(scores[token]-rival) / vec.Norm(vec.Centred(scores))
+	return int(ahead), (own - rival) / deviation
 }

@@ -21,6 +21,7 @@ type gained struct {
 }
 
 func (g *gained) Values() []float32 { return g.values() }
+func (g *gained) Size() int         { return g.base.Size() }
 
 // WithGain returns a matrix with the rows of one unit multiplied, where each unit has so many rows.
 func (t *Tensor) WithGain(unit, rows int, factor float64) *Tensor {

@@ -12,6 +12,7 @@ import (
 // A Buffer holds numbers, perhaps on a device. Values then brings them to the host, once.
 type Buffer interface {
 	Values() []float32
+	Size() int
 }
 
 // A Piece is some rows of a buffer, whose rows are as wide as those of the tensor that the piece is part of.
@@ -49,6 +50,17 @@ func Stacked(tensors ...*Tensor) *Tensor {
 		}
 	}
 	return FromPieces(pieces, shape...)
+}
+
+// Padded returns a tensor with more rows after its own, up to a count, so that few shapes are compiled. The added rows
+// are finite and mean nothing. A recording has such rows on the device already, so padding it usually copies nothing.
+func Padded(t *Tensor, rows int) *Tensor {
+	pieces := t.Layout()
+	if only := pieces[0]; len(pieces) == 1 && (only.From+rows)*t.rowSize() <= only.Buffer.Size() {
+		only.Rows = rows
+		return FromPieces([]Piece{only}, append([]int{rows}, t.shape[1:]...)...)
+	}
+	return Stacked(append([]*Tensor{t}, slices.Repeat([]*Tensor{t.Slice(0, 1)}, rows-t.Rows())...)...)
 }
 
 // Split is [Tensor.Slice] for consecutive ranges of rows, of the given lengths.

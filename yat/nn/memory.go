@@ -3,9 +3,12 @@ package nn
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	. "github.com/gomlx/gomlx/core/graph"
+
+	"github.com/yatbox/yatbox/internal/vec"
 )
 
 // A Splice is a memory's place in its layer. A fact reads the [FFNInput] and adds to the
@@ -53,11 +56,23 @@ func (f *Forward) standardised(m Memory, h *Node) (x *Node, restore func(*Node) 
 	if !m.Standardised {
 		return h, func(output *Node) *Node { return output }
 	}
-	x = centred(h)
-	deviation := f.freeze(Sqrt(DivScalar(ReduceAndKeep(Square(x), ReduceSum, -1), x.Shape().Dim(-1)-1)))
-	return Div(x, AddScalar(deviation, standardEpsilon)), func(output *Node) *Node {
+	deviation := f.freeze(deviationOf(h))
+	return Div(centred(h), AddScalar(deviation, standardEpsilon)), func(output *Node) *Node {
 		return Add(Mul(output, deviation), ReduceAndKeep(h, ReduceMean, -1))
 	}
+}
+
+// deviationOf is the sample standard deviation along the last axis.
+func deviationOf(h *Node) *Node {
+	return Sqrt(DivScalar(ReduceAndKeep(Square(centred(h)), ReduceSum, -1), h.Shape().Dim(-1)-1))
+}
+
+// Restoring returns the scale and then the shift that the memory's output gets when it reads x.
+func (m Memory) Restoring(x []float32) (scale, shift float64) {
+	if !m.Standardised {
+		return 1, 0
+	}
+	return vec.Norm(vec.Centred(x)) / math.Sqrt(float64(len(x)-1)), vec.Mean(x)
 }
 
 func (m *Memory) fields(width, slots int) []Field {

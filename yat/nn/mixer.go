@@ -37,6 +37,12 @@ func (m *Mixer) fields(c Config) []Field {
 		m.Mix.fields("mix", OutputMatrix, c.Heads*c.HeadWidth(), c.Width, !c.NoMixBias))
 }
 
+// ValueColumns is the range of [Block].QKV's outputs that is attention's values.
+func (c Config) ValueColumns() (from, to int) {
+	from = (c.Heads + c.KVHeads()) * c.HeadWidth()
+	return from, from + c.KVHeads()*c.HeadWidth()
+}
+
 // A View says which tokens a mixer computes, and what it knows of those before them.
 // The zero value is rows that start at position 0.
 type View struct {

@@ -64,6 +64,25 @@ func (f *Forward) Norm(n Norm, x *Node) *Node {
 	return f.plus(Mul(Mul(x, StopGradient(scale)), ExpandLeftToRank(gain, x.Rank())), n.Bias)
 }
 
+// NormLinear is [Norm.Linear] in a graph.
+func (f *Forward) NormLinear(n Norm, v *Node) *Node {
+	if n.Gain == nil {
+		return n.scaled(v)
+	}
+	visible, _ := n.standard(v)
+	return Mul(visible, n.scaled(f.along(n.Gain, v)))
+}
+
+// ThroughNorm takes directions in a norm's output back to its input, with the divisor frozen at x.
+func (f *Forward) ThroughNorm(n Norm, x, directions *Node) *Node {
+	if n.Gain == nil {
+		return n.scaled(directions)
+	}
+	visible, _ := n.standard(Mul(directions, n.scaled(f.along(n.Gain, x))))
+	_, scale := n.standard(x)
+	return Mul(visible, scale)
+}
+
 func (n Norm) scaled(x *Node) *Node {
 	if n.Scale == 0 {
 		return x

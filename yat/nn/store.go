@@ -136,6 +136,33 @@ func (f *Forward) yat(s Store, x, exact *Node, visit func(*Node) *Node) *Node {
 	return Div(Square(score), distance)
 }
 
+// Subset returns a new store with the given slots, in that order. In an FFN they fire as before.
+func (s Store) Subset(slots []int) Store {
+	s = s.withOwners()
+	for _, field := range s.fields(s.Values.shape[1], s.Slots()) {
+		whole := *field.Tensor
+		var values []float32
+		switch {
+		case field.Role == ValueMatrix:
+			for _, slot := range slots {
+				values = append(values, whole.Row(slot)...)
+			}
+			*field.Tensor = NewTensor(values, len(slots), whole.shape[1])
+		case field.Role == KeyMatrix || field.Role == GateMatrix:
+			for _, slot := range slots {
+				values = append(values, whole.Column(slot)...)
+			}
+			*field.Tensor = NewTensor(values, len(slots), whole.Rows()).Transposed()
+		case field.Tensor == &s.KeyBias || field.Tensor == &s.Threshold || field.Tensor == &s.Owners:
+			for _, slot := range slots {
+				values = append(values, whole.Values()[slot])
+			}
+			*field.Tensor = NewTensor(values, len(slots))
+		}
+	}
+	return s
+}
+
 func (s *Store) fields(width, slots int) []Field {
 	all := []Field{
 		field("keys", KeyMatrix, &s.Keys, width, slots),

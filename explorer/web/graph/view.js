@@ -35,6 +35,7 @@ function summary(graph) {
       : graph.groups.length === 0 && ". No other slot feeds it",
     `. The graph traces ${percent(explained)} of it all the way to the input`,
     explained < 0.9995 ? "; the rest goes through slots and links too small to show. " : ". ",
+    !!graph.past && `The first ${graph.past} tokens are a fixed past, and are not traced. `,
     graph.groups.length > 0 && [
       "Slots with no clear words have ",
       h("b", {}, percent(graph.unclear)),
