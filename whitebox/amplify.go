@@ -11,7 +11,7 @@ import (
 	"github.com/yatbox/yatbox/yat"
 )
 
-// Amplify returns the model with one slot's value multiplied by gain. Its memories still hold; see [teach.Scale].
+// Amplify returns the model with one slot's value multiplied by gain. Taught memories still fire; see [teach.Scale].
 func Amplify(model *yat.Model, layer, slot int, gain float64) (*yat.Model, error) {
 	scaled, err := teach.Scale(context.Background(), model, teach.Gain{Layer: layer, Index: slot, Factor: gain})
 	if err != nil {
@@ -24,7 +24,7 @@ func Amplify(model *yat.Model, layer, slot int, gain float64) (*yat.Model, error
 type Sample struct {
 	Gain float64 `json:"gain"`
 	Text string  `json:"text"`
-	// Share is the share of its tokens that are the slot's own.
+	// Share is the fraction of the text's tokens that equal the token that the slot promotes most.
 	Share float64 `json:"share"`
 }
 
@@ -42,12 +42,15 @@ type GainSweep struct {
 }
 
 func (s *GainSweep) String() string {
-	return fmt.Sprintf("layer %d slot %d, and the share of %q in the text\n%s", s.Layer, s.Slot, s.Token, show.Lines(s.Samples))
+	return fmt.Sprintf("layer %d slot %d, and the share of %q in the text\n%s",
+		s.Layer, s.Slot, s.Token, show.Lines(s.Samples))
 }
 
 // Sweep continues a prompt at each gain of a slot. The gains run as one batch,
 // and share their random draws.
-func Sweep(ctx context.Context, model *yat.Model, layer, slot int, gains []float64, prompt string, sampling yat.Sampling) (*GainSweep, error) {
+func Sweep(
+	ctx context.Context, model *yat.Model, layer, slot int, gains []float64, prompt string, sampling yat.Sampling,
+) (*GainSweep, error) {
 	tokens, err := model.Encode(prompt)
 	if err != nil {
 		return nil, err
@@ -71,7 +74,8 @@ func Sweep(ctx context.Context, model *yat.Model, layer, slot int, gains []float
 	}
 	sweep := &GainSweep{Layer: layer, Slot: slot, Token: spell(model, own), TokenID: own}
 	for i, tokens := range added {
-		sweep.Samples = append(sweep.Samples, Sample{gains[i], model.Tokenizer().Decode(tokens...), vec.Share(own, tokens)})
+		text := model.Tokenizer().Decode(tokens...)
+		sweep.Samples = append(sweep.Samples, Sample{gains[i], text, vec.Share(own, tokens)})
 	}
 	return sweep, nil
 }

@@ -52,7 +52,8 @@ func Attention(ctx context.Context, model *yat.Model, r AttentionRequest) (*Atte
 	}
 	length := len(row.Tokens)
 	if weights := len(layers) * config.Heads * length * length; weights > maxAttentionWeights {
-		return nil, fmt.Errorf("the patterns of %d tokens are %d million weights, past the limit of %d million; ask for one layer, or shorten the prompt",
+		return nil, fmt.Errorf("the patterns of %d tokens are %d million weights, past the limit of %d million; "+
+			"ask for one layer, or shorten the prompt",
 			length, weights/1e6, maxAttentionWeights/1_000_000)
 	}
 	pass := yat.Pass{Rows: []yat.Row{row}, Record: yat.Sites(layers, yat.Pattern)}
@@ -86,7 +87,8 @@ func (a *AttentionPatterns) String() string {
 	var text strings.Builder
 	if len(a.Heads) == 1 {
 		head := a.Heads[0]
-		fmt.Fprintf(&text, "in %s, where head %d.%d looks from each token (weight, position, token)", a.Prompt, head.Layer, head.Head)
+		fmt.Fprintf(&text, "in %s, where head %d.%d looks from each token (weight, position, token)",
+			a.Prompt, head.Layer, head.Head)
 		for i, weights := range head.Pattern {
 			fmt.Fprintf(&text, "\n%4d %-16q %s", i, a.Tokens[i].Token, a.strongest(weights[:i+1]))
 		}
@@ -95,7 +97,8 @@ func (a *AttentionPatterns) String() string {
 	last := len(a.Tokens) - 1
 	fmt.Fprintf(&text, "in %s, where each head looks from %q (weight, position, token)", a.Prompt, a.Tokens[last].Token)
 	for _, head := range a.Heads {
-		fmt.Fprintf(&text, "\nhead %-6s %s", fmt.Sprintf("%d.%d", head.Layer, head.Head), a.strongest(head.Pattern[last]))
+		name := fmt.Sprintf("%d.%d", head.Layer, head.Head)
+		fmt.Fprintf(&text, "\nhead %-6s %s", name, a.strongest(head.Pattern[last]))
 	}
 	return text.String()
 }

@@ -13,7 +13,8 @@ import (
 
 func TestAttentionIsTheSoftmaxOfQueriesAndKeys(t *testing.T) {
 	model := TinyGPT2()
-	all := Must(whitebox.Attention(t.Context(), model, whitebox.AttentionRequest{Query: whitebox.Query{Prompt: "The town met"}}))
+	request := whitebox.AttentionRequest{Query: whitebox.Query{Prompt: "The town met"}}
+	all := Must(whitebox.Attention(t.Context(), model, request))
 	tokens, width := Must(model.Encode("The town met")), model.Config().HeadWidth()
 	if len(all.Heads) != 4 || len(all.Tokens) != len(tokens) || all.Tokens[1].TokenID != tokens[1] {
 		t.Fatalf("there are %d heads, and the tokens are %v", len(all.Heads), all.Tokens)
@@ -35,7 +36,8 @@ func TestAttentionIsTheSoftmaxOfQueriesAndKeys(t *testing.T) {
 	}
 
 	query := whitebox.Query{Prompt: "The town met", Position: new(2)}
-	one := Must(whitebox.Attention(t.Context(), model, whitebox.AttentionRequest{Query: query, Layer: new(1), Head: new(0)}))
+	request = whitebox.AttentionRequest{Query: query, Layer: new(1), Head: new(0)}
+	one := Must(whitebox.Attention(t.Context(), model, request))
 	AllNear(t, "one head's pattern", one.Heads[0].Pattern[2], all.Heads[2].Pattern[2][:3], 1e-5)
 	if text := one.String(); !strings.Contains(text, "head 1.0") || strings.Count(text, "\n") != 3 {
 		t.Errorf("one head prints as %s", text)
@@ -44,7 +46,8 @@ func TestAttentionIsTheSoftmaxOfQueriesAndKeys(t *testing.T) {
 
 func TestAttentionRefusesWhatIsNotThere(t *testing.T) {
 	query := whitebox.Query{Prompt: "The"}
-	Fails(t, Err(whitebox.Attention(t.Context(), TinyGPT2(), whitebox.AttentionRequest{Query: query, Head: new(2)})), "head", "0 to 1")
-	Fails(t, Err(whitebox.Attention(t.Context(), TinyGPT2(), whitebox.AttentionRequest{Query: query, Layer: new(-1)})), "layer", "0 to 1")
-	Fails(t, Err(whitebox.Attention(t.Context(), TinyGPT2(), whitebox.AttentionRequest{})), "empty")
+	attend := func(r whitebox.AttentionRequest) error { return Err(whitebox.Attention(t.Context(), TinyGPT2(), r)) }
+	Fails(t, attend(whitebox.AttentionRequest{Query: query, Head: new(2)}), "head", "0 to 1")
+	Fails(t, attend(whitebox.AttentionRequest{Query: query, Layer: new(-1)}), "layer", "0 to 1")
+	Fails(t, attend(whitebox.AttentionRequest{}), "empty")
 }

@@ -24,12 +24,12 @@ type AttributeRequest struct {
 	Raw     bool              `json:"raw,omitempty" doc:"Leave in each part what it adds to all tokens alike, as the post does."`
 }
 
-// An Attribution splits a logit into parts that sum to it. Unless it is Raw, a
-// part is what its source adds to this token over the mean token, and the last
-// part, shared, is the mean token's logit. In a difference of logits that cancels.
+// An Attribution splits a logit into parts that sum to it. Unless Raw is set, a part is what its source adds to this
+// token's logit beyond what it adds to the mean token's. The last part, named shared, is then the mean token's logit.
+// A difference of two logits has no shared part, because the mean cancels.
 type Attribution struct {
 	Prompt
-	// Of a weighted sum, Token is the one with the largest weight.
+	// For a weighted sum, Token is the token with the largest weight.
 	Token       string            `json:"token"`
 	TokenID     int32             `json:"token_id"`
 	Versus      string            `json:"versus,omitempty"`
@@ -45,7 +45,7 @@ type Attribution struct {
 	Parts []Part  `json:"parts"`
 	// Error is the sum of the parts less Logit.
 	Error float64 `json:"error"`
-	// Count is the number of prompts in a [MeanAttribution], whose texts are the first one's.
+	// Count is the number of prompts in a [MeanAttribution]. Its prompt and tokens are those of the first request.
 	Count int `json:"count,omitempty"`
 }
 
@@ -128,7 +128,8 @@ func AttributeAt(ctx context.Context, model *yat.Model, r AttributeRequest) (*At
 		}
 	}
 	a.Logit = float64(read.Values()[0])
-	if a.Parts, err = splitLogits(model, run, weights, r.Raw); err != nil {
+	a.Parts, err = splitLogits(model, run, weights, r.Raw)
+	if err != nil {
 		return nil, err
 	}
 	a.Error = total(a.Parts) - a.Logit
@@ -154,8 +155,8 @@ func (r AttributeRequest) subjects(model *yat.Model) (token, versus *int32, err 
 	return &heaviest, nil, yat.CheckTokens(model, ids...)
 }
 
-// MeanAttribution averages the attributions of several requests, such as a task's
-// prompts, part by part. They must have the same parts. It holds one at a time.
+// MeanAttribution averages the attributions of several requests, such as a task's prompts, part by part.
+// They must have the same parts. Only the mean and the current attribution are held in memory.
 func MeanAttribution(ctx context.Context, model *yat.Model, requests []AttributeRequest) (*Attribution, error) {
 	if len(requests) == 0 {
 		return nil, errors.New("there are no prompts; give one or more")
@@ -168,7 +169,8 @@ func MeanAttribution(ctx context.Context, model *yat.Model, requests []Attribute
 		}
 		mean = cmp.Or(mean, a)
 		if !slices.EqualFunc(mean.Parts, a.Parts, func(p, q Part) bool { return p.Name == q.Name }) {
-			return nil, fmt.Errorf("prompt %d has other parts than the first; give all the same edits and the same kind of logit", i)
+			return nil, fmt.Errorf("prompt %d has other parts than the first; "+
+				"give all the same edits and the same kind of logit", i)
 		}
 		mean.Count++
 		update := func(mean *float64, value float64) { *mean += (value - *mean) / float64(i+1) }
@@ -247,9 +249,13 @@ func (a *Attribution) String() string {
 	if a.Count > 1 {
 		text = fmt.Sprintf("over %d prompts, the token has mean probability %.3f\n", a.Count, a.Probability)
 	}
-	text += fmt.Sprintf("%s = %.4f, and its %d parts sum to that with error %.1e\n", a.Subject(), a.Logit, len(a.Parts), a.Error)
+	text += fmt.Sprintf("%s = %.4f, and its %d parts sum to that with error %.1e\n",
+		a.Subject(), a.Logit, len(a.Parts), a.Error)
 	if shared := a.Shared(); shared != 0 {
-		text += fmt.Sprintf("all tokens share %.4f of it; the other parts make up the %+.4f over the mean token\n", shared, a.Logit-shared)
+		text += fmt.Sprintf("all tokens share %.4f of it; the other parts make up the %+.4f over the mean token\n",
+			shared, a.Logit-shared)
 	}
-	return text + fmt.Sprintf("\nby sublayer\n%s\n\nlargest parts\n%s", show.Lines(a.Sublayers()), show.Lines(a.Largest(8)))
+	bySublayer := show.Lines(a.Sublayers())
+	largest := show.Lines(a.Largest(8))
+	return text + fmt.Sprintf("\nby sublayer\n%s\n\nlargest parts\n%s", bySublayer, largest)
 }

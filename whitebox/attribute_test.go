@@ -34,14 +34,19 @@ func TestAPartIsWhatRemovingItsSourceTakesAway(t *testing.T) {
 		off, norm, raw := Must(model.Gain(1, slot, 0)), model.Weights().Blocks[1].FFNOutputNorm, nn.RawFFN.At(1)
 		written := vec.Minus(last(model, model.Output()), last(model, model.Output(), off))
 		// A part holds every divisor still, so undo what a norm on the FFN's output made up for.
-		vec.AddScaled(written, 1-norm.Divisor(last(model, raw, off))/norm.Divisor(last(model, raw)), last(model, yat.FFNOutput.At(1), off))
+		rescaling := norm.Divisor(last(model, raw, off)) / norm.Divisor(last(model, raw))
+		vec.AddScaled(written, 1-rescaling, last(model, yat.FFNOutput.At(1), off))
 		streams := yat.Matrix(written, make([]float32, len(written)), last(model, model.Output()))
 		logits := Must(yat.Uncapped(model).Logits(t.Context(), streams))
 		alone := vec.Centred(vec.Minus(logits.Row(0), logits.Row(1)))
-		ratio := model.Weights().FinalNorm.Divisor(written) / model.Weights().FinalNorm.Divisor(last(model, model.Output()))
+		finalNorm := model.Weights().FinalNorm
+		ratio := finalNorm.Divisor(written) / finalNorm.Divisor(last(model, model.Output()))
 		for _, id := range []int32{3, 11} {
-			a := Must(whitebox.AttributeAt(t.Context(), model, whitebox.AttributeRequest{Query: whitebox.Query{Prompt: prompt}, TokenID: &id}))
-			at := slices.IndexFunc(a.Parts, func(p whitebox.Part) bool { return p.Source == whitebox.FromSlot && p.Layer == 1 && p.Index == slot })
+			request := whitebox.AttributeRequest{Query: whitebox.Query{Prompt: prompt}, TokenID: &id}
+			a := Must(whitebox.AttributeAt(t.Context(), model, request))
+			at := slices.IndexFunc(a.Parts, func(p whitebox.Part) bool {
+				return p.Source == whitebox.FromSlot && p.Layer == 1 && p.Index == slot
+			})
 			Near(t, a.Parts[at].Name, a.Parts[at].Value, ratio*float64(alone[id]), 1e-4)
 			Near(t, "shared", a.Shared(), vec.Mean(logits.Row(2)), 1e-4)
 		}
@@ -64,12 +69,15 @@ func TestWhatAllTokensShareChangesNoExplanation(t *testing.T) {
 			figures = append(figures, float64(slot.Slot), slot.Writes[0].Score, slot.Opposite[0].Score)
 		}
 		votes := Must(whitebox.Vote(model, prompt, 1, whitebox.Exact))
-		return append(figures, votes.Total, votes.Pushes[0].Push, float64(Must(whitebox.Takeover(model, 2, prompt)).TokenID))
+		threshold := Must(whitebox.Takeover(model, 2, prompt))
+		return append(figures, votes.Total, votes.Pushes[0].Push, float64(threshold.TokenID))
 	}
 	AllNear(t, "figures", explain(shifted), explain(model), 1e-3)
 
-	raw := Must(whitebox.AttributeAt(t.Context(), shifted, whitebox.AttributeRequest{Query: whitebox.Query{Prompt: prompt}, Raw: true}))
-	if Near(t, "raw error", raw.Error, 0, 1e-3); raw.Shared() != 0 || raw.Largest(1)[0] == Must(whitebox.Attribute(shifted, prompt)).Largest(1)[0] {
+	request := whitebox.AttributeRequest{Query: whitebox.Query{Prompt: prompt}, Raw: true}
+	raw := Must(whitebox.AttributeAt(t.Context(), shifted, request))
+	Near(t, "raw error", raw.Error, 0, 1e-3)
+	if raw.Shared() != 0 || raw.Largest(1)[0] == Must(whitebox.Attribute(shifted, prompt)).Largest(1)[0] {
 		t.Errorf("the raw form is centred: %s", raw)
 	}
 }
@@ -78,14 +86,19 @@ func TestPartsSumUnderAnyEditAtAnyPosition(t *testing.T) {
 	eachModel(t, func(t *testing.T, model *yat.Model, slot int) {
 		tokens, shift := Must(model.Encode(prompt)), vec.Normal(rand.New(rand.NewPCG(2, 2)), model.Config().Width, 1)
 		edits := []yat.Edit{Must(model.Gain(1, slot, -2))}
-		for _, site := range []yat.Site{yat.AttentionOutput.At(0), yat.Middle.At(0), yat.FFNOutput.At(0), yat.Residual.At(0), yat.Input.At(1), yat.Heads.At(1)} {
-			edits = append(edits, yat.Edit{Site: site, Position: 2, Shift: slices.Repeat(shift, 4)[:len(last(model, site))]})
+		for _, site := range []yat.Site{
+			yat.AttentionOutput.At(0), yat.Middle.At(0), yat.FFNOutput.At(0), yat.Residual.At(0),
+			yat.Input.At(1), yat.Heads.At(1),
+		} {
+			width := len(last(model, site))
+			edits = append(edits, yat.Edit{Site: site, Position: 2, Shift: slices.Repeat(shift, 4)[:width]})
 		}
 		later := yat.Edit{Site: yat.Residual.At(0), Position: 3, Shift: shift}
 		query := whitebox.Query{Tokens: tokens, Position: new(2), Edits: append(edits, later)}
 		row := yat.Row{Tokens: tokens[:3], Edits: edits}
 		logits := Must(yat.Uncapped(model).NextLogits(t.Context(), row)).Row(0)
-		a := Must(whitebox.AttributeAt(t.Context(), model, whitebox.AttributeRequest{Query: query, Weights: map[int32]float64{4: 0.5, 5: 2}}))
+		request := whitebox.AttributeRequest{Query: query, Weights: map[int32]float64{4: 0.5, 5: 2}}
+		a := Must(whitebox.AttributeAt(t.Context(), model, request))
 		Near(t, "sum", sumOf(a.Parts), float64(0.5*logits[4]+2*logits[5]), 1e-3)
 		lens := Must(whitebox.LogitLensAt(t.Context(), model, whitebox.LensRequest{Query: query}))
 		logits = Must(model.NextLogits(t.Context(), row)).Row(0)
@@ -109,7 +122,13 @@ func TestAttributeASplicedYatMemory(t *testing.T) {
 	rng := rand.New(rand.NewPCG(3, 3))
 	decoder := Random(rng, 0.3, 5, 16)
 	model := Must(Tiny(yat.GELU, 1).WithMemory(1, yat.Memory{
-		Kind: yat.Yat, Splice: nn.Replacing(yat.FFNOutput), Keys: Random(rng, 0.3, 16, 5), Values: decoder, Decoder: decoder, Offset: yat.Filled(0), Epsilon: yat.Filled(0),
+		Kind:    yat.Yat,
+		Splice:  nn.Replacing(yat.FFNOutput),
+		Keys:    Random(rng, 0.3, 16, 5),
+		Values:  decoder,
+		Decoder: decoder,
+		Offset:  yat.Filled(0),
+		Epsilon: yat.Filled(0),
 	}))
 	Near(t, "sum", sumOf(Must(whitebox.Attribute(model, prompt)).Parts), float64(slices.Max(Next(model, prompt))), 1e-4)
 }
@@ -117,7 +136,15 @@ func TestAttributeASplicedYatMemory(t *testing.T) {
 func TestPartsSumThroughStandardisedAutoencoders(t *testing.T) {
 	rng, model := rand.New(rand.NewPCG(4, 4)), TinyOf("llama") // Its norm, unlike a LayerNorm, sees the mean.
 	for i, site := range []yat.Site{yat.FFNOutput.At(0), yat.Residual.At(0), yat.Residual.At(0), yat.FFNOutput.At(1)} {
-		memory := yat.Memory{Kind: yat.ReLU, Splice: nn.Replacing(site.Kind), Standardised: true, Keys: Random(rng, 0.3, 16, 5), Values: Random(rng, 0.3, 5, 16), KeyBias: yat.Filled(1, 5), Bias: Random(rng, 0.3, 16)}
+		memory := yat.Memory{
+			Kind:         yat.ReLU,
+			Splice:       nn.Replacing(site.Kind),
+			Standardised: true,
+			Keys:         Random(rng, 0.3, 16, 5),
+			Values:       Random(rng, 0.3, 5, 16),
+			KeyBias:      yat.Filled(1, 5),
+			Bias:         Random(rng, 0.3, 16),
+		}
 		if i < 3 {
 			memory.Decoder = Random(rng, 0.3, 5, 16)
 		}
@@ -132,7 +159,8 @@ func TestPaddingIsNeverListed(t *testing.T) {
 	slot := Must(whitebox.Read(model, 1, whitebox.ReadOptions{Slots: []int{0}, Top: model.Vocabulary()})).Slots[0]
 	guess := Must(whitebox.LogitLens(model, prompt, model.Vocabulary())).Layers[0]
 	if size == model.Vocabulary() || len(slot.Writes) != size || len(guess.Top) != size {
-		t.Errorf("of %d tokens and %d logits, read lists %d and the lens %d", size, model.Vocabulary(), len(slot.Writes), len(guess.Top))
+		t.Errorf("of %d tokens and %d logits, read lists %d and the lens %d",
+			size, model.Vocabulary(), len(slot.Writes), len(guess.Top))
 	}
 }
 
@@ -141,18 +169,21 @@ func TestMeanAttribution(t *testing.T) {
 	var requests []whitebox.AttributeRequest
 	head, logit := 0.0, 0.0
 	for _, text := range []string{"To be", "or not", "to"} {
-		requests = append(requests, whitebox.AttributeRequest{Query: whitebox.Query{Prompt: text}, Token: text[:1], Versus: "e"})
+		request := whitebox.AttributeRequest{Query: whitebox.Query{Prompt: text}, Token: text[:1], Versus: "e"}
+		requests = append(requests, request)
 		a := Must(whitebox.Attribute(model, text, whitebox.Token(text[:1]), whitebox.Versus("e")))
 		head, logit = head+named(a, "attn1.head1").Value/3, logit+a.Logit/3
 	}
 	mean := Must(whitebox.MeanAttribution(t.Context(), model, requests))
-	AllNear(t, "means", []float64{named(mean, "attn1.head1").Value, mean.Logit, sumOf(mean.Parts)}, []float64{head, logit, logit}, 1e-5)
+	got := []float64{named(mean, "attn1.head1").Value, mean.Logit, sumOf(mean.Parts)}
+	AllNear(t, "means", got, []float64{head, logit, logit}, 1e-5)
 	requests[1].Versus = ""
 	Fails(t, Err(whitebox.MeanAttribution(t.Context(), model, requests)), "prompt 1", "other parts")
 }
 
 func TestBadRequests(t *testing.T) {
 	query := whitebox.Query{Prompt: "To"}
+	pastTheEnd := yat.Edit{Site: yat.Input.At(0), Position: 2}
 	for want, request := range map[string]whitebox.AttributeRequest{
 		"from 0 to 1":        {Query: whitebox.Query{Prompt: "To", Position: new(2)}},
 		"id is 999":          {Query: whitebox.Query{Tokens: []int32{999}}},
@@ -160,7 +191,7 @@ func TestBadRequests(t *testing.T) {
 		"both a prompt":      {Query: whitebox.Query{Prompt: "To", Tokens: []int32{1}}},
 		"both as":            {Query: query, Token: "e", TokenID: new(int32(1))},
 		"tokens and weights": {Query: query, Token: "e", Weights: map[int32]float64{1: 1}},
-		"edit's position":    {Query: whitebox.Query{Prompt: "To", Edits: []yat.Edit{{Site: yat.Input.At(0), Position: 2}}}},
+		"edit's position":    {Query: whitebox.Query{Prompt: "To", Edits: []yat.Edit{pastTheEnd}}},
 	} {
 		Fails(t, Err(whitebox.AttributeAt(t.Context(), Tiny(yat.Yat, 1), request)), want)
 	}
@@ -180,8 +211,14 @@ func TestAGatedSlotIsReadWithTheSignThatItFiresWith(t *testing.T) {
 	read := Must(whitebox.Read(model, 1, whitebox.ReadOptions{Slots: []int{slot}})).Slots[0]
 	threshold := Must(whitebox.Takeover(model, slot, prompt))
 	sweep := Must(whitebox.Sweep(t.Context(), model, 1, slot, []float64{1}, prompt, yat.Sampling{Tokens: 1}))
-	writer := Must(whitebox.Writers(model, 1, fmt.Sprint("id:", loudest), 1, whitebox.ReadOptions{Slots: []int{slot}})).Slots[0]
-	for what, id := range map[string]int32{"read": read.Opposite[0].TokenID, "takeover": threshold.TokenID, "sweep": sweep.TokenID, "writer": writer.Writes[0].TokenID} {
+	options := whitebox.ReadOptions{Slots: []int{slot}}
+	writer := Must(whitebox.Writers(model, 1, fmt.Sprint("id:", loudest), 1, options)).Slots[0]
+	for what, id := range map[string]int32{
+		"read":     read.Opposite[0].TokenID,
+		"takeover": threshold.TokenID,
+		"sweep":    sweep.TokenID,
+		"writer":   writer.Writes[0].TokenID,
+	} {
 		if id != loudest {
 			t.Errorf("%s names token %d, and the amplified slot writes %d", what, id, loudest)
 		}

@@ -10,7 +10,7 @@ import (
 	"github.com/yatbox/yatbox/yat"
 )
 
-// A ContrastRequest is phrases at whose ends a slot should fire, and others where it should not.
+// A ContrastRequest lists examples, on whose last token a slot should fire, and contrasts, on which it should not.
 type ContrastRequest struct {
 	Layer     int      `json:"layer"`
 	Examples  []string `json:"examples"`
@@ -27,7 +27,8 @@ type Detector struct {
 }
 
 func (d Detector) String() string {
-	return fmt.Sprintf("layer %d slot %d tells them apart by %.2f, when %s", d.Layer, d.Slot, d.Margin, show.Sign(d.Sign))
+	return fmt.Sprintf("layer %d slot %d tells them apart by %.2f, when %s",
+		d.Layer, d.Slot, d.Margin, show.Sign(d.Sign))
 }
 
 // Contrast finds the slot of a layer with the widest margin. Among thousands, one can
@@ -57,8 +58,9 @@ func Contrast(ctx context.Context, model *yat.Model, r ContrastRequest) (Detecto
 			widest = Detector{r.Layer, slot, 1, margin}
 		}
 		memory, _ := block.Locate(slot)
-		if margin := float64(slices.Min(off) - slices.Max(on)); memory.Signed() && slices.Max(on) < 0 && margin > widest.Margin {
-			widest = Detector{r.Layer, slot, -1, margin}
+		negativeMargin := float64(slices.Min(off) - slices.Max(on))
+		if memory.Signed() && slices.Max(on) < 0 && negativeMargin > widest.Margin {
+			widest = Detector{r.Layer, slot, -1, negativeMargin}
 		}
 	}
 	return widest, nil

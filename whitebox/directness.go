@@ -11,8 +11,8 @@ import (
 	"github.com/yatbox/yatbox/yat"
 )
 
-// A Directness sets what attribution gives each slot of a layer beside what removing it
-// does. Both are of the predicted token's logit over the mean token's, slot by slot and prompt by prompt.
+// A Directness compares each slot's direct effect, from attribution, with its total effect, from removing it.
+// Both effects are on the predicted token's logit less the mean logit. There is one entry for each prompt and slot.
 type Directness struct {
 	Layer       int       `json:"layer"`
 	Direct      []float64 `json:"direct"`
@@ -60,7 +60,8 @@ func (d *Directness) add(ctx context.Context, model *yat.Model, prompt string) e
 		if err != nil {
 			return err
 		}
-		d.Direct, rows = append(d.Direct, part.Value), append(rows, yat.Row{Tokens: rows[0].Tokens, Edits: []yat.Edit{without}})
+		d.Direct = append(d.Direct, part.Value)
+		rows = append(rows, yat.Row{Tokens: rows[0].Tokens, Edits: []yat.Edit{without}})
 	}
 	logits, err := model.NextLogits(ctx, rows...)
 	if err != nil {

@@ -57,7 +57,9 @@ func ExampleFlooder() {
 }
 
 func ExampleSweep() {
-	sweep := must(whitebox.Sweep(context.Background(), must(yat.Shakespeare()), 2, 212, []float64{1, 100}, "ROMEO:\n", yat.Sampling{Tokens: 8}))
+	model := must(yat.Shakespeare())
+	gains := []float64{1, 100}
+	sweep := must(whitebox.Sweep(context.Background(), model, 2, 212, gains, "ROMEO:\n", yat.Sampling{Tokens: 8}))
 	fmt.Println(sweep.Samples[0].Share, sweep.Samples[1].Share)
 	// Output: 0 1
 }
@@ -95,7 +97,8 @@ func ExampleCalibrate() {
 
 func ExampleContexts() {
 	options := whitebox.ContextOptions{Slots: []int{212}, Top: 1}
-	catalogue := must(whitebox.Contexts(context.Background(), must(yat.Shakespeare()), 2, strings.NewReader(data.Soliloquy), options))
+	text := strings.NewReader(data.Soliloquy)
+	catalogue := must(whitebox.Contexts(context.Background(), must(yat.Shakespeare()), 2, text, options))
 	strongest := catalogue.Cards[0].Contexts[0]
 	fmt.Printf("%q\n", strongest.Tokens[strongest.At])
 	// Output: "\n"
@@ -104,7 +107,8 @@ func ExampleContexts() {
 func ExampleAblate() {
 	model := must(yat.Shakespeare())
 	windows := [][]int32{must(model.Encode("To be, or not to be"))}
-	fmt.Println(must(whitebox.Ablate(context.Background(), model, index.AblateRequest{Layer: 2, Slots: []int{22}, Windows: windows}))[0])
+	request := index.AblateRequest{Layer: 2, Slots: []int{22}, Windows: windows}
+	fmt.Println(must(whitebox.Ablate(context.Background(), model, request))[0])
 	// Output: divergence 0.0061 nats, loss -0.020 ± 0.011, on 18 tokens
 }
 
@@ -146,13 +150,15 @@ func ExampleIntervene() {
 }
 
 func ExampleTrace() {
-	trace := must(whitebox.Trace(context.Background(), must(yat.Shakespeare()), "my lor", "lor", whitebox.TraceOptions{}))
+	model := must(yat.Shakespeare())
+	trace := must(whitebox.Trace(context.Background(), model, "my lor", "lor", whitebox.TraceOptions{}))
 	fmt.Printf("%q is hurt by the noise: %t\n", trace.Answer, trace.Corrupted < trace.Clean)
 	// Output: "d" is hurt by the noise: true
 }
 
 func ExampleAttributeAt() {
-	request := whitebox.AttributeRequest{Query: whitebox.Query{Prompt: "To be, or not to be", Position: new(17)}, Token: "e", Versus: "u"}
+	query := whitebox.Query{Prompt: "To be, or not to be", Position: new(17)}
+	request := whitebox.AttributeRequest{Query: query, Token: "e", Versus: "u"}
 	why := must(whitebox.AttributeAt(context.Background(), must(yat.Shakespeare()), request))
 	fmt.Println(why.Subject(), "after", why.Prompt)
 	// Output: logit of "e" − logit of "u" after "To be, or not to b"
@@ -169,7 +175,13 @@ func ExampleIndex() {
 }
 
 func ExampleSteer() {
-	request := whitebox.SteerRequest{Layer: 2, Slot: 88, Levels: []float64{1000}, Prompt: "ROMEO:\n", Sampling: yat.Sampling{Tokens: 4}}
+	request := whitebox.SteerRequest{
+		Layer:    2,
+		Slot:     88,
+		Levels:   []float64{1000},
+		Prompt:   "ROMEO:\n",
+		Sampling: yat.Sampling{Tokens: 4},
+	}
 	fmt.Println(must(whitebox.Steer(context.Background(), must(yat.Shakespeare()), request)).Samples[0].Text)
 	// Output: eeee
 }

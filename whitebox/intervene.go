@@ -50,8 +50,10 @@ func Intervene(ctx context.Context, model *yat.Model, p Intervention) (*Outcomes
 			effective = append(effective, i)
 		}
 	}
-	targets, report := len(p.Targets), progress.Of(ctx, "restoring")
-	outcomes, restored := &Outcomes{}, map[int]float64{}
+	targets := len(p.Targets)
+	report := progress.Of(ctx, "restoring")
+	outcomes := &Outcomes{}
+	restored := map[int]float64{}
 	for done := 0; done == 0 || done < len(effective); {
 		some := effective[done:min(done+max(mostRows/targets, 1), len(effective))]
 		e := p.experiment(model, some)
@@ -65,7 +67,8 @@ func Intervene(ctx context.Context, model *yat.Model, p Intervention) (*Outcomes
 			probabilities = append(probabilities, math.Exp(-vec.Sum(loss)))
 		}
 		mean := func(set int) float64 { return stat.Mean(probabilities[1+set*targets:][:targets], nil) }
-		outcomes.Source, outcomes.Target = probabilities[0], mean(0)
+		outcomes.Source = probabilities[0]
+		outcomes.Target = mean(0)
 		for n, i := range some {
 			restored[i] = mean(1 + n)
 		}
@@ -80,7 +83,8 @@ func Intervene(ctx context.Context, model *yat.Model, p Intervention) (*Outcomes
 
 func (p Intervention) check(model *yat.Model) error {
 	length := len(p.Source.Tokens)
-	if len(p.Targets) == 0 || slices.ContainsFunc(p.Targets, func(row yat.Row) bool { return len(row.Tokens) != length }) {
+	wrongLength := func(row yat.Row) bool { return len(row.Tokens) != length }
+	if len(p.Targets) == 0 || slices.ContainsFunc(p.Targets, wrongLength) {
 		return fmt.Errorf("patching needs one target or more, each with the source's %d tokens", length)
 	}
 	for _, spot := range slices.Concat(p.Restore...) {
@@ -100,14 +104,16 @@ func (p Intervention) reachesAnswer(model *yat.Model, spot Spot) bool {
 	return spot.Layer < model.LastLayer() || attendedTo || spot.Position >= len(p.Source.Tokens)-len(p.Answer)
 }
 
-// experiment has the source, then the targets, and then the targets again for each of some sets of spots.
+// experiment has a row for the source, one for each target, and then one for each target under each set of spots.
 func (p Intervention) experiment(model *yat.Model, sets []int) yat.Experiment {
-	rows, source := append([]yat.Row{p.Source}, p.Targets...), &yat.Source{Row: 0}
+	rows := append([]yat.Row{p.Source}, p.Targets...)
+	source := &yat.Source{Row: 0}
 	for _, set := range sets {
 		for _, row := range p.Targets {
 			row.Edits = slices.Clip(row.Edits)
 			for _, spot := range p.Restore[set] {
-				row.Edits = append(row.Edits, yat.Edit{Site: spot.Site, Position: spot.Position, Only: spot.Only, Copy: source})
+				edit := yat.Edit{Site: spot.Site, Position: spot.Position, Only: spot.Only, Copy: source}
+				row.Edits = append(row.Edits, edit)
 			}
 			rows = append(rows, row)
 		}

@@ -45,11 +45,13 @@ func withPrototypes(model *yat.Model, keepsError bool) *yat.Model {
 // eachModel runs a law on every kind of memory, and every family of model. The slot is one of that kind, in
 // the last layer, and fires after prompt.
 func eachModel(t *testing.T, law func(t *testing.T, model *yat.Model, slot int)) {
+	onAttention := withSAE(TinyOf("gpt_neox"), yat.AttentionOutput.At(1), yat.ReLU)
+	onStream := withSAE(Tiny(yat.Yat, 1), yat.Residual.At(0), yat.ReLU)
 	models := map[string]*yat.Model{
 		"remembered":       Must(whitebox.Remember(Tiny(yat.GELU, 1), prompt, "k")).Model,
 		"sae on ffn":       withSAE(Tiny(yat.Yat, 1), yat.FFNOutput.At(1), nn.Sparse),
-		"sae on attention": withSAE(withSAE(TinyOf("gpt_neox"), yat.AttentionOutput.At(1), yat.ReLU), yat.Middle.At(1), yat.ReLU),
-		"sae on stream":    withSAE(withSAE(Tiny(yat.Yat, 1), yat.Residual.At(0), yat.ReLU), yat.Residual.At(1), nn.JumpReLU),
+		"sae on attention": withSAE(onAttention, yat.Middle.At(1), yat.ReLU),
+		"sae on stream":    withSAE(onStream, yat.Residual.At(1), nn.JumpReLU),
 		"refit":            withPrototypes(TinyOf("llama"), true),
 	}
 	for _, kind := range nn.FFNKinds() {
@@ -74,7 +76,9 @@ func last(model *yat.Model, site yat.Site, edits ...yat.Edit) []float32 {
 
 func TestSlotsSumToTheRecordedOutput(t *testing.T) {
 	eachModel(t, func(t *testing.T, model *yat.Model, _ int) {
-		block, activations, slots := model.Weights().Blocks[1], last(model, yat.Slots.At(1)), Must(whitebox.Read(model, 1, whitebox.ReadOptions{})).Slots
+		block := model.Weights().Blocks[1]
+		activations := last(model, yat.Slots.At(1))
+		slots := Must(whitebox.Read(model, 1, whitebox.ReadOptions{})).Slots
 		sum := slices.Clone(cmp.Or(block.Memories[0].Bias, yat.Filled(0, model.Config().Width)).Values())
 		for u := range block.Memories[0].Slots() {
 			vec.AddScaled(sum, float64(activations[u]), slots[u].Value)
@@ -98,7 +102,8 @@ func TestActivationsFollowTheirDefinitions(t *testing.T) {
 			}
 			switch kind {
 			case yat.Yat:
-				s = math.Pow(s+softplus(memory.Offset), 2) / (math.Pow(vec.Norm(vec.Minus(x, slot.Key)), 2) + softplus(memory.Epsilon))
+				distance := vec.Norm(vec.Minus(x, slot.Key))
+				s = math.Pow(s+softplus(memory.Offset), 2) / (math.Pow(distance, 2) + softplus(memory.Epsilon))
 			case yat.GELU:
 				s *= (1 + math.Tanh(math.Sqrt(2/math.Pi)*(s+0.044715*s*s*s))) / 2
 			case yat.SwiGLU:
@@ -121,7 +126,8 @@ func TestPrototypesFollowTheirDefinition(t *testing.T) {
 		s := vec.Cosine(centred, m.Keys.Column(u))
 		weights = append(weights, math.Pow(max(s, 0), 2)/(3-2*s))
 	}
-	next, output := weights[vec.Top(weights, m.K+1)[m.K]], vec.Plus(m.Bias.Values(), vec.Convert[float32](m.Skip.Transposed().Times(centred)))
+	next := weights[vec.Top(weights, m.K+1)[m.K]]
+	output := vec.Plus(m.Bias.Values(), vec.Convert[float32](m.Skip.Transposed().Times(centred)))
 	for u := range weights {
 		weights[u] = max(weights[u]-next, 0)
 		vec.AddScaled(output, weights[u], m.Values.Row(u))
@@ -136,7 +142,8 @@ func TestPartsSumToTheLogit(t *testing.T) {
 		model = Must(whitebox.Amplify(model, 1, slot, 3))
 		logits := Next(yat.Uncapped(model), prompt)
 		a := Must(whitebox.Attribute(model, prompt, whitebox.Token("a"), whitebox.Versus("e")))
-		Near(t, "difference", sumOf(a.Parts), float64(logits[Must(model.Token("a"))]-logits[Must(model.Token("e"))]), 1e-4)
+		difference := logits[Must(model.Token("a"))] - logits[Must(model.Token("e"))]
+		Near(t, "difference", sumOf(a.Parts), float64(difference), 1e-4)
 		a = Must(whitebox.Attribute(model, prompt))
 		Near(t, "prediction", sumOf(a.Sublayers()), float64(slices.Max(logits)), 1e-4)
 		Near(t, "reported error", a.Error, sumOf(a.Parts)-a.Logit, 1e-12)
@@ -154,12 +161,14 @@ func TestAmplifyIsAnEditThatLeavesItsParentAlone(t *testing.T) {
 	eachModel(t, func(t *testing.T, model *yat.Model, slot int) {
 		before := Next(model, prompt)
 		rounding := 0.0
-		if !model.Weights().Blocks[1].Mix.Weight.Widened() { // Editing or saving widens a matrix, whose sums then go in another order.
+		// Editing or saving widens a matrix, whose sums then go in another order.
+		if !model.Weights().Blocks[1].Mix.Weight.Widened() {
 			rounding = 1e-5
 		}
 		AllNear(t, "gain 1", Next(Must(whitebox.Amplify(model, 1, slot, 1)), prompt), before, rounding)
 		amplified := Must(whitebox.Amplify(model, 1, slot, 5))
-		AllNear(t, "gain 5 as an edit", last(model, model.Output(), Must(model.Gain(1, slot, 5))), last(amplified, model.Output()), 1e-3)
+		edited := last(model, model.Output(), Must(model.Gain(1, slot, 5)))
+		AllNear(t, "gain 5 as an edit", edited, last(amplified, model.Output()), 1e-3)
 		if vec.Norm(vec.Minus(Next(amplified, prompt), before)) < 1e-3 {
 			t.Error("gain 5 changes nothing")
 		}
@@ -186,7 +195,8 @@ func TestASweepCompilesOnce(t *testing.T) {
 		if model.Weights().Tokens.Stored().Parts[0].Type.Quantized() {
 			return // Generation rounds what meets a quantized matrix, and not what meets the amplified one.
 		}
-		if want := Must(Must(whitebox.Amplify(model, 1, slot, 40)).Generate(t.Context(), prompt, greedy)); sweep.Samples[2].Text != want {
+		amplified := Must(whitebox.Amplify(model, 1, slot, 40))
+		if want := Must(amplified.Generate(t.Context(), prompt, greedy)); sweep.Samples[2].Text != want {
 			t.Errorf("the sweep gives %q, and the amplified model %q", sweep.Samples[2].Text, want)
 		}
 	})
@@ -234,18 +244,21 @@ func takeoverMatchesASearch(t *testing.T, model *yat.Model) {
 func TestCardsMatchAWholeRecording(t *testing.T) {
 	eachModel(t, func(t *testing.T, model *yat.Model, slot int) {
 		text := prompt + "\n" + data.Soliloquy
-		card := Must(whitebox.Contexts(t.Context(), model, 1, strings.NewReader(text), whitebox.ContextOptions{Slots: []int{slot}})).Cards[0]
+		options := whitebox.ContextOptions{Slots: []int{slot}}
+		card := Must(whitebox.Contexts(t.Context(), model, 1, strings.NewReader(text), options)).Cards[0]
 		tokens := Must(model.Tokenizer().Encode(text))
 		var sizes []float32
 		var windows [][]int32
 		for window := range slices.Chunk(tokens, model.Span()) {
 			windows = append(windows, window)
-			recorded := Must(model.Run(t.Context(), yat.Pass{Rows: yat.Rows(append(model.Start(), window...)), Record: []yat.Site{yat.Slots.At(1)}}))
+			pass := yat.Pass{Rows: yat.Rows(append(model.Start(), window...)), Record: []yat.Site{yat.Slots.At(1)}}
+			recorded := Must(model.Run(t.Context(), pass))
 			for _, activation := range recorded[yat.Slots.At(1)][0].Column(slot)[len(model.Start()):] {
 				sizes = append(sizes, max(activation, -activation))
 			}
 		}
-		firing := slices.DeleteFunc(slices.Clone(sizes), func(size float32) bool { return float64(size) < card.Threshold })
+		quiet := func(size float32) bool { return float64(size) < card.Threshold }
+		firing := slices.DeleteFunc(slices.Clone(sizes), quiet)
 		Near(t, "position", float64(card.Contexts[0].Position), float64(vec.ArgMax(sizes)), 0)
 		Near(t, "threshold", card.Threshold/float64(slices.Max(sizes)), 0.1, 0.01)
 		Near(t, "firing rate", card.FiringRate, float64(len(firing))/float64(len(sizes)), 1e-9)
@@ -301,15 +314,18 @@ func TestEveryVerbObeysTheStartToken(t *testing.T) {
 		model *yat.Model
 		text  string
 	}{{TinyGPT2(), prompt}, {bare, tokenizers.EndOfText + prompt}} {
-		Near(t, "logit", Must(whitebox.Attribute(c.model, c.text)).Logit, float64(slices.Max(Next(TinyGPT2(), prompt))), 1e-4)
+		got := Must(whitebox.Attribute(c.model, c.text)).Logit
+		Near(t, "logit", got, float64(slices.Max(Next(TinyGPT2(), prompt))), 1e-4)
 	}
 	peak := func(model *yat.Model) float64 {
 		return Must(whitebox.Peak(t.Context(), model, 1, prompt)).Tokens[0].Peak
 	}
 	first := Must(bare.Encode(prompt))[:1]
-	alone := Must(bare.Run(t.Context(), yat.Pass{Rows: yat.Rows(first), Record: []yat.Site{yat.Slots.At(1)}}))[yat.Slots.At(1)][0]
+	site := yat.Slots.At(1)
+	alone := Must(bare.Run(t.Context(), yat.Pass{Rows: yat.Rows(first), Record: []yat.Site{site}}))[site][0]
 	Near(t, "peak without it", peak(bare), float64(slices.Max(alone.Values())), 1e-5)
-	if peak(bare) == peak(TinyGPT2()) || Must(whitebox.Attribute(bare, prompt)).Logit == Must(whitebox.Attribute(TinyGPT2(), prompt)).Logit {
+	logit := func(model *yat.Model) float64 { return Must(whitebox.Attribute(model, prompt)).Logit }
+	if peak(bare) == peak(TinyGPT2()) || logit(bare) == logit(TinyGPT2()) {
 		t.Error("the setting changes nothing")
 	}
 }
@@ -326,10 +342,13 @@ func TestBadArguments(t *testing.T) {
 	Fails(t, Err(whitebox.Amplify(model, 0, 0, math.NaN())), "NaN")
 	Fails(t, Err(whitebox.Peak(t.Context(), model, 2, prompt)), "from 0 to 1")
 	Fails(t, Err(whitebox.Peak(t.Context(), model, 0, "")), "empty")
-	Fails(t, Err(whitebox.Contexts(t.Context(), model, 0, strings.NewReader("To be é"), whitebox.ContextOptions{})), "'é'", "position 6")
-	Fails(t, Err(whitebox.Trace(t.Context(), model, prompt, "sleep", whitebox.TraceOptions{})), `"sleep"`, "not in the prompt")
+	Fails(t, Err(whitebox.Contexts(t.Context(), model, 0, strings.NewReader("To be é"), whitebox.ContextOptions{})),
+		"'é'", "position 6")
+	Fails(t, Err(whitebox.Trace(t.Context(), model, prompt, "sleep", whitebox.TraceOptions{})),
+		`"sleep"`, "not in the prompt")
 
-	if used := Must(whitebox.Attribute(model, data.Soliloquy)).Prompt; used.Text != data.Soliloquy[used.Dropped:] || len(used.Text) != 32 {
+	used := Must(whitebox.Attribute(model, data.Soliloquy)).Prompt
+	if used.Text != data.Soliloquy[used.Dropped:] || len(used.Text) != 32 {
 		t.Errorf("a long prompt is reported as %s", used)
 	}
 }
@@ -341,8 +360,12 @@ func TestConcurrentAnalyses(t *testing.T) {
 	analyse := func(i int) string {
 		edited := Must(whitebox.Amplify(model, 1, i, float64(i)))
 		text := data.Soliloquy[:5+3*i]
-		return fmt.Sprint(Must(whitebox.Attribute(edited, text)).Largest(3), Must(whitebox.Peak(t.Context(), edited, 1, text)),
-			Must(edited.Generate(t.Context(), text, yat.Sampling{Tokens: 8})), Must(whitebox.Remember(edited, text, "be")))
+		return fmt.Sprint(
+			Must(whitebox.Attribute(edited, text)).Largest(3),
+			Must(whitebox.Peak(t.Context(), edited, 1, text)),
+			Must(edited.Generate(t.Context(), text, yat.Sampling{Tokens: 8})),
+			Must(whitebox.Remember(edited, text, "be")),
+		)
 	}
 	together := make([]string, 8)
 	var group sync.WaitGroup

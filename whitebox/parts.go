@@ -48,12 +48,13 @@ func total(parts []Part) (sum float64) {
 	return sum
 }
 
-// A sum is a vector of a run, taken apart. It gives what each source adds to the vector along a direction [1, D].
+// A sum is an activation vector, split by source. It returns what each source adds along a direction [1, D].
 type sum func(direction *yat.Tensor) []Part
 
 // splitLogits returns the parts of a weighted sum of a run's logits.
 func splitLogits(model *yat.Model, run lastToken, weights map[int32]float64, raw bool) ([]Part, error) {
-	out, products := model.Weights(), &projector{model: model}
+	out := model.Weights()
+	products := &projector{model: model}
 	mass := 0.0
 	for _, id := range slices.Sorted(maps.Keys(weights)) {
 		mass += weights[id]
@@ -69,12 +70,14 @@ func splitLogits(model *yat.Model, run lastToken, weights map[int32]float64, raw
 	for layer, block := range out.Blocks {
 		stream = nn.Wire(block, directPath{products, run, layer, block}, stream)
 	}
-	final, direction := run.onDevice(model.Output()), products.readout(weights, mass)
+	final := run.onDevice(model.Output())
+	direction := products.readout(weights, mass)
 	parts := stream(products.through(out.FinalNorm, final, direction))
 
 	last := model.LastLayer()
 	if bias := out.FinalNorm.Bias; bias != nil {
-		parts = append(parts, Part{Name: "final_norm.bias", Source: FromBias, Layer: last, Value: products.dot(bias, direction)})
+		value := products.dot(bias, direction)
+		parts = append(parts, Part{Name: "final_norm.bias", Source: FromBias, Layer: last, Value: value})
 	}
 	if mass != 0 {
 		mean := products.dot(final, products.through(out.FinalNorm, final, model.MeanToken()))
@@ -86,7 +89,7 @@ func splitLogits(model *yat.Model, run lastToken, weights map[int32]float64, raw
 	return parts, products.err
 }
 
-// directPath is a layer's [nn.Steps] on sums. Heads and slots are sources, so what they read plays no part.
+// directPath implements a layer's [nn.Steps] on sums. Heads and slots count as sources, so their inputs are ignored.
 type directPath struct {
 	*projector
 	run   lastToken
@@ -107,7 +110,8 @@ func (p directPath) Norm(n nn.Norm, site nn.SiteKind, x sum) sum {
 
 func (p directPath) Attention(sum) sum {
 	return func(direction *yat.Tensor) (parts []Part) {
-		heads, count := p.run.onDevice(yat.Heads.At(p.layer)), p.model.Config().Heads
+		heads := p.run.onDevice(yat.Heads.At(p.layer))
+		count := p.model.Config().Heads
 		for head, value := range p.byUnit(p.block.Mix.Weight, heads, 0, count, direction) {
 			parts = append(parts, p.part("attn", FromHead, head, float64(value)))
 		}
@@ -135,7 +139,7 @@ func (p directPath) Replace(m nn.Located, _, h sum) sum {
 	}
 }
 
-// decoded returns the parts of what an autoencoder writes with some values.
+// decoded returns the parts of what an autoencoder writes when its latents have the given value vectors.
 func (p directPath) decoded(m nn.Located, values, direction *yat.Tensor) []Part {
 	input := p.run.readBy(p.layer, m)
 	scale, shift := m.Restoring(input)
@@ -152,7 +156,7 @@ func (p directPath) decoded(m nn.Located, values, direction *yat.Tensor) []Part 
 	return parts
 }
 
-// Site adds whatever the site's edits changed. The embedding is recorded with its own.
+// Site adds a part for what the site's edits changed. The recorded embedding already includes its edits.
 func (p directPath) Site(kind nn.SiteKind, h sum) sum {
 	if site := kind.At(p.layer); !p.run.edited(site) || site == yat.Input.At(0) {
 		return h
@@ -163,7 +167,7 @@ func (p directPath) Site(kind nn.SiteKind, h sum) sum {
 	}
 }
 
-// sublayers begin the names of what is written to each site.
+// sublayers gives, for each site, the prefix of the names of the parts that are written there.
 var sublayers = map[nn.SiteKind]string{
 	nn.Input: "input", nn.RawAttention: "attn", nn.AttentionOutput: "attn", nn.Middle: "middle",
 	nn.RawFFN: "ffn", nn.FFNOutput: "ffn", nn.Residual: "residual",
@@ -172,7 +176,8 @@ var sublayers = map[nn.SiteKind]string{
 func (p directPath) slots(sublayer string, m nn.Located, values, direction *yat.Tensor) []Part {
 	site := yat.Slots.At(p.layer)
 	written := p.byUnit(values, p.run.onDevice(site), m.First, m.Slots(), direction)
-	activations, parts := p.run.at(site)[m.First:], make([]Part, m.Slots(), m.Slots()+1)
+	activations := p.run.at(site)[m.First:]
+	parts := make([]Part, m.Slots(), m.Slots()+1)
 	for i, value := range written {
 		parts[i] = p.part(sublayer, FromSlot, m.First+i, float64(value))
 		parts[i].Activation = float64(activations[i])

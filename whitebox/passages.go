@@ -73,7 +73,8 @@ func (e *Explanation) cite(ctx context.Context, model *yat.Model, r ExampleReque
 	cited, others := firing[:shown], firing[shown:]
 
 	const draws = 8
-	removals, rng := append(slices.Collect(slices.Chunk(cited, 1)), cited), rand.New(rand.NewPCG(0, 0))
+	removals := append(slices.Collect(slices.Chunk(cited, 1)), cited)
+	rng := rand.New(rand.NewPCG(0, 0))
 	for range draws {
 		rng.Shuffle(len(others), func(i, j int) { others[i], others[j] = others[j], others[i] })
 		removals = append(removals, slices.Clone(others[:min(shown, len(others))]))

@@ -44,10 +44,11 @@ func (p *Peaks) Weights() []float64 {
 	return weights
 }
 
-// Peak is [StreamPeaks] for a text that is small enough to keep every token of.
+// Peak is [StreamPeaks] for a short text. It keeps the peak of every token.
 func Peak(ctx context.Context, model *yat.Model, layer int, text string) (peaks *Peaks, err error) {
 	peaks = &Peaks{}
-	peaks.MeanPeak, err = StreamPeaks(ctx, model, PeakRequest{Layer: layer, Text: stream.Literal(text), Tokens: stream.AppendTo(&peaks.Tokens)})
+	request := PeakRequest{Layer: layer, Text: stream.Literal(text), Tokens: stream.AppendTo(&peaks.Tokens)}
+	peaks.MeanPeak, err = StreamPeaks(ctx, model, request)
 	if err != nil {
 		return nil, err
 	}
@@ -62,15 +63,18 @@ type PeakRequest struct {
 	Tokens func([]TokenPeak) error
 }
 
-// StreamPeaks finds the largest activation among a layer's slots at each token: the
-// post's measure of how familiar a text is. [Novelty] is a better one. In a gated
-// FFN it is the largest size. The text is read window by window, and none is kept.
+// StreamPeaks finds the largest activation among a layer's slots at each token. This is the post's measure of how
+// familiar a text is, and [Novelty] is a better one. In a gated FFN the peak is the largest absolute value.
+// The text is read window by window, and is not kept.
 func StreamPeaks(ctx context.Context, model *yat.Model, r PeakRequest) (MeanPeak, error) {
 	if err := model.CheckLayer(r.Layer); err != nil {
 		return MeanPeak{}, err
 	}
-	sum, summed, count, signed := 0.0, 0, 0, model.Weights().Blocks[r.Layer].Memories[0].Signed()
-	for windows, err := range (stream.Cutter{Model: model, Length: model.TextWindow(), Width: model.Slots(r.Layer)}).Windows(ctx, r.Text) {
+	var sum float64
+	var summed, count int
+	signed := model.Weights().Blocks[r.Layer].Memories[0].Signed()
+	cutter := stream.Cutter{Model: model, Length: model.TextWindow(), Width: model.Slots(r.Layer)}
+	for windows, err := range cutter.Windows(ctx, r.Text) {
 		if err != nil {
 			return MeanPeak{}, err
 		}
@@ -82,8 +86,10 @@ func StreamPeaks(ctx context.Context, model *yat.Model, r PeakRequest) (MeanPeak
 		for i, fired := range recording[yat.Slots.At(r.Layer)] {
 			for position, id := range windows[i] {
 				slot, peak := peakOf(fired.Row(position), signed)
-				if peaks = append(peaks, TokenPeak{spell(model, id), id, peak, slot}); len(model.Start())+position >= model.Sink() {
-					sum, summed = sum+peak, summed+1
+				peaks = append(peaks, TokenPeak{spell(model, id), id, peak, slot})
+				if len(model.Start())+position >= model.Sink() {
+					sum += peak
+					summed++
 				}
 			}
 		}

@@ -34,7 +34,8 @@ func TestPostWeightsMatchTheReference(t *testing.T) {
 			}
 		}
 	}
-	if err := textfile.ReadJSON(Reference(t, "post/expected.json"), &expected); err != nil || len(expected.Prompts) == 0 || len(expected.Greedy) == 0 {
+	err := textfile.ReadJSON(Reference(t, "post/expected.json"), &expected)
+	if err != nil || len(expected.Prompts) == 0 || len(expected.Greedy) == 0 {
 		t.Fatal(err)
 	}
 	model := Post(t)
@@ -42,7 +43,8 @@ func TestPostWeightsMatchTheReference(t *testing.T) {
 	for _, want := range expected.Prompts {
 		AllNear(t, "logits", Next(model, want.Prompt), want.Logits, 1e-3)
 		Near(t, "mean peak", Must(whitebox.Peak(t.Context(), model, 2, want.Prompt)).Mean, want.MeanPeak, 1e-4)
-		got := Must(whitebox.AttributeAt(t.Context(), model, whitebox.AttributeRequest{Query: whitebox.Query{Prompt: want.Prompt}, Raw: true}))
+		request := whitebox.AttributeRequest{Query: whitebox.Query{Prompt: want.Prompt}, Raw: true}
+		got := Must(whitebox.AttributeAt(t.Context(), model, request))
 		if got.Token != want.Token {
 			t.Errorf("%q predicts %q, want %q", want.Prompt, got.Token, want.Token)
 		}
@@ -51,7 +53,9 @@ func TestPostWeightsMatchTheReference(t *testing.T) {
 		for _, part := range got.Sublayers() {
 			Near(t, part.Name, part.Value, want.Parts[part.Name], 1e-4)
 		}
-		slots := slices.DeleteFunc(got.Parts, func(p whitebox.Part) bool { return p.Layer != 2 || p.Source != whitebox.FromSlot })
+		slots := slices.DeleteFunc(got.Parts, func(p whitebox.Part) bool {
+			return p.Layer != 2 || p.Source != whitebox.FromSlot
+		})
 		for _, top := range want.TopSlots {
 			Near(t, slots[int(top[0])].Name, slots[int(top[0])].Value, top[1], 1e-4)
 		}
@@ -61,7 +65,8 @@ func TestPostWeightsMatchTheReference(t *testing.T) {
 	}
 	for _, want := range expected.Greedy {
 		edited := Must(whitebox.Amplify(model, want.Amplify.Layer, want.Amplify.Slot, cmp.Or(want.Amplify.Gain, 1)))
-		if got := Must(edited.Generate(t.Context(), want.Prompt, yat.Sampling{Tokens: len(want.Text)})); got != want.Text {
+		got := Must(edited.Generate(t.Context(), want.Prompt, yat.Sampling{Tokens: len(want.Text)}))
+		if got != want.Text {
 			t.Errorf("at gain %g: %q, want %q", want.Amplify.Gain, got, want.Text)
 		}
 	}
@@ -70,16 +75,22 @@ func TestPostWeightsMatchTheReference(t *testing.T) {
 func TestPostWeightsGiveThePostsTable(t *testing.T) {
 	model := Post(t)
 	for slot, want := range map[int]string{198: "LPNMRI", 145: " s\n-dT", 248: "\n3mke"} {
-		read := Must(whitebox.Read(model, 2, whitebox.ReadOptions{Slots: []int{slot}, Lens: whitebox.Raw, Top: len(want)}))
+		options := whitebox.ReadOptions{Slots: []int{slot}, Lens: whitebox.Raw, Top: len(want)}
+		read := Must(whitebox.Read(model, 2, options))
 		if got := strings.Join(read.Slots[0].Writes.Tokens(), ""); got != want {
 			t.Errorf("slot %d writes %q, want %q", slot, got, want)
 		}
 	}
 	votes := Must(whitebox.Vote(model, "ROMEO:\nWhat", 2, whitebox.Raw))
-	if want := "\"e\", by 3.29 in all\nslot 181  k = 0.67  push = +0.43\nslot 202  k = 0.86  push = +0.42\nslot 4    k = 0.94  push = +0.41"; !strings.HasSuffix(votes.String(), want) {
+	const want = "\"e\", by 3.29 in all\n" +
+		"slot 181  k = 0.67  push = +0.43\n" +
+		"slot 202  k = 0.86  push = +0.42\n" +
+		"slot 4    k = 0.94  push = +0.41"
+	if !strings.HasSuffix(votes.String(), want) {
 		t.Errorf("the vote is %s", votes)
 	}
-	e := Must(whitebox.AttributeAt(t.Context(), model, whitebox.AttributeRequest{Query: whitebox.Query{Prompt: "ROMEO:\nWhat"}, Token: "e", Raw: true}))
+	request := whitebox.AttributeRequest{Query: whitebox.Query{Prompt: "ROMEO:\nWhat"}, Token: "e", Raw: true}
+	e := Must(whitebox.AttributeAt(t.Context(), model, request))
 	Near(t, "the FFN's real share", e.Sublayers()[6].Value, 3.98, 0.005)
 
 	peak := func(text string) float64 { return Must(whitebox.Peak(t.Context(), model, 2, text)).Mean }
@@ -87,8 +98,10 @@ func TestPostWeightsGiveThePostsTable(t *testing.T) {
 	Near(t, "peak on q", peak(strings.Repeat("q", 128)), 0.7730, 1e-4)
 	Near(t, "peak on random characters", peak(data.RandomText(model.Tokenizer(), 64*128, 1)), 0.93, 0.03)
 
-	sweep := Must(whitebox.Sweep(t.Context(), model, 2, 248, []float64{1, 12, 30}, "GLOUCESTER:\n", yat.Sampling{Tokens: 200, Temperature: 0.8}))
-	if s := sweep.Samples; s[0].Share > 0.08 || s[1].Share <= s[0].Share || !strings.HasSuffix(s[2].Text, strings.Repeat("\n", 150)) {
+	sampling := yat.Sampling{Tokens: 200, Temperature: 0.8}
+	sweep := Must(whitebox.Sweep(t.Context(), model, 2, 248, []float64{1, 12, 30}, "GLOUCESTER:\n", sampling))
+	s := sweep.Samples
+	if s[0].Share > 0.08 || s[1].Share <= s[0].Share || !strings.HasSuffix(s[2].Text, strings.Repeat("\n", 150)) {
 		t.Errorf("no flood: %s", sweep)
 	}
 }
@@ -112,12 +125,16 @@ func TestPartsSumOnRandomPrompts(t *testing.T) {
 func TestBuiltInModelShowsWhatThePostShows(t *testing.T) {
 	model := Must(yat.Shakespeare())
 	slot := Must(whitebox.Flooder(t.Context(), model, 2, "\n")).Slot
-	sweep := Must(whitebox.Sweep(t.Context(), model, 2, slot, []float64{1, 300}, "GLOUCESTER:\n", yat.Sampling{Tokens: 110, Temperature: 0.8}))
+	sampling := yat.Sampling{Tokens: 110, Temperature: 0.8}
+	sweep := Must(whitebox.Sweep(t.Context(), model, 2, slot, []float64{1, 300}, "GLOUCESTER:\n", sampling))
 	if sweep.Token != "\n" || sweep.Samples[0].Share > 0.1 || sweep.Samples[1].Share < 0.6 {
 		t.Errorf("no flood: %s", sweep)
 	}
 	peak := func(text string) float64 { return Must(whitebox.Peak(t.Context(), model, 2, text)).Mean }
-	if real, random, q := peak(data.Soliloquy), peak(data.RandomText(model.Tokenizer(), 512, 1)), peak(strings.Repeat("q", 128)); real < 1.3*max(random, q) {
+	real := peak(data.Soliloquy)
+	random := peak(data.RandomText(model.Tokenizer(), 512, 1))
+	q := peak(strings.Repeat("q", 128))
+	if real < 1.3*max(random, q) {
 		t.Errorf("mean peak weight is %.2f on Shakespeare, %.2f on random characters and %.2f on q", real, random, q)
 	}
 	if loss := Must(model.ValidationLoss(t.Context(), Shakespeare(t))); loss > 1.781 {

@@ -24,7 +24,8 @@ import (
 func plantedKey(t *testing.T) (*yat.Model, *data.Corpus) {
 	model, site := Tiny(yat.Yat, 1), yat.FFNInput.At(1)
 	corpus := Must(data.NewCorpus(data.Soliloquy, model.Tokenizer()))
-	input := Must(model.Run(t.Context(), yat.Pass{Rows: yat.Rows(corpus.Train[32:64]), Record: []yat.Site{site}}))[site][0].Row(strings.Index(data.Soliloquy, "question") - 32)
+	pass := yat.Pass{Rows: yat.Rows(corpus.Train[32:64]), Record: []yat.Site{site}}
+	input := Must(model.Run(t.Context(), pass))[site][0].Row(strings.Index(data.Soliloquy, "question") - 32)
 	weights := model.Weights()
 	memory := &weights.Blocks[1].Memories[0]
 	memory.Keys = memory.Keys.Edited(func(keys []float32) {
@@ -37,24 +38,30 @@ func plantedKey(t *testing.T) (*yat.Model, *data.Corpus) {
 
 func TestAKeyAtAnInputIsReadAsItsText(t *testing.T) {
 	model, corpus := plantedKey(t)
-	set := Must(whitebox.FindPrototypes(t.Context(), model, whitebox.PrototypeRequest{Corpus: corpus}))
-	if near := set.At(1, 5); near.Distance > 1e-5 || !strings.HasSuffix(near.Text.Before, "the ") || near.Text.Token != "q" || !strings.HasPrefix(near.Text.After, "uestion") {
+	request := whitebox.PrototypeRequest{Corpus: corpus}
+	set := Must(whitebox.FindPrototypes(t.Context(), model, request))
+	near := set.At(1, 5)
+	if near.Distance > 1e-5 || !strings.HasSuffix(near.Text.Before, "the ") || near.Text.Token != "q" ||
+		!strings.HasPrefix(near.Text.After, "uestion") {
 		t.Errorf("the planted key %s", near)
 	}
-	if far := set.At(1, 6); far.Text != nil || math.Abs(far.Distance-1) > 1e-5 || !strings.Contains(far.String(), "far from every input") {
+	far := set.At(1, 6)
+	if far.Text != nil || math.Abs(far.Distance-1) > 1e-5 || !strings.Contains(far.String(), "far from every input") {
 		t.Errorf("a key of no length %s", far)
 	}
-	Fails(t, Err(whitebox.FindPrototypes(t.Context(), Tiny(yat.GELU, 1), whitebox.PrototypeRequest{Corpus: corpus})), "gelu", "Yat")
+	Fails(t, Err(whitebox.FindPrototypes(t.Context(), Tiny(yat.GELU, 1), request)), "gelu", "Yat")
 }
 
 func TestLocalityMatchesPlainArithmetic(t *testing.T) {
 	model := Tiny(yat.Yat, 2)
-	corpus := Must(data.NewCorpus(strings.Repeat(data.Soliloquy, 9), model.Tokenizer())) // more than one group of windows
+	text := strings.Repeat(data.Soliloquy, 9) // more than one group of windows
+	corpus := Must(data.NewCorpus(text, model.Tokenizer()))
 	memory := model.Weights().Blocks[1].Memories[0]
 	softplus := func(raw *yat.Tensor) float64 { return math.Log1p(math.Exp(float64(raw.Values()[0]))) }
 	nearest := slices.Repeat([]float64{math.Inf(1)}, 24)
 	var distances, weights, blind []float64
-	for window, err := range model.Scan(t.Context(), data.Windows(corpus.Train, 32), []yat.Site{yat.FFNInput.At(1), yat.Slots.At(1)}) {
+	sites := []yat.Site{yat.FFNInput.At(1), yat.Slots.At(1)}
+	for window, err := range model.Scan(t.Context(), data.Windows(corpus.Train, 32), sites) {
 		for position := range Must(window, err).Tokens {
 			x := window.Sites[0].Row(position)
 			for slot := range nearest {
@@ -62,7 +69,8 @@ func TestLocalityMatchesPlainArithmetic(t *testing.T) {
 				distances = append(distances, math.Pow(vec.Norm(vec.Minus(x, key))/vec.Norm(x), 2))
 				nearest[slot] = min(nearest[slot], distances[len(distances)-1])
 				weights = append(weights, float64(window.Sites[1].Row(position)[slot]))
-				blind = append(blind, math.Pow(vec.Dot(x, key)+softplus(memory.Offset), 2)/(vec.Dot(x, x)+softplus(memory.Epsilon)))
+				numerator := math.Pow(vec.Dot(x, key)+softplus(memory.Offset), 2)
+				blind = append(blind, numerator/(vec.Dot(x, x)+softplus(memory.Epsilon)))
 			}
 		}
 	}
@@ -82,12 +90,14 @@ func TestPrototypesAreSavedAndExplainAPrediction(t *testing.T) {
 	if _, err := whitebox.ExplainByExample(t.Context(), model, request); !errors.Is(err, prototype.ErrNone) {
 		t.Errorf("with no prototypes: %v", err)
 	}
-	path, set := filepath.Join(t.TempDir(), "m"), Must(whitebox.FindPrototypes(t.Context(), model, whitebox.PrototypeRequest{Corpus: corpus}))
+	path := filepath.Join(t.TempDir(), "m")
+	set := Must(whitebox.FindPrototypes(t.Context(), model, whitebox.PrototypeRequest{Corpus: corpus}))
 	if err := Must(prototype.With(model, set)).Save(path); err != nil {
 		t.Fatal(err)
 	}
 	model = Must(yat.Load(path))
-	if why := Must(whitebox.ExplainByExample(t.Context(), model, request)); why.Slots[0].Index != 5 || !strings.Contains(why.String(), "the ⟦q⟧uestion") {
+	why := Must(whitebox.ExplainByExample(t.Context(), model, request))
+	if why.Slots[0].Index != 5 || !strings.Contains(why.String(), "the ⟦q⟧uestion") {
 		t.Errorf("at the planted key's own text:\n%s", why)
 	}
 	weights := model.Weights()
@@ -106,13 +116,16 @@ func TestEqualSlotsAreCounted(t *testing.T) {
 	model := Tiny(yat.Yat, 1)
 	weights := model.Weights()
 	memory := &weights.Blocks[1].Memories[0]
-	memory.Keys, memory.Values = yat.Filled(0.1, 16, 24), yat.Filled(1, 24, 16).Edited(func(values []float32) { clear(values[7*16:]) })
-	Near(t, "active slots", Must(whitebox.ActiveSlots(t.Context(), Must(model.WithWeights(weights)), 1, "To be")), 7, 1e-4)
+	memory.Keys = yat.Filled(0.1, 16, 24)
+	memory.Values = yat.Filled(1, 24, 16).Edited(func(values []float32) { clear(values[7*16:]) })
+	active := Must(whitebox.ActiveSlots(t.Context(), Must(model.WithWeights(weights)), 1, "To be"))
+	Near(t, "active slots", active, 7, 1e-4)
 }
 
 func TestTheLastLayerIsTheMoreDirect(t *testing.T) {
 	model := Must(yat.Shakespeare())
-	first, last := Must(whitebox.MeasureDirectness(t.Context(), model, 0, "To be")), Must(whitebox.MeasureDirectness(t.Context(), model, 2, "To be"))
+	first := Must(whitebox.MeasureDirectness(t.Context(), model, 0, "To be"))
+	last := Must(whitebox.MeasureDirectness(t.Context(), model, 2, "To be"))
 	if len(last.Total) != 256 || last.Correlation < 0.7 || first.Correlation > last.Correlation {
 		t.Errorf("%s; %s", first, last)
 	}
@@ -128,7 +141,8 @@ func TestTheBuiltInPrototypesAreInTheCorpus(t *testing.T) {
 			}
 		}
 	}
-	heldOut := Must(whitebox.FindPrototypes(t.Context(), model, whitebox.PrototypeRequest{Corpus: corpus, HeldOut: true, Tokens: 16384})).Layers[2]
+	request := whitebox.PrototypeRequest{Corpus: corpus, HeldOut: true, Tokens: 16384}
+	heldOut := Must(whitebox.FindPrototypes(t.Context(), model, request)).Layers[2]
 	if heldOut.Nearest > 0.2 || heldOut.Correlation > 0.7 || heldOut.Typical < 1.5 {
 		t.Error(heldOut)
 	}

@@ -27,7 +27,7 @@ type Target struct {
 	VersusID *int32 `json:"versus_id,omitempty" kong:"-"`
 }
 
-// IDs returns those of the two tokens that are given.
+// IDs returns the ids of the token and of the one that it is compared with. Each is nil if it is not given.
 func (t Target) IDs(model *yat.Model) (token, versus *int32, err error) {
 	chosen := func(text string, id *int32) (*int32, error) {
 		switch {
@@ -68,7 +68,8 @@ func (q Query) Row(model *yat.Model) (row yat.Row, seen Prompt, err error) {
 	if err != nil {
 		return row, seen, err
 	}
-	all, last := text.IDs, len(text.IDs)-1
+	all := text.IDs
+	last := len(all) - 1
 	if q.Position != nil {
 		if *q.Position < -len(all) || *q.Position >= len(all) {
 			return row, seen, badPosition("the position", len(all))
@@ -108,7 +109,7 @@ type lastToken struct {
 	recording yat.Recording
 }
 
-// at reads a site's vector. It is nil for a site that no verb needs of this model.
+// at reads a site's vector. It returns nil if the site was not recorded.
 func (l lastToken) at(site yat.Site) []float32 {
 	if l.recording[site] == nil {
 		return nil
@@ -116,7 +117,7 @@ func (l lastToken) at(site yat.Site) []float32 {
 	return l.onDevice(site).Values()
 }
 
-// onDevice is a site's vector [1, width], which has not been read.
+// onDevice returns a site's vector [1, width] without copying it to the host.
 func (l lastToken) onDevice(site yat.Site) *yat.Tensor { return l.recording[site][0] }
 
 func (l lastToken) readBy(layer int, m nn.Located) []float32 {
@@ -132,14 +133,18 @@ type slotWrite struct {
 
 // written returns what each slot of a layer's FFN adds to the stream, in order, and what its biases do.
 func (l lastToken) written(layer int, block nn.Block) (writes []slotWrite, biases []float32) {
-	activations, biases := l.at(yat.Slots.At(layer)), make([]float32, l.onDevice(yat.Input.At(0)).Size())
+	activations := l.at(yat.Slots.At(layer))
+	biases = make([]float32, l.onDevice(yat.Input.At(0)).Size())
 	for _, m := range block.Located() {
 		if m.Index > 0 && m.Splice != nn.BesideFFN {
 			continue
 		}
-		norm, raw := block.NormAfter(m.Writes), l.at(m.Writes.At(layer))
+		norm := block.NormAfter(m.Writes)
+		raw := l.at(m.Writes.At(layer))
 		for i := range m.Slots() {
-			writes = append(writes, slotWrite{m.First + i, vec.Scaled(norm.Frozen(m.Values.Row(i), raw), float64(activations[m.First+i]))})
+			slot := m.First + i
+			value := norm.Frozen(m.Values.Row(i), raw)
+			writes = append(writes, slotWrite{slot, vec.Scaled(value, float64(activations[slot]))})
 		}
 		if m.Bias != nil {
 			vec.AddScaled(biases, 1, norm.Frozen(m.Bias.Values(), raw))
@@ -154,9 +159,10 @@ func (l lastToken) edited(site yat.Site) bool {
 	})
 }
 
-// run records what the parts of the stream are made from, and any more sites.
+// run runs the query. It records the sites that attribution needs, and those in more.
 func (q Query) run(ctx context.Context, model *yat.Model, more ...yat.Site) (run lastToken, err error) {
-	if run.Row, run.prompt, err = q.Row(model); err != nil {
+	run.Row, run.prompt, err = q.Row(model)
+	if err != nil {
 		return lastToken{}, err
 	}
 	pass := yat.Pass{Rows: []yat.Row{run.Row}, Record: append(more, yat.Input.At(0), model.Output()), LastOnly: true}

@@ -25,7 +25,8 @@ type Rebuilt struct {
 
 func (r *Rebuilt) String() string {
 	some := min(100, len(r.Slots))
-	return fmt.Sprintf("relative error %.2f with %d slots, and %.0e with all %d", r.Errors[some-1], some, r.Errors[len(r.Errors)-1], len(r.Slots))
+	return fmt.Sprintf("relative error %.2f with %d slots, and %.0e with all %d",
+		r.Errors[some-1], some, r.Errors[len(r.Errors)-1], len(r.Slots))
 }
 
 // Rebuild adds up an FFN's bias and its slots' values, each times its activation, on
@@ -37,8 +38,10 @@ func Rebuild(ctx context.Context, model *yat.Model, r RebuildRequest) (*Rebuilt,
 	}
 	output := run.at(yat.FFNOutput.At(r.Layer))
 	writes, biases := run.written(r.Layer, model.Weights().Blocks[r.Layer])
-	slices.SortStableFunc(writes, func(a, b slotWrite) int { return cmp.Compare(vec.Norm(b.vector), vec.Norm(a.vector)) })
-	missing, rebuilt := vec.Minus(output, biases), &Rebuilt{}
+	longestFirst := func(a, b slotWrite) int { return cmp.Compare(vec.Norm(b.vector), vec.Norm(a.vector)) }
+	slices.SortStableFunc(writes, longestFirst)
+	missing := vec.Minus(output, biases)
+	rebuilt := &Rebuilt{}
 	for _, write := range writes {
 		vec.AddScaled(missing, -1, write.vector)
 		rebuilt.Slots = append(rebuilt.Slots, write.slot)

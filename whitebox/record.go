@@ -25,9 +25,9 @@ import (
 // A RecordRequest asks for a site's activations on a text of any length, or on a list of prompts.
 type RecordRequest struct {
 	Site yat.Site `json:"site"`
-	// Layers, if there are any, stand in for the site's.
+	// Layers, if there are any, are recorded in place of the site's own layer.
 	Layers []int `json:"layers,omitempty"`
-	// Out is the file to write. One that is there is replaced, and only when all is done.
+	// Out is the file to write. An existing file is replaced, but only once the recording has succeeded.
 	Out string `json:"out"`
 
 	// Text is read twice if it can seek, so that a fault at its end is refused before the work.
@@ -58,7 +58,8 @@ type Recorded struct {
 }
 
 func (r *Recorded) String() string {
-	where, rows := fmt.Sprint("layer ", r.Site.Layer), fmt.Sprint("and their tokens, read in windows of ", r.Window)
+	where := fmt.Sprint("layer ", r.Site.Layer)
+	rows := fmt.Sprint("and their tokens, read in windows of ", r.Window)
 	if len(r.Layers) > 1 {
 		where = fmt.Sprint(len(r.Layers), " layers")
 	}
@@ -76,12 +77,15 @@ func Record(ctx context.Context, model *yat.Model, r RecordRequest) (*Recorded, 
 	if (r.Text == nil) == (r.Prompts == nil) || r.Out == "" {
 		return nil, errors.New("recording needs a file to write, and either a text or some prompts")
 	}
-	rec, plan := recorder{Recorded: Recorded{Out: r.Out, Site: r.Site, Layers: r.Layers}, model: model}, r.planText
+	rec := recorder{Recorded: Recorded{Out: r.Out, Site: r.Site, Layers: r.Layers}, model: model}
+	plan := r.planText
 	if r.Prompts != nil {
 		plan = r.planPrompts
 	}
-	if rec.sites = []yat.Site{r.Site}; len(r.Layers) > 0 {
-		rec.sites, rec.Site.Layer = yat.Sites(r.Layers, r.Site.Kind), r.Layers[0]
+	rec.sites = []yat.Site{r.Site}
+	if len(r.Layers) > 0 {
+		rec.sites = yat.Sites(r.Layers, r.Site.Kind)
+		rec.Site.Layer = r.Layers[0]
 	}
 	for _, site := range rec.sites {
 		if err := model.CheckSite(site); err != nil {
@@ -116,11 +120,13 @@ func (r *recorder) write(ctx context.Context, file *os.File) error {
 		}
 	}
 	rowShape := []int{axes.Width()}
-	if r.metadata["site"] = string(r.Site.Kind); r.Site.Kind == yat.Pattern {
+	r.metadata["site"] = string(r.Site.Kind)
+	if r.Site.Kind == yat.Pattern {
 		rowShape = []int{axes.Units, axes.Each}
 	}
 	if len(r.Layers) > 0 {
-		rowShape, r.metadata["layers"] = append([]int{len(r.Layers)}, rowShape...), listed(r.Layers)
+		rowShape = append([]int{len(r.Layers)}, rowShape...)
+		r.metadata["layers"] = listed(r.Layers)
 	} else {
 		r.metadata["layer"] = strconv.Itoa(r.Site.Layer)
 	}
@@ -134,7 +140,8 @@ func (r *recorder) write(ctx context.Context, file *os.File) error {
 		rows := make([]float32, 0, len(tokens)*vec.Size(rowShape))
 		for position := range tokens {
 			for _, matrix := range vectors {
-				rows = appendPadded(rows, matrix.Row(position), matrix.Shape()[len(matrix.Shape())-1], rowShape[len(rowShape)-1])
+				shape := matrix.Shape()
+				rows = appendPadded(rows, matrix.Row(position), shape[len(shape)-1], rowShape[len(rowShape)-1])
 			}
 		}
 		r.Shape[0] += len(tokens)
@@ -159,7 +166,7 @@ func listed[T int | int32](numbers []T) string {
 	return string(encoded)
 }
 
-// CheckText refuses what only prompts take.
+// CheckText returns an error if the request sets an option that applies only to a list of prompts.
 func (r RecordRequest) CheckText() error {
 	if r.Chat || r.System != "" || r.Position != "" && r.Position != AllPositions {
 		return errors.New("a position and a chat are for a list of prompts; give that with --prompts")
@@ -173,7 +180,8 @@ func (r RecordRequest) planText(rec *recorder) error {
 	rec.Start = yat.Spell(model, model.Start()...)
 	rec.metadata = map[string]string{"window": strconv.Itoa(rec.Window), "start": listed(model.Start())}
 	rec.run = func(ctx context.Context, add func([]int32, []*yat.Tensor) error) error {
-		for windows, err := range (stream.Cutter{Model: model, Length: rec.Window, Width: vec.Size(rec.Shape[1:])}).Windows(ctx, r.Text) {
+		cutter := stream.Cutter{Model: model, Length: rec.Window, Width: vec.Size(rec.Shape[1:])}
+		for windows, err := range cutter.Windows(ctx, r.Text) {
 			var recording yat.Recording
 			if err == nil {
 				recording, err = yat.RunText(ctx, model, windows, rec.sites)

@@ -24,16 +24,20 @@ func TestRecordHasARowForEachToken(t *testing.T) {
 	tokens := Must(model.Tokenizer().Encode(data.Soliloquy))
 	rest := len(tokens) % window
 	for site, rowShape := range map[yat.Site][]int{yat.Slots.At(1): {64}, yat.Pattern.At(0): {2, 1 + window}} {
-		recorded := Must(whitebox.Record(t.Context(), model, whitebox.RecordRequest{Text: strings.NewReader(data.Soliloquy), Site: site, Window: window, Out: out}))
+		request := whitebox.RecordRequest{Text: strings.NewReader(data.Soliloquy), Site: site, Window: window, Out: out}
+		recorded := Must(whitebox.Record(t.Context(), model, request))
 		file := Must(safetensors.Deserialize(Must(os.ReadFile(out))))
 		ids, _ := file.Tensor("tokens")
 		activations, _ := file.Tensor("activations")
-		if !slices.Equal(memory.Recast[int32](ids.Data()), tokens) || !slices.Equal(recorded.Shape, append([]int{len(tokens)}, rowShape...)) || rest == 0 {
+		shape := append([]int{len(tokens)}, rowShape...)
+		if !slices.Equal(memory.Recast[int32](ids.Data()), tokens) || !slices.Equal(recorded.Shape, shape) ||
+			rest == 0 {
 			t.Fatalf("%s has shape %d for %d tokens", site.Kind, recorded.Shape, len(tokens))
 		}
 		// The last token ends a short window, which runs after the start token.
 		row := slices.Concat(model.Start(), tokens[len(tokens)-rest:])
-		want := Must(model.Run(t.Context(), yat.Pass{Rows: yat.Rows(row), Record: []yat.Site{site}}))[site][0].Slice(rest, rest+1).Values()
+		pass := yat.Pass{Rows: yat.Rows(row), Record: []yat.Site{site}}
+		want := Must(model.Run(t.Context(), pass))[site][0].Slice(rest, rest+1).Values()
 		if site.Kind == yat.Pattern {
 			zeros := make([]float32, window-rest)
 			want = slices.Concat(want[:len(row)], zeros, want[len(row):], zeros)
@@ -46,7 +50,8 @@ func TestRecordHasARowForEachToken(t *testing.T) {
 func TestAFailedRecordingLosesNothing(t *testing.T) {
 	model, out := Tiny(yat.Yat, 1), File(t, "recording", "old")
 	record := func(ctx context.Context, text string, site yat.Site, window int) error {
-		return Err(whitebox.Record(ctx, model, whitebox.RecordRequest{Text: strings.NewReader(text), Site: site, Window: window, Out: out}))
+		request := whitebox.RecordRequest{Text: strings.NewReader(text), Site: site, Window: window, Out: out}
+		return Err(whitebox.Record(ctx, model, request))
 	}
 	Fails(t, record(t.Context(), "To be é", yat.Slots.At(0), 0), "'é'", "position 6")
 	Fails(t, record(t.Context(), "", yat.Slots.At(0), 0), "empty")
@@ -56,8 +61,10 @@ func TestAFailedRecordingLosesNothing(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	long := strings.NewReader(strings.Repeat("To be ", 2000))
-	_, err := whitebox.Record(yat.WithProgress(ctx, func(string, int, int) { cancel() }), model, whitebox.RecordRequest{Text: long, Site: yat.Slots.At(0), Out: out})
-	if files := Must(os.ReadDir(filepath.Dir(out))); !errors.Is(err, context.Canceled) || len(files) != 1 || string(Must(os.ReadFile(out))) != "old" {
+	interrupted := yat.WithProgress(ctx, func(string, int, int) { cancel() })
+	_, err := whitebox.Record(interrupted, model, whitebox.RecordRequest{Text: long, Site: yat.Slots.At(0), Out: out})
+	files := Must(os.ReadDir(filepath.Dir(out)))
+	if !errors.Is(err, context.Canceled) || len(files) != 1 || string(Must(os.ReadFile(out))) != "old" {
 		t.Errorf("an interrupted recording returns %v, and leaves %v", err, files)
 	}
 }
@@ -69,11 +76,19 @@ func TestRecordedPromptsAreAsEachRunAlone(t *testing.T) {
 		prompts = append(prompts, data.Example{Text: "To be, or not " + word}) // What they share runs once.
 	}
 	for _, position := range []whitebox.Position{"last", "mean", "all"} {
-		recorded := Must(whitebox.Record(t.Context(), model, whitebox.RecordRequest{Prompts: prompts, Site: yat.Slots.At(0), Layers: layers, Position: position, Out: out}))
+		recorded := Must(whitebox.Record(t.Context(), model, whitebox.RecordRequest{
+			Prompts:  prompts,
+			Site:     yat.Slots.At(0),
+			Layers:   layers,
+			Position: position,
+			Out:      out,
+		}))
 		want, rows := map[string][]int32{}, []float32(nil)
 		for i, prompt := range prompts[1:] {
 			tokens := Must(model.Encode(prompt.Text))
-			alone, first := Must(model.Run(t.Context(), yat.Pass{Rows: yat.Rows(tokens), Record: yat.Sites(layers, yat.Slots)})), len(tokens)-1
+			pass := yat.Pass{Rows: yat.Rows(tokens), Record: yat.Sites(layers, yat.Slots)}
+			alone := Must(model.Run(t.Context(), pass))
+			first := len(tokens) - 1
 			if position == "all" {
 				first = 0
 			}
@@ -86,7 +101,9 @@ func TestRecordedPromptsAreAsEachRunAlone(t *testing.T) {
 					}
 				}
 			}
-			want["tokens"], want["records"], want["lengths"] = append(want["tokens"], tokens[first:]...), append(want["records"], int32(i+1)), append(want["lengths"], int32(len(tokens)))
+			want["tokens"] = append(want["tokens"], tokens[first:]...)
+			want["records"] = append(want["records"], int32(i+1))
+			want["lengths"] = append(want["lengths"], int32(len(tokens)))
 		}
 		content := Must(os.ReadFile(out))
 		file := Must(safetensors.Deserialize(content))
@@ -97,7 +114,8 @@ func TestRecordedPromptsAreAsEachRunAlone(t *testing.T) {
 		}
 		activations, _ := file.Tensor("activations")
 		AllNear(t, string(position), memory.Recast[float32](activations.Data()), rows, 1e-4)
-		if !slices.Equal(recorded.Shape, []int{len(want["tokens"]), 2, model.Slots(0)}) || len(recorded.Skipped) != 1 || recorded.Bytes != int64(len(content)) {
+		shape := []int{len(want["tokens"]), 2, model.Slots(0)}
+		if !slices.Equal(recorded.Shape, shape) || len(recorded.Skipped) != 1 || recorded.Bytes != int64(len(content)) {
 			t.Error(recorded)
 		}
 	}

@@ -80,9 +80,12 @@ func (r *recorder) runPrompts(ctx context.Context, prompts [][]int32, add func([
 		}
 		return tokens[len(tokens)-1:]
 	}
-	for _, rows := range stream.Prompts(ctx, prompts, func(tokens []int32) int { return width * len(recorded(tokens)) }) {
-		e, readout := yat.Experiment{Rows: rows}, r.readout(rows)
-		for _, readout.Site = range r.sites {
+	size := func(tokens []int32) int { return width * len(recorded(tokens)) }
+	for _, rows := range stream.Prompts(ctx, prompts, size) {
+		e := yat.Experiment{Rows: rows}
+		readout := r.readout(rows)
+		for _, site := range r.sites {
+			readout.Site = site
 			e.Readouts = append(e.Readouts, readout)
 		}
 		results, err := r.model.Measure(ctx, e)
@@ -91,7 +94,8 @@ func (r *recorder) runPrompts(ctx context.Context, prompts [][]int32, add func([
 		}
 		from := 0
 		for _, row := range rows {
-			tokens, vectors := recorded(row.Tokens), make([]*yat.Tensor, len(results))
+			tokens := recorded(row.Tokens)
+			vectors := make([]*yat.Tensor, len(results))
 			for s, result := range results {
 				result.Values() // Reading it whole first makes each slice cheap.
 				vectors[s] = result.Slice(from, from+len(tokens))
@@ -105,7 +109,7 @@ func (r *recorder) runPrompts(ctx context.Context, prompts [][]int32, add func([
 	return nil
 }
 
-// readout says where some prompts are read, at any site.
+// readout selects the positions of the rows to record. The caller sets its site.
 func (r *recorder) readout(rows []yat.Row) yat.Readout {
 	switch r.Position {
 	case LastPosition:

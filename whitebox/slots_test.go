@@ -17,17 +17,20 @@ import (
 
 func TestRebuildEndsAtTheOutput(t *testing.T) {
 	for _, model := range []*yat.Model{Tiny(yat.SwiGLU, 1), TinyGPT2()} {
-		rebuilt := Must(whitebox.Rebuild(t.Context(), model, whitebox.RebuildRequest{Query: whitebox.Query{Prompt: prompt}, Layer: 1}))
+		request := whitebox.RebuildRequest{Query: whitebox.Query{Prompt: prompt}, Layer: 1}
+		rebuilt := Must(whitebox.Rebuild(t.Context(), model, request))
 		Near(t, "error with every slot", rebuilt.Errors[model.Slots(1)-1], 0, 1e-5)
 		whole := last(model, yat.FFNOutput.At(1))
 		rest := last(model, yat.FFNOutput.At(1), Must(model.Gain(1, rebuilt.Slots[0], 0)))
-		Near(t, "error with one", rebuilt.Errors[0], vec.Norm(vec.Minus(rest, model.Weights().Blocks[1].Memories[0].Bias.Values()))/vec.Norm(whole), 1e-4)
+		bias := model.Weights().Blocks[1].Memories[0].Bias.Values()
+		Near(t, "error with one", rebuilt.Errors[0], vec.Norm(vec.Minus(rest, bias))/vec.Norm(whole), 1e-4)
 	}
 }
 
 func TestContrastFindsAPlantedSlot(t *testing.T) {
 	model, site := Tiny(yat.SwiGLU, 1), yat.FFNInput.At(1)
-	inputs := Must(model.Run(t.Context(), yat.Pass{Rows: yat.Rows(Must(model.Encode("To be")), Must(model.Encode("or"))), Record: []yat.Site{site}})).Last(site)
+	rows := yat.Rows(Must(model.Encode("To be")), Must(model.Encode("or")))
+	inputs := Must(model.Run(t.Context(), yat.Pass{Rows: rows, Record: []yat.Site{site}})).Last(site)
 	for _, sign := range []int{1, -1} {
 		weights := model.Weights()
 		memory := &weights.Blocks[1].Memories[0]
@@ -38,10 +41,12 @@ func TestContrastFindsAPlantedSlot(t *testing.T) {
 				}
 			})
 		}
-		memory.Gates, memory.Keys = plant(memory.Gates, vec.Minus(inputs.Row(0), inputs.Row(1))), plant(memory.Keys, make([]float32, 16))
+		memory.Gates = plant(memory.Gates, vec.Minus(inputs.Row(0), inputs.Row(1)))
+		memory.Keys = plant(memory.Keys, make([]float32, 16))
 		memory.KeyBias = memory.KeyBias.Edited(func(bias []float32) { bias[5] = float32(10 * sign) })
 		request := whitebox.ContrastRequest{Layer: 1, Examples: []string{"To be"}, Contrasts: []string{"or"}}
-		if found := Must(whitebox.Contrast(t.Context(), Must(model.WithWeights(weights)), request)); found.Slot != 5 || found.Sign != sign {
+		found := Must(whitebox.Contrast(t.Context(), Must(model.WithWeights(weights)), request))
+		if found.Slot != 5 || found.Sign != sign {
 			t.Errorf("with sign %d: %s", sign, found)
 		}
 	}
@@ -54,15 +59,18 @@ func TestPurity(t *testing.T) {
 
 func TestSplitNamesTheStrongestLatent(t *testing.T) {
 	model := withSAE(Tiny(yat.Yat, 1), yat.FFNOutput.At(1), nn.Sparse)
-	card := Must(whitebox.Contexts(t.Context(), model, 1, strings.NewReader(data.Soliloquy), whitebox.ContextOptions{Slots: []int{3}})).Cards[0]
+	options := whitebox.ContextOptions{Slots: []int{3}}
+	card := Must(whitebox.Contexts(t.Context(), model, 1, strings.NewReader(data.Soliloquy), options)).Cards[0]
 	var strongest []int
-	err := model.Stream(t.Context(), yat.Slots.At(1), slices.Chunk(Must(model.Encode(data.Soliloquy)), 32), func(window []int32, fired *yat.Tensor) {
+	windows := slices.Chunk(Must(model.Encode(data.Soliloquy)), 32)
+	err := model.Stream(t.Context(), yat.Slots.At(1), windows, func(window []int32, fired *yat.Tensor) {
 		for position := range window {
 			strongest = append(strongest, 24+vec.ArgMax(fired.Row(position)[24:]))
 		}
 	})
 	count := 0
-	for _, meaning := range Must(whitebox.Split(t.Context(), model, whitebox.SplitRequest{Card: card, Text: data.Soliloquy})) {
+	meanings := Must(whitebox.Split(t.Context(), model, whitebox.SplitRequest{Card: card, Text: data.Soliloquy}))
+	for _, meaning := range meanings {
 		for _, c := range meaning.Contexts {
 			if count++; err != nil || strongest[c.Position] != meaning.Latent {
 				t.Errorf("latent %d at %s: %v", meaning.Latent, c, err)
@@ -78,7 +86,8 @@ func TestSlotsShowStoredPrototypes(t *testing.T) {
 	corpus := Must(data.NewCorpus(strings.Repeat(data.Soliloquy, 2), model.Tokenizer()))
 	prototypes := Must(whitebox.FindPrototypes(t.Context(), model, whitebox.PrototypeRequest{Corpus: corpus}))
 	model = Must(prototype.With(model, prototypes))
-	card := Must(whitebox.Contexts(t.Context(), model, 1, strings.NewReader(prompt), whitebox.ContextOptions{Slots: []int{5}})).Cards[0]
+	options := whitebox.ContextOptions{Slots: []int{5}}
+	card := Must(whitebox.Contexts(t.Context(), model, 1, strings.NewReader(prompt), options)).Cards[0]
 	if want := prototypes.At(1, 5).String(); !strings.Contains(card.String(), want) {
 		t.Errorf("no %q in %s", want, card)
 	}

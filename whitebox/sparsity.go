@@ -9,14 +9,15 @@ import (
 	"github.com/yatbox/yatbox/yat"
 )
 
-// ActiveSlots is how many of a layer's slots are at work on the mean token of a text. With
-// s the length of what each slot writes it is (Σs)² / Σs², which is n if n slots share the
-// work equally. It needs no threshold, so kinds of FFN compare.
+// ActiveSlots returns the effective number of a layer's slots that are active, as a mean over a text's tokens.
+// If s is the length of what each slot writes, the number is (Σs)² / Σs², which is n when n slots write equally.
+// It needs no threshold, so it can compare different kinds of FFN.
 func ActiveSlots(ctx context.Context, model *yat.Model, layer int, text string) (float64, error) {
 	if err := model.CheckLayer(layer); err != nil {
 		return 0, err
 	}
-	block, lengths := model.Weights().Blocks[layer], make([]float64, model.Slots(layer))
+	block := model.Weights().Blocks[layer]
+	lengths := make([]float64, model.Slots(layer))
 	for slot := range lengths {
 		lengths[slot] = vec.Norm(block.Direction(slot))
 	}
@@ -25,9 +26,11 @@ func ActiveSlots(ctx context.Context, model *yat.Model, layer int, text string) 
 		var sum, squares float64
 		for slot, activation := range activations {
 			written := math.Abs(float64(activation)) * lengths[slot]
-			sum, squares = sum+written, squares+written*written
+			sum += written
+			squares += written * written
 		}
-		if tokens++; squares > 0 {
+		tokens++
+		if squares > 0 {
 			active += sum * sum / squares
 		}
 	})
@@ -40,7 +43,8 @@ func eachVector(ctx context.Context, model *yat.Model, site yat.Site, text strin
 	if err != nil {
 		return err
 	}
-	return model.Stream(ctx, site, slices.Chunk(tokens[len(model.Start()):], model.TextWindow()), func(_ []int32, vectors *yat.Tensor) {
+	windows := slices.Chunk(tokens[len(model.Start()):], model.TextWindow())
+	return model.Stream(ctx, site, windows, func(_ []int32, vectors *yat.Tensor) {
 		for position := range vectors.Rows() {
 			visit(vectors.Row(position))
 		}

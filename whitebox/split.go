@@ -52,7 +52,8 @@ func Split(ctx context.Context, model *yat.Model, r SplitRequest) (meanings []Me
 		if c.Position >= len(tokens) || tokens[c.Position] != c.TokenIDs[c.At] {
 			return nil, errors.New("the card is of another text; give the one that it was made from")
 		}
-		rows = append(rows, yat.Row{Tokens: slices.Concat(model.Start(), tokens[c.Position-c.Position%model.TextWindow():c.Position+1])})
+		windowStart := c.Position - c.Position%model.TextWindow()
+		rows = append(rows, yat.Row{Tokens: slices.Concat(model.Start(), tokens[windowStart:c.Position+1])})
 	}
 	fired, err := lastSlots(ctx, model, r.Card.Layer, rows)
 	if err != nil {
@@ -62,7 +63,8 @@ func Split(ctx context.Context, model *yat.Model, r SplitRequest) (meanings []Me
 		latent := slices.MaxFunc(latents, func(u, v int) int { return cmp.Compare(fired.Row(i)[u], fired.Row(i)[v]) })
 		at := slices.IndexFunc(meanings, func(m Meaning) bool { return m.Latent == latent })
 		if at < 0 {
-			at, meanings = len(meanings), append(meanings, Meaning{Latent: latent})
+			at = len(meanings)
+			meanings = append(meanings, Meaning{Latent: latent})
 		}
 		meanings[at].Contexts = append(meanings[at].Contexts, c)
 	}

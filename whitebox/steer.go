@@ -33,8 +33,8 @@ type Steering struct {
 
 func (s *Steering) String() string { return show.Lines(s.Samples) }
 
-// Steer continues a prompt at each level, with the same random draws. Unlike a gain
-// in [Sweep], that wakes a slot that is off, as a GELU or a latent mostly is.
+// Steer continues a prompt at each level, with the same random draws. Unlike a gain in [Sweep], a level also
+// affects a slot whose activation is zero, as that of a GELU unit or a latent usually is.
 func Steer(ctx context.Context, model *yat.Model, r SteerRequest) (*Steering, error) {
 	if err := model.CheckSlot(r.Layer, r.Slot); err != nil {
 		return nil, err
@@ -48,7 +48,12 @@ func Steer(ctx context.Context, model *yat.Model, r SteerRequest) (*Steering, er
 	}
 	var rows []yat.Row
 	for _, level := range r.Levels {
-		edit := yat.Edit{Site: yat.Slots.At(r.Layer), Position: yat.Everywhere, Shift: []float32{float32(level)}, Only: []int{r.Slot}}
+		edit := yat.Edit{
+			Site:     yat.Slots.At(r.Layer),
+			Position: yat.Everywhere,
+			Shift:    []float32{float32(level)},
+			Only:     []int{r.Slot},
+		}
 		rows = append(rows, yat.Row{Tokens: tokens, Edits: []yat.Edit{edit}})
 	}
 	r.Sampling.Paired = true

@@ -34,7 +34,8 @@ func (t *Threshold) String() string {
 	case t.Gain == 1:
 		return fmt.Sprintf("after %s, slot %d's %q is the prediction already", t.Prompt, t.Slot, t.Token)
 	}
-	return fmt.Sprintf("after %s, slot %d's %q should take over at gain %.2f; run just below that, the model predicts %q, and just above, %q",
+	return fmt.Sprintf("after %s, slot %d's %q should take over at gain %.2f; "+
+		"run just below that, the model predicts %q, and just above, %q",
 		t.Prompt, t.Slot, t.Token, t.Gain, t.Below, t.Above)
 }
 
@@ -44,7 +45,8 @@ func (t *Threshold) String() string {
 // At gain 1+g the final stream is r + g·w, where w is what the slot writes. So the logit
 // of token t has the closed form (aₜ + g·cₜ)/σ(g) + βₜ, where σ(g)² is a quadratic in g.
 func Takeover(model *yat.Model, slot int, prompt string) (*Threshold, error) {
-	ctx, layer := context.Background(), model.LastLayer()
+	ctx := context.Background()
+	layer := model.LastLayer()
 	if err := model.CheckSlot(layer, slot); err != nil {
 		return nil, err
 	}
@@ -62,7 +64,8 @@ func Takeover(model *yat.Model, slot int, prompt string) (*Threshold, error) {
 	}
 	t := &Threshold{Prompt: run.prompt, Slot: slot, Token: spell(model, token), TokenID: token}
 	extra := race.firstLead(int(token))
-	if t.Reached = extra < yat.MaxGain/2; !t.Reached {
+	t.Reached = extra < yat.MaxGain/2
+	if !t.Reached {
 		return t, nil
 	}
 	t.Gain = 1 + extra
@@ -85,25 +88,29 @@ func Takeover(model *yat.Model, slot int, prompt string) (*Threshold, error) {
 type race struct {
 	scores [][]float32 // of rest, sum and write
 	bias   []float64
-	// shares are those of the three vectors in the final norm's output.
+	// shares gives the coefficients of rest, sum and write in the final norm's output.
 	shares func(g float64) [3]float64
 }
 
 func newRace(ctx context.Context, model *yat.Model, run lastToken, slot int) (r race, err error) {
-	out, layer := model.Weights(), model.LastLayer()
+	out := model.Weights()
+	layer := model.LastLayer()
 	m, index := out.Blocks[layer].Locate(slot)
 	scale := float64(run.at(yat.Slots.At(layer))[slot])
 	if m.Standardised {
 		deviation, _ := m.Restoring(run.readBy(layer, m))
 		scale *= deviation
 	}
-	norm, write, stream := out.Blocks[layer].NormAfter(m.Writes), vec.Scaled(m.Values.Row(index), scale), run.at(model.Output())
+	norm := out.Blocks[layer].NormAfter(m.Writes)
+	write := vec.Scaled(m.Values.Row(index), scale)
+	stream := run.at(model.Output())
 	sum := run.at(m.Writes.At(layer))
 	if sum == nil {
 		sum = stream
 	}
 	vectors := [][]float32{vec.Minus(stream, norm.Frozen(sum, sum)), norm.Linear(sum), norm.Linear(write)}
-	inner, outer := norm.DivisorOf(sum, write), out.FinalNorm.DivisorOf(vectors...)
+	inner := norm.DivisorOf(sum, write)
+	outer := out.FinalNorm.DivisorOf(vectors...)
 	r.shares = func(g float64) [3]float64 {
 		s := inner(1, g)
 		sigma := outer(1, 1/s, g/s)
@@ -124,11 +131,12 @@ func (r race) logit(token int, shares [3]float64) float64 {
 	return logit
 }
 
-// firstLead is the least g ≥ 0 at which token leads, or more than any gain. It can't
-// lead before it has passed the present leader, so it jumps there and looks again.
+// firstLead returns the least g ≥ 0 at which token has the highest logit, or at least yat.MaxGain if there is none.
+// The token can't lead before it passes the current leader, so the search advances to that point and looks again.
 func (r race) firstLead(token int) (g float64) {
 	for g < yat.MaxGain {
-		shares, leader := r.shares(g), token
+		shares := r.shares(g)
+		leader := token
 		for rival := range r.bias {
 			if r.logit(rival, shares) > r.logit(leader, shares) {
 				leader = rival
@@ -137,9 +145,10 @@ func (r race) firstLead(token int) (g float64) {
 		if leader == token {
 			break
 		}
-		for ; g < yat.MaxGain && r.logit(token, shares) < r.logit(leader, shares); shares = r.shares(g) {
+		for g < yat.MaxGain && r.logit(token, shares) < r.logit(leader, shares) {
 			const step = 1e-4
 			g += step * (1 + g)
+			shares = r.shares(g)
 		}
 	}
 	return g

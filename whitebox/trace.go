@@ -31,7 +31,7 @@ type TraceOptions struct {
 type TraceRequest struct {
 	Query
 	Subject string `json:"subject,omitempty" placeholder:"S" doc:"Whole words of the prompt, to drown in noise."`
-	// Without it, the subject is given as in a [CausalTrace].
+	// If Subject is empty, these give the subject as a range of tokens, as in a [CausalTrace].
 	SubjectStart int `json:"subject_start,omitempty" kong:"-"`
 	SubjectEnd   int `json:"subject_end,omitempty" kong:"-"`
 	TraceOptions
@@ -71,22 +71,27 @@ func TraceAt(ctx context.Context, model *yat.Model, r TraceRequest) (*CausalTrac
 	if err != nil {
 		return nil, err
 	}
-	tokens, start := row.Tokens, model.Started(row.Tokens)
+	tokens := row.Tokens
+	start := model.Started(tokens)
 	trace := &CausalTrace{Tokens: model.Pieces(tokens[start:]), TokenIDs: tokens[start:]}
 	if !r.Verbatim {
 		r.Answer = yat.Spaced(model, seen.Text, r.Answer)
 	}
-	if trace.AnswerIDs, err = answerTo(ctx, model, row, r.Answer); err != nil {
+	trace.AnswerIDs, err = answerTo(ctx, model, row, r.Answer)
+	if err != nil {
 		return nil, err
 	}
 	row.Tokens = slices.Concat(tokens, trace.AnswerIDs[:len(trace.AnswerIDs)-1])
 	if length := len(row.Tokens) + seen.Dropped; length > model.Config().Context {
-		return nil, fmt.Errorf("the prompt and the answer take %d tokens, and the context holds %d; shorten them", length, model.Config().Context)
+		return nil, fmt.Errorf("the prompt and the answer take %d tokens, and the context holds %d; shorten them",
+			length, model.Config().Context)
 	}
-	if trace.SubjectStart, trace.SubjectEnd, err = r.subjectIn(model, trace.TokenIDs); err != nil {
+	trace.SubjectStart, trace.SubjectEnd, err = r.subjectIn(model, trace.TokenIDs)
+	if err != nil {
 		return nil, err
 	}
-	p := Intervention{Source: row, Targets: r.noisy(model, row, start+trace.SubjectStart, start+trace.SubjectEnd), Answer: trace.AnswerIDs}
+	noisy := r.noisy(model, row, start+trace.SubjectStart, start+trace.SubjectEnd)
+	p := Intervention{Source: row, Targets: noisy, Answer: trace.AnswerIDs}
 	layers := model.Config().Layers
 	for _, kind := range []yat.SiteKind{yat.Residual, yat.FFNOutput, yat.AttentionOutput} {
 		for position := start; position < len(tokens); position++ {
@@ -103,9 +108,12 @@ func TraceAt(ctx context.Context, model *yat.Model, r TraceRequest) (*CausalTrac
 	if err != nil {
 		return nil, err
 	}
-	rows, n := slices.Collect(slices.Chunk(outcomes.Restored, layers)), len(trace.Tokens)
+	rows := slices.Collect(slices.Chunk(outcomes.Restored, layers))
+	n := len(trace.Tokens)
 	trace.Residual, trace.MLP, trace.Attention = rows[:n], rows[n:2*n], rows[2*n:]
-	trace.Answer, trace.Clean, trace.Corrupted = spell(model, p.Answer...), outcomes.Source, outcomes.Target
+	trace.Answer = spell(model, p.Answer...)
+	trace.Clean = outcomes.Source
+	trace.Corrupted = outcomes.Target
 	return trace, nil
 }
 
@@ -121,7 +129,8 @@ func answerTo(ctx context.Context, model *yat.Model, row yat.Row, given string) 
 func (r TraceRequest) subjectIn(model *yat.Model, tokens []int32) (from, to int, err error) {
 	if r.Subject == "" && r.SubjectEnd != 0 {
 		if r.SubjectStart < 0 || r.SubjectStart >= r.SubjectEnd || r.SubjectEnd > len(tokens) {
-			return 0, 0, fmt.Errorf("the subject is tokens %d up to %d; give one or more, from 0 up to %d", r.SubjectStart, r.SubjectEnd, len(tokens))
+			return 0, 0, fmt.Errorf("the subject is tokens %d up to %d; give one or more, from 0 up to %d",
+				r.SubjectStart, r.SubjectEnd, len(tokens))
 		}
 		return r.SubjectStart, r.SubjectEnd, nil
 	}
@@ -176,12 +185,15 @@ func (t *CausalTrace) Label(position int) string {
 
 func (t *CausalTrace) String() string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "%q has probability %.3f, and %.3f with noise on the subject (*)", t.Answer, t.Clean, t.Corrupted)
+	fmt.Fprintf(&text, "%q has probability %.3f, and %.3f with noise on the subject (*)",
+		t.Answer, t.Clean, t.Corrupted)
 	if t.Corrupted >= t.Clean {
-		text.WriteString("\nthe noise does not lower it, so these grids locate nothing; try a fact that the model knows")
+		text.WriteString("\nthe noise does not lower it, so these grids locate nothing; " +
+			"try a fact that the model knows")
 	}
+	restored := []string{"the residual stream", "an MLP", "attention"}
 	for i, grid := range [][][]float64{t.Residual, t.MLP, t.Attention} {
-		fmt.Fprintf(&text, "\n\nrestoring %s, from layer 0 on", []string{"the residual stream", "an MLP", "attention"}[i])
+		fmt.Fprintf(&text, "\n\nrestoring %s, from layer 0 on", restored[i])
 		for position, row := range grid {
 			fmt.Fprintf(&text, "\n%14s  %s", t.Label(position), strings.Trim(fmt.Sprintf("%.2f", row), "[]"))
 		}

@@ -58,14 +58,16 @@ func TestRealVerbsMoveOnlyTokensEditsAndResults(t *testing.T) {
 	var examples []data.Example
 	exampleTokens := 0
 	for i, name := range strings.Fields("Ann Bob Cat Dan Eve Fay Gus Hal Ida Joe Kim Lee") {
-		examples = append(examples, data.Example{Text: fmt.Sprint(name, []string{" is glad", " is sad"}[i%2]), Label: i % 2})
+		text := fmt.Sprint(name, []string{" is glad", " is sad"}[i%2])
+		examples = append(examples, data.Example{Text: text, Label: i % 2})
 		exampleTokens += len(Must(model.Encode(examples[i].Text)))
 	}
 
 	t.Run("attribute", func(t *testing.T) {
 		holdTraffic(t, model, func() budget {
 			parts := Must(whitebox.Attribute(model, prompt)).Parts
-			return budget{result: len(parts) + config.Layers*config.Slots, tokens: length} // Slots have activations too.
+			activations := config.Layers * config.Slots // Each slot's part has one.
+			return budget{result: len(parts) + activations, tokens: length}
 		})
 	})
 	t.Run("trace", func(t *testing.T) {
@@ -76,11 +78,15 @@ func TestRealVerbsMoveOnlyTokensEditsAndResults(t *testing.T) {
 		})
 	})
 	t.Run("intervene", func(t *testing.T) {
-		task := circuit.Task{Pairs: []circuit.Pair{
-			{Clean: "The capital of France is", Corrupt: "The capital of Italy is", Answer: []string{" Paris"}, Wrong: []string{" Rome"}},
-		}}
+		task := circuit.Task{Pairs: []circuit.Pair{{
+			Clean:   "The capital of France is",
+			Corrupt: "The capital of Italy is",
+			Answer:  []string{" Paris"},
+			Wrong:   []string{" Rome"},
+		}}}
 		holdTraffic(t, model, func() budget {
-			effects := Must(circuit.Intervene(ctx, model, circuit.InterveneRequest{Task: task, Over: circuit.Heads})).Effects
+			request := circuit.InterveneRequest{Task: task, Over: circuit.Heads}
+			effects := Must(circuit.Intervene(ctx, model, request)).Effects
 			return budget{result: len(effects), tokens: 12, variants: len(effects)}
 		})
 	})
@@ -98,7 +104,11 @@ func TestRealVerbsMoveOnlyTokensEditsAndResults(t *testing.T) {
 			Must(direction.Find(ctx, model, direction.Request{Examples: examples, Layer: new(10)}))
 			const probes, scoresEach = 16, 3
 			// The labels of each probe go with the tokens, and the key and the vector come back.
-			return budget{result: scoresEach*len(examples) + 2*config.Width, tokens: exampleTokens, edits: probes * len(examples)}
+			return budget{
+				result: scoresEach*len(examples) + 2*config.Width,
+				tokens: exampleTokens,
+				edits:  probes * len(examples),
+			}
 		})
 	})
 	t.Run("record", func(t *testing.T) {

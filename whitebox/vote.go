@@ -23,7 +23,7 @@ func (p Push) String() string {
 	return fmt.Sprintf("slot %-4d k = %.2f  push = %+.2f", p.Slot, p.Activation, p.Push)
 }
 
-// Votes are the token that one FFN's slots favour, whatever the model predicts, and each one's part in it.
+// Votes holds the token that one FFN favours, which need not be the model's prediction, and each slot's push on it.
 type Votes struct {
 	Prompt
 	Token   string  `json:"token"`
@@ -33,7 +33,8 @@ type Votes struct {
 }
 
 func (v *Votes) String() string {
-	return fmt.Sprintf("after %s the FFN favours %q, by %.2f in all\n%s", v.Prompt, v.Token, v.Total, show.Lines(v.Pushes[:min(3, len(v.Pushes))]))
+	strongest := show.Lines(v.Pushes[:min(3, len(v.Pushes))])
+	return fmt.Sprintf("after %s the FFN favours %q, by %.2f in all\n%s", v.Prompt, v.Token, v.Total, strongest)
 }
 
 // Vote is the post's form of attribution: it reads one FFN's slots through a
@@ -46,7 +47,8 @@ func Vote(model *yat.Model, prompt string, layer int, through Lens) (*Votes, err
 	if err != nil {
 		return nil, err
 	}
-	out, activations := model.Weights(), run.at(yat.Slots.At(layer))
+	out := model.Weights()
+	activations := run.at(yat.Slots.At(layer))
 	output := make([]float32, model.Config().Width)
 	writes, _ := run.written(layer, out.Blocks[layer])
 	for _, write := range writes {
@@ -63,7 +65,8 @@ func Vote(model *yat.Model, prompt string, layer int, through Lens) (*Votes, err
 	}
 	votes := &Votes{Prompt: run.prompt, Token: spell(model, token), TokenID: token, Total: vec.Dot(output, direction)}
 	for _, write := range writes {
-		votes.Pushes = append(votes.Pushes, Push{write.slot, float64(activations[write.slot]), vec.Dot(write.vector, direction)})
+		push := Push{write.slot, float64(activations[write.slot]), vec.Dot(write.vector, direction)}
+		votes.Pushes = append(votes.Pushes, push)
 	}
 	slices.SortStableFunc(votes.Pushes, func(p, q Push) int { return cmp.Compare(q.Push, p.Push) })
 	return votes, nil
