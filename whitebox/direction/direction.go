@@ -1,5 +1,5 @@
 // Package direction finds what sets two kinds of text apart in a model's residual stream. A probe reads that
-// difference, and a steering vector writes it. The one is a key and the other a value, so together they are a slot.
+// difference, and a steering vector writes it. With the probe as a key and the vector as a value, they form a slot.
 package direction
 
 import (
@@ -19,7 +19,7 @@ import (
 )
 
 // A Probe scores the stream x after a layer, at a text's last token, as x·Key − Threshold.
-// That is near 1 for a positive text, and near −1 for a negative one.
+// The score is near 1 for a positive text, and near −1 for a negative one.
 type Probe struct {
 	Layer     int       `json:"layer"`
 	Key       []float32 `json:"key"`
@@ -37,7 +37,8 @@ func (p Probe) Score(ctx context.Context, model *yat.Model, text yat.Text) (floa
 		return 0, err
 	}
 	site := yat.Residual.At(p.Layer)
-	recording, err := model.Run(ctx, yat.Pass{Rows: yat.Rows(model.Window(t.IDs)), Record: []yat.Site{site}, LastOnly: true})
+	pass := yat.Pass{Rows: yat.Rows(model.Window(t.IDs)), Record: []yat.Site{site}, LastOnly: true}
+	recording, err := model.Run(ctx, pass)
 	if err != nil {
 		return 0, err
 	}
@@ -46,7 +47,8 @@ func (p Probe) Score(ctx context.Context, model *yat.Model, text yat.Text) (floa
 
 func (p Probe) check(model *yat.Model) error {
 	if width := model.Config().Width; len(p.Key) != width {
-		return fmt.Errorf("the direction has width %d, and the model %d; find it again on this model", len(p.Key), width)
+		return fmt.Errorf("the direction has width %d, and the model %d; find it again on this model",
+			len(p.Key), width)
 	}
 	return model.CheckLayer(p.Layer)
 }
@@ -54,33 +56,47 @@ func (p Probe) check(model *yat.Model) error {
 // A Direction is a steering vector, with a probe.
 type Direction struct {
 	Name string `json:"name"`
-	// Value is added to the stream after Layer, at every position. It is the positive examples' mean there, less the negative ones'.
+	// Value is added to the stream after Layer, at every position.
+	// It is the mean stream of the positive examples there, less that of the negative ones.
 	Layer int       `json:"layer"`
 	Value []float32 `json:"value"`
 	Probe Probe     `json:"probe"`
-	// Gate is the name of the direction that the probe is from, if only prompts that it scores over 0 are steered.
+	// Gate, if set, names the direction that Probe is from. Only prompts that Probe scores over 0 are then steered.
 	Gate string `json:"gate,omitempty"`
 }
 
-// GatedBy returns the direction with another's probe, or its own, as its gate. That is read once, at the end
-// of the prompt and with nothing steering, and then holds for the whole text.
+// GatedBy returns the direction, gated by the probe of another direction or by its own. The probe is read once,
+// at the end of the prompt and with no steering, and its decision holds for the whole text.
 func (d Direction) GatedBy(gate *Direction) *Direction {
-	d.Probe, d.Gate = gate.Probe, cmp.Or(gate.Gate, gate.Name)
+	d.Probe = gate.Probe
+	d.Gate = cmp.Or(gate.Gate, gate.Name)
 	return &d
 }
 
-// Steer returns the model with the direction as a slot that fires at a strength, in place of any of its name.
+// Steer returns the model with the direction added as a slot that fires at the given strength.
+// It replaces any direction of the same name.
 func (d *Direction) Steer(ctx context.Context, model *yat.Model, strength float64) (*yat.Model, error) {
-	if err := cmp.Or(checkStrength(strength), d.Probe.check(model), Probe{Layer: d.Layer, Key: d.Value}.check(model)); err != nil {
+	value := Probe{Layer: d.Layer, Key: d.Value} // The value's layer and width are checked like a probe's.
+	if err := cmp.Or(checkStrength(strength), d.Probe.check(model), value.check(model)); err != nil {
 		return nil, err
-	} else if d.Name == "" {
+	}
+	if d.Name == "" {
 		return nil, errors.New("the direction has no name; give it one")
 	}
 	one := func(x float32) *yat.Tensor { return yat.Filled(x, 1) }
 	return teach.WithDirection(ctx, model, yat.Placed{Layer: d.Layer, Memory: yat.Memory{
-		Kind: nn.Triggered, Splice: nn.BesideFFN, Values: yat.Matrix(d.Value),
-		Probe: yat.Matrix(d.Probe.Key).Transposed(), ProbeThreshold: one(d.Probe.Threshold), Strength: one(float32(strength)),
-		Steering: &nn.Steering{Name: d.Name, Gate: d.Gate, ProbeLayer: d.Probe.Layer, PromptEnd: d.Probe.PromptEnd},
+		Kind:           nn.Triggered,
+		Splice:         nn.BesideFFN,
+		Values:         yat.Matrix(d.Value),
+		Probe:          yat.Matrix(d.Probe.Key).Transposed(),
+		ProbeThreshold: one(d.Probe.Threshold),
+		Strength:       one(float32(strength)),
+		Steering: &nn.Steering{
+			Name:       d.Name,
+			Gate:       d.Gate,
+			ProbeLayer: d.Probe.Layer,
+			PromptEnd:  d.Probe.PromptEnd,
+		},
 	}})
 }
 
@@ -102,7 +118,7 @@ func (d *Direction) Save(ctx context.Context, model *yat.Model, path string) err
 }
 
 // Load reads a patch's only direction, or else the one that the file is named after.
-// Unlike the whole patch, that applies to any model of the same shape, such as an edited one.
+// Unlike the whole patch, the direction applies to any model of the same shape, such as an edited one.
 func Load(path string, model *yat.Model) (*Direction, error) {
 	patch, err := yat.LoadPatch(path)
 	if err != nil {
@@ -114,9 +130,11 @@ func Load(path string, model *yat.Model) (*Direction, error) {
 func directionOf(patch yat.Patch, path string, model *yat.Model) (_ *Direction, err error) {
 	shape := func(c yat.Config) [4]int { return [4]int{c.Layers, c.Width, c.Heads, c.Slots} }
 	if patch.Settings != nil && shape(patch.Settings.Config) != shape(model.Config()) {
-		return nil, fmt.Errorf("%s was made for a model of another shape; name that one with --model, or find the direction again", path)
+		return nil, fmt.Errorf("%s was made for a model of another shape; "+
+			"name that one with --model, or find the direction again", path)
 	}
-	if model, err = model.WithWritten(*cmp.Or(patch.Written, &yat.Written{})); err != nil {
+	model, err = model.WithWritten(*cmp.Or(patch.Written, &yat.Written{}))
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	name := NameOf(path)
@@ -127,7 +145,8 @@ func directionOf(patch yat.Patch, path string, model *yat.Model) (_ *Direction, 
 	}
 	d, err := In(model, name)
 	if err != nil {
-		return nil, fmt.Errorf("%s has several directions; apply it with --patch, and give one of them by its name", path)
+		return nil, fmt.Errorf("%s has several directions; "+
+			"apply it with --patch, and give one of them by its name", path)
 	}
 	return d, nil
 }
@@ -150,9 +169,11 @@ func All(model *yat.Model) (all []*Direction) {
 func In(model *yat.Model, name string) (*Direction, error) {
 	var names []string
 	for _, d := range All(model) {
-		if names = append(names, d.Name); d.Name == name {
+		names = append(names, d.Name)
+		if d.Name == name {
 			return d, nil
 		}
 	}
-	return nil, fmt.Errorf("the model has no direction named %q; it has %s", name, cmp.Or(strings.Join(names, ", "), "none"))
+	known := cmp.Or(strings.Join(names, ", "), "none")
+	return nil, fmt.Errorf("the model has no direction named %q; it has %s", name, known)
 }

@@ -38,14 +38,16 @@ func vowels(seed uint64, count int) (examples []data.Example) {
 	rng := rand.New(rand.NewPCG(seed, 0))
 	for i := range count {
 		last := map[bool]string{true: "ae", false: "st"}[i%3 == 0]
-		examples = append(examples, data.Example{Text: "To be, " + letters(rng, "abdehilmnorstu ", 3+i%5) + letters(rng, last, 1), Label: i%3 == 0})
+		text := "To be, " + letters(rng, "abdehilmnorstu ", 3+i%5) + letters(rng, last, 1)
+		examples = append(examples, data.Example{Text: text, Label: i%3 == 0})
 	}
 	return examples
 }
 
 func streams(model *yat.Model, layer int, text string) *yat.Tensor {
 	site := yat.Residual.At(layer)
-	return Must(model.Run(context.Background(), yat.Pass{Rows: yat.Rows(Must(model.Encode(text))), Record: []yat.Site{site}}))[site][0]
+	pass := yat.Pass{Rows: yat.Rows(Must(model.Encode(text))), Record: []yat.Site{site}}
+	return Must(model.Run(context.Background(), pass))[site][0]
 }
 
 func lastStream(model *yat.Model, layer int, text string) []float32 {
@@ -55,7 +57,12 @@ func lastStream(model *yat.Model, layer int, text string) []float32 {
 
 func random(seed uint64, name string, layer, probeLayer int) *direction.Direction {
 	rng := rand.New(rand.NewPCG(seed, 0))
-	return &direction.Direction{Name: name, Layer: layer, Value: vec.Normal(rng, 16, 1), Probe: direction.Probe{Layer: probeLayer, Key: vec.Normal(rng, 16, 1)}}
+	return &direction.Direction{
+		Name:  name,
+		Layer: layer,
+		Value: vec.Normal(rng, 16, 1),
+		Probe: direction.Probe{Layer: probeLayer, Key: vec.Normal(rng, 16, 1)},
+	}
 }
 
 func added(d *direction.Direction, strength float64) []yat.Edit {
@@ -64,10 +71,14 @@ func added(d *direction.Direction, strength float64) []yat.Edit {
 
 func TestTheProbeIsShrunkRegressionAndTheVectorTheGapOfMeans(t *testing.T) {
 	model, examples, tests := Tiny(yat.GELU, 1), vowels(1, 90), vowels(2, 30)
-	found := Must(direction.Find(t.Context(), model, direction.Request{Examples: examples, Test: tests, Layer: new(1), SteerLayer: new(0)}))
+	request := direction.Request{Examples: examples, Test: tests, Layer: new(1), SteerLayer: new(0)}
+	found := Must(direction.Find(t.Context(), model, request))
 
 	// The same by a direct solve, with a last column for the intercept.
-	x, weights, targets, gap := mat.NewDense(90, 17, nil), make([]float64, 90), mat.NewVecDense(90, nil), make([]float32, 16)
+	x := mat.NewDense(90, 17, nil)
+	weights := make([]float64, 90)
+	targets := mat.NewVecDense(90, nil)
+	gap := make([]float32, 16)
 	for i, e := range examples {
 		share := map[any]float64{true: 1.0 / 30, false: -1.0 / 60}[e.Label]
 		x.SetRow(i, append(vec.Convert[float64](lastStream(model, 1, e.Text)), 1))
@@ -86,10 +97,12 @@ func TestTheProbeIsShrunkRegressionAndTheVectorTheGapOfMeans(t *testing.T) {
 	for i, e := range tests {
 		want := mat.Dot(&key, mat.NewVecDense(17, append(vec.Convert[float64](lastStream(model, 1, e.Text)), 1)))
 		Near(t, "a test's score", found.Scores[i], want, 0.02)
-		Near(t, "the same alone", Must(found.Direction.Probe.Score(t.Context(), model, yat.Text{Prompt: e.Text})), found.Scores[i], 1e-3)
+		alone := Must(found.Direction.Probe.Score(t.Context(), model, yat.Text{Prompt: e.Text}))
+		Near(t, "the same alone", alone, found.Scores[i], 1e-3)
 	}
 	AllNear(t, "the vector", found.Direction.Value, gap, 1e-4)
-	if found.Accuracy < 0.8 || *found.TestAccuracy < 0.9 || math.Abs(found.Control-0.5) > 0.15 || found.Counts != [2]int{30, 60} {
+	if found.Accuracy < 0.8 || *found.TestAccuracy < 0.9 || math.Abs(found.Control-0.5) > 0.15 ||
+		found.Counts != [2]int{30, 60} {
 		t.Error(found)
 	}
 }
@@ -102,7 +115,8 @@ func TestCopiesOfATextCannotVouchForEachOther(t *testing.T) {
 		for i := range examples {
 			examples[i].Label = i%2 == 0
 		}
-		accuracy += Must(direction.Find(t.Context(), Tiny(yat.GELU, 1), direction.Request{Examples: slices.Repeat(examples, 8), Layer: new(1)})).Accuracy / 4
+		request := direction.Request{Examples: slices.Repeat(examples, 8), Layer: new(1)}
+		accuracy += Must(direction.Find(t.Context(), Tiny(yat.GELU, 1), request)).Accuracy / 4
 	}
 	if accuracy > 0.7 {
 		t.Errorf("arbitrary labels are read with accuracy %.2f", accuracy)
@@ -114,10 +128,15 @@ func TestPairsGiveTheMeanGapFromWhereTheyPart(t *testing.T) {
 	var pairs []data.Example
 	gaps := [][]float32{make([]float32, 16), make([]float32, 16)}
 	for i := range 20 {
-		pair := data.Example{Text: "To be, or " + letters(rng, "hlmnr", 1+i%3), Positive: letters(rng, "aeo", 4), Negative: letters(rng, "stb", 2)}
+		pair := data.Example{
+			Text:     "To be, or " + letters(rng, "hlmnr", 1+i%3),
+			Positive: letters(rng, "aeo", 4),
+			Negative: letters(rng, "stb", 2),
+		}
+		from := len(pair.Text)
 		for layer, gap := range gaps {
-			vec.AddScaled(gap, 0.05, streams(model, layer, pair.Text+pair.Positive).Slice(len(pair.Text), len(pair.Text)+4).MeanRow())
-			vec.AddScaled(gap, -0.05, streams(model, layer, pair.Text+pair.Negative).Slice(len(pair.Text), len(pair.Text)+2).MeanRow())
+			vec.AddScaled(gap, 0.05, streams(model, layer, pair.Text+pair.Positive).Slice(from, from+4).MeanRow())
+			vec.AddScaled(gap, -0.05, streams(model, layer, pair.Text+pair.Negative).Slice(from, from+2).MeanRow())
 		}
 		pairs = append(pairs, pair)
 	}
@@ -137,11 +156,18 @@ func TestSteeringMakesThePositiveSideLikelier(t *testing.T) {
 		}
 	}
 	found := Must(direction.Find(t.Context(), model, direction.Request{Examples: pairs}))
-	sweep := Must(found.Direction.Sweep(t.Context(), model, yat.Row{Tokens: Must(model.Encode("And the"))}, yat.Sampling{Tokens: 60, Temperature: 0.8}, 0, 1.5))
-	capitals := func(s direction.Sample) int {
-		return len(s.Text) - len(strings.Map(func(r rune) rune { return map[bool]rune{true: -1, false: r}['A' <= r && r <= 'Z'] }, s.Text))
+	row := yat.Row{Tokens: Must(model.Encode("And the"))}
+	sweep := Must(found.Direction.Sweep(t.Context(), model, row, yat.Sampling{Tokens: 60, Temperature: 0.8}, 0, 1.5))
+	capitals := func(s direction.Sample) (count int) {
+		for _, r := range s.Text {
+			if 'A' <= r && r <= 'Z' {
+				count++
+			}
+		}
+		return count
 	}
-	if capitals(sweep[0]) > 15 || capitals(sweep[1]) < 30 || sweep[0].Cost != 0 || sweep[1].Cost < 0.5 || found.Trials[found.Direction.Layer].Effect <= 0 {
+	if capitals(sweep[0]) > 15 || capitals(sweep[1]) < 30 || sweep[0].Cost != 0 || sweep[1].Cost < 0.5 ||
+		found.Trials[found.Direction.Layer].Effect <= 0 {
 		t.Errorf("%v\n%v", found, sweep)
 	}
 }
@@ -168,10 +194,12 @@ func TestADirectionIsASlot(t *testing.T) {
 
 		Must(0, steered.Save(path))
 		loaded := Must(yat.Load(path))
-		if listed := Must(teach.Memories(loaded)).String(); listed != fmt.Sprintf("up: a direction at strength -2, in layer %d, slot %d", d.Layer, slot) {
+		listed := Must(teach.Memories(loaded)).String()
+		if listed != fmt.Sprintf("up: a direction at strength -2, in layer %d, slot %d", d.Layer, slot) {
 			t.Errorf("it is listed as %q", listed)
 		}
-		if Must(teach.Forget(ctx, loaded, teach.Forgetting{Names: []string{"up"}})).Model.Fingerprint() != yat.Bare(loaded).Fingerprint() {
+		forgotten := Must(teach.Forget(ctx, loaded, teach.Forgetting{Names: []string{"up"}}))
+		if forgotten.Model.Fingerprint() != yat.Bare(loaded).Fingerprint() {
 			t.Error("forgetting it does not restore the model")
 		}
 	}
@@ -181,8 +209,12 @@ func TestDirectionsStackWithEachOtherAndWithMemories(t *testing.T) {
 	ctx, model := t.Context(), Tiny(yat.Yat, 1)
 	taught, a, b := Must(whitebox.Remember(model, "To be", "rub")).Model, random(1, "a", 0, 0), random(2, "b", 0, 1)
 	patch := func(of *yat.Model) yat.Patch { return yat.NewPatch(model, nil, of.Written()) }
-	stacked := Must(teach.Stack(ctx, model, patch(Must(a.Steer(ctx, model, 1))), patch(taught), patch(Must(b.Steer(ctx, model, 2)))))
-	for _, m := range []*yat.Model{stacked, Must(b.Steer(ctx, Must(a.Steer(ctx, Must(a.Steer(ctx, taught, 5)), 1)), 2))} {
+	stacked := Must(teach.Stack(ctx, model,
+		patch(Must(a.Steer(ctx, model, 1))), patch(taught), patch(Must(b.Steer(ctx, model, 2)))))
+	inTurn := Must(a.Steer(ctx, taught, 5))
+	inTurn = Must(a.Steer(ctx, inTurn, 1))
+	inTurn = Must(b.Steer(ctx, inTurn, 2))
+	for _, m := range []*yat.Model{stacked, inTurn} {
 		row := yat.Row{Tokens: Must(model.Encode("or not")), Edits: append(added(a, 1), added(b, 2)...)}
 		AllNear(t, "the logits", Next(m, "or not"), Must(model.NextLogits(ctx, row)).Row(0), 1e-4)
 		// The steering may outweigh the memory, whose value stays as it was saved.
@@ -196,7 +228,8 @@ func TestDirectionsStackWithEachOtherAndWithMemories(t *testing.T) {
 
 func TestAGateIsReadOnThePromptAndHeld(t *testing.T) {
 	ctx, model := t.Context(), Tiny(yat.GELU, 1)
-	gate := Must(direction.Find(ctx, model, direction.Request{Examples: vowels(1, 90), Layer: new(1), Name: "vowel"})).Direction
+	request := direction.Request{Examples: vowels(1, 90), Layer: new(1), Name: "vowel"}
+	gate := Must(direction.Find(ctx, model, request)).Direction
 	d, sampling := random(1, "d", 0, 0).GatedBy(gate), yat.Sampling{Tokens: 30} // past the context
 	steered := Must(d.Steer(ctx, model, 3))
 	var rows, want []yat.Row
@@ -208,13 +241,16 @@ func TestAGateIsReadOnThePromptAndHeld(t *testing.T) {
 		}
 		want = append(want, row)
 	}
-	AllNear(t, "the logits", Must(steered.NextLogits(ctx, rows...)).Values(), Must(model.NextLogits(ctx, want...)).Values(), 1e-4)
+	logits := Must(steered.NextLogits(ctx, rows...)).Values()
+	AllNear(t, "the logits", logits, Must(model.NextLogits(ctx, want...)).Values(), 1e-4)
 	texts := Must(model.Continue(ctx, want, sampling))
-	if got := Must(steered.Continue(ctx, rows, sampling)); open%len(rows) == 0 || !slices.EqualFunc(got, texts, slices.Equal) {
+	got := Must(steered.Continue(ctx, rows, sampling))
+	if open%len(rows) == 0 || !slices.EqualFunc(got, texts, slices.Equal) {
 		t.Errorf("%d gates are open, and the texts are %v, not %v", open, got, texts)
 	}
 	for i, row := range rows[:3] {
-		if sweep := Must(d.Sweep(ctx, model, row, sampling, 0, 3)); sweep[1].Text != model.Tokenizer().Decode(texts[i]...) || sweep[1].Cost == 0 {
+		sweep := Must(d.Sweep(ctx, model, row, sampling, 0, 3))
+		if sweep[1].Text != model.Tokenizer().Decode(texts[i]...) || sweep[1].Cost == 0 {
 			t.Error(sweep)
 		}
 	}
@@ -223,7 +259,12 @@ func TestAGateIsReadOnThePromptAndHeld(t *testing.T) {
 
 func TestAGateIgnoresTheReply(t *testing.T) {
 	s := nn.Steering{PromptEnd: []int32{8, 9}}
-	for _, c := range [][2][]int32{{{1, 8, 9, 2, 8, 9, 3, 8}, {1, 8, 9, 2, 8, 9}}, {{1, 8, 9}, {1, 8, 9}}, {{1, 9, 8}, {1, 9, 8}}, {{9}, {9}}} {
+	for _, c := range [][2][]int32{
+		{{1, 8, 9, 2, 8, 9, 3, 8}, {1, 8, 9, 2, 8, 9}},
+		{{1, 8, 9}, {1, 8, 9}},
+		{{1, 9, 8}, {1, 9, 8}},
+		{{9}, {9}},
+	} {
 		if got := s.Prompt(c[0]); !slices.Equal(got, c[1]) {
 			t.Errorf("the prompt of %v is %v", c[0], got)
 		}
@@ -259,10 +300,16 @@ func TestBadExamplesAreRefusedOrLeftOut(t *testing.T) {
 	}
 
 	want := Must(find(direction.Request{Examples: labelled(true, false)})).Direction.Value
+	unusable := []data.Example{pair, {Text: "é", Label: 1}, {Text: "a"}, {Text: strings.Repeat("a", 33), Label: 1}}
 	for _, r := range []direction.Request{
-		{Examples: labelled(1.0, 0.0)}, {Examples: labelled("Yes", "no", "TRUE", " 0")}, {Examples: labelled("positive", "negative")},
-		{Examples: labelled("fr", "en")}, {Examples: labelled("A", "b"), Positive: "a"}, {Examples: labelled(1, 2), Positive: "1"}, {Examples: labelled("a", 0)},
-		{Examples: append(labelled(1, 0), pair, data.Example{Text: "é", Label: 1}, data.Example{Text: "a"}, data.Example{Text: strings.Repeat("a", 33), Label: 1})},
+		{Examples: labelled(1.0, 0.0)},
+		{Examples: labelled("Yes", "no", "TRUE", " 0")},
+		{Examples: labelled("positive", "negative")},
+		{Examples: labelled("fr", "en")},
+		{Examples: labelled("A", "b"), Positive: "a"},
+		{Examples: labelled(1, 2), Positive: "1"},
+		{Examples: labelled("a", 0)},
+		{Examples: append(labelled(1, 0), unusable...)},
 	} {
 		found := Must(find(r))
 		if AllNear(t, "the vector", found.Direction.Value, want, 1e-5); len(found.Skipped) != len(r.Examples)-12 {
@@ -272,7 +319,8 @@ func TestBadExamplesAreRefusedOrLeftOut(t *testing.T) {
 
 	stopped, stop := context.WithCancel(t.Context())
 	stop()
-	if err := Err(direction.Find(stopped, model, direction.Request{Examples: labelled(1, 0)})); !errors.Is(err, context.Canceled) {
+	err := Err(direction.Find(stopped, model, direction.Request{Examples: labelled(1, 0)}))
+	if !errors.Is(err, context.Canceled) {
 		t.Errorf("a cancelled search gives %v", err)
 	}
 	Fails(t, Err(random(1, "d", 0, 0).Steer(t.Context(), model, math.NaN())), "strength")

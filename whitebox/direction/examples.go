@@ -172,9 +172,12 @@ func (s samples) read(ctx context.Context, model *yat.Model, layers []int) (map[
 			length := differing[i].Length()
 			weights = append(weights, slices.Repeat([]float64{shares[first+i] / float64(length)}, length)...)
 		}
-		e, gap := yat.Experiment{Rows: rows}, nn.Sums(make([]int, len(weights)), weights, 1)
+		e := yat.Experiment{Rows: rows}
+		gap := nn.Sums(make([]int, len(weights)), weights, 1)
 		for _, site := range yat.Sites(layers, yat.Residual) {
-			e.Readouts = append(e.Readouts, yat.Readout{Site: site, At: ends}, yat.Readout{Site: site, At: differing, Reduce: gap})
+			e.Readouts = append(e.Readouts,
+				yat.Readout{Site: site, At: ends},
+				yat.Readout{Site: site, At: differing, Reduce: gap})
 		}
 		results, err := model.Measure(ctx, e)
 		if err != nil {

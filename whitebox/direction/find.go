@@ -47,7 +47,8 @@ type Reading struct {
 
 // Found is a direction, and the evidence for its two layers.
 type Found struct {
-	// Reading is of the chosen probe. Its Accuracy allows for the choice of the layer, so it may be under that in Layers.
+	// Reading is that of the chosen probe. Its Accuracy is corrected for the choice of the best layer,
+	// so it may be lower than the same layer's in Layers.
 	Reading
 	Layers []Reading `json:"layers"`
 	// Labels are the positive one and the negative one, and Counts how many examples each has.
@@ -55,7 +56,7 @@ type Found struct {
 	Counts    [2]int     `json:"counts"`
 	Trials    []Trial    `json:"trials"`
 	Direction *Direction `json:"direction,omitempty"`
-	// Scores are the chosen probe's, of each test example. A pair has two.
+	// Scores has the chosen probe's score for each test example. A pair has two.
 	Scores  []float64       `json:"scores"`
 	Skipped records.Skipped `json:"skipped"`
 }
@@ -63,7 +64,8 @@ type Found struct {
 // Find fits a probe after each layer, and keeps the one that does best on held-out examples. For the steering
 // vector it tries some layers, and keeps the cheapest that has half the largest effect; see [Trial].
 func Find(ctx context.Context, model *yat.Model, r Request) (*Found, error) {
-	f, layers := &Found{}, vec.Range(model.Config().Layers)
+	f := &Found{}
+	layers := vec.Range(model.Config().Layers)
 	if r.Layer != nil {
 		layers = []int{*r.Layer}
 		r.SteerLayer = cmp.Or(r.SteerLayer, r.Layer)
@@ -83,7 +85,8 @@ func Find(ctx context.Context, model *yat.Model, r Request) (*Found, error) {
 	search := probeSearch{model: model, design: examples.design(r.Seed, len(layers) > 1), training: training}
 	if tests != nil {
 		search.testLabels = tests.truth()
-		if search.test, err = tests.read(ctx, model, layers); err != nil {
+		search.test, err = tests.read(ctx, model, layers)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -92,7 +95,8 @@ func Find(ctx context.Context, model *yat.Model, r Request) (*Found, error) {
 		return f, err
 	}
 	if r.SteerLayer == nil {
-		if f.Trials, err = examples.trials(ctx, model, training); err != nil {
+		f.Trials, err = examples.trials(ctx, model, training)
+		if err != nil {
 			return nil, err
 		}
 		r.SteerLayer = new(cheapest(f.Trials))
@@ -104,12 +108,13 @@ func Find(ctx context.Context, model *yat.Model, r Request) (*Found, error) {
 	return f, nil
 }
 
-// prepare refuses all that can be refused before the model runs.
+// prepare encodes the examples and the tests, and makes every check that needs no run of the model.
 func (r Request) prepare(model *yat.Model, layers []int, f *Found) (examples, tests samples, err error) {
 	if err := cmp.Or(model.CheckLayer(slices.Min(layers)), model.CheckLayer(slices.Max(layers))); err != nil {
 		return nil, nil, err
 	}
-	if examples, f.Skipped, err = r.encode(model, r.Examples); err != nil {
+	examples, f.Skipped, err = r.encode(model, r.Examples)
+	if err != nil {
 		return nil, nil, err
 	}
 	f.Labels, err = examples.labels(r.Positive)
@@ -156,7 +161,8 @@ func (s probeSearch) best(ctx context.Context, layers []int, f *Found) (Probe, e
 		}
 		var testScores []float64
 		if s.testLabels != nil {
-			if testScores, err = s.testScores(ctx, probes, layer); err != nil {
+			testScores, err = s.testScores(ctx, probes, layer)
+			if err != nil {
 				return Probe{}, err
 			}
 			accuracy, _ := judge(testScores, s.testLabels)
@@ -189,9 +195,14 @@ func (s probeSearch) testScores(ctx context.Context, probes *fitted, layer int) 
 
 func (f *Found) String() string {
 	var text strings.Builder
-	column := func(heading string, wanted bool) string { return map[bool]string{true: heading}[wanted] }
 	fmt.Fprintf(&text, "%d examples of %q against %d of %q\n", f.Counts[0], f.Labels[0], f.Counts[1], f.Labels[1])
-	fmt.Fprint(&text, "layer  accuracy  control", column("   test", f.TestAccuracy != nil), column("  effect    cost", f.Trials != nil))
+	text.WriteString("layer  accuracy  control")
+	if f.TestAccuracy != nil {
+		text.WriteString("   test")
+	}
+	if f.Trials != nil {
+		text.WriteString("  effect    cost")
+	}
 	for _, r := range f.Layers {
 		fmt.Fprintf(&text, "\n%5d  %8.3f  %7.3f", r.Layer, r.Accuracy, r.Control)
 		if r.TestAccuracy != nil {
@@ -206,7 +217,8 @@ func (f *Found) String() string {
 
 // Summary is the result without its table.
 func (f *Found) Summary() string {
-	text := fmt.Sprintf("the probe reads layer %d: accuracy %.3f, and %.3f with shuffled labels", f.Layer, f.Accuracy, f.Control)
+	text := fmt.Sprintf("the probe reads layer %d: accuracy %.3f, and %.3f with shuffled labels",
+		f.Layer, f.Accuracy, f.Control)
 	if f.TestAccuracy != nil {
 		text += fmt.Sprintf("; %.3f on the test", *f.TestAccuracy)
 	}

@@ -14,7 +14,8 @@ import (
 )
 
 // A probe is the gap between the labels' means, corrected by a shrunk covariance. That is ridge regression on labels
-// of ±1. Conjugate gradients solve for every fold and control of a layer at once, on the device, and form no covariance.
+// of ±1. Conjugate gradients solve for every fold and control of a layer at once, on the device, without forming
+// the covariance.
 
 // ridge is added to the scatter of standardised features, for each of the stream's dimensions.
 const ridge = 0.03
@@ -52,7 +53,8 @@ func solve(ctx context.Context, model *yat.Model, streams, targets, judges *yat.
 			break
 		}
 	}
-	results, err := yat.Compute(model, "the end of a probe", finishRidge, append(standard, targets, state[0], judges)...)
+	inputs := slices.Concat(standard, []*yat.Tensor{targets, state[0], judges})
+	results, err := yat.Compute(model, "the end of a probe", finishRidge, inputs...)
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +92,8 @@ func stepRidge(in []*graph.Node) []*graph.Node {
 		scores, _ := centredScores(x, search, weights)
 		image := graph.Einsum("nd,np->dp", x, graph.Mul(scores, weights))
 		image = graph.Add(image, graph.MulScalar(search, ridge*float64(x.Shape().Dim(1))))
-		step, before := ratio(size, columnDots(search, image)), size
+		step := ratio(size, columnDots(search, image))
+		before := size
 		keys = graph.Add(keys, graph.Mul(search, step))
 		residual = graph.Sub(residual, graph.Mul(image, step))
 		size = columnDots(residual, residual)

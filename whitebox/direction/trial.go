@@ -59,7 +59,8 @@ func (s samples) trials(ctx context.Context, model *yat.Model, read map[int]stre
 		return nil, err
 	}
 	positive, negative := s.passages(true, ofEachLabel), s.passages(false, ofEachLabel)
-	all, depth := slices.Concat(positive, negative, usual), model.Config().Layers
+	all := slices.Concat(positive, negative, usual)
+	depth := model.Config().Layers
 	var layers []int
 	for i := range min(mostTrials, depth) {
 		layers = append(layers, (2*i+1)*depth/(2*min(mostTrials, depth)))
@@ -74,15 +75,16 @@ func (s samples) trials(ctx context.Context, model *yat.Model, read map[int]stre
 		return nil, err
 	}
 	for i, layer := range layers {
-		rise, examples := vec.Minus(losses[1+i], losses[0]), len(positive)+len(negative)
+		rise := vec.Minus(losses[1+i], losses[0])
+		examples := len(positive) + len(negative)
 		effect := vec.Mean(rise[len(positive):examples]) - vec.Mean(rise[:len(positive)])
 		trials = append(trials, Trial{Layer: layer, Effect: effect, Cost: vec.Mean(rise[examples:])})
 	}
 	return trials, nil
 }
 
-// passages returns a few of a label's samples, evenly spread. Each counts from where it parts from the others, and a
-// side of a pair counts for a few tokens only.
+// passages returns a few of a label's samples, evenly spread. The loss of each counts from the first token at which
+// it differs from the others. For a side of a pair, it counts for a few tokens only.
 func (s samples) passages(positive bool, most int) (passages []passage) {
 	const mostTokens = 16
 	own := slices.DeleteFunc(slices.Clone(s), func(one sample) bool { return one.positive != positive })
@@ -112,7 +114,8 @@ func meanLosses(ctx context.Context, model *yat.Model, passages []passage, edits
 		}
 	}
 	readouts := []yat.Readout{model.LossOf(rows, targets)}
-	results, err := model.Measure(ctx, yat.Experiment{Rows: rows, Readouts: readouts, Progress: progress.Of(ctx, "steering")})
+	e := yat.Experiment{Rows: rows, Readouts: readouts, Progress: progress.Of(ctx, "steering")}
+	results, err := model.Measure(ctx, e)
 	if err != nil {
 		return nil, err
 	}

@@ -18,8 +18,8 @@ import (
 
 // An Effect is what removing a slot does to the predictions on a sample of text.
 type Effect struct {
-	// Divergence is the mean KL divergence of the prediction without the slot from
-	// the one with it, in nats. No token can lower it, so its ranking is steady.
+	// Divergence is the mean KL divergence of the prediction without the slot from the one with it, in nats.
+	// It is never negative at any token, so it ranks slots more steadily than the loss does.
 	Divergence float64 `json:"divergence"`
 	// LossRise is the change in mean loss, and LossError its standard error.
 	LossRise  float64 `json:"loss_rise"`
@@ -37,7 +37,7 @@ func (e Effect) String() string {
 	if e.LossTokens == 0 {
 		return "not measured"
 	}
-	// The error's first digits say how many of the rise's mean anything.
+	// Show the rise to the same precision as the error's first two digits.
 	decimals := 0
 	if e.LossError > 0 {
 		decimals = min(max(1-int(math.Floor(math.Log10(e.LossError))), 0), 8)
@@ -46,7 +46,8 @@ func (e Effect) String() string {
 	if e.Estimated {
 		how = "estimated on"
 	}
-	return fmt.Sprintf("divergence %.2g nats, loss %+.*f ± %.*f, %s %d tokens", e.Divergence, decimals, e.LossRise, decimals, e.LossError, how, e.LossTokens)
+	return fmt.Sprintf("divergence %.2g nats, loss %+.*f ± %.*f, %s %d tokens",
+		e.Divergence, decimals, e.LossRise, decimals, e.LossError, how, e.LossTokens)
 }
 
 // An AblateRequest names slots of a layer to remove, one at a time. No slots means all.
@@ -57,8 +58,7 @@ type AblateRequest struct {
 	Windows [][]int32 `json:"windows"`
 }
 
-// Ablate returns the effect of removing each slot. Unlike attribution, that counts
-// every path to the output.
+// Ablate returns the effect of removing each slot. Unlike attribution, it counts every path to the output.
 func Ablate(ctx context.Context, model *yat.Model, r AblateRequest) ([]Effect, error) {
 	slots, err := yat.SlotsOrAll(model, r.Layer, r.Slots)
 	if err != nil {
@@ -79,7 +79,10 @@ func Ablate(ctx context.Context, model *yat.Model, r AblateRequest) ([]Effect, e
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(min(runtime.GOMAXPROCS(0), 4))
 	for i, window := range r.Windows {
-		group.Go(func() (err error) { sums[i], err = a.window(ctx, window); return err })
+		group.Go(func() (err error) {
+			sums[i], err = a.window(ctx, window)
+			return err
+		})
 	}
 	if err := group.Wait(); err != nil {
 		return nil, err
@@ -97,26 +100,36 @@ type effectSum struct {
 	divergence, rise, squares float64
 }
 
-// effectOf takes the standard error over windows, as a window's tokens are alike.
-// With too few windows for that, it is over tokens.
+// effectOf sums a slot's effects over the windows. The standard error is taken over windows, because the tokens of
+// one window are correlated. With too few windows, it is taken over tokens.
 func effectOf(windows [][]effectSum, slot int) Effect {
 	const enoughWindows = 8
 	var all effectSum
 	for _, sums := range windows {
 		s := sums[slot]
-		all = effectSum{all.tokens + s.tokens, all.divergence + s.divergence, all.rise + s.rise, all.squares + s.squares}
+		all.tokens += s.tokens
+		all.divergence += s.divergence
+		all.rise += s.rise
+		all.squares += s.squares
 	}
 	tokens := float64(all.tokens)
 	mean := all.rise / tokens
-	count, scatter := tokens, max(all.squares-all.rise*mean, 0)
+	count := tokens
+	scatter := max(all.squares-all.rise*mean, 0)
 	if len(windows) >= enoughWindows {
-		count, scatter = float64(len(windows)), 0
+		count = float64(len(windows))
+		scatter = 0
 		for _, sums := range windows {
 			miss := sums[slot].rise - mean*float64(sums[slot].tokens)
 			scatter += miss * miss
 		}
 	}
-	return Effect{all.divergence / tokens, mean, math.Sqrt(scatter*count/max(count-1, 1)) / tokens, all.tokens, false, 0}
+	return Effect{
+		Divergence: all.divergence / tokens,
+		LossRise:   mean,
+		LossError:  math.Sqrt(scatter*count/max(count-1, 1)) / tokens,
+		LossTokens: all.tokens,
+	}
 }
 
 type ablation struct {
@@ -129,7 +142,8 @@ type ablation struct {
 
 // window measures every slot on one window.
 func (a ablation) window(ctx context.Context, window []int32) ([]effectSum, error) {
-	row, targets := yat.Row{Tokens: slices.Concat(a.model.Start(), window[:len(window)-1])}, window[1:]
+	row := yat.Row{Tokens: slices.Concat(a.model.Start(), window[:len(window)-1])}
+	targets := window[1:]
 	if err := yat.CheckTokens(a.model, window...); err != nil {
 		return nil, err
 	}
@@ -144,7 +158,7 @@ func (a ablation) window(ctx context.Context, window []int32) ([]effectSum, erro
 		return nil, err
 	}
 	sums := slices.Repeat([]effectSum{{tokens: len(targets)}}, len(a.slots))
-	var firing []int // A slot that is silent here has no effect, and a sparse one mostly is.
+	var firing []int // Slots that never fire on this window have no effect, and are skipped.
 	for i, slot := range a.slots {
 		if slices.ContainsFunc(clean[fired][0].Column(slot), func(activation float32) bool { return activation != 0 }) {
 			firing = append(firing, i)
@@ -171,11 +185,15 @@ func (a ablation) window(ctx context.Context, window []int32) ([]effectSum, erro
 }
 
 // without returns the final stream of a row without each of some of the slots.
-func (a ablation) without(ctx context.Context, some []int, row yat.Row, clean yat.Recording) (streams []*yat.Tensor, err error) {
+func (a ablation) without(
+	ctx context.Context, some []int, row yat.Row, clean yat.Recording,
+) (streams []*yat.Tensor, err error) {
 	output := a.model.Output()
 	if a.layer == a.model.LastLayer() && a.Blocks[a.layer].Plain() {
 		for _, i := range some { // Nothing reads what these slots write, so there is nothing to run.
-			streams = append(streams, lessWritten(clean[output][0], clean[yat.Slots.At(a.layer)][0].Column(a.slots[i]), a.Blocks[a.layer].Direction(a.slots[i])))
+			slot := a.slots[i]
+			activations := clean[yat.Slots.At(a.layer)][0].Column(slot)
+			streams = append(streams, lessWritten(clean[output][0], activations, a.Blocks[a.layer].Direction(slot)))
 		}
 		return streams, ctx.Err()
 	}

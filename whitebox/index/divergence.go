@@ -29,11 +29,18 @@ func newPrediction(ctx context.Context, model *yat.Model, stream *yat.Tensor, ta
 	if err != nil {
 		return nil, err
 	}
-	probabilities, err := yat.Compute(model, "softmax", func(in []*graph.Node) []*graph.Node { return []*graph.Node{graph.Softmax(in[0])} }, logits)
+	softmax := func(in []*graph.Node) []*graph.Node { return []*graph.Node{graph.Softmax(in[0])} }
+	probabilities, err := yat.Compute(model, "softmax", softmax, logits)
 	if err != nil {
 		return nil, err
 	}
-	p := &prediction{model: model, Weights: model.Weights(), targets: targets, logits: logits, probabilities: probabilities[0]}
+	p := &prediction{
+		model:         model,
+		Weights:       model.Weights(),
+		targets:       targets,
+		logits:        logits,
+		probabilities: probabilities[0],
+	}
 	for position := range targets {
 		p.normed = append(p.normed, p.FinalNorm.Frozen(stream.Row(position), stream.Row(position)))
 	}
@@ -41,7 +48,7 @@ func newPrediction(ctx context.Context, model *yat.Model, stream *yat.Tensor, ta
 }
 
 // compare returns how each of some other final streams changes the prediction. They
-// are padded to a batch, so that one program serves.
+// are padded to a fixed batch size, so that only one program is compiled.
 //
 // It works from the change δ in the logits, and never subtracts two logits or two
 // losses: one neuron of a large model moves them by less than their rounding.
@@ -50,7 +57,8 @@ func (p *prediction) compare(streams []*yat.Tensor, batch int) ([]effectSum, err
 	moved := yat.Filled(0, batch*length, width) // how the final norm's output moves
 	for n, stream := range streams {
 		for position, normed := range p.normed {
-			x, into := stream.Row(stream.Rows()-length+position), moved.Row(n*length+position)
+			x := stream.Row(stream.Rows() - length + position)
+			into := moved.Row(n*length + position)
 			vec.AddScaled(into, 1/p.FinalNorm.Divisor(x), p.FinalNorm.Linear(x))
 			vec.AddScaled(into, -1, normed)
 		}
@@ -68,7 +76,10 @@ func (p *prediction) compare(streams []*yat.Tensor, batch int) ([]effectSum, err
 		for position := range p.targets {
 			kl := float64(outputs[0].Row(n)[position])
 			rise := kl - float64(outputs[1].Row(n)[position])
-			sums[n] = effectSum{length, sums[n].divergence + max(kl, 0), sums[n].rise + rise, sums[n].squares + rise*rise}
+			sums[n].tokens = length
+			sums[n].divergence += max(kl, 0)
+			sums[n].rise += rise
+			sums[n].squares += rise * rise
 		}
 	}
 	return sums, nil
@@ -79,9 +90,12 @@ type divergence struct{ cap float64 }
 
 func (d divergence) Build(in *ops.Inputs) []*graph.Node {
 	const highest = 80 // exp overflows soon after, and such a token's p has underflowed.
-	moved, unembedding, p := in.Next(), in.Operand(), graph.InsertAxes(in.Next(), 0)
+	moved := in.Next()
+	unembedding := in.Operand()
+	p := graph.InsertAxes(in.Next(), 0)
 	delta := graph.Reshape(unembedding.Dots(moved), -1, p.Shape().Dim(1), p.Shape().Dim(2))
-	logits, targets := graph.InsertAxes(in.Next(), 0), graph.ConvertDType(in.Next(), dtypes.Int32)
+	logits := graph.InsertAxes(in.Next(), 0)
+	targets := graph.ConvertDType(in.Next(), dtypes.Int32)
 	if d.cap != 0 { // This is tanh(a + b) − tanh(a), with no difference of two near numbers.
 		a, b := graph.DivScalar(logits, d.cap), graph.Tanh(graph.DivScalar(delta, d.cap))
 		change := graph.Div(graph.Mul(b, graph.OneMinus(graph.Square(a))), graph.OnePlus(graph.Mul(a, b)))

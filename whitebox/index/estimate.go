@@ -19,7 +19,8 @@ import (
 // and f that of a random projection of the logits whose covariance is the Fisher
 // information, the divergence is about Σ (a·f)²/2, and the loss rises by that less Σ a·g.
 func estimate(ctx context.Context, model *yat.Model, r AblateRequest) ([]Effect, error) {
-	site, sums := yat.Slots.At(r.Layer), make([][]effectSum, len(r.Windows))
+	site := yat.Slots.At(r.Layer)
+	sums := make([][]effectSum, len(r.Windows))
 	for w, window := range r.Windows {
 		row := yat.Row{Tokens: slices.Concat(model.Start(), window[:len(window)-1])}
 		targets := window[1:]

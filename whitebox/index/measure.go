@@ -15,7 +15,7 @@ import (
 // the text so far. It returns their effects, which later cards carry too.
 //
 // The sample is 4,096 tokens unless the options set it. Where that would take too long
-// for so many slots, their effects are estimated from gradients, and only the leaders are removed.
+// for so many slots, their effects are estimated from gradients, and only the 16 that matter most are removed.
 func (x *Index) Measure(ctx context.Context, layer int, slots []int) ([]Effect, error) {
 	slots, err := x.held(layer, slots)
 	if err != nil {
@@ -46,20 +46,22 @@ func (x *Index) Measure(ctx context.Context, layer int, slots []int) ([]Effect, 
 	return effects, nil
 }
 
-// leaders is how many slots are always removed in earnest.
+// leaders is how many of the slots that matter most are always measured by removal, and not only estimated.
 const leaders = 16
 
-// leading returns the slots that matter most, and their indices.
+// leading returns the indices of the effects by falling divergence, and the slots that matter most.
 func leading(slots []int, effects []Effect) (order, best []int) {
 	order = vec.Range(len(effects))
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(effects[b].Divergence, effects[a].Divergence) })
+	slices.SortStableFunc(order, func(a, b int) int {
+		return cmp.Compare(effects[b].Divergence, effects[a].Divergence)
+	})
 	for _, i := range order[:min(leaders, len(order))] {
 		best = append(best, slots[i])
 	}
 	return order, best
 }
 
-// checkLeaders holds the default lens's reading of the leaders against the truth.
+// checkLeaders sets the Agreement of the leading slots, by comparing the default lens with their real effects.
 func checkLeaders(ctx context.Context, model *yat.Model, r AblateRequest, effects []Effect) error {
 	order, slots := leading(r.Slots, effects)
 	cosines, err := lens.Default(model).Check(ctx, model, r.Layer, slots, r.Windows)

@@ -15,19 +15,27 @@ import (
 
 func TestEstimatesFollowRemoval(t *testing.T) {
 	model, done, total := Must(yat.Shakespeare()), 0, 0
-	request := AblateRequest{Layer: 1, Slots: vec.Range(48), Windows: slices.Collect(slices.Chunk(Must(model.Encode(data.Soliloquy[:512])), 64))}
+	windows := slices.Collect(slices.Chunk(Must(model.Encode(data.Soliloquy[:512])), 64))
+	request := AblateRequest{Layer: 1, Slots: vec.Range(48), Windows: windows}
 	exact := Must(Ablate(t.Context(), model, request))
 	ctx := yat.WithProgress(t.Context(), func(_ string, d, t int) { done, total = d, t })
 	var ratios, rises, estimates []float64
 	most := slices.MaxFunc(exact, func(a, b Effect) int { return cmp.Compare(a.Divergence, b.Divergence) })
 	for slot, effect := range Must(ablateLeaders(ctx, model, request)) {
-		if want := exact[slot]; !effect.Estimated {
+		want := exact[slot]
+		if !effect.Estimated {
 			Near(t, "a leader's divergence", effect.Divergence/want.Divergence, 1, 1e-3)
-		} else if ratios, rises, estimates = append(ratios, effect.Divergence/want.Divergence), append(rises, want.LossRise), append(estimates, effect.LossRise); want == most {
+			continue
+		}
+		ratios = append(ratios, effect.Divergence/want.Divergence)
+		rises = append(rises, want.LossRise)
+		estimates = append(estimates, effect.LossRise)
+		if want == most {
 			t.Errorf("slot %d matters most, and was only estimated", slot)
 		}
 	}
-	t.Logf("estimated divergences are %.2f ± %.2f times the real ones; the losses correlate at %.3f", stat.Mean(ratios, nil), stat.StdDev(ratios, nil), stat.Correlation(rises, estimates, nil))
+	t.Logf("estimated divergences are %.2f ± %.2f times the real ones; the losses correlate at %.3f",
+		stat.Mean(ratios, nil), stat.StdDev(ratios, nil), stat.Correlation(rises, estimates, nil))
 	Near(t, "mean ratio of divergences", stat.Mean(ratios, nil), 1, 0.25)
 	Near(t, "correlation of losses", stat.Correlation(rises, estimates, nil), 1, 0.05)
 	if len(ratios) != 48-leaders || done != total {
