@@ -80,13 +80,15 @@ func (t *Total) Mean() Sample {
 func Calibrate(ctx context.Context, model *yat.Model, corpus *data.Corpus) (*yat.Model, error) {
 	all := data.Windows(corpus.Validation, model.TextWindow())
 	if len(all) < 2*fewestWindows {
-		return nil, fmt.Errorf("%w: the corpus needs %d tokens or more", ErrTooLittleText, 10*(2*fewestWindows*model.TextWindow()+1))
+		needed := 10 * (2*fewestWindows*model.TextWindow() + 1)
+		return nil, fmt.Errorf("%w: the corpus needs %d tokens or more", ErrTooLittleText, needed)
 	}
 	var windows [][]int32
 	for i := 0; i < len(all); i += 2 * (1 + (len(all)-1)/(2*mostWindows)) {
 		windows = append(windows, all[i])
 	}
-	samples, seen := map[int][]Sample{}, 0
+	samples := map[int][]Sample{}
+	seen := 0
 	for window, err := range model.Scan(ctx, windows, Sites(model)) {
 		if err != nil {
 			return nil, err
@@ -105,7 +107,9 @@ func Calibrate(ctx context.Context, model *yat.Model, corpus *data.Corpus) (*yat
 	var means, weights [][]float32
 	for _, length := range slices.Sorted(maps.Keys(samples)) {
 		scale := fitScale(length, samples[length])
-		calibration, means, weights = append(calibration, scale), append(means, scale.mean), append(weights, scale.weight)
+		calibration = append(calibration, scale)
+		means = append(means, scale.mean)
+		weights = append(weights, scale.weight)
 	}
 	encoded, err := json.Marshal(calibration)
 	if err != nil {
@@ -117,7 +121,8 @@ func Calibrate(ctx context.Context, model *yat.Model, corpus *data.Corpus) (*yat
 
 // Of returns the calibration stored with a model.
 func Of(model *yat.Model) (Calibration, error) {
-	const remedy = "run `yatbox calibrate --model M --corpus F --out M2`, or whitebox.Calibrate, on text like its training text"
+	const remedy = "run `yatbox calibrate --model M --corpus F --out M2`, or whitebox.Calibrate, " +
+		"on text like its training text"
 	stored, ok := model.Attachment(Attachment)
 	if !ok {
 		return nil, errors.New("the model has no novelty calibration; " + remedy)

@@ -66,7 +66,8 @@ func (v Verdict) String() string {
 }
 
 func (v *Verdict) add(window Window) {
-	if v.WindowCount++; v.WindowCount == 1 || window.Score > v.Highest.Score {
+	v.WindowCount++
+	if v.WindowCount == 1 || window.Score > v.Highest.Score {
 		v.Highest = window
 	}
 	if window.Novel {
@@ -85,7 +86,7 @@ type Report struct {
 // A Request is a text of any size, and where its results go.
 type Request struct {
 	Text io.Reader
-	// Windows and Tokens, if set, are given all of those in order, a few at a time. An error ends the work.
+	// Windows and Tokens, if set, receive every judgement in order, a few at a time. An error ends the work.
 	Windows func([]Window) error
 	Tokens  func([]Token) error
 }
@@ -100,12 +101,14 @@ func Judge(ctx context.Context, model *yat.Model, r Request) (Verdict, error) {
 	}
 	j := &judge{Request: r, model: model, calibration: calibration, lacking: map[int32]bool{}}
 	length := min(calibration.Longest(), model.Span())
-	for chunks, err := range (stream.Cutter{Model: model, Length: length, Width: model.Config().Layers * model.Slots(0), Unknown: true}).Windows(ctx, r.Text) {
+	cutter := stream.Cutter{Model: model, Length: length, Width: model.Config().Layers * model.Slots(0), Unknown: true}
+	for chunks, err := range cutter.Windows(ctx, r.Text) {
 		if err != nil {
 			return Verdict{}, err
 		}
 		drop := max(j.judged-length-1-j.offset, 0) // The last window may reach back this far.
-		j.held, j.offset = slices.Concat(j.held[drop:], slices.Concat(chunks...)), j.offset+drop
+		j.held = slices.Concat(j.held[drop:], slices.Concat(chunks...))
+		j.offset += drop
 		var starts []int
 		for start := max(j.judged-1, 0); start+length < j.offset+len(j.held); start += length {
 			starts = append(starts, start)
@@ -118,14 +121,15 @@ func Judge(ctx context.Context, model *yat.Model, r Request) (Verdict, error) {
 	if end < 2 {
 		return Verdict{}, errors.New("the text is too short to judge; give at least two tokens")
 	}
-	if length = min(length, end-1); j.judged < end {
+	length = min(length, end-1)
+	if j.judged < end {
 		err = j.judge(ctx, length, end-length-1)
 	}
 	j.verdict.TokenCount = end
 	return j.verdict, err
 }
 
-// A judge is part of the way through a text.
+// A judge holds the state of [Judge] as it streams through a text.
 type judge struct {
 	Request
 	model       *yat.Model
@@ -139,8 +143,8 @@ type judge struct {
 
 func isUnknown(id int32) bool { return id < 0 }
 
-// judge scores windows that each make so many predictions. For a character that
-// it lacks, the model is shown a space, or failing that its first token.
+// judge scores the windows that begin at starts, each of which makes length predictions. In place of a character
+// that the model lacks, it is shown a space, or token 0 if it has no space.
 func (j *judge) judge(ctx context.Context, length int, starts ...int) error {
 	space, _ := j.model.Token(" ")
 	shown := make([][]int32, len(starts))
@@ -172,7 +176,8 @@ func (j *judge) judge(ctx context.Context, length int, starts ...int) error {
 			}
 			if total.Length == length {
 				mean := total.Mean()
-				window.Judgement, window.Loss = judgement(j.calibration.Windows(length), mean), mean.Loss
+				window.Judgement = judgement(j.calibration.Windows(length), mean)
+				window.Loss = mean.Loss
 			}
 		}
 		if slices.ContainsFunc(j.held[window.Start-j.offset:window.End-j.offset], isUnknown) {
@@ -190,12 +195,14 @@ func (j *judge) judge(ctx context.Context, length int, starts ...int) error {
 // next gives the next token its judgement.
 func (j *judge) next(judgement Judgement) Token {
 	id := j.held[j.judged-j.offset]
-	if j.judged++; !isUnknown(id) {
+	j.judged++
+	if !isUnknown(id) {
 		return Token{j.model.Tokenizer().Decode(id), id, judgement}
 	}
 	char := string(-1 - id)
 	if !j.lacking[id] {
-		j.lacking[id], j.verdict.Unknown = true, j.verdict.Unknown+char
+		j.lacking[id] = true
+		j.verdict.Unknown += char
 	}
 	return Token{char, -1, Judgement{UnknownScore, true}}
 }

@@ -1,4 +1,4 @@
-// Package novelty says how unlike a model's own text another is.
+// Package novelty measures how unlike a model's training text another text is.
 //
 // A stretch of text has two statistics: the model's mean loss on it, and how far
 // its slots' mean √|activation| lie from their usual values. Each becomes a tail
@@ -22,8 +22,8 @@ const Attachment = "novelty"
 const (
 	// falseAlarms is the share of familiar text that is called novel.
 	falseAlarms = 0.05
-	// slotShare is small because the loss is the better judge of all but
-	// degenerate text, on which the slots are extreme enough to need no more.
+	// slotShare is the share of the false alarms that the slots' statistic gets. It is small because the loss is the
+	// better signal, except on degenerate text, where the slots are so extreme that a small share is enough.
 	slotShare = 0.1
 
 	fewestWindows, mostWindows = 20, 512
@@ -80,7 +80,9 @@ func (s *Scale) distance(slots []float32) float64 {
 
 // Score is the novelty of a sample; above Threshold it is novel.
 func (s *Scale) Score(sample Sample) float64 {
-	return max(s.Loss.surprise(sample.Loss)+math.Log10(1-slotShare), s.Distance.surprise(s.distance(sample.Slots))+math.Log10(slotShare))
+	byLoss := s.Loss.surprise(sample.Loss) + math.Log10(1-slotShare)
+	bySlots := s.Distance.surprise(s.distance(sample.Slots)) + math.Log10(slotShare)
+	return max(byLoss, bySlots)
 }
 
 func fitScale(length int, samples []Sample) *Scale {

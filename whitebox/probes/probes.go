@@ -52,7 +52,8 @@ func Table(ctx context.Context, model *yat.Model, corpus *data.Corpus) (rows []R
 		heldOut = append(heldOut, all[i])
 	}
 	j := judge{model: model}
-	if j.calibration, err = novelty.Of(model); err != nil {
+	j.calibration, err = novelty.Of(model)
+	if err != nil {
 		return nil, err
 	}
 	unfamiliar, err := kinds(ctx, model, heldOut)
@@ -88,7 +89,9 @@ func kinds(ctx context.Context, model *yat.Model, heldOut [][]int32) ([]kind, er
 	source, sourceErr := data.GoFile(ctx, "net/http/server.go")
 	opticks, opticksErr := data.Opticks(ctx)
 	failure := cmp.Or(sourceErr, opticksErr)
-	tokenizer, length, rng := model.Tokenizer(), model.TextWindow(), rand.New(rand.NewPCG(0, 0))
+	tokenizer := model.Tokenizer()
+	length := model.TextWindow()
+	rng := rand.New(rand.NewPCG(0, 0))
 	spread := func(windows [][]int32) (some [][]int32) {
 		count := min(len(windows), windowsOfAKind)
 		for i := range count {
@@ -152,11 +155,13 @@ func (j *judge) each(ctx context.Context, windows [][]int32, visit func(sample n
 func (j *judge) fit(ctx context.Context, corpus *data.Corpus) error {
 	const windows, ridge = 1024, 0.01
 	var rows [][]float32
-	err := j.each(ctx, corpus.Batch(0, 0, windows, j.model.TextWindow()), func(sample novelty.Sample, _ float64) { rows = append(rows, sample.Slots) })
+	batch := corpus.Batch(0, 0, windows, j.model.TextWindow())
+	err := j.each(ctx, batch, func(sample novelty.Sample, _ float64) { rows = append(rows, sample.Slots) })
 	if err != nil {
 		return err
 	}
-	samples, width := linear.Dense(yat.Matrix(rows...)), len(rows[0])
+	samples := linear.Dense(yat.Matrix(rows...))
+	width := len(rows[0])
 	var covariance mat.SymDense
 	stat.CovarianceMatrix(&covariance, samples, nil)
 	j.mean = mat.NewVecDense(width, nil)
@@ -180,8 +185,11 @@ func (j *judge) signals(ctx context.Context, windows [][]int32) (s signals, err 
 	scale := j.calibration.Windows(j.model.TextWindow())
 	err = j.each(ctx, windows, func(sample novelty.Sample, peak float64) {
 		score := scale.Score(sample)
-		distance := stat.Mahalanobis(mat.NewVecDense(len(sample.Slots), vec.Convert[float64](sample.Slots)), j.mean, &j.covariance)
-		s.peak, s.loss, s.mahalanobis, s.novelty = append(s.peak, -peak), append(s.loss, sample.Loss), append(s.mahalanobis, distance), append(s.novelty, score)
+		slots := mat.NewVecDense(len(sample.Slots), vec.Convert[float64](sample.Slots))
+		s.peak = append(s.peak, -peak)
+		s.loss = append(s.loss, sample.Loss)
+		s.mahalanobis = append(s.mahalanobis, stat.Mahalanobis(slots, j.mean, &j.covariance))
+		s.novelty = append(s.novelty, score)
 		if score > scale.Threshold {
 			s.flagged += 1 / float64(len(windows))
 		}
