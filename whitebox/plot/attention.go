@@ -43,10 +43,13 @@ func Attention(a *whitebox.AttentionPatterns) *Figure {
 
 func headPanel(head whitebox.HeadPattern, tokens []yat.Token, columns int) *gonum.Plot {
 	_, p := newFigure(Axes{Title: fmt.Sprintf("head %d.%d", head.Layer, head.Head)})
-	p.Title.TextStyle.Font, p.Title.Padding = sans(10), 3
+	p.Title.TextStyle.Font = sans(10)
+	p.Title.Padding = 3
 	size := float64(len(tokens))
 	p.Add(patternSquare{head.Pattern, 0, 0, size})
-	p.X.Min, p.X.Max, p.Y.Min, p.Y.Max, p.X.Padding, p.Y.Padding = 0, size, 0, size, 0, 0
+	p.X.Min, p.X.Max = 0, size
+	p.Y.Min, p.Y.Max = 0, size
+	p.X.Padding, p.Y.Padding = 0, 0
 
 	// Where names would overlap, positions stand in for them.
 	room := 390 / float64(columns) / size
@@ -60,7 +63,8 @@ func headPanel(head whitebox.HeadPattern, tokens []yat.Token, columns int) *gonu
 			name(position, shortQuote(token.Token, 18-3*columns))
 		}
 		label := &p.X.Tick.Label
-		label.Rotation, label.XAlign, label.YAlign = math.Pi/2, draw.XRight, draw.YCenter
+		label.Rotation = math.Pi / 2
+		label.XAlign, label.YAlign = draw.XRight, draw.YCenter
 		label.Font = sans(vg.Length(min(room-0.5, float64(10-columns))))
 		p.Y.Tick.Label.Font = label.Font
 	} else {
@@ -68,7 +72,8 @@ func headPanel(head whitebox.HeadPattern, tokens []yat.Token, columns int) *gonu
 			name(int(tick.Value), tick.Label)
 		}
 	}
-	p.X.Tick.Marker, p.Y.Tick.Marker, p.X.Tick.Length, p.Y.Tick.Length = across, down, 2, 2
+	p.X.Tick.Marker, p.Y.Tick.Marker = across, down
+	p.X.Tick.Length, p.Y.Tick.Length = 2, 2
 	return p
 }
 
@@ -80,7 +85,11 @@ func shortQuote(token string, most int) string {
 }
 
 func attentionOverview(title string, heads []whitebox.HeadPattern) *Figure {
-	f, p := newFigure(Axes{Title: title, X: "head\neach square is attention from the rows to the columns; " + attentionScale, Y: "layer"})
+	f, p := newFigure(Axes{
+		Title: title,
+		X:     "head\neach square is attention from the rows to the columns; " + attentionScale,
+		Y:     "layer",
+	})
 	p.Title.TextStyle.Font = sans(10)
 	last := heads[len(heads)-1]
 	for _, head := range heads {
@@ -88,7 +97,8 @@ func attentionOverview(title string, heads []whitebox.HeadPattern) *Figure {
 	}
 	p.NominalX(numbers(last.Head + 1)...)
 	p.NominalY(reversed(numbers(last.Layer + 1))...)
-	p.X.Min, p.X.Max, p.Y.Min, p.Y.Max = -0.5, float64(last.Head)+0.5, -0.5, float64(last.Layer)+0.5
+	p.X.Min, p.X.Max = -0.5, float64(last.Head)+0.5
+	p.Y.Min, p.Y.Max = -0.5, float64(last.Layer)+0.5
 	f.height = 90 + 6.3*vg.Inch*vg.Length(last.Layer+1)/vg.Length(last.Head+1)
 	return f
 }
@@ -125,13 +135,15 @@ type patternSquare struct {
 func (s patternSquare) Plot(c draw.Canvas, p *gonum.Plot) {
 	x, y := p.Transforms(&c)
 	area := vg.Rectangle{Min: vg.Point{X: x(s.x), Y: y(s.y)}, Max: vg.Point{X: x(s.x + s.side), Y: y(s.y + s.side)}}
-	pixels, tokens := max(int(area.Size().X.Dots(105)), 1), len(s.pattern)
+	pixels := max(int(area.Size().X.Dots(105)), 1)
+	tokens := len(s.pattern)
 	covered := func(pixel int) (from, to int) {
 		from = pixel * tokens / pixels
 		return from, max((pixel+1)*tokens/pixels, from+1)
 	}
 	colors := shades{}.Colors()
-	blues, picture := colors[len(colors)/2:], image.NewNRGBA(image.Rect(0, 0, pixels, pixels))
+	blues := colors[len(colors)/2:]
+	picture := image.NewNRGBA(image.Rect(0, 0, pixels, pixels))
 	for down := range pixels {
 		top, bottom := covered(down)
 		for across := range pixels {

@@ -28,7 +28,8 @@ func TestAttentionPutsAWeightInItsPlace(t *testing.T) {
 	patterns := func(layers, heads int) *whitebox.AttentionPatterns {
 		a := &whitebox.AttentionPatterns{Tokens: make([]yat.Token, 2)}
 		for i := range layers * heads {
-			a.Heads = append(a.Heads, whitebox.HeadPattern{Layer: i / heads, Head: i % heads, Pattern: [][]float32{{0, 0}, {0, 0}}})
+			pattern := [][]float32{{0, 0}, {0, 0}}
+			a.Heads = append(a.Heads, whitebox.HeadPattern{Layer: i / heads, Head: i % heads, Pattern: pattern})
 		}
 		a.Heads[len(a.Heads)-1].Pattern[1][0] = 1
 		return a

@@ -26,11 +26,18 @@ func (s Series) points() (plotter.XYs, error) {
 	}
 	points := make(plotter.XYs, len(s.Y))
 	for i, y := range s.Y {
-		if points[i] = (plotter.XY{X: float64(i + 1), Y: y}); s.X != nil {
+		points[i] = plotter.XY{X: float64(i + 1), Y: y}
+		if s.X != nil {
 			points[i].X = s.X[i]
 		}
 	}
 	return points, nil
+}
+
+// add appends a point.
+func (s *Series) add(x, y float64) {
+	s.X = append(s.X, x)
+	s.Y = append(s.Y, y)
 }
 
 // Lines joins each series' points, and marks them if they are few.
@@ -53,7 +60,8 @@ func xyChart(axes Axes, joined bool, series []Series) *Figure {
 		if !f.ok(err) {
 			break
 		}
-		line.Color, line.Width = ink(i), 1.5
+		line.Color = ink(i)
+		line.Width = 1.5
 		dots.GlyphStyle = draw.GlyphStyle{Color: ink(i), Radius: 2.4, Shape: draw.CircleGlyph{}}
 		var thumbnail gonum.Thumbnailer = dots
 		if !joined || len(points) <= few {
@@ -87,7 +95,8 @@ func (f *Figure) Mark(x float64, label string) *Figure {
 	p := f.panels[0]
 	line, err := plotter.NewLine(plotter.XYs{{X: x, Y: p.Y.Min}, {X: x, Y: p.Y.Max}})
 	if f.ok(err) {
-		line.Color, line.Dashes = grey, []vg.Length{4, 3}
+		line.Color = grey
+		line.Dashes = []vg.Length{4, 3}
 		p.Add(line)
 		p.Legend.Add(label, line)
 		_, log := p.Y.Scale.(gonum.LogScale)
@@ -120,7 +129,12 @@ func Histograms(axes Axes, series ...Series) *Figure {
 	for i, s := range series {
 		fill := ink(i)
 		fill.A = 0x80
-		h := &plotter.Histogram{Width: width, FillColor: fill, Bins: make([]plotter.HistogramBin, bins), LineStyle: draw.LineStyle{Color: color.White, Width: 0.3}}
+		h := &plotter.Histogram{
+			Width:     width,
+			FillColor: fill,
+			Bins:      make([]plotter.HistogramBin, bins),
+			LineStyle: draw.LineStyle{Color: color.White, Width: 0.3},
+		}
 		for bin := range h.Bins {
 			h.Bins[bin].Min, h.Bins[bin].Max = low+float64(bin)*width, low+float64(bin+1)*width
 		}
@@ -147,7 +161,10 @@ func Bars(axes Axes, labels []string, values []float64) *Figure {
 		if !f.ok(err) {
 			break
 		}
-		bar.Horizontal, bar.XMin, bar.Color, bar.LineStyle.Width = true, float64(len(values)-1-i), blue, 0
+		bar.Horizontal = true
+		bar.XMin = float64(len(values) - 1 - i)
+		bar.Color = blue
+		bar.LineStyle.Width = 0
 		if value < 0 {
 			bar.Color = orange
 		}
@@ -164,11 +181,11 @@ func reversed[T any](items []T) []T {
 	return items
 }
 
-// A Grid is values by row and column. Without names, either are numbered from 0.
+// A Grid holds values by row and column. Rows or columns that have no names are numbered from 0.
 type Grid struct {
 	Rows, Columns []string
 	Values        [][]float64
-	// Limit is the size of the darkest colour; the largest value's unless set.
+	// Limit is the magnitude that gets the darkest colour. By default it is the largest in the grid.
 	Limit float64
 	// Extent, if set, spreads the grid over the square from −Extent to Extent.
 	Extent float64
@@ -195,7 +212,8 @@ type shades struct{}
 func (shades) Colors() (colors []color.Color) {
 	const steps = 100
 	for i := -steps; i <= steps; i++ {
-		full, share := blue, math.Abs(float64(i))/steps
+		full := blue
+		share := math.Abs(float64(i)) / steps
 		if i < 0 {
 			full = orange
 		}
@@ -209,14 +227,16 @@ func (shades) Colors() (colors []color.Color) {
 // scale is written under it.
 func Heatmap(axes Axes, grid Grid) *Figure {
 	f, p := newFigure(axes)
-	if len(grid.Values) == 0 || slices.ContainsFunc(grid.Values, func(row []float64) bool { return len(row) == 0 || len(row) != len(grid.Values[0]) }) {
+	ragged := func(row []float64) bool { return len(row) == 0 || len(row) != len(grid.Values[0]) }
+	if len(grid.Values) == 0 || slices.ContainsFunc(grid.Values, ragged) {
 		f.ok(errors.New("a heat map needs rows of one length"))
 		return f
 	}
 	all := slices.Concat(grid.Values...)
 	limit := cmp.Or(grid.Limit, max(slices.Max(all), -slices.Min(all)), 1)
 	heat := plotter.NewHeatMap(cells(grid), shades{})
-	heat.Min, heat.Max, heat.Overflow, heat.Underflow = -limit, limit, blue, orange
+	heat.Min, heat.Max = -limit, limit
+	heat.Overflow, heat.Underflow = blue, orange
 	heat.Rasterized = grid.Extent != 0 // A smooth field; drawn cell by cell, it shows seams.
 	p.Add(heat)
 	p.X.Label.Text += fmt.Sprintf("\nwhite 0, full blue %.3g", limit)

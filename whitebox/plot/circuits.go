@@ -19,11 +19,16 @@ func Patching(p *circuit.Patching) *Figure {
 			if p.Over != circuit.Heads {
 				name = fmt.Sprintf("%q %d", p.Tokens[e.Index].Token, e.Index)
 			}
-			grid.Rows, grid.Values = append(grid.Rows, name), append(grid.Values, nil)
+			grid.Rows = append(grid.Rows, name)
+			grid.Values = append(grid.Values, nil)
 		}
 		grid.Values[e.Index] = append(grid.Values[e.Index], e.Effect)
 	}
-	part := map[circuit.Over]string{circuit.Heads: "one head", circuit.FFNs: "one FFN", circuit.Residual: "the stream"}[p.Over]
+	part := map[circuit.Over]string{
+		circuit.Heads:    "one head",
+		circuit.FFNs:     "one FFN",
+		circuit.Residual: "the stream",
+	}[p.Over]
 	if p.Position != nil {
 		part += fmt.Sprintf(" at position %d", *p.Position)
 	}
@@ -37,16 +42,23 @@ func Circuit(first *circuit.Circuit, more ...*circuit.Circuit) *Figure {
 		faithful, complete := Series{Name: name}, Series{Name: name}
 		for _, point := range c.Curve {
 			f, c := figures(point)
-			faithful.X, faithful.Y, complete.Y = append(faithful.X, float64(point.Size)), append(faithful.Y, f), append(complete.Y, c)
+			faithful.add(float64(point.Size), f)
+			complete.add(float64(point.Size), c)
 		}
-		complete.X = faithful.X
-		kept, removed = append(kept, faithful), append(removed, complete)
+		kept = append(kept, faithful)
+		removed = append(removed, complete)
 	}
+	ofBest := func(p circuit.Point) (float64, float64) { return p.Faithfulness, p.Completeness }
 	for _, c := range append([]*circuit.Circuit{first}, more...) {
-		add("best by "+string(c.Method), c, func(p circuit.Point) (float64, float64) { return p.Faithfulness, p.Completeness })
+		add("best by "+string(c.Method), c, ofBest)
 	}
 	add("random", first, func(p circuit.Point) (float64, float64) { return p.RandomFaithfulness, p.RandomCompleteness })
-	axes := Axes{Title: "Faithfulness: only these kept", X: "nodes", Y: "share of the logit difference", LogX: len(first.Curve) > 1}
+	axes := Axes{
+		Title: "Faithfulness: only these kept",
+		X:     "nodes",
+		Y:     "share of the logit difference",
+		LogX:  len(first.Curve) > 1,
+	}
 	faithfulness := Lines(axes, kept...)
 	axes.Title = "Completeness: only these removed"
 	return Row(faithfulness, Lines(axes, removed...))

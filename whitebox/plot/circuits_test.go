@@ -10,13 +10,16 @@ import (
 )
 
 func TestCircuitFiguresPutInkWhereTheDataIs(t *testing.T) {
-	patching := &circuit.Patching{Over: circuit.Heads, Effects: []circuit.Effect{{Effect: 1}, {Index: 1}, {Layer: 1}, {Layer: 1, Index: 1, Effect: -1}}}
+	effects := []circuit.Effect{{Effect: 1}, {Index: 1}, {Layer: 1}, {Layer: 1, Index: 1, Effect: -1}}
+	patching := &circuit.Patching{Over: circuit.Heads, Effects: effects}
 	_, helping := inked(plot.Patching(patching), blue)
-	if _, harming := inked(plot.Patching(patching), orange); helping.Empty() || helping.Max.X > harming.Min.X+2 || helping.Max.Y > harming.Min.Y+2 {
+	_, harming := inked(plot.Patching(patching), orange)
+	if helping.Empty() || helping.Max.X > harming.Min.X+2 || helping.Max.Y > harming.Min.Y+2 {
 		t.Errorf("head 0.0 is at %v, and head 1.1 at %v", helping, harming)
 	}
 
-	found := &circuit.Circuit{Method: circuit.Relevance, Curve: []circuit.Point{{Size: 1, Completeness: 1}, {Size: 9, Faithfulness: 1}}}
+	curve := []circuit.Point{{Size: 1, Completeness: 1}, {Size: 9, Faithfulness: 1}}
+	found := &circuit.Circuit{Method: circuit.Relevance, Curve: curve}
 	if best, _ := inked(plot.Circuit(found), blue); best < 500 {
 		t.Errorf("the curves have %d pixels", best)
 	}

@@ -19,9 +19,12 @@ func fieldPlace(step int, extent float64) float64 {
 func Plane(axes Axes, extent float64, field Field) *Figure {
 	var points [][]float32
 	for i := range fieldSteps * fieldSteps {
-		points = append(points, []float32{float32(fieldPlace(i%fieldSteps, extent)), float32(-fieldPlace(i/fieldSteps, extent))})
+		x := fieldPlace(i%fieldSteps, extent)
+		y := -fieldPlace(i/fieldSteps, extent)
+		points = append(points, []float32{float32(x), float32(y)})
 	}
-	return Heatmap(axes, Grid{Values: slices.Collect(slices.Chunk(vec.Convert[float64](field(points...)), fieldSteps)), Extent: extent})
+	values := vec.Convert[float64](field(points...))
+	return Heatmap(axes, Grid{Values: slices.Collect(slices.Chunk(values, fieldSteps)), Extent: extent})
 }
 
 // Cut is a field along the line t·(x, y), for t from −extent to extent.
@@ -30,7 +33,8 @@ func Cut(name string, x, y, extent float64, field Field) Series {
 	var points [][]float32
 	for step := range fieldSteps {
 		t := fieldPlace(step, extent)
-		cut.X, points = append(cut.X, t), append(points, []float32{float32(t * x), float32(t * y)})
+		cut.X = append(cut.X, t)
+		points = append(points, []float32{float32(t * x), float32(t * y)})
 	}
 	cut.Y = vec.Convert[float64](field(points...))
 	return cut

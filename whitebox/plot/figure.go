@@ -44,7 +44,10 @@ var (
 	blue   = color.NRGBA{0x1f, 0x6f, 0xb4, 0xff}
 	orange = color.NRGBA{0xe0, 0x6c, 0x1f, 0xff}
 	grey   = color.NRGBA{0x70, 0x70, 0x70, 0xff}
-	inks   = []color.NRGBA{blue, orange, {0x1b, 0x9e, 0x77, 0xff}, {0x8e, 0x5b, 0xb5, 0xff}, {0xc9, 0x30, 0x5c, 0xff}, grey}
+	green  = color.NRGBA{0x1b, 0x9e, 0x77, 0xff}
+	purple = color.NRGBA{0x8e, 0x5b, 0xb5, 0xff}
+	red    = color.NRGBA{0xc9, 0x30, 0x5c, 0xff}
+	inks   = []color.NRGBA{blue, orange, green, purple, red, grey}
 )
 
 func ink(i int) color.NRGBA { return inks[i%len(inks)] }
@@ -56,12 +59,18 @@ func sans(size vg.Length) font.Font {
 func newFigure(axes Axes) (*Figure, *gonum.Plot) {
 	p := gonum.New()
 	p.Title.Text, p.X.Label.Text, p.Y.Label.Text = axes.Title, axes.X, axes.Y
-	p.Title.TextStyle.Font, p.Title.Padding = sans(12), 8
-	p.Legend.TextStyle.Font, p.Legend.Top, p.Legend.Padding = sans(10), true, 3
+	p.Title.TextStyle.Font = sans(12)
+	p.Title.Padding = 8
+	p.Legend.TextStyle.Font = sans(10)
+	p.Legend.Top = true
+	p.Legend.Padding = 3
 	for axis, log := range map[*gonum.Axis]bool{&p.X: axes.LogX, &p.Y: axes.LogY} {
-		axis.Label.TextStyle.Font, axis.Tick.Label.Font, axis.Tick.Marker = sans(10), sans(9), roundTicks{}
+		axis.Label.TextStyle.Font = sans(10)
+		axis.Tick.Label.Font = sans(9)
+		axis.Tick.Marker = roundTicks{}
 		if log {
-			axis.Scale, axis.Tick.Marker = gonum.LogScale{}, logTicks{}
+			axis.Scale = gonum.LogScale{}
+			axis.Tick.Marker = logTicks{}
 		}
 	}
 	return &Figure{panels: []*gonum.Plot{p}, height: 3.4 * vg.Inch}, p
@@ -84,6 +93,11 @@ func (roundTicks) Ticks(low, high float64) (ticks []gonum.Tick) {
 	return ticks
 }
 
+// ticksUpToOne are round ticks that end at 1, for an axis of accuracies or cosines.
+type ticksUpToOne struct{}
+
+func (ticksUpToOne) Ticks(low, _ float64) []gonum.Tick { return roundTicks{}.Ticks(low, 1) }
+
 // logTicks are at powers of ten and, if those are few, at three times each.
 type logTicks struct{}
 
@@ -96,7 +110,8 @@ func (logTicks) Ticks(low, high float64) (ticks []gonum.Tick) {
 	for power := math.Floor(math.Log10(max(low, 1e-300))); power <= math.Log10(high*slack); power++ {
 		for _, factor := range factors {
 			if value := factor * math.Pow(10, power); low <= value*slack && value <= high*slack {
-				ticks = append(ticks, gonum.Tick{Value: min(max(value, low), high), Label: strconv.FormatFloat(value, 'g', 6, 64)})
+				label := strconv.FormatFloat(value, 'g', 6, 64)
+				ticks = append(ticks, gonum.Tick{Value: min(max(value, low), high), Label: label})
 			}
 		}
 	}
@@ -109,7 +124,7 @@ func addGrid(p *gonum.Plot) {
 	p.Add(grid)
 }
 
-// ok keeps the first error.
+// ok reports whether err is nil. The figure keeps the first error that it is given.
 func (f *Figure) ok(err error) bool {
 	f.err = cmp.Or(f.err, err)
 	return err == nil
@@ -119,8 +134,10 @@ func (f *Figure) ok(err error) bool {
 func Row(figures ...*Figure) *Figure {
 	row := &Figure{}
 	for _, f := range figures {
-		row.panels, row.height = append(row.panels, f.panels...), max(row.height, f.height)
-		if row.ok(f.err); len(f.legend) > len(row.legend) {
+		row.panels = append(row.panels, f.panels...)
+		row.height = max(row.height, f.height)
+		row.ok(f.err)
+		if len(f.legend) > len(row.legend) {
 			row.legend = f.legend
 		}
 		row.heading = cmp.Or(row.heading, f.heading)
@@ -144,7 +161,8 @@ func (f *Figure) PNG() (image []byte, err error) {
 	}
 	width = cmp.Or(f.width, width)
 	style := f.panels[0].Title.TextStyle
-	above, below := style.Height(f.heading), vg.Length(16*min(len(f.legend), 1))
+	above := style.Height(f.heading)
+	below := vg.Length(16 * min(len(f.legend), 1))
 	if f.heading == "" {
 		above = 0
 	}
@@ -156,9 +174,18 @@ func (f *Figure) PNG() (image []byte, err error) {
 	for i, entry := range f.legend {
 		spacing := min(80, width/vg.Length(len(f.legend)))
 		style.Color = entry.ink
-		whole.FillText(style, vg.Point{X: width/2 + spacing*(vg.Length(i)-vg.Length(len(f.legend)-1)/2), Y: below}, "● "+entry.name)
+		x := width/2 + spacing*(vg.Length(i)-vg.Length(len(f.legend)-1)/2)
+		whole.FillText(style, vg.Point{X: x, Y: below}, "● "+entry.name)
 	}
-	tiles := draw.Tiles{Rows: 1, Cols: len(f.panels), PadX: 16, PadLeft: 6, PadRight: 12, PadTop: 6 + above, PadBottom: 6 + below}
+	tiles := draw.Tiles{
+		Rows:      1,
+		Cols:      len(f.panels),
+		PadX:      16,
+		PadLeft:   6,
+		PadRight:  12,
+		PadTop:    6 + above,
+		PadBottom: 6 + below,
+	}
 	for i, p := range f.panels {
 		p.Draw(tiles.At(whole, i, 0))
 	}

@@ -122,7 +122,8 @@ func (d *drawing) layOut(g *circuit.AttributionGraph) {
 	}
 	for _, n := range d.nodes {
 		label, width := fitted(labelOf(g, n), 32)
-		d.labels, room.Nodes = append(d.labels, label), append(room.Nodes, max(width, narrow))
+		d.labels = append(d.labels, label)
+		room.Nodes = append(room.Nodes, max(width, narrow))
 	}
 	d.Layout = LayOut(d.nodes, room)
 	for position, column := range d.Columns {

@@ -15,7 +15,11 @@ func TestLabelsAreDrawableAndTakeTheRoomThatTheyClaim(t *testing.T) {
 	f, _ := newFigure(Axes{})
 	style := f.panels[0].X.Tick.Label
 	style.Font = labelFont
-	for text, want := range map[string]string{"Tokyo, été": "Tokyo, été", "时, a": `\u65f6, a`, "WWWWWWWWWWWWW": "WWWWWWWWWWW…"} {
+	for text, want := range map[string]string{
+		"Tokyo, été":    "Tokyo, été",
+		"时, a":          `\u65f6, a`,
+		"WWWWWWWWWWWWW": "WWWWWWWWWWW…",
+	} {
 		label, width := fitted(text, 12)
 		if gap := width - float64(style.Width(label)); label != want || gap < labelGap-1 || gap > labelGap+1 {
 			t.Errorf("%q is drawn as %q with a gap of %.1f, want %q", text, label, gap, want)
@@ -26,7 +30,8 @@ func TestLabelsAreDrawableAndTakeTheRoomThatTheyClaim(t *testing.T) {
 func TestALongPromptWidensTheFigureAndNumbersItsTokens(t *testing.T) {
 	g := &circuit.AttributionGraph{Tokens: slices.Repeat([]circuit.Token{{Token: "a"}}, 30)}
 	for i := range 15 {
-		node := circuit.GraphNode{ID: strconv.Itoa(i), Kind: circuit.SlotNode, Position: 2 * i, Words: lens.Words{"international"}}
+		words := lens.Words{"international"}
+		node := circuit.GraphNode{ID: strconv.Itoa(i), Kind: circuit.SlotNode, Position: 2 * i, Words: words}
 		g.Nodes = append(g.Nodes, node)
 	}
 	d := newDrawing(g, g.Nodes)

@@ -45,8 +45,10 @@ func tints(tokens []string, values []float64, full float64, newline string) []ti
 	all := make([]tint, min(len(tokens), len(values)))
 	for i := range all {
 		all[i] = tint{
-			Text: strings.ReplaceAll(show.Printable(tokens[i]), "\n", newline), Value: fmt.Sprintf("%.3g", values[i]),
-			Negative: values[i] < 0, Opacity: fmt.Sprintf("%.2f", 0.85*min(math.Abs(values[i])/cmp.Or(full, 1), 1)),
+			Text:     strings.ReplaceAll(show.Printable(tokens[i]), "\n", newline),
+			Value:    fmt.Sprintf("%.3g", values[i]),
+			Negative: values[i] < 0,
+			Opacity:  fmt.Sprintf("%.2f", 0.85*min(math.Abs(values[i])/cmp.Or(full, 1), 1)),
 		}
 	}
 	return all
@@ -72,7 +74,8 @@ func Novelty(caption string, report *novelty.Report) HTML {
 	var tokens []string
 	var values []float64
 	for _, token := range report.Tokens {
-		tokens, values = append(tokens, token.Token), append(values, max(token.Score, 0))
+		tokens = append(tokens, token.Token)
+		values = append(values, max(token.Score, 0))
 	}
 	return Tinted(fmt.Sprintf("%s: %s", caption, report), tokens, values, full)
 }
@@ -98,7 +101,7 @@ type cardView struct {
 	Sides []sideView
 }
 
-// A sideView is one sign of a slot: where it fires so, and what it then writes.
+// A sideView shows one sign of a slot: where it fires with that sign, and what it then writes.
 type sideView struct {
 	Sign   string // empty if the slot has only one
 	Writes string
@@ -114,19 +117,25 @@ func viewOf(card whitebox.Card) cardView {
 	const tallest = 22
 	view := cardView{Card: card}
 	for _, count := range card.Histogram {
-		view.Bars = append(view.Bars, int(tallest*math.Log1p(float64(count))/math.Log1p(float64(slices.Max(card.Histogram)))))
+		height := tallest * math.Log1p(float64(count)) / math.Log1p(float64(slices.Max(card.Histogram)))
+		view.Bars = append(view.Bars, int(height))
 	}
 	linesOf := func(contexts []index.Context) (lines []contextView) {
 		for _, context := range contexts {
 			full := math.Abs(float64(slices.Concat(card.Contexts, contexts)[0].Peak()))
-			lines = append(lines, contextView{context.Peak(), tints(context.Tokens, vec.Convert[float64](context.Activations), full, "↵")})
+			activations := vec.Convert[float64](context.Activations)
+			lines = append(lines, contextView{context.Peak(), tints(context.Tokens, activations, full, "↵")})
 		}
 		return lines
 	}
 	view.Sides = []sideView{{"", card.Written(), linesOf(card.Contexts)}}
 	if card.Opposite != nil {
 		view.Sides[0].Sign = show.Sign(card.Sign)
-		view.Sides = append(view.Sides, sideView{show.Sign(-card.Sign), card.Signed(-card.Sign).Written(), linesOf(card.OppositeContexts)})
+		view.Sides = append(view.Sides, sideView{
+			Sign:   show.Sign(-card.Sign),
+			Writes: card.Signed(-card.Sign).Written(),
+			Lines:  linesOf(card.OppositeContexts),
+		})
 	}
 	return view
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // A Layout places a graph's nodes in a column for each position and a band for each layer that has any.
-// Across, it measures as its [Room] does. Upwards, it counts lines of nodes from the input.
+// Horizontal measures are in the units of its [Room]. Vertical ones count lines of nodes, upwards from the input.
 type Layout struct {
 	Places  []Place `json:"places"`  // of each node
 	Columns []Place `json:"columns"` // of each position's token
@@ -31,7 +31,7 @@ type Band struct {
 	Lines int `json:"lines"`
 }
 
-// Room is the width that each node takes, the least of each position's column, and the width to fill.
+// Room gives the width of each node, the least width of each position's column, and the total width to fill.
 type Room struct {
 	Nodes, Columns []float64
 	Width          float64
@@ -40,18 +40,22 @@ type Room struct {
 // LayOut breaks crowded cells into as few lines as let the graph fit, so the busiest positions
 // get the most room. A long prompt makes it wider than the room.
 func LayOut(nodes []circuit.GraphNode, room Room) Layout {
-	l, cells := Layout{Places: make([]Place, len(nodes))}, map[int][][]int{} // by layer, then position
-	least, unbroken := slices.Clone(room.Columns), make([]float64, len(room.Columns))
+	l := Layout{Places: make([]Place, len(nodes))}
+	cells := map[int][][]int{} // by layer, then position
+	least := slices.Clone(room.Columns)
+	unbroken := make([]float64, len(room.Columns))
 	for i, n := range nodes {
 		if cells[n.Layer] == nil {
 			cells[n.Layer] = make([][]int, len(least))
 		}
 		cell := &cells[n.Layer][n.Position]
 		*cell = append(*cell, i)
-		least[n.Position], unbroken[n.Position] = max(least[n.Position], room.Nodes[i]), max(unbroken[n.Position], room.across(*cell))
+		least[n.Position] = max(least[n.Position], room.Nodes[i])
+		unbroken[n.Position] = max(unbroken[n.Position], room.across(*cell))
 	}
 	const mostLines = 6
-	widths, needed := make([]float64, len(least)), room.Width+1
+	widths := make([]float64, len(least))
+	needed := room.Width + 1
 	for lines := 1.0; lines <= mostLines && needed > room.Width; lines += 0.25 {
 		needed = 0
 		for position := range widths {
@@ -61,14 +65,16 @@ func LayOut(nodes []circuit.GraphNode, room Room) Layout {
 	}
 	for _, width := range widths {
 		width *= max(room.Width/needed, 1)
-		l.Columns, l.Width = append(l.Columns, Place{X: l.Width + width/2, Width: width}), l.Width+width
+		l.Columns = append(l.Columns, Place{X: l.Width + width/2, Width: width})
+		l.Width += width
 	}
 	for _, layer := range slices.Sorted(maps.Keys(cells)) {
 		band := Band{Layer: layer, First: l.Lines}
 		for position, cell := range cells[layer] {
 			band.Lines = max(band.Lines, l.fill(cell, l.Columns[position], room))
 		}
-		l.Bands, l.Lines = append(l.Bands, band), l.Lines+band.Lines
+		l.Bands = append(l.Bands, band)
+		l.Lines += band.Lines
 	}
 	return l
 }
@@ -82,7 +88,8 @@ func (l *Layout) fill(cell []int, column Place, room Room) (lines int) {
 		}
 		left := column.X - room.across(cell[:count])/2
 		for _, i := range cell[:count] {
-			l.Places[i], left = Place{left + room.Nodes[i]/2, l.Lines + lines, room.Nodes[i]}, left+room.Nodes[i]
+			l.Places[i] = Place{left + room.Nodes[i]/2, l.Lines + lines, room.Nodes[i]}
+			left += room.Nodes[i]
 		}
 		cell = cell[count:]
 	}

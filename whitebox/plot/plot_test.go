@@ -20,10 +20,13 @@ func TestUsersTextStaysText(t *testing.T) {
 	model := TinyGPT2()
 	catalogue := Must(whitebox.Contexts(t.Context(), model, 1, strings.NewReader(attack), whitebox.ContextOptions{}))
 	for name, html := range map[string]plot.HTML{
-		"tinted": plot.Tinted(attack[:37], []string{attack}, []float64{1}, 1), "table": plot.Table([]string{attack[:37]}, []any{attack}),
-		"cards": plot.Cards(catalogue.Cards...),
+		"tinted": plot.Tinted(attack[:37], []string{attack}, []float64{1}, 1),
+		"table":  plot.Table([]string{attack[:37]}, []any{attack}),
+		"cards":  plot.Cards(catalogue.Cards...),
 	} {
-		if text := string(html); strings.Contains(text, "<script") || strings.Contains(text, "\x1b") || !strings.Contains(text, "&lt;") || !strings.Contains(text, "mathjax_ignore") {
+		text := string(html)
+		if strings.Contains(text, "<script") || strings.Contains(text, "\x1b") ||
+			!strings.Contains(text, "&lt;") || !strings.Contains(text, "mathjax_ignore") {
 			t.Errorf("%s: %.300s", name, text)
 		}
 	}
@@ -50,11 +53,12 @@ func TestFiguresShowTheirData(t *testing.T) {
 	figures := func(seed uint64) map[string]*plot.Figure {
 		model, x := Tiny(yat.Yat, seed), float32(seed)
 		sweep := Must(whitebox.Sweep(t.Context(), model, 1, 0, []float64{1, 9, 999}, "To", yat.Sampling{Tokens: 9}))
+		trace := Must(whitebox.Trace(t.Context(), model, "To be", "To", whitebox.TraceOptions{Runs: 1}))
 		return map[string]*plot.Figure{
 			"attribution": plot.Attribution(Must(whitebox.Attribute(model, "To"))),
 			"memory":      plot.Memory(Must(whitebox.Read(model, 1, whitebox.ReadOptions{})), 9),
 			"sweep":       plot.Sweep(sweep, Must(whitebox.Takeover(model, 0, "To"))),
-			"trace":       plot.Trace(Must(whitebox.Trace(t.Context(), model, "To be", "To", whitebox.TraceOptions{Runs: 1}))),
+			"trace":       plot.Trace(trace),
 			"loss":        plot.Loss([]float32{3, x, 2.5}, 4),
 			"directions":  plot.Directions("", [][]float32{{1, x}, {-1, 0}}),
 		}
@@ -66,7 +70,8 @@ func TestFiguresShowTheirData(t *testing.T) {
 		otherBlues, _ := inked(others[name], blue)
 		otherOranges, _ := inked(others[name], orange)
 		if blues+oranges < 300 || blues == otherBlues && oranges == otherOranges {
-			t.Errorf("%s has %d blue and %d orange pixels, and with other data %d and %d", name, blues, oranges, otherBlues, otherOranges)
+			t.Errorf("%s has %d blue and %d orange pixels, and with other data %d and %d",
+				name, blues, oranges, otherBlues, otherOranges)
 		}
 	}
 	if count, _ := inked(plot.Lines(plot.Axes{Title: "blank"}), blue); count > 0 {
@@ -78,7 +83,8 @@ func TestInkIsInProportion(t *testing.T) {
 	bars := plot.Bars(plot.Axes{}, []string{"a", "b"}, []float64{3, -1})
 	_, up := inked(bars, blue)
 	_, down := inked(bars, orange)
-	if Near(t, "ratio of the bars", float64(up.Dx())/float64(down.Dx()), 3, 0.05); up.Min.Y >= down.Min.Y || up.Min.X < down.Max.X-1 {
+	Near(t, "ratio of the bars", float64(up.Dx())/float64(down.Dx()), 3, 0.05)
+	if up.Min.Y >= down.Min.Y || up.Min.X < down.Max.X-1 {
 		t.Errorf("the bars are at %v and %v", up, down)
 	}
 
@@ -113,7 +119,9 @@ func TestTheAttributionFigureNamesItsPromptAndLeavesOutWhatIsShared(t *testing.T
 }
 
 func TestACardShowsBothSigns(t *testing.T) {
-	card := Must(whitebox.Contexts(t.Context(), Tiny(yat.SwiGLU, 1), 1, strings.NewReader("To be, or not"), whitebox.ContextOptions{Slots: []int{0}})).Cards[0]
+	text := strings.NewReader("To be, or not")
+	options := whitebox.ContextOptions{Slots: []int{0}}
+	card := Must(whitebox.Contexts(t.Context(), Tiny(yat.SwiGLU, 1), 1, text, options)).Cards[0]
 	for _, want := range []string{"when positive", "when negative", "±", "divergence"} {
 		if html := string(plot.Cards(card)); !strings.Contains(html, want) {
 			t.Errorf("no %q in %s", want, html)

@@ -23,7 +23,8 @@ import (
 // tokens share is in the title, as its bar would dwarf the rest.
 func Attribution(a *whitebox.Attribution) *Figure {
 	sublayers := slices.DeleteFunc(a.Sublayers(), func(p whitebox.Part) bool { return p.Source == whitebox.FromShared })
-	bySublayer, largest := Parts("by sublayer", sublayers), Parts("its largest single parts", a.Largest(max(len(sublayers), 12)))
+	bySublayer := Parts("by sublayer", sublayers)
+	largest := Parts("its largest single parts", a.Largest(max(len(sublayers), 12)))
 	f := Row(bySublayer, largest)
 	f.heading = fmt.Sprintf("After %s\n%s = %.2f", quoteEnd(a.Text, a.Dropped > 0), a.Subject(), a.Logit)
 	if a.Count > 1 {
@@ -42,7 +43,8 @@ func Attribution(a *whitebox.Attribution) *Figure {
 func quoteEnd(text string, cut bool) string {
 	const most = 80
 	if runes := []rune(text); len(runes) > most {
-		text, cut = string(runes[len(runes)-most:]), true
+		text = string(runes[len(runes)-most:])
+		cut = true
 	}
 	if cut {
 		return "…" + strconv.Quote(text)
@@ -55,7 +57,8 @@ func Parts(title string, parts []whitebox.Part) *Figure {
 	var names []string
 	var values []float64
 	for _, part := range parts {
-		names, values = append(names, part.Name), append(values, part.Value)
+		names = append(names, part.Name)
+		values = append(values, part.Value)
 	}
 	return Bars(Axes{Title: title, X: "added to the logit"}, names, values)
 }
@@ -80,7 +83,8 @@ func Memory(reading *lens.Reading, rows int) *Figure {
 	for _, slot := range reading.Slots {
 		wins[slot.Writes[0].Token]++
 	}
-	tokens := slices.SortedFunc(maps.Keys(wins), func(a, b string) int { return cmp.Or(wins[b]-wins[a], cmp.Compare(a, b)) })
+	mostWinsFirst := func(a, b string) int { return cmp.Or(wins[b]-wins[a], cmp.Compare(a, b)) }
+	tokens := slices.SortedFunc(maps.Keys(wins), mostWinsFirst)
 	slots := slices.SortedStableFunc(slices.Values(reading.Slots), func(a, b whitebox.Slot) int {
 		return slices.Index(tokens, a.Writes[0].Token) - slices.Index(tokens, b.Writes[0].Token)
 	})
@@ -92,7 +96,8 @@ func Memory(reading *lens.Reading, rows int) *Figure {
 				row[i] = slot.Writes[at].Score
 			}
 		}
-		grid.Rows, grid.Values = append(grid.Rows, strconv.Quote(token)), append(grid.Values, row)
+		grid.Rows = append(grid.Rows, strconv.Quote(token))
+		grid.Values = append(grid.Values, row)
 	}
 	return Heatmap(Axes{Title: "What each slot writes", X: "slots, grouped by their top token"}, grid)
 }
@@ -101,14 +106,16 @@ func Memory(reading *lens.Reading, rows int) *Figure {
 func Sweep(sweep *whitebox.GainSweep, threshold *whitebox.Threshold) *Figure {
 	var share Series
 	for _, sample := range sweep.Samples {
-		share.X, share.Y = append(share.X, sample.Gain), append(share.Y, sample.Share)
+		share.add(sample.Gain, sample.Share)
 	}
 	f := Lines(Axes{
 		Title: fmt.Sprintf("Turning up slot %d of layer %d", sweep.Slot, sweep.Layer),
-		X:     "gain", Y: fmt.Sprintf("share of %q in the text", sweep.Token),
-		LogX: !slices.ContainsFunc(share.X, func(gain float64) bool { return gain <= 0 }),
+		X:     "gain",
+		Y:     fmt.Sprintf("share of %q in the text", sweep.Token),
+		LogX:  !slices.ContainsFunc(share.X, func(gain float64) bool { return gain <= 0 }),
 	}, share)
-	f.panels[0].Legend.Left, f.panels[0].Y.Min = true, 0
+	f.panels[0].Legend.Left = true
+	f.panels[0].Y.Min = 0
 	if threshold != nil && threshold.Reached {
 		f.Mark(threshold.Gain, fmt.Sprintf("predicted takeover, %.1f", threshold.Gain))
 	}
@@ -122,7 +129,8 @@ func Trace(t *whitebox.CausalTrace) *Figure {
 		rows = append(rows, t.Label(position))
 	}
 	for layer := range t.Residual[0] {
-		if layers = append(layers, ""); layer%(1+len(t.Residual[0])/13) == 0 { // More would overlap.
+		layers = append(layers, "")
+		if layer%(1+len(t.Residual[0])/13) == 0 { // More labels would overlap.
 			layers[layer] = strconv.Itoa(layer)
 		}
 	}
@@ -138,8 +146,8 @@ func Trace(t *whitebox.CausalTrace) *Figure {
 	return Row(panel("residual stream", t.Residual), panel("MLP", t.MLP), panel("attention", t.Attention))
 }
 
-// Purities is the purity of each card that has a full set of contexts, from the lowest up,
-// against the percentage of them. A slot that hardly fires would look pure by luck.
+// Purities returns the cards' purities in rising order, against their percentile. It counts only cards with a full
+// set of contexts, because a slot that hardly fires would look pure by luck.
 func Purities(name string, cards []whitebox.Card) (s Series) {
 	full := 0
 	for _, card := range cards {
@@ -172,7 +180,9 @@ func Directions(title string, vectors [][]float32) *Figure {
 		if !f.ok(err) {
 			break
 		}
-		spoke.Color, spoke.Width, tips.XYs = ink(i), 2, tips.XYs[1:]
+		spoke.Color = ink(i)
+		spoke.Width = 2
+		tips.XYs = tips.XYs[1:]
 		tips.GlyphStyle = draw.GlyphStyle{Color: ink(i), Radius: 3.5, Shape: draw.CircleGlyph{}}
 		p.Add(spoke, tips)
 		f.legend = append(f.legend, legendEntry{fmt.Sprint("feature ", i+1), ink(i)})

@@ -60,16 +60,19 @@ func (r Request) windows(length int) ([][]int32, error) {
 // Its memory does not grow with the text.
 func Find(ctx context.Context, model *yat.Model, request Request) (*Set, error) {
 	if kind := model.Config().FFN; kind != yat.Yat {
-		return nil, fmt.Errorf("a %s key is a direction and not a point, so it has no prototype; give --sae the folder of `yatbox refit`, or use a Yat model", kind)
+		return nil, fmt.Errorf("a %s key is a direction and not a point, so it has no prototype; "+
+			"give --sae the folder of `yatbox refit`, or use a Yat model", kind)
 	}
 	length := model.TextWindow()
 	windows, err := request.windows(length)
 	if err != nil {
 		return nil, err
 	}
-	searches, sites := make([]*search, model.Config().Layers), []yat.Site{}
+	searches := make([]*search, model.Config().Layers)
+	sites := []yat.Site{}
 	for layer, block := range model.Weights().Blocks {
-		searches[layer], sites = newSearch(block.Memories[0]), append(sites, yat.FFNInput.At(layer))
+		searches[layer] = newSearch(block.Memories[0])
+		sites = append(sites, yat.FFNInput.At(layer))
 	}
 	const mostTokens, mostDistances = 4096, 1 << 22
 	done := 0
@@ -101,7 +104,7 @@ func Find(ctx context.Context, model *yat.Model, request Request) (*Set, error) 
 	return set, nil
 }
 
-// A search is what one layer's keys have met so far.
+// A search holds, for one layer's keys, the nearest inputs so far and some running sums.
 type search struct {
 	memory  yat.Memory
 	inputs  int
@@ -112,7 +115,11 @@ type search struct {
 }
 
 func newSearch(memory yat.Memory) *search {
-	return &search{memory: memory, nearest: slices.Repeat([]float32{math.MaxFloat32}, memory.Slots()), at: make([]int, memory.Slots())}
+	return &search{
+		memory:  memory,
+		nearest: slices.Repeat([]float32{math.MaxFloat32}, memory.Slots()),
+		at:      make([]int, memory.Slots()),
+	}
 }
 
 func (s *search) add(model *yat.Model, inputs *yat.Tensor) error {
@@ -122,7 +129,8 @@ func (s *search) add(model *yat.Model, inputs *yat.Tensor) error {
 	}
 	for slot, distance := range out[0].Values() {
 		if distance < s.nearest[slot] {
-			s.nearest[slot], s.at[slot] = distance, s.inputs+int(out[1].Values()[slot])
+			s.nearest[slot] = distance
+			s.at[slot] = s.inputs + int(out[1].Values()[slot])
 		}
 	}
 	for i, sum := range []*float64{&s.distance, &s.k, &s.b, &s.kk, &s.bb, &s.kb} {
@@ -135,10 +143,12 @@ func (s *search) add(model *yat.Model, inputs *yat.Tensor) error {
 // compare gives, for each key, its least distance from inputs [N, D], the input that has it, and a search's sums.
 func compare(in []*Node) []*Node {
 	x, keys, offset, epsilon := in[0], in[1], Softplus(in[2]), Softplus(in[3])
-	dot, own := ops.Product(x, keys), ReduceAndKeep(Square(x), ReduceSum, 1)
+	dot := ops.Product(x, keys)
+	own := ReduceAndKeep(Square(x), ReduceSum, 1)
 	squared := MaxScalar(Sub(Add(own, ReduceAndKeep(Square(keys), ReduceSum, 0)), MulScalar(dot, 2)), 0)
 	distance := Div(squared, MaxScalar(own, 1e-20))
-	k, b := yat.Kernel(x, keys, offset, epsilon), Div(Square(Add(dot, offset)), Add(own, epsilon))
+	k := yat.Kernel(x, keys, offset, epsilon)
+	b := Div(Square(Add(dot, offset)), Add(own, epsilon))
 	out := []*Node{ReduceMin(distance, 0), ConvertDType(ArgMin(distance, 0), x.DType())}
 	for _, term := range []*Node{distance, k, b, Square(k), Square(b), Mul(k, b)} {
 		out = append(out, ReduceSum(term, 0))
@@ -147,8 +157,10 @@ func compare(in []*Node) []*Node {
 }
 
 func (s *search) result(layer int, tokenizer data.Tokenizer, windows [][]int32) Layer {
-	pairs, length := float64(s.inputs*len(s.at)), len(windows[0])-1
-	result := Layer{Layer: layer, Nearest: float64(slices.Sorted(slices.Values(s.nearest))[len(s.at)/2]), Typical: s.distance / pairs}
+	pairs := float64(s.inputs * len(s.at))
+	length := len(windows[0]) - 1
+	median := slices.Sorted(slices.Values(s.nearest))[len(s.at)/2]
+	result := Layer{Layer: layer, Nearest: float64(median), Typical: s.distance / pairs}
 	if spread := (s.kk - s.k*s.k/pairs) * (s.bb - s.b*s.b/pairs); spread > 0 {
 		result.Correlation = (s.kb - s.k*s.b/pairs) / math.Sqrt(spread)
 	}

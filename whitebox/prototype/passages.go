@@ -9,7 +9,8 @@ import (
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// Passages go by their keys' checksum, so that they outlast gains and a change in the slots' numbers.
+// passagesName names the attachment by the keys' checksum, so that it is still found after a gain is applied or the
+// slots are renumbered.
 func passagesName(m yat.Memory) string { return fmt.Sprintf("passages-%016x", m.Keys.Checksum()) }
 
 // WithPassages returns the model with a JSON list of [Prototype], one for each key of a refit's memory.
@@ -25,11 +26,14 @@ func Passages(model *yat.Model, layer int) map[int]*Prototype {
 			continue
 		}
 		var passages []Prototype
-		if kept, _ := model.Attachment(passagesName(m.Memory)); json.Unmarshal(kept.JSON, &passages) != nil || len(passages) != m.Slots() {
+		kept, _ := model.Attachment(passagesName(m.Memory))
+		if json.Unmarshal(kept.JSON, &passages) != nil || len(passages) != m.Slots() {
 			continue
 		}
 		for i := range passages {
-			passages[i].Layer, passages[i].Slot, bySlot[m.First+i] = layer, m.First+i, &passages[i]
+			passages[i].Layer = layer
+			passages[i].Slot = m.First + i
+			bySlot[m.First+i] = &passages[i]
 		}
 	}
 	return bySlot

@@ -27,7 +27,7 @@ type Excerpt struct {
 	Token   string `json:"token"`
 	TokenID int32  `json:"token_id"`
 	After   string `json:"after"`
-	// File and Line are the token's, in a refit's passage. One from the model's own samples has neither.
+	// File and Line locate the token, for a refit's passage. They are empty for text that the model sampled itself.
 	File string `json:"file,omitempty"`
 	Line int    `json:"line,omitempty"`
 }
@@ -72,7 +72,8 @@ func (l Layer) NearShare() float64 {
 }
 
 func (l Layer) String() string {
-	return fmt.Sprintf("layer %d: %.0f%% of keys have a prototype; median nearest input %.2f, typical input %.2f; correlation with distance-blind weights %.2f",
+	return fmt.Sprintf("layer %d: %.0f%% of keys have a prototype; median nearest input %.2f, typical input %.2f; "+
+		"correlation with distance-blind weights %.2f",
 		l.Layer, 100*l.NearShare(), l.Nearest, l.Typical, l.Correlation)
 }
 
@@ -91,7 +92,8 @@ func (s *Set) At(layer, slot int) *Prototype {
 }
 
 func (s *Set) String() string {
-	return fmt.Sprintf("distances are ‖x − w‖² / ‖x‖² over %d tokens; a prototype lies within %g\n%s", s.Tokens, Near, show.Lines(s.Layers))
+	return fmt.Sprintf("distances are ‖x − w‖² / ‖x‖² over %d tokens; a prototype lies within %g\n%s",
+		s.Tokens, Near, show.Lines(s.Layers))
 }
 
 // Attachment names the prototypes in a model file.
@@ -120,7 +122,8 @@ func With(model *yat.Model, set *Set) (*yat.Model, error) {
 }
 
 // ErrNone says that a model holds no prototypes for its present keys.
-var ErrNone = errors.New("the model holds no prototypes; give a corpus to find them in, or store them with `yatbox prototypes --corpus F --out M2`")
+var ErrNone = errors.New("the model holds no prototypes; " +
+	"give a corpus to find them in, or store them with `yatbox prototypes --corpus F --out M2`")
 
 // Of returns the prototypes stored with a model, or [ErrNone].
 func Of(model *yat.Model) (*Set, error) {
