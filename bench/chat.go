@@ -7,7 +7,8 @@ import (
 	"github.com/yatbox/yatbox/data/tokenizers"
 )
 
-// chat FOLDER renders and tokenizes a JSON list of conversations from standard input, after a trip through a model file's header.
+// chat FOLDER renders and tokenizes a JSON list of conversations from standard input.
+// The tokenizer is first serialised and read back, as it is in a model file's header.
 func chat(_ context.Context, args []string) fields {
 	tokenizer := must(tokenizers.Unmarshal(must(tokenizers.Marshal(must(tokenizers.Load(args[0]))))))
 	var results []fields
@@ -15,7 +16,8 @@ func chat(_ context.Context, args []string) fields {
 		if c, err := tokenizers.Chat(tokenizer, messages); err != nil {
 			results = append(results, fields{"error": err.Error()})
 		} else {
-			results = append(results, fields{"text": c.Text, "contents": c.Contents, "ids": must(tokenizer.Encode(c.Text))})
+			ids := must(tokenizer.Encode(c.Text))
+			results = append(results, fields{"text": c.Text, "contents": c.Contents, "ids": ids})
 		}
 	}
 	return fields{"conversations": results}

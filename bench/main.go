@@ -22,7 +22,8 @@ var tasks = map[string]func(ctx context.Context, args []string) fields{
 	"start": start, "check": firstSteps, "step": step, "sweep": sweep, "product": product, "remember": remember,
 	"size": size, "bandwidth": bandwidth, "generate": generate, "prompt": readPrompt, "record": record, "trace": trace,
 	"activations": activations, "sae": fitSAE, "training-memory": trainingMemory, "analysis-memory": analysisMemory,
-	"facts": facts, "teach": teachSlots, "judge": judge, "neighbours": neighbours, "serve": serve, "encode": encode, "learn": learn, "logits": logits, "sites": sites, "latents": latents,
+	"facts": facts, "teach": teachSlots, "judge": judge, "neighbours": neighbours, "serve": serve,
+	"encode": encode, "learn": learn, "logits": logits, "sites": sites, "latents": latents,
 	"lens": fitLens, "graph": explain, "slowdown": slowdown, "circuit": findCircuit, "chat": chat,
 	"record-ffns": recordFFNs, "refit": solveRefit, "cite": cite,
 }
@@ -67,7 +68,8 @@ func seconds(work func()) float64 {
 
 // warm times work once with its compilation, and then takes the median of three, as the peers do.
 func warm(work func()) fields {
-	cold, times := seconds(work), []float64{seconds(work), seconds(work), seconds(work)}
+	cold := seconds(work)
+	times := []float64{seconds(work), seconds(work), seconds(work)}
 	slices.Sort(times)
 	return fields{"cold": cold, "seconds": times[1]}
 }

@@ -37,7 +37,8 @@ func analysisMemory(context.Context, []string) fields {
 	var readings []float64
 	for i := 1; i <= 5000; i++ {
 		edited := must(whitebox.Amplify(must(yat.Shakespeare()), 2, i%256, 2))
-		if must(whitebox.Attribute(edited, data.Soliloquy[:1+i%60])); i%1000 == 0 {
+		must(whitebox.Attribute(edited, data.Soliloquy[:1+i%60]))
+		if i%1000 == 0 {
 			readings = append(readings, resident())
 		}
 	}

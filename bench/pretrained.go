@@ -20,7 +20,8 @@ func size(ctx context.Context, args []string) fields {
 	model := must(yat.Open(ctx, args[0]))
 	bytes, read := 0, 0
 	for _, p := range model.Parameters() {
-		if bytes += p.Bytes(); p.Role != nn.PositionTable && (p.Role != nn.TokenTable || model.Config().Tied) {
+		bytes += p.Bytes()
+		if p.Role != nn.PositionTable && (p.Role != nn.TokenTable || model.Config().Tied) {
 			read += p.Bytes()
 		}
 	}
@@ -29,7 +30,8 @@ func size(ctx context.Context, args []string) fields {
 
 // bandwidth measures the best rate at which all cores read far more memory than their caches hold.
 func bandwidth(context.Context, []string) fields {
-	memory, best := bytes.Repeat([]byte{1}, 1<<30), math.Inf(1)
+	memory := bytes.Repeat([]byte{1}, 1<<30)
+	best := math.Inf(1)
 	for range 8 {
 		best = min(best, seconds(func() {
 			var cores sync.WaitGroup
@@ -44,28 +46,33 @@ func bandwidth(context.Context, []string) fields {
 
 // generate MODEL PROMPT COUNT times greedy generation of one row.
 func generate(ctx context.Context, args []string) fields {
-	model, sampling := must(yat.Open(ctx, args[0])), yat.Sampling{Tokens: must(strconv.Atoi(args[2])), Endless: true}
+	model := must(yat.Open(ctx, args[0]))
+	sampling := yat.Sampling{Tokens: must(strconv.Atoi(args[2])), Endless: true}
 	var text string
 	result := warm(func() { text = must(model.Generate(ctx, args[1], sampling)) })
 	result["text"] = text
 	return result
 }
 
-// readPrompt MODEL COUNT times the first token of a reply to so many random ones. They are new each time, so no cache helps.
+// readPrompt MODEL COUNT times the first token of a reply to COUNT random tokens.
+// The tokens are new each time, so no cache helps.
 func readPrompt(ctx context.Context, args []string) fields {
-	model, tokens := must(yat.Open(ctx, args[0])), make([]int32, must(strconv.Atoi(args[1])))
+	model := must(yat.Open(ctx, args[0]))
+	tokens := make([]int32, must(strconv.Atoi(args[1])))
+	stopAtOnce := func(int, int32) bool { return false }
 	return warm(func() {
 		for i := range tokens {
 			tokens[i] = rand.Int32N(int32(model.Vocabulary()))
 		}
-		check(model.ContinueEach(ctx, yat.Rows(tokens), yat.Sampling{Tokens: 64, Endless: true}, func(int, int32) bool { return false }))
+		check(model.ContinueEach(ctx, yat.Rows(tokens), yat.Sampling{Tokens: 64, Endless: true}, stopAtOnce))
 	})
 }
 
 // record MODEL times a pass over rows of ids from standard input that records every MLP's activations.
 // It returns those of each layer at the last token of the last row.
 func record(ctx context.Context, args []string) fields {
-	model, pass := must(yat.Open(ctx, args[0])), yat.Pass{Rows: yat.Rows(given[[][]int32]()...)}
+	model := must(yat.Open(ctx, args[0]))
+	pass := yat.Pass{Rows: yat.Rows(given[[][]int32]()...)}
 	for layer := range model.Config().Layers {
 		pass.Record = append(pass.Record, yat.Slots.At(layer))
 	}
@@ -74,7 +81,7 @@ func record(ctx context.Context, args []string) fields {
 		recording = must(model.Run(ctx, pass))
 		for _, rows := range recording {
 			for _, row := range rows {
-				row.Values() // The peer's are on the host too.
+				row.Values() // Copy them to the host, as the peer does.
 			}
 		}
 	})

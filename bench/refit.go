@@ -20,12 +20,15 @@ import (
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// recordFFNs FOLDER TOKENS LAYER... saves what SmolLM2-135M's FFNs read and write, as raw float32, on random windows of Opticks and on 64 others.
+// recordFFNs FOLDER TOKENS LAYER... saves the inputs and outputs of SmolLM2-135M's FFNs, as raw float32.
+// It reads random windows of Opticks for training, and 64 other windows for testing.
 func recordFFNs(ctx context.Context, args []string) fields {
-	model, heldOut := must(yat.Open(ctx, "HuggingFaceTB/SmolLM2-135M")), 64
+	const heldOut = 64
+	model := must(yat.Open(ctx, "HuggingFaceTB/SmolLM2-135M"))
 	windows := slices.Collect(slices.Chunk(must(model.Tokenizer().Encode(must(data.Opticks(ctx)))), model.TextWindow()))
 	windows = windows[:len(windows)-1]
-	rand.New(rand.NewPCG(0, 0)).Shuffle(len(windows), func(i, j int) { windows[i], windows[j] = windows[j], windows[i] })
+	rng := rand.New(rand.NewPCG(0, 0))
+	rng.Shuffle(len(windows), func(i, j int) { windows[i], windows[j] = windows[j], windows[i] })
 	var sites []yat.Site
 	for _, layer := range args[2:] {
 		sites = append(sites, yat.Sites([]int{must(strconv.Atoi(layer))}, yat.FFNInput, yat.FFNOutput)...)
@@ -34,7 +37,8 @@ func recordFFNs(ctx context.Context, args []string) fields {
 	for split, some := range map[string][][]int32{"test": windows[:heldOut], "train": windows[heldOut:][:count]} {
 		for group := range slices.Chunk(some, 16) {
 			for site, rows := range must(yat.RunText(ctx, model, group, sites)) {
-				file := must(os.OpenFile(recordingPath(args[0], split, site.Layer, site.Kind), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600))
+				path := recordingPath(args[0], split, site.Layer, site.Kind)
+				file := must(os.OpenFile(path, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600))
 				for _, row := range rows {
 					must(file.Write(memory.Recast[byte](row.Values())))
 				}
@@ -52,8 +56,10 @@ func recordingPath(folder, split string, layer any, kind yat.SiteKind) string {
 // solveRefit FOLDER LAYER EPOCHS times a refit of what recordFFNs saved, and gives the variance left unexplained.
 func solveRefit(ctx context.Context, args []string) fields {
 	const width = 576
-	inputs, outputs := must(os.Open(recordingPath(args[0], "train", args[1], yat.FFNInput))), must(os.Open(recordingPath(args[0], "train", args[1], yat.FFNOutput)))
-	recording := refit.Recording{Inputs: inputs, Outputs: outputs, Tokens: int(must(inputs.Stat()).Size()) / 4 / width, Width: width}
+	inputs := must(os.Open(recordingPath(args[0], "train", args[1], yat.FFNInput)))
+	outputs := must(os.Open(recordingPath(args[0], "train", args[1], yat.FFNOutput)))
+	tokens := int(must(inputs.Stat()).Size()) / 4 / width
+	recording := refit.Recording{Inputs: inputs, Outputs: outputs, Tokens: tokens, Width: width}
 	runtime := must(yat.DefaultRuntime())
 	var fitted *refit.Fitted
 	took := seconds(func() {
@@ -66,7 +72,12 @@ func solveRefit(ctx context.Context, args []string) fields {
 	}
 	x, y := heldOut(yat.FFNInput), heldOut(yat.FFNOutput)
 	unexplained := func(m yat.Memory) float64 { return must(refit.Unexplained(runtime, m, x, y)) }
-	return fields{"seconds": took, "test": unexplained(fitted.Memory), "linear": unexplained(fitted.Linear), "cosine": fitted.Cosine()}
+	return fields{
+		"seconds": took,
+		"test":    unexplained(fitted.Memory),
+		"linear":  unexplained(fitted.Linear),
+		"cosine":  fitted.Cosine(),
+	}
 }
 
 // cite FOLDER checks a refit of SmolLM2-135M on 20 pieces of everyday prose: how far it moves any logit, and
@@ -74,15 +85,20 @@ func solveRefit(ctx context.Context, args []string) fields {
 func cite(ctx context.Context, args []string) fields {
 	const prompts, length = 20, 32
 	model := must(yat.Open(ctx, "HuggingFaceTB/SmolLM2-135M"))
-	spliced, wins, moved := must(refit.SpliceFolder(model, args[0])), 0, 0.0
+	spliced := must(refit.SpliceFolder(model, args[0]))
+	wins := 0
+	moved := 0.0
 	for tokens := range slices.Chunk(must(model.Tokenizer().Encode(teach.Ordinary()))[:prompts*length], length) {
 		var request whitebox.ExampleRequest
 		request.Prompt = model.Tokenizer().Decode(tokens...)
-		if e := must(whitebox.ExplainByExample(ctx, spliced, request)); e.Refit.Without < min(e.Refit.Others, e.Probability) {
+		e := must(whitebox.ExplainByExample(ctx, spliced, request))
+		if e.Refit.Without < min(e.Refit.Others, e.Probability) {
 			wins++
 		}
 		row := yat.Row{Tokens: must(model.Encode(request.Prompt))}
-		for _, change := range vec.Minus(must(spliced.NextLogits(ctx, row)).Values(), must(model.NextLogits(ctx, row)).Values()) {
+		withRefit := must(spliced.NextLogits(ctx, row)).Values()
+		original := must(model.NextLogits(ctx, row)).Values()
+		for _, change := range vec.Minus(withRefit, original) {
 			moved = max(moved, math.Abs(float64(change)))
 		}
 	}

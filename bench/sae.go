@@ -13,7 +13,8 @@ import (
 
 // activations MODEL CORPUS FOLDER saves the last FFN's output on both splits, as raw float32.
 func activations(ctx context.Context, args []string) fields {
-	model, corpus := must(yat.Open(ctx, args[0])), corpusOf(args[1])
+	model := must(yat.Open(ctx, args[0]))
+	corpus := corpusOf(args[1])
 	length := model.Span()
 	for name, windows := range map[string][][]int32{
 		"train": corpus.Batch(0, 0, 8192, length), "validation": must(corpus.ValidationWindows(length)),
@@ -22,7 +23,8 @@ func activations(ctx context.Context, args []string) fields {
 			windows[i] = windows[i][:length]
 		}
 		file := must(os.Create(filepath.Join(args[2], name)))
-		check(model.Stream(ctx, yat.FFNOutput.At(model.LastLayer()), slices.Values(windows), func(_ []int32, vectors *yat.Tensor) {
+		site := yat.FFNOutput.At(model.LastLayer())
+		check(model.Stream(ctx, site, slices.Values(windows), func(_ []int32, vectors *yat.Tensor) {
 			must(file.Write(memory.Recast[byte](vectors.Values())))
 		}))
 		check(file.Close())

@@ -33,7 +33,9 @@ func serveOn(model *yat.Model, corpus string) served {
 }
 
 func (s served) post(verb string, request fields) []byte {
-	response := must(s.Client().Post(s.URL+"/api/"+verb+"?token="+s.explorer.Token(), "application/json", bytes.NewReader(must(json.Marshal(request)))))
+	url := s.URL + "/api/" + verb + "?token=" + s.explorer.Token()
+	body := bytes.NewReader(must(json.Marshal(request)))
+	response := must(s.Client().Post(url, "application/json", body))
 	answer := must(io.ReadAll(response.Body))
 	check(response.Body.Close())
 	if response.StatusCode != http.StatusOK {
@@ -53,18 +55,31 @@ func (s served) progress() (now struct {
 // serve MODEL CORPUS PROMPT times the page's requests against their library calls, on an idle server,
 // on one that is indexing, and on one that is sampling its default corpus. It counts what a slider's moves compile.
 func serve(ctx context.Context, args []string) fields {
-	model, prompt := must(yat.Open(ctx, args[0])), args[2]
-	query, last, means := whitebox.Query{Prompt: prompt}, model.LastLayer(), must(circuit.OrdinaryMeans(ctx, model))
+	model := must(yat.Open(ctx, args[0]))
+	prompt := args[2]
+	query := whitebox.Query{Prompt: prompt}
+	last := model.LastLayer()
+	means := must(circuit.OrdinaryMeans(ctx, model))
 	works := []struct {
 		verb    string
 		request fields
 		library func()
 	}{
-		{"lens", fields{"prompt": prompt}, func() { must(whitebox.LogitLensAt(ctx, model, whitebox.LensRequest{Query: query})) }},
-		{"attribute", fields{"prompt": prompt, "largest": 10}, func() { must(whitebox.AttributeAt(ctx, model, whitebox.AttributeRequest{Query: query})).Largest(10) }},
-		{"attention", fields{"prompt": prompt, "layer": last}, func() { must(whitebox.Attention(ctx, model, whitebox.AttentionRequest{Query: query, Layer: &last})) }},
-		{"generate", fields{"prompt": prompt, "tokens": 20}, func() { must(model.Generate(ctx, prompt, yat.Sampling{Tokens: 20, Temperature: 0.8})) }},
-		{"graph", fields{"prompt": prompt, "nodes": 60}, func() { must(circuit.Graph(ctx, model, circuit.GraphRequest{Prompt: prompt, Nodes: 60, Means: means})) }},
+		{"lens", fields{"prompt": prompt}, func() {
+			must(whitebox.LogitLensAt(ctx, model, whitebox.LensRequest{Query: query}))
+		}},
+		{"attribute", fields{"prompt": prompt, "largest": 10}, func() {
+			must(whitebox.AttributeAt(ctx, model, whitebox.AttributeRequest{Query: query})).Largest(10)
+		}},
+		{"attention", fields{"prompt": prompt, "layer": last}, func() {
+			must(whitebox.Attention(ctx, model, whitebox.AttentionRequest{Query: query, Layer: &last}))
+		}},
+		{"generate", fields{"prompt": prompt, "tokens": 20}, func() {
+			must(model.Generate(ctx, prompt, yat.Sampling{Tokens: 20, Temperature: 0.8}))
+		}},
+		{"graph", fields{"prompt": prompt, "nodes": 60}, func() {
+			must(circuit.Graph(ctx, model, circuit.GraphRequest{Prompt: prompt, Nodes: 60, Means: means}))
+		}},
 	}
 
 	// Each timed call follows a pause in which the indexing, if it is on, starts again.
@@ -76,7 +91,8 @@ func serve(ctx context.Context, args []string) fields {
 	times := map[string][]float64{}
 	record := func(verb, how string, work func()) { times[verb+" "+how] = append(times[verb+" "+how], rested(work)) }
 	result := fields{}
-	// busy times requests beside the background's work, and then stops that. The server goes on answering.
+	// busy times requests while the server works in the background, and then stops that work.
+	// The server goes on answering.
 	busy := func(how, corpus string) served {
 		server := serveOn(model, corpus)
 		for server.progress().Done == 0 {
@@ -106,16 +122,25 @@ func serve(ctx context.Context, args []string) fields {
 			sorted := slices.Sorted(slices.Values(times[fmt.Sprint(work.verb, " ", how)]))
 			return sorted[len(sorted)/2]
 		}
-		medians[work.verb] = fields{"library": middle("library"), "idle": middle("idle"), "indexing": middle("indexing"), "sampling": middle("sampling")}
+		medians[work.verb] = fields{
+			"library":  middle("library"),
+			"idle":     middle("idle"),
+			"indexing": middle("indexing"),
+			"sampling": middle("sampling"),
+		}
 	}
 
 	runtime := must(model.Runtime())
 	before := runtime.Compilations()
 	for gain := range 5 {
-		changes := []fields{{"kind": "slot", "layer": last, "index": 7, "gain": gain}, {"kind": "head", "layer": 0, "index": 1, "gain": gain}}
+		changes := []fields{
+			{"kind": "slot", "layer": last, "index": 7, "gain": gain},
+			{"kind": "head", "layer": 0, "index": 1, "gain": gain},
+		}
 		server.post("lens", fields{"prompt": prompt, "changes": changes})
 		server.post("generate", fields{"prompt": prompt, "tokens": 20, "changes": changes})
 	}
-	result["seconds"], result["compiled"] = medians, runtime.Compilations()-before
+	result["seconds"] = medians
+	result["compiled"] = runtime.Compilations() - before
 	return result
 }

@@ -24,7 +24,8 @@ func start(_ context.Context, args []string) fields {
 // firstSteps CORPUS OUT saves the post recipe's starting weights, and returns its first batches and losses.
 func firstSteps(ctx context.Context, args []string) fields {
 	const steps = 5
-	corpus, recipe := corpusOf(args[0]), train.Post()
+	corpus := corpusOf(args[0])
+	recipe := train.Post()
 	model := must(recipe.Start.Model(yat.PostConfig(), corpus.Tokenizer, 0))
 	check(model.Save(args[1]))
 	var batches [][][]int32
@@ -56,7 +57,8 @@ func secondsPerStep(ctx context.Context, corpus *data.Corpus, recipe train.Recip
 	const warmUp = 10
 	var began, ended time.Time
 	watch(ctx, corpus, recipe, func(step int) bool {
-		if ended = time.Now(); step == warmUp {
+		ended = time.Now()
+		if step == warmUp {
 			began = ended
 		}
 		return step == warmUp+steps
@@ -72,15 +74,19 @@ func step(ctx context.Context, args []string) fields {
 // sweep SLOT samples 200 characters at each of 11 gains.
 func sweep(ctx context.Context, args []string) fields {
 	gains := []float64{0, 5, 10, 15, 20, 25, 30, 35, 40, 45, 50}
+	sampling := yat.Sampling{Tokens: 200, Temperature: 0.8}
 	return warm(func() {
-		must(whitebox.Sweep(ctx, must(yat.Shakespeare()), 2, must(strconv.Atoi(args[0])), gains, "GLOUCESTER:\n", yat.Sampling{Tokens: 200, Temperature: 0.8}))
+		model := must(yat.Shakespeare())
+		slot := must(strconv.Atoi(args[0]))
+		must(whitebox.Sweep(ctx, model, 2, slot, gains, "GLOUCESTER:\n", sampling))
 	})
 }
 
 // product measures the best rate of a large matrix product.
 func product(context.Context, []string) fields {
 	const n = 3072
-	matrix, best := yat.Filled(1, n, n), math.Inf(1)
+	matrix := yat.Filled(1, n, n)
+	best := math.Inf(1)
 	for range 8 {
 		best = min(best, seconds(func() {
 			must(must(yat.DefaultRuntime()).Compute("product", func(in []*graph.Node) []*graph.Node {
@@ -96,7 +102,10 @@ func remember(ctx context.Context, args []string) fields {
 	corpus := corpusOf(args[0])
 	var lessons []whitebox.Lesson
 	for i, window := range corpus.Batch(1, 0, 1000, 31) {
-		lessons = append(lessons, whitebox.Lesson{Context: corpus.Tokenizer.Decode(window...), Continuation: data.RandomText(corpus.Tokenizer, 1, uint64(i))})
+		lessons = append(lessons, whitebox.Lesson{
+			Context:      corpus.Tokenizer.Decode(window...),
+			Continuation: data.RandomText(corpus.Tokenizer, 1, uint64(i)),
+		})
 	}
 	result := warm(func() { must(whitebox.RememberAll(ctx, must(yat.Shakespeare()), lessons)) })
 	result["steps"] = 50 * secondsPerStep(ctx, corpus, train.Fast(), 50)
