@@ -1,8 +1,9 @@
 version: "2"
 linters:
   default: standard
-  enable: [errorlint, gocritic, misspell, revive, unconvert, unparam]
+  enable: [errorlint, gocritic, lll, misspell, revive, unconvert, unparam]
   settings:
+    lll: { line-length: 120, tab-width: 4 }
     staticcheck:
       dot-import-whitelist:
         - github.com/gomlx/gomlx/core/graph # GoMLX's own idiom for maths
@@ -16,6 +17,8 @@ linters:
           arguments: [{ allowTypesBefore: "*testing.T" }]
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - { linters: [lll], source: '`(json|doc|help|name|arg|cmd):"' } # A struct's tag can't be split.
 formatters:
   enable: [gofmt, goimports]
 issues:

@@ -8,8 +8,6 @@ from part_circuits import PROMPT, lens_text
 from part_pretrained import MODELS
 from programs import peer, task, yatbox
 
-pytestmark = pytest.mark.skipif(not os.environ.get("YATBOX_SLOW"), reason="set YATBOX_SLOW=1 to run real models")
-
 
 @pytest.fixture(params=MODELS.values())
 def model(request):
