@@ -25,7 +25,7 @@ const (
 	Corrupt To = "corrupt" // what it is after the pair's corrupt prompt
 )
 
-// An AblateRequest names parts to knock out together. Those with no position go
+// An AblateRequest names parts to knock out together. A part with no position is knocked out
 // at every position but the start token's.
 type AblateRequest struct {
 	Task  Task   `json:"task"`
@@ -50,7 +50,8 @@ type Ablation struct {
 }
 
 func (a *Ablation) String() string {
-	return a.Scored.String() + fmt.Sprintf("%s\nablated to %s, %.0f%% are right and the difference is %+.2f: %.0f%% of that gap is lost",
+	return a.Scored.String() + fmt.Sprintf(
+		"%s\nablated to %s, %.0f%% are right and the difference is %+.2f: %.0f%% of that gap is lost",
 		a.Baseline, a.To, 100*a.AblatedAccuracy, a.Ablated, 100*a.Effect)
 }
 
@@ -69,10 +70,13 @@ func Ablate(ctx context.Context, model *yat.Model, r AblateRequest) (*Ablation, 
 	if err != nil {
 		return nil, err
 	}
-	if a.Baseline, _, err = s.measure(ctx); err != nil {
+	a.Baseline, _, err = s.measure(ctx)
+	if err != nil {
 		return nil, err
 	}
-	sites, means, chunks := slices.Collect(maps.Keys(chosen)), s.newMeans(), s.chunks(1024)
+	sites := slices.Collect(maps.Keys(chosen))
+	means := s.newMeans()
+	chunks := s.chunks(1024)
 	steps := &counter{report: progress.Of(ctx, "ablating"), total: len(chunks)}
 	if a.To == Mean {
 		steps.total *= 2
@@ -95,7 +99,8 @@ func Ablate(ctx context.Context, model *yat.Model, r AblateRequest) (*Ablation, 
 		ablated = append(ablated, measured...)
 		steps.add(1)
 	}
-	a.Ablated, a.AblatedAccuracy = stat.Mean(ablated, nil), accuracy(ablated)
+	a.Ablated = stat.Mean(ablated, nil)
+	a.AblatedAccuracy = accuracy(ablated)
 	a.Effect = (a.Clean - a.Ablated) / (a.Clean - a.Corrupt)
 	return a, nil
 }
@@ -122,11 +127,14 @@ func selectionOf(nodes []Node) selection {
 
 // replaced returns the edits that set the selection to the values given, or to
 // zero where those are nil, in a row whose positions are lined up with the frame's.
-func (s selection) replaced(f frame, row yat.Row, values func(site yat.Site, position int) []float32) (edits []yat.Edit) {
+func (s selection) replaced(
+	f frame, row yat.Row, values func(site yat.Site, position int) []float32,
+) (edits []yat.Edit) {
 	for site, positions := range s {
 		for position, only := range positions {
-			if position = f.in(len(row.Tokens), position); position >= row.First() {
-				edits = append(edits, yat.Edit{Site: site, Position: position, Only: only, Scale: []float32{0}, Shift: values(site, position)})
+			if at := f.in(len(row.Tokens), position); at >= row.First() {
+				edit := yat.Edit{Site: site, Position: at, Only: only, Scale: []float32{0}, Shift: values(site, at)}
+				edits = append(edits, edit)
 			}
 		}
 	}
@@ -149,7 +157,11 @@ func (r AblateRequest) chosen(model *yat.Model, f frame) (selection, error) {
 		return nil
 	}
 	for _, h := range r.Heads {
-		if err := cmp.Or(model.CheckLayer(h.Layer), bounds.Check("the head", h.Head, 0, model.Config().Heads-1), add(yat.Heads.At(h.Layer), h.Head, h.Position)); err != nil {
+		err := cmp.Or(
+			model.CheckLayer(h.Layer),
+			bounds.Check("the head", h.Head, 0, model.Config().Heads-1),
+			add(yat.Heads.At(h.Layer), h.Head, h.Position))
+		if err != nil {
 			return nil, err
 		}
 	}

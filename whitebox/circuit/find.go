@@ -60,9 +60,9 @@ type Circuit struct {
 	Curve []Point `json:"curve"`
 }
 
-// Find scores every slot at every position in one backward pass. Then it really
-// runs the model on other pairs, with only the best nodes kept and with only those
-// removed. Attention is never held, so a circuit is what FFNs add to it.
+// Find scores every slot at every position in one backward pass. Then it runs the model on other pairs, once with
+// only the best nodes kept and once with only those nodes held at their means. Attention is never held, so a circuit
+// describes what the FFNs add to attention.
 func Find(ctx context.Context, model *yat.Model, r FindRequest) (*Circuit, error) {
 	method, err := r.Method.checked()
 	if err != nil {
@@ -73,7 +73,13 @@ func Find(ctx context.Context, model *yat.Model, r FindRequest) (*Circuit, error
 		return nil, err
 	}
 	f := train.frame()
-	c := &Circuit{Scored: train.scored(), Method: method, Tokens: yat.Spell(model, train.longest().clean...), Candidates: slotCount(model) * (f.length - f.start), TestPairs: len(test.examples)}
+	c := &Circuit{
+		Scored:     train.scored(),
+		Method:     method,
+		Tokens:     yat.Spell(model, train.longest().clean...),
+		Candidates: slotCount(model) * (f.length - f.start),
+		TestPairs:  len(test.examples),
+	}
 	size, sizes, err := r.sizes(c.Candidates)
 	if err != nil {
 		return nil, err
@@ -82,13 +88,18 @@ func Find(ctx context.Context, model *yat.Model, r FindRequest) (*Circuit, error
 	if err != nil {
 		return nil, err
 	}
-	steps := &counter{report: progress.Or(ctx, r.Progress, "running"), total: 4*len(train.examples) + (2+4*len(sizes))*len(test.examples)}
+	steps := &counter{
+		report: progress.Or(ctx, r.Progress, "running"),
+		total:  4*len(train.examples) + (2+4*len(sizes))*len(test.examples),
+	}
 	scored, err := train.score(ctx, method, past, steps)
 	if err != nil {
 		return nil, err
 	}
-	best, random := scored.best(model, slices.Max(sizes)), randomNodes(model, f, slices.Max(sizes), r.Seed)
-	c.Baseline, c.Nodes = scored.Baseline, best[:size]
+	best := scored.best(model, slices.Max(sizes))
+	random := randomNodes(model, f, slices.Max(sizes), r.Seed)
+	c.Baseline = scored.Baseline
+	c.Nodes = best[:size]
 	c.Skipped = slices.Concat(train.skipped, test.skipped)
 	t, err := newTrial(ctx, test, scored.means, past, slices.Concat(best, random), steps)
 	if err != nil {
@@ -116,7 +127,8 @@ func (r FindRequest) suites(model *yat.Model) (train, test *suite, err error) {
 		train, test = all.split(min(pairs, (len(all.examples)+1)/2), length)
 	} else {
 		train, _ = all.split(pairs, length)
-		if test, err = encode(model, *r.Test); err != nil {
+		test, err = encode(model, *r.Test)
+		if err != nil {
 			return nil, nil, err
 		}
 	}
@@ -124,17 +136,20 @@ func (r FindRequest) suites(model *yat.Model) (train, test *suite, err error) {
 	for _, e := range train.examples {
 		seen[fmt.Sprint(e.clean, e.corrupt)] = true
 	}
-	test.examples = slices.DeleteFunc(test.examples, func(e example) bool { return seen[fmt.Sprint(e.clean, e.corrupt)] })
+	inTraining := func(e example) bool { return seen[fmt.Sprint(e.clean, e.corrupt)] }
+	test.examples = slices.DeleteFunc(test.examples, inTraining)
 	if len(test.examples) == 0 {
-		return nil, nil, errors.New("no pair is left to score the circuit on; give more pairs, or a test with other prompts")
+		return nil, nil, errors.New("no pair is left to score the circuit on; " +
+			"give more pairs, or a test with other prompts")
 	}
 	test, _ = test.split(pairs, length)
 	return train, test, nil
 }
 
-// sizes returns the circuit's size, and the curve's in order. Defaults shrink to fit a small model.
+// sizes returns the circuit's size, and the sorted sizes of the curve. Defaults shrink to fit a small model.
 func (r FindRequest) sizes(candidates int) (size int, all []int, err error) {
-	size, all = cmp.Or(r.Nodes, min(100, candidates)), r.Sizes
+	size = cmp.Or(r.Nodes, min(100, candidates))
+	all = r.Sizes
 	if all == nil {
 		all = slices.DeleteFunc([]int{10, 20, 50, 100, 200, 500}, func(n int) bool { return n > candidates })
 	}
@@ -145,7 +160,7 @@ func (r FindRequest) sizes(candidates int) (size int, all []int, err error) {
 	return size, all, err
 }
 
-// commonPast runs, once, what every prompt begins with. A slot there is at its mean
+// commonPast runs the prefix that all the prompts share, once. A slot in that prefix is at its mean
 // already, so holding it changes nothing.
 func commonPast(ctx context.Context, model *yat.Model, examples []example) (*yat.Past, error) {
 	first := examples[0].clean
@@ -178,10 +193,12 @@ func (c *Circuit) test(ctx context.Context, t *trial, best, random []Node, sizes
 	}
 	c.All, c.None = stat.Mean(all, nil), stat.Mean(none, nil)
 	if c.All <= 0 {
-		return fmt.Errorf("%w on the test pairs: their logit difference is %+.2f; check their answers", ErrUnsolved, c.All)
+		return fmt.Errorf("%w on the test pairs: their logit difference is %+.2f; check their answers",
+			ErrUnsolved, c.All)
 	}
 	if !clearlyAbove(all, none) {
-		return fmt.Errorf("%w with its slots: the test's logit difference is %+.2f, and %+.2f with every slot held at its mean; give more pairs, or intervene over heads",
+		return fmt.Errorf("%w with its slots: the test's logit difference is %+.2f, "+
+			"and %+.2f with every slot held at its mean; give more pairs, or intervene over heads",
 			ErrUnsolved, c.All, c.None)
 	}
 	share := func(run func(context.Context, []Node) ([]float64, error), nodes []Node) float64 {
@@ -192,7 +209,13 @@ func (c *Circuit) test(ctx context.Context, t *trial, best, random []Node, sizes
 		return (stat.Mean(measured, nil) - c.None) / (c.All - c.None)
 	}
 	for _, n := range sizes {
-		c.Curve = append(c.Curve, Point{n, share(t.only, best[:n]), share(t.without, best[:n]), share(t.only, random[:n]), share(t.without, random[:n])})
+		c.Curve = append(c.Curve, Point{
+			Size:               n,
+			Faithfulness:       share(t.only, best[:n]),
+			Completeness:       share(t.without, best[:n]),
+			RandomFaithfulness: share(t.only, random[:n]),
+			RandomCompleteness: share(t.without, random[:n]),
+		})
 	}
 	return err
 }
@@ -208,14 +231,17 @@ func (c *Circuit) Top(n int) (units []Unit) {
 }
 
 func (c *Circuit) String() string {
-	text := c.Scored.String() + fmt.Sprintf("%s\n\nthe best %d of %d nodes, by %s, have faithfulness %.2f and completeness %.2f on %d other pairs\n\n  score  layer:slot@position",
+	text := c.Scored.String() + fmt.Sprintf(
+		"%s\n\nthe best %d of %d nodes, by %s, have faithfulness %.2f and completeness %.2f on %d other pairs",
 		c.Baseline, len(c.Nodes), c.Candidates, c.Method, c.Faithfulness, c.Completeness, c.TestPairs)
+	text += "\n\n  score  layer:slot@position"
 	for _, n := range c.Nodes[:min(10, len(c.Nodes))] {
 		text += fmt.Sprintf("\n%+7.3f  %-12s%q", n.Score, n.Name(), c.Tokens[n.Position].Token)
 	}
 	text += "\n\nnodes  faithfulness (random)  completeness (random)"
 	for _, p := range c.Curve {
-		text += fmt.Sprintf("\n%5d  %12.2f %7.2f   %12.2f %7.2f", p.Size, p.Faithfulness, p.RandomFaithfulness, p.Completeness, p.RandomCompleteness)
+		text += fmt.Sprintf("\n%5d  %12.2f %7.2f   %12.2f %7.2f",
+			p.Size, p.Faithfulness, p.RandomFaithfulness, p.Completeness, p.RandomCompleteness)
 	}
 	return text
 }

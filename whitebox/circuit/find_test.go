@@ -12,7 +12,8 @@ import (
 func TestGradientScoresMatchFiniteDifferences(t *testing.T) {
 	model := loud(TinyGPT2())
 	task, test := solvedTask(model, 1, 5, true), solvedTask(model, 2, 24, true)
-	c := Must(Find(t.Context(), model, FindRequest{Task: task, Test: &test, Nodes: 6, Sizes: []int{}, Method: Gradient}))
+	request := FindRequest{Task: task, Test: &test, Nodes: 6, Sizes: []int{}, Method: Gradient}
+	c := Must(Find(t.Context(), model, request))
 	for _, n := range c.Nodes {
 		want, site := 0.0, yat.Slots.At(n.Layer)
 		for _, pair := range task.Pairs {
@@ -37,8 +38,10 @@ func TestTheCurveMatchesWholeRuns(t *testing.T) {
 		model  *yat.Model
 		ragged [2]bool // in the task, and in the test
 	}{
-		"a start token": {loud(TinyGPT2()), [2]bool{true, true}}, "a shared past": {loud(Tiny(yat.SwiGLU, 1)), [2]bool{false, false}},
-		"longer tests": {loud(Tiny(yat.Yat, 1)), [2]bool{false, true}}, "added memories": {crowded(), [2]bool{false, false}},
+		"a start token":  {loud(TinyGPT2()), [2]bool{true, true}},
+		"a shared past":  {loud(Tiny(yat.SwiGLU, 1)), [2]bool{false, false}},
+		"longer tests":   {loud(Tiny(yat.Yat, 1)), [2]bool{false, true}},
+		"added memories": {crowded(), [2]bool{false, false}},
 	} {
 		model, ragged := given.model, given.ragged
 		task, test := solvedTask(model, 1, 6, ragged[0]), solvedTask(model, 2, 24, ragged[1])
@@ -47,9 +50,11 @@ func TestTheCurveMatchesWholeRuns(t *testing.T) {
 		holding := func(inside, outside bool) (mean float64) {
 			for _, pair := range test.Pairs {
 				var edits []yat.Edit
-				for position, end := len(model.Start()), len(Must(model.Encode(pair.Clean)))-1; position <= end; position++ {
+				end := len(Must(model.Encode(pair.Clean))) - 1
+				for position := len(model.Start()); position <= end; position++ {
 					for layer, means := range means {
-						edit := yat.Replace(yat.Slots.At(layer), position, slices.Clone(means[min(end-position, len(means)-1)]))
+						held := slices.Clone(means[min(end-position, len(means)-1)])
+						edit := yat.Replace(yat.Slots.At(layer), position, held)
 						for slot := range edit.Scale {
 							chosen := slices.ContainsFunc(c.Nodes, func(n Node) bool {
 								return n.Layer == layer && n.Slot == slot && len(c.Tokens)-1-n.Position == end-position
@@ -66,8 +71,10 @@ func TestTheCurveMatchesWholeRuns(t *testing.T) {
 			return mean
 		}
 		all, none := holding(false, false), holding(true, true)
+		faithfulness := (holding(false, true) - none) / (all - none)
+		completeness := (holding(true, false) - none) / (all - none)
 		AllNear(t, name, []float64{c.All, c.None, c.Faithfulness, c.Completeness},
-			[]float64{all, none, (holding(false, true) - none) / (all - none), (holding(true, false) - none) / (all - none)}, 1e-3)
+			[]float64{all, none, faithfulness, completeness}, 1e-3)
 	}
 }
 
@@ -76,9 +83,11 @@ func TestACircuitIsScoredOnOtherPairs(t *testing.T) {
 	task := solvedTask(model, 1, 39, false)
 	task.Pairs = append(task.Pairs, task.Pairs[0])
 	done, total := 0, -1
-	c := Must(Find(t.Context(), model, FindRequest{Task: task, Nodes: 336, Sizes: []int{30}, Progress: func(d, t int) { done, total = d, t }}))
+	report := func(d, t int) { done, total = d, t }
+	c := Must(Find(t.Context(), model, FindRequest{Task: task, Nodes: 336, Sizes: []int{30}, Progress: report}))
 	if c.Pairs != 20 || c.TestPairs != 19 || done != total {
 		t.Errorf("chose by %d pairs and scored on %d; progress ended at %d of %d", c.Pairs, c.TestPairs, done, total)
 	}
-	AllNear(t, "with every node", []float64{c.Faithfulness, c.Completeness, c.RandomFaithfulness, c.RandomCompleteness}, []float64{1, 0, 1, 0}, 1e-3)
+	got := []float64{c.Faithfulness, c.Completeness, c.RandomFaithfulness, c.RandomCompleteness}
+	AllNear(t, "with every node", got, []float64{1, 0, 1, 0}, 1e-3)
 }

@@ -10,10 +10,13 @@ var generators = map[string]func() Task{"ioi": IOI, "greater-than": GreaterThan,
 
 // generate draws 300 pairs with different clean prompts, the same on every call.
 func generate(name string, draw func(rng *rand.Rand) Pair) Task {
-	task, seen, rng := Task{Name: name}, map[string]bool{}, rand.New(rand.NewPCG(1, 0))
+	task := Task{Name: name}
+	seen := map[string]bool{}
+	rng := rand.New(rand.NewPCG(1, 0))
 	for len(task.Pairs) < 300 {
 		if pair := draw(rng); !seen[pair.Clean] {
-			seen[pair.Clean], pair.builtIn = true, true
+			seen[pair.Clean] = true
+			pair.builtIn = true
 			task.Pairs = append(task.Pairs, pair)
 		}
 	}
@@ -32,14 +35,21 @@ func shuffled(rng *rand.Rand, list string) []string {
 // prompt the other one is the giver.
 func IOI() Task {
 	return generate("ioi", func(rng *rand.Rand) Pair {
-		names := shuffled(rng, "Anna Paul Sarah David Laura Peter Alice James Kate Tom Emma Mark Rachel Daniel Lisa George")
+		names := shuffled(rng,
+			"Anna Paul Sarah David Laura Peter Alice James Kate Tom Emma Mark Rachel Daniel Lisa George")
 		place := shuffled(rng, "farm beach station market library harbor museum office")[0]
 		thing := shuffled(rng, "rope map key letter ticket basket camera bottle")[0]
 		first := rng.IntN(2)
 		givenBy := func(giver string) string {
-			return fmt.Sprintf("Once %s and %s went to the %s, %s gave the %s to", names[first], names[1-first], place, giver, thing)
+			return fmt.Sprintf("Once %s and %s went to the %s, %s gave the %s to",
+				names[first], names[1-first], place, giver, thing)
 		}
-		return Pair{Clean: givenBy(names[1]), Corrupt: givenBy(names[0]), Answer: Tokens{" " + names[0]}, Wrong: Tokens{" " + names[1]}}
+		return Pair{
+			Clean:   givenBy(names[1]),
+			Corrupt: givenBy(names[0]),
+			Answer:  Tokens{" " + names[0]},
+			Wrong:   Tokens{" " + names[1]},
+		}
 	})
 }
 
@@ -49,7 +59,8 @@ func IOI() Task {
 func GreaterThan() Task {
 	return generate("greater-than", func(rng *rand.Rand) Pair {
 		event := shuffled(rng, "siege voyage famine reign feud truce drought alliance rebellion trial")[0]
-		century, year := 11+rng.IntN(7), 11+rng.IntN(78)
+		century := 11 + rng.IntN(7)
+		year := 11 + rng.IntN(78)
 		from := func(year int) string {
 			return fmt.Sprintf("The %s went on from the year %d%02d to the year %[2]d", event, century, year)
 		}
@@ -69,15 +80,19 @@ func GreaterThan() Task {
 // beside the bridge" comes " are". The corrupt prompt's subject has the other number.
 func Agreement() Task {
 	return generate("agreement", func(rng *rand.Rand) Pair {
-		subject := shuffled(rng, "pilot nurse farmer student painter soldier driver lawyer singer worker visitor player")[0]
+		const subjects = "pilot nurse farmer student painter soldier driver lawyer singer worker visitor player"
+		subject := shuffled(rng, subjects)[0]
 		where := shuffled(rng, "beside behind near outside opposite")[0]
 		noun := shuffled(rng, "bridge tower garden gate house boat")[0]
 		verb := [][2]string{{" is", " are"}, {" was", " were"}, {" has", " have"}, {" does", " do"}}[rng.IntN(4)]
-		endings, number := [2]string{"", "s"}, rng.IntN(2)
+		endings := [2]string{"", "s"}
+		number := rng.IntN(2)
 		rest := fmt.Sprintf(" %s the %s%s", where, noun, endings[rng.IntN(2)])
 		return Pair{
-			Clean: "The " + subject + endings[number] + rest, Corrupt: "The " + subject + endings[1-number] + rest,
-			Answer: Tokens{verb[number]}, Wrong: Tokens{verb[1-number]},
+			Clean:   "The " + subject + endings[number] + rest,
+			Corrupt: "The " + subject + endings[1-number] + rest,
+			Answer:  Tokens{verb[number]},
+			Wrong:   Tokens{verb[1-number]},
 		}
 	})
 }

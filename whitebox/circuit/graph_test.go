@@ -27,14 +27,16 @@ func madeUpMeans(model *yat.Model) (means Means) {
 
 func checkSums(t *testing.T, model *yat.Model, g *AttributionGraph) {
 	t.Helper()
-	fired := Must(model.Run(t.Context(), yat.Pass{Rows: yat.Rows(Must(model.Encode(g.Prompt))), Record: everyLayer(2, yat.Slots)}))
+	rows := yat.Rows(Must(model.Encode(g.Prompt)))
+	fired := Must(model.Run(t.Context(), yat.Pass{Rows: rows, Record: everyLayer(2, yat.Slots)}))
 	for _, n := range g.Nodes {
 		sum := n.Remainder
 		for _, edge := range g.Into(n.ID) {
 			sum += edge.Weight
 		}
 		if n.Kind == SlotNode {
-			Near(t, "what enters "+n.ID, sum, float64(fired[yat.Slots.At(n.Layer)][0].Row(n.Position)[n.Slot]), 2e-4*max(1, math.Abs(sum)))
+			activation := fired[yat.Slots.At(n.Layer)][0].Row(n.Position)[n.Slot]
+			Near(t, "what enters "+n.ID, sum, float64(activation), 2e-4*max(1, math.Abs(sum)))
 		}
 	}
 	if !(g.Error < 2e-4 && g.Explained > 0 && g.Explained < 1+1e-9) {
@@ -56,14 +58,17 @@ func TestATranscodersSkipAndErrorAreNodesAndItsNeuronsAreNot(t *testing.T) {
 	refit := RandomRefit(10, 4)
 	refit.Decoder = refit.Values
 	model := with(Tiny(yat.GELU, 1), 1, refit)
-	g, parts := Must(Graph(t.Context(), model, GraphRequest{Prompt: "To", Nodes: 60, Means: madeUpMeans(model)})), Must(whitebox.Attribute(model, "To"))
+	g := Must(Graph(t.Context(), model, GraphRequest{Prompt: "To", Nodes: 60, Means: madeUpMeans(model)}))
+	parts := Must(whitebox.Attribute(model, "To"))
 	for kind, source := range map[Kind]whitebox.Source{SkipNode: whitebox.FromSkip, ErrorNode: whitebox.FromError} {
 		n := g.Nodes[slices.IndexFunc(g.Nodes, func(n GraphNode) bool { return n.Kind == kind && n.Position == 1 })]
 		into := g.Into(g.Nodes[0].ID)
 		Near(t, n.Label(), n.Score, parts.Largest(1, source)[0].Value, 1e-4)
-		Near(t, "its edge", into[slices.IndexFunc(into, func(e Edge) bool { return e.Source == n.ID })].Weight, n.Score, 1e-4)
+		edge := into[slices.IndexFunc(into, func(e Edge) bool { return e.Source == n.ID })]
+		Near(t, "its edge", edge.Weight, n.Score, 1e-4)
 	}
-	if slices.ContainsFunc(g.Slots(), func(n Node) bool { return n.Layer == 1 && n.Slot < 24 }) || !strings.Contains(g.String(), "skip of layer 1") {
+	if slices.ContainsFunc(g.Slots(), func(n Node) bool { return n.Layer == 1 && n.Slot < 24 }) ||
+		!strings.Contains(g.String(), "skip of layer 1") {
 		t.Errorf("the graph has the slots %v, and says\n%s", g.Slots(), g)
 	}
 }
@@ -71,10 +76,13 @@ func TestATranscodersSkipAndErrorAreNodesAndItsNeuronsAreNot(t *testing.T) {
 func TestAGraphOfASlotSumsToIt(t *testing.T) {
 	for method, model := range map[Method]*yat.Model{Relevance: crowded(), Gradient: TinyOf("gpt_neox")} {
 		r := GraphRequest{Prompt: prompt, Nodes: 60, Means: madeUpMeans(model)}
-		last := slices.MaxFunc(Must(Graph(t.Context(), model, r)).Slots(), func(a, b Node) int { return (a.Layer-b.Layer)*1000 + a.Slot - b.Slot })
+		byPlace := func(a, b Node) int { return (a.Layer-b.Layer)*1000 + a.Slot - b.Slot }
+		last := slices.MaxFunc(Must(Graph(t.Context(), model, r)).Slots(), byPlace)
 		r.Slot, r.Method = new(last.Unit()), method
 		g := Must(Graph(t.Context(), model, r))
-		if checkSums(t, model, g); g.Nodes[0].Name() != last.Name() || g.Check.Before != g.Nodes[0].Activation || g.Check.After == g.Check.Before {
+		checkSums(t, model, g)
+		if g.Nodes[0].Name() != last.Name() ||
+			g.Check.Before != g.Nodes[0].Activation || g.Check.After == g.Check.Before {
 			t.Errorf("the graph of %s has the target %v, and the check %v", last.Name(), g.Nodes[0], g.Check)
 		}
 	}
@@ -84,10 +92,10 @@ func TestALongPromptIsTracedFromAFixedPast(t *testing.T) {
 	config := TinyConfig(yat.GELU)
 	config.Context = 320
 	rng := rand.New(rand.NewPCG(1, 0))
-	model := Must(yat.New(config, data.CharsOf(data.Soliloquy), func(_ yat.Parameter, shape []int) (*yat.Tensor, error) {
-		return Random(rng, 0.3, shape...), nil
-	}))
-	g := Must(Graph(t.Context(), model, GraphRequest{Prompt: data.Soliloquy[:300], Nodes: 20, Means: madeUpMeans(model)}))
+	random := func(_ yat.Parameter, shape []int) (*yat.Tensor, error) { return Random(rng, 0.3, shape...), nil }
+	model := Must(yat.New(config, data.CharsOf(data.Soliloquy), random))
+	request := GraphRequest{Prompt: data.Soliloquy[:300], Nodes: 20, Means: madeUpMeans(model)}
+	g := Must(Graph(t.Context(), model, request))
 	checkSums(t, model, g)
 	inPast := func(n GraphNode) bool { return n.Position < g.Past }
 	if g.Past != 300-MaxGraphTokens || slices.ContainsFunc(g.Nodes, inPast) {
@@ -99,7 +107,8 @@ func TestALongPromptIsTracedFromAFixedPast(t *testing.T) {
 // give its own. Edges are carried up, and relevance comes down by autodiff.
 func TestEdgesChainToRelevance(t *testing.T) {
 	eachModel(t, func(t *testing.T, model *yat.Model) {
-		if strings.HasSuffix(t.Name(), "crowded") || strings.HasSuffix(t.Name(), "spliced") || strings.HasSuffix(t.Name(), "refitted") {
+		named := func(suffix string) bool { return strings.HasSuffix(t.Name(), suffix) }
+		if named("crowded") || named("spliced") || named("refitted") {
 			return // Relevance also passes through errors and skips, which no edge enters.
 		}
 		tolerance := 2e-4
@@ -131,7 +140,10 @@ func TestEdgesNameTheirHeads(t *testing.T) {
 		weights, width := model.Weights(), model.Config().HeadWidth()*model.Config().Width
 		for layer := range weights.Blocks { // Only heads 0.0 and 1.1 write anything.
 			mix := &weights.Blocks[layer].Mix.Weight
-			*mix = (*mix).Edited(func(values []float32) { clear(values[:min(layer, 2)*width]); clear(values[min(layer+1, 2)*width:]) })
+			*mix = (*mix).Edited(func(values []float32) {
+				clear(values[:min(layer, 2)*width])
+				clear(values[min(layer+1, 2)*width:])
+			})
 		}
 		model = Must(model.WithWeights(weights))
 		g := Must(Graph(t.Context(), model, GraphRequest{Prompt: prompt, Nodes: 40, Means: madeUpMeans(model)}))
@@ -148,7 +160,8 @@ func TestEdgesNameTheirHeads(t *testing.T) {
 			}
 			Near(t, fmt.Sprint("the parts of ", edge), sum, edge.Weight, 1e-4)
 			if n := g.Node(edge.Source); edge.Target == g.Nodes[0].ID && n.Position == len(g.Tokens)-1 {
-				Near(t, fmt.Sprint("the direct part of ", edge), edge.Direct, direct[fmt.Sprint(whitebox.Source(n.Kind), max(n.Layer, 0), n.Slot)], 1e-4)
+				want := direct[fmt.Sprint(whitebox.Source(n.Kind), max(n.Layer, 0), n.Slot)]
+				Near(t, fmt.Sprint("the direct part of ", edge), edge.Direct, want, 1e-4)
 			}
 		}
 	})
@@ -161,7 +174,13 @@ func TestTheCheckReallyHoldsNodes(t *testing.T) {
 	row := yat.Row{Tokens: Must(model.Encode(prompt))}
 	for _, n := range g.Slots() {
 		if n.Score > 0 && len(row.Edits) < 20 {
-			row.Edits = append(row.Edits, yat.Edit{Site: yat.Slots.At(n.Layer), Position: n.Position, Only: []int{n.Slot}, Scale: []float32{0}, Shift: means[n.Layer].Values()})
+			row.Edits = append(row.Edits, yat.Edit{
+				Site:     yat.Slots.At(n.Layer),
+				Position: n.Position,
+				Only:     []int{n.Slot},
+				Scale:    []float32{0},
+				Shift:    means[n.Layer].Values(),
+			})
 		}
 	}
 	Near(t, "after", g.Check.After/vec.Softmax(Must(model.NextLogits(t.Context(), row)).Row(0), 1)[g.TokenID], 1, 1e-4)
@@ -169,7 +188,8 @@ func TestTheCheckReallyHoldsNodes(t *testing.T) {
 
 	whole := Must(Graph(t.Context(), model, GraphRequest{Prompt: "To", Nodes: MaxGraphNodes, Means: means}))
 	Near(t, "with every slot kept", whole.Check.Kept/whole.Check.Before, 1, 1e-4)
-	if whole.Explained < 0.7 || Must(Graph(t.Context(), model, GraphRequest{Prompt: "To", Nodes: 1, Means: means})).Explained >= whole.Explained {
+	oneNode := GraphRequest{Prompt: "To", Nodes: 1, Means: means}
+	if whole.Explained < 0.7 || Must(Graph(t.Context(), model, oneNode)).Explained >= whole.Explained {
 		t.Errorf("every slot explains %g, or one explains as much", whole.Explained)
 	}
 }
@@ -178,7 +198,8 @@ func TestARememberedAnswerComesFromItsSlot(t *testing.T) {
 	taught := Must(whitebox.Remember(Tiny(yat.Yat, 1), prompt, "k"))
 	g := Must(Graph(t.Context(), taught.Model, GraphRequest{Prompt: prompt}))
 	checkSums(t, taught.Model, g)
-	if top := g.Nodes[1]; g.Token.Token != "k" || top.Slot != taught.First || top.Writes[0].Token != "k" || len(g.Into(top.ID)) == 0 {
+	top := g.Nodes[1]
+	if g.Token.Token != "k" || top.Slot != taught.First || top.Writes[0].Token != "k" || len(g.Into(top.ID)) == 0 {
 		t.Errorf("the top node of %q is %v", g.Token.Token, top)
 	}
 }
@@ -187,7 +208,8 @@ func TestMeansLeaveOutTheStartTokenAndCoverTheText(t *testing.T) {
 	model := TinyGPT2()
 	text := data.Soliloquy[:200]
 	tokens, want := Must(model.Tokenizer().Encode(text)), make([]float32, model.Slots(1))
-	err := model.Stream(t.Context(), yat.Slots.At(1), slices.Chunk(tokens, model.TextWindow()), func(window []int32, vectors *yat.Tensor) {
+	windows := slices.Chunk(tokens, model.TextWindow())
+	err := model.Stream(t.Context(), yat.Slots.At(1), windows, func(window []int32, vectors *yat.Tensor) {
 		for position := range window {
 			vec.AddScaled(want, 1/float64(len(tokens)), vectors.Row(position))
 		}
@@ -196,7 +218,8 @@ func TestMeansLeaveOutTheStartTokenAndCoverTheText(t *testing.T) {
 
 	letters := Tiny(yat.GELU, 1)
 	halves := func(windows int) string { return strings.Repeat("a", 32*windows) + strings.Repeat("b", 32*windows) }
-	AllNear(t, "the means of a long text", Must(MeansOn(t.Context(), letters, halves(500)))[1].Values(), Must(MeansOn(t.Context(), letters, halves(1)))[1].Values(), 1e-5)
+	meansOn := func(text string) []float32 { return Must(MeansOn(t.Context(), letters, text))[1].Values() }
+	AllNear(t, "the means of a long text", meansOn(halves(500)), meansOn(halves(1)), 1e-5)
 }
 
 func TestATokenThatIsAPartOfACharacterShowsThatCharacter(t *testing.T) {

@@ -28,11 +28,19 @@ func TestGroupsShareOutTheSlotsAndAreReallyHeld(t *testing.T) {
 			row, sum := yat.Row{Tokens: Must(model.Encode(prompt))}, 0.0
 			for _, id := range group.Nodes {
 				n := g.Node(id)
-				if n.Position != group.Position || n.Score*group.Score < 0 || n.Layer < group.FirstLayer || n.Layer > group.LastLayer || n.Text == "" {
+				if n.Position != group.Position || n.Score*group.Score < 0 ||
+					n.Layer < group.FirstLayer || n.Layer > group.LastLayer || n.Text == "" {
 					t.Errorf("%+v has %+v", group, n)
 				}
-				edit := yat.Edit{Site: yat.Slots.At(n.Layer), Position: n.Position, Only: []int{n.Slot}, Scale: []float32{0}, Shift: []float32{float32(n.Mean)}}
-				all, sum, row.Edits = append(all, id), sum+n.Score, append(row.Edits, edit)
+				all = append(all, id)
+				sum += n.Score
+				row.Edits = append(row.Edits, yat.Edit{
+					Site:     yat.Slots.At(n.Layer),
+					Position: n.Position,
+					Only:     []int{n.Slot},
+					Scale:    []float32{0},
+					Shift:    []float32{float32(n.Mean)},
+				})
 			}
 			Near(t, "the score", group.Score, sum, 1e-9)
 			if (group.Held != nil) != (i < circuit.ShownGroups || group.ID == last) {
@@ -77,10 +85,12 @@ func TestALastLayersEffectsSumToItsScores(t *testing.T) {
 }
 
 func TestARealGraphGoesFromTheSubjectThroughTheMiddle(t *testing.T) {
-	g := Must(circuit.Graph(t.Context(), Real(t, "HuggingFaceTB/SmolLM2-135M"), circuit.GraphRequest{Prompt: "Michael Jordan plays the sport of", Hold: true}))
+	request := circuit.GraphRequest{Prompt: "Michael Jordan plays the sport of", Hold: true}
+	g := Must(circuit.Graph(t.Context(), Real(t, "HuggingFaceTB/SmolLM2-135M"), request))
 	last := len(slices.DeleteFunc(g.Slots(), func(n circuit.Node) bool { return n.Layer < 29 }))
 	told := slices.ContainsFunc(g.Shown(), func(group circuit.Group) bool {
-		return group.LastLayer < 15 && strings.HasPrefix(strings.ToLower(group.Text), "jordan → football") && group.Held.After < group.Held.Random
+		return group.LastLayer < 15 && strings.HasPrefix(strings.ToLower(group.Text), "jordan → football") &&
+			group.Held.After < group.Held.Random
 	})
 	if !told || last > 30 {
 		t.Errorf("%d slots are in the last layer, and the story is\n%s", last, g.Story())

@@ -86,7 +86,8 @@ func Intervene(ctx context.Context, model *yat.Model, r InterveneRequest) (*Patc
 		return nil, err
 	}
 	gains := make([][]float64, model.Config().Layers*sweep.parts) // for each part, what it wins back in each pair
-	report, done := progress.Or(ctx, r.Progress, "restoring"), 0
+	report := progress.Or(ctx, r.Progress, "restoring")
+	done := 0
 	for _, examples := range s.chunks(512) {
 		restored, err := sweep.run(ctx, examples, func(rows, all int) {
 			report(done*len(gains)+rows*len(examples)*len(gains)/all, len(s.examples)*len(gains))
@@ -105,7 +106,13 @@ func Intervene(ctx context.Context, model *yat.Model, r InterveneRequest) (*Patc
 		}
 		done += len(examples)
 	}
-	p := &Patching{Baseline: baseline, Scored: s.scored(), Over: r.Over, Position: r.Position, Tokens: yat.Spell(model, s.longest().clean...)}
+	p := &Patching{
+		Baseline: baseline,
+		Scored:   s.scored(),
+		Over:     r.Over,
+		Position: r.Position,
+		Tokens:   yat.Spell(model, s.longest().clean...),
+	}
 	for i, gained := range gains {
 		gap := baseline.Clean - baseline.Corrupt
 		effect := Effect{Layer: i / sweep.parts, Index: i % sweep.parts, Effect: stat.Mean(gained, nil) / gap}
@@ -124,10 +131,12 @@ type sweep struct {
 	parts int // in a layer
 }
 
-// run returns the logit difference with each part restored in each of some examples, where that can change anything.
+// run returns the logit difference for each part and example, with that part restored.
+// It leaves out the cases in which restoring the part can't change anything.
 func (s sweep) run(ctx context.Context, examples []example, report func(done, total int)) (map[[2]int]float64, error) {
 	rows := slices.Concat(cleanRows(examples, nil), corruptRows(examples, nil))
-	plain, measured := len(rows), slices.Concat(examples, examples)
+	plain := len(rows)
+	measured := slices.Concat(examples, examples)
 	var trials [][2]int
 	for part := range s.model.Config().Layers * s.parts {
 		for i, e := range examples {
@@ -173,7 +182,8 @@ func (s sweep) restoring(e example, cleanRow, layer, part int) (edits []yat.Edit
 
 // Top returns the n effects of greatest size.
 func (p *Patching) Top(n int) []Effect {
-	effects := slices.SortedStableFunc(slices.Values(p.Effects), func(a, b Effect) int { return cmp.Compare(math.Abs(b.Effect), math.Abs(a.Effect)) })
+	largestFirst := func(a, b Effect) int { return cmp.Compare(math.Abs(b.Effect), math.Abs(a.Effect)) }
+	effects := slices.SortedStableFunc(slices.Values(p.Effects), largestFirst)
 	return effects[:min(max(n, 0), len(effects))]
 }
 
@@ -182,7 +192,8 @@ func (p *Patching) Name(e Effect) string {
 	if p.Over == Heads {
 		return fmt.Sprintf("head %d.%d", e.Layer, e.Index)
 	}
-	return fmt.Sprintf("%s %d at %d %q", strings.TrimSuffix(string(p.Over), "s"), e.Layer, e.Index, p.Tokens[e.Index].Token)
+	kind := strings.TrimSuffix(string(p.Over), "s")
+	return fmt.Sprintf("%s %d at %d %q", kind, e.Layer, e.Index, p.Tokens[e.Index].Token)
 }
 
 func (p *Patching) String() string {

@@ -14,7 +14,12 @@ import (
 // headEdit replaces one head's part of a row with that of values.
 func headEdit(model *yat.Model, layer, head, position int, values []float32) yat.Edit {
 	width := model.Config().HeadWidth()
-	edit := yat.Edit{Site: yat.Heads.At(layer), Position: position, Scale: slices.Repeat([]float32{1}, len(values)), Shift: make([]float32, len(values))}
+	edit := yat.Edit{
+		Site:     yat.Heads.At(layer),
+		Position: position,
+		Scale:    slices.Repeat([]float32{1}, len(values)),
+		Shift:    make([]float32, len(values)),
+	}
 	clear(edit.Scale[head*width:][:width])
 	copy(edit.Shift[head*width:][:width], values[head*width:])
 	return edit
@@ -23,14 +28,16 @@ func headEdit(model *yat.Model, layer, head, position int, values []float32) yat
 func TestInterveningMatchesWholeRuns(t *testing.T) {
 	for _, model := range []*yat.Model{TinyGPT2(), crowded()} {
 		task := solvedTask(model, 3, 4, true)
-		for _, r := range []InterveneRequest{{Over: Heads}, {Over: Heads, Position: new(6)}, {Over: FFNs}, {Over: Residual}} {
+		requests := []InterveneRequest{{Over: Heads}, {Over: Heads, Position: new(6)}, {Over: FFNs}, {Over: Residual}}
+		for _, r := range requests {
 			r.Task = task
 			p := Must(Intervene(t.Context(), model, r))
 			for _, e := range p.Effects {
 				gained, gap := 0.0, 0.0
 				for _, pair := range task.Pairs {
 					site := siteOver[r.Over].At(e.Layer)
-					clean, corrupt := recorded(t, model, pair.Clean, site), plainDifference(t, model, pair.Corrupt, pair)
+					clean := recorded(t, model, pair.Clean, site)
+					corrupt := plainDifference(t, model, pair.Corrupt, pair)
 					var edits []yat.Edit
 					for position := range clean.Rows() {
 						switch at := position + len(p.Tokens) - clean.Rows(); {
@@ -61,16 +68,27 @@ func TestAblatingMatchesWholeRuns(t *testing.T) {
 		for _, pair := range task.Pairs {
 			values := func(site yat.Site, back int) []float32 {
 				corrupt := fromEnd(model, recorded(t, model, pair.Corrupt, site), back)
-				return map[To][]float32{Zero: make([]float32, len(corrupt)), Mean: plainMeans(t, model, task, site)[back], Corrupt: corrupt}[to]
+				return map[To][]float32{
+					Zero:    make([]float32, len(corrupt)),
+					Mean:    plainMeans(t, model, task, site)[back],
+					Corrupt: corrupt,
+				}[to]
 			}
 			end := len(Must(model.Encode(pair.Clean))) - 1
-			edits := []yat.Edit{{Site: slots, Position: end, Only: []int{3, 7}, Scale: []float32{0}, Shift: values(slots, 0)}}
+			edits := []yat.Edit{
+				{Site: slots, Position: end, Only: []int{3, 7}, Scale: []float32{0}, Shift: values(slots, 0)},
+			}
 			for back := range end {
 				edits = append(edits, headEdit(model, 0, 1, end-back, values(heads, back)))
 			}
 			want += plainDifference(t, model, pair.Clean, pair, edits...) / 4
 		}
-		a := Must(Ablate(t.Context(), model, AblateRequest{Task: task, To: to, Heads: []Head{{0, 1, nil}, {0, 1, &last}}, Slots: []Unit{{1, 3, &last}, {1, 7, &last}}}))
+		a := Must(Ablate(t.Context(), model, AblateRequest{
+			Task:  task,
+			To:    to,
+			Heads: []Head{{0, 1, nil}, {0, 1, &last}},
+			Slots: []Unit{{1, 3, &last}, {1, 7, &last}},
+		}))
 		Near(t, fmt.Sprint("ablated to ", to), a.Ablated, want, 2e-4)
 	}
 }
@@ -89,7 +107,8 @@ func TestBadRequestsAreRefused(t *testing.T) {
 	Fails(t, Err(Find(ctx, model, FindRequest{Task: task, Test: &task})), "no pair is left")
 	Fails(t, Err(Find(ctx, model, FindRequest{Task: task, Method: "magic"})), "relevance or gradient")
 	stopped, stop := context.WithCancel(ctx)
-	if _, err := Intervene(stopped, model, InterveneRequest{Task: task, Over: Heads, Progress: func(int, int) { stop() }}); !errors.Is(err, context.Canceled) {
+	interrupted := InterveneRequest{Task: task, Over: Heads, Progress: func(int, int) { stop() }}
+	if _, err := Intervene(stopped, model, interrupted); !errors.Is(err, context.Canceled) {
 		t.Errorf("an interruption gives %v", err)
 	}
 }
@@ -99,7 +118,8 @@ func TestAttributionAveragesTheTask(t *testing.T) {
 	task := solvedTask(model, 1, 3, true)
 	for _, pair := range task.Pairs {
 		for i := range pair.Answer {
-			want += plainDifference(t, model, pair.Clean, Pair{Answer: pair.Answer[i:][:1], Wrong: pair.Wrong[i:][:1]}) / float64(3*len(pair.Answer))
+			single := Pair{Answer: pair.Answer[i:][:1], Wrong: pair.Wrong[i:][:1]}
+			want += plainDifference(t, model, pair.Clean, single) / float64(3*len(pair.Answer))
 		}
 	}
 	a, sum := Must(Attribute(t.Context(), model, AttributeRequest{Task: task})), 0.0

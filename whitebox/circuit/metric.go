@@ -44,7 +44,8 @@ func buildDifference(r nn.Reading) *graph.Node {
 		const absent = -1e30
 		own := graph.Where(graph.Equal(signs, graph.ConstAs(signs, sign)), logits, graph.ConstAs(logits, absent))
 		largest := graph.StopGradient(graph.ReduceAndKeep(own, graph.ReduceMax, -1))
-		return graph.Add(largest, graph.Log(graph.ReduceAndKeep(graph.Exp(graph.Sub(own, largest)), graph.ReduceSum, -1)))
+		sum := graph.ReduceAndKeep(graph.Exp(graph.Sub(own, largest)), graph.ReduceSum, -1)
+		return graph.Add(largest, graph.Log(sum))
 	}
 	return graph.Sub(logSumExp(1), logSumExp(-1))
 }
@@ -91,14 +92,20 @@ func (s *suite) measure(ctx context.Context) (b Baseline, corrupt []float64, err
 
 // baseline sums up the logit differences, or returns [ErrUnsolved].
 func (s *suite) baseline(clean, corrupt []float64) (Baseline, error) {
-	b := Baseline{Pairs: len(clean), Clean: stat.Mean(clean, nil), Corrupt: stat.Mean(corrupt, nil), Accuracy: accuracy(clean), Skipped: s.skipped}
+	b := Baseline{
+		Pairs:    len(clean),
+		Clean:    stat.Mean(clean, nil),
+		Corrupt:  stat.Mean(corrupt, nil),
+		Accuracy: accuracy(clean),
+		Skipped:  s.skipped,
+	}
 	if !(b.Clean > 0 && b.Accuracy > 0.5) {
-		return b, fmt.Errorf("%w: it prefers the answer in %.0f%% of %d pairs, by %+.2f on average; check the answers, or try a larger model",
-			ErrUnsolved, 100*b.Accuracy, b.Pairs, b.Clean)
+		return b, fmt.Errorf("%w: it prefers the answer in %.0f%% of %d pairs, by %+.2f on average; "+
+			"check the answers, or try a larger model", ErrUnsolved, 100*b.Accuracy, b.Pairs, b.Clean)
 	}
 	if !clearlyAbove(clean, corrupt) {
-		return b, fmt.Errorf("%w: the logit difference is %+.2f clean, and not clearly less corrupt, at %+.2f; corrupt the part that decides the answer",
-			ErrUnsolved, b.Clean, b.Corrupt)
+		return b, fmt.Errorf("%w: the logit difference is %+.2f clean, and not clearly less corrupt, at %+.2f; "+
+			"corrupt the part that decides the answer", ErrUnsolved, b.Clean, b.Corrupt)
 	}
 	return b, nil
 }
@@ -107,8 +114,8 @@ func accuracy(differences []float64) float64 {
 	return float64(floats.Count(func(d float64) bool { return d > 0 }, differences)) / float64(len(differences))
 }
 
-// clearlyAbove reports whether the gap from low to high is safe to divide by:
-// past rounding, and there in every pair or by two standard errors.
+// clearlyAbove reports whether the gap from low to high is safe to divide by. The mean gap must exceed rounding
+// error. In addition, either every pair's gap must be positive, or the mean must exceed two standard errors.
 func clearlyAbove(high, low []float64) bool {
 	const rounding = 1e-3
 	gaps := floats.SubTo(make([]float64, len(high)), high, low)

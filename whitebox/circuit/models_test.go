@@ -20,7 +20,11 @@ import (
 func autoencoder(reads yat.SiteKind, kind yat.Kind, keepsError, standardised bool) yat.Memory {
 	rng := rand.New(rand.NewPCG(uint64(len(reads)), 1))
 	memory := yat.Memory{Splice: nn.Replacing(reads), Standardised: standardised, Store: nn.Store{
-		Kind: kind, Keys: Random(rng, 0.3, 16, 10), KeyBias: Random(rng, 0.3, 10), Values: Random(rng, 0.3, 10, 16), Bias: Random(rng, 0.3, 16),
+		Kind:    kind,
+		Keys:    Random(rng, 0.3, 16, 10),
+		KeyBias: Random(rng, 0.3, 10),
+		Values:  Random(rng, 0.3, 10, 16),
+		Bias:    Random(rng, 0.3, 16),
 	}}
 	switch kind {
 	case nn.Sparse:
@@ -54,7 +58,8 @@ func loud(model *yat.Model) *yat.Model {
 func crowded() *yat.Model {
 	added := Tiny(yat.Yat, 9).Weights().Blocks[0].Memories[0]
 	added.Splice = nn.BesideFFN
-	model := with(Tiny(yat.GELU, 1), 0, autoencoder(yat.Residual, nn.JumpReLU, true, true), added, autoencoder(yat.FFNOutput, nn.Sparse, true, false))
+	model := with(Tiny(yat.GELU, 1), 0,
+		autoencoder(yat.Residual, nn.JumpReLU, true, true), added, autoencoder(yat.FFNOutput, nn.Sparse, true, false))
 	return with(model, 1, autoencoder(yat.FFNOutput, yat.ReLU, false, true))
 }
 
@@ -62,18 +67,33 @@ func crowded() *yat.Model {
 func eachModel(t *testing.T, test func(t *testing.T, model *yat.Model)) {
 	rng := rand.New(rand.NewPCG(2, 0))
 	nearest := yat.Memory{Splice: nn.BesideFFN, Store: nn.Store{
-		Kind: nn.Nearest, Keys: Random(rng, 0.25, 16, 5), Values: Random(rng, 1, 5, 16), Centre: Random(rng, 0.3, 16), Threshold: yat.Filled(0.1, 5),
+		Kind:      nn.Nearest,
+		Keys:      Random(rng, 0.25, 16, 5),
+		Values:    Random(rng, 1, 5, 16),
+		Centre:    Random(rng, 0.3, 16),
+		Threshold: yat.Filled(0.1, 5),
 	}}
 	models := map[string]*yat.Model{
-		"crowded": crowded(), "nearest": with(Tiny(yat.ReLU, 1), 1, nearest),
-		"rebuilt": with(Tiny(yat.SwiGLU, 1), 0, autoencoder(yat.FFNOutput, yat.ReLU, false, false), autoencoder(yat.Residual, nn.Sparse, false, false)),
+		"crowded": crowded(),
+		"nearest": with(Tiny(yat.ReLU, 1), 1, nearest),
+		"rebuilt": with(Tiny(yat.SwiGLU, 1), 0,
+			autoencoder(yat.FFNOutput, yat.ReLU, false, false), autoencoder(yat.Residual, nn.Sparse, false, false)),
 	}
-	transcoder, direction := autoencoder(yat.FFNOutput, nn.Sparse, true, false), autoencoder(yat.Residual, yat.ReLU, false, false)
+	transcoder := autoencoder(yat.FFNOutput, nn.Sparse, true, false)
+	direction := autoencoder(yat.Residual, yat.ReLU, false, false)
 	transcoder.Reads, direction.Replaces = yat.FFNInput, false
-	models["spliced"] = with(TinyOf("gpt_neox"), 0, autoencoder(yat.AttentionOutput, yat.ReLU, true, true), autoencoder(yat.Middle, yat.ReLU, true, false), transcoder, direction)
+	models["spliced"] = with(TinyOf("gpt_neox"), 0,
+		autoencoder(yat.AttentionOutput, yat.ReLU, true, true), autoencoder(yat.Middle, yat.ReLU, true, false),
+		transcoder, direction)
 	transcoder.Decoder = nil
-	models["transcoded"] = with(TinyOf("gpt_neox"), 0, autoencoder(yat.AttentionOutput, yat.ReLU, false, false), transcoder, direction)
-	models["named"] = with(Tiny(yat.GELU, 1), 0, yat.Memory{Splice: nn.BesideFFN, Kind: nn.Triggered, Names: &names.Table{Of: [][]string{{"To"}, {"be"}}}, Values: Random(rng, 1, 2, 16)})
+	models["transcoded"] = with(TinyOf("gpt_neox"), 0,
+		autoencoder(yat.AttentionOutput, yat.ReLU, false, false), transcoder, direction)
+	models["named"] = with(Tiny(yat.GELU, 1), 0, yat.Memory{
+		Splice: nn.BesideFFN,
+		Kind:   nn.Triggered,
+		Names:  &names.Table{Of: [][]string{{"To"}, {"be"}}},
+		Values: Random(rng, 1, 2, 16),
+	})
 	refit := RandomRefit(10, 4)
 	models["refitted"] = with(TinyOf("llama"), 1, refit)
 	refit.Decoder = refit.Values
@@ -90,13 +110,16 @@ func eachModel(t *testing.T, test func(t *testing.T, model *yat.Model)) {
 	}
 }
 
-// solvedTask makes up pairs, of two lengths if ragged, whose answers are the one or two letters that the model likes best.
+// solvedTask makes up pairs, of two lengths if ragged, whose answers are the one or two letters
+// that the model likes best.
 func solvedTask(model *yat.Model, seed uint64, pairs int, ragged bool) Task {
 	rng, letters := rand.New(rand.NewPCG(seed, 0)), strings.Split("abdefhilmnorstuw", "")
 	letter := func() string { return letters[rng.IntN(len(letters))] }
 	favourites := func(prompt string) []string {
 		logits := Next(model, prompt)
-		return slices.SortedFunc(slices.Values(letters), func(a, b string) int { return cmp.Compare(logits[Must(model.Token(b))], logits[Must(model.Token(a))]) })
+		return slices.SortedFunc(slices.Values(letters), func(a, b string) int {
+			return cmp.Compare(logits[Must(model.Token(b))], logits[Must(model.Token(a))])
+		})
 	}
 	var task Task
 	for len(task.Pairs) < pairs {
@@ -108,7 +131,8 @@ func solvedTask(model *yat.Model, seed uint64, pairs int, ragged bool) Task {
 		size := 1 + len(task.Pairs)%2
 		answer, wrong := favourites(clean)[:size], favourites(corrupt)[:size]
 		if !slices.ContainsFunc(answer, func(letter string) bool { return slices.Contains(wrong, letter) }) {
-			task.Pairs = append(task.Pairs, Pair{Clean: clean, Corrupt: corrupt, Answer: answer, Wrong: wrong, Verbatim: true})
+			pair := Pair{Clean: clean, Corrupt: corrupt, Answer: answer, Wrong: wrong, Verbatim: true}
+			task.Pairs = append(task.Pairs, pair)
 		}
 	}
 	return task
@@ -116,7 +140,8 @@ func solvedTask(model *yat.Model, seed uint64, pairs int, ragged bool) Task {
 
 // plainDifference is the logit difference by the shortest route: one whole row, and all the logits.
 func plainDifference(t *testing.T, model *yat.Model, prompt string, pair Pair, edits ...yat.Edit) float64 {
-	p := vec.Softmax(Must(model.NextLogits(t.Context(), yat.Row{Tokens: Must(model.Encode(prompt)), Edits: edits})).Row(0), 1)
+	row := yat.Row{Tokens: Must(model.Encode(prompt)), Edits: edits}
+	p := vec.Softmax(Must(model.NextLogits(t.Context(), row)).Row(0), 1)
 	total := func(tokens Tokens) (sum float64) {
 		for _, token := range tokens {
 			sum += p[Must(model.Token(token))]
@@ -127,7 +152,8 @@ func plainDifference(t *testing.T, model *yat.Model, prompt string, pair Pair, e
 }
 
 func recorded(t *testing.T, model *yat.Model, prompt string, site yat.Site) *yat.Tensor {
-	return Must(model.Run(t.Context(), yat.Pass{Rows: yat.Rows(Must(model.Encode(prompt))), Record: []yat.Site{site}}))[site][0]
+	pass := yat.Pass{Rows: yat.Rows(Must(model.Encode(prompt))), Record: []yat.Site{site}}
+	return Must(model.Run(t.Context(), pass))[site][0]
 }
 
 // fromEnd returns a site's row so many positions before the last, or nil if the text is shorter.

@@ -23,7 +23,8 @@ func TestTheGraphFileIsNeuronpedias(t *testing.T) {
 		Links             []fileLink
 	}
 	Must(0, json.Unmarshal(Must(g.Neuronpedia("tiny")), &file))
-	if m := file.Metadata; m["scan"] != "tiny" || m["prompt"] != prompt || m["slug"] == nil || len(m["prompt_tokens"].([]any)) != len(g.Tokens) || file.QParams == nil {
+	if m := file.Metadata; m["scan"] != "tiny" || m["prompt"] != prompt || m["slug"] == nil ||
+		len(m["prompt_tokens"].([]any)) != len(g.Tokens) || file.QParams == nil {
 		t.Errorf("the metadata is %v", m)
 	}
 	entering, kinds, influence := map[string]float64{}, map[any]int{}, 0.0
@@ -41,7 +42,8 @@ func TestTheGraphFileIsNeuronpedias(t *testing.T) {
 			}
 		}
 		sum, linked := entering[id]
-		if !linked || !regexp.MustCompile(`^(E|\d+)_\d+_\d+$`).MatchString(id) || id != fmt.Sprintf("%v_%.0f_%v", n["layer"], feature, n["ctx_idx"]) ||
+		if !linked || !regexp.MustCompile(`^(E|\d+)_\d+_\d+$`).MatchString(id) ||
+			id != fmt.Sprintf("%v_%.0f_%v", n["layer"], feature, n["ctx_idx"]) ||
 			n["jsNodeId"] == "" || n["clerp"] == "" || n["influence"].(float64) < influence {
 			t.Errorf("%v is malformed, unlinked, there twice or out of order", n)
 		}
@@ -52,7 +54,12 @@ func TestTheGraphFileIsNeuronpedias(t *testing.T) {
 		influence = n["influence"].(float64)
 		kinds[n["feature_type"]]++
 	}
-	want := map[any]int{"logit": 1, "cross layer transcoder": 20, "mlp reconstruction error": 21, "embedding": len(g.Tokens) - 1}
+	want := map[any]int{
+		"logit":                    1,
+		"cross layer transcoder":   20,
+		"mlp reconstruction error": 21,
+		"embedding":                len(g.Tokens) - 1,
+	}
 	if fmt.Sprint(kinds) != fmt.Sprint(want) || len(entering) > 0 || influence != 1 {
 		t.Errorf("there are %v, links to %v, and influence ends at %g", kinds, entering, influence)
 	}
@@ -98,10 +105,13 @@ func TestAViewersFolderListsEachGraphOnceAndLosesNothing(t *testing.T) {
 		t.Fatalf("the folder lists %v", index.Graphs)
 	}
 	for i, path := range []string{first, second} {
-		if m := index.Graphs[i]; filepath.Join(dir, m["slug"].(string)+".json") != path || m["scan"] != "my-scan" || m["node_threshold"] != 1.0 {
+		m := index.Graphs[i]
+		listed := filepath.Join(dir, m["slug"].(string)+".json")
+		if listed != path || m["scan"] != "my-scan" || m["node_threshold"] != 1.0 {
 			t.Errorf("%s is listed as %v", path, m)
 		}
 	}
 	Must(small.AddToViewer(filepath.Join(dir, "new", "folder"), "my-scan"))
-	Fails(t, Err(small.AddToViewer(filepath.Dir(File(t, "graph-metadata.json", "[")), "")), "graph-metadata.json", "another folder")
+	damaged := filepath.Dir(File(t, "graph-metadata.json", "["))
+	Fails(t, Err(small.AddToViewer(damaged, "")), "graph-metadata.json", "another folder")
 }

@@ -20,7 +20,7 @@ const (
 	MaxPairs      = 10_000
 )
 
-// How many pairs are run unless a request says: few where each takes many runs.
+// These are the default numbers of pairs. Methods that run each pair many times use fewPairs.
 const fewPairs, manyPairs = 20, 100
 
 // Scored are the tokens that the first pair's answers stand for, to show how answers were read.
@@ -65,9 +65,11 @@ func encode(model *yat.Model, task Task) (s *suite, err error) {
 	if len(task.Pairs) == 0 {
 		return nil, fmt.Errorf("%s has no pairs; give at least one", name)
 	}
-	s, known := &suite{model: model}, map[string]int32{}
+	s = &suite{model: model}
+	known := map[string]int32{}
 	_, s.skipped, err = records.Sift(task.Pairs, func(pair *Pair) error {
-		pair.File, pair.Line = cmp.Or(pair.File, name), cmp.Or(pair.Line, pair.Record)
+		pair.File = cmp.Or(pair.File, name)
+		pair.Line = cmp.Or(pair.Line, pair.Record)
 		e, err := encodePair(model, *pair, known)
 		if err == nil {
 			s.examples = append(s.examples, e)
@@ -79,43 +81,51 @@ func encode(model *yat.Model, task Task) (s *suite, err error) {
 	return s, err
 }
 
-// A builtInFault is that of a generated pair, which the user has no file to mend in.
+// A builtInFault is an error in a generated pair. The user has no file in which to fix it.
 type builtInFault struct{ error }
 
 // skipNote names the user's pairs that were left out, and only counts the built-in ones.
 func skipNote(skipped records.Skipped) string {
-	own := slices.DeleteFunc(slices.Clone(skipped), func(skip records.Skip) bool { return errors.As(skip.Fault, &builtInFault{}) })
+	isBuiltIn := func(skip records.Skip) bool { return errors.As(skip.Fault, &builtInFault{}) }
+	own := slices.DeleteFunc(slices.Clone(skipped), isBuiltIn)
 	if len(own) == len(skipped) {
 		return own.Note()
 	}
-	return fmt.Sprintf("\nleft out %d of the built-in pairs, which the model's tokens don't fit%s", len(skipped)-len(own), own.Note())
+	return fmt.Sprintf("\nleft out %d of the built-in pairs, which the model's tokens don't fit%s",
+		len(skipped)-len(own), own.Note())
 }
 
 func encodePair(model *yat.Model, pair Pair, known map[string]int32) (e example, err error) {
-	if e.clean, err = model.Encode(pair.Clean); err != nil {
+	e.clean, err = model.Encode(pair.Clean)
+	if err != nil {
 		return e, err
 	}
-	if e.corrupt, err = model.Encode(pair.Corrupt); err != nil {
+	e.corrupt, err = model.Encode(pair.Corrupt)
+	if err != nil {
 		return e, err
 	}
 	start := len(model.Start())
 	switch most := min(MaxTaskTokens, model.Config().Context); {
 	case len(e.clean) != len(e.corrupt):
-		return e, fmt.Errorf("the clean prompt is %d tokens and the corrupt one %d; reword one to match", len(e.clean)-start, len(e.corrupt)-start)
+		return e, fmt.Errorf("the clean prompt is %d tokens and the corrupt one %d; reword one to match",
+			len(e.clean)-start, len(e.corrupt)-start)
 	case len(e.clean) > most:
 		return e, fmt.Errorf("the prompts are %d tokens; shorten them to %d", len(e.clean)-start, most-start)
 	case slices.Equal(e.clean, e.corrupt):
 		return e, errors.New("the clean and corrupt prompts are the same; change the part that decides the answer")
 	}
-	if e.answer, err = pair.encodeSet(model, pair.Answer, known); err != nil {
+	e.answer, err = pair.encodeSet(model, pair.Answer, known)
+	if err != nil {
 		return e, fmt.Errorf("the answer: %w", err)
 	}
-	if e.wrong, err = pair.encodeSet(model, pair.Wrong, known); err != nil {
+	e.wrong, err = pair.encodeSet(model, pair.Wrong, known)
+	if err != nil {
 		return e, fmt.Errorf("the wrong answer: %w", err)
 	}
 	for _, token := range e.answer {
 		if slices.Contains(e.wrong, token) {
-			return e, fmt.Errorf("%q is both an answer and a wrong one; remove one of the two", model.Tokenizer().Decode(token))
+			return e, fmt.Errorf("%q is both an answer and a wrong one; remove one of the two",
+				model.Tokenizer().Decode(token))
 		}
 	}
 	return e, nil
@@ -131,7 +141,8 @@ func (p Pair) encodeSet(model *yat.Model, texts Tokens, known map[string]int32) 
 		}
 		id, ok := known[text]
 		if !ok {
-			if id, err = model.Token(text); err != nil {
+			id, err = model.Token(text)
+			if err != nil {
 				return nil, err
 			}
 			known[text] = id
@@ -198,7 +209,8 @@ func (f frame) in(length, position int) int {
 	if position < f.start {
 		return position
 	}
-	if position += length - f.length; position < f.start {
+	position += length - f.length
+	if position < f.start {
 		return -1
 	}
 	return position
@@ -229,7 +241,7 @@ func corruptRows(examples []example, past *yat.Past) []yat.Row {
 	return rows
 }
 
-// sharedLength is how many tokens two prompts begin with alike, short of the last.
+// sharedLength is the length of two prompts' common prefix. It never includes the last token of either.
 func sharedLength(a, b []int32) (n int) {
 	for n < min(len(a), len(b))-1 && a[n] == b[n] {
 		n++

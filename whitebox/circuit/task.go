@@ -81,15 +81,22 @@ func ReadTask(name string, r io.Reader, fields ...records.Fields) (Task, error) 
 			tokens := slices.DeleteFunc(r.Texts(texts), func(text string) bool { return text == "" })
 			if numbers := r.Texts(ids); len(tokens) == 0 && r.Text(ids) != "" {
 				for _, id := range numbers {
-					tokens = append(tokens, "id:"+strings.TrimSuffix(strings.TrimSpace(id), ".0")) // pandas writes that in a column with a gap.
+					// pandas writes integers with ".0" in a column that has a missing value.
+					tokens = append(tokens, "id:"+strings.TrimSuffix(strings.TrimSpace(id), ".0"))
 				}
 			} else {
 				needed = append(needed, texts)
 			}
 			return tokens
 		}
-		pair := Pair{Clean: r.Text("clean"), Corrupt: r.Text("corrupt"), Answer: tokens("answer", "correct_idx"), Wrong: tokens("wrong", "incorrect_idx")}
-		pair.Verbatim, pair.Origin = r.Flag("verbatim"), r.Needs(needed...)
+		pair := Pair{
+			Clean:   r.Text("clean"),
+			Corrupt: r.Text("corrupt"),
+			Answer:  tokens("answer", "correct_idx"),
+			Wrong:   tokens("wrong", "incorrect_idx"),
+		}
+		pair.Verbatim = r.Flag("verbatim")
+		pair.Origin = r.Needs(needed...)
 		return []Pair{pair}
 	}, fields...)
 	return Task{name, pairs}, err

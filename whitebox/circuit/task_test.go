@@ -24,7 +24,8 @@ func TestTasksAreReadInEveryLayout(t *testing.T) {
 	}
 	for name, generate := range generators {
 		task := generate()
-		if again := Must(ReadTask(name, strings.NewReader(task.String()))); again.String() != Must(OpenTask(name)).String() || len(again.Pairs) != 300 {
+		again := Must(ReadTask(name, strings.NewReader(task.String())))
+		if again.String() != Must(OpenTask(name)).String() || len(again.Pairs) != 300 {
 			t.Errorf("%s differs when it is printed and read, or made again", name)
 		}
 	}
@@ -37,14 +38,21 @@ func TestAnAnswerJoinsItsPromptAsAWriterWould(t *testing.T) {
 		prompt, answer, more string
 		want                 int32
 	}{
-		{"we had", "a", "", spaced}, {"we had", " a", "", spaced}, {`we had\n`, "a", "", bare}, {"we had", "a", `, "verbatim": true`, bare},
-		{"we had", fmt.Sprint("id:", bare), "", bare}, {"to 17", "3", "", Must(model.Token("3"))},
+		{"we had", "a", "", spaced},
+		{"we had", " a", "", spaced},
+		{`we had\n`, "a", "", bare},
+		{"we had", "a", `, "verbatim": true`, bare},
+		{"we had", fmt.Sprint("id:", bare), "", bare},
+		{"to 17", "3", "", Must(model.Token("3"))},
 	} {
-		line := fmt.Sprintf(`{"clean": "X%s", "corrupt": "Z%[1]s", "answer": %q, "wrong": "."%s}`, c.prompt, c.answer, c.more)
+		line := fmt.Sprintf(`{"clean": "X%s", "corrupt": "Z%[1]s", "answer": %q, "wrong": "."%s}`,
+			c.prompt, c.answer, c.more)
 		task := Must(ReadTask("f", strings.NewReader(line)))
-		got, logits := Must(Attribute(t.Context(), model, AttributeRequest{Task: task})), Next(model, task.Pairs[0].Clean)
+		got := Must(Attribute(t.Context(), model, AttributeRequest{Task: task}))
+		logits := Next(model, task.Pairs[0].Clean)
 		Near(t, line, got.Logit, float64(logits[c.want]-logits[Must(model.Token("."))]), 1e-4)
-		if shown := fmt.Sprintf(`scores %q against "."`, model.Tokenizer().Decode(c.want)); !strings.Contains(got.String(), shown) {
+		shown := fmt.Sprintf(`scores %q against "."`, model.Tokenizer().Decode(c.want))
+		if !strings.Contains(got.String(), shown) {
 			t.Errorf("%s does not say that it %s", line, shown)
 		}
 	}
@@ -53,17 +61,19 @@ func TestAnAnswerJoinsItsPromptAsAWriterWould(t *testing.T) {
 func TestBadTasksNameTheirLine(t *testing.T) {
 	model := Tiny(yat.GELU, 1)
 	good := solvedTask(model, 1, 10, false).String()
+	tooLong := `{"clean": "` + strings.Repeat("a", 40) + `", "corrupt": "` + strings.Repeat("b", 40) +
+		`", "answer": "a", "wrong": "b"}`
 	for line, words := range map[string][]string{
-		`{"clean": "to be", "corrupt": "to", "answer": "a", "wrong": "b"}`:                                                        {"5 tokens", "corrupt one 2"},
-		`{"clean": "to", "corrupt": "so", "answer": "be", "wrong": "b"}`:                                                          {`"be" is 2 tokens`},
-		`{"clean": "to", "corrupt": "so", "answer": "a", "wrong": ["b", "a"]}`:                                                    {`"a" is both`},
-		`{"clean": "to", "corrupt": "to", "answer": "a", "wrong": "b"}`:                                                           {"the same"},
-		`{"clean": "té", "corrupt": "to", "answer": "a", "wrong": "b"}`:                                                           {"é"},
-		`{"clean": "` + strings.Repeat("a", 40) + `", "corrupt": "` + strings.Repeat("b", 40) + `", "answer": "a", "wrong": "b"}`: {"shorten them to 32"},
-		`{"clean": "to", "corrupt": "so", "answer": "a"}`:                                                                         {"lacks wrong"},
-		`{"clean": "to", "corrupt": "so", "correct_idx": 999, "wrong": "b"}`:                                                      {"no token id:999"},
+		`{"clean": "to be", "corrupt": "to", "answer": "a", "wrong": "b"}`:     {"5 tokens", "corrupt one 2"},
+		`{"clean": "to", "corrupt": "so", "answer": "be", "wrong": "b"}`:       {`"be" is 2 tokens`},
+		`{"clean": "to", "corrupt": "so", "answer": "a", "wrong": ["b", "a"]}`: {`"a" is both`},
+		`{"clean": "to", "corrupt": "to", "answer": "a", "wrong": "b"}`:        {"the same"},
+		`{"clean": "té", "corrupt": "to", "answer": "a", "wrong": "b"}`:        {"é"},
+		`{"clean": "to", "corrupt": "so", "answer": "a"}`:                      {"lacks wrong"},
+		`{"clean": "to", "corrupt": "so", "correct_idx": 999, "wrong": "b"}`:   {"no token id:999"},
 		`{"clean": 1}`: {"lacks corrupt, answer, wrong"},
 		`{"clean"}`:    {"not valid JSON"},
+		tooLong:        {"shorten them to 32"},
 	} {
 		task, err := ReadTask("f", strings.NewReader("\n\n"+line))
 		if err == nil {
@@ -71,7 +81,8 @@ func TestBadTasksNameTheirLine(t *testing.T) {
 		}
 		Fails(t, err, append(words, "f, line 3")...)
 		long := Must(sample(model, Must(ReadTask("f", strings.NewReader(good+"\n"+line+"\n"+good))), 50))
-		if len(long.examples) != 20 || len(long.skipped) != 1 || long.skipped[0].Line != 11 || !strings.Contains(long.skipped[0].Reason, words[0]) {
+		if len(long.examples) != 20 || len(long.skipped) != 1 || long.skipped[0].Line != 11 ||
+			!strings.Contains(long.skipped[0].Reason, words[0]) {
 			t.Errorf("a long task keeps %d pairs, and skips %v", len(long.examples), long.skipped)
 		}
 	}
@@ -88,7 +99,8 @@ func TestAnUnsolvedTaskGivesNoRatio(t *testing.T) {
 		// Here the two prompts swap roles from pair to pair, so the corruption does nothing on the whole.
 		logits := Next(model, pair.Clean)
 		worst := Tokens{model.Tokenizer().Decode(int32(slices.Index(logits, slices.Min(logits))))}
-		idle.Pairs = append(idle.Pairs, Pair{Clean: pair.Clean, Corrupt: pair.Corrupt, Answer: pair.Answer, Wrong: worst},
+		idle.Pairs = append(idle.Pairs,
+			Pair{Clean: pair.Clean, Corrupt: pair.Corrupt, Answer: pair.Answer, Wrong: worst},
 			Pair{Clean: pair.Corrupt, Corrupt: pair.Clean, Answer: pair.Answer, Wrong: worst})
 	}
 	for words, task := range map[string]Task{"in 0% of": reversed, "not clearly less": idle} {
@@ -122,7 +134,8 @@ func TestBuiltInPairsThatDoNotFitAreOnlyCounted(t *testing.T) {
 	task.Pairs = slices.Concat(task.Pairs, Agreement().Pairs[:30], []Pair{{Clean: "to be", Corrupt: "to"}})
 	got := Must(Attribute(t.Context(), model, AttributeRequest{Task: task}))
 	for _, text := range []string{got.String(), Baseline{Skipped: got.Skipped}.String()} {
-		if len(got.Skipped) != 31 || strings.Count(text, "left out") != 2 || !strings.Contains(text, "left out 30 of the built-in pairs") || !strings.Contains(text, "line 41") {
+		if len(got.Skipped) != 31 || strings.Count(text, "left out") != 2 ||
+			!strings.Contains(text, "left out 30 of the built-in pairs") || !strings.Contains(text, "line 41") {
 			t.Errorf("%d pairs are skipped, and the text is %s", len(got.Skipped), text)
 		}
 	}

@@ -18,11 +18,14 @@ type trial struct {
 	past  *yat.Past
 	steps *counter
 	slim  *yat.Model
-	kept  [][]int // for each layer, the slot that each of slim's first slots is
+	kept  [][]int // for each layer, the original number of each of slim's first slots
 }
 
-func newTrial(ctx context.Context, s *suite, means taskMeans, past *yat.Past, keepable []Node, steps *counter) (*trial, error) {
-	config, most := s.model.Config(), 0
+func newTrial(
+	ctx context.Context, s *suite, means taskMeans, past *yat.Past, keepable []Node, steps *counter,
+) (*trial, error) {
+	config := s.model.Config()
+	most := 0
 	t := &trial{suite: s, means: means, past: past, steps: steps, kept: make([][]int, config.Layers)}
 	for _, n := range keepable {
 		if n.Slot < config.Slots && !slices.Contains(t.kept[n.Layer], n.Slot) {
@@ -57,7 +60,8 @@ func newTrial(ctx context.Context, s *suite, means taskMeans, past *yat.Past, ke
 
 // run measures each example with the edits for its length.
 func (t *trial) run(ctx context.Context, model *yat.Model, editsOf func(row yat.Row) []yat.Edit) ([]float64, error) {
-	rows, edits := cleanRows(t.examples, t.past), map[int][]yat.Edit{}
+	rows := cleanRows(t.examples, t.past)
+	edits := map[int][]yat.Edit{}
 	for i, row := range rows {
 		if _, made := edits[len(row.Tokens)]; !made {
 			edits[len(row.Tokens)] = editsOf(row)
@@ -80,23 +84,28 @@ func (t *trial) without(ctx context.Context, nodes []Node) ([]float64, error) {
 
 // only holds all but the given nodes.
 func (t *trial) only(ctx context.Context, nodes []Node) ([]float64, error) {
-	free, own, slim := selectionOf(nodes), t.model.Config().Slots, t.slim.Config().Slots
+	free := selectionOf(nodes)
+	own, slim := t.model.Config().Slots, t.slim.Config().Slots
 	return t.run(ctx, t.slim, func(row yat.Row) (edits []yat.Edit) {
 		for layer, kept := range t.kept {
 			for position := row.First(); position < len(row.Tokens); position++ {
-				site, at := yat.Slots.At(layer), t.means.of(len(row.Tokens), position)
+				site := yat.Slots.At(layer)
+				at := t.means.of(len(row.Tokens), position)
 				mean := t.means.table[site].Row(at)
-				// Slots that were added to the layer follow its own, and are all there.
-				scale, shift := make([]float32, t.slim.Slots(layer)), append(make([]float32, slim), mean[own:]...)
+				// The slim model keeps all the slots that were added to the layer. They follow the layer's own.
+				scale := make([]float32, t.slim.Slots(layer))
+				shift := append(make([]float32, slim), mean[own:]...)
 				shift[slim-t.means.length+at] = 1
 				for _, slot := range free[site][at] {
 					switch {
 					case t.means.in(len(row.Tokens), at) != position: // It lies before the frame.
 					case slot < own:
 						index := slices.Index(kept, slot)
-						scale[index], shift[index] = 1, -mean[slot] // The constant has its mean.
+						scale[index] = 1
+						shift[index] = -mean[slot] // The constant already includes this slot's mean.
 					default:
-						scale[slot-own+slim], shift[slot-own+slim] = 1, 0
+						scale[slot-own+slim] = 1
+						shift[slot-own+slim] = 0
 					}
 				}
 				edits = append(edits, yat.Edit{Site: site, Position: position, Scale: scale, Shift: shift})

@@ -22,7 +22,8 @@ import (
 
 func TestTheLensBeatsTheDirectPathAndItsControl(t *testing.T) {
 	t.Setenv("YATBOX_CACHE", t.TempDir())
-	for _, a := range Must(lens.Compare(t.Context(), Must(yat.Shakespeare()), lens.CompareRequest{Layers: []int{0, 1}, Slots: 8, Rows: 8})).Layers {
+	request := lens.CompareRequest{Layers: []int{0, 1}, Slots: 8, Rows: 8}
+	for _, a := range Must(lens.Compare(t.Context(), Must(yat.Shakespeare()), request)).Layers {
 		if a.Jacobian < 0.95 || a.Exact > a.Jacobian-0.05 || a.Control > 0.5 {
 			t.Errorf("%+v", a)
 		}
@@ -34,10 +35,12 @@ func TestRealSlotsAreReadInWords(t *testing.T) {
 	read := func(through lens.Lens) string {
 		return Must(whitebox.Read(model, 25, whitebox.ReadOptions{Slots: []int{1120}, Lens: through})).String()
 	}
-	if fitted, direct := read(""), read(lens.Exact); !strings.Contains(fitted, "dans, pour") || !strings.Contains(direct, "ikhail") {
+	fitted, direct := read(""), read(lens.Exact)
+	if !strings.Contains(fitted, "dans, pour") || !strings.Contains(direct, "ikhail") {
 		t.Errorf("it reads\n%s\nand directly\n%s", fitted, direct)
 	}
-	if a := Must(lens.Compare(t.Context(), model, lens.CompareRequest{Layers: []int{18}, Slots: 4, Rows: 8})).Layers[0]; a.Jacobian < 0.85 || a.Exact > 0.6 {
+	request := lens.CompareRequest{Layers: []int{18}, Slots: 4, Rows: 8}
+	if a := Must(lens.Compare(t.Context(), model, request)).Layers[0]; a.Jacobian < 0.85 || a.Exact > 0.6 {
 		t.Errorf("%+v", a)
 	}
 	guesses := Must(whitebox.LogitLens(model, "The capital of Japan is the city of", 1)).Layers
@@ -116,11 +119,13 @@ func TestTheLensIsCachedByModelAndText(t *testing.T) {
 	t.Setenv("YATBOX_CACHE", t.TempDir())
 	first, fitted := fits(t.Context(), TinyGPT2())
 	again, refitted := fits(t.Context(), TinyGPT2())
-	if !fitted || refitted || first.Lens != lens.Jacobian || !slices.Equal(first.Slots[0].Writes, again.Slots[0].Writes) {
+	if !fitted || refitted || first.Lens != lens.Jacobian ||
+		!slices.Equal(first.Slots[0].Writes, again.Slots[0].Writes) {
 		t.Errorf("fitted: %v, and again: %v; it reads\n%v\n%v", fitted, refitted, first, again)
 	}
 	model, louder := TinyGPT2(), func() *yat.Model { return Must(whitebox.Amplify(TinyGPT2(), 1, 0, 9)) }
-	for what, want := range map[string]bool{"memory": false, "shared": false, "weights": true, "text": true, "start": true} {
+	refits := map[string]bool{"memory": false, "shared": false, "weights": true, "text": true, "start": true}
+	for what, want := range refits {
 		other := model
 		switch what {
 		case "memory":
@@ -214,10 +219,17 @@ func TestALatentIsReadFromWhereItWrites(t *testing.T) {
 	model, rng := Must(yat.Shakespeare()), rand.New(rand.NewPCG(1, 1))
 	windows := slices.Collect(slices.Chunk(Must(model.Tokenizer().Encode(data.Soliloquy)), 48))
 	for _, site := range []yat.SiteKind{yat.AttentionOutput, yat.Residual} {
-		memory := yat.Memory{Kind: yat.ReLU, Keys: Random(rng, 0.1, 128, 4), Values: Random(rng, 0.1, 4, 128), KeyBias: yat.Filled(0, 4), Bias: yat.Filled(0, 128)}
+		memory := yat.Memory{
+			Kind:    yat.ReLU,
+			Keys:    Random(rng, 0.1, 128, 4),
+			Values:  Random(rng, 0.1, 4, 128),
+			KeyBias: yat.Filled(0, 4),
+			Bias:    yat.Filled(0, 128),
+		}
 		spliced := Must(sae.Splice(model, &sae.SAE{Site: site.At(2), Memory: memory}))
 		spliced = lens.FittedOn(spliced, strings.Repeat(data.Soliloquy, 9))
-		if cosines := Must(lens.Jacobian.Check(t.Context(), spliced, 2, []int{256, 259}, windows)); slices.Min(cosines) < 0.98 {
+		cosines := Must(lens.Jacobian.Check(t.Context(), spliced, 2, []int{256, 259}, windows))
+		if slices.Min(cosines) < 0.98 {
 			t.Errorf("at %s the cosines are %.3f", site, cosines)
 		}
 	}
@@ -229,7 +241,9 @@ func TestLabels(t *testing.T) {
 		words = words.With(token)
 	}
 	for want, got := range map[string]string{
-		`? → Paris, "\n", " ", ",", "\x1b[2J"`: lens.Label(nil, words), "Paris → ?": lens.Label(words[:1], nil), "unclear": lens.Label(nil, nil),
+		`? → Paris, "\n", " ", ",", "\x1b[2J"`: lens.Label(nil, words),
+		"Paris → ?":                            lens.Label(words[:1], nil),
+		"unclear":                              lens.Label(nil, nil),
 	} {
 		if got != want {
 			t.Errorf("the label is %s, want %s", got, want)
