@@ -63,18 +63,21 @@ func TestAStoredMatrixMultipliesAsItsNumbersDo(t *testing.T) {
 	for _, kind := range []stored.Type{stored.F32, stored.BF16, stored.F16, q8} {
 		upper, values := randomPart(rng, kind, 256, width)
 		lower, more := randomPart(rng, kind, outputs-256, width)
-		m, values := &stored.Matrix{Parts: []stored.Part{upper, lower}, Width: width, Transposed: true}, append(values, more...)
+		m := &stored.Matrix{Parts: []stored.Part{upper, lower}, Width: width, Transposed: true}
+		values = append(values, more...)
 		forms := map[string]device.Array{"held": d.Hold(m), "rough": d.Hold(m).With(device.Rough)}
 		if d.Packs() {
 			forms["packed"] = d.Pack(m, false).With(device.Fine)
 		}
 		for form, w := range forms {
 			for _, rows := range []int{1, 5, 130} {
-				tolerance, size := 5e-6, map[int]float64{1: 1e6, 5: 1e-6, 130: 1}[rows] // The first two are out of float16's range.
+				tolerance := 5e-6
+				size := map[int]float64{1: 1e6, 5: 1e-6, 130: 1}[rows] // The first two are out of float16's range.
 				if form == "packed" {
 					tolerance = 2e-5
 				}
-				if (form == "rough" && kind == stored.BF16) || (form == "packed" && kind != stored.F32 && !d.Halves.Native) {
+				if (form == "rough" && kind == stored.BF16) ||
+					(form == "packed" && kind != stored.F32 && !d.Halves.Native) {
 					tolerance = 0.01
 				}
 				if form == "packed" && kind == q8 {
@@ -93,7 +96,8 @@ func TestAStoredMatrixMultipliesAsItsNumbersDo(t *testing.T) {
 					w, x := in.Operand(), in.Next()
 					return autodiff.Gradient(graph.ReduceAllSum(graph.Mul(w.Affine(x, nil), in.Next())), x)
 				}, w, device.Upload(d, x, rows, width), device.Upload(d, seed, rows, outputs)))
-				Near(t, name+", gradient", worstError(Must(gradient[0].Floats()), seed, m.Widened(), outputs), 0, tolerance)
+				gradientError := worstError(Must(gradient[0].Floats()), seed, m.Widened(), outputs)
+				Near(t, name+", gradient", gradientError, 0, tolerance)
 			}
 			device.Release(w)
 		}
@@ -108,7 +112,8 @@ func TestPackedMatricesOfOneShapeStayApart(t *testing.T) {
 	inputs, matrices := []device.Array{device.Upload(d, x, 1, width)}, [][]float32(nil)
 	for range 3 {
 		part, values := randomPart(rng, stored.BF16, 512, width)
-		inputs, matrices = append(inputs, d.Pack(&stored.Matrix{Parts: []stored.Part{part}, Width: width}, true)), append(matrices, values)
+		inputs = append(inputs, d.Pack(&stored.Matrix{Parts: []stored.Part{part}, Width: width}, true))
+		matrices = append(matrices, values)
 	}
 	products := Must(d.RunKeyed("all", func(in *ops.Inputs) (products []*graph.Node) {
 		x := in.Next()

@@ -20,7 +20,7 @@ type TaskFile struct {
 	Fields
 }
 
-// into reads the task, unless the request has one in itself.
+// into reads the task file into task. With no file, the request must already hold a task.
 func (f TaskFile) into(task *circuit.Task) (err error) {
 	if f.TaskPath != "" {
 		*task, err = circuit.OpenTask(string(f.TaskPath), f.Field)
@@ -41,8 +41,10 @@ type attributeRequest struct {
 func (r *attributeRequest) prepare() error {
 	if r.TaskPath == "" && r.Task.Pairs == nil {
 		return nil
-	} else if !reflect.ValueOf(r.AttributeRequest).IsZero() {
-		return errors.New("--task stands in for --prompt, --position, --token, --versus and --raw; give one or the others")
+	}
+	if !reflect.ValueOf(r.AttributeRequest).IsZero() {
+		return errors.New("--task stands in for --prompt, --position, --token, --versus and --raw; " +
+			"give one or the others")
 	}
 	return r.into(&r.Task)
 }
@@ -131,7 +133,8 @@ func (r *circuitRequest) prepare() (err error) {
 }
 
 func findCircuit(ctx context.Context, model *yat.Model, r circuitRequest) (*circuit.Circuit, error) {
-	return drawing(r.Figure, func(c *circuit.Circuit) *plot.Figure { return plot.Circuit(c) })(circuit.Find(ctx, model, r.FindRequest))
+	figureOf := func(c *circuit.Circuit) *plot.Figure { return plot.Circuit(c) }
+	return drawing(r.Figure, figureOf)(circuit.Find(ctx, model, r.FindRequest))
 }
 
 type interveneRequest struct {
@@ -161,7 +164,9 @@ func (r *interveneRequest) prepare() error {
 // intervene gives a [circuit.Patching] or a [circuit.Ablation].
 func intervene(ctx context.Context, model *yat.Model, r interveneRequest) (fmt.Stringer, error) {
 	if r.Over == "" {
-		return circuit.Ablate(ctx, model, circuit.AblateRequest{Task: r.Task, Heads: r.Heads, Slots: r.Slots, To: r.To, Pairs: r.Pairs})
+		ablation := circuit.AblateRequest{Task: r.Task, Heads: r.Heads, Slots: r.Slots, To: r.To, Pairs: r.Pairs}
+		return circuit.Ablate(ctx, model, ablation)
 	}
-	return drawing(r.Figure, plot.Patching)(circuit.Intervene(ctx, model, circuit.InterveneRequest{Task: r.Task, Over: r.Over, Position: r.Position, Pairs: r.Pairs}))
+	patching := circuit.InterveneRequest{Task: r.Task, Over: r.Over, Position: r.Position, Pairs: r.Pairs}
+	return drawing(r.Figure, plot.Patching)(circuit.Intervene(ctx, model, patching))
 }

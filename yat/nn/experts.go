@@ -57,7 +57,8 @@ type Choice struct {
 
 // Choose returns the experts that a vector of the [Router] picks, the heaviest first.
 func (r Routing) Choose(scores []float32) []Choice {
-	weights, best := vec.Softmax(scores, 1), vec.Top(scores, r.Chosen)
+	weights := vec.Softmax(scores, 1)
+	best := vec.Top(scores, r.Chosen)
 	total := 0.0
 	for _, expert := range best {
 		total += weights[expert]
@@ -108,7 +109,8 @@ func (f *Forward) routed(s Store, x *Node) *Node {
 	inRows := func(h *Node) *Node { return Reshape(h, x.Shape().Dim(0), x.Shape().Dim(1), -1) }
 	if f.ForwardOnly && !f.ShowSlots && f.Product == nil {
 		activate := func(gate, score *Node) *Node { return f.gated(s.Kind, gate, score) }
-		return inRows(routing.Mixture(tokens, weights, f.Inputs[s.Gates], f.Inputs[s.Keys], f.Inputs[s.Values], activate))
+		gates, keys, values := f.Inputs[s.Gates], f.Inputs[s.Keys], f.Inputs[s.Values]
+		return inRows(routing.Mixture(tokens, weights, gates, keys, values, activate))
 	}
 
 	// The sites show all U slots. Unless a visit touches them, those wide arrays are never computed.
@@ -128,8 +130,8 @@ func (f *Forward) routed(s Store, x *Node) *Node {
 	return inRows(f.routedLinear(routing.Values(f.Inputs[s.Values]), slots))
 }
 
-// anySlots returns the sum of the values of slots [N, U] that may have been edited, so that any of them may fire.
-// It multiplies the experts that have a slot which does, and it gives every slot its gradient.
+// anySlots returns the weighted sum of values for slots [N, U] that may have been edited, so any of them may fire.
+// It multiplies only the experts that have a firing slot, but it gives every slot its gradient.
 func (f *Forward) anySlots(s Store, slots *Node) *Node {
 	values := f.Inputs[s.Values]
 	product := f.taped(func() *Node {

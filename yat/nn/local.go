@@ -12,9 +12,12 @@ import (
 func (f *Forward) withinReach(s Store, x *Node) (distance, within *Node) {
 	wide := func(n *Node) *Node { return ConvertDType(StopGradient(n), dtypes.Float64) }
 	likeSlots := func(n *Node) *Node {
-		return StopGradient(Reshape(ConvertDType(n, x.DType()), append(slices.Clone(x.Shape().Dimensions[:x.Rank()-1]), -1)...))
+		shape := append(slices.Clone(x.Shape().Dimensions[:x.Rank()-1]), -1)
+		return StopGradient(Reshape(ConvertDType(n, x.DType()), shape...))
 	}
-	rows, keys := wide(Reshape(x, -1, x.Shape().Dim(-1))), wide(f.node(s.Keys))
-	distance = Sub(Add(ReduceAndKeep(Square(rows), ReduceSum, 1), ReduceAndKeep(Square(keys), ReduceSum, 0)), MulScalar(MatMul(rows, keys), 2))
+	rows := wide(Reshape(x, -1, x.Shape().Dim(-1)))
+	keys := wide(f.node(s.Keys))
+	squares := Add(ReduceAndKeep(Square(rows), ReduceSum, 1), ReduceAndKeep(Square(keys), ReduceSum, 0))
+	distance = Sub(squares, MulScalar(MatMul(rows, keys), 2))
 	return likeSlots(distance), likeSlots(LessThan(distance, InsertAxes(wide(f.node(s.Threshold)), 0)))
 }

@@ -50,12 +50,14 @@ type View struct {
 	Positions *Node
 	// CosSin is the layer's [Rotary.CosSin] at those positions.
 	CosSin *Node
-	// Last, if set, is an int32 index into each row, [B, 1]. Only that token asks, so T is 1 from the pattern on.
+	// Last, if set, is an int32 index into each row, [B, 1]. Only that token's query is used,
+	// so T is 1 from the pattern on.
 	Last *Node
 	// State, if set, has an array [B, S, width] for each of the [Mixer.StateSites], with a vector for each position
 	// from 0. Those from a row's first position on are ignored.
 	State []*Node
-	// Advance has the mixer replace State with one that includes the stream's one token. Its place there must hold zeros.
+	// Advance has the mixer replace State with one that includes the stream's one token.
+	// State must hold zeros at that token's position.
 	Advance bool
 	// ShowPattern has the [Pattern] visited, which takes a slower form of attention.
 	ShowPattern bool
@@ -147,7 +149,7 @@ func countTo(in *Node, length int) *Node {
 	return Iota(in.Graph(), shapes.Make(dtypes.Int32, 1, length), 1)
 }
 
-// queried narrows h [B, T, ...] to the tokens that ask.
+// queried narrows h [B, T, ...] to the tokens whose queries are used.
 func (s View) queried(h *Node) *Node {
 	if s.Last == nil || h.Shape().Dim(1) == 1 {
 		return h

@@ -7,7 +7,8 @@ import (
 	"github.com/yatbox/yatbox/internal/vec"
 )
 
-// SphereKernel is [Kernel] with b = 0 and ε = 1 between unit vectors of the given cosine. A key that points away weighs nothing.
+// SphereKernel is [Kernel] with b = 0 and ε = 1 between unit vectors of the given cosine.
+// It is 0 where the cosine is negative.
 func SphereKernel(cosine *Node) *Node {
 	distance := MaxScalar(MulScalar(OneMinus(cosine), 2), 0)
 	return Div(Square(MaxScalar(cosine, 0)), OnePlus(distance))
@@ -20,7 +21,7 @@ func (f *Forward) fromCentre(s Store, x *Node) *Node {
 	return Sub(x, f.along(s.Centre, x))
 }
 
-// Skipped is what a memory's skip, which it must have, writes when it reads x.
+// Skipped returns what a memory's skip writes when it reads x. The memory must have a skip.
 func (m Memory) Skipped(x []float32) []float32 {
 	if m.Centre != nil {
 		x = vec.Minus(x, m.Centre.Values())
@@ -32,7 +33,8 @@ func (m Memory) Skipped(x []float32) []float32 {
 	return written
 }
 
-// prototype takes the weight of the nearest key that does not fire off the others, so that none comes on with a jump.
+// prototype fires the K nearest keys. It subtracts the weight of the next nearest key from each of theirs,
+// so that a slot's activation rises from 0 without a jump.
 func (f *Forward) prototype(s Store, x *Node, visit func(*Node) *Node) *Node {
 	cosines := visit(f.cosines(s, x))
 	next := ReduceAndKeep(Where(ops.Largest(cosines, s.K+1), cosines, Infinity(x.Graph(), x.DType(), 1)), ReduceMin, -1)
