@@ -95,7 +95,7 @@ func (p Intervention) check(model *yat.Model) error {
 			return err
 		}
 	}
-	return bounds.Check("the number of targets", len(p.Answer), 1, length)
+	return bounds.Check("the number of tokens in the answer", len(p.Answer), 1, length)
 }
 
 // reachesAnswer is false where no attention is left to carry a change to the positions that are scored.
