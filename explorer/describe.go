@@ -28,8 +28,9 @@ func (e *Explorer) describe(_ context.Context, model *yat.Model, _ struct{}) (*d
 		return nil, err
 	}
 	d := &description{
-		Name: e.options.Name, Flags: e.options.Flags, Description: model.String(), Backend: string(runtime.Backend().Kind), Config: model.Config(),
-		Characters: tokenizers.IsCharacterLevel(model.Tokenizer()), Examples: examples(model), Chat: tokenizers.HasChat(model.Tokenizer()),
+		Name: e.options.Name, Flags: e.options.Flags, Description: model.String(),
+		Backend: string(runtime.Backend().Kind), Config: model.Config(), Examples: examples(model),
+		Characters: tokenizers.IsCharacterLevel(model.Tokenizer()), Chat: tokenizers.HasChat(model.Tokenizer()),
 	}
 	for layer := range d.Config.Layers {
 		d.Slots = append(d.Slots, model.Slots(layer))
@@ -39,7 +40,11 @@ func (e *Explorer) describe(_ context.Context, model *yat.Model, _ struct{}) (*d
 
 // examples returns one or more prompts that the model can read.
 func examples(model *yat.Model) (prompts []string) {
-	candidates := []string{"The capital of Japan is the city of", "The keys on the table", "When John and Mary went to the shops, John gave the bag to"}
+	candidates := []string{
+		"The capital of Japan is the city of",
+		"The keys on the table",
+		"When John and Mary went to the shops, John gave the bag to",
+	}
 	if tokenizers.IsCharacterLevel(model.Tokenizer()) {
 		candidates = []string{"QUEEN ELIZAB", "ROMEO:\nGood morrow, my lo", "To be, or not to b"}
 	}

@@ -92,9 +92,13 @@ func (e *Explorer) Close() {
 }
 
 func (e *Explorer) route() {
-	e.routes.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, assets, "web/index.html") })
+	e.routes.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {
+		http.ServeFileFS(w, r, assets, "web/index.html")
+	})
 	e.routes.Handle("GET "+assetPath, http.FileServerFS(assets))
-	e.routes.HandleFunc("GET /openapi.json", func(w http.ResponseWriter, r *http.Request) { responderTo(w, r).finish(e.api, nil) })
+	e.routes.HandleFunc("GET /openapi.json", func(w http.ResponseWriter, r *http.Request) {
+		responderTo(w, r).finish(e.api, nil)
+	})
 	e.routes.Handle("/api/{name}", e.answering(e.answer))
 	e.routes.Handle(openAIPath, e.answering(e.answerAsOpenAI))
 }

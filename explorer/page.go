@@ -27,11 +27,15 @@ func Page(catalogue *whitebox.Catalogue, modelName, corpusName string) ([]byte, 
 		return nil, err
 	}
 	// A map, because the template would print a catalogue by its String method.
-	data := map[string]any{"model": modelName, "corpus": corpusName, "layer": catalogue.Layer, "tokens": catalogue.Tokens, "slots": catalogue.Cards}
+	data := map[string]any{
+		"model": modelName, "corpus": corpusName,
+		"layer": catalogue.Layer, "tokens": catalogue.Tokens, "slots": catalogue.Cards,
+	}
+	style := "<style>" + string(base) + string(slots) + "</style>"
 	var out bytes.Buffer
 	err = page.Execute(&out, map[string]any{
 		"Data": data,
-		"Head": template.HTML("<style>" + string(base) + string(slots) + `</style><script type="importmap">` + string(importMap) + "</script>"),
+		"Head": template.HTML(style + `<script type="importmap">` + string(importMap) + "</script>"),
 	})
 	return out.Bytes(), err
 }

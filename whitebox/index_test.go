@@ -30,19 +30,23 @@ func TestEffectsMatchTwoModelsLogits(t *testing.T) {
 	eachModel(t, func(t *testing.T, model *yat.Model, slot int) {
 		window := Must(model.Tokenizer().Encode(prompt + " to be"))
 		logits := func(model *yat.Model) *yat.Tensor {
-			run := Must(model.Run(t.Context(), yat.Pass{Rows: yat.Rows(slices.Concat(model.Start(), window)), Record: []yat.Site{model.Output()}}))
-			return Must(model.Logits(t.Context(), run[model.Output()][0])).Slice(len(model.Start()), len(model.Start())+len(window))
+			tokens := slices.Concat(model.Start(), window)
+			run := Must(model.Run(t.Context(), yat.Pass{Rows: yat.Rows(tokens), Record: []yat.Site{model.Output()}}))
+			return Must(model.Logits(t.Context(), run[model.Output()][0])).Slice(len(model.Start()), len(tokens))
 		}
 		for layer, slot := range []int{2, slot} {
 			with, without := logits(model), logits(zeroed(model, layer, slot))
 			var divergences, rises []float64
 			for position, target := range window[1:] {
 				p, q := vec.Softmax(with.Row(position), 1), vec.Softmax(without.Row(position), 1)
-				divergences, rises = append(divergences, stat.KullbackLeibler(p, q)), append(rises, math.Log(p[target]/q[target]))
+				divergences = append(divergences, stat.KullbackLeibler(p, q))
+				rises = append(rises, math.Log(p[target]/q[target]))
 			}
-			got := Must(whitebox.Ablate(t.Context(), model, index.AblateRequest{Layer: layer, Slots: []int{0, slot}, Windows: [][]int32{window}}))[1]
+			request := index.AblateRequest{Layer: layer, Slots: []int{0, slot}, Windows: [][]int32{window}}
+			got := Must(whitebox.Ablate(t.Context(), model, request))[1]
+			standardError := stat.StdErr(stat.StdDev(rises, nil), float64(len(rises)))
 			AllNear(t, fmt.Sprint("layer ", layer), []float64{got.Divergence, got.LossRise, got.LossError},
-				[]float64{stat.Mean(divergences, nil), stat.Mean(rises, nil), stat.StdErr(stat.StdDev(rises, nil), float64(len(rises)))}, 1e-5)
+				[]float64{stat.Mean(divergences, nil), stat.Mean(rises, nil), standardError}, 1e-5)
 		}
 	})
 }
@@ -84,7 +88,8 @@ func compareSamples(t *testing.T, model *yat.Model, windows, leastShared int) {
 			within += 1 / float64(len(samples[0].Cards))
 		}
 	}
-	t.Logf("samples of %d tokens share %d of their top ten; %.1f%% of the losses agree within two standard errors", samples[0].Cards[0].LossTokens, shared, 100*within)
+	t.Logf("samples of %d tokens share %d of their top ten; %.1f%% of the losses agree within two standard errors",
+		samples[0].Cards[0].LossTokens, shared, 100*within)
 	if Near(t, "losses within two errors", within, 0.95, 0.04); shared < leastShared {
 		t.Error("too few are shared")
 	}
@@ -92,7 +97,7 @@ func compareSamples(t *testing.T, model *yat.Model, windows, leastShared int) {
 
 func TestEachSignHasItsContextsAndItsTokens(t *testing.T) {
 	model := withoutFinalBias(Tiny(yat.SwiGLU, 1))
-	cards := Must(whitebox.Contexts(t.Context(), model, 1, strings.NewReader(data.Soliloquy), whitebox.ContextOptions{Top: 2})).Cards
+	cards := soliloquyCards(t, model, 1, whitebox.ContextOptions{Top: 2})
 	for _, sign := range []int{1, -1} {
 		card := cards[slices.IndexFunc(cards, func(card whitebox.Card) bool { return card.Sign == sign })]
 		loud := Must(whitebox.Amplify(model, 1, card.Slot.Slot, 1e5))
@@ -101,8 +106,10 @@ func TestEachSignHasItsContextsAndItsTokens(t *testing.T) {
 			writes   lens.Ranking
 		}{{card.Contexts, card.Writes}, {card.OppositeContexts, card.Opposite}} {
 			for _, c := range side.contexts[:2] {
-				if written := vec.ArgMax(Next(loud, data.Soliloquy[c.Position/32*32:c.Position+1])); int32(written) != side.writes[0].TokenID {
-					t.Errorf("at %s the amplified slot writes token %d, and its card says %v", c, written, side.writes[0])
+				written := vec.ArgMax(Next(loud, data.Soliloquy[c.Position/32*32:c.Position+1]))
+				if int32(written) != side.writes[0].TokenID {
+					t.Errorf("at %s the amplified slot writes token %d, and its card says %v",
+						c, written, side.writes[0])
 				}
 			}
 		}
@@ -116,7 +123,8 @@ func TestAnIndexResumesFromItsFile(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	var file bytes.Buffer
 	err := stopped.Scan(ctx, strings.NewReader(text), func(done, total int) {
-		if card := Must(stopped.CardsAt(t.Context(), 0, 5))[0]; total != 9000 || card.Contexts[0].Position >= done || card.LossTokens != 0 {
+		card := Must(stopped.CardsAt(t.Context(), 0, 5))[0]
+		if total != 9000 || card.Contexts[0].Position >= done || card.LossTokens != 0 {
 			t.Errorf("after %d of %d tokens: %s", done, total, card)
 		}
 		stop()
@@ -128,13 +136,15 @@ func TestAnIndexResumesFromItsFile(t *testing.T) {
 	Fails(t, resumed.Scan(t.Context(), strings.NewReader("a"+text), nil), "another text")
 	Fails(t, resumed.Scan(t.Context(), strings.NewReader("a"), nil), "another text")
 	for _, index := range []*whitebox.Index{whole, resumed} {
-		if err := index.Scan(t.Context(), io.MultiReader(strings.NewReader(text)), nil); err != nil || !index.Complete() || index.Tokens() != 9000 {
+		err := index.Scan(t.Context(), io.MultiReader(strings.NewReader(text)), nil)
+		if err != nil || !index.Complete() || index.Tokens() != 9000 {
 			t.Fatal(err, index.Tokens())
 		}
 		Must(index.Measure(t.Context(), 0, []int{5}))
 	}
 	for layer := range 2 {
-		if got, want := Must(resumed.CardsAt(t.Context(), layer)), Must(whole.CardsAt(t.Context(), layer)); !reflect.DeepEqual(got, want) {
+		got, want := Must(resumed.CardsAt(t.Context(), layer)), Must(whole.CardsAt(t.Context(), layer))
+		if !reflect.DeepEqual(got, want) {
 			t.Errorf("resumed: %s\nat one go: %s", got[5], want[5])
 		}
 	}
@@ -145,7 +155,8 @@ func TestAnIndexResumesFromItsFile(t *testing.T) {
 func TestContextsReportsBothPhases(t *testing.T) {
 	ends := map[string][2]int{}
 	ctx := yat.WithProgress(t.Context(), func(stage string, done, total int) { ends[stage] = [2]int{done, total} })
-	Must(whitebox.Contexts(ctx, Tiny(yat.ReLU, 1), 0, strings.NewReader(data.Soliloquy[:64]), whitebox.ContextOptions{}))
+	twoWindows := strings.NewReader(data.Soliloquy[:64])
+	Must(whitebox.Contexts(ctx, Tiny(yat.ReLU, 1), 0, twoWindows, whitebox.ContextOptions{}))
 	if ends["reading tokens"] != [2]int{64, 64} || ends["removing slots"] != [2]int{2 * 24, 2 * 24} {
 		t.Errorf("progress ends at %v", ends)
 	}
@@ -180,7 +191,8 @@ func TestConcurrentUseOfAnIndex(t *testing.T) {
 				t.Error(err)
 			}
 			Must(index.Measure(t.Context(), 1, []int{2}))
-			if card := Must(index.CardsAt(t.Context(), 1, 2))[0]; card.LossTokens == 0 || index.Save(io.Discard) != nil {
+			card := Must(index.CardsAt(t.Context(), 1, 2))[0]
+			if card.LossTokens == 0 || index.Save(io.Discard) != nil {
 				t.Errorf("%s", card)
 			}
 		})
@@ -195,9 +207,10 @@ func TestOnlyRealFiringCounts(t *testing.T) {
 	ffn := &weights.Blocks[1].Memories[0]
 	ffn.KeyBias = ffn.KeyBias.Edited(func(biases []float32) { biases[0] = -1.5 })
 	model := Must(Tiny(yat.GELU, 1).WithWeights(weights))
-	card := Must(whitebox.Contexts(t.Context(), model, 1, strings.NewReader(data.Soliloquy), whitebox.ContextOptions{Slots: []int{0}})).Cards[0]
+	card := soliloquyCards(t, model, 1, whitebox.ContextOptions{Slots: []int{0}})[0]
 	tokens, positive := Must(model.Encode(data.Soliloquy)), 0.0
-	Must(0, model.Stream(t.Context(), yat.Slots.At(1), slices.Chunk(tokens, model.TextWindow()), func(_ []int32, fired *yat.Tensor) {
+	windows := slices.Chunk(tokens, model.TextWindow())
+	Must(0, model.Stream(t.Context(), yat.Slots.At(1), windows, func(_ []int32, fired *yat.Tensor) {
 		for _, activation := range fired.Column(0) {
 			if activation > 0 {
 				positive += 1 / float64(len(tokens))
@@ -205,13 +218,14 @@ func TestOnlyRealFiringCounts(t *testing.T) {
 		}
 	}))
 	if card.FiringRate > positive || card.Sign < 0 {
-		t.Errorf("it fires on %.3f of the tokens, with sign %d, and is positive on %.3f", card.FiringRate, card.Sign, positive)
+		t.Errorf("it fires on %.3f of the tokens, with sign %d, and is positive on %.3f",
+			card.FiringRate, card.Sign, positive)
 	}
 }
 
 func TestWithoutAStartTokenTheFirstPositionIsTheSink(t *testing.T) {
 	model := TinyOf("qwen2").WithStartToken(false)
-	for _, card := range Must(whitebox.Contexts(t.Context(), model, 0, strings.NewReader(data.Soliloquy), whitebox.ContextOptions{})).Cards {
+	for _, card := range soliloquyCards(t, model, 0, whitebox.ContextOptions{}) {
 		for _, c := range slices.Concat(card.Contexts, card.OppositeContexts) {
 			if c.Position%model.TextWindow() == 0 {
 				t.Fatalf("slot %d has a context at the start of a window", card.Slot.Slot)
@@ -224,7 +238,8 @@ func TestWithoutAStartTokenTheFirstPositionIsTheSink(t *testing.T) {
 		}
 	}
 	tokens, site := Must(model.Encode(prompt)), yat.Slots.At(0)
-	rest := Must(model.Run(t.Context(), yat.Pass{Rows: yat.Rows(tokens), Record: []yat.Site{site}}))[site][0].Slice(1, len(tokens))
+	recording := Must(model.Run(t.Context(), yat.Pass{Rows: yat.Rows(tokens), Record: []yat.Site{site}}))
+	rest := recording[site][0].Slice(1, len(tokens))
 	AllNear(t, "means", Must(circuit.MeansOn(t.Context(), model, prompt))[0].Values(), rest.MeanRow(), 1e-5)
 	Must(0, model.Stream(t.Context(), site, slices.Values([][]int32{tokens}), func(_ []int32, vectors *yat.Tensor) {
 		AllNear(t, "streamed", vectors.Values(), rest.Values(), 1e-5)
@@ -236,6 +251,12 @@ func zeroed(model *yat.Model, layer, slot int) *yat.Model {
 	weights := model.Weights()
 	home, index := weights.Blocks[layer].Locate(slot)
 	width := model.Config().Width
-	weights.Blocks[layer].Memories[home.Index].Values = home.Values.Edited(func(values []float32) { clear(values[width*index:][:width]) })
+	weights.Blocks[layer].Memories[home.Index].Values = home.Values.Edited(func(values []float32) {
+		clear(values[width*index:][:width])
+	})
 	return Must(model.WithWeights(weights))
+}
+
+func soliloquyCards(t *testing.T, model *yat.Model, layer int, options whitebox.ContextOptions) []whitebox.Card {
+	return Must(whitebox.Contexts(t.Context(), model, layer, strings.NewReader(data.Soliloquy), options)).Cards
 }

@@ -39,14 +39,18 @@ func PostConfig() Config {
 
 // New returns a model whose tensors come from initial, which is given each
 // parameter, still without its tensor, and its shape.
-func New(config Config, tokenizer data.Tokenizer, initial func(p Parameter, shape []int) (*Tensor, error)) (*Model, error) {
+func New(
+	config Config, tokenizer data.Tokenizer, initial func(p Parameter, shape []int) (*Tensor, error),
+) (*Model, error) {
 	if err := config.Check(tokenizer.Size()); err != nil {
 		return nil, err
 	}
 	return assemble(nn.Blank(config), tokenizer, initial)
 }
 
-func assemble(weights *Weights, tokenizer data.Tokenizer, source func(Parameter, []int) (*Tensor, error)) (_ *Model, err error) {
+func assemble(
+	weights *Weights, tokenizer data.Tokenizer, source func(Parameter, []int) (*Tensor, error),
+) (_ *Model, err error) {
 	for _, field := range weights.Fields(cmp.Or(weights.Config.Vocabulary, tokenizer.Size())) {
 		if *field.Tensor, err = source(parameterOf(field), field.Shape); err != nil {
 			return nil, err
@@ -87,7 +91,9 @@ func (m *Model) WithWeights(weights Weights) (*Model, error) {
 		return nil, err
 	}
 	edited.attachments = maps.Clone(m.attachments)
-	maps.DeleteFunc(edited.attachments, func(_ string, a Attachment) bool { return a.UntilEdit && !slices.Equal(m.own(), edited.own()) })
+	maps.DeleteFunc(edited.attachments, func(_ string, a Attachment) bool {
+		return a.UntilEdit && !slices.Equal(m.own(), edited.own())
+	})
 	return edited, nil
 }
 
@@ -181,7 +187,8 @@ func (m *Model) Size() int {
 func (m *Model) String() string {
 	c := m.config
 	text := fmt.Sprintf("%s of width %d, %s, %s a layer, context %d, %d tokens, %d parameters",
-		counted(c.Layers, "layer"), c.Width, counted(c.Heads, "head"), counted(c.Slots, string(c.FFN)+" slot"), c.Context, m.Vocabulary(), m.Size())
+		counted(c.Layers, "layer"), c.Width, counted(c.Heads, "head"), counted(c.Slots, string(c.FFN)+" slot"),
+		c.Context, m.Vocabulary(), m.Size())
 	return strings.TrimSuffix(text+"; "+Unfinished(m), "; ")
 }
 

@@ -15,10 +15,10 @@ const MaxSharedBatch = 64
 // caller is waiting for a token takes the turn, and runs a step for all of them.
 type sharedBatch struct {
 	*generator
-	turn    chan struct{} // is full while someone uses the generator
-	seats   chan struct{} // has an entry for each caller in the batch
-	readers chan struct{} // has an entry for each caller whose prompt is running
-	users   int           // the lock of the sharedBatches guards this
+	turn     chan struct{} // is full while someone uses the generator
+	seats    chan struct{} // has an entry for each caller in the batch
+	prefills chan struct{} // has an entry for each caller whose prompt is running
+	users    int           // the lock of the sharedBatches guards this
 }
 
 // sharedBatches are those of a runtime, one for each set of weights that is generating.
@@ -27,7 +27,8 @@ type sharedBatches struct {
 	batches []*sharedBatch
 }
 
-// open returns the batch for some weights. The caller must close it.
+// open returns the batch for some weights, in which the first drawable tokens of the vocabulary may be sampled. The
+// caller must close it.
 func (all *sharedBatches) open(runner engine.Model, drawable int) *sharedBatch {
 	all.mu.Lock()
 	defer all.mu.Unlock()
@@ -39,7 +40,7 @@ func (all *sharedBatches) open(runner engine.Model, drawable int) *sharedBatch {
 		all.batches = append(all.batches, &sharedBatch{
 			generator: newGenerator(runner, drawable),
 			turn:      make(chan struct{}, 1),
-			readers:   make(chan struct{}, runner.Device.Parallel),
+			prefills:  make(chan struct{}, runner.Device.Parallel),
 			seats:     make(chan struct{}, MaxSharedBatch),
 		})
 	}
@@ -77,7 +78,7 @@ func acquire(ctx context.Context, places chan<- struct{}) error {
 type mailbox struct {
 	mu     sync.Mutex
 	tokens []Drawn
-	filled chan struct{} // has an entry after each delivery
+	filled chan struct{} // wakes the caller when there are tokens
 }
 
 func (m *mailbox) put(token Drawn) {
@@ -98,7 +99,8 @@ func (m *mailbox) take() []Drawn {
 	return tokens
 }
 
-// generate runs a draft in the batch, and gives deliver each token on the caller's goroutine, until that returns false.
+// generate runs a draft, which is one text in the making, in the batch. It gives deliver each token on the caller's
+// goroutine, until that returns false. A draft that outgrows the context leaves the decoder, and enters it again.
 func (b *sharedBatch) generate(ctx context.Context, d *draft, deliver func(Drawn) bool) error {
 	if err := acquire(ctx, b.seats); err != nil {
 		return err
@@ -111,14 +113,14 @@ func (b *sharedBatch) generate(ctx context.Context, d *draft, deliver func(Drawn
 	}
 	defer b.withTurn(func() { b.leave(d) })
 
-	for ended, seated := false, false; !ended; {
+	for ended, decoding := false, false; !ended; {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 		var err error
-		if seated {
-			seated, ended = b.wait(ctx, d, box)
-		} else if seated, ended, err = b.enter(ctx, d); err != nil {
+		if decoding {
+			decoding, ended = b.wait(ctx, d, box)
+		} else if decoding, ended, err = b.enter(ctx, d); err != nil {
 			return err
 		}
 		for _, token := range box.take() {
@@ -131,24 +133,24 @@ func (b *sharedBatch) generate(ctx context.Context, d *draft, deliver func(Drawn
 }
 
 // enter reads a draft's prompt while the others go on, and then joins them.
-func (b *sharedBatch) enter(ctx context.Context, d *draft) (seated, ended bool, err error) {
-	if err := acquire(ctx, b.readers); err != nil {
+func (b *sharedBatch) enter(ctx context.Context, d *draft) (decoding, ended bool, err error) {
+	if err := acquire(ctx, b.prefills); err != nil {
 		return false, false, err
 	}
 	prompts, err := b.read(ctx, []*draft{d})
-	<-b.readers
+	<-b.prefills
 	if err != nil {
 		return false, false, err
 	}
 	b.withTurn(func() {
 		b.join(d, prompts[0])
-		seated, ended = d.sequence != nil, d.ended
+		decoding, ended = d.sequence != nil, d.ended
 	})
-	return seated, ended, nil
+	return decoding, ended, nil
 }
 
 // wait returns when another caller's step has delivered a token, or else runs a step itself.
-func (b *sharedBatch) wait(ctx context.Context, d *draft, box *mailbox) (seated, ended bool) {
+func (b *sharedBatch) wait(ctx context.Context, d *draft, box *mailbox) (decoding, ended bool) {
 	select {
 	case <-ctx.Done():
 		return true, false

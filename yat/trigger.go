@@ -16,11 +16,13 @@ import (
 
 // triggers is what a model keeps about its triggers. It is shared by all copies of the model with the same weights.
 type triggers struct {
-	memories []triggered
-	// dropped is the model without the triggered memories, and silent has them with their triggers taken off.
-	// unsteered has the facts and no directions, and bare has nothing that was added.
-	dropped, silent, unsteered, bare func() *Model
-	mentions                         *mentionFilter
+	memories  []triggered
+	dropped   func() *Model // the model without its triggered memories
+	silent    func() *Model // the model with those slots at zero, for edits to fire
+	unsteered func() *Model // the model with its facts, and without its directions
+	bare      func() *Model // the model with no added memory of any kind
+	// mentions decides whether a name that is found in the text really fires. It may run the bare model.
+	mentions *mentionFilter
 }
 
 // A triggered is a memory with a trigger, and its place in the model.
@@ -60,14 +62,14 @@ func (m *Model) withoutTriggers() *Model {
 	return m.holding(weights)
 }
 
-// Gated reports whether the model has a direction with a gate. A gate is read at the end of a prompt and holds from
-// its start, so the first tokens of a row can't then be run without the rest.
+// Gated reports whether the model has a direction with a gate. A prompt's last token decides whether
+// a gate steers all of its tokens, so the first tokens of a row can't then be run and cached without the rest.
 func Gated(m *Model) bool {
 	return slices.ContainsFunc(m.triggers().memories, func(t triggered) bool { return t.Gated() })
 }
 
-// WithGatesRead returns the model with each gate fixed as a prompt leaves it, whatever text then runs. That lets a
-// pass over a prompt and its continuation steer as generation from the prompt does.
+// WithGatesRead evaluates each gate on a prompt, and returns the model with the gates frozen at those results. A pass
+// over the prompt and its continuation is then steered just as generation from the prompt is.
 func WithGatesRead(ctx context.Context, m *Model, prompt []int32) (*Model, error) {
 	weights := m.weights.Clone()
 	for _, direction := range m.triggers().memories {
@@ -92,8 +94,8 @@ type dispatcher struct {
 	model *Model
 	// runs is the model to run with those edits. It has no triggers.
 	runs *Model
-	// bySlot says that runs has the triggered slots, and that the edits fire them. Otherwise it lacks them, and the
-	// edits add their values to the FFN's output, so that a token which fires nothing costs nothing.
+	// bySlot says that this model has the triggered slots, and that the edits fire them. Otherwise it lacks them, and
+	// the edits add their values to the FFN's output, so that a token which fires nothing costs nothing.
 	bySlot bool
 }
 
@@ -111,8 +113,8 @@ func (m *Model) dispatcher(rows []Row, read []Site) dispatcher {
 	return dispatcher{model: m, runs: t.dropped().On(m.runtime)}
 }
 
-// slotsAreVisible reports whether it would show if a layer's triggered slots were left out and their values added:
-// the layer's slots are recorded or edited, or an autoencoder reads or replaces what they write.
+// slotsAreVisible reports whether a layer's triggered slots must really be in the model. They must if the layer's slots
+// are recorded or edited, or if an added autoencoder reads or replaces what they write.
 func (m *Model) slotsAreVisible(layer int, rows []Row, read []Site) bool {
 	slotSites := Sites([]int{layer}, nn.MemoryInputs, nn.Preactivation, Slots)
 	showsSlots := func(site Site) bool { return slices.Contains(slotSites, site) }
@@ -264,7 +266,7 @@ func (d dispatcher) follower(from int) follower {
 	return f
 }
 
-// next returns the edits that the row's new token gets, at its position. They never change those of earlier tokens.
+// next returns the edits that the row's new token gets. Earlier tokens get none, so their cache holds.
 func (f follower) next(ctx context.Context, token int32) ([]Edit, error) {
 	fired, err := f.read(ctx, token)
 	return f.edits(fired), err

@@ -22,13 +22,14 @@ type plan struct {
 
 type rowPlan struct {
 	// level is 0 for a row that needs no other, and otherwise one more than the level of any that it needs.
-	level  int
-	needed bool
+	level int
+	// kept says that other rows need this one's activations.
+	kept bool
 	// firstRead and lowestRead are the first position and layer at which the row is read.
 	firstRead, lowestRead int
 
-	// For a variant, base is its base, and it starts at the layer from and the position first. Otherwise base is −1.
-	base, from, first int
+	// For a variant, base is its base, and it starts at fromLayer and fromPosition. Otherwise base is −1.
+	base, fromLayer, fromPosition int
 }
 
 // plan plans the experiment, with some sites to keep of every row.
@@ -36,7 +37,7 @@ func (x *execution) plan(keep []nn.Site) *plan {
 	p := &plan{rows: make([]rowPlan, len(x.Rows))}
 	kept := map[nn.Site]bool{}
 	for i, row := range x.Rows {
-		p.rows[i] = rowPlan{needed: keep != nil, base: -1, firstRead: len(row.Tokens) - 1, lowestRead: x.top}
+		p.rows[i] = rowPlan{kept: keep != nil, base: -1, firstRead: len(row.Tokens) - 1, lowestRead: x.top}
 		for _, r := range x.readers {
 			for _, span := range r.byRow[i] {
 				p.rows[i].firstRead = min(p.rows[i].firstRead, span.From)
@@ -45,7 +46,7 @@ func (x *execution) plan(keep []nn.Site) *plan {
 		}
 		for _, edit := range row.Edits {
 			if edit.CopiesRow() && edit.Site.Layer <= x.top {
-				p.rows[edit.Copy.Row].needed = true
+				p.rows[edit.Copy.Row].kept = true
 				kept[edit.Site] = true
 			}
 		}
@@ -54,11 +55,11 @@ func (x *execution) plan(keep []nn.Site) *plan {
 
 	// A row that brings its own past or input is run as it is given.
 	if !slices.ContainsFunc(x.Rows, func(row nn.Row) bool { return row.Past != nil || row.Input != nil }) {
-		resumes := !slices.ContainsFunc(x.Rows, x.ShowsPattern)
+		cachesTokens := !slices.ContainsFunc(x.Rows, x.ShowsPattern)
 		if !x.differentiates {
-			x.planVariants(p, resumes)
+			x.planVariants(p, cachesTokens)
 		}
-		if resumes {
+		if cachesTokens {
 			p.shared = x.sharedStart(p)
 		}
 	}
@@ -76,46 +77,47 @@ func (x *execution) plan(keep []nn.Site) *plan {
 	return p
 }
 
-// planVariants says where each variant starts. Unless it resumes, that is at position 0.
-func (x *execution) planVariants(p *plan, resumes bool) {
+// planVariants says where each variant starts. A variant skips tokens only if cachesTokens allows it to reuse its
+// base's keys and values, which is not so where attention patterns are read or edited.
+func (x *execution) planVariants(p *plan, cachesTokens bool) {
 	bases := basesOf(x.Rows)
 	for i, base := range bases {
 		if base < 0 {
 			continue
 		}
 		own := &p.rows[i]
-		own.from, own.first = own.lowestRead, own.firstRead
+		own.fromLayer, own.fromPosition = own.lowestRead, own.firstRead
 		for _, edit := range x.Rows[i].Edits[len(x.Rows[base].Edits):] {
-			own.from = min(own.from, firstLayerFor(edit, x.Rows[i]))
-			own.first = min(own.first, max(edit.Position, 0))
+			own.fromLayer = min(own.fromLayer, latestStartFor(edit, x.Rows[i]))
+			own.fromPosition = min(own.fromPosition, max(edit.Position, 0))
 		}
-		if !resumes {
-			own.first = 0
+		if !cachesTokens {
+			own.fromPosition = 0
 		}
-		if own.from > 0 || own.first > 0 {
+		if own.fromLayer > 0 || own.fromPosition > 0 {
 			own.base = base
-			p.rows[base].needed = true
+			p.rows[base].kept = true
 		}
 	}
 	inputs, lowestResumed := map[nn.Site]bool{}, x.top+1
 	for i := range p.rows {
 		own := &p.rows[i]
-		if own.needed { // Other rows may need any part of it.
+		if own.kept { // Other rows may need any part of it, so it runs whole.
 			own.base = -1
 		}
 		if own.base >= 0 {
-			inputs[nn.Input.At(own.from)] = true
+			inputs[nn.Input.At(own.fromLayer)] = true
 		}
-		if own.base >= 0 && own.first > 0 {
-			lowestResumed = min(lowestResumed, own.from)
+		if own.base >= 0 && own.fromPosition > 0 {
+			lowestResumed = min(lowestResumed, own.fromLayer)
 		}
 	}
 	p.keep = siteUnion(p.keep, slices.Collect(maps.Keys(inputs)), x.pastSites(lowestResumed))
 }
 
-// firstLayerFor is the last layer at which a row can start, and still make an edit. The stream that leaves a layer is
+// latestStartFor is the last layer at which a row can start, and still make an edit. The stream that leaves a layer is
 // the next one's input, so an edit of it can be made there, unless that has edits of its own.
-func firstLayerFor(edit nn.Edit, row nn.Row) int {
+func latestStartFor(edit nn.Edit, row nn.Row) int {
 	next := nn.Input.At(edit.Site.Layer + 1)
 	editsNext := func(e nn.Edit) bool { return e.Site == next }
 	if edit.Site.Kind == nn.Residual && !slices.ContainsFunc(row.Edits, editsNext) {
@@ -124,31 +126,31 @@ func firstLayerFor(edit nn.Edit, row nn.Row) int {
 	return edit.Site.Layer
 }
 
-// basesOf returns for each row the earlier one that has its tokens and most of its first edits, or −1.
+// basesOf returns for each row the earlier one that has its tokens and the longest prefix of its edits, or −1.
 // A row is no base unless several could use it, since a few rows run faster side by side.
 func basesOf(rows []nn.Row) []int {
 	const leastVariants = 4
-	marks, alike := make([]mark, len(rows)), map[mark]int{}
+	hashes, alike := make([]hash, len(rows)), map[hash]int{}
 	for i, row := range rows {
-		marks[i] = markOfTokens(row.Tokens)
-		alike[marks[i]]++
+		hashes[i] = hashOfTokens(row.Tokens)
+		alike[hashes[i]]++
 	}
-	known, users := map[mark]int{}, map[int]int{}
+	known, users := map[hash]int{}, map[int]int{}
 	candidates := make([][]int, len(rows))
 	for i, row := range rows {
-		mark := marks[i]
-		if alike[mark] <= leastVariants {
+		own := hashes[i]
+		if alike[own] <= leastVariants {
 			continue
 		}
 		for _, edit := range row.Edits {
-			if base, ok := known[mark]; ok {
+			if base, ok := known[own]; ok {
 				candidates[i] = append(candidates[i], base)
 				users[base]++
 			}
-			mark = mark.withEdit(edit)
+			own = own.withEdit(edit)
 		}
-		if _, ok := known[mark]; !ok {
-			known[mark] = i
+		if _, ok := known[own]; !ok {
+			known[own] = i
 		}
 	}
 	bases := slices.Repeat([]int{-1}, len(rows))
@@ -181,9 +183,9 @@ func (x *execution) sharedStart(p *plan) int {
 	if !pays() {
 		return 0
 	}
-	first := marksOf(whole[0], length)
+	first := hashesOf(whole[0], length)
 	for _, row := range whole[1:] {
-		length = commonLength(first, marksOf(row, length))
+		length = commonLength(first, hashesOf(row, length))
 	}
 	if !pays() {
 		return 0
@@ -208,19 +210,19 @@ func (x *execution) follow(ctx context.Context, p *plan) error {
 		jobs := make([]job, len(levels[level]))
 		pasts := map[int]*nn.Past{} // of the bases
 		for n, i := range levels[level] {
-			row, own := x.withCopiesFound(x.Rows[i]), p.rows[i]
+			row, own := x.withCopiesResolved(x.Rows[i]), p.rows[i]
 			jobs[n] = job{segment: segment{row, i}, from: x.From}
 			switch {
 			case own.base >= 0:
 				if pasts[own.base] == nil {
 					pasts[own.base] = x.pastOf(own.base)
 				}
-				jobs[n].from = own.from
+				jobs[n].from = own.fromLayer
 				jobs[n].Row = x.variant(row, own, pasts[own.base])
 			case shared != nil:
 				jobs[n].Row = row.Between(shared, len(row.Tokens))
 			}
-			if own.needed {
+			if own.kept {
 				jobs[n].keep = p.keep
 			}
 		}
@@ -238,7 +240,7 @@ func (x *execution) runSharedStart(ctx context.Context, p *plan) (*nn.Past, erro
 	}
 	for _, site := range p.keep {
 		for i, own := range p.rows {
-			if own.needed {
+			if own.kept {
 				x.kept[site][i] = x.kept[site][start.index]
 			}
 		}
@@ -246,7 +248,7 @@ func (x *execution) runSharedStart(ctx context.Context, p *plan) (*nn.Past, erro
 	return x.pastOf(start.index).Until(p.shared), nil
 }
 
-// pastOf returns all that was kept of a row, as a past whose length is still to be set.
+// pastOf returns all that was kept of a row, as a past. The caller sets its length, with [nn.Past.Until].
 func (x *execution) pastOf(row int) *nn.Past {
 	past := &nn.Past{State: map[nn.Site]*nn.Tensor{}}
 	for site, rows := range x.kept {
@@ -255,8 +257,8 @@ func (x *execution) pastOf(row int) *nn.Past {
 	return past
 }
 
-// withCopiesFound returns a row whose edits copy from what was kept of other rows, in place of those rows.
-func (x *execution) withCopiesFound(row nn.Row) nn.Row {
+// withCopiesResolved returns a row whose edits copy from what was kept of other rows, in place of those rows.
+func (x *execution) withCopiesResolved(row nn.Row) nn.Row {
 	if !slices.ContainsFunc(row.Edits, func(e nn.Edit) bool { return e.Copy != nil }) {
 		return row
 	}
@@ -280,7 +282,8 @@ func (x *execution) withCopiesFound(row nn.Row) nn.Row {
 	return row
 }
 
-// patternCopies does the copy of a pattern on the host, because its source may be padded to another width.
+// patternCopies rewrites the copy of an attention pattern as a zero scale and a shift at each position, followed by the
+// edit's other steps. It does so on the host, because the source may be padded to another width.
 func (x *execution) patternCopies(edit nn.Edit, row nn.Row) (edits []nn.Edit) {
 	source := nn.Patterns([]*nn.Tensor{edit.Copy.Vectors}, x.Config.Heads, len(row.Tokens))
 	for position := range row.Tokens {
@@ -298,19 +301,19 @@ func (x *execution) patternCopies(edit nn.Edit, row nn.Row) (edits []nn.Edit) {
 
 // variant returns the part of a row that differs from its base.
 func (x *execution) variant(row nn.Row, own rowPlan, base *nn.Past) nn.Row {
-	start := nn.Input.At(own.from)
-	inherited := len(x.withCopiesFound(x.Rows[own.base]).Edits)
+	start := nn.Input.At(own.fromLayer)
+	inherited := len(x.withCopiesResolved(x.Rows[own.base]).Edits)
 	var edits []nn.Edit
 	for i, edit := range row.Edits {
-		if i < inherited && (edit.Site.Layer < own.from || edit.Site == start) {
+		if i < inherited && (edit.Site.Layer < own.fromLayer || edit.Site == start) {
 			continue // The base's input holds it already.
 		}
-		if edit.Site.Layer < own.from {
+		if edit.Site.Layer < own.fromLayer {
 			edit.Site = start
 		}
 		edits = append(edits, edit)
 	}
 	row.Edits = edits
 	row.Input = base.State[start]
-	return row.Between(base.Until(own.first), len(row.Tokens))
+	return row.Between(base.Until(own.fromPosition), len(row.Tokens))
 }

@@ -71,7 +71,7 @@ func (m Model) generating(tokens, toCome int) Model {
 type keptPast struct {
 	*nn.Past
 	weights weak.Pointer[nn.Weights]
-	marks   []mark
+	hashes  []hash
 	bytes   int
 }
 
@@ -83,13 +83,13 @@ func (m Model) recall(row nn.Row) *nn.Past {
 	if len(row.Tokens) <= leastRecalled {
 		return nil
 	}
-	marks := marksOf(row, len(row.Tokens)-1)
+	hashes := hashesOf(row, len(row.Tokens)-1)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	var best *nn.Past
 	longest := leastRecalled - 1
 	for _, kept := range m.pasts {
-		length := commonLength(kept.marks, marks)
+		length := commonLength(kept.hashes, hashes)
 		turnsAlike := m.Config.Rotary.IsLong(kept.Length) == m.Config.Rotary.IsLong(len(row.Tokens))
 		if length > longest && turnsAlike && kept.isOf(m.Weights) {
 			best = kept.Until(length)
@@ -107,7 +107,7 @@ func (k keptPast) isOf(weights *nn.Weights) bool {
 // remember keeps the past of a row. It drops those that the row goes on from, those of models that are gone, and
 // the oldest.
 func (m Model) remember(row nn.Row, past *nn.Past) {
-	newest := keptPast{Past: past, weights: weak.Make(m.Weights), marks: marksOf(row, past.Length)}
+	newest := keptPast{Past: past, weights: weak.Make(m.Weights), hashes: hashesOf(row, past.Length)}
 	for _, state := range past.State {
 		newest.bytes += state.Bytes()
 	}
@@ -115,7 +115,7 @@ func (m Model) remember(row nn.Row, past *nn.Past) {
 	defer m.mu.Unlock()
 	count, bytes := 1, 0
 	older := slices.DeleteFunc(m.pasts, func(old keptPast) bool {
-		continued := commonLength(old.marks, newest.marks) == len(old.marks) && old.isOf(m.Weights)
+		continued := commonLength(old.hashes, newest.hashes) == len(old.hashes) && old.isOf(m.Weights)
 		if continued || old.weights.Value() == nil {
 			return true
 		}

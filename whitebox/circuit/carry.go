@@ -14,11 +14,13 @@ import (
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// What passes through attention is found by carrying each source's contribution up the linear copy. That costs less
-// than a walk down from each target: most nodes are near the last position, and what they write can't spread back.
+// What passes through attention is found by carrying each source's contribution to the stream up the linear copy,
+// which linear.go describes. That costs less than a walk down from each target: most nodes are near the last position,
+// and what they write can't spread back.
 
-// carryRest carries all that is no node. It returns what that adds to each node, [N, 2]: first the other slots' part,
-// and then the constant. It also returns each layer's pattern.
+// carryRest carries the "rest": everything in the stream that no node of the graph wrote. What the rest adds to a
+// node's activation is that node's remainder. In remainders [N, 2], column 0 comes from the slots that are not in the
+// graph, and column 1 from the biases, the sink and the past. Each layer's attention pattern is returned too.
 func (c *linearCopy) carryRest(ctx context.Context) (remainders *yat.Tensor, patterns []*yat.Tensor, err error) {
 	limits := numbers(c.first, c.start-c.first)
 	outputs, err := yat.Apply(c.model, restStartProgram{}, limits, c.recorded[yat.Input.At(0)], c.offsets)
@@ -45,7 +47,7 @@ func (c *linearCopy) carryRest(ctx context.Context) (remainders *yat.Tensor, pat
 	return remainders, patterns, err
 }
 
-// sinkOf takes the length of the past and that of any sink after it. It returns [nn.Rest].Sink for a length.
+// sinkOf returns a mask [length, 1] of the sink's positions. Limits holds the lengths of the past and of the sink.
 func sinkOf(limits *graph.Node, length int) *graph.Node {
 	return column(graph.LessThan(countTo(limits, length), integers(limits)[1]))
 }
@@ -82,7 +84,7 @@ func (p restProgram) Build(in *ops.Inputs) []*graph.Node {
 }
 
 // A restEndProgram takes the table, reads, the rest's contributions to the final stream and the remainders. It gives
-// those with the logit's added.
+// the remainders, with the rest's effect on the logit added to row 0.
 type restEndProgram struct{}
 
 func (restEndProgram) Build(in *ops.Inputs) []*graph.Node {
@@ -98,12 +100,12 @@ type sourceBatch struct {
 	span       int // the window's length
 	firstLayer int
 
-	// table is like the nodes', but ends with each one's number as a source.
+	// table has a row for each of the batch's S sources: its layer, position, slot and number as a source.
 	table *yat.Tensor
-	// byHead has, for each layer, what each head delivers to each node from each source, [N, S, H]. It means nothing
-	// for a node before the window, where no edge ends.
+	// byHead has, for each layer, what each head delivers to each node from each source, [N, S, H]. The rows of nodes
+	// before the window hold junk, which is never read because no edge ends there.
 	byHead []*yat.Tensor
-	// total is the sum of those, in the rows of the batch's sources, [N + T, N].
+	// total is byHead summed over heads and layers, as a matrix of edges [N + T, N] by source and then target.
 	total *yat.Tensor
 }
 
@@ -182,11 +184,11 @@ func (c *linearCopy) carry(ctx context.Context, b *sourceBatch, patterns []*yat.
 
 // sourcesIn takes a batch's table, a layer's number, the window's first position and writes. It returns the sources of
 // that layer, and the number of each.
-func sourcesIn(table, layer, from, writes *graph.Node, span int) (sources nn.Sources, numbers *graph.Node) {
-	sources.Nodes, numbers = nodesIn(table, layer)
+func sourcesIn(table, layer, from, writes *graph.Node, span int) (sources nn.Sources, indices *graph.Node) {
+	sources.Nodes, indices = nodesIn(table, layer)
 	sources.Window = graph.Add(countTo(table, span), integers(from)[0])
-	sources.Writes = rowsAt(writes, numbers)
-	return sources, numbers
+	sources.Writes = rowsAt(writes, indices)
+	return sources, indices
 }
 
 // A carryStartProgram takes a batch's table, its first position, writes and direct. It gives the outputs of a
@@ -211,8 +213,10 @@ type carryProgram struct {
 
 func (p carryProgram) Build(in *ops.Inputs) []*graph.Node {
 	layer := p.Freeze(in)
-	sources, numbers := sourcesIn(in.Next(), in.Next(), in.Next(), in.Next(), p.span)
-	x, heads := layer.Carry(in.Next(), in.Next(), sources)
+	table, layerNumber, from, writes := in.Next(), in.Next(), in.Next(), in.Next()
+	contributions, pattern := in.Next(), in.Next()
+	sources, indices := sourcesIn(table, layerNumber, from, writes, p.span)
+	x, heads := layer.Carry(contributions, pattern, sources)
 
 	// A product with every position is quicker than first picking out each node's own.
 	positions, headReads, total := integers(in.Next())[1], in.Next(), in.Next()
@@ -221,7 +225,7 @@ func (p carryProgram) Build(in *ops.Inputs) []*graph.Node {
 	own := graph.BroadcastToDims(graph.InsertAxes(sources.InWindow(positions), 0), p.Heads, count)
 	byHead := graph.Reshape(ops.PickInRows(everywhere, graph.Reshape(own, -1, 1)), p.Heads, count, size)
 	reached := graph.GreaterOrEqual(positions, graph.Slice(sources.Window, graph.AxisElem(0)))
-	total = addedAt(total, numbers, graph.Transpose(graph.Mul(graph.ReduceSum(byHead, 0), column(reached)), 0, 1))
+	total = addedAt(total, indices, graph.Transpose(graph.Mul(graph.ReduceSum(byHead, 0), column(reached)), 0, 1))
 	byHead = graph.Transpose(graph.Reshape(byHead, p.Heads, -1), 0, 1)
 	return []*graph.Node{x, total, graph.Reshape(byHead, count, size, p.Heads)}
 }

@@ -12,10 +12,17 @@ import (
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// A linearCopy is the model's linear copy at a prompt, as a graph's nodes see it. All of it is on the device.
+// An attribution graph's edges come from a linear copy of the model, in which attention patterns, the norms' scales
+// and the slots' gates are frozen at their values on the prompt. An edge's weight is what its source writes, carried
+// through that copy, times the direction along which its target reads. This file finds those vectors, and the paths
+// that pass through no attention head. carry.go finds the paths that do.
 //
-// N counts the nodes other than the embeddings, with padding. A source is one of those nodes, or else the embedding at
-// one of the T positions, whose number is N more than its position.
+// Node 0 is the graph's target. A leftover is a node for a transcoder's error or its linear skip. The sink is the start
+// token, which has no node. In shapes, N counts the nodes other than the embeddings, with padding. T counts the
+// positions, D is the stream's width, H counts the heads and E is a head's width.
+
+// A linearCopy holds the vectors of an attribution graph's nodes, on the device. The source of an edge is one of the N
+// nodes, or else an embedding, whose number is N plus its position.
 type linearCopy struct {
 	*promptRun
 	nodes []GraphNode
@@ -24,7 +31,7 @@ type linearCopy struct {
 	// layerNumbers has each layer's number, which is sent once.
 	layerNumbers []*yat.Tensor
 
-	// A node's activation is its row of reads [N, D] times what it reads, plus its offset [N, 1].
+	// A slot's activation is the dot product of its row of reads [N, D] with its memory's input, plus its offset.
 	reads, offsets *yat.Tensor
 	// writes has what each source writes, [N + T, D].
 	writes *yat.Tensor
@@ -49,7 +56,7 @@ func (r *promptRun) linearise(ctx context.Context, nodes []GraphNode) (*linearCo
 	return c, c.walkDown(ctx)
 }
 
-// nodeTable returns a matrix of so many rows, with four numbers for each item. The rest are nodes of no layer.
+// nodeTable returns a matrix with four numbers for each item. It is padded to a number of rows with dummy nodes.
 func nodeTable[T any](items []T, rows int, describe func(T) [4]int) *yat.Tensor {
 	values := slices.Repeat([]float32{noLayer, 0, none, 0}, rows)
 	for i, item := range items {
@@ -71,7 +78,8 @@ func (c *linearCopy) describe(n GraphNode) [4]int {
 	return [4]int{n.Layer, n.Position - c.first, n.Slot, 0}
 }
 
-// nodesIn reads a table in a program. Only the nodes of one layer keep their slots. It also returns the last column.
+// nodesIn unpacks a table of nodes inside a program. A node of any other layer gets the slot [none], which masks it
+// out. The table's fourth column is returned as it is.
 func nodesIn(table, layer *graph.Node) (nodes nn.Nodes, last *graph.Node) {
 	columns := integers(table)
 	slots := graph.Where(graph.Equal(columns[0], integers(layer)[0]), columns[2], graph.ConstAs(columns[2], none))
@@ -194,8 +202,8 @@ func (c *linearCopy) walkDown(ctx context.Context) error {
 	return err
 }
 
-// finalReads returns the directions [N, D] along which the nodes read the final stream. Only a logit does, and it is
-// added to reads and offsets too.
+// finalReads returns the directions [N, D] along which the nodes read the final stream. Only a target that is a logit
+// reads it. That logit's direction and bias also go into row 0 of reads and offsets.
 func (c *linearCopy) finalReads() (*yat.Tensor, error) {
 	if c.answer == nil {
 		return yat.ApplyOne(c.model, zerosProgram{}, c.reads)

@@ -12,13 +12,17 @@ import (
 	"github.com/gomlx/gomlx/core/graph"
 )
 
-func TestCUDAIsDeterministicUnlessTheUserSaysOtherwise(t *testing.T) {
+func TestCUDATrainsDeterministicallyUnlessTheUserSaysOtherwise(t *testing.T) {
 	t.Setenv("XLA_FLAGS", "--xla_gpu_autotune_level=4")
 	const want = "--xla_gpu_deterministic_ops=true --xla_gpu_autotune_level=0 --xla_gpu_enable_triton_gemm=false " +
 		"--xla_gpu_enable_dynamic_slice_fusion=false --xla_gpu_autotune_level=4"
-	flags := variablesFor(CUDA, t.TempDir(), "plugin.so", Options{})["XLA_FLAGS"]
+	flags := variablesFor(CUDA, t.TempDir(), "plugin.so", Options{Training: true})["XLA_FLAGS"]
 	if flags != want {
 		t.Errorf("the flags are %s", flags)
+	}
+	flags = variablesFor(CUDA, t.TempDir(), "plugin.so", Options{})["XLA_FLAGS"]
+	if flags != "--xla_gpu_enable_dynamic_slice_fusion=false --xla_gpu_autotune_level=4" {
+		t.Errorf("outside training, the flags are %s", flags)
 	}
 }
 

@@ -63,7 +63,9 @@ func (e Example) kept() (count int) {
 	return count
 }
 
-var probabilities = &nn.Reduction{Key: "probabilities", Build: func(r nn.Reading) *Node { return Softmax(r.Vectors, -1) }}
+var probabilities = &nn.Reduction{Key: "probabilities", Build: func(r nn.Reading) *Node {
+	return Softmax(r.Vectors, -1)
+}}
 
 // lossOf returns the reduction of the logits at some evaluations' targets. For each target it gives a number that has
 // the loss's gradient, and then the two fields of a [Prediction].

@@ -10,17 +10,17 @@ import (
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// A mark is a hash of some tokens and edits. It finds the work that rows have in common.
-type mark uint64
+// A hash stands for some tokens and edits. It finds the work that rows have in common.
+type hash uint64
 
-func markOfTokens(tokens []int32) mark { return mark(xxhash.Sum64(memory.Recast[byte](tokens))) }
+func hashOfTokens(tokens []int32) hash { return hash(xxhash.Sum64(memory.Recast[byte](tokens))) }
 
-func (m mark) with(numbers ...uint64) mark {
+func (m hash) with(numbers ...uint64) hash {
 	bytes := binary.LittleEndian.AppendUint64(make([]byte, 0, 128), uint64(m))
-	return mark(xxhash.Sum64(append(bytes, memory.Recast[byte](numbers)...)))
+	return hash(xxhash.Sum64(append(bytes, memory.Recast[byte](numbers)...)))
 }
 
-func (m mark) withEdit(e nn.Edit) mark {
+func (m hash) withEdit(e nn.Edit) hash {
 	m = m.with(uint64(e.Site.Layer), xxhash.Sum64String(string(e.Site.Kind)), uint64(e.Position),
 		hashOf(e.Scale), hashOf(e.Shift), hashOf(e.Remove), hashOf(e.Only))
 	switch {
@@ -41,23 +41,23 @@ func hashOf[T float32 | int](values []T) uint64 {
 	return xxhash.Sum64(memory.Recast[byte](values))
 }
 
-// marksOf gives each of a row's first tokens a mark of all that its activations depend on, other than the tokens
+// hashesOf gives each of a row's first tokens a hash of all that its activations depend on, other than the tokens
 // before it.
-func marksOf(row nn.Row, length int) []mark {
-	marks := make([]mark, length)
-	var everywhere mark
+func hashesOf(row nn.Row, length int) []hash {
+	hashes := make([]hash, length)
+	var everywhere hash
 	for _, e := range row.Edits {
 		switch {
 		case e.Position == nn.Everywhere:
 			everywhere = everywhere.withEdit(e)
 		case e.Position < length: // The order of edits matters, so this counts those that came before it.
-			marks[e.Position] = marks[e.Position].withEdit(e).with(uint64(everywhere))
+			hashes[e.Position] = hashes[e.Position].withEdit(e).with(uint64(everywhere))
 		}
 	}
-	for t := range marks {
-		marks[t] = marks[t].with(uint64(everywhere), uint64(row.Tokens[t]))
+	for t := range hashes {
+		hashes[t] = hashes[t].with(uint64(everywhere), uint64(row.Tokens[t]))
 	}
-	return marks
+	return hashes
 }
 
 // commonLength is how many items two lists begin with alike.
