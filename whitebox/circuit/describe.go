@@ -37,6 +37,13 @@ func (e Edge) Via() string {
 
 // Subject names what the graph explains.
 func (g *AttributionGraph) Subject() string {
+	if g.Answer != nil && g.Cap != 0 {
+		return fmt.Sprintf("%s, before the soft cap of %g", g.subject(), g.Cap)
+	}
+	return g.subject()
+}
+
+func (g *AttributionGraph) subject() string {
 	switch {
 	case g.Answer == nil:
 		return "slot " + g.Nodes[0].Name()

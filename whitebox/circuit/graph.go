@@ -98,7 +98,9 @@ type AttributionGraph struct {
 	// Past is how many of the tokens are a fixed past, which has no nodes and counts among the constants.
 	Past int `json:"past,omitempty"`
 	*Answer
-	Method Method `json:"method"`
+	// Cap, if set, is the model's soft cap on its logits. The graph explains the logit before that.
+	Cap    float64 `json:"cap,omitempty"`
+	Method Method  `json:"method"`
 	// Nodes has the target, then slots by the size of their scores, then any skips and errors, then the embeddings.
 	Nodes []GraphNode `json:"nodes"`
 	Edges []Edge      `json:"edges"`
@@ -153,6 +155,7 @@ func Graph(ctx context.Context, model *yat.Model, r GraphRequest) (*AttributionG
 		Tokens: whitebox.Legible(model, run.tokens),
 		Past:   run.first,
 		Answer: run.answer,
+		Cap:    model.Config().LogitCap,
 		Method: r.Method,
 		Lens:   r.Lens,
 	}

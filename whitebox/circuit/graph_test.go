@@ -253,3 +253,12 @@ func TestBadGraphsAreRefused(t *testing.T) {
 		Fails(t, Err(Graph(t.Context(), model, r)), words)
 	}
 }
+
+func TestAGraphSaysThatItsLogitIsBeforeTheCap(t *testing.T) {
+	var request GraphRequest
+	request.Prompt = "The town met"
+	subject := Must(Graph(t.Context(), TinyOf("gemma2"), request)).Subject()
+	if !strings.Contains(subject, "cap of 12") {
+		t.Errorf("the graph is of the %s", subject)
+	}
+}

@@ -62,16 +62,17 @@ export const explaining =
 
 /**
  * What is explained, in the same words in every view: how far a token's logit is above another's, or the average.
- * @param {{token: string, versus?: string}} result
+ * @param {{token: string, versus?: string, cap?: number}} result
  * @param {number} lead
  */
-export const standing = ({ token: text, versus }, lead) => [
+export const standing = ({ token: text, versus, cap }, lead) => [
   "The logit of ",
   token(text),
   " minus that of ",
   versus ? token(versus) : "the average token",
   " is ",
   h("b", { class: "logit" }, signed(lead)),
+  cap ? `, before the soft cap of ${cap}` : "",
 ];
 
 /**
