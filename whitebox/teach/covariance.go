@@ -11,6 +11,7 @@ import (
 
 	"github.com/yatbox/yatbox/internal/cache"
 	"github.com/yatbox/yatbox/internal/linear"
+	"github.com/yatbox/yatbox/internal/memory"
 	"github.com/yatbox/yatbox/internal/ops"
 	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/yat"
@@ -53,6 +54,9 @@ func (o Options) covariances(
 	all := map[int]*covariance{}
 	for _, layer := range o.Layers {
 		m := o.matrixIn(model, layer)
+		if err := m.checkMemory(len(o.Layers)); err != nil {
+			return nil, err
+		}
 		factor, err := cache.Tensor(cache.Path("covariance", base, m.name, "inverse"), func() (*yat.Tensor, error) {
 			text, err := windows()
 			if err != nil {
@@ -75,6 +79,16 @@ func (o Options) covariances(
 		all[layer] = &covariance{model, factor}
 	}
 	return all, nil
+}
+
+// checkMemory refuses covariances that can't be held, as those over all of a large model's experts can't.
+func (m matrix) checkMemory(layers int) error {
+	const working = 2 // matrices of that size, beside each layer's factor
+	what := fmt.Sprintf("the covariance of %d keys", m.keyWidth)
+	if err := memory.Check(what, 4*m.keyWidth*m.keyWidth*(layers+working)); err != nil {
+		return fmt.Errorf("%w; use the method slots, which needs none", err)
+	}
+	return nil
 }
 
 func (o Options) windows(ctx context.Context, model *yat.Model, key string) (windows [][]int32, err error) {
