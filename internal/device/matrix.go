@@ -179,6 +179,8 @@ const (
 	// Fine is for packed matrices. It keeps 8 bits if they are quantized, and otherwise 16, unless the policy says
 	// that the processor is too slow for that.
 	Fine
+	// Finer is [Fine], but keeps those 16 bits on any processor.
+	Finer
 	// Rough keeps only bfloat16's 8 bits where that is faster, also of a gradient, as mixed-precision training does.
 	Rough
 )
@@ -192,9 +194,9 @@ func (a Array) With(p Precision) Array {
 // pieces is [ops.Stored].Pieces, by the device's policy.
 func (a Array) pieces(kind stored.Type, rows, size int) int {
 	const large, tooLargeToWiden = 64 << 10, 32 << 20
-	d := a.device
+	d, fine := a.device, a.precision == Fine || a.precision == Finer
 	switch {
-	case kind.Quantized() && (a.precision == Fine || a.precision == Rough && !d.OnHost()):
+	case kind.Quantized() && (fine || a.precision == Rough && !d.OnHost()):
 		return 1
 	case kind.Quantized():
 		return 0
@@ -204,7 +206,7 @@ func (a Array) pieces(kind stored.Type, rows, size int) int {
 		return 0
 	case a.precision == Fine && size >= large:
 		return d.Halves.PackedPieces
-	case a.precision == Fine:
+	case fine:
 		return 2
 	}
 	return d.Halves.Pieces

@@ -112,6 +112,8 @@ type use struct {
 	table bool
 	// rounded lets the products of packed matrices round, and rough lets the others.
 	rounded, rough bool
+	// routed says that a router reads the products. With only 8 bits of them it would often choose other experts.
+	routed bool
 }
 
 // use is for so many rows in a layer, or in the head after the last. Rounding could put an input out of reach of a
@@ -122,7 +124,8 @@ func (m Model) use(rows, layer int) use {
 	}
 	sharp := func(b nn.Block) bool { return slices.ContainsFunc(b.Memories, nn.Memory.Sharp) }
 	exact := slices.ContainsFunc(m.Blocks[layer:], sharp)
-	return use{generation: m.generation, rows: rows, rough: m.Rough, rounded: !exact}
+	routed := m.Config.Routing.Routed() && layer < len(m.Blocks)
+	return use{generation: m.generation, rows: rows, rough: m.Rough, rounded: !exact, routed: routed}
 }
 
 func (r *Runtime) packs(t *nn.Tensor, u use) bool {
@@ -173,9 +176,12 @@ func (c *call) addWeight(t *nn.Tensor, array device.Array, packed bool, u use) {
 	if packed {
 		c.runtime.plain(t).alsoPacked.Store(true)
 	}
-	if packed && u.rounded {
+	switch {
+	case packed && u.rounded && u.routed && !u.rough:
+		array = array.With(device.Finer)
+	case packed && u.rounded:
 		array = array.With(device.Fine)
-	} else if u.rough {
+	case u.rough:
 		array = array.With(device.Rough)
 	}
 	c.borrow(array)
