@@ -20,6 +20,8 @@ type description struct {
 	Examples   []string `json:"examples"`
 	// Chat says that it has a chat template.
 	Chat bool `json:"chat"`
+	// Thinks says that it can reason before it answers.
+	Thinks bool `json:"thinks"`
 }
 
 func (e *Explorer) describe(_ context.Context, model *yat.Model, _ struct{}) (*description, error) {
@@ -32,6 +34,7 @@ func (e *Explorer) describe(_ context.Context, model *yat.Model, _ struct{}) (*d
 		Backend: string(runtime.Backend().Kind), Config: model.Config(), Examples: examples(model),
 		Characters: tokenizers.IsCharacterLevel(model.Tokenizer()), Chat: tokenizers.HasChat(model.Tokenizer()),
 	}
+	d.Thinks = model.Thinks()
 	for layer := range d.Config.Layers {
 		d.Slots = append(d.Slots, model.Slots(layer))
 	}

@@ -46,9 +46,10 @@ func (e *Explorer) complete(ctx context.Context, model *yat.Model, r chatRequest
 	var whole yat.Piece
 	stopped := false
 	delta := reply{"role": "assistant"} // Clients join the deltas' fields, so only the first has the role.
-	for piece, err := range until(r.stop, &stopped, model.Write(ctx, yat.Row{Tokens: r.prompt}, r.sampling)) {
+	pieces := model.Apart(r.prompt, model.Write(ctx, yat.Row{Tokens: r.prompt}, r.sampling))
+	for piece, err := range until(r.stop, &stopped, pieces) {
 		if err == nil && r.stream {
-			delta["content"] = piece.Text
+			setTexts(delta, piece)
 			err = w.emit(c.chunk(nil, c.choice("delta", delta, piece.Tokens, nil)))
 			delta = reply{}
 		}
@@ -59,12 +60,13 @@ func (e *Explorer) complete(ctx context.Context, model *yat.Model, r chatRequest
 	}
 	added := len(whole.Tokens)
 	reason := "stop"
-	if !stopped && added == r.sampling.Tokens {
+	if !stopped && r.sampling.CutShort(whole.Tokens) {
 		reason = "length"
 	}
 	usage := reply{"prompt_tokens": len(r.prompt), "completion_tokens": added, "total_tokens": len(r.prompt) + added}
 	if !r.stream {
-		message := reply{"role": "assistant", "content": whole.Text}
+		message := reply{"role": "assistant"}
+		setTexts(message, whole)
 		return c.answer("chat.completion", usage, c.choice("message", message, whole.Tokens, reason)), nil
 	}
 	err := w.emit(c.chunk(nil, c.choice("delta", delta, nil, reason)))
@@ -72,6 +74,14 @@ func (e *Explorer) complete(ctx context.Context, model *yat.Model, r chatRequest
 		err = w.emit(c.chunk(usage))
 	}
 	return nil, err
+}
+
+// setTexts gives a message, or a delta of one, the texts of a piece.
+func setTexts(message reply, piece yat.Piece) {
+	message["content"] = piece.Text
+	if piece.Reasoning != "" {
+		message["reasoning_content"] = piece.Reasoning
+	}
 }
 
 // A completion is what all the parts of one answer share.
@@ -121,7 +131,7 @@ func logProbability(c yat.Chance) reply {
 }
 
 func joined(a, b yat.Piece) yat.Piece {
-	return yat.Piece{Text: a.Text + b.Text, Tokens: append(a.Tokens, b.Tokens...)}
+	return yat.Piece{Text: a.Text + b.Text, Reasoning: a.Reasoning + b.Reasoning, Tokens: append(a.Tokens, b.Tokens...)}
 }
 
 // until ends a text before the first of some stop strings, and says whether it met one. Text that may be the start
@@ -144,7 +154,7 @@ func until(stops []string, stopped *bool, pieces iter.Seq2[yat.Piece, error]) it
 				held = yat.Piece{}
 			}
 		}
-		if held.Tokens != nil {
+		if held.Tokens != nil || held.Text != "" {
 			yield(held, nil)
 		}
 	}
@@ -166,10 +176,10 @@ func findStop(text string, stops []string) (cut int, begun bool) {
 // before keeps the tokens that start before a byte of the text.
 func before(piece yat.Piece, cut int) yat.Piece {
 	kept := 0
-	for start := 0; start < cut; kept++ {
+	for start := 0; start < cut && kept < len(piece.Tokens); kept++ {
 		start += len(piece.Tokens[kept].Token.Token)
 	}
-	return yat.Piece{Text: piece.Text[:cut], Tokens: piece.Tokens[:kept]}
+	return yat.Piece{Text: piece.Text[:cut], Reasoning: piece.Reasoning, Tokens: piece.Tokens[:kept]}
 }
 
 func openAIFailure(refused refusal) reply {

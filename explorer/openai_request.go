@@ -20,6 +20,7 @@ import (
 // A chatRequest is OpenAI's request for a chat completion, once it has been read.
 type chatRequest struct {
 	messages         []data.Message
+	variables        chat.Variables
 	prompt           []int32 // the messages' tokens
 	sampling         yat.Sampling
 	seed             int64
@@ -71,6 +72,9 @@ func (e *Explorer) readChat(w *responder, request *http.Request) (r chatRequest,
 	var written map[string]json.RawMessage
 	_ = json.Unmarshal(body, &written) // It is known to be an object.
 	r.sampling = e.model.OwnSampling(yat.Sampling{Tokens: maxNewTokens, Temperature: 1, TopP: 1})
+	if e.model.Thinks() && fields["max_tokens"] == nil && fields["max_completion_tokens"] == nil {
+		r.sampling.ReasoningTokens = yat.ReasoningRoom
+	}
 	r.seed = rand.Int64()
 	readers := e.chatReaders(&r, fields)
 	// In this order max_completion_tokens is read after max_tokens, its older name, and so wins.
@@ -124,6 +128,8 @@ func (e *Explorer) chatReaders(r *chatRequest, fields map[string]any) map[string
 		"logprobs":              into(&r.logprobs),
 		"stream":                into(&r.stream),
 		"stream_options":        into(&r.streamOptions),
+		"chat_template_kwargs":  into(&r.variables),
+		"reasoning_effort":      r.readEffort,
 		"stop":                  r.readStop,
 		"changes": func(value []byte) error {
 			return cmp.Or(validateOwn("changes"), into(&r.Changes)(value), checkChanges(e.model, r.Changes))
@@ -139,7 +145,7 @@ func (r *chatRequest) encode(model *yat.Model) error {
 			r.messages[i].Role = chat.System
 		}
 	}
-	text, err := model.Tokenize(yat.Text{Chat: true, Messages: r.messages})
+	text, err := model.Tokenize(yat.Text{Chat: true, Messages: r.messages, Variables: r.variables})
 	context := model.Config().Context
 	room := context - len(text.IDs) // OpenAI counts every token of the reply against the context.
 	switch {
@@ -152,7 +158,11 @@ func (r *chatRequest) encode(model *yat.Model) error {
 		return badField{"messages", "invalid_value", err}
 	}
 	r.prompt = text.IDs
-	r.sampling.Tokens = min(r.sampling.Tokens, room, maxNewTokens)
+	most := maxNewTokens
+	if model.Thinks() { // A limit that the request gives counts the reasoning too, as in OpenAI's API.
+		most += yat.ReasoningRoom
+	}
+	r.sampling = r.sampling.Within(min(room, most))
 	return nil
 }
 
@@ -170,6 +180,18 @@ func checkMessages(value any) error {
 			}
 		}
 	}
+	return nil
+}
+
+// readEffort takes only none, since a model here thinks as long as it likes, or not at all.
+func (r *chatRequest) readEffort(value []byte) error {
+	if string(value) != `"none"` {
+		return errors.New(`only "none" is implemented, which turns thinking off; or leave it out`)
+	}
+	if r.variables == nil {
+		r.variables = chat.Variables{}
+	}
+	r.variables[chat.Thinking] = false
 	return nil
 }
 

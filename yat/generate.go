@@ -13,13 +13,14 @@ func (m *Model) Generate(ctx context.Context, prompt string, sampling Sampling) 
 }
 
 // Reply is [Model.Generate] for any text, such as a conversation. A chat's reply ends when the context is full.
+// It includes any reasoning, which [Model.Splitter] tells from the answer.
 func (m *Model) Reply(ctx context.Context, text Text, sampling Sampling) (string, error) {
 	tokens, err := m.Tokenize(text)
 	if err != nil {
 		return "", err
 	}
 	if text.IsChat() { // Sliding would drop its system message.
-		sampling.Tokens = min(sampling.Tokens, m.Room(tokens.IDs))
+		sampling = sampling.Within(m.Room(tokens.IDs))
 	}
 	sampling.Paired = true // so that a seed gives the same text here as in a sweep
 	added, err := m.Continue(ctx, Rows(tokens.IDs), sampling)
@@ -43,7 +44,7 @@ func (m *Model) Continue(ctx context.Context, rows []Row, sampling Sampling) ([]
 			return true
 		}
 	}
-	lanes, err := runner.Lanes(len(rows), sampling.Tokens)
+	lanes, err := runner.Lanes(len(rows), sampling.Most())
 	if err != nil {
 		return nil, err
 	}

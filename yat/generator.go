@@ -17,6 +17,8 @@ type draft struct {
 	follower follower
 	sampler  *sampler
 	left     int // how many more tokens may be added
+	// allowance, if set, shares those between the reasoning and the answer.
+	allowance *allowance
 	// emit is given each new token. It returns false if no more are wanted.
 	emit func(engine.Choice) bool
 	// remembered has the runtime keep the row's state at its end, for a conversation's next turn.
@@ -45,7 +47,7 @@ func (m *Model) newDrafts(ctx context.Context, rows []Row, sampling Sampling) ([
 		row.Edits = append(slices.Clip(row.Edits), gains...)
 		drafts[i] = &draft{
 			ctx: ctx, model: m, row: row, follower: followers[i], sampler: m.sampler(sampling, i, row.Tokens),
-			left: sampling.Tokens, remembered: len(rows) == 1,
+			left: sampling.Most(), allowance: m.allowanceOf(row.Tokens, sampling), remembered: len(rows) == 1,
 		}
 	}
 	runner, err := ungained.On(m.runtime).engine()
@@ -79,7 +81,7 @@ func (m *Model) checkGeneration(rows []Row, sampling Sampling) error {
 func (d *draft) prompt() *engine.Prompt {
 	m := d.model
 	seen := m.config.Context
-	if len(d.row.Tokens) > seen && d.left < d.sampler.Tokens && m.Pretrained() {
+	if len(d.row.Tokens) > seen && d.left < d.sampler.Most() && m.Pretrained() {
 		seen = max(seen-seen/4, len(m.start)+1)
 	}
 	row := m.endOf(d.row, seen)
@@ -123,6 +125,9 @@ func (d *draft) accept(choice engine.Choice) (edits []Edit, goesOn bool) {
 		return nil, false
 	}
 	if !d.emit(choice) || d.left == 0 {
+		return nil, false
+	}
+	if d.allowance != nil && !d.allowance.allowsMore(d.model.tokenizer.Decode(choice.Token)) {
 		return nil, false
 	}
 	edits, d.err = d.follower.next(d.ctx, choice.Token)

@@ -10,6 +10,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/chat"
 	"github.com/yatbox/yatbox/data/names"
 	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/internal/vec"
@@ -102,14 +103,22 @@ func (m *Model) readsAsLongerName(ctx context.Context, q qualifiedName) (bool, e
 // templateText returns the passages that a chat template puts around messages, such as its own system prompt.
 func templateText(tokenizer data.Tokenizer) (passages []string) {
 	const mark = "\ue000"
+	templates := []*chat.Template{tokenizers.ChatTemplate(tokenizer)}
+	if own := templates[0]; own.Thinks() { // A request may turn thinking either way.
+		templates = []*chat.Template{
+			own.With(chat.Variables{chat.Thinking: true}), own.With(chat.Variables{chat.Thinking: false}),
+		}
+	}
 	for _, roles := range [][]string{{"user", "assistant", "user"}, {"system", "user"}} {
 		var messages []data.Message
 		for _, role := range roles {
 			messages = append(messages, data.Message{Role: role, Content: mark})
 		}
 		// A model may have no template, or one that refuses a system message. It then adds no such text.
-		if chat, err := tokenizers.Chat(tokenizer, messages); err == nil {
-			passages = append(passages, strings.Split(chat.Text, mark)...)
+		for _, template := range templates {
+			if written, err := template.Prompt(messages); err == nil {
+				passages = append(passages, strings.Split(written.Text, mark)...)
+			}
 		}
 	}
 	return passages

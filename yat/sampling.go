@@ -19,6 +19,8 @@ import (
 type Sampling struct {
 	// Tokens is the most tokens to add.
 	Tokens int `json:"tokens"`
+	// ReasoningTokens, if set, is the most tokens of reasoning in a chat's reply. Tokens then counts only the answer.
+	ReasoningTokens int `json:"reasoning_tokens,omitzero"`
 	// Temperature divides the logits. Zero takes the likeliest token.
 	Temperature float64 `json:"temperature"`
 	// TopK draws only from so many of the likeliest tokens.
@@ -42,6 +44,8 @@ type Sampling struct {
 	Endless bool `json:"endless,omitzero"`
 	// Likeliest is how many tokens [Model.Write] lists beside each one that it draws.
 	Likeliest int `json:"likeliest,omitzero"`
+
+	room int // if set by [Sampling.Within], the most tokens of all
 }
 
 // MaxGenerated is the most tokens that one call adds to a row.
@@ -66,6 +70,7 @@ func (s Sampling) check() error {
 	}
 	return cmp.Or(
 		bounds.Check("the number of tokens", s.Tokens, 1, MaxGenerated),
+		bounds.Check("the number of tokens of reasoning", s.ReasoningTokens, 0, MaxGenerated),
 		bounds.Check("the number of likeliest tokens", s.Likeliest, 0, 100),
 	)
 }

@@ -21,6 +21,8 @@ type Text struct {
 	System   string         `json:"system,omitempty" placeholder:"S" doc:"The system message of that chat."`
 	Messages []data.Message `json:"messages,omitempty" placeholder:"F" doc:"Earlier turns. A last reply is continued."`
 	Tokens   []int32        `json:"token_ids,omitempty" kong:"-" doc:"In place of a prompt. No start token is added."`
+
+	Variables chat.Variables `json:"chat_template_kwargs,omitempty" kong:"-" doc:"The template's, as enable_thinking."`
 }
 
 // IsChat reports whether the text is a conversation.
@@ -48,7 +50,8 @@ func (t Text) Followed(m *Model, continuation string) Text {
 		t.Prompt += Spaced(m, t.Prompt, continuation)
 		return t
 	}
-	return Text{Messages: append(t.conversation(), data.Message{Role: chat.Assistant, Content: continuation})}
+	reply := data.Message{Role: chat.Assistant, Content: continuation}
+	return Text{Messages: append(t.conversation(), reply), Variables: t.Variables}
 }
 
 // Asked returns the text of any request that embeds one.
@@ -84,13 +87,13 @@ func (m *Model) Tokenize(text Text) (Tokenized, error) {
 	case len(text.Tokens) > 0:
 		return m.spelt(text.Tokens, CheckTokens(m, text.Tokens...))
 	case text.IsChat():
-		return m.tokenizeChat(text.conversation())
+		return m.tokenizeChat(text.conversation(), text.Variables)
 	}
 	return m.spelt(m.Encode(text.Prompt))
 }
 
-func (m *Model) tokenizeChat(messages []data.Message) (Tokenized, error) {
-	conversation, err := tokenizers.Chat(m.tokenizer, messages)
+func (m *Model) tokenizeChat(messages []data.Message, variables chat.Variables) (Tokenized, error) {
+	conversation, err := tokenizers.ChatTemplate(m.tokenizer).With(variables).Prompt(messages)
 	if err != nil {
 		return Tokenized{}, err
 	}

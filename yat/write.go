@@ -14,11 +14,17 @@ import (
 type Piece struct {
 	Text   string  `json:"text"`
 	Tokens []Drawn `json:"tokens"`
+	// [Model.Apart] sets these. Text is then only the answer's part of the piece. Written is the piece as the model
+	// wrote it, with any tags, if that is not the same.
+	Reasoning string  `json:"reasoning,omitempty"`
+	Written   *string `json:"written,omitempty"`
 }
 
 // A Drawn is a generated token. Its probability is the model's own, whatever the [Sampling].
 type Drawn struct {
 	Chance
+	// Reasoning says that [Model.Apart] found the token in the reasoning, or in one of its tags.
+	Reasoning bool `json:"reasoning,omitempty"`
 	// Likeliest is as many of the tokens that could have come here as the sampling asks for.
 	Likeliest []Chance `json:"likeliest,omitempty"`
 }

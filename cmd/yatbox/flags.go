@@ -3,12 +3,16 @@ package main
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 
 	"github.com/alecthomas/kong"
+	"github.com/yatbox/yatbox/data/chat"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/internal/verbs"
 	"github.com/yatbox/yatbox/whitebox/refit"
 	"github.com/yatbox/yatbox/whitebox/teach"
@@ -27,6 +31,9 @@ type modelFlags struct {
 	BOS       *bool            `help:"Put the model's start token before each text; --bos=false leaves it out."`
 	Precision string           `enum:"float32,bfloat16" default:"float32" help:"${precision_help}"`
 
+	Think       *bool             `help:"${think_help}"`
+	TemplateVar map[string]string `placeholder:"NAME=VALUE" mapsep:"none" help:"${variable_help}"`
+
 	saved    bool // whether the command saves the whole model
 	replaced bool // whether it does so over the model's own file
 }
@@ -38,6 +45,10 @@ var longHelp = kong.Vars{
 		"Default: the built-in model; prototypes names the second.",
 	"precision_help": "bfloat16 rounds what weights of that type are multiplied by, where the hardware is faster " +
 		"for it. Results then have two or three right digits.",
+	"think_help": "Have a chat model reason before it answers; --think=false has it answer at once. " +
+		"Default: as its template says.",
+	"variable_help": "Set a variable of the chat template, to a value in JSON or else to a text. " +
+		"Repeat it for more. date=2025-07-08 fixes the day that a template writes.",
 	"sae_help": "Splice in a sparse autoencoder, a transcoder or a refit; its slots follow the layer's own.",
 	"steer_help": "Add a direction: its file, a control vector of llama.cpp's, or its name in the model. " +
 		"Repeat it for more. generate sweeps strengths, as in D=0,1,2.",
@@ -78,6 +89,10 @@ func (f modelFlags) open(s *session) (*yat.Model, error) {
 	if f.Precision == "bfloat16" {
 		model = yat.Rough(model)
 	}
+	model, err = f.withVariables(model)
+	if err != nil {
+		return nil, err
+	}
 	model, err = f.withParts(s.ctx, model)
 	if err != nil || f.BOS == nil {
 		return model, err
@@ -91,6 +106,37 @@ func (f modelFlags) open(s *session) (*yat.Model, error) {
 		return nil, err
 	}
 	return retaught.Model, nil
+}
+
+// withVariables sets the chat template's variables. It refuses one that would make no difference.
+func (f modelFlags) withVariables(model *yat.Model) (*yat.Model, error) {
+	template, variables := tokenizers.ChatTemplate(model.Tokenizer()), chat.Variables{}
+	for _, name := range slices.Sorted(maps.Keys(f.TemplateVar)) {
+		switchesThinking := name == chat.Thinking && model.Thinks()
+		if !switchesThinking && !template.Reads(name) {
+			return nil, fmt.Errorf("the model has no chat template that reads %q; leave that --template-var out", name)
+		}
+		var value any
+		if json.Unmarshal([]byte(f.TemplateVar[name]), &value) != nil {
+			value = f.TemplateVar[name]
+		}
+		variables[name] = value
+	}
+	switch {
+	case f.Think == nil:
+	case *f.Think && !model.Thinks():
+		return nil, errors.New("the model does not think; leave --think out, or try HuggingFaceTB/SmolLM3-3B")
+	case !*f.Think && model.Thinks() && !template.SwitchesThinking():
+		return nil, errors.New("the model's chat template has no way to turn thinking off; leave --think out")
+	case variables[chat.Thinking] != nil:
+		return nil, fmt.Errorf("--think sets the variable %s, which --template-var sets too; give one", chat.Thinking)
+	default:
+		variables[chat.Thinking] = *f.Think
+	}
+	if len(variables) == 0 {
+		return model, nil
+	}
+	return yat.WithTemplateVariables(model, variables), nil
 }
 
 // withParts applies the patches and splices the SAEs. A patch that was made with the SAEs in place waits for them.
@@ -144,6 +190,12 @@ func (f modelFlags) words() (words []string) {
 	}
 	if f.Precision == "bfloat16" {
 		add("--precision", "bfloat16")
+	}
+	for _, name := range slices.Sorted(maps.Keys(f.TemplateVar)) {
+		add("--template-var", verbs.Path(name+"="+f.TemplateVar[name]))
+	}
+	if f.Think != nil {
+		words = append(words, fmt.Sprint("--think=", *f.Think))
 	}
 	if f.BOS != nil {
 		words = append(words, fmt.Sprint("--bos=", *f.BOS))

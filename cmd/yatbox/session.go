@@ -36,6 +36,7 @@ type session struct {
 	meter   *progress.Meter
 	notes   []string // These wait for the work to start, so that a refusal stays one line.
 	emitted bool     // whether standard output has a part of the result, with its line still open
+	aside   bool     // whether standard error has reasoning, likewise
 }
 
 func newSession(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer) *session {
@@ -87,9 +88,22 @@ func (s *session) report(stage string, done, total int) {
 // emit fails when nobody reads, which stops the work.
 func (s *session) emit(part fmt.Stringer) error {
 	s.flush()
+	if thought, ok := part.(interface{ Aside() string }); ok {
+		s.writeAside(thought.Aside(), part.String() != "")
+	}
 	s.emitted = true
 	_, err := io.WriteString(s.stdout, show.Printable(part.String()))
 	return err
+}
+
+// writeAside shows more of a model's reasoning, on standard error. A blank line ends it, once it is over.
+func (s *session) writeAside(text string, over bool) {
+	fmt.Fprint(s.stderr, show.Printable(text))
+	s.aside = s.aside || text != ""
+	if s.aside && over {
+		fmt.Fprint(s.stderr, "\n\n")
+		s.aside = false
+	}
 }
 
 // print shows a result, unless making it failed.
@@ -105,6 +119,7 @@ func (s *session) print(result fmt.Stringer, err error) error {
 		err = s.emit(result)
 	}
 	s.emitted = false
+	s.writeAside("", true)
 	s.meter.Clear()
 	_, endErr := fmt.Fprintln(s.stdout)
 	if s.trafficBefore != nil {

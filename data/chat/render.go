@@ -1,6 +1,8 @@
 package chat
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -22,13 +24,15 @@ type job struct {
 	Messages []Message
 	// OpenReply ends the text where a reply starts, and asks for the places of the messages' contents.
 	OpenReply bool
+	// Variables is the template's own, as JSON.
+	Variables []byte
+	// Now is fixed, so that the date is the same in every rendering of one job.
+	Now time.Time
 
 	parsed *jinja.Template
-	now    time.Time // fixed, so that the date is the same in every rendering of one job
 }
 
 func (j *job) run() (c Conversation, err error) {
-	j.now = time.Now()
 	source := strings.TrimSuffix(textfile.LineEnds.Replace(j.Template.Source), "\n") // as Python's Jinja does
 	j.parsed, err = jinja.Compile(source)
 	if err != nil {
@@ -56,13 +60,22 @@ func (j *job) render(messages []Message) (string, error) {
 		"tools":                 jinja.None(),
 		"documents":             jinja.None(),
 		"strftime_now": ofText(func(format string) (string, error) {
-			return strftime.Format(format, j.now), nil
+			return strftime.Format(format, j.Now), nil
 		}),
 		"raise_exception": ofText(func(message string) (string, error) {
 			return "", Refusal("the chat template refuses these messages: " + message)
 		}),
 	}
 	maps.Copy(values, jinja.FromGoValue(j.Template.Tokens).AsDict().Data)
+	var variables map[string]any
+	decoder := json.NewDecoder(bytes.NewReader(j.Variables))
+	decoder.UseNumber() // A whole number is then written without a point.
+	if err := decoder.Decode(&variables); err != nil {
+		return "", err
+	}
+	for name, value := range variables {
+		values[name] = jinja.FromGoValue(value)
+	}
 	text, err := j.parsed.RenderValues(values)
 	if len(text) > textLimit {
 		return "", fmt.Errorf("it wrote more than the limit of %d MiB", textLimit>>20)

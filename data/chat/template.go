@@ -2,6 +2,7 @@
 package chat
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -20,6 +21,8 @@ type Template struct {
 	Source string            `json:"template"`
 	Tokens map[string]string `json:"tokens,omitempty"` // variables such as bos_token
 	Fault  string            `json:"fault,omitempty"`  // why the template can't be used, if it can't
+
+	variables Variables
 }
 
 const (
@@ -57,9 +60,9 @@ func (t *Template) Prompt(messages []Message) (Conversation, error) {
 	}
 	last := len(messages) - 1
 	if messages[last].Role != Assistant {
-		return renderApart(job{Template: *t, Messages: messages, OpenReply: true})
+		return t.opening(messages)
 	}
-	c, err := renderApart(job{Template: *t, Messages: messages[:last], OpenReply: true})
+	c, err := t.opening(messages[:last])
 	if err != nil && last == 0 { // Many templates take it for granted that there is a first message.
 		return Conversation{}, Refusal("the conversation is only a reply; put the user's message before it")
 	}
@@ -72,12 +75,31 @@ func (t *Template) Prompt(messages []Message) (Conversation, error) {
 	return c, nil
 }
 
+// opening writes messages, and then the start of a reply. Some templates always open the reasoning there, as R1's
+// does. If thinking is turned off, it is closed again at once.
+func (t *Template) opening(messages []Message) (Conversation, error) {
+	c, err := t.render(messages, true)
+	if t.variables[Thinking] == false && strings.HasSuffix(strings.TrimSpace(c.Text), ThinkOpen) {
+		c.Text += "\n" + ThinkClose + "\n\n"
+	}
+	return c, err
+}
+
+func (t *Template) render(messages []Message, openReply bool) (Conversation, error) {
+	variables, err := json.Marshal(t.variables)
+	if err != nil {
+		return Conversation{}, Refusal("the template's variables must be values of JSON: " + err.Error())
+	}
+	now, _ := t.variables.day() // It has been checked.
+	return renderApart(job{Template: *t, Messages: messages, OpenReply: openReply, Variables: variables, Now: now})
+}
+
 // Transcript writes a finished conversation, with its last turn closed, as a model is trained on it.
 func (t *Template) Transcript(messages []Message) (string, error) {
 	if err := t.check(messages); err != nil {
 		return "", err
 	}
-	c, err := renderApart(job{Template: *t, Messages: messages})
+	c, err := t.render(messages, false)
 	return c.Text, err
 }
 
@@ -96,7 +118,7 @@ func (t *Template) check(messages []Message) error {
 			return Refusal(fmt.Sprintf("message %d: %v", i+1, err))
 		}
 	}
-	return nil
+	return t.variables.check()
 }
 
 func (t *Template) checkMessage(m Message) error {

@@ -22,6 +22,17 @@ func ChatTemplate(t Tokenizer) *chat.Template {
 	return nil
 }
 
+// WithVariables returns a tokenizer whose chat template, if it has one, has some variables set.
+func WithVariables(t Tokenizer, variables chat.Variables) Tokenizer {
+	bpe, ok := t.(*BPE)
+	if !ok || bpe.chat == nil {
+		return t
+	}
+	changed := *bpe
+	changed.chat = bpe.chat.With(variables)
+	return &changed
+}
+
 // Chat is [chat.Template.Prompt] in the tokenizer's own template.
 func Chat(t Tokenizer, messages []chat.Message) (chat.Conversation, error) {
 	return ChatTemplate(t).Prompt(messages)

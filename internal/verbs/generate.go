@@ -15,15 +15,22 @@ import (
 
 const generateDetails = `The flags for sampling default to the model's own settings, in its generation_config.json. ` +
 	`If it has none, the temperature is 0.8 and the others are off. A chat ends when the context is full. ` +
-	`Plain text goes on, and the model then sees only its end.`
+	`Plain text goes on, and the model then sees only its end.
+
+A model that thinks has its reasoning printed to standard error, and its answer to standard output. By default the ` +
+	`reasoning may take 8,192 tokens, and then the answer 200. --tokens alone limits the two together.`
+
+const defaultTokens = 200
 
 type generateRequest struct {
 	whitebox.Query
 	Prompts Path           `json:"-" placeholder:"F" doc:"Continue each prompt of a file, in one batch."`
 	Field   records.Fields `json:"-" placeholder:"NAME" doc:"The field of its records that holds the prompt."`
 
-	Length  int  `json:"tokens,omitempty" name:"tokens" default:"200" maximum:"1000" doc:"The most tokens to add."`
+	Length  int  `json:"tokens,omitempty" name:"tokens" minimum:"1" maximum:"1000" doc:"The most to add. Default: 200."`
 	Endless bool `json:"endless,omitempty" doc:"Go on past the model's end token."`
+
+	ThinkTokens int `json:"think_tokens,omitempty" minimum:"1" maximum:"32768" doc:"The most for reasoning."`
 
 	Temperature *float64 `json:"temperature,omitempty" placeholder:"T" doc:"Divides the logits; 0 is greedy."`
 	TopK        *int     `json:"top_k,omitempty" placeholder:"K" doc:"Draw from the K likeliest tokens; 0 is all."`
@@ -40,7 +47,14 @@ type generateRequest struct {
 
 // sampling returns the model's own settings, with those of the request in their place.
 func (r generateRequest) sampling(model *yat.Model) yat.Sampling {
-	s := model.OwnSampling(yat.Sampling{Tokens: r.Length, Temperature: 0.8, Seed: r.Seed, Endless: r.Endless})
+	s := model.OwnSampling(yat.Sampling{Temperature: 0.8, Seed: r.Seed, Endless: r.Endless})
+	s.Tokens = cmp.Or(r.Length, defaultTokens)
+	if r.IsChat() && model.Thinks() && r.swept == nil { // A sweep shows only the start of each text.
+		s.ReasoningTokens = r.ThinkTokens
+		if r.Length == 0 {
+			s.ReasoningTokens = cmp.Or(r.ThinkTokens, yat.ReasoningRoom)
+		}
+	}
 	s.Temperature = *cmp.Or(r.Temperature, &s.Temperature)
 	s.TopK = *cmp.Or(r.TopK, &s.TopK)
 	s.TopP = *cmp.Or(r.TopP, &s.TopP)
@@ -63,6 +77,9 @@ type generated struct {
 	// ContextFull says that a chat's reply was cut short, because it filled the context.
 	ContextFull bool `json:"context_full,omitempty"`
 }
+
+// Aside is the part of the text that a person sees apart from the answer.
+func (g generated) Aside() string { return g.Reasoning }
 
 func (g generated) String() string {
 	if g.Sweep != nil {
@@ -92,8 +109,9 @@ func generate(ctx context.Context, model *yat.Model, r generateRequest) (generat
 	}
 	sampling := r.sampling(model)
 	room := model.Room(row.Tokens)
-	if r.IsChat() && sampling.Tokens <= yat.MaxGenerated { // More than that is refused.
-		sampling.Tokens = min(sampling.Tokens, room)
+	wanted := sampling.Most()
+	if r.IsChat() {
+		sampling = sampling.Within(room)
 	}
 	write := r.writeText
 	if r.swept != nil {
@@ -106,7 +124,10 @@ func generate(ctx context.Context, model *yat.Model, r generateRequest) (generat
 	}
 
 	whole.Slid = prompt.Dropped > 0 || added > room
-	whole.ContextFull = r.IsChat() && added == room && room < r.Length
+	whole.ContextFull = r.IsChat() && added == room && room < wanted
+	if whole.Reasoning != "" && whole.Text == "" && !whole.ContextFull && sampling.CutShort(whole.Tokens) {
+		front.Note("the reply was cut short before its answer; allow more with --think-tokens, or give --think=false")
+	}
 	switch size := model.Config().Context; {
 	case whole.Slid:
 		front.Note(fmt.Sprintf("the text outgrew the context of %d tokens, so its start slid out of view", size))
@@ -130,11 +151,16 @@ func (r generateRequest) writeText(
 		whole.Text = r.Prompt
 	}
 	part := *whole // The prompt comes with the first piece, so that a request that is refused prints nothing.
-	var text strings.Builder
-	for piece, err := range model.Write(ctx, row, sampling) {
+	var text, reasoning strings.Builder
+	pieces := model.Write(ctx, row, sampling)
+	if r.IsChat() {
+		pieces = model.Apart(row.Tokens, pieces)
+	}
+	for piece, err := range pieces {
 		if err == nil && (r.Stream || front.Person) {
-			part.Text += piece.Text
-			part.Tokens = piece.Tokens
+			before := part.Text
+			part.Piece = piece
+			part.Text = before + piece.Text
 			err = front.Emit(part)
 			part = generated{}
 		}
@@ -142,8 +168,10 @@ func (r generateRequest) writeText(
 			return 0, err
 		}
 		text.WriteString(piece.Text)
+		reasoning.WriteString(piece.Reasoning)
 		whole.Tokens = append(whole.Tokens, piece.Tokens...)
 	}
+	whole.Reasoning = reasoning.String()
 	whole.Text += text.String()
 	return len(whole.Tokens), nil
 }

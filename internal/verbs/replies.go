@@ -20,6 +20,8 @@ type reply struct {
 	Record int    `json:"record"`
 	Prompt string `json:"prompt"`
 	Text   string `json:"text"`
+	// Reasoning is what a model that thinks wrote before the text.
+	Reasoning string `json:"reasoning,omitempty"`
 }
 
 type replies []reply
@@ -42,10 +44,13 @@ func (r generateRequest) generateMany(ctx context.Context, model *yat.Model) (wh
 	if err != nil {
 		return whole, err
 	}
-	sampling := r.sampling(model)
+	plain, inChat := r.sampling(model), r
+	inChat.Chat = true
+	sampling := inChat.sampling(model)
 	sampling.Paired = true
 	var rows []yat.Row
 	var limits []int
+	var chats []bool
 	_, whole.Skipped, err = records.Sift(examples, func(e *data.Example) error {
 		text := r.Text
 		text.Prompt = e.Text
@@ -54,15 +59,16 @@ func (r generateRequest) generateMany(ctx context.Context, model *yat.Model) (wh
 		if err != nil {
 			return err
 		}
-		limit := sampling.Tokens
+		limit := plain.Tokens
 		if text.IsChat() { // A chat ends when the context is full.
-			limit = min(limit, model.Room(tokens))
+			limit = min(sampling.Most(), model.Room(tokens))
 		}
 		if e.Text == "" {
 			text.Prompt = e.Messages[len(e.Messages)-1].Content
 		}
 		rows = append(rows, yat.Row{Tokens: tokens})
 		limits = append(limits, limit)
+		chats = append(chats, text.IsChat())
 		whole.Replies = append(whole.Replies, reply{Record: e.Record, Prompt: text.Prompt})
 		return nil
 	})
@@ -71,7 +77,7 @@ func (r generateRequest) generateMany(ctx context.Context, model *yat.Model) (wh
 	}
 
 	added, report, count := make([][]int32, len(rows)), progress.Of(ctx, "generating"), 0
-	sampling.Tokens = slices.Max(limits)
+	sampling = sampling.Within(slices.Max(limits))
 	err = model.ContinueEach(ctx, rows, sampling, func(row int, token int32) bool {
 		if len(added[row]) < limits[row] {
 			added[row] = append(added[row], token)
@@ -81,7 +87,11 @@ func (r generateRequest) generateMany(ctx context.Context, model *yat.Model) (wh
 		return true
 	})
 	for i, tokens := range added {
-		whole.Replies[i].Text = model.Tokenizer().Decode(tokens...)
+		reply := &whole.Replies[i]
+		reply.Text = model.Tokenizer().Decode(tokens...)
+		if chats[i] && model.Thinks() {
+			reply.Reasoning, reply.Text = model.Splitter(rows[i].Tokens).Split(reply.Text)
+		}
 		whole.Slid = whole.Slid || len(tokens) > model.Room(rows[i].Tokens)
 	}
 	return whole, err

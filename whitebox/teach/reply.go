@@ -46,11 +46,23 @@ func frameOf(model *yat.Model, s data.Setting, turns ...string) (prompts.Frame, 
 	if !s.IsChat() {
 		return prompts.Frame{}, nil
 	}
+	return prompts.Chat(model, messagesOf(s, turns...)...)
+}
+
+// textFrameOf is [frameOf] for a remembered text, which is keyed on its prompt's tokens. It leaves thinking alone.
+func textFrameOf(model *yat.Model, s data.Setting) (prompts.Frame, error) {
+	if !s.IsChat() {
+		return prompts.Frame{}, nil
+	}
+	return prompts.ChatAsSet(model, messagesOf(s)...)
+}
+
+func messagesOf(s data.Setting, turns ...string) []data.Message {
 	messages := slices.Concat(s.Messages, prompts.Turns(turns...))
 	if s.System != "" {
 		messages = slices.Insert(messages, 0, data.Message{Role: "system", Content: s.System})
 	}
-	return prompts.Chat(model, messages...)
+	return messages
 }
 
 // timesSaid counts an answer in a reply, in any case. It counts at the reply's start, and wherever it stands as

@@ -24,7 +24,7 @@ type prediction struct {
 
 // predictions returns one for each token of a text's continuation. In a chat, the end token is one more.
 func (l Lesson) predictions(model *yat.Model) (all []prediction, err error) {
-	frame, err := frameOf(model, l.Setting)
+	frame, err := textFrameOf(model, l.Setting)
 	if err != nil {
 		return nil, l.refused(err)
 	}

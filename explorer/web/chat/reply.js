@@ -69,6 +69,7 @@ export function replyText(turn, draft) {
       "data-key": ids.length,
     };
     const button = h("span", { ...role, ...tint, onclick, onkeydown }, flowing(text).replaceAll("\n", "↵\n"));
+    if (tokens[0].reasoning) button.classList.add("reasoning");
     element.append(button);
     buttons.set(ids.length, button);
     ids.push(...idsOf([pieces[at]]));

@@ -16,6 +16,9 @@ import { replyWriter } from "./writing.js";
 
 const examples = ["What is the capital of Australia?", "Who wrote Middlemarch?", "Write a haiku about rain."];
 
+/** The most tokens of a reply's reasoning. The menu limits only its answer. */
+const reasoningRoom = 8192;
+
 /** @param {string} text */
 const oneLine = (text) => text.replaceAll(/\s+/g, " ").trim();
 
@@ -70,7 +73,8 @@ const shown = {
     if (!turn) return { messages: [], tokens: 100, temperature: 0, seed: 0 };
     const { reply } = turn;
     const start = reply?.from ? reply.text.slice(0, reply.from) : turn.start;
-    return { ...chat.continuing(turn, start), tokens: reply?.tokens || turn.request.tokens };
+    const stopped = reply?.tokens ? { tokens: reply.tokens, think_tokens: undefined } : {};
+    return { ...chat.continuing(turn, start), ...stopped };
   },
 
   replyTo(question) {
@@ -84,7 +88,8 @@ const shown = {
 export function chatView(model) {
   const releaseLast = () => chat.revising(chat.exchanges().length - 1, { sampling: undefined });
   const sampling = samplingMenus(model, "reply", [20, 100, 400, 1000], 100, releaseLast);
-  chat.followMenus(sampling.value);
+  const menus = () => ({ ...sampling.value(), ...(model.thinks && { think_tokens: reasoningRoom }) });
+  chat.followMenus(menus);
   const writer = replyWriter(draw);
   /** @type {ReturnType<typeof exchangeView>[]} */
   const views = [];
@@ -163,7 +168,7 @@ export function chatView(model) {
     const turns = Object.fromEntries(chat.sides().map((side) => [side, chat.turnsOf(side)]));
     for (const view of views.splice(all.length)) view.element.remove();
     while (views.length < all.length) {
-      const view = exchangeView(views.length, sideTitles(model), writer, sampling.value);
+      const view = exchangeView(views.length, sideTitles(model), writer, menus);
       views.push(view);
       log.append(view.element);
       following = true;

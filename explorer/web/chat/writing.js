@@ -11,7 +11,7 @@ import { continuing, exchanges, revising, sides, turnsOf } from "./messages.js";
 /**
  * A token or, where a character spans several, all of those. Only a token that was just drawn has a probability.
  * Text whose tokens are not known is one piece with none.
- * @typedef {{text: string, tokens: (import("../types.js").Token & {probability?: number})[]}} Piece
+ * @typedef {{text: string, tokens: (import("../types.js").Token & {probability?: number, reasoning?: boolean})[]}} Piece
  */
 
 /**
@@ -23,6 +23,7 @@ import { continuing, exchanges, revising, sides, turnsOf } from "./messages.js";
  * @property {{ids: number[], text: string}} [before] All that the model read before the reply.
  * @property {number} from The length of the text that it began with.
  * @property {number} drawn How many tokens have been added to that.
+ * @property {number} reasoned How many of those are reasoning.
  * @property {AbortController} controller
  * @property {Reply} [reply]
  * @property {string} [failure]
@@ -60,6 +61,14 @@ async function tokenize(turn, text, signal) {
 /** @param {Reply} [reply] Whether writing its turn again would give the same. */
 const repeatable = (reply) => (reply?.ending === "whole" || reply?.ending === "cut") && !reply.from;
 
+/**
+ * @param {Turn} turn
+ * @param {Draft} draft
+ */
+function isCut({ request: { tokens, think_tokens } }, { drawn, reasoned }) {
+  return think_tokens ? drawn - reasoned === tokens || reasoned === think_tokens : drawn === tokens;
+}
+
 /** @param {() => void} redraw Is called whenever a draft has grown or ended. */
 export function replyWriter(redraw) {
   /** The drafts of this visit, by their stamps. With them, Undo needs no writing. @type {Map<string, Draft>} */
@@ -78,7 +87,7 @@ export function replyWriter(redraw) {
     const controller = new AbortController();
     const state = reply ? "reading" : "writing";
     /** @type {Draft} */
-    const draft = { state, text, pieces: unread(text), from: text.length, drawn: 0, controller, reply };
+    const draft = { state, text, pieces: unread(text), from: text.length, drawn: 0, reasoned: 0, controller, reply };
     drafts.set(turn.stamp, draft);
     try {
       const { before, pieces } = await tokenize(turn, text, controller.signal);
@@ -94,7 +103,7 @@ export function replyWriter(redraw) {
       return redraw();
     }
     draft.state = "done";
-    if (!reply) finish(turn, draft, draft.drawn === turn.request.tokens ? "cut" : "whole");
+    if (!reply) finish(turn, draft, isCut(turn, draft) ? "cut" : "whole");
     redraw();
   }
 
@@ -103,10 +112,13 @@ export function replyWriter(redraw) {
    * @param {Draft} draft
    */
   async function write(turn, draft) {
-    for await (const { text, tokens } of stream("generate", continuing(turn, draft.text), draft.controller.signal)) {
+    for await (const piece of stream("generate", continuing(turn, draft.text), draft.controller.signal)) {
+      const { tokens } = piece;
+      const text = piece.written ?? piece.text; // With its tags, so that the model can go on from any token.
       draft.pieces.push({ text, tokens });
       draft.text += text;
       draft.drawn += tokens.length;
+      draft.reasoned += tokens.filter(({ reasoning }) => reasoning).length;
       redraw();
     }
   }

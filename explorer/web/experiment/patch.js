@@ -48,9 +48,10 @@ async function promptFlags(generation, signal) {
  * @param {AbortSignal} signal
  */
 async function commandFor(model, generation, signal) {
-  const { system, messages, tokens, temperature, seed } = generation;
+  const { system, messages, tokens, think_tokens, temperature, seed } = generation;
   const words = ["yatbox", "generate", ...(model.flags ?? []), "--patch", file];
   words.push("--tokens", `${tokens}`, "--temperature", `${temperature}`);
+  if (think_tokens) words.push("--think-tokens", `${think_tokens}`);
   if (temperature > 0) words.push("--seed", `${seed}`);
   if (system) words.push(...flag("--system", system));
   const line = (/** @type {string[]} */ more) => [...words, ...more].map(quoted).join(" ");

@@ -18,7 +18,7 @@ import { note } from "../widgets.js";
 async function write(request, signal, early) {
   const text = { given: await textAsked(request, signal), added: "" };
   for await (const piece of stream("generate", request, signal)) {
-    text.added += piece.text;
+    text.added += piece.written ?? piece.text;
     early(text);
   }
   return { ...text, ended: true };

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/chat"
 	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -45,10 +46,18 @@ type Frame struct {
 func Plain(model *yat.Model, before string) Frame { return Frame{Before: Known(model, before)} }
 
 // Chat returns the frame of a user's turn after some messages. The template is rendered once, however many prompts
-// are then put in the frame.
+// are then put in the frame. Thinking is turned off, so that what follows the frame is the answer.
 func Chat(model *yat.Model, earlier ...data.Message) (Frame, error) {
+	return chatIn(tokenizers.WithVariables(model.Tokenizer(), chat.Variables{chat.Thinking: false}), earlier)
+}
+
+// ChatAsSet is [Chat] with thinking as the model has it, for a text that must follow the very tokens of a prompt.
+func ChatAsSet(model *yat.Model, earlier ...data.Message) (Frame, error) {
+	return chatIn(model.Tokenizer(), earlier)
+}
+
+func chatIn(tokenizer data.Tokenizer, earlier []data.Message) (Frame, error) {
 	const mark = "\ue000"
-	tokenizer := model.Tokenizer()
 	chat, err := tokenizers.Chat(tokenizer, append(slices.Clone(earlier), data.Message{Role: "user", Content: mark}))
 	if err != nil {
 		return Frame{}, err

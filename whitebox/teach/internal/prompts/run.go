@@ -129,7 +129,7 @@ func Replies(ctx context.Context, model *yat.Model, pairs []Pair, tokens int, re
 	slices.SortStableFunc(order, func(a, b int) int {
 		return cmp.Or(pairs[a].Shared-pairs[b].Shared, len(pairs[a].Prompt)-len(pairs[b].Prompt))
 	})
-	replies := make([]string, len(pairs))
+	replies, thinks := make([]string, len(pairs)), model.Thinks()
 	done := 0
 	for batch := range slices.Chunk(order, batchSize) {
 		var rows []yat.Row
@@ -142,6 +142,9 @@ func Replies(ctx context.Context, model *yat.Model, pairs []Pair, tokens int, re
 		}
 		for row, i := range batch {
 			replies[i] = model.Tokenizer().Decode(added[row]...)
+			if thinks { // Some models think whatever their template says, and only the answer counts.
+				_, replies[i] = model.Splitter(pairs[i].Prompt).Split(replies[i])
+			}
 		}
 		done += len(batch)
 		report(done, len(pairs))
