@@ -54,7 +54,7 @@ func (e *Explorer) patch(ctx context.Context, model *yat.Model, _ struct{}) (dow
 	changed, err := e.changed(ctx)
 	if err != nil {
 		return nil, err
-	} else if changed.Model == model {
+	} else if changed.Model == e.model {
 		return nil, errors.New("there are no changes; give one or more")
 	}
 	difference, err := yat.Diff(model, changed.Model)

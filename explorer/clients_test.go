@@ -18,6 +18,7 @@ import (
 	"github.com/yatbox/yatbox/data"
 	. "github.com/yatbox/yatbox/internal/testenv"
 	"github.com/yatbox/yatbox/whitebox"
+	"github.com/yatbox/yatbox/whitebox/teach"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -29,13 +30,14 @@ type exchange struct {
 
 func exchanges(ctx context.Context, base *yat.Model) (all []exchange) {
 	for i := range 24 { // More variants than the server keeps, so that it drops them all the time.
-		prompt, model := data.Soliloquy[8+i:][:3+i%5], Must(whitebox.Amplify(base, i%2, i, float64(i)))
+		prompt, model := data.Soliloquy[8+i:][:3+i%5], base
 		query := whitebox.Query{Prompt: prompt}
 		changes := fmt.Sprintf(`{"kind": "slot", "layer": %d, "index": %d, "gain": %[2]d}`, i%2, i)
 		if i%8 == 0 {
 			model = Must(whitebox.Remember(model, prompt, "ay")).Model
 			changes += fmt.Sprintf(`, {"kind": "line", "prompt": %q, "text": "ay"}`, prompt)
 		}
+		model = Must(teach.Scale(ctx, model, teach.Gain{Layer: i % 2, Index: i, Factor: float64(i)})).Model
 		add := func(verb, more string, want any) {
 			var decoded any
 			if err := json.Unmarshal(Must(json.Marshal(want)), &decoded); err != nil {

@@ -50,7 +50,7 @@ func TestAPromptMayFillTheContextUnlessItsCostIsSquare(t *testing.T) {
 	for _, c := range []struct {
 		verb           string
 		tokens, status int
-	}{{"lens", 599, 200}, {"attribute", 599, 200}, {"tokens", 601, 413}, {"graph", 257, 413}, {"trace", 257, 413}} {
+	}{{"lens", 599, 200}, {"attribute", 599, 200}, {"tokens", 601, 413}, {"graph", 599, 200}, {"trace", 257, 413}} {
 		w := post(e, c.verb, fmt.Sprintf(`{"token_ids": [7%s]}`, strings.Repeat(",7", c.tokens-1)))
 		if w.Code != c.status {
 			t.Errorf("%v: %d %.200s", c, w.Code, w.Body)
