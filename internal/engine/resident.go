@@ -139,7 +139,8 @@ func (r *Runtime) packs(t *nn.Tensor, u use) bool {
 	if t.Stored().Experts > 0 { // Finding a packed expert costs more than packing floats saves.
 		return false
 	}
-	return u.long && (parts[0].Type == stored.F32 || r.Device.PiecesPay(parts[0].Type, u.rows, u.rounded))
+	onePiece := u.rounded && r.Device.Halves.PackedPieces == 1 // That is never more work than widening the matrix.
+	return u.long && (parts[0].Type == stored.F32 || onePiece || r.Device.PiecesPay(parts[0].Type, u.rows, u.rounded))
 }
 
 // weight adds a tensor to a call, in the form that suits its use.
