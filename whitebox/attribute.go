@@ -20,12 +20,12 @@ import (
 type AttributeRequest struct {
 	Query
 	Target
-	Weights map[int32]float64 `json:"weights,omitempty" kong:"-" doc:"In place of tokens: the sum of each id's logit times its weight is explained."`
-	Raw     bool              `json:"raw,omitempty" doc:"Leave in each part what it adds to all tokens alike, as the post does."`
+	Weights map[int32]float64 `json:"weights,omitempty" kong:"-" doc:"In place of token and versus: the sum of each id's logit times its weight is explained."`
+	Raw     bool              `json:"raw,omitempty" doc:"Do not subtract from each part its mean over the vocabulary."`
 }
 
 // An Attribution splits a logit into parts that sum to it. Unless Raw is set, a part is what its source adds to this
-// token's logit beyond what it adds to the mean token's. The last part, named shared, is then the mean token's logit.
+// token's logit beyond its mean over the vocabulary. The last part, named shared, is then the mean of all the logits.
 // A difference of two logits has no shared part, because the mean cancels.
 type Attribution struct {
 	Prompt
@@ -136,7 +136,7 @@ func AttributeAt(ctx context.Context, model *yat.Model, r AttributeRequest) (*At
 	return a, nil
 }
 
-// subjects checks the request's tokens, and returns those that it gives.
+// subjects checks and returns the ids of the token and its rival. Each is nil if the request leaves it out.
 func (r AttributeRequest) subjects(model *yat.Model) (token, versus *int32, err error) {
 	token, versus, err = r.IDs(model)
 	if err != nil || len(r.Weights) == 0 {

@@ -18,7 +18,7 @@ import (
 
 // TraceOptions adjust [Trace]. The zero value is the method of Meng et al. (2022), restoring one layer at a time.
 type TraceOptions struct {
-	Answer     string  `json:"answer,omitempty" placeholder:"A" doc:"It gets a space before it where a writer would put one. Default: the model's prediction."`
+	Answer     string  `json:"answer,omitempty" placeholder:"A" doc:"The expected answer. A space goes before it if it starts a word. Default: the model's prediction."`
 	Verbatim   bool    `json:"verbatim,omitempty" doc:"Put no space before the answer."`
 	Occurrence int     `json:"occurrence,omitempty" minimum:"1" placeholder:"N" doc:"Which one, from 1, if the prompt has the subject more than once."`
 	Runs       int     `json:"runs,omitempty" default:"10" minimum:"1" doc:"How many runs with noise."`

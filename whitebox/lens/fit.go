@@ -15,10 +15,11 @@ import (
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// The lens is fitted on so many rows of so many tokens. It leaves out the first positions, where attention rests.
+// The lens is fitted on fitRows sequences of fitLength tokens. Their first positions are attention sinks, and are
+// left out.
 const fitRows, fitLength, sinkLength = 48, 48, 4
 
-// A model over this width is fitted on half the rows and a sample of its slots, for time and memory.
+// To save time and memory, the lens of a model over this width uses half the rows, and a sample of the slots.
 const wide = 1024
 
 func nameOf(site yat.Site) string { return fmt.Sprint(site.Kind, "-", site.Layer) }
@@ -34,7 +35,8 @@ func (f *Fit) means(ctx context.Context) (*yat.Tensor, error) {
 	return f.part(ctx, "means", func() error { return f.solve(ctx, yat.Residual) })
 }
 
-// solve keeps the means, and every layer's Jacobian for the residual and for one kind of site.
+// solve computes and keeps the mean streams, and each layer's Jacobian from its residual. If kind is [yat.Middle], it
+// also keeps those from the middles. A product of the layers' mean Jacobians stands in for the mean of the product.
 func (f *Fit) solve(ctx context.Context, kind yat.SiteKind) error {
 	count := fitRows
 	if f.model.Config().Width > wide {
@@ -103,7 +105,7 @@ func (identityProgram) Build(in *ops.Inputs) []*graph.Node {
 	return []*graph.Node{graph.DiagonalWithValue(graph.ConstAs(like, 1), like.Shape().Dim(0))}
 }
 
-// A chainProgram takes the Jacobian of the later layers, and a layer's own, which is the other way round.
+// A chainProgram takes the Jacobian of the later layers, and the transpose of a layer's own. It gives their product.
 type chainProgram struct{}
 
 func (chainProgram) Build(in *ops.Inputs) []*graph.Node {
@@ -112,7 +114,7 @@ func (chainProgram) Build(in *ops.Inputs) []*graph.Node {
 
 func skipped(rows []yat.Row) int { return min(sinkLength, len(rows[0].Tokens)/2) }
 
-// rowsOf draws rows of one length evenly from a text. The model samples any that the text is too short for.
+// rowsOf draws rows of one length evenly from a text. If the text is too short, the model generates the rest.
 func rowsOf(ctx context.Context, model *yat.Model, text string, count int, seed uint64) (rows []yat.Row, err error) {
 	tokens, err := model.Tokenizer().Encode(text)
 	if err != nil {

@@ -29,6 +29,9 @@ func (r *revision) touch(names []string) {
 	}
 }
 
+// A ledger lists all that a model was taught. Each entry is a fact, whose slot fires on a subject's name, or a text,
+// whose slots fire on the hidden states of its exact tokens. A slot's value is the vector that it writes.
+
 // solve fits the slots of the ledger's entries, writes them into the model, and checks them. Whatever can be refused
 // is refused before anything is fitted.
 func (l *ledger) solve(ctx context.Context, model *yat.Model, change revision) (*yat.Model, Checked, error) {
@@ -41,7 +44,8 @@ func (l *ledger) solve(ctx context.Context, model *yat.Model, change revision) (
 		return nil, Checked{}, err
 	}
 	// Facts come first, because they change the states that texts are keyed on. They are fitted without the other
-	// facts and the directions, so that a value does not depend on what else is taught.
+	// facts and the directions, so that a value does not depend on what else is taught. Only a fact that then fails is
+	// repaired with the others in place.
 	untaught, err := (&ledger{others: slices.DeleteFunc(slices.Clone(l.others), isDirection)}).into(model)
 	if err != nil {
 		return nil, Checked{}, err
@@ -65,8 +69,8 @@ func (l *ledger) solve(ctx context.Context, model *yat.Model, change revision) (
 			return nil, Checked{}, err
 		}
 	}
-	facts.journal.Finish()
-	taught, err := l.into(model) // The records now say which facts fail.
+	facts.journal.Finish() // After an error the journal stays, so that the next run can go on from it.
+	taught, err := l.into(model) // This stores the entries again, as the check has marked those that fail.
 	return taught, checked, err
 }
 
@@ -89,11 +93,11 @@ func (l *ledger) writeAndCheck(
 	return l.check(ctx, taught, facts, texts)
 }
 
-// Checked is the result of running every memory of a model, old and new.
+// Checked is the result of prompting a model for every text and fact that it was taught, old and new.
 type Checked struct {
 	Total     int      `json:"total"`
 	Failed    []string `json:"failed"`              // the names of those that don't hold
-	Unchecked []string `json:"unchecked,omitempty"` // and of those that have no text to run
+	Unchecked []string `json:"unchecked,omitempty"` // and of those that were stored without a prompt
 }
 
 func (c Checked) String() string {

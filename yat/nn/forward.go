@@ -13,16 +13,18 @@ type Forward struct {
 	// program serves every layer and every edit of a model; see [Bind].
 	Inputs map[*Tensor]ops.Operand
 	// Visit sees each site as [B, T, width], and returns what the pass goes on with.
-	// Some sites come memory by memory, and first is then the part's offset in the site.
+	// A layer may have several memories: its FFN, added slots and autoencoders. A site of slots is then visited once
+	// for each memory, and first is that memory's offset in the site.
 	Visit func(kind SiteKind, h *Node, first int) *Node
-	// Product, if set, does the same for the result of each [Forward.Linear].
+	// Product, if set, sees the result of each [Forward.Linear], and returns what the pass goes on with.
 	Product func(*Node) *Node
-	// Known, if set, hands out those results from an earlier run, so that a backward pass need not compute them.
+	// Known, if set, replays an earlier run's products in the order of their calls, so that a backward pass need not
+	// compute them again.
 	Known func() *Node
 	// Frozen leaves the output as it is, but takes gradients through a copy of the
 	// model that is linear at this input. They are then called relevance.
 	Frozen bool
-	// ShowSlots has the slots of experts visited even in a run with no gradient, which takes a slower form of them.
+	// ShowSlots lets Visit see the experts' slots. It takes a slower path, which only gradients need otherwise.
 	ShowSlots bool
 	View
 	// everyExpert multiplies the experts that a token does not take too, so that the weights have gradients.
@@ -53,7 +55,7 @@ func (f *Forward) Block(b Block, x *Node) *Node {
 type forwardSteps struct {
 	*Forward
 	block    Block
-	attended bool // From then on, only the tokens that ask are computed.
+	attended bool // After attention, only the positions of its queries are computed.
 }
 
 func (s *forwardSteps) Attention(x *Node) *Node {
@@ -75,7 +77,8 @@ func (s *forwardSteps) Replace(m Located, x, h *Node) *Node {
 	latents := s.Activate(m.Store, x, m.First)
 	rebuilt := restore(s.Linear(Linear{m.Values, m.Bias}, s.Visit(Slots, latents, m.First)))
 	switch {
-	case m.Decoder != nil: // Any skip is in both terms, and cancels.
+	case m.Decoder != nil:
+		// Decoder is the unedited Values, so this adds only what edits changed. Any linear skip cancels.
 		return Add(h, Sub(rebuilt, restore(s.Linear(Linear{m.Decoder, m.Bias}, latents))))
 	case m.Skip != nil:
 		return Add(rebuilt, s.Linear(Linear{Weight: m.Skip}, s.fromCentre(m.Store, x)))
