@@ -103,7 +103,7 @@ def make_ollama(path: Path) -> None:
     finish(writer)
 
 
-def finish(writer: Any) -> None:
+def finish(writer: Any) -> None:  # noqa: ANN401 (gguf is loaded from llama.cpp, and has no types here)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -122,7 +122,9 @@ def make_quantized(path: Path, scratch: Path) -> None:
 
 def make_quantized_experts(path: Path, scratch: Path) -> None:
     """transformers can't read these, so it is given the checkpoint's own experts as they decode."""
-    tokenizer = random_checkpoint("mixtral", PUBLISHED["mixtral"] | {"hidden_size": 32, "intermediate_size": 32}, scratch)
+    tokenizer = random_checkpoint(
+        "mixtral", PUBLISHED["mixtral"] | {"hidden_size": 32, "intermediate_size": 32}, scratch
+    )
     convert(scratch, path, "q8_0", {})
     gguf = importlib.import_module("gguf")
     model, kind = load(scratch), gguf.GGMLQuantizationType.Q8_0

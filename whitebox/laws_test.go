@@ -103,7 +103,7 @@ func TestActivationsFollowTheirDefinitions(t *testing.T) {
 			switch kind {
 			case yat.Yat:
 				distance := vec.Norm(vec.Minus(x, slot.Key))
-				s = math.Pow(s+softplus(memory.Offset), 2) / (math.Pow(distance, 2) + softplus(memory.Epsilon))
+				s = math.Pow(s+softplus(memory.Offset), 2) / (distance*distance + softplus(memory.Epsilon))
 			case yat.GELU:
 				s *= (1 + math.Tanh(math.Sqrt(2/math.Pi)*(s+0.044715*s*s*s))) / 2
 			case yat.SwiGLU:

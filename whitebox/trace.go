@@ -150,7 +150,8 @@ func (o TraceOptions) noisy(model *yat.Model, clean yat.Row, from, to int) []yat
 		squares += vec.Dot(piece, piece)
 	}
 	size := float64(embeddings.Size())
-	spread := math.Sqrt(squares/size - math.Pow(sum/size, 2))
+	mean := sum / size
+	spread := math.Sqrt(squares/size - mean*mean)
 	spread *= cmp.Or(model.Config().EmbeddingScale, 1)
 	rng := rand.New(rand.NewPCG(o.Seed, 0))
 	rows := make([]yat.Row, cmp.Or(o.Runs, 10))

@@ -114,7 +114,7 @@ func TestModelsWithOtherGainsShareABatchAndGiveWhatTheirWeightsDo(t *testing.T) 
 	row := yat.Row{Tokens: Must(model.Encode("To be"))}
 	var got []int32
 	var afterOther yat.Traffic
-	plain := Must(written(t.Context(), model, row, sampling, func(count int) {
+	plain := Must(written(t.Context(), model, row, sampling, func(int) {
 		if got == nil {
 			got = Must(written(t.Context(), gained, row, sampling, func(int) {}))
 			afterOther = runtime.Traffic()

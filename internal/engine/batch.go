@@ -128,7 +128,7 @@ func (b *batch) open() {
 }
 
 func (b *batch) close() {
-	b.gatherer.release()
+	b.release()
 	device.Release(b.first, b.last)
 }
 

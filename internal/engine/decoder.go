@@ -146,7 +146,7 @@ func (d *Decoder) Step() error {
 func (d *Decoder) gatherLayers() {
 	d.releaseLayers()
 	b := &batch{Model: d.Model, height: len(d.slots), length: 1, stepping: true, gatherer: d.newGatherer()}
-	defer b.gatherer.release()
+	defer b.release()
 	for _, s := range d.slots {
 		row := nn.Row{Tokens: []int32{0}}
 		if s != nil {

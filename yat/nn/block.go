@@ -150,7 +150,7 @@ func (c Config) block(spec AttentionSpec, memories ...Memory) Block {
 func (b *Block) Fields(c Config) []Field {
 	all := slices.Concat(
 		b.AttentionNorm.fields("attention_norm", c.Width),
-		b.Mixer.fields(c),
+		b.fields(c),
 		b.FFNNorm.fields("ffn_norm", c.Width))
 	switch {
 	case c.WholeNorms:
