@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/gomlx/gomlx/core/graph"
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/yatbox/yatbox/internal/fault"
 	"github.com/yatbox/yatbox/yat/backend"
@@ -18,7 +19,7 @@ type Device struct {
 	traffic counters
 
 	mu       sync.Mutex
-	programs map[programKey]func() (*graph.Graph, error)
+	programs *simplelru.LRU[programKey, func() (*graph.Graph, error)]
 }
 
 // Open starts the named backend.
@@ -27,7 +28,8 @@ func Open(name backend.Name, options backend.Options) (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Device{Backend: started, programs: map[programKey]func() (*graph.Graph, error){}}, nil
+	programs, err := simplelru.NewLRU[programKey, func() (*graph.Graph, error)](started.MostPrograms, nil)
+	return &Device{Backend: started, programs: programs}, err
 }
 
 // guard turns a panic into an error. Input is checked before it gets here, so that error is marked as internal.

@@ -129,11 +129,12 @@ func (d *Device) multiplyOnce(a Array, width int, table bool) (err error) {
 func (d *Device) forget(m *matrix) (err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for key, program := range d.programs {
+	for _, key := range d.programs.Keys() {
 		if !strings.Contains(key.shapes, m.key) {
 			continue
 		}
-		delete(d.programs, key)
+		program, _ := d.programs.Peek(key)
+		d.programs.Remove(key)
 		err = guard(func() error {
 			g, err := program()
 			g.Finalize()

@@ -72,16 +72,13 @@ func (d *Device) RunKeyed(key any, build Builder, inputs ...Array) (outputs []Ar
 // compiled returns a program, and compiles it if this is its first use.
 func (d *Device) compiled(key programKey, build Builder, inputs []Array) (*graph.Graph, error) {
 	d.mu.Lock()
-	program := d.programs[key]
-	if program == nil {
-		if len(d.programs) == d.MostPrograms {
-			clear(d.programs)
-		}
+	program, known := d.programs.Get(key)
+	if !known {
 		program = sync.OnceValues(func() (*graph.Graph, error) {
 			d.count(compilations, 1)
 			return d.compile(build, inputs)
 		})
-		d.programs[key] = program
+		d.programs.Add(key, program)
 	}
 	d.mu.Unlock()
 	return program()
