@@ -120,6 +120,7 @@ func TestConcurrentClientsGetRightAnswers(t *testing.T) {
 		}
 	}
 	var heaps []float64
+	var compiled []int
 	for round := range uint64(rounds) {
 		var running sync.WaitGroup
 		for number := range uint64(clients) {
@@ -128,9 +129,12 @@ func TestConcurrentClientsGetRightAnswers(t *testing.T) {
 		running.Wait()
 		e.background.Wait()
 		heaps = append(heaps, liveMebibytes(t, e))
+		compiled = append(compiled, Must(e.model.Runtime()).Compilations())
 	}
-	t.Logf("the heap after each 400 requests: %.1f MiB", heaps)
-	if heaps[rounds-1] > heaps[1]+2 {
+	t.Logf("the heap after each 400 requests: %.1f MiB, with %d programs compiled", heaps, compiled)
+	// Batches of new sizes keep compiling programs for a while. Those are kept, up to a limit.
+	const mebibytesPerProgram = 0.25
+	if heaps[rounds-1] > heaps[1]+2+mebibytesPerProgram*float64(compiled[rounds-1]-compiled[1]) {
 		t.Error("memory grows")
 	}
 }

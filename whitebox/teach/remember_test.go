@@ -268,12 +268,17 @@ func TestBadLessons(t *testing.T) {
 func TestLessonsOfManyLengthsShareTheirPrograms(t *testing.T) {
 	runtime := Must(yat.NewRuntime(""))
 	defer runtime.Close()
-	for length := 5; length < 25; length++ {
-		taught := Must(whitebox.Remember(Tiny(yat.Yat, 1).On(runtime), "To", data.Soliloquy[:length])).Model
-		Must(taught.NextLogits(t.Context(), yat.Row{Tokens: []int32{1}}))
+	teachEveryOther := func(shortest int) {
+		for length := shortest; length < 26; length += 2 {
+			taught := Must(whitebox.Remember(Tiny(yat.Yat, 1).On(runtime), "To", data.Soliloquy[:length])).Model
+			Must(taught.NextLogits(t.Context(), yat.Row{Tokens: []int32{1}}))
+		}
 	}
-	if runtime.Compilations() > 19 { // Eight are layers, and the others only move or read vectors.
-		t.Errorf("20 lessons took %d compilations", runtime.Compilations())
+	teachEveryOther(5)
+	before := runtime.Compilations()
+	teachEveryOther(6)
+	if more := runtime.Compilations() - before; more > 0 {
+		t.Errorf("ten lessons of the lengths in between took %d more compilations", more)
 	}
 }
 
