@@ -37,7 +37,9 @@ class Answers(BaseHTTPRequestHandler):
             headers = {"ETag": f'"{"e" * 64}"'}
             if start:
                 headers["Content-Range"] = f"bytes {start}-{len(content) - 1}/{len(content)}"
-            self.answer(206 if start else 200, headers, content[start:], self.command == "GET" and hub.suffer("cut"))
+            # yatbox reads a file's header before it fetches the file, so the first two answers are cut.
+            cut = self.command == "GET" and (hub.suffer("cut") or hub.suffer("second cut"))
+            self.answer(206 if start else 200, headers, content[start:], cut)
         elif file.suffix == ".safetensors" and hub.suffer("429"):
             self.answer(429, {"RateLimit": '"resolvers";r=0;t=1'})
         elif file.suffix == ".safetensors":
@@ -66,7 +68,7 @@ class Answers(BaseHTTPRequestHandler):
 
 class Hub:
     def __init__(self, home):
-        self.requests, self.troubles = [], {"429", "cut"}
+        self.requests, self.troubles = [], {"429", "cut", "second cut"}
         self.site, self.cdn = (ThreadingHTTPServer(("127.0.0.1", 0), Answers) for _ in range(2))
         for server in (self.site, self.cdn):
             server.hub = self
@@ -113,7 +115,7 @@ def test_gpt2_downloads_through_trouble_and_python_finds_it_cached(hub):
     assert not hub.troubles and "429" in log and "\r" not in log
     from_cdn = [headers for cdn, headers in hub.requests if cdn]
     half = (FILES / "model.safetensors").stat().st_size // 2
-    assert [headers["Range"] for headers in from_cdn] == [None, f"bytes={half}-"]
+    assert [headers["Range"] for headers in from_cdn] == [None, None, f"bytes={half}-"]
     assert not any(headers["Authorization"] for headers in from_cdn)
 
     hub.python("local_files_only=True")

@@ -97,11 +97,13 @@ func (c Client) GetJSON(ctx context.Context, address string, value any) error {
 	})
 }
 
-// Read asks once for a file, and gives use its content and its size, which is −1 if the server does not say.
+// Read asks for a file, and gives use its content and its size, which is −1 if the server does not say.
 // What use leaves unread is not fetched.
 func (c Client) Read(ctx context.Context, address string, use func(body io.Reader, size int64) error) error {
-	return c.send(ctx, http.MethodGet, address, 0, func(answer *http.Response, body io.Reader) error {
-		return use(body, answer.ContentLength)
+	return c.retry(ctx, func() (bool, error) {
+		return false, c.send(ctx, http.MethodGet, address, 0, func(answer *http.Response, body io.Reader) error {
+			return use(body, answer.ContentLength)
+		})
 	})
 }
 
