@@ -84,7 +84,8 @@ def test_steering_reaches_the_client(client, flags, tmp_path):
         steered = openai.OpenAI(**server)
         assert said(ask(steered)) == up == streamed(ask(steered, stream=True))
         assert said(ask(steered, extra_body={"steer": [{"name": "loud", "strengths": [-3]}]})) == down
-        assert said(ask(steered, "Where?")).startswith(" in the town")
+        unsteered = {"steer": [{"name": "loud", "strengths": [0]}]}  # Steering may override what was taught.
+        assert said(ask(steered, "Where?", extra_body=unsteered)).startswith(" in the town")
 
 
 def test_a_stream_adds_up_to_the_reply(client):

@@ -81,6 +81,7 @@ func (m *Model) drawn(choice engine.Choice, likeliest int) Drawn {
 	}
 	logits := choice.Logits.Row(0)
 	probabilities := vec.Softmax(logits, 1)
+	drawn.Probability = probabilities[choice.Token] // The device's own figure may be rounded to above the likeliest.
 	for _, id := range vec.Top(logits[:min(len(logits), m.tokenizer.Size())], likeliest) {
 		drawn.Likeliest = append(drawn.Likeliest, Chance{Spell(m, int32(id))[0], probabilities[id]})
 	}
