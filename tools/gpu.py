@@ -4,6 +4,7 @@ Logits are compared with those that transformers gave, and every kind of program
 """
 
 import json
+import math
 import os
 import random
 import shlex
@@ -100,7 +101,12 @@ def checks(gpu: Runner, cpu: Runner) -> Iterator[tuple[str, Callable[[], None]]]
         best = max(logits)
         prompt = text.replace("\\", "\\\\")
         arguments = ["attribute", f"--model={model}", f"--prompt={prompt}", f"--token=id:{logits.index(best)}"]
-        compare(gpu(shlex.join(arguments), "logit"), [best], 1e-4)
+        got: list[Any] = gpu(shlex.join(arguments), "logit")
+        config = model / "config.json"
+        if cap := config.exists() and json.loads(config.read_text()).get("final_logit_softcapping"):
+            got = [cap * math.tanh(logit / cap) for logit in got]  # An attribution is of the logit before the cap.
+        # A GPU keeps 16 bits of what it multiplies by bfloat16, so the error grows with the logit.
+        compare(got, [best], 1e-4 * max(1, abs(best)))
 
     def same_result(command: str, field: str, tolerance: float) -> None:
         compare(gpu(command, field), cpu(command, field), tolerance)
