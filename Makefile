@@ -35,14 +35,14 @@ OPTIMISED := 'Reference|GPT2|Real'
 UNOPTIMISED := $(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),--xla_backend_optimization_level=0 \
 	--xla_llvm_disable_expensive_passes=true --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1)
 
-# The verbs are the same Go on any backend. These packages are what differs.
+# The verbs are the same Go on any backend. These packages are what differs. CI adds those with programs of their own.
 ON_XLA ?= ./yat/...
 
 test: xla ## run every test on the Go backend, and those of the maths and the references on XLA too
 	YATBOX_BACKEND=go $(GO_TEST) ./...
 	@if [ -e lib/go-xla/.installed ]; then set -ex; export YATBOX_BACKEND=xla:cpu; \
 		XLA_FLAGS='$(UNOPTIMISED)' $(GO_TEST) -skip $(OPTIMISED) $(ON_XLA); \
-		$(GO_TEST) -run $(OPTIMISED) $(if $(filter ./...,$(ON_XLA)),./...,./whitebox); fi
+		$(GO_TEST) -run $(OPTIMISED) $(if $(filter ./...,$(ON_XLA)),./...,./yat/... ./whitebox); fi
 
 notebooks: setup ## run the notebooks without a browser; SAVE=1 keeps the outputs
 	$(VENV) tools/execute.py $(if $(SAVE),--save) $(NOTEBOOKS)
