@@ -90,6 +90,13 @@ test("a chat model opens as a conversation, which goes on from its replies", asy
   assert.deepEqual(await repliesOf(page), [spelt(first.text)]);
 });
 
+test("the graph of a long chat starts from a fixed past", async (t) => {
+  const page = await open(t, at(["Hello", "x".repeat(280), "Why?"]));
+  await click(page, pieces(page).last());
+  await click(page, region(page, "Why that token").getByRole("link", { name: "graph" }));
+  await page.getByText(/The first \d+ tokens are a fixed past/).waitFor();
+});
+
 test("a token of a reply is explained as it was drawn, in every view", async (t) => {
   const page = await open(t, at(["Hello"]));
   const piece = pieces(page).nth(6);
