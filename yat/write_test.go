@@ -130,3 +130,14 @@ func TestModelsWithOtherGainsShareABatchAndGiveWhatTheirWeightsDo(t *testing.T) 
 		row.Tokens = append(row.Tokens, token)
 	}
 }
+
+// Each window of such a text begins as the last one did, which kept no state because it had filled the context.
+func TestATextThatRepeatsItselfGoesOnPastTheContext(t *testing.T) {
+	model := Must(yat.Shakespeare())
+	row := yat.Row{Tokens: Must(model.Encode("ROMEO:\n")), Edits: []yat.Edit{Must(model.Gain(2, 212, 50))}}
+	got := Must(written(t.Context(), model, row, yat.Sampling{Tokens: 200}, func(int) {}))
+	row.Tokens = append(row.Tokens, got[:199]...)
+	if want := Must(model.Predict(t.Context(), row)); got[199] != want {
+		t.Errorf("the last token is %d, and a whole pass gives %d", got[199], want)
+	}
+}

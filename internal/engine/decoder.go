@@ -84,7 +84,7 @@ func (d *Decoder) Leave(s *Sequence, remember bool) {
 	if slot >= 0 {
 		s.state = d.cache.take(d.Model, slot, s.cached)
 	}
-	if s.state != nil {
+	if len(s.state) > 0 { // A prompt that filled the context has kept nothing.
 		d.remember(s.Row, &nn.Past{Length: s.cached, State: s.state})
 	}
 }
