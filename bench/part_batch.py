@@ -40,9 +40,10 @@ def together(server: Result, count: int) -> Result:
 
 def parts_at_a_tie(alone: Result, shared: Result) -> bool:
     """Two greedy replies may part only where two tokens are level within rounding."""
+    rounding = 0.03  # With AVX2 alone, inputs are rounded to bfloat16, which moves a probability by up to this share.
     for ours, theirs in zip(alone["tokens"], shared["tokens"], strict=True):
         if ours["token_id"] != theirs["token_id"]:
-            return bool(abs(ours["probability"] / theirs["probability"] - 1) < 0.01)
+            return bool(abs(ours["probability"] / theirs["probability"] - 1) < rounding)
     return True
 
 
