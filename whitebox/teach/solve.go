@@ -69,7 +69,8 @@ func (l *ledger) solve(ctx context.Context, model *yat.Model, change revision) (
 			return nil, Checked{}, err
 		}
 	}
-	facts.journal.Finish() // After an error the journal stays, so that the next run can go on from it.
+	// After an error the journal stays, so that the next run can go on from it.
+	facts.journal.Finish()
 	taught, err := l.into(model) // This stores the entries again, as the check has marked those that fail.
 	return taught, checked, err
 }
