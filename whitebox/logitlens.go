@@ -77,7 +77,7 @@ func LogitLensAt(ctx context.Context, model *yat.Model, r LensRequest) (*Guesses
 	if err != nil {
 		return nil, err
 	}
-	spelt := min(model.Tokenizer().Size(), model.Vocabulary())
+	spelt := model.Spelt()
 	prediction, err := model.Reduce(ctx, streams[model.LastLayer()], nn.Logits, nn.Likeliest(spelt))
 	if err != nil {
 		return nil, err

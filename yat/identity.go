@@ -56,7 +56,7 @@ func (m *Model) weightsDigest() string {
 		return digest
 	}
 	digest = m.digestWeights()
-	if nn.Intact(m.own()...) == nil {
+	if nn.Intact(ownTensors(m.weights)...) == nil {
 		_ = cache.Write(path, func(w io.Writer) error { // Failing costs only time.
 			_, err := io.WriteString(w, digest)
 			return err

@@ -3,8 +3,6 @@ package yat
 import (
 	"slices"
 	"sync"
-
-	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // A Memo keeps what other packages have measured of a model, such as its lens, for as long as the model is in use.
@@ -23,15 +21,6 @@ func (m *Model) memosFor(weights *Weights) memos {
 		fresh.bare = m.memos.bare
 	}
 	return fresh
-}
-
-// ownTensors lists some weights' tensors, without those of the memories that were added.
-func ownTensors(weights *Weights) []*Tensor {
-	bare := weights.Clone()
-	for i := range bare.Blocks {
-		bare.Blocks[i].Memories = bare.Blocks[i].Memories[:min(len(bare.Blocks[i].Memories), 1)]
-	}
-	return nn.Tensors(bare.Fields(0))
 }
 
 // Memo is for what depends on all that the model computes. Any edit starts a new one.

@@ -73,6 +73,9 @@ func (m *Model) Config() Config { return m.config }
 // Vocabulary is the number of logits.
 func (m *Model) Vocabulary() int { return m.weights.Tokens.Rows() }
 
+// Spelt counts the tokens that have both a logit and a spelling. Any later rows only pad the vocabulary.
+func (m *Model) Spelt() int { return min(m.tokenizer.Size(), m.Vocabulary()) }
+
 // MeanToken is the mean row of the unembedding, [1, D]. Softmax ignores what a vector adds along it.
 func (m *Model) MeanToken() *Tensor { return m.meanToken() }
 
@@ -92,7 +95,7 @@ func (m *Model) WithWeights(weights Weights) (*Model, error) {
 	}
 	edited.attachments = maps.Clone(m.attachments)
 	maps.DeleteFunc(edited.attachments, func(_ string, a Attachment) bool {
-		return a.UntilEdit && !slices.Equal(m.own(), edited.own())
+		return a.UntilEdit && !slices.Equal(ownTensors(m.weights), ownTensors(edited.weights))
 	})
 	return edited, nil
 }
@@ -128,8 +131,14 @@ func Uncapped(m *Model) *Model {
 	return uncapped
 }
 
-// own lists the model's tensors without those of the memories that were added to it.
-func (m *Model) own() []*Tensor { return nn.Tensors(Bare(m).weights.Fields(m.Vocabulary())) }
+// ownTensors lists some weights' tensors, without those of the memories that were added.
+func ownTensors(weights *Weights) []*Tensor {
+	bare := weights.Clone()
+	for i := range bare.Blocks {
+		bare.Blocks[i].Memories = bare.Blocks[i].Memories[:min(len(bare.Blocks[i].Memories), 1)]
+	}
+	return nn.Tensors(bare.Fields(0))
+}
 
 // WithMemory returns the model with one more memory in a layer.
 func (m *Model) WithMemory(layer int, memory Memory) (*Model, error) {

@@ -114,22 +114,6 @@ func ApplyOne(m *Model, program ops.Program, inputs ...*Tensor) (*Tensor, error)
 	return outputs[0], nil
 }
 
-// A Product says what [Model.Multiply] multiplies by: a matrix, its transpose, or some of its columns.
-type Product = engine.Product
-
-// Multiply multiplies rows by a matrix, such as one of the model's, on the model's runtime.
-func (m *Model) Multiply(ctx context.Context, rows [][]float32, matrix *Tensor, p Product) ([][]float32, error) {
-	e, err := m.engine()
-	if err != nil || len(rows) == 0 {
-		return nil, err
-	}
-	product, err := e.Multiply(ctx, Matrix(rows...), matrix, p)
-	if err != nil {
-		return nil, err
-	}
-	return product.AllRows(), nil
-}
-
 // WithProgress returns a context in which long work, such as teaching or reading a corpus, tells
 // how far each of its stages has got. A total of 0 is unknown.
 func WithProgress(ctx context.Context, listener func(stage string, done, total int)) context.Context {

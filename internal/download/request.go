@@ -90,10 +90,8 @@ func (c Client) Head(ctx context.Context, address string) (answer *http.Response
 
 // GetJSON reads a short answer into value.
 func (c Client) GetJSON(ctx context.Context, address string, value any) error {
-	return c.retry(ctx, func() (bool, error) {
-		return false, c.send(ctx, http.MethodGet, address, 0, func(_ *http.Response, body io.Reader) error {
-			return json.NewDecoder(io.LimitReader(body, 64<<20)).Decode(value)
-		})
+	return c.Read(ctx, address, func(body io.Reader, _ int64) error {
+		return json.NewDecoder(io.LimitReader(body, 64<<20)).Decode(value)
 	})
 }
 

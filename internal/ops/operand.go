@@ -140,7 +140,7 @@ func (o Operand) lines(indices *Node, axis int) *Node {
 
 func gatherLines(matrix, indices *Node, axis int) *Node {
 	if axis == 0 {
-		return Gather(matrix, InsertAxes(indices, -1))
+		return RowsAt(matrix, indices)
 	}
 	return Squeeze(GatherSlices(matrix, []int{1}, InsertAxes(indices, -1), []int{1}, false), -1)
 }

@@ -31,6 +31,9 @@ func SoftCap(x *Node, limit float64) *Node { return MulScalar(Tanh(DivScalar(x, 
 // SwapLeading exchanges the first two axes of x [A, B, C]. The Go backend has a fast path only for four axes.
 func SwapLeading(x *Node) *Node { return Squeeze(Transpose(InsertAxes(x, 0), 1, 2), 0) }
 
+// RowsAt returns the rows of x [T, ...] at some int32 indices.
+func RowsAt(x, indices *Node) *Node { return Gather(x, InsertAxes(indices, -1)) }
+
 // PickInRows takes from h [B or 1, T, ...] the entries at int32 indices [B, K] of each row, and returns [B, K, ...].
 func PickInRows(h, indices *Node) *Node {
 	indices = InsertAxes(indices, -1)

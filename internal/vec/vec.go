@@ -183,3 +183,11 @@ func Share[T comparable](wanted T, items []T) float64 {
 
 // Abs is the size of x, without a branch.
 func Abs(x float32) float32 { return math.Float32frombits(math.Float32bits(x) &^ (1 << 31)) }
+
+// RoundUp returns the first of some rising sizes that is n or more, or n if there is none.
+func RoundUp(n int, sizes []int) int {
+	if at, _ := slices.BinarySearch(sizes, n); at < len(sizes) {
+		return sizes[at]
+	}
+	return n
+}

@@ -90,8 +90,8 @@ type restEndProgram struct{}
 func (restEndProgram) Build(in *ops.Inputs) []*graph.Node {
 	table, reads, x, remainders := in.Next(), in.Next(), in.Next(), in.Next()
 	target := countTo(table, 1)
-	final := graph.Squeeze(rowsAt(x, integers(rowsAt(table, target))[1]), 0)
-	return []*graph.Node{addedAt(remainders, target, ops.Dots(rowsAt(reads, target), final))}
+	final := graph.Squeeze(ops.RowsAt(x, integers(ops.RowsAt(table, target))[1]), 0)
+	return []*graph.Node{addedAt(remainders, target, ops.Dots(ops.RowsAt(reads, target), final))}
 }
 
 // A sourceBatch is some sources that are carried together, over a window of the last positions.
@@ -122,7 +122,7 @@ func (b *sourceBatch) size() int {
 
 // batches groups the sources by how far they are from the end, and then by their layers.
 func (c *linearCopy) batches() (batches []*sourceBatch) {
-	spanOf := func(node int) int { return firstHolding(spans, len(c.tokens)-c.nodes[node].Position) }
+	spanOf := func(node int) int { return vec.RoundUp(len(c.tokens)-c.nodes[node].Position, spans) }
 	sources := vec.Range(len(c.nodes))[1:] // The target is no source.
 	slices.SortStableFunc(sources, func(a, b int) int {
 		return cmp.Or(spanOf(b)-spanOf(a), c.nodes[a].Layer-c.nodes[b].Layer)
@@ -187,7 +187,7 @@ func (c *linearCopy) carry(ctx context.Context, b *sourceBatch, patterns []*yat.
 func sourcesIn(table, layer, from, writes *graph.Node, span int) (sources nn.Sources, indices *graph.Node) {
 	sources.Nodes, indices = nodesIn(table, layer)
 	sources.Window = graph.Add(countTo(table, span), integers(from)[0])
-	sources.Writes = rowsAt(writes, indices)
+	sources.Writes = ops.RowsAt(writes, indices)
 	return sources, indices
 }
 

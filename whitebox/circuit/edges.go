@@ -147,7 +147,7 @@ func (p listProgram) Build(in *ops.Inputs) []*graph.Node {
 	kept, direct := graph.Reshape(in.Next(), -1, 1), graph.Reshape(in.Next(), -1, 1)
 	_, indices := ops.Top(graph.Reshape(graph.Abs(kept), 1, -1), p.count)
 	indices = graph.Reshape(indices, -1)
-	columns := []*graph.Node{column(indices), rowsAt(kept, indices), rowsAt(direct, indices)}
+	columns := []*graph.Node{column(indices), ops.RowsAt(kept, indices), ops.RowsAt(direct, indices)}
 	return []*graph.Node{graph.Concatenate(columns, 1)}
 }
 
@@ -175,7 +175,7 @@ func (p headsProgram) Build(in *ops.Inputs) []*graph.Node {
 	matches := floats32(graph.Equal(sources, graph.InsertAxes(table[3], 0))) // [edges, S]
 	rows := graph.Add(graph.MulScalar(graph.ModScalar(indices, targets), size), graph.ArgMax(matches, -1))
 	for i, byHead := range layers {
-		layers[i] = rowsAt(graph.Reshape(byHead, -1, heads), rows)
+		layers[i] = ops.RowsAt(graph.Reshape(byHead, -1, heads), rows)
 	}
 	parts := graph.Mul(graph.Concatenate(layers, 1), graph.ReduceAndKeep(matches, graph.ReduceMax, -1))
 	if len(*in) > 0 {

@@ -112,7 +112,7 @@ func (r *promptRun) rivals(ctx context.Context, streams *yat.Tensor, runs []int)
 	for _, run := range runs {
 		after = append(after, streams.Slice(run, run+1))
 	}
-	spelt := min(r.model.Tokenizer().Size(), r.model.Vocabulary())
+	spelt := r.model.Spelt()
 	key := rivalsReduction{spelt: spelt, count: min(3, spelt-1)}
 	reduce := &nn.Reduction{Key: key, Build: key.build, Shared: []*yat.Tensor{before, numbers(int(r.answer.TokenID))}}
 	found, err := r.model.Reduce(ctx, nn.Stacked(after...), nn.Logits, reduce)

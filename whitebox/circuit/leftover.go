@@ -102,7 +102,7 @@ type addRowProgram struct{}
 
 func (addRowProgram) Build(in *ops.Inputs) []*graph.Node {
 	to, from, indices := in.Next(), in.Next(), integers(in.Next())
-	return []*graph.Node{addedAt(to, graph.Reshape(indices[0], 1), rowsAt(from, graph.Reshape(indices[1], 1)))}
+	return []*graph.Node{addedAt(to, graph.Reshape(indices[0], 1), ops.RowsAt(from, graph.Reshape(indices[1], 1)))}
 }
 
 func (g *AttributionGraph) leftovers() (text string) {

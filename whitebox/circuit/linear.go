@@ -166,7 +166,7 @@ type slotsProgram struct {
 func (p slotsProgram) Build(in *ops.Inputs) []*graph.Node {
 	layer, table, listed := p.Freeze(in), in.Next(), integers(graph.InsertAxes(in.Next(), -1))[0]
 	rows := graph.MaxScalar(listed, 0)
-	columns := integers(rowsAt(table, rows))
+	columns := integers(ops.RowsAt(table, rows))
 	nodes := nn.Nodes{Positions: columns[1], Slots: graph.Where(isNone(listed), listed, columns[2])}
 	slots := layer.LinearSlots(layer.Block.Located()[p.memory], nodes)
 	return []*graph.Node{
@@ -234,7 +234,7 @@ func (p logitProgram) Build(in *ops.Inputs) []*graph.Node {
 	direction := leadDirection(unembedding, graph.Reshape(ids[0], 1), ids[1], in.Next())
 	stream, table, reads, offsets := in.Next(), in.Next(), in.Next(), in.Next()
 	target := countTo(table, 1)
-	final := rowsAt(stream, integers(rowsAt(table, target))[1])
+	final := ops.RowsAt(stream, integers(ops.RowsAt(table, target))[1])
 	own := addedAt(graph.ZerosLike(reads), target, f.ThroughNorm(p.norm, final, direction))
 	if p.norm.Bias != nil {
 		offsets = addedAt(offsets, target, ops.Dots(direction, graph.InsertAxes(f.Inputs[p.norm.Bias].Node(), 0)))
@@ -265,7 +265,7 @@ func (embeddingsProgram) Build(in *ops.Inputs) []*graph.Node {
 	table, writes, directions, direct := in.Next(), in.Next(), in.Next(), in.Next()
 	count := table.Shape().Dim(0)
 	sources := graph.AddScalar(integers(table)[1], count)
-	weights := graph.ReduceSum(graph.Mul(rowsAt(writes, sources), directions), -1)
+	weights := graph.ReduceSum(graph.Mul(ops.RowsAt(writes, sources), directions), -1)
 	places := graph.Stack([]*graph.Node{sources, countTo(table, count)}, 1)
 	return []*graph.Node{graph.ScatterSum(direct, places, weights, false, true)}
 }

@@ -101,7 +101,9 @@ func (p chooseProgram) Build(in *ops.Inputs) []*graph.Node {
 	ahead := graph.GreaterOrEqual(graph.InsertAxes(order, -1), graph.InsertAxes(order, 0))
 	ranks := graph.ReduceAndKeep(floats32(graph.And(together, ahead)), graph.ReduceSum, 1)
 
-	entries := func(matrix, indices *graph.Node) *graph.Node { return rowsAt(graph.Reshape(matrix, -1, 1), indices) }
+	entries := func(matrix, indices *graph.Node) *graph.Node {
+		return ops.RowsAt(graph.Reshape(matrix, -1, 1), indices)
+	}
 	choice := graph.Concatenate([]*graph.Node{
 		graph.Mul(graph.Reshape(sizes, -1, 1), graph.Rsqrt(ranks)),
 		column(graph.BroadcastToDims(layer, count)), column(positions), column(slots),
@@ -113,5 +115,5 @@ func (p chooseProgram) Build(in *ops.Inputs) []*graph.Node {
 	priorities := graph.Reshape(graph.SliceAxis(choice, 1, graph.AxisElem(0)), 1, -1)
 	_, best := ops.Top(priorities, min(p.count, choice.Shape().Dim(0)))
 	targetMean := entries(means, graph.Reshape(graph.MaxScalar(targetSlot, 0), 1))
-	return []*graph.Node{rowsAt(choice, graph.Reshape(best, -1)), targetMean}
+	return []*graph.Node{ops.RowsAt(choice, graph.Reshape(best, -1)), targetMean}
 }

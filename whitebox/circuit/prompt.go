@@ -12,6 +12,7 @@ import (
 
 	"github.com/yatbox/yatbox/data/chat"
 	"github.com/yatbox/yatbox/internal/bounds"
+	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/nn"
 )
@@ -59,14 +60,16 @@ func (r GraphRequest) newRun(model *yat.Model) (*promptRun, error) {
 	if err := run.aimAt(r); err != nil {
 		return nil, err
 	}
-	text, err := model.Tokenize(r.Text)
-	if err != nil {
-		return nil, err
-	}
 	run.tokens = run.tokens[:run.target.Position+1]
-	run.first = pastLength(len(run.tokens), text.Turns)
+	if len(run.tokens) > MaxGraphTokens {
+		text, err := model.Tokenize(r.Text)
+		if err != nil {
+			return nil, err
+		}
+		run.first = pastLength(len(run.tokens), text.Turns)
+	}
 	run.start = max(run.first, model.Sink())
-	run.length = firstHolding(lengths, len(run.tokens)-run.first)
+	run.length = vec.RoundUp(len(run.tokens)-run.first, lengths)
 	return run, nil
 }
 
@@ -94,13 +97,10 @@ func (r *promptRun) aimAt(request GraphRequest) error {
 		bounds.Check("the slot's position", r.target.Position, r.model.Sink(), last))
 }
 
-// pastLength is how many of a prompt's tokens are a fixed past. A prompt that can be traced whole has none. In a longer
-// one it is all before the user's last message, and anything more that must go for the rest to fit.
+// pastLength is how many tokens are a fixed past, in a prompt that is too long to trace whole. That is all before the
+// user's last message, and anything more that must go for the rest to fit.
 func pastLength(tokens int, turns []yat.Turn) int {
 	least := tokens - MaxGraphTokens
-	if least <= 0 {
-		return 0
-	}
 	for _, turn := range slices.Backward(turns) {
 		if turn.Role == chat.User && turn.First < turn.End && turn.First < tokens {
 			return max(turn.First, least)

@@ -2,7 +2,6 @@ package circuit
 
 import (
 	"math/bits"
-	"slices"
 
 	"github.com/gomlx/compute/dtypes"
 	"github.com/gomlx/compute/shapes"
@@ -47,11 +46,6 @@ func zeros(in *graph.Node, shape ...int) *graph.Node {
 	return graph.Zeros(in.Graph(), shapes.Make(dtypes.Float32, shape...))
 }
 
-// rowsAt returns the rows of a matrix at some int32 indices.
-func rowsAt(matrix, indices *graph.Node) *graph.Node {
-	return graph.Gather(matrix, graph.InsertAxes(indices, -1))
-}
-
 // addedAt returns a matrix with some rows added at their int32 indices.
 func addedAt(matrix, indices, rows *graph.Node) *graph.Node {
 	return graph.ScatterSum(matrix, graph.InsertAxes(indices, -1), rows, false, false)
@@ -61,12 +55,6 @@ func addedAt(matrix, indices, rows *graph.Node) *graph.Node {
 func column(x *graph.Node) *graph.Node { return graph.InsertAxes(floats32(x), -1) }
 
 func floats32(x *graph.Node) *graph.Node { return graph.ConvertDType(x, dtypes.Float32) }
-
-// firstHolding returns the first of some rising sizes that is n or more.
-func firstHolding(sizes []int, n int) int {
-	at, _ := slices.BinarySearch(sizes, n)
-	return sizes[at]
-}
 
 // powerOfTwo is the least one that is n or more.
 func powerOfTwo(n int) int { return 1 << bits.Len(uint(max(n, 1)-1)) }

@@ -1,9 +1,13 @@
 package circuit
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
+	"github.com/gomlx/gomlx/core/graph"
+
+	"github.com/yatbox/yatbox/internal/ops"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -47,15 +51,22 @@ func newTrial(
 		for i := range held {
 			held[i] = held[i][:config.Slots]
 		}
-		constants, err := s.model.Multiply(ctx, held, block.Memories[0].Values, yat.Product{})
-		if err != nil {
+		constants, err := yat.ApplyOne(s.model, outputsProgram{}, block.Memories[0].Values, yat.Matrix(held...))
+		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
 		ffn := &weights.Blocks[layer].Memories[0]
-		ffn.Values = yat.Matrix(append(ffn.Values.AllRows()[:most], constants...)...)
+		ffn.Values = yat.Matrix(append(ffn.Values.AllRows()[:most], constants.AllRows()...)...)
 	}
 	t.slim, err = slim.WithWeights(weights)
 	return t, err
+}
+
+// An outputsProgram takes an FFN's values and rows of activations, and gives what each row writes.
+type outputsProgram struct{}
+
+func (outputsProgram) Build(in *ops.Inputs) []*graph.Node {
+	return []*graph.Node{in.Operand().Affine(in.Next(), nil)}
 }
 
 // run measures each example with the edits for its length.

@@ -40,4 +40,4 @@ func (r Ranking) Tokens() []string {
 func (r Ranking) String() string { return strings.Trim(fmt.Sprintf("%q", r.Tokens()), "[]") }
 
 // Best is the token with the highest score.
-func Best(model *yat.Model, scores []float32) int32 { return int32(vec.ArgMax(scores[:spelt(model)])) }
+func Best(model *yat.Model, scores []float32) int32 { return int32(vec.ArgMax(scores[:model.Spelt()])) }

@@ -2,12 +2,12 @@ package lens
 
 import (
 	"context"
-	"slices"
 
 	"github.com/gomlx/compute/dtypes"
 	"github.com/gomlx/gomlx/core/graph"
 
 	"github.com/yatbox/yatbox/internal/ops"
+	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/nn"
 )
@@ -62,13 +62,6 @@ func (v Vector) Negative() Vector {
 // heights are the counts that vectors are padded to, because each is a shape to compile.
 var heights = []int{16, 64, 160, 320}
 
-func heightFor(count int) int {
-	if fitting, _ := slices.BinarySearch(heights, count); fitting < len(heights) {
-		return heights[fitting]
-	}
-	return count
-}
-
 // finals returns what some vectors add to the final stream, as a matrix on the device that is padded with zeros.
 // Through [Jacobian] the vectors are first brought to unit length.
 func (l Lens) finals(ctx context.Context, model *yat.Model, vectors []Vector) (*yat.Tensor, error) {
@@ -93,10 +86,10 @@ func finalsThrough(ctx context.Context, model *yat.Model, f *Fit, vectors []Vect
 		entries[v.origin] = append(entries[v.origin], float32(i), float32(v.row), sign)
 	}
 
-	p := finalsProgram{height: heightFor(len(vectors)), fitted: f != nil, rms: model.Config().RMSNorm}
+	p := finalsProgram{height: vec.RoundUp(len(vectors), heights), fitted: f != nil, rms: model.Config().RMSNorm}
 	var finals []*yat.Tensor
 	for _, o := range origins {
-		table := yat.Filled(0, heightFor(len(entries[o])/3), 3)
+		table := yat.Filled(0, vec.RoundUp(len(entries[o])/3, heights), 3)
 		copy(table.Values(), entries[o])
 		p.norm = o.norm.Bare()
 		inputs := append(nn.Tensors(o.norm.Fields(0)), o.matrix, table)

@@ -73,7 +73,8 @@ func (f *Fit) weights(ctx context.Context, layer int, made func()) (*yat.Tensor,
 
 // meanSquares returns the squares of the tokens' spreads in a layer, some of the vocabulary at a time.
 func (f *Fit) meanSquares(ctx context.Context, layer int) (squares []*yat.Tensor, err error) {
-	ofSlots, err := finalsThrough(ctx, f.model, f, f.sampledValues(layer))
+	values := f.sampledValues(layer)
+	ofSlots, err := finalsThrough(ctx, f.model, f, values)
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +90,7 @@ func (f *Fit) meanSquares(ctx context.Context, layer int) (squares []*yat.Tensor
 	vocabulary := f.model.Vocabulary()
 	steps := 1 + vocabulary*config.Width/numbersAtOnce
 	norm, head := headOf(f.model)
-	p := squaresProgram{norm, (vocabulary + steps - 1) / steps, len(f.sampledValues(layer))}
+	p := squaresProgram{norm, (vocabulary + steps - 1) / steps, len(values)}
 	for step := range steps {
 		first := nn.IDs([]int32{int32(step * p.tokens)})
 		some, err := yat.ApplyOne(f.model, p, slices.Concat(head, []*yat.Tensor{first, ofSlots, ofRandom})...)

@@ -106,7 +106,7 @@ func (r Request) writers(ctx context.Context, model *yat.Model, layer int) ([]wr
 	var writers []writer
 	block := model.Weights().Blocks[layer]
 	err = r.Lens.eachScores(ctx, model, valuesOf(block, layer, slots), func(scores *yat.Tensor, count int) error {
-		standings, err := yat.Apply(model, standingProgram{spelt(model)}, scores, nn.IDs([]int32{token}))
+		standings, err := yat.Apply(model, standingProgram{model.Spelt()}, scores, nn.IDs([]int32{token}))
 		for i := 0; i < count && err == nil; i++ {
 			w, standing := writer{slot: slots[len(writers)], sign: 1}, standings[0].Row(i)
 			if memory, _ := block.Locate(w.slot); memory.Signed() && standing[0] < 0 {

@@ -33,7 +33,7 @@ func (l Lens) writes(
 ) (written, opposite []Written, err error) {
 	const tokensPerWord = 4 // Several tokens may spell one word.
 	w := l.wording(model)
-	p := rankProgram{spelt: spelt(model), bothSigns: bothSigns}
+	p := rankProgram{spelt: model.Spelt(), bothSigns: bothSigns}
 	p.count = min(max(tokens, tokensPerWord*words), p.spelt)
 	err = l.eachScores(ctx, model, vectors, func(scores *yat.Tensor, count int) error {
 		ranked, err := yat.Apply(model, p, scores)
@@ -47,9 +47,6 @@ func (l Lens) writes(
 	})
 	return written, opposite, err
 }
-
-// spelt counts the tokens without the rows that only pad the vocabulary, and spell nothing.
-func spelt(model *yat.Model) int { return min(model.Tokenizer().Size(), model.Vocabulary()) }
 
 // A rankProgram takes scores [N, V]. For each row it gives their mean and their standard deviation, then so many of the
 // highest, and then those tokens. A second output does the same for the scores' negatives.
@@ -123,7 +120,7 @@ func (w wording) read(row []float32, tokens, words int) Written {
 // clear returns up to so many words that stand out. The best score must be one that a random vector reaches only once
 // in 200 tries. The others must beat a random vector's usual best.
 func (w wording) clear(ranking Ranking, mean, deviation float64, most int) (words Words) {
-	tokens, spread := float64(spelt(w.model)), w.lens.spread(deviation)
+	tokens, spread := float64(w.model.Spelt()), w.lens.spread(deviation)
 	least := distuv.UnitNormal.Quantile(1 - falseAlarms/tokens)
 	for _, scored := range ranking {
 		// A token with a long vector scores widely whatever is read.

@@ -70,7 +70,7 @@ func (l *FrozenLayer) CarryRest(x *Node, rest Rest) (output, read, pattern *Node
 	}
 	s.write = func(m Located, x *Node) *Node {
 		directions := InsertAxes(Mul(rest.Slots.Reads, rest.in(m)), 1)
-		read = ops.Sum(read, ReduceSum(Mul(at(x, rest.Positions), directions), -1))
+		read = ops.Sum(read, ReduceSum(Mul(ops.RowsAt(x, rest.Positions), directions), -1))
 		written := rest.Written(l.unlisted(m, rest, replayed.replaced[m.Index]))
 		if m.Bias == nil {
 			return written
@@ -143,7 +143,7 @@ func (s *carrySteps) Norm(n Norm, site SiteKind, x *Node) *Node {
 	if n.Gain == nil {
 		return n.scaled(x)
 	}
-	recorded := at(s.sites[site], s.window)
+	recorded := ops.RowsAt(s.sites[site], s.window)
 	_, scale := n.standard(recorded)
 	factors := Mul(scale, n.scaled(s.along(n.Gain, recorded))) // [W, D]
 	visible, _ := n.standard(x)
@@ -172,8 +172,8 @@ func (s *carrySteps) Attention(x *Node) *Node {
 func (s *carrySteps) patternInWindow() *Node {
 	pattern, length := s.pattern, s.window.Shape().Dim(0)
 	if length < s.Length() {
-		byKey := Transpose(Reshape(at(pattern, s.window), -1, s.Length()), 0, 1)
-		pattern = Reshape(Transpose(at(byKey, s.window), 0, 1), length, s.Heads, length)
+		byKey := Transpose(Reshape(ops.RowsAt(pattern, s.window), -1, s.Length()), 0, 1)
+		pattern = Reshape(Transpose(ops.RowsAt(byKey, s.window), 0, 1), length, s.Heads, length)
 	}
 	return ops.SwapLeading(pattern)
 }

@@ -67,9 +67,6 @@ func (n Nodes) indexIn(m Located) *Node {
 	return Mul(AddScalar(n.Slots, -m.First), ConvertDType(Reshape(n.in(m), -1), dtypes.Int32))
 }
 
-// at returns the rows of x [T, ...] at some int32 positions.
-func at(x, positions *Node) *Node { return Gather(x, InsertAxes(positions, -1)) }
-
 // LinearSlots are some slots in the linear copy. A slot's activation is x·Reads + Offset, where x is what its memory
 // reads at its position.
 type LinearSlots struct {
@@ -82,9 +79,9 @@ type LinearSlots struct {
 func (l *FrozenLayer) LinearSlots(m Located, nodes Nodes) LinearSlots {
 	indices := nodes.indexIn(m)
 	own := Mul(OneHot(indices, m.Slots(), dtypes.Float32), nodes.in(m)) // [N, U]
-	activations := ReduceAndKeep(Mul(at(l.activationsOf(m), nodes.Positions), own), ReduceSum, -1)
+	activations := ReduceAndKeep(Mul(ops.RowsAt(l.activationsOf(m), nodes.Positions), own), ReduceSum, -1)
 
-	input := at(l.inputOf(m), nodes.Positions)
+	input := ops.RowsAt(l.inputOf(m), nodes.Positions)
 	x, _ := l.standardised(m.Memory, input)
 	store := m.Store
 	if store.firesAlone() {
@@ -112,7 +109,7 @@ func (f *Forward) subset(s Store, indices *Node) Store {
 		case field.Role == KeyMatrix || field.Role == GateMatrix:
 			part = Transpose(whole.Columns(indices), 0, 1)
 		case field.Tensor == &s.KeyBias || field.Tensor == &s.Threshold:
-			part = at(whole.Node(), indices)
+			part = ops.RowsAt(whole.Node(), indices)
 		default:
 			continue
 		}
@@ -194,7 +191,7 @@ func (s *directSteps) Add(a, b pull) pull {
 }
 
 func (s *directSteps) Norm(n Norm, site SiteKind, x pull) pull {
-	return func(directions *Node) { x(s.ThroughNorm(n, at(s.sites[site], s.nodes.Positions), directions)) }
+	return func(directions *Node) { x(s.ThroughNorm(n, ops.RowsAt(s.sites[site], s.nodes.Positions), directions)) }
 }
 
 func (s *directSteps) Attention(pull) pull {
