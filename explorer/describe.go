@@ -22,6 +22,8 @@ type description struct {
 	Chat bool `json:"chat"`
 	// Thinks says that it can reason before it answers.
 	Thinks bool `json:"thinks"`
+	// SwitchesThinking says that a request can turn the reasoning on or off.
+	SwitchesThinking bool `json:"switches_thinking"`
 }
 
 func (e *Explorer) describe(_ context.Context, model *yat.Model, _ struct{}) (*description, error) {
@@ -35,6 +37,7 @@ func (e *Explorer) describe(_ context.Context, model *yat.Model, _ struct{}) (*d
 		Characters: tokenizers.IsCharacterLevel(model.Tokenizer()), Chat: tokenizers.HasChat(model.Tokenizer()),
 	}
 	d.Thinks = model.Thinks()
+	d.SwitchesThinking = d.Thinks && tokenizers.ChatTemplate(model.Tokenizer()).SwitchesThinking()
 	for layer := range d.Config.Layers {
 		d.Slots = append(d.Slots, model.Slots(layer))
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/yatbox/yatbox/internal/show"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/nn"
 )
@@ -35,11 +36,15 @@ type Part struct {
 	Source Source  `json:"source"`
 	Layer  int     `json:"layer"`
 	Index  int     `json:"index"` // of the head or slot
+	// Expert is the one that has the slot, in a mixture of experts.
+	Expert *int `json:"expert,omitempty"`
 	// Activation is how strongly a slot fired.
 	Activation float64 `json:"activation,omitempty"`
 }
 
-func (p Part) String() string { return fmt.Sprintf("%+9.4f  %s", p.Value, p.Name) }
+func (p Part) String() string {
+	return fmt.Sprintf("%+9.4f  %s%s", p.Value, p.Name, show.Expert(p.Expert))
+}
 
 func total(parts []Part) (sum float64) {
 	for _, part := range parts {
@@ -178,9 +183,11 @@ func (p directPath) slots(sublayer string, m nn.Located, values, direction *yat.
 	written := p.byUnit(values, p.run.onDevice(site), m.First, m.Slots(), direction)
 	activations := p.run.at(site)[m.First:]
 	parts := make([]Part, m.Slots(), m.Slots()+1)
+	config := p.model.Config()
 	for i, value := range written {
 		parts[i] = p.part(sublayer, FromSlot, m.First+i, float64(value))
 		parts[i].Activation = float64(activations[i])
+		parts[i].Expert = config.ExpertOf(m.First + i)
 	}
 	return append(parts, p.bias(sublayer, m.Bias, direction)...)
 }

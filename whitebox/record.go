@@ -52,6 +52,8 @@ type Recorded struct {
 	Shape    []int           `json:"shape"` // of the activations
 	Bytes    int64           `json:"bytes"`
 	Skipped  records.Skipped `json:"skipped"`
+	// Sparse says that the activations are those of each token's experts alone, which the tensor "experts" lists.
+	Sparse bool `json:"sparse,omitempty"`
 	// Start is the start token, if one came before each window or prompt. Models differ in it, and so do their
 	// activations on the same text.
 	Start []yat.Token `json:"start"`
@@ -67,8 +69,12 @@ func (r *Recorded) String() string {
 	for _, token := range r.Start {
 		start = fmt.Sprintf("the start token %q (id %d)", token.Token, token.TokenID)
 	}
+	site := string(r.Site.Kind)
+	if r.Sparse {
+		site = "the chosen experts' slots"
+	}
 	return fmt.Sprintf("saved %s, %.1f MB: activations %v at %s of %s, %s, with %s%s", r.Out, float64(r.Bytes)/1e6,
-		r.Shape, r.Site.Kind, where, cmp.Or(positions[r.Position], rows), start, r.Skipped.Note())
+		r.Shape, site, where, cmp.Or(positions[r.Position], rows), start, r.Skipped.Note())
 }
 
 // Record streams a site's activations to a safetensors file; see docs/formats.md. A text runs in consecutive windows,
@@ -112,45 +118,88 @@ type recorder struct {
 	run func(ctx context.Context, add func(tokens []int32, vectors []*yat.Tensor) error) error
 }
 
-func (r *recorder) write(ctx context.Context, file *os.File) error {
-	var axes nn.Axes // the widest, as a layer may have added slots
+// sparse reports whether only the chosen experts' slots are saved. A mean has every expert, and an added slot has none.
+func (r *recorder) sparse() bool {
+	config := r.model.Config()
+	hasAdded := func(site yat.Site) bool { return r.model.Slots(site.Layer) > config.Slots }
+	return r.Site.Kind == yat.Slots && config.ExpertOf(0) != nil && r.Position != MeanPosition &&
+		!slices.ContainsFunc(r.sites, hasAdded)
+}
+
+// reduction is what the device does to each recorded vector. It is nil unless the recording is sparse.
+func (r *recorder) reduction() *nn.Reduction {
+	if !r.sparse() {
+		return nil
+	}
+	return nn.FiringExperts(r.model.Config().Routing)
+}
+
+// vectorShape is that of one token at one site. It is the widest, as a layer may have added slots.
+func (r *recorder) vectorShape() []int {
+	var axes nn.Axes
 	for _, site := range r.sites {
 		if own := r.model.Axes(site, len(r.model.Start())+r.Window); own.Width() > axes.Width() {
 			axes = own
 		}
 	}
-	rowShape := []int{axes.Width()}
-	r.metadata["site"] = string(r.Site.Kind)
-	if r.Site.Kind == yat.Pattern {
-		rowShape = []int{axes.Units, axes.Each}
+	switch config := r.model.Config(); {
+	case r.sparse():
+		return []int{config.Routing.Chosen, config.ExpertSlots()}
+	case r.Site.Kind == yat.Pattern:
+		return []int{axes.Units, axes.Each}
 	}
+	return []int{axes.Width()}
+}
+
+func (r *recorder) write(ctx context.Context, file *os.File) error {
+	rowShape := r.vectorShape()
+	r.metadata["site"] = string(r.Site.Kind)
 	if len(r.Layers) > 0 {
 		rowShape = append([]int{len(r.Layers)}, rowShape...)
 		r.metadata["layers"] = listed(r.Layers)
 	} else {
 		r.metadata["layer"] = strconv.Itoa(r.Site.Layer)
 	}
-	out, err := tensorfile.NewTokenWriter(file, rowShape, r.metadata, r.lists)
+	columns := []tensorfile.Column{{Name: "tokens"}}
+	r.Sparse = r.sparse()
+	if r.Sparse {
+		columns = append(columns, tensorfile.Column{Name: "experts", RowShape: rowShape[:len(rowShape)-1]})
+	}
+	out, err := tensorfile.NewTokenWriter(file, rowShape, columns, r.metadata, r.lists)
 	if err != nil {
 		return err
 	}
 	defer out.Close()
 	r.Shape = append([]int{0}, rowShape...)
 	err = r.run(ctx, func(tokens []int32, vectors []*yat.Tensor) error {
-		rows := make([]float32, 0, len(tokens)*vec.Size(rowShape))
-		for position := range tokens {
-			for _, matrix := range vectors {
-				shape := matrix.Shape()
-				rows = appendPadded(rows, matrix.Row(position), shape[len(shape)-1], rowShape[len(rowShape)-1])
-			}
-		}
 		r.Shape[0] += len(tokens)
-		return out.Add(tokens, rows)
+		activations, experts := r.byToken(len(tokens), vectors)
+		return out.Add(activations, tokens, experts)
 	})
 	if err == nil {
 		r.Bytes, err = out.Finish()
 	}
 	return err
+}
+
+// byToken takes a matrix for each site, and lays them out as the file's rows.
+func (r *recorder) byToken(tokens int, matrices []*yat.Tensor) (activations []float32, experts []int32) {
+	width, chosen := r.Shape[len(r.Shape)-1], r.model.Config().Routing.Chosen
+	activations = make([]float32, 0, tokens*vec.Size(r.Shape[1:]))
+	for position := range tokens {
+		for _, matrix := range matrices {
+			row, shape := matrix.Row(position), matrix.Shape()
+			if !r.Sparse {
+				activations = appendPadded(activations, row, shape[len(shape)-1], width)
+				continue
+			}
+			activations = append(activations, row[:chosen*width]...)
+			for _, expert := range row[chosen*width:] {
+				experts = append(experts, int32(expert))
+			}
+		}
+	}
+	return activations, experts
 }
 
 // appendPadded lengthens each row of values with zeros.
@@ -182,16 +231,8 @@ func (r RecordRequest) planText(rec *recorder) error {
 	rec.run = func(ctx context.Context, add func([]int32, []*yat.Tensor) error) error {
 		cutter := stream.Cutter{Model: model, Length: rec.Window, Width: vec.Size(rec.Shape[1:])}
 		for windows, err := range cutter.Windows(ctx, r.Text) {
-			var recording yat.Recording
 			if err == nil {
-				recording, err = yat.RunText(ctx, model, windows, rec.sites)
-			}
-			for i := 0; i < len(windows) && err == nil; i++ {
-				var vectors []*yat.Tensor
-				for _, site := range rec.sites {
-					vectors = append(vectors, recording[site][i])
-				}
-				err = add(windows[i], vectors)
+				err = rec.runWindows(ctx, windows, add)
 			}
 			if err != nil {
 				return err
@@ -200,4 +241,28 @@ func (r RecordRequest) planText(rec *recorder) error {
 		return nil
 	}
 	return cmp.Or(r.CheckText(), bounds.Check("the window", rec.Window, 1, model.Span()))
+}
+
+// runWindows gives add each window's tokens, and a matrix of each site.
+func (r *recorder) runWindows(ctx context.Context, windows [][]int32, add func([]int32, []*yat.Tensor) error) error {
+	recording, err := yat.RunText(ctx, r.model, windows, r.sites)
+	if err != nil {
+		return err
+	}
+	for i, window := range windows {
+		vectors := make([]*yat.Tensor, len(r.sites))
+		for s, site := range r.sites {
+			vectors[s] = recording[site][i]
+			if r.Sparse {
+				vectors[s], err = r.model.Reduce(ctx, vectors[s], nn.Activations, r.reduction())
+			}
+			if err != nil {
+				return err
+			}
+		}
+		if err := add(window, vectors); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -113,9 +113,9 @@ func (r *recorder) runPrompts(ctx context.Context, prompts [][]int32, add func([
 func (r *recorder) readout(rows []yat.Row) yat.Readout {
 	switch r.Position {
 	case LastPosition:
-		return yat.Readout{At: nn.LastOf(rows)}
+		return yat.Readout{At: nn.LastOf(rows), Reduce: r.reduction()}
 	case AllPositions:
-		return yat.Readout{}
+		return yat.Readout{Reduce: r.reduction()}
 	}
 	spans := nn.LastOf(rows)
 	for i := range spans {

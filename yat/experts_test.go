@@ -60,7 +60,7 @@ func TestNoTokenIsDropped(t *testing.T) {
 	for i, fired := range Must(model.Run(t.Context(), yat.Pass{Rows: rows, Record: []yat.Site{slots}}))[slots] {
 		for position, activations := range fired.AllRows() {
 			for slot, activation := range activations {
-				if expert, _ := model.Config().ExpertOf(slot); (activation != 0) != slices.Contains(crowded, expert) {
+				if expert := *model.Config().ExpertOf(slot); (activation != 0) != slices.Contains(crowded, expert) {
 					t.Fatalf("at position %d, slot %d of expert %d is %g", position, slot, expert, activation)
 				}
 			}

@@ -15,11 +15,21 @@ import (
 	"github.com/yatbox/yatbox/yat"
 )
 
-var allChats = flag.Bool("all-chats", false, "compare all of Granite's replies, and not only the first and the last")
+var allChats = flag.Bool("all-chats", false, "compare every recorded reply, and not only two of Granite's")
 
-// tools/make_real_replies.py recorded the replies.
-func TestGraniteRepliesAsTransformersDoes(t *testing.T) {
-	const name, tokens = "ibm-granite/granite-3.1-1b-a400m-instruct", 24
+func TestChatModelsReplyAsTransformersDoes(t *testing.T) {
+	names := []string{"ibm-granite/granite-3.1-1b-a400m-instruct"}
+	if *allChats {
+		names = append(names, "HuggingFaceTB/SmolLM3-3B") // It is a download of 6 GB.
+	}
+	for _, name := range names {
+		t.Run(path.Base(name), func(t *testing.T) { repliesAsRecorded(t, name) })
+	}
+}
+
+// repliesAsRecorded compares a model's replies with those that tools/make_real_replies.py recorded.
+func repliesAsRecorded(t *testing.T, name string) {
+	const tokens = 24
 	GoBackendOnly(t)
 	model := Real(t, name)
 	var cases []struct {

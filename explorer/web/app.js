@@ -13,6 +13,7 @@ import { graphView } from "./graph/view.js";
 import { guideView } from "./guide.js";
 import { reason } from "./live.js";
 import { prompt, promptBox } from "./prompt/box.js";
+import { expertOf } from "./prompt/experts.js";
 import { promptView } from "./prompt/view.js";
 import { detail } from "./slots/detail.js";
 import { drawer } from "./slots/drawer.js";
@@ -45,7 +46,10 @@ function start(model) {
   const box = promptBox(model);
   const banner = h("p", { class: "banner" });
   const waiting = empty("Type a prompt above, or pick one to try.");
-  const cards = drawer((layer, slot, sign) => detail(model, layer, slot, sign));
+  const cards = drawer(
+    (slot) => expertOf(model, slot),
+    (layer, slot, sign) => detail(model, layer, slot, sign),
+  );
   const main = h("main", { class: "stack" }, banner, box.element, waiting, ...views.map((view) => view.element));
   fill(document.body, header, main, cards.element, fitting());
 

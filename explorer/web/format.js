@@ -33,6 +33,12 @@ export function chance(share) {
   return `1 in ${(1 / share).toLocaleString("en", /** @type {Intl.NumberFormatOptions} */ (rounded))}`;
 }
 
+/**
+ * What follows a slot's name to say which expert has it, if any does.
+ * @param {number} [expert]
+ */
+export const inExpert = (expert) => (expert === undefined ? "" : ` (expert ${expert})`);
+
 /** @param {string} char */
 const escaped = (char) => `\\u${char.codePointAt(0)?.toString(16).padStart(4, "0")}`;
 

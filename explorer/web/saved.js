@@ -37,7 +37,8 @@ async function filter(search) {
 
 const about = note(`The corpus is ${saved.corpus}: ${count(saved.tokens)} tokens.`);
 const slots = browser([saved.layer], filter, about);
-const cards = drawer((layer, slot) => {
+const expertOf = (/** @type {number} */ slot) => saved.slots.find((card) => card.slot === slot)?.expert;
+const cards = drawer(expertOf, (layer, slot) => {
   const card = saved.slots.find((card) => card.layer === layer && card.slot === slot);
   if (!card) return { element: empty("This page does not hold that slot.") };
   const worth = Boolean(card.loss_tokens) && section("What it is worth", effect(card));

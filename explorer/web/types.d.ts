@@ -16,7 +16,8 @@ export type Query = Text & Pick<Request<"lens">, "position" | "changes">;
 export type Message = Given<"lens", "messages">["messages"][number];
 export type Piece = Result<"generate">;
 export type Target = Pick<Request<"attribute"> | Request<"graph">, "token" | "versus">;
-export type Sampling = Given<"generate", "tokens" | "temperature" | "seed"> & Pick<Request<"generate">, "think_tokens">;
+export type Sampling = Given<"generate", "tokens" | "temperature" | "seed"> &
+  Pick<Request<"generate">, "think_tokens" | "chat_template_kwargs">;
 export type Generation = Query & Sampling;
 export type Tokens = Result<"tokens">;
 export type Token = Tokens["tokens"][number];

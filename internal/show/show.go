@@ -23,6 +23,14 @@ func Sign(sign int) string {
 	return "positive"
 }
 
+// Expert is what follows a slot's name to say which expert has it, if any does.
+func Expert(expert *int) string {
+	if expert == nil {
+		return ""
+	}
+	return fmt.Sprintf(" (expert %d)", *expert)
+}
+
 // Count puts a number before a noun, which is plural unless the number is 1.
 func Count(n int, noun string) string {
 	if n != 1 {

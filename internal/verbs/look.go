@@ -23,8 +23,12 @@ func read(ctx context.Context, model *yat.Model, r readRequest) (*lens.Reading, 
 	if err != nil {
 		return nil, err
 	}
+	whole := len(r.Slots) == 0 && r.Writes == ""
+	if whole && len(r.Experts) == 0 { // A layer of experts has too many slots to list.
+		r.Experts = lens.AllExperts(model)
+	}
 	reading, err := lens.Read(ctx, model, r.Request)
-	if err == nil && len(r.Slots) == 0 && r.Writes == "" {
+	if err == nil && whole {
 		reading.Brief()
 	}
 	return reading, err

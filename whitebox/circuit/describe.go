@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
+
+	"github.com/yatbox/yatbox/internal/show"
 )
 
 // Label names a node for a reader.
@@ -21,7 +23,7 @@ func (n GraphNode) Label() string {
 	case LogitNode:
 		return fmt.Sprintf("logit %q", n.Token.Token)
 	}
-	return fmt.Sprintf("%s %q", n.Name(), n.Token.Token)
+	return fmt.Sprintf("%s%s %q", n.Name(), show.Expert(n.Expert), n.Token.Token)
 }
 
 // Via names the heads that each carry a fifth of the edge, or else the largest, unless it is mostly direct.
@@ -74,7 +76,7 @@ func (g *AttributionGraph) Summary() string {
   %-9.3g without as many others
   %-9.3g with only the graph's`,
 		prompt, g.Subject(), g.Nodes[0].Activation, len(g.Slots()), len(g.Edges), 100*g.Explained, g.Error,
-		measure, c.Before, c.After, c.Removed, c.Random, c.Kept)
+		measure, c.Before, c.After, c.Removed, c.Random, c.Kept) + g.expertSummary()
 }
 
 // Describe shows a node, what it writes, and so many of the largest edges into it.

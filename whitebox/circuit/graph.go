@@ -55,6 +55,8 @@ type GraphNode struct {
 	ID   string `json:"id"`
 	Kind Kind   `json:"kind"`
 	Node
+	// Expert is the one that has the slot, in a mixture of experts.
+	Expert *int `json:"expert,omitempty"`
 	// Token is the one at the position, or the logit's own.
 	Token
 	// Activation is the sum of the edges into the node and of Remainder. An embedding has none.
@@ -118,6 +120,8 @@ type AttributionGraph struct {
 	// in remainders; their constant parts don't count.
 	Explained float64 `json:"explained"`
 	Check     Check   `json:"check"`
+	// Expert is set in a mixture of experts, unless none helps the target.
+	Expert *LeadingExpert `json:"expert,omitempty"`
 }
 
 // An Answer is the logit that a graph explains. A slot's graph has none.
@@ -167,6 +171,10 @@ func Graph(ctx context.Context, model *yat.Model, r GraphRequest) (*AttributionG
 	var written []lens.Written
 	beside.Go(func() (err error) {
 		g.Check, err = run.check(ctx, slots)
+		return err
+	})
+	beside.Go(func() (err error) {
+		g.Expert, err = run.leadingExpert(ctx, slots)
 		return err
 	})
 	beside.Go(func() (err error) {

@@ -37,6 +37,9 @@ func (g *AttributionGraph) addNodes(run *promptRun, count int) error {
 		if n.Kind != LogitNode {
 			n.Token = g.Tokens[n.Position]
 		}
+		if n.Kind == SlotNode {
+			n.Expert = run.Config.ExpertOf(n.Slot)
+		}
 		n.ID = n.id(n.feature())
 	}
 	return nil

@@ -35,14 +35,49 @@ func (f *Fit) means(ctx context.Context) (*yat.Tensor, error) {
 	return f.part(ctx, "means", func() error { return f.solve(ctx, yat.Residual) })
 }
 
-// solve computes and keeps the mean streams, and each layer's Jacobian from its residual. If kind is [yat.Middle], it
-// also keeps those from the middles. A product of the layers' mean Jacobians stands in for the mean of the product.
-func (f *Fit) solve(ctx context.Context, kind yat.SiteKind) error {
+// rows returns the sequences that the lens is fitted on.
+func (f *Fit) rows(ctx context.Context) (rows []yat.Row, err error) {
+	tokens, err := f.part(ctx, "tokens", func() error { return f.drawTokens(ctx) })
+	if err != nil {
+		return nil, err
+	}
+	for _, ids := range tokens.AllRows() {
+		row := yat.Row{Tokens: make([]int32, len(ids))}
+		for i, id := range ids {
+			row.Tokens[i] = int32(id)
+		}
+		rows = append(rows, row)
+	}
+	return rows, nil
+}
+
+// drawTokens keeps those sequences as a matrix.
+func (f *Fit) drawTokens(ctx context.Context) error {
 	count := fitRows
 	if f.model.Config().Width > wide {
 		count /= 2
 	}
 	rows, err := rowsOf(ctx, f.model, f.text, count, 0)
+	if err != nil {
+		return err
+	}
+	var tokens [][]float32
+	for _, row := range rows {
+		tokens = append(tokens, nn.IDs(row.Tokens).Values())
+	}
+	f.keep("tokens", yat.Matrix(tokens...))
+	return nil
+}
+
+// solve computes and keeps the mean streams, and each layer's Jacobian from its residual. If kind is [yat.Middle], it
+// also keeps those from the middles. A product of the layers' mean Jacobians stands in for the mean of the product.
+func (f *Fit) solve(ctx context.Context, kind yat.SiteKind) error {
+	if f.kept("tokens") == nil {
+		if err := f.drawTokens(ctx); err != nil {
+			return err
+		}
+	}
+	rows, err := f.rows(ctx)
 	if err != nil {
 		return err
 	}

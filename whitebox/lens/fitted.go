@@ -68,11 +68,7 @@ func fitOf(model *yat.Model) *Fit {
 
 // part returns a tensor from memory, or from the cache, or from compute, which must keep it and may keep others too.
 func (f *Fit) part(ctx context.Context, name string, compute func() error) (*yat.Tensor, error) {
-	if t, ok := f.tensors.Load(name); ok {
-		return t.(*yat.Tensor), nil
-	}
-	if t := cache.Load(f.path(name)); t != nil {
-		f.tensors.Store(name, t)
+	if t := f.kept(name); t != nil {
 		return t, nil
 	}
 	f.waiting.Add(1)
@@ -89,6 +85,18 @@ func (f *Fit) part(ctx context.Context, name string, compute func() error) (*yat
 	}
 	t, _ := f.tensors.Load(name)
 	return t.(*yat.Tensor), nil
+}
+
+// kept returns a tensor from memory or from the cache, or nil.
+func (f *Fit) kept(name string) *yat.Tensor {
+	if t, ok := f.tensors.Load(name); ok {
+		return t.(*yat.Tensor)
+	}
+	t := cache.Load(f.path(name))
+	if t != nil {
+		f.tensors.Store(name, t)
+	}
+	return t
 }
 
 func (f *Fit) path(name string) string {

@@ -16,6 +16,8 @@ import (
 type Slot struct {
 	Layer int `json:"layer"`
 	Slot  int `json:"slot"`
+	// Expert is the one that has the slot, in a mixture of experts.
+	Expert *int `json:"expert,omitempty"`
 	// Writes are the tokens that it promotes when its activation has this Sign, 1 or −1.
 	Sign   int     `json:"sign"`
 	Writes Ranking `json:"writes"`
@@ -53,7 +55,7 @@ func (s Slot) Written() string {
 }
 
 func (s Slot) String() string {
-	text := fmt.Sprintf("layer %d slot %-4d writes %s", s.Layer, s.Slot, s.Written())
+	text := fmt.Sprintf("layer %d slot %-4d%s writes %s", s.Layer, s.Slot, show.Expert(s.Expert), s.Written())
 	if s.Opposite != nil {
 		text += fmt.Sprintf(" when %s, and %s when %s",
 			show.Sign(s.Sign), s.Signed(-s.Sign).Written(), show.Sign(-s.Sign))
@@ -66,13 +68,14 @@ func (s Slot) String() string {
 	return text
 }
 
-// A Reading is some slots seen through a lens.
+// A Reading is some slots, or some whole experts, seen through a lens.
 type Reading struct {
-	Lens  Lens   `json:"lens"`
-	Slots []Slot `json:"slots"`
+	Lens    Lens     `json:"lens"`
+	Slots   []Slot   `json:"slots"`
+	Experts []Expert `json:"experts,omitempty"`
 }
 
-func (r *Reading) String() string { return show.Lines(r.Slots) }
+func (r *Reading) String() string { return show.Lines(r.Slots) + show.Lines(r.Experts) }
 
 // Options say what to read. The zero value is every slot's top 6 tokens, through the model's default lens.
 type Options struct {
@@ -81,12 +84,13 @@ type Options struct {
 	Top   int   `json:"top,omitempty" default:"6" minimum:"1" maximum:"100" doc:"How many tokens to show for a slot."`
 }
 
-// A Request names slots of a layer, or asks for those that best write a token.
+// A Request names slots or experts of a layer, or asks for the slots that best write a token.
 type Request struct {
 	Layer *int `json:"layer,omitempty" placeholder:"L" doc:"Default: the last."`
 	Options
 	Writes  string `json:"writes,omitempty" placeholder:"T" doc:"Find the slots that best write this token: its text, or id:N."`
 	Writers int    `json:"writers,omitempty" default:"5" minimum:"1" doc:"How many of those."`
+	Experts []int  `json:"experts,omitempty" name:"expert" placeholder:"E" doc:"Read these whole experts, in place of slots."`
 }
 
 // Read returns slots: each one's key, its value, and the tokens that the value promotes.
@@ -101,6 +105,13 @@ func Read(ctx context.Context, model *yat.Model, r Request) (*Reading, error) {
 	r.Top = cmp.Or(r.Top, 6)
 	if r.Top < 0 || r.Writers < 0 {
 		return nil, fmt.Errorf("top is %d, and the number of writers %d; each must be 1 or more", r.Top, r.Writers)
+	}
+	if len(r.Experts) > 0 {
+		if len(r.Slots) > 0 || r.Writes != "" {
+			return nil, errors.New("there are both experts and slots to read; ask for one or the other")
+		}
+		experts, err := r.readExperts(ctx, model, layer)
+		return &Reading{Lens: r.Lens, Slots: []Slot{}, Experts: experts}, err
 	}
 	signs := map[int]int{}
 	if r.Writes != "" {
@@ -127,7 +138,7 @@ func Read(ctx context.Context, model *yat.Model, r Request) (*Reading, error) {
 		s.Prototype = cmp.Or(prototypes.At(layer, s.Slot), passages[s.Slot])
 		slots[i] = s.Signed(signs[s.Slot])
 	}
-	return &Reading{r.Lens, slots}, nil
+	return &Reading{Lens: r.Lens, Slots: slots}, nil
 }
 
 // read describes the options' slots of a layer.
@@ -146,6 +157,7 @@ func (o Options) read(ctx context.Context, model *yat.Model, layer int) ([]Slot,
 	for i, number := range numbers {
 		memory, index := block.Locate(number)
 		s := Slot{Layer: layer, Slot: number, Sign: 1, Lens: o.Lens, Writes: written[i].Tokens, Words: written[i].Words}
+		s.Expert = model.Config().ExpertOf(number)
 		s.Value = slices.Clone(memory.Values.Row(index))
 		switch {
 		case memory.Names != nil:

@@ -76,12 +76,30 @@ func (r Routing) Choose(scores []float32) []Choice {
 // ExpertSlots is how many slots each expert has. It is for a config that is routed.
 func (c Config) ExpertSlots() int { return c.Slots / c.Routing.Experts }
 
-// ExpertOf returns the expert that has a slot. It reports false for a model with no experts, and for an added slot.
-func (c Config) ExpertOf(slot int) (expert int, ok bool) {
+// ExpertOf returns the expert that has a slot. It returns nil for a model with no experts, and for an added slot.
+func (c Config) ExpertOf(slot int) *int {
 	if !c.Routing.Routed() || c.Routing.Subset || slot < 0 || slot >= c.Slots {
-		return 0, false
+		return nil
 	}
-	return slot / c.ExpertSlots(), true
+	return new(slot / c.ExpertSlots())
+}
+
+// SlotsOf lists an expert's slots.
+func (c Config) SlotsOf(expert int) []int {
+	return vec.Range(c.Slots)[expert*c.ExpertSlots():][:c.ExpertSlots()]
+}
+
+// FiringExperts is for the [Slots] of a mixture of experts, when only the chosen ones fire. For each place it gives
+// those experts' slots, an expert after another, and then the experts' numbers: [places, Chosen·slots + Chosen].
+func FiringExperts(routing Routing) *Reduction {
+	type firingExperts Routing
+	return &Reduction{Key: firingExperts(routing), Build: func(r Reading) *Node {
+		places := r.Vectors.Shape().Dim(0)
+		byExpert := Reshape(r.Vectors, places, routing.Experts, -1)
+		_, experts := ops.Top(ReduceMax(Abs(byExpert), -1), routing.Chosen)
+		slots := Reshape(ops.PickInRows(byExpert, experts), places, -1)
+		return Concatenate([]*Node{slots, ConvertDType(experts, dtypes.Float32)}, -1)
+	}}
 }
 
 // routerScores returns the experts' scores for the tokens x [B, T, D].

@@ -7,7 +7,7 @@ import { factForm, gainForm } from "../experiment/forms.js";
 import { changesPanel } from "../experiment/panel.js";
 import { samplingMenus } from "../experiment/sampling.js";
 import { keptInTab } from "../tab.js";
-import { bindText, empty, field, key, note, panel, row, smallButton } from "../widgets.js";
+import { bindText, empty, field, key, menu, note, panel, row, smallButton } from "../widgets.js";
 import { exchangeView, onEnter } from "./exchange.js";
 import * as chat from "./messages.js";
 import { questionAbout, sideEntry } from "./reply.js";
@@ -18,6 +18,13 @@ const examples = ["What is the capital of Australia?", "Who wrote Middlemarch?",
 
 /** The most tokens of a reply's reasoning. The menu limits only its answer. */
 const reasoningRoom = 8192;
+
+/** @type {[string, string][]} */
+const thinkingOptions = [
+  ["", "as served"],
+  ["on", "on"],
+  ["off", "off"],
+];
 
 /** @param {string} text */
 const oneLine = (text) => text.replaceAll(/\s+/g, " ").trim();
@@ -88,7 +95,12 @@ const shown = {
 export function chatView(model) {
   const releaseLast = () => chat.revising(chat.exchanges().length - 1, { sampling: undefined });
   const sampling = samplingMenus(model, "reply", [20, 100, 400, 1000], 100, releaseLast);
-  const menus = () => ({ ...sampling.value(), ...(model.thinks && { think_tokens: reasoningRoom }) });
+  const thinking = menu("Thinking", "think", thinkingOptions, { resets: releaseLast });
+  const menus = () => ({
+    ...sampling.value(),
+    ...(model.thinks && { think_tokens: reasoningRoom }),
+    ...(thinking.value() && { chat_template_kwargs: { enable_thinking: thinking.value() === "on" } }),
+  });
   chat.followMenus(menus);
   const writer = replyWriter(draw);
   /** @type {ReturnType<typeof exchangeView>[]} */
@@ -142,7 +154,13 @@ export function chatView(model) {
     apart,
     box.element,
     actions,
-    h("div", { class: "settings" }, field("System message", system), sampling.element),
+    h(
+      "div",
+      { class: "settings" },
+      field("System message", system),
+      sampling.element,
+      model.switches_thinking && thinking.element,
+    ),
   );
 
   /** Shows how far the replies have come. */
@@ -180,6 +198,7 @@ export function chatView(model) {
     apart.hidden = all.length === 0 || !turns.changed;
     syncSystem();
     sampling.sync();
+    thinking.sync();
     why.update();
     made.update();
     draw();

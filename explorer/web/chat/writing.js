@@ -42,8 +42,8 @@ export const idsOf = (pieces) => pieces.flatMap(({ tokens }) => tokens.map(({ to
  * @param {AbortSignal} signal
  */
 async function tokenize(turn, text, signal) {
-  const { system, messages } = continuing(turn, text);
-  const read = await call("tokens", { system, messages }, signal);
+  const { system, messages, chat_template_kwargs } = continuing(turn, text);
+  const read = await call("tokens", { system, messages, chat_template_kwargs }, signal);
   const texts = spellings(read);
   const place = text ? read.turns?.at(-1) : undefined;
   const first = place && place.end > place.first ? place.first : read.tokens.length; // A template may hide the place.

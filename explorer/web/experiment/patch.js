@@ -48,8 +48,10 @@ async function promptFlags(generation, signal) {
  * @param {AbortSignal} signal
  */
 async function commandFor(model, generation, signal) {
-  const { system, messages, tokens, think_tokens, temperature, seed } = generation;
-  const words = ["yatbox", "generate", ...(model.flags ?? []), "--patch", file];
+  const { system, messages, tokens, think_tokens, temperature, seed, chat_template_kwargs } = generation;
+  const thinking = chat_template_kwargs ? [`--think=${chat_template_kwargs.enable_thinking}`] : [];
+  const served = (model.flags ?? []).filter((word) => !(chat_template_kwargs && word.startsWith("--think=")));
+  const words = ["yatbox", "generate", ...served, ...thinking, "--patch", file];
   words.push("--tokens", `${tokens}`, "--temperature", `${temperature}`);
   if (think_tokens) words.push("--think-tokens", `${think_tokens}`);
   if (temperature > 0) words.push("--seed", `${seed}`);

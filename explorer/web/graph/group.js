@@ -2,7 +2,7 @@
 
 import { calling } from "../api.js";
 import { fill, h } from "../dom.js";
-import { chance, fixed, signed, visible } from "../format.js";
+import { chance, fixed, inExpert, signed, visible } from "../format.js";
 import { live } from "../live.js";
 import { field, label, link, note, row, signedBars, token } from "../widgets.js";
 import { longestName, nameOf, rename } from "./names.js";
@@ -151,6 +151,7 @@ export function groupDetail(graph, group, held) {
     .map((node) => ({
       label: [
         link({ node: node.id }, { class: "slot", "data-key": node.id }, `slot ${node.layer}:${node.slot}`),
+        inExpert(node.expert),
         " ",
         label(node.label),
       ],

@@ -2,7 +2,7 @@
 
 import { go } from "../address.js";
 import { h } from "../dom.js";
-import { fixed, signed } from "../format.js";
+import { fixed, inExpert, signed } from "../format.js";
 import { standing } from "../prompt/target.js";
 import { label, link, note, row, signedBars, slotLink, token } from "../widgets.js";
 import { groupLink, groupList } from "./group.js";
@@ -34,7 +34,7 @@ function neighbours({ nodes, taught }, edges, end) {
     const node = nodes.find(({ id }) => id === edge[end]);
     if (!node) return [];
     const plain = leftover(node) ?? (node.kind === "logit" ? "answer" : "input");
-    const name = node.kind === "slot" ? `slot ${node.layer}:${node.slot}` : plain;
+    const name = node.kind === "slot" ? `slot ${node.layer}:${node.slot}${inExpert(node.expert)}` : plain;
     const head = edge.heads?.[0];
     const carried =
       head &&

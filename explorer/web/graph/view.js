@@ -15,7 +15,7 @@ import { nodeDetail } from "./node.js";
 
 /** @param {Graph} graph */
 function summary(graph) {
-  const { nodes, explained, check } = graph;
+  const { nodes, explained, check, expert } = graph;
   const [{ kind, layer, slot, activation, token: answer }] = nodes;
   const shown = (/** @type {number} */ value) => h("b", {}, outcome(graph, value));
   return h(
@@ -40,6 +40,17 @@ function summary(graph) {
       "Slots with no clear words have ",
       h("b", {}, percent(graph.unclear)),
       " of all the scores. ",
+    ],
+    expert && [
+      `Expert ${expert.expert} of layer ${expert.layer}, on `,
+      token(graph.tokens[expert.position].token),
+      ", does most. With it switched off there, the result is ",
+      shown(expert.off),
+      expert.others.length > 0 && [
+        ", and with another of that token's experts off ",
+        shown(expert.others.reduce((sum, other) => sum + other) / expert.others.length),
+      ],
+      ". ",
     ],
     kind !== "logit" && link({ root: null, node: null }, {}, "Back to the answer"),
   );

@@ -2,7 +2,7 @@
 
 import { call } from "../api.js";
 import { h } from "../dom.js";
-import { chance, count, listed } from "../format.js";
+import { chance, count, inExpert, listed } from "../format.js";
 import { writtenBy } from "../slots/search.js";
 import { link, note, signedBars, slotLink, token } from "../widgets.js";
 import { explaining, standing } from "./target.js";
@@ -55,9 +55,13 @@ export async function attribute(request, signal, early) {
  * @param {import("../types.js").Part} part
  * @param {Worded} result
  */
-function label({ source, layer, index, name, activation }, { words }) {
+function label({ source, layer, index, expert, name, activation }, { words }) {
   if (source === "slot")
-    return [slotLink(layer, index, activation), name in words && h("small", { class: "gloss" }, words[name])];
+    return [
+      slotLink(layer, index, activation),
+      inExpert(expert),
+      name in words && h("small", { class: "gloss" }, words[name]),
+    ];
   if (source === "head") return headLink(layer, index);
   if (source === "embedding") return "the token read";
   return name

@@ -1,4 +1,4 @@
-// The prompt view: a prediction, and three ways to look behind it.
+// The prompt view: a prediction, and some ways to look behind it.
 
 import { calling } from "../api.js";
 import { h } from "../dom.js";
@@ -7,6 +7,7 @@ import { key, panel } from "../widgets.js";
 import { attentionPanel } from "./attention.js";
 import { attribute, attribution } from "./attribution.js";
 import { query } from "./box.js";
+import { expertsPanel } from "./experts.js";
 import { byLayer, predictions } from "./predictions.js";
 import { target, targetFields } from "./target.js";
 
@@ -17,6 +18,7 @@ export function promptView(model) {
   const why = live("Splitting the logit", attribute, attribution);
   const fields = targetFields(model);
   const attention = attentionPanel(model);
+  const experts = model.config.routing && expertsPanel(model);
 
   const element = h(
     "div",
@@ -60,6 +62,7 @@ export function promptView(model) {
       ),
       attention.element,
     ),
+    experts?.element,
   );
 
   function update() {
@@ -69,7 +72,9 @@ export function promptView(model) {
     why.show({ ...query(model), ...target(), largest: 10 });
     layers.show({ ...query(model), top: 4 });
     attention.update();
+    experts?.update();
   }
 
-  return { element, update, stop: () => [next, why, layers, attention, fields].forEach((part) => part.stop()) };
+  const parts = [next, why, layers, attention, experts, fields];
+  return { element, update, stop: () => parts.forEach((part) => part?.stop()) };
 }

@@ -2,12 +2,14 @@
 
 import { get, getNumber, go } from "../address.js";
 import { fill, h } from "../dom.js";
+import { inExpert } from "../format.js";
 
 /**
  * Each opening gets a card of its own, so that nothing of an earlier slot is left to read or press.
+ * @param {(slot: number) => number | undefined} expertOf
  * @param {(layer: number, slot: number, sign: number) => {element: HTMLElement, stop?(): void}} open
  */
-export function drawer(open) {
+export function drawer(expertOf, open) {
   const title = h("h2", { id: "drawer-title" });
   const body = h("div", { class: "stack" });
   const close = () => go({ card: null, sign: null });
@@ -37,7 +39,7 @@ export function drawer(open) {
     opener = `slot ${layer}:${slot}`;
     openedSign = sign;
     card = open(Number(layer), Number(slot), sign);
-    fill(title, `Slot ${slot} of layer ${layer}`);
+    fill(title, `Slot ${slot} of layer ${layer}${inExpert(expertOf(Number(slot)))}`);
     fill(body, card.element);
     if (!element.open) element.showModal();
   }
