@@ -102,11 +102,11 @@ func (f *Fit) meanSquares(ctx context.Context, layer int) (squares []*yat.Tensor
 	return squares, nil
 }
 
-// sampledValues returns the values of a layer's slots. The work grows with the square of the width, so a wide model
-// gives an even sample.
+// sampledValues returns the values of a layer's slots. A wide model or a mixture of experts has too many, and gives an
+// even sample.
 func (f *Fit) sampledValues(layer int) (values []Vector) {
 	config, stride := f.model.Config(), 1
-	if config.Width > wide {
+	if config.Width > wide || config.Routing.Routed() {
 		stride = max(config.Slots/sampledDirections, 1)
 	}
 	block := f.model.Weights().Blocks[layer]
