@@ -26,7 +26,7 @@ type change struct {
 func (c change) isGain() bool { return c.Kind == "slot" || c.Kind == "head" }
 
 func (c change) check(model *yat.Model) error {
-	switch heads := model.Config().Heads; {
+	switch heads := model.Config().HeadsIn(c.Layer); {
 	case c.isGain() && (c.Gain == nil || math.Abs(*c.Gain) > yat.MaxGain):
 		return fmt.Errorf("it needs a gain, of size %g or less", float64(yat.MaxGain))
 	case c.Kind == "slot":

@@ -12,7 +12,8 @@ func TestThePagesRequestsAreAnsweredOnTheNewerFamilies(t *testing.T) {
 		prompt  = `"prompt": "The town met on"`
 		changes = `"changes": [{"kind": "slot", "layer": 0, "index": 7, "gain": 5}]`
 	)
-	for _, family := range []string{"granitemoe", "mixtral", "qwen3_moe", "gemma2", "olmo2", "phi3", "smollm3"} {
+	families := []string{"granitemoe", "mixtral", "qwen3_moe", "gemma2", "olmo2", "phi3", "smollm3", "qwen3_5"}
+	for _, family := range families {
 		e := start(t, TinyOf(family), Options{Corpus: data.Soliloquy})
 		result[map[string]any](t, e, "model", "{}")
 		result[map[string]any](t, e, "card", `{"layer": 1, "slot": 7}`)

@@ -10,8 +10,16 @@ from typing import Any
 
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
+from safetensors.torch import save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerFast
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    AutoTokenizer,
+    PreTrainedModel,
+    PreTrainedTokenizerFast,
+)
 
 ROOT = Path(__file__).resolve().parent.parent
 FOLDER = ROOT / "internal" / "testenv" / "testdata"
@@ -41,6 +49,34 @@ GEMMA_3 = {
     "rope_parameters": {
         "sliding_attention": {"rope_type": "default", "rope_theta": 50.0},
         "full_attention": {"rope_type": "linear", "rope_theta": 900.0, "factor": 8.0},
+    },
+}
+# Its delta layers have more heads than its attention has, and heads of other widths.
+QWEN_3_5 = GROUPED | {
+    "attention_bias": False,
+    "attention_dropout": 0.0,
+    "attn_output_gate": True,
+    "dtype": "bfloat16",
+    "full_attention_interval": 2,
+    "head_dim": 16,
+    "hidden_act": "silu",
+    "layer_types": ["linear_attention", "full_attention"],
+    "linear_conv_kernel_dim": 4,
+    "linear_key_head_dim": 7,
+    "linear_num_key_heads": 3,
+    "linear_num_value_heads": 6,
+    "linear_value_head_dim": 5,
+    "mamba_ssm_dtype": "float32",
+    "mlp_only_layers": [],
+    "mtp_num_hidden_layers": 1,
+    "mtp_use_dedicated_embeddings": False,
+    "rms_norm_eps": 1e-6,
+    "rope_parameters": {
+        "mrope_interleaved": True,
+        "mrope_section": [1, 1, 0],
+        "partial_rotary_factor": 0.25,
+        "rope_theta": 100,
+        "rope_type": "default",
     },
 }
 # The families below are given the keys of their published config.json, with small values, and that file is kept as it
@@ -133,6 +169,21 @@ PUBLISHED: dict[str, dict[str, Any]] = {
         "tie_word_embeddings": True,
     },
     "olmo2": GROUPED | {"attention_bias": False, "rope_scaling": None, "rope_theta": 500000, "rms_norm_eps": 1e-6},
+    "qwen3_5_text": QWEN_3_5 | {"layer_types": ["full_attention", "linear_attention"]},
+}
+# Qwen3.5 is published inside a model that reads images, whose own config has the wrong model_type.
+QWEN_3_5_FOLDER = {
+    "architectures": ["Qwen3_5ForConditionalGeneration"],
+    "image_token_id": 398,
+    "model_type": "qwen3_5",
+    "text_config": QWEN_3_5
+    | {"eos_token_id": 0, "model_type": "qwen3_5_text", "tie_word_embeddings": True, "vocab_size": 416},
+    "tie_word_embeddings": True,
+    "video_token_id": 399,
+    "vision_config": {"deepstack_visual_indexes": [], "depth": 1, "hidden_size": 4, "intermediate_size": 4}
+    | {"model_type": "qwen3_5", "num_heads": 1, "num_position_embeddings": 4, "out_hidden_size": 16, "patch_size": 2},
+    "vision_end_token_id": 397,
+    "vision_start_token_id": 396,
 }
 # These are not families of their own, and are only opened and compared. Each has its model_type.
 OTHERS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -228,9 +279,14 @@ def random_model(family: str, settings: dict[str, Any]) -> PreTrainedModel:
     torch.manual_seed(0)
     own = {key: value for key, value in settings.items() if key != "auto_map"}
     config = AutoConfig.for_model(family, **copy.deepcopy(own if "text_config" in own else TOKENS | own))
-    model = AutoModelForCausalLM.from_config(config).requires_grad_(False)
-    for parameter in model.parameters():
+    return perturbed(AutoModelForCausalLM.from_config(config))
+
+
+def perturbed(model: PreTrainedModel) -> PreTrainedModel:
+    for name, parameter in model.requires_grad_(False).named_parameters():
         parameter += 0.3 * torch.randn_like(parameter)
+        if name.endswith("A_log"):  # As transformers starts them, most heads would forget a token at once.
+            parameter.copy_(torch.linspace(-6, 1, len(parameter)))
     return model
 
 
@@ -247,6 +303,26 @@ def make_published(family: str, settings: dict[str, Any], folder: Path, tokenize
     config = ({} if "text_config" in settings else TOKENS) | settings | names
     (folder / "config.json").write_text(json.dumps(config, indent=2, sort_keys=True) + "\n")
     finish(folder, tokenizer)
+
+
+def make_qwen_folder(folder: Path, tokenizer: Tokenizer) -> None:
+    """Write Qwen3.5 with the oddities of its published files: float32 among the bfloat16, and a second head."""
+    torch.manual_seed(0)
+    folder.mkdir()
+    (folder / "config.json").write_text(json.dumps(QWEN_3_5_FOLDER, indent=2, sort_keys=True) + "\n")
+    model = perturbed(AutoModelForImageTextToText.from_config(AutoConfig.from_pretrained(folder), dtype=torch.float32))
+    tensors = {
+        name: tensor if name.endswith(("A_log", "linear_attn.norm.weight")) else tensor.bfloat16()
+        for name, tensor in (model.state_dict() | {"mtp.fc.weight": torch.randn(16, 32)}).items()
+        if name != "lm_head.weight"
+    }
+    shard = "model.safetensors-00001-of-00001.safetensors"
+    save_file(tensors, folder / shard, {"format": "pt"})
+    index = {"metadata": {}, "weight_map": dict.fromkeys(tensors, shard)}
+    (folder / "model.safetensors.index.json").write_text(json.dumps(index))
+    tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
+    (folder / "tokenizer_config.json").write_text(json.dumps({"bos_token": END, "eos_token": END}))
+    record(AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32), folder, tokenizer)
 
 
 def make_as_held(family: str, folder: Path, tokenizer: Tokenizer) -> None:
@@ -351,6 +427,8 @@ def main() -> None:
     for name, (family, settings) in ({name: (name, own) for name, own in PUBLISHED.items()} | OTHERS).items():
         if not (folder := FOLDER / f"tiny-{name}").exists():
             make_published(family, settings, folder, tokenizer)
+    if not (folder := FOLDER / "tiny-qwen3_5").exists():
+        make_qwen_folder(folder, tokenizer)
     for family in AS_HELD:
         if not (folder := FOLDER / f"tiny-{family}-held").exists():
             make_as_held(family, folder, tokenizer)

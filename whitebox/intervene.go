@@ -100,7 +100,7 @@ func (p Intervention) check(model *yat.Model) error {
 
 // reachesAnswer is false where no attention is left to carry a change to the positions that are scored.
 func (p Intervention) reachesAnswer(model *yat.Model, spot Spot) bool {
-	attendedTo := slices.Contains([]yat.SiteKind{yat.Input, yat.Keys, yat.Values}, spot.Kind)
+	attendedTo := spot.Kind == yat.Input || slices.Contains(model.PastSites(spot.Layer), spot.Site)
 	return spot.Layer < model.LastLayer() || attendedTo || spot.Position >= len(p.Source.Tokens)-len(p.Answer)
 }
 

@@ -116,7 +116,7 @@ func (p directPath) Norm(n nn.Norm, site nn.SiteKind, x sum) sum {
 func (p directPath) Attention(sum) sum {
 	return func(direction *yat.Tensor) (parts []Part) {
 		heads := p.run.onDevice(yat.Heads.At(p.layer))
-		count := p.model.Config().Heads
+		count := p.model.Config().HeadsIn(p.layer)
 		for head, value := range p.byUnit(p.block.Mix.Weight, heads, 0, count, direction) {
 			parts = append(parts, p.part("attn", FromHead, head, float64(value)))
 		}

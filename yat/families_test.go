@@ -21,7 +21,7 @@ import (
 )
 
 func TestYaRNAndTheTextModelOfAVisionModelMatchTransformers(t *testing.T) {
-	for name, family := range map[string]string{"yarn": "qwen2", "gemma3": "gemma3_text"} {
+	for name, family := range map[string]string{"yarn": "qwen2", "gemma3": "gemma3_text", "qwen3_5": "qwen3_5_text"} {
 		matchesTransformers(t, name, TinyOf(name))
 		matchesTransformers(t, name, Must(yat.Load(saved(t, TinyOf(name).Save))))
 		if _, result := exported(t, TinyOf(name)); result.Architecture != family {

@@ -232,14 +232,11 @@ func (g *generator) step() {
 // capacity is how many drafts like some can be in a batch, for the memory of their state.
 func (g *generator) capacity(drafts []*draft) int {
 	const ahead = 256
-	longest, width := 0, 0
+	longest := 0
 	for _, d := range drafts {
 		longest = max(longest, len(d.row.Tokens)+min(d.left, ahead))
 	}
-	for _, site := range g.runner.PastSites(0) {
-		width += g.runner.Axes(site, 0).Width()
-	}
-	each := 4 * width * min(longest, g.runner.Config.Context)
+	each := 4 * g.runner.StateSize(min(longest, g.runner.Config.Context))
 	return max(min(g.runner.CacheRoom()/each, g.runner.Device.BatchTokens), 1)
 }
 

@@ -64,7 +64,7 @@ func (m *Model) WithGain(site Site, unit int, gain float64) (*Model, error) {
 	block := &weights.Blocks[site.Layer]
 	switch site.Kind {
 	case Heads:
-		block.Mix.Weight = block.Mix.Weight.WithGain(unit, m.config.HeadWidth(), gain)
+		block.Mix.Weight = block.Mix.Weight.WithGain(unit, m.Axes(site, 0).Each, gain)
 	case Slots:
 		home, within := block.Locate(unit)
 		block.Memories[home.Index].Values = home.Values.WithGain(within, 1, gain)

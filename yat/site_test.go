@@ -18,7 +18,8 @@ import (
 )
 
 func allSites(model *yat.Model, layer int) []yat.Site {
-	return yat.Sites([]int{layer}, model.Config().SiteKinds()...)
+	kinds := slices.DeleteFunc(model.Config().SiteKinds(), model.Weights().Blocks[layer].Lacks)
+	return yat.Sites([]int{layer}, kinds...)
 }
 
 func record(model *yat.Model, row yat.Row, sites ...yat.Site) yat.Recording {
@@ -81,7 +82,8 @@ func TestAnEditCanNameHeads(t *testing.T) {
 }
 
 func TestGradientsMatchFiniteDifferences(t *testing.T) {
-	for _, model := range []*yat.Model{Tiny(yat.Yat, 7), TinyOf("qwen3"), TinyOf("gpt_neox"), TinyOf("mixtral")} {
+	models := []*yat.Model{Tiny(yat.Yat, 7), TinyOf("qwen3"), TinyOf("gpt_neox"), TinyOf("mixtral"), TinyOf("qwen3_5")}
+	for _, model := range models {
 		const position, step = 3, 0.01
 		rng, tokens := rand.New(rand.NewPCG(7, 7)), Must(model.Encode("To be, or"))
 		weights, sites := Random(rng, 0.3, 1, model.Vocabulary()), allSites(model, 0)
@@ -133,9 +135,13 @@ func TestALargePassHasTheGradientsOfASmallOne(t *testing.T) {
 	AllNear(t, "gradient", gradient(384), small, 1e-5*vec.Norm(small))
 }
 
-// Llama has no biases, so its linear copy is linear in the embeddings, and relevance is conserved.
+// These have no biases, so their linear copies are linear in the embeddings, and relevance is conserved.
 func TestRelevanceSumsToTheMetric(t *testing.T) {
-	model := TinyOf("llama")
+	relevanceSumsToTheMetric(t, TinyOf("llama"))
+	relevanceSumsToTheMetric(t, TinyOf("qwen3_5"))
+}
+
+func relevanceSumsToTheMetric(t *testing.T, model *yat.Model) {
 	tokens, sites := Must(model.Encode("To be, or")), []yat.Site{yat.Input.At(0), yat.Middle.At(1)}
 	var logit float64
 	got := Must(yat.Gradients(t.Context(), model, nn.Backward{
@@ -153,7 +159,7 @@ func TestRelevanceSumsToTheMetric(t *testing.T) {
 }
 
 func TestAPastStandsInForTheFirstTokens(t *testing.T) {
-	for _, model := range []*yat.Model{TinyGPT2(), TinyOf("llama")} {
+	for _, model := range []*yat.Model{TinyGPT2(), TinyOf("llama"), TinyOf("qwen3_5_text")} {
 		tokens, site := Must(model.Encode("To be, or not to be")), yat.Slots.At(0)
 		edit := yat.Edit{Site: yat.FFNOutput.At(0), Position: 5, Shift: yat.Filled(0.5, 16).Values()}
 		row := yat.Row{Tokens: tokens, Edits: []yat.Edit{edit}}
@@ -177,7 +183,11 @@ func TestAPastStandsInForTheFirstTokens(t *testing.T) {
 
 // A long row runs in pieces, and a long generation settles its cache and outgrows it. The training graph does neither.
 func TestLongRowsMatchOneWholePass(t *testing.T) {
-	model := Must(yat.Open(t.Context(), variant(t, "llama", `"max_position_embeddings": 4096`, nil)))
+	longRowsMatch(t, Must(yat.Open(t.Context(), variant(t, "llama", `"max_position_embeddings": 4096`, nil))))
+	longRowsMatch(t, roomyQwen(t))
+}
+
+func longRowsMatch(t *testing.T, model *yat.Model) {
 	tokens := Must(model.Encode(strings.Repeat(data.Soliloquy, 4)))[:1100]
 	whole := func(tokens []int32) *yat.Tensor { return wholePass(model, tokens) }
 	next := Must(model.NextLogits(t.Context(), yat.Row{Tokens: tokens})).Row(0)

@@ -3,6 +3,7 @@ package yat_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -38,13 +39,36 @@ func alone(model *yat.Model, sublayer string) *yat.Model {
 		return Must(model.WithWeights(weights))
 	}
 	b.Memories[0].Values = zeroed(b.Memories[0].Values)
-	b.QKV.Weight = b.QKV.Weight.Edited(func(values []float32) {
-		from, to := config.ValueColumns()
-		for row := range config.Width {
-			clear(values[row*to:][:from])
-		}
-	})
+	from, to := config.ValueColumns()
+	scaleColumns := func(from, to int, factor float64) {
+		b.QKV.Weight = b.QKV.Weight.Edited(func(values []float32) {
+			for row := range slices.Chunk(values, len(values)/config.Width) {
+				vec.Scale(row[from:to], factor)
+			}
+		})
+	}
+	switch {
+	case b.Recurrent(): // With faint queries the heads are below their norm's epsilon, so their divisors stay still.
+		scaleColumns(0, b.Delta.KeyHeads*b.Delta.KeyWidth, 1e-8)
+		b.Mix.Weight = b.Mix.Weight.Edited(func(values []float32) { vec.Scale(values, 1000) })
+	case config.GatedAttention: // The gates lie among the queries, so the keys go instead.
+		scaleColumns(2*from-to, from, 0)
+	default:
+		scaleColumns(0, from, 0)
+	}
 	return Must(model.WithWeights(weights))
+}
+
+// heldPattern returns edits that keep what a delta layer's pattern depends on as it is in the row.
+func heldPattern(model *yat.Model, row yat.Row) (edits []yat.Edit) {
+	if !model.Weights().Blocks[1].Recurrent() {
+		return nil
+	}
+	sites := yat.Sites([]int{1}, yat.Queries, yat.Keys, nn.DeltaGates)
+	for site, recorded := range record(model, yat.Row{Tokens: row.Tokens}, sites...) {
+		edits = append(edits, yat.Edit{Site: site, Position: yat.Everywhere, Copy: &yat.Source{Vectors: recorded[0]}})
+	}
+	return edits
 }
 
 func slopeMatches(t *testing.T, model *yat.Model) {
@@ -61,7 +85,7 @@ func slopeMatches(t *testing.T, model *yat.Model) {
 	Must(0, yat.MeanJacobians(t.Context(), model, rows, yat.Input, skipped, keep))
 	meanWith := func(v []float32, scale float64) []float32 {
 		for i := range rows {
-			rows[i].Edits = nil
+			rows[i].Edits = heldPattern(model, rows[i])
 			for position := skipped; position < length; position++ {
 				edit := yat.Edit{Site: yat.Input.At(1), Position: position, Shift: vec.Scaled(v, scale)}
 				rows[i].Edits = append(rows[i].Edits, edit)

@@ -83,6 +83,10 @@ func (m Model) cut(segments []segment, pattern batch, all int, recurring bool) (
 func (m Model) evenCut(segments []segment, all int) (count, height, length int) {
 	length = m.paddedLength(segments[0].Running(), all)
 	most := max(m.Device.BatchTokens/length, 1)
+	if m.Config.Recurrent() {
+		const mostRecurrent = 64 // However short a row is, each of its heads has a matrix.
+		most = min(most, mostRecurrent)
+	}
 	count = len(segments)
 	if count > most {
 		count = sort.Search(count, func(i int) bool { return m.paddedLength(segments[i].Running(), all) < length })
@@ -100,16 +104,6 @@ func (m Model) recurringCut(segments []segment) (count, height, length int) {
 		}
 	}
 	return min(len(segments), height), height, length
-}
-
-// pastLength is the padded length of the rows' pasts, or 0 if they have none.
-func (b *batch) pastLength() (length int) {
-	for _, row := range b.rows {
-		if row.First() > 0 {
-			length = max(length, padded(max(row.First(), 16), 1))
-		}
-	}
-	return length
 }
 
 // open sends what the layers share.
@@ -214,16 +208,9 @@ func (b *batch) layerCall(layer int, p *layerProgram, seen []nn.SiteKind) *call 
 	}
 	p.edits = ops.ListOf(layouts...)
 
-	length := b.pastLength()
-	p.resumed = length > 0
-	for i := 0; p.resumed && i < len(block.StateSites()); i++ {
-		site := block.StateSites()[i].At(layer)
-		c.own(b.stacked(length, b.Axes(site, 0).Width(), func(row segment) *nn.Tensor {
-			if row.First() == 0 {
-				return nil
-			}
-			return row.Past.State[site].Slice(0, row.First())
-		}))
+	p.resumed = b.pastLength() > 0
+	if p.resumed {
+		c.own(b.state(layer)...)
 	}
 	c.borrow(b.first, b.last)
 	return c

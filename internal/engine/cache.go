@@ -10,8 +10,8 @@ import (
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// A cache is the state of a decoder's mixers: an array [B, places, width] for each of the [nn.Weights.PastSites].
-// A token's vector is in its sequence's row, at its position.
+// A cache is the state of a decoder's mixers: an array [B, places, width] for each of the [nn.Weights.RunningSites].
+// A token's vector is in its sequence's row, at its position. A summary has one place, whatever the length.
 type cache struct {
 	sites  []nn.Site
 	arrays []*result
@@ -59,14 +59,14 @@ func (d *Decoder) seatAnew(height, places int) {
 	g := d.newGatherer()
 	defer g.release()
 	old := d.cache.arrays
-	d.cache = cache{sites: d.PastSites(0), places: places}
+	d.cache = cache{sites: d.RunningSites(0), places: places}
 	for i, site := range d.cache.sites {
 		var placements []placement
+		own, width := site.Kind.Places(places), d.Axes(site, 0).Width()
 		for slot, s := range seated {
-			placements = append(placements, placement{slot * places, s.state[site]})
+			placements = append(placements, placement{slot * own, s.state[site]})
 		}
-		width := d.Axes(site, 0).Width()
-		d.cache.arrays = append(d.cache.arrays, d.newResult(g.gather(placements, width, height, places, width)))
+		d.cache.arrays = append(d.cache.arrays, d.newResult(g.gather(placements, width, height, own, width)))
 		if old != nil {
 			old[i].discard()
 		}
@@ -87,7 +87,7 @@ func (d *Decoder) seatInFreeSlots() {
 		for i, site := range d.cache.sites {
 			width, c := d.Axes(site, 0).Width(), d.newCall()
 			c.borrow(d.cache.arrays[i].array.Donated(), g.upload([]int32{int32(slot)}))
-			c.own(g.gather([]placement{{0, s.state[site]}}, width, 1, d.cache.places, width))
+			c.own(g.gather([]placement{{0, s.state[site]}}, width, 1, site.Kind.Places(d.cache.places), width))
 			written := c.one(putProgram{})
 			c.release()
 			d.cache.arrays[i].discard()
@@ -111,7 +111,7 @@ func (putProgram) Build(in *ops.Inputs) []*Node {
 func (c *cache) view(slot, length int) map[nn.Site]*nn.Tensor {
 	state := map[nn.Site]*nn.Tensor{}
 	for i, site := range c.sites {
-		state[site] = c.arrays[i].rows(slot*c.places, length)
+		state[site] = c.arrays[i].rows(slot*site.Kind.Places(c.places), site.Kind.Places(length))
 	}
 	return state
 }
@@ -133,11 +133,11 @@ func (c *cache) take(m Model, slot, length int) map[nn.Site]*nn.Tensor {
 	defer g.release()
 	for site, vectors := range state {
 		width := vectors.Shape()[1]
-		copied := g.gather([]placement{{0, vectors}}, width, 1, padded(length, 2), width)
+		copied := g.gather([]placement{{0, vectors}}, width, 1, padded(vectors.Rows(), 2), width)
 		if copied.Err() != nil {
 			return nil
 		}
-		state[site] = m.newResult(copied).published().rows(0, length)
+		state[site] = m.newResult(copied).published().rows(0, vectors.Rows())
 	}
 	return state
 }

@@ -178,6 +178,9 @@ func (d *Decoder) gatherLayers() {
 		c.blockWeights(block, d.Config, d.use(b.height, layer))
 		var layouts []editLayout
 		for _, kind := range kinds {
+			if block.Lacks(kind) {
+				continue
+			}
 			site := kind.At(layer)
 			layouts = append(layouts, d.layouts[kind])
 			own, like := edits[site], shape{kind, d.Axes(site, 1).Width()}

@@ -73,7 +73,7 @@ func step(t *testing.T, d *engine.Decoder) {
 
 func TestSequencesThatComeAndGoGiveWhatWholePassesDo(t *testing.T) {
 	const steps = 330 // The cache must grow.
-	for seed, family := range []string{"llama", "gemma3_text"} {
+	for seed, family := range []string{"llama", "gemma3_text", "qwen3_5"} {
 		rng, m := rand.New(rand.NewPCG(uint64(seed), 0)), roomy(t, family)
 		newRow := func(length int) nn.Row {
 			edits := []nn.Edit{nudge(rng, m, nn.Everywhere), nudge(rng, m, length/2)}
@@ -107,7 +107,12 @@ func TestSequencesThatComeAndGoGiveWhatWholePassesDo(t *testing.T) {
 }
 
 func TestRowsThatBeginAlikeGiveWhatWholePassesDo(t *testing.T) {
-	rng, m := rand.New(rand.NewPCG(1, 2)), roomy(t, "gemma3_text")
+	rowsBeginAlike(t, roomy(t, "gemma3_text"))
+	rowsBeginAlike(t, roomy(t, "qwen3_5_text"))
+}
+
+func rowsBeginAlike(t *testing.T, m engine.Model) {
+	rng := rand.New(rand.NewPCG(1, 2))
 	start, edit := randomTokens(rng, m, 40), nudge(rng, m, 7)
 	var rows []nn.Row
 	for _, own := range []int{3, 0, 90, 1, 12, 5, 5, 2, 8, 1, 4} {
@@ -208,6 +213,26 @@ func TestAConversationsPastServesAsFarAsItIsTheSame(t *testing.T) {
 		}
 		join(t, newDecoder(t, c.model), 1, c.row)
 	}
+}
+
+func TestADeltaLayersPastServesWholeOrNotAtAll(t *testing.T) {
+	rng, m := rand.New(rand.NewPCG(5, 0)), roomy(t, "qwen3_5")
+	onGates := []nn.Edit{{Site: nn.DeltaGates.At(0), Position: nn.Everywhere, Only: []int{5}, Scale: []float32{0.5}}}
+	first := talk(t, m, nn.Row{Tokens: randomTokens(rng, m, 60), Edits: onGates}, randomTokens(rng, m, 5)).Tokens
+	next := slices.Concat(first, randomTokens(rng, m, 9))
+	changed := slices.Clone(next)
+	changed[64] = (changed[64] + 1) % int32(m.Tokens.Rows())
+	for name, c := range map[string]struct {
+		tokens []int32
+		shared int
+	}{"the next turn": {next, 65}, "the same text": {first, 0}, "another token": {changed, 0}} {
+		row := nn.Row{Tokens: c.tokens, Edits: onGates}
+		if got := m.Recalled(row); got != c.shared {
+			t.Errorf("%s shares %d tokens, and not %d", name, got, c.shared)
+		}
+		join(t, newDecoder(t, m), 1, row)
+	}
+	talk(t, m, nn.Row{Tokens: next, Edits: onGates}, randomTokens(rng, m, 3))
 }
 
 func TestConcurrentDecodersSharePackedWeightsAndPasts(t *testing.T) {

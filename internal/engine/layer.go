@@ -78,7 +78,7 @@ func (p layerProgram) bind(in *ops.Inputs) *boundLayer {
 		edits[layout.kind] = layout.bind(in)
 	}
 	if p.resumed {
-		l.State = in.Nodes(len(l.block.StateSites()))
+		l.State = in.Nodes(len(l.block.RunningSites()))
 	}
 	shows := func(kind nn.SiteKind) bool { return edits[kind] != nil || p.tapped.Has(kind) }
 	l.ShowPattern = shows(nn.Pattern)
@@ -121,6 +121,9 @@ func (p layerProgram) Build(in *ops.Inputs) []*Node {
 	l.Rough = p.rough
 	if p.narrow {
 		l.Last = last
+	}
+	if p.tapped.Has(nn.Summary) {
+		l.Lengths = OnePlus(last)
 	}
 	var products []*Node
 	if p.taped {

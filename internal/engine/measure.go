@@ -163,7 +163,7 @@ func (x *execution) report(b *batch) {
 func (x *execution) runLong(ctx context.Context, j job) error {
 	const mostScores, shortest = 32 << 20, 64
 	step := min(max(padded(mostScores/(x.Config.Heads*len(j.Tokens)), 1), shortest), nn.LongestRun)
-	pastSites := x.pastSites(j.from)
+	pastSites := x.thatRun(x.RunningSites(j.from))
 	keep := siteUnion(j.keep, pastSites)
 	x.makeRoomFor(keep)
 	past := j.Past
@@ -176,10 +176,7 @@ func (x *execution) runLong(ctx context.Context, j job) error {
 		next := &nn.Past{Length: to, State: map[nn.Site]*nn.Tensor{}}
 		for _, site := range pastSites {
 			kept := x.kept[site][j.index]
-			next.State[site] = kept.Slice(kept.Rows()-(to-from), kept.Rows())
-			if from > 0 {
-				next.State[site] = nn.Stacked(past.State[site].Slice(0, from), next.State[site])
-			}
+			next.State[site] = past.Then(site, kept.Slice(kept.Rows()-site.Kind.Places(to-from), kept.Rows()))
 		}
 		past = next
 	}
@@ -191,9 +188,9 @@ func (x *execution) runLong(ctx context.Context, j job) error {
 	return nil
 }
 
-// pastSites lists the sites that make a past, in the layers that run from one on.
-func (x *execution) pastSites(from int) []nn.Site {
-	return slices.DeleteFunc(x.PastSites(from), func(site nn.Site) bool { return site.Layer > x.top })
+// thatRun drops the sites of the layers that don't run.
+func (x *execution) thatRun(sites []nn.Site) []nn.Site {
+	return slices.DeleteFunc(sites, func(site nn.Site) bool { return site.Layer > x.top })
 }
 
 func siteUnion(lists ...[]nn.Site) []nn.Site {

@@ -112,7 +112,7 @@ func (x *execution) planVariants(p *plan, cachesTokens bool) {
 			lowestResumed = min(lowestResumed, own.fromLayer)
 		}
 	}
-	p.keep = siteUnion(p.keep, slices.Collect(maps.Keys(inputs)), x.pastSites(lowestResumed))
+	p.keep = siteUnion(p.keep, slices.Collect(maps.Keys(inputs)), x.thatRun(x.PastSites(lowestResumed)))
 }
 
 // latestStartFor is the last layer at which a row can start, and still make an edit. The stream that leaves a layer is
@@ -215,7 +215,7 @@ func (x *execution) follow(ctx context.Context, p *plan) error {
 			switch {
 			case own.base >= 0:
 				if pasts[own.base] == nil {
-					pasts[own.base] = x.pastOf(own.base)
+					pasts[own.base] = x.pastOf(own.base, len(row.Tokens))
 				}
 				jobs[n].from = own.fromLayer
 				jobs[n].Row = x.variant(row, own, pasts[own.base])
@@ -235,7 +235,8 @@ func (x *execution) follow(ctx context.Context, p *plan) error {
 
 func (x *execution) runSharedStart(ctx context.Context, p *plan) (*nn.Past, error) {
 	start := segment{x.Rows[0].Between(nil, p.shared), len(x.Rows)}
-	if err := x.runJobs(ctx, []job{{start, 0, siteUnion(p.keep, x.pastSites(0))}}); err != nil {
+	keep := siteUnion(p.keep, x.thatRun(x.RunningSites(0)))
+	if err := x.runJobs(ctx, []job{{start, 0, keep}}); err != nil {
 		return nil, err
 	}
 	for _, site := range p.keep {
@@ -245,12 +246,12 @@ func (x *execution) runSharedStart(ctx context.Context, p *plan) (*nn.Past, erro
 			}
 		}
 	}
-	return x.pastOf(start.index).Until(p.shared), nil
+	return x.pastOf(start.index, p.shared), nil
 }
 
-// pastOf returns all that was kept of a row, as a past. The caller sets its length, with [nn.Past.Until].
-func (x *execution) pastOf(row int) *nn.Past {
-	past := &nn.Past{State: map[nn.Site]*nn.Tensor{}}
+// pastOf returns all that was kept of a row, which has so many tokens, as a past.
+func (x *execution) pastOf(row, length int) *nn.Past {
+	past := &nn.Past{Length: length, State: map[nn.Site]*nn.Tensor{}}
 	for site, rows := range x.kept {
 		past.State[site] = rows[row]
 	}
@@ -285,7 +286,7 @@ func (x *execution) withCopiesResolved(row nn.Row) nn.Row {
 // patternCopies rewrites the copy of an attention pattern as a zero scale and a shift at each position, followed by the
 // edit's other steps. It does so on the host, because the source may be padded to another width.
 func (x *execution) patternCopies(edit nn.Edit, row nn.Row) (edits []nn.Edit) {
-	source := nn.Patterns([]*nn.Tensor{edit.Copy.Vectors}, x.Config.Heads, len(row.Tokens))
+	source := nn.Patterns([]*nn.Tensor{edit.Copy.Vectors}, x.Config.HeadsIn(edit.Site.Layer), len(row.Tokens))
 	for position := range row.Tokens {
 		if edit.Covers(position, position+1) {
 			vector := source.Row(min(max(position+edit.Copy.Offset, 0), source.Rows()-1))

@@ -34,7 +34,7 @@ func (m Model) Read(ctx context.Context, prompts []*Prompt) (*nn.Tensor, error) 
 	e.Readouts = []nn.Readout{{Site: nn.Residual.At(len(m.Blocks) - 1), Of: nn.Logits, At: nn.LastOf(e.Rows)}}
 	var keep []nn.Site
 	if steps > 0 {
-		keep = m.PastSites(0)
+		keep = m.RunningSites(0)
 	}
 	x, err := m.generating(1+longest/promptTokensPerToken, steps).execute(ctx, e, keep)
 	if err != nil {
@@ -43,11 +43,7 @@ func (m Model) Read(ctx context.Context, prompts []*Prompt) (*nn.Tensor, error) 
 	for i, row := range e.Rows {
 		prompts[i].state = map[nn.Site]*nn.Tensor{}
 		for _, site := range keep {
-			state := x.kept[site][i]
-			if row.Past != nil {
-				state = nn.Stacked(row.Past.State[site].Slice(0, row.First()), state)
-			}
-			prompts[i].state[site] = state
+			prompts[i].state[site] = row.Past.Then(site, x.kept[site][i])
 		}
 	}
 	return x.result(x.readers[0])
@@ -91,7 +87,8 @@ func (m Model) recall(row nn.Row) *nn.Past {
 	for _, kept := range m.pasts {
 		length := commonLength(kept.hashes, hashes)
 		turnsAlike := m.Config.Rotary.IsLong(kept.Length) == m.Config.Rotary.IsLong(len(row.Tokens))
-		if length > longest && turnsAlike && kept.isOf(m.Weights) {
+		canBeCut := length == kept.Length || !kept.Summarised()
+		if length > longest && turnsAlike && canBeCut && kept.isOf(m.Weights) {
 			best = kept.Until(length)
 			longest = length
 		}

@@ -207,7 +207,7 @@ func (x *execution) result(r *reader) (*nn.Tensor, error) {
 		for _, span := range x.Spans(r.Readout) {
 			longest = max(longest, len(x.Rows[span.Row].Tokens))
 		}
-		return nn.Patterns(r.inOrder(), x.Config.Heads, longest), nil
+		return nn.Patterns(r.inOrder(), x.Config.HeadsIn(r.Site.Layer), longest), nil
 	}
 	return nn.Stacked(r.inOrder()...), nil
 }

@@ -194,8 +194,8 @@ func (x *execution) keep(b *numberedBatch, layer int, sites map[nn.SiteKind]*res
 		}
 		array := sites[site.Kind].published()
 		for i, row := range b.rows {
-			vectors := array.rows(i*b.length, row.Running())
-			if earlier := x.kept[site][row.index]; earlier != nil {
+			vectors := array.rows(i*site.Kind.Places(b.length), site.Kind.Places(row.Running()))
+			if earlier := x.kept[site][row.index]; earlier != nil && site.Kind != nn.Summary {
 				vectors = nn.Stacked(earlier, vectors)
 			}
 			x.kept[site][row.index] = vectors

@@ -38,21 +38,23 @@ func with[M ~map[string]V, V any](entries, more M) M {
 }
 
 var families = map[string]family{
-	"gemma2":      gemma2,
-	"gemma3":      insideVisionModel(gemma3),
-	"gemma3_text": gemma3,
-	"gpt2":        gpt2,
-	"gpt_neox":    neoX,
-	"granitemoe":  graniteMoE,
-	"llama":       llama,
-	"mistral":     mistral,
-	"mixtral":     mixtral,
-	"olmo2":       olmo2,
-	"phi3":        phi3,
-	"qwen2":       qwen2,
-	"qwen3":       qwen3,
-	"qwen3_moe":   qwen3MoE,
-	"smollm3":     smolLM3,
+	"gemma2":       gemma2,
+	"gemma3":       insideVisionModel(gemma3),
+	"gemma3_text":  gemma3,
+	"gpt2":         gpt2,
+	"gpt_neox":     neoX,
+	"granitemoe":   graniteMoE,
+	"llama":        llama,
+	"mistral":      mistral,
+	"mixtral":      mixtral,
+	"olmo2":        olmo2,
+	"phi3":         phi3,
+	"qwen2":        qwen2,
+	"qwen3":        qwen3,
+	"qwen3_5":      insideVisionModel(qwen35),
+	"qwen3_5_text": qwen35,
+	"qwen3_moe":    qwen3MoE,
+	"smollm3":      smolLM3,
 }
 
 // insideVisionModel returns a family as the text model of a checkpoint that also reads images. It is exported alone.

@@ -140,9 +140,10 @@ var activationNames = map[nn.Kind]string{nn.ExactGELU: "gelu", nn.GELU: "gelu_ne
 const (
 	fullAttention    = "full_attention"
 	slidingAttention = "sliding_attention"
+	linearAttention  = "linear_attention"
 )
 
-var layerLetters = map[string]string{fullAttention: "f", slidingAttention: "s"}
+var layerLetters = map[string]string{fullAttention: "f", slidingAttention: "s", linearAttention: "d"}
 
 // layerKinds is [nn.Config].LayerKinds, from layer_types or else from the family's rule.
 func (s *settings) layerKinds(layers int, rule func(layer int) string) (kinds string) {

@@ -37,6 +37,9 @@ const (
 // sources gives the source of each of our fields, by its local name.
 type sources map[string]source
 
+// inDelta goes before a local name whose source in a delta layer is not the one in a layer with attention.
+const inDelta = "delta:"
+
 func plain(names ...string) source      { return source{names: names} }
 func transposed(names ...string) source { return source{names: names, transposed: true} }
 
@@ -67,6 +70,9 @@ func (s source) or(other source) source {
 // layouts, it takes the one that a checkpoint has.
 func (all sources) of(field nn.Field, config nn.Config, prefix string, c checkpoint) source {
 	s := all[field.Local]
+	if own, differs := all[inDelta+field.Local]; differs && config.Attention(field.Layer).Recurrent() {
+		s = own
+	}
 	for other := s.otherwise; other != nil && !c.has(prefix+s.names[0]); other = other.otherwise {
 		if c.has(prefix + other.names[0]) {
 			s = *other

@@ -133,6 +133,13 @@ func (q Queries) hidden(seen KV, copies int) *Node {
 	return GreaterThan(keys, queries)
 }
 
-func flip(x *Node) *Node            { return Transpose(x, 2, 3) }
+// flip exchanges the last two of four axes, which for a single row or column moves nothing.
+func flip(x *Node) *Node {
+	if size := x.Shape().Dimensions; size[2] == 1 || size[3] == 1 {
+		return Reshape(x, size[0], size[1], size[3], size[2])
+	}
+	return Transpose(x, 2, 3)
+}
+
 func times(a, b *Node) *Node        { return Einsum("bhij,bhjk->bhik", a, b) }
 func timesFlipped(a, b *Node) *Node { return Einsum("bhij,bhkj->bhik", a, b) }

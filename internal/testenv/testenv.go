@@ -87,12 +87,12 @@ func GPT2(t testing.TB) *yat.Model { return Real(t, "openai-community/gpt2") }
 // Families are the architectures of pretrained models, as transformers names them.
 var Families = []string{
 	"gpt2", "llama", "qwen2", "qwen3", "gpt_neox", "gemma3_text", "mistral", "granitemoe", "mixtral", "qwen3_moe",
-	"smollm3", "gemma2", "phi3", "olmo2",
+	"smollm3", "gemma2", "phi3", "olmo2", "qwen3_5_text",
 }
 
-// Stored are [Families], whose weights are in float32, bfloat16 or float16, and a Llama of width 32 in eight
-// quantized types.
-var Stored = append(slices.Clone(Families), "quantized")
+// Stored are [Families], whose weights are in float32, bfloat16 or float16, a Llama of width 32 in eight
+// quantized types, and Qwen3.5 as it is published. There its delta layer comes first, and in its family's it comes last.
+var Stored = append(slices.Clone(Families), "quantized", "qwen3_5")
 
 // TinyDir is a family's checkpoint of 2 layers and width 16 with random weights, as transformers saved it.
 func TinyDir(family string) string {

@@ -162,7 +162,7 @@ func (r attentionRequest) Size(model *yat.Model) (count, limit int, things strin
 		weights *= model.Config().Layers
 	}
 	if r.Head == nil {
-		weights *= model.Config().Heads
+		weights *= model.Config().MostHeads()
 	}
 	return weights, 1 << 22, "attention weights"
 }

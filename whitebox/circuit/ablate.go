@@ -159,7 +159,7 @@ func (r AblateRequest) chosen(model *yat.Model, f frame) (selection, error) {
 	for _, h := range r.Heads {
 		err := cmp.Or(
 			model.CheckLayer(h.Layer),
-			bounds.Check("the head", h.Head, 0, model.Config().Heads-1),
+			bounds.Check("the head", h.Head, 0, model.Config().HeadsIn(h.Layer)-1),
 			add(yat.Heads.At(h.Layer), h.Head, h.Position))
 		if err != nil {
 			return nil, err

@@ -163,7 +163,8 @@ func (c *linearCopy) carry(ctx context.Context, b *sourceBatch, patterns []*yat.
 		return row
 	})
 	from := numbers(max(len(c.tokens)-c.first-b.span, 0))
-	outputs, err := yat.Apply(c.model, carryStartProgram{b.span, c.Config.Heads}, b.table, from, c.writes, c.direct)
+	start := carryStartProgram{b.span, c.Config.MostHeads()}
+	outputs, err := yat.Apply(c.model, start, b.table, from, c.writes, c.direct)
 	if err != nil {
 		return err
 	}
@@ -221,11 +222,15 @@ func (p carryProgram) Build(in *ops.Inputs) []*graph.Node {
 	// A product with every position is quicker than first picking out each node's own.
 	positions, headReads, total := integers(in.Next())[1], in.Next(), in.Next()
 	count, size := positions.Shape().Dim(0), x.Shape().Dim(1)
-	everywhere := graph.Reshape(graph.Einsum("hne,hre->hnr", headReads, heads), p.Heads*count, p.span, size)
-	own := graph.BroadcastToDims(graph.InsertAxes(sources.InWindow(positions), 0), p.Heads, count)
-	byHead := graph.Reshape(ops.PickInRows(everywhere, graph.Reshape(own, -1, 1)), p.Heads, count, size)
+	headCount := heads.Shape().Dim(0)
+	everywhere := graph.Reshape(graph.Einsum("hne,hre->hnr", headReads, heads), headCount*count, p.span, size)
+	own := graph.BroadcastToDims(graph.InsertAxes(sources.InWindow(positions), 0), headCount, count)
+	byHead := graph.Reshape(ops.PickInRows(everywhere, graph.Reshape(own, -1, 1)), headCount, count, size)
 	reached := graph.GreaterOrEqual(positions, graph.Slice(sources.Window, graph.AxisElem(0)))
 	total = addedAt(total, indices, graph.Transpose(graph.Mul(graph.ReduceSum(byHead, 0), column(reached)), 0, 1))
-	byHead = graph.Transpose(graph.Reshape(byHead, p.Heads, -1), 0, 1)
-	return []*graph.Node{x, total, graph.Reshape(byHead, count, size, p.Heads)}
+	if spare := p.MostHeads() - headCount; spare > 0 { // Every layer's byHead has one shape.
+		byHead = graph.Concatenate([]*graph.Node{byHead, zeros(byHead, spare, count, size)}, 0)
+	}
+	byHead = graph.Transpose(graph.Reshape(byHead, p.MostHeads(), -1), 0, 1)
+	return []*graph.Node{x, total, graph.Reshape(byHead, count, size, -1)}
 }

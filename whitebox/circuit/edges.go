@@ -196,9 +196,10 @@ func (bestHeadsProgram) Build(in *ops.Inputs) []*graph.Node {
 // carriers reads a row of [allEdges.bestHeads]. Heads are numbered straight through the layers there.
 func (e *allEdges) carriers(row []float32) (carriers []Carrier) {
 	parts, heads := row[:len(row)/2], row[len(row)/2:]
+	each := e.Config.MostHeads()
 	for i, part := range parts {
 		if head := int(heads[i]); part != 0 {
-			carriers = append(carriers, Carrier{head / e.Config.Heads, head % e.Config.Heads, float64(part)})
+			carriers = append(carriers, Carrier{head / each, head % each, float64(part)})
 		}
 	}
 	return carriers

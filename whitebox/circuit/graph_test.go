@@ -103,6 +103,23 @@ func TestALongPromptIsTracedFromAFixedPast(t *testing.T) {
 	}
 }
 
+func TestAFixedPastReachesADeltaLayerAndGatedAttention(t *testing.T) {
+	for _, family := range []string{"qwen3_5", "qwen3_5_text"} {
+		tiny := TinyOf(family)
+		config, parameters := tiny.Config(), tiny.Parameters()
+		config.Context = 512
+		model := Must(yat.New(config, tiny.Tokenizer(), func(p yat.Parameter, _ []int) (*yat.Tensor, error) {
+			return parameters[slices.IndexFunc(parameters, func(own yat.Parameter) bool { return own.Name == p.Name })].Tensor, nil
+		}))
+		text := tiny.Tokenizer().Decode(Must(tiny.Tokenizer().Encode(strings.Repeat(data.Soliloquy, 2)))[:300]...)
+		g := Must(Graph(t.Context(), model, GraphRequest{Prompt: text, Nodes: 20, Means: madeUpMeans(model)}))
+		checkSums(t, model, g)
+		if g.Past == 0 {
+			t.Error("the graph has no past")
+		}
+	}
+}
+
 // With every slot in the graph, a source's edges times their targets' relevance must
 // give its own. Edges are carried up, and relevance comes down by autodiff.
 func TestEdgesChainToRelevance(t *testing.T) {
@@ -137,8 +154,9 @@ func TestEdgesChainToRelevance(t *testing.T) {
 
 func TestEdgesNameTheirHeads(t *testing.T) {
 	eachModel(t, func(t *testing.T, model *yat.Model) {
-		weights, width := model.Weights(), model.Config().HeadWidth()*model.Config().Width
+		weights := model.Weights()
 		for layer := range weights.Blocks { // Only heads 0.0 and 1.1 write anything.
+			width := model.Axes(yat.Heads.At(layer), 0).Each * model.Config().Width
 			mix := &weights.Blocks[layer].Mix.Weight
 			*mix = (*mix).Edited(func(values []float32) {
 				clear(values[:min(layer, 2)*width])

@@ -72,7 +72,7 @@ func Intervene(ctx context.Context, model *yat.Model, r InterveneRequest) (*Patc
 	}
 	sweep := sweep{InterveneRequest: r, model: model, frame: s.frame(), parts: s.frame().length}
 	if r.Over == Heads {
-		sweep.parts = model.Config().Heads
+		sweep.parts = model.Config().MostHeads()
 	} else if r.Position != nil {
 		return nil, errors.New("a position is only for heads; the others are restored at every position in turn")
 	}
@@ -116,6 +116,9 @@ func Intervene(ctx context.Context, model *yat.Model, r InterveneRequest) (*Patc
 	for i, gained := range gains {
 		gap := baseline.Clean - baseline.Corrupt
 		effect := Effect{Layer: i / sweep.parts, Index: i % sweep.parts, Effect: stat.Mean(gained, nil) / gap}
+		if !sweep.has(effect.Layer, effect.Index) {
+			continue
+		}
 		if len(gained) > 1 {
 			effect.Error = stat.StdErr(stat.StdDev(gained, nil), float64(len(gained))) / gap
 		}
@@ -128,7 +131,11 @@ type sweep struct {
 	InterveneRequest
 	frame
 	model *yat.Model
-	parts int // in a layer
+	parts int // in the layer that has the most
+}
+
+func (s sweep) has(layer, part int) bool {
+	return s.Over != Heads || part < s.model.Config().HeadsIn(layer)
 }
 
 // run returns the logit difference for each part and example, with that part restored.
@@ -162,6 +169,9 @@ func (s sweep) run(ctx context.Context, examples []example, report func(done, to
 // restoring returns the edits that copy a part from an example's clean row. There are none before the prompts differ,
 // nor where no attention is left to carry the part to the last position.
 func (s sweep) restoring(e example, cleanRow, layer, part int) (edits []yat.Edit) {
+	if !s.has(layer, part) {
+		return nil
+	}
 	edit := yat.Edit{Site: siteOver[s.Over].At(layer), Copy: &yat.Source{Row: cleanRow}}
 	onlyAt := &part
 	if s.Over == Heads {

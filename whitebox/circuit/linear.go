@@ -252,7 +252,7 @@ func (p downProgram) Build(in *ops.Inputs) []*graph.Node {
 	nodes, _ := nodesIn(in.Next(), in.Next())
 	read := layer.DirectReads(nodes, linearSlots(in), in.Next())
 	count := read.Edges.Shape().Dim(0)
-	byHead := ops.SwapLeading(graph.Reshape(read.Heads, count, p.Heads, -1))
+	byHead := ops.SwapLeading(graph.Reshape(read.Heads, count, p.HeadsOf(p.Spec).Units, -1))
 	edges := graph.Concatenate([]*graph.Node{read.Edges, zeros(byHead, layer.Length(), count)}, 0)
 	return []*graph.Node{read.Input, byHead, graph.Add(in.Next(), edges)}
 }

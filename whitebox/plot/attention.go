@@ -46,7 +46,7 @@ func headPanel(head whitebox.HeadPattern, tokens []yat.Token, columns int) *gonu
 	p.Title.TextStyle.Font = sans(10)
 	p.Title.Padding = 3
 	size := float64(len(tokens))
-	p.Add(patternSquare{head.Pattern, 0, 0, size})
+	p.Add(patternSquare{head.Shares(), 0, 0, size})
 	p.X.Min, p.X.Max = 0, size
 	p.Y.Min, p.Y.Max = 0, size
 	p.X.Padding, p.Y.Padding = 0, 0
@@ -93,7 +93,8 @@ func attentionOverview(title string, heads []whitebox.HeadPattern) *Figure {
 	p.Title.TextStyle.Font = sans(10)
 	last := heads[len(heads)-1]
 	for _, head := range heads {
-		p.Add(patternSquare{head.Pattern, float64(head.Head) - 0.46, float64(last.Layer-head.Layer) - 0.46, 0.92})
+		last.Head = max(last.Head, head.Head) // Layers may differ in their numbers of heads.
+		p.Add(patternSquare{head.Shares(), float64(head.Head) - 0.46, float64(last.Layer-head.Layer) - 0.46, 0.92})
 	}
 	p.NominalX(numbers(last.Head + 1)...)
 	p.NominalY(reversed(numbers(last.Layer + 1))...)

@@ -14,15 +14,16 @@ func Patching(p *circuit.Patching) *Figure {
 		if e.Index == 0 {
 			grid.Columns = append(grid.Columns, strconv.Itoa(e.Layer))
 		}
-		if e.Layer == 0 {
+		if e.Index == len(grid.Rows) {
 			name := fmt.Sprintf("head %d", e.Index)
 			if p.Over != circuit.Heads {
 				name = fmt.Sprintf("%q %d", p.Tokens[e.Index].Token, e.Index)
 			}
 			grid.Rows = append(grid.Rows, name)
-			grid.Values = append(grid.Values, nil)
+			layers := p.Effects[len(p.Effects)-1].Layer + 1
+			grid.Values = append(grid.Values, make([]float64, layers)) // A layer that lacks this head keeps a 0.
 		}
-		grid.Values[e.Index] = append(grid.Values[e.Index], e.Effect)
+		grid.Values[e.Index][e.Layer] = e.Effect
 	}
 	part := map[circuit.Over]string{
 		circuit.Heads:    "one head",

@@ -29,7 +29,7 @@ func (o Options) matrixIn(model *yat.Model, layer int) matrix {
 	config := model.Config()
 	if o.Attention {
 		return matrix{
-			name: fmt.Sprintf("layers.%d.mix.weight", layer), keyWidth: config.Heads * config.HeadWidth(),
+			name: fmt.Sprintf("layers.%d.mix.weight", layer), keyWidth: config.HeadsOf(config.Attention(layer)).Width(),
 			keys: yat.Heads.At(layer), output: nn.RawAttention.At(layer),
 		}
 	}

@@ -140,7 +140,7 @@ func (c Config) block(spec AttentionSpec, memories ...Memory) Block {
 	onOutput.OnlyScales = !c.OutputNorms
 	onOutput.Scale = c.WriteScale
 	return Block{
-		Mixer:    Mixer{AttentionSpec: spec, QueryNorm: n, KeyNorm: n},
+		Mixer:    Mixer{AttentionSpec: spec, QueryNorm: n, KeyNorm: n, HeadNorm: Norm{RMS: true, Epsilon: n.Epsilon}},
 		Parallel: c.Parallel, Memories: memories,
 		AttentionNorm: onInput, FFNNorm: onInput, AttentionOutputNorm: onOutput, FFNOutputNorm: onOutput,
 	}
@@ -153,6 +153,7 @@ func (b *Block) Fields(c Config) []Field {
 		b.fields(c),
 		b.FFNNorm.fields("ffn_norm", c.Width))
 	switch {
+	case b.Recurrent():
 	case c.WholeNorms:
 		all = append(all, b.QueryNorm.fields("query_norm", c.Heads*c.HeadWidth())...)
 		all = append(all, b.KeyNorm.fields("key_norm", c.KVHeads()*c.HeadWidth())...)

@@ -40,6 +40,8 @@ type Config struct {
 	HeadNorms bool `json:"head_norms,omitzero"`
 	// WholeNorms normalises the queries of all heads as one vector, and likewise the keys.
 	WholeNorms bool `json:"whole_norms,omitzero"`
+	// GatedAttention multiplies each head's output by a sigmoid of the layer's input, entry by entry.
+	GatedAttention bool `json:"gated_attention,omitzero"`
 	// Parallel has the FFN read the layer's input, beside attention and not after it.
 	Parallel  bool `json:"parallel,omitzero"`
 	NoQKVBias bool `json:"no_qkv_bias,omitzero"`
@@ -60,22 +62,25 @@ type Config struct {
 	LogitCap float64 `json:"logit_cap,omitzero"`
 	// Routing divides each FFN's Slots among experts.
 	Routing Routing `json:"routing,omitzero"`
-	// LayerKinds, if set, has a letter for each layer: f for full attention, s for the Sliding kind, and n for full
-	// attention with no positions.
+	// LayerKinds, if set, has a letter for each layer: f for full attention, s for the Sliding kind, n for full
+	// attention with no positions, and d for a Delta layer.
 	LayerKinds string        `json:"layer_kinds,omitzero"`
 	Sliding    AttentionSpec `json:"sliding,omitzero"`
+	Delta      Delta         `json:"delta,omitzero"`
 	// Family is the model_type for an export, where the other fields would fit another too.
 	Family string `json:"family,omitzero"`
 }
 
 // Attention returns the spec of a layer.
 func (c Config) Attention(layer int) AttentionSpec {
-	if layer < len(c.LayerKinds) {
+	if layer >= 0 && layer < len(c.LayerKinds) {
 		switch c.LayerKinds[layer] {
 		case 's':
 			return c.Sliding
 		case 'n':
 			return AttentionSpec{}
+		case 'd':
+			return AttentionSpec{Delta: c.Delta}
 		}
 	}
 	return AttentionSpec{Rotary: c.Rotary}
@@ -94,6 +99,28 @@ const (
 
 // HeadWidth is the width of one attention head.
 func (c Config) HeadWidth() int { return cmp.Or(c.HeadSize, c.Width/c.Heads) }
+
+// HeadsOf is the layout of the site [Heads] in a layer of some spec.
+func (c Config) HeadsOf(spec AttentionSpec) Axes {
+	if spec.Recurrent() {
+		return Axes{"head", spec.Delta.Heads, spec.Delta.ValueWidth}
+	}
+	return Axes{"head", c.Heads, c.HeadWidth()}
+}
+
+// HeadsIn is the number of heads in a layer.
+func (c Config) HeadsIn(layer int) int { return c.HeadsOf(c.Attention(layer)).Units }
+
+// MostHeads is the number of heads in the layer that has the most.
+func (c Config) MostHeads() (most int) {
+	for layer := range c.Layers {
+		most = max(most, c.HeadsIn(layer))
+	}
+	return most
+}
+
+// Recurrent reports whether any layer is a delta layer.
+func (c Config) Recurrent() bool { return strings.Contains(c.LayerKinds, "d") }
 
 // KVHeads is the number of heads of keys and values.
 func (c Config) KVHeads() int { return cmp.Or(c.Groups, c.Heads) }
@@ -153,8 +180,11 @@ func (c Config) Check(tokens int) error {
 		return fmt.Errorf("the norm's epsilon is %g; it must lie between 0 and 1", c.NormEpsilon)
 	case !(min(c.WriteScale, c.LogitScale, c.ScoreCap, c.LogitCap) >= 0):
 		return errors.New("no scale or cap of writes, scores or logits can be negative")
-	case strings.Trim(c.LayerKinds, "fsn") != "":
-		return fmt.Errorf("the kinds of layer are %.40q; each must be f, s or n", c.LayerKinds)
+	case strings.Trim(c.LayerKinds, "fsnd") != "":
+		return fmt.Errorf("the kinds of layer are %.40q; each must be f, s, n or d", c.LayerKinds)
+	}
+	if err := c.Delta.check(); err != nil && c.Recurrent() {
+		return err
 	}
 	if err := c.Routing.check(c.FFN, c.Slots, c.NoFFNBias); err != nil {
 		return err

@@ -30,13 +30,43 @@ func (s Sources) InWindow(positions *Node) *Node {
 	return MaxScalar(Sub(positions, Slice(s.Window, AxisElem(0))), 0)
 }
 
-// Carry takes some sources' contributions x through the layer, where the layer's own sources join in. The pattern is
+// Carry takes some sources' contributions x through the layer, where the layer's own sources join in. The mixing is
 // that of [FrozenLayer.CarryRest]. It also returns the contributions to each head's output, [H, W·S, E].
-func (l *FrozenLayer) Carry(x, pattern *Node, sources Sources) (output, heads *Node) {
-	s := &carrySteps{FrozenLayer: l, window: sources.Window, pattern: pattern}
+func (l *FrozenLayer) Carry(x, mixing *Node, sources Sources) (output, heads *Node) {
+	s := &carrySteps{FrozenLayer: l, window: sources.Window, mixing: l.unpackedMixing(mixing)}
 	s.write = func(m Located, _ *Node) *Node { return sources.Written(sources.in(m)) }
 	output = Wire(l.Block, s, x)
 	return output, s.heads
+}
+
+// A mixing is what makes a frozen mixer linear.
+type mixing struct {
+	pattern *Node // [T, H, T], among the row's own positions
+	// headFactors multiply the heads of a gated mixer, and valueFactors a delta layer's convolved values: [T, H·E].
+	headFactors, valueFactors *Node
+}
+
+// packed returns the mixing as one array, in which each head's factors follow its pattern.
+func (m mixing) packed() *Node {
+	parts := []*Node{m.pattern}
+	for _, factors := range []*Node{m.headFactors, m.valueFactors} {
+		if factors != nil {
+			parts = append(parts, Reshape(factors, m.pattern.Shape().Dim(0), m.pattern.Shape().Dim(1), -1))
+		}
+	}
+	return Concatenate(parts, 2)
+}
+
+func (l *FrozenLayer) unpackedMixing(packed *Node) mixing {
+	factors := func(index int) *Node {
+		width := l.HeadsOf(l.Block.AttentionSpec).Each
+		from := l.Length() + index*width
+		if from >= packed.Shape().Dim(2) {
+			return nil
+		}
+		return Reshape(SliceAxis(packed, 2, AxisRange(from, from+width)), l.Length(), -1)
+	}
+	return mixing{SliceAxis(packed, 2, AxisRange(0, l.Length())), factors(0), factors(1)}
 }
 
 // A Rest is all that writes to the stream beside some nodes. It is two sources, over every position: the other slots
@@ -58,12 +88,11 @@ func (r Rest) Written(vectors *Node) *Node {
 }
 
 // CarryRest is [FrozenLayer.Carry] for the rest. It also returns what the rest adds to each of the layer's nodes,
-// [N, 2], and attention's pattern among the row's own positions, [T, H, T].
-// The layer's Positions must be set, and any State.
-func (l *FrozenLayer) CarryRest(x *Node, rest Rest) (output, read, pattern *Node) {
+// [N, 2], and the mixing, which is the mixer's frozen pattern and gates.
+// The layer's Positions must be set. Any State has a recording of each of the [Mixer.StateSites].
+func (l *FrozenLayer) CarryRest(x *Node, rest Rest) (output, read, mixing *Node) {
 	replayed := l.replay()
-	pattern = SliceAxis(replayed.pattern, 2, AxisRange(replayed.pattern.Shape().Dim(2)-l.Length()))
-	s := &carrySteps{FrozenLayer: l, pattern: pattern, hasConstants: true}
+	s := &carrySteps{FrozenLayer: l, mixing: replayed.mixing, hasConstants: true}
 	s.window = Iota(x.Graph(), shapes.Make(dtypes.Int32, l.Length()), 0)
 	if l.State != nil {
 		s.fromPast = replayed.fromPast
@@ -78,7 +107,7 @@ func (l *FrozenLayer) CarryRest(x *Node, rest Rest) (output, read, pattern *Node
 		return s.plusConstant(written, rescaled(m.Memory, l.inputOf(m), InsertAxes(l.node(m.Bias), 0)))
 	}
 	output = Wire(l.Block, s, x)
-	return output, read, pattern
+	return output, read, replayed.mixing.packed()
 }
 
 // unlisted returns what a memory writes beside its bias and the nodes, [T, D]. A replacement took the place of h.
@@ -115,7 +144,8 @@ func (l *FrozenLayer) sumOfValues(s Store, slots *Node) *Node {
 // carrySteps are a frozen layer's [Steps] on contributions.
 type carrySteps struct {
 	*FrozenLayer
-	window, pattern *Node
+	mixing
+	window *Node
 	// write returns a memory's contributions, given those that it reads.
 	write func(m Located, x *Node) *Node
 	// hasConstants says that the sources are those of a [Rest]. FromPast, if it is set, is one of their constants.
@@ -150,22 +180,39 @@ func (s *carrySteps) Norm(n Norm, site SiteKind, x *Node) *Node {
 	return s.plusConstant(Mul(visible, InsertAxes(factors, 1)), s.node(n.Bias))
 }
 
-// Attention is linear in the values once its pattern is frozen.
+// Attention is linear in the values once its pattern and its gates are frozen. So is a delta layer.
 func (s *carrySteps) Attention(x *Node) *Node {
 	length, sources, mixer := x.Shape().Dim(0), x.Shape().Dim(1), s.Block.Mixer
-	from, to := s.ValueColumns()
-	values := s.Inputs[mixer.QKV.Weight].LastColumns(to-from).Affine(x, nil)
-	if mixer.QKV.Bias != nil {
-		values = s.plusConstant(values, Slice(s.node(mixer.QKV.Bias), AxisRange(from, to)))
+	count, values := s.pattern.Shape().Dim(1), s.values(x)
+	groups := values.Shape().Dim(-1) / s.HeadsOf(mixer.AttentionSpec).Each
+	values = ops.SwapLeading(Reshape(values, length*sources, groups, -1)) // [G, W·S, E]
+	pattern := Reshape(s.patternInWindow(), groups, -1, length)
+	mixed := Einsum("gqk,gke->gqe", pattern, Reshape(values, groups, length, -1))
+	if s.headFactors != nil {
+		factors := ops.SwapLeading(Reshape(ops.RowsAt(s.headFactors, s.window), length, count, -1))
+		mixed = Mul(Reshape(mixed, count, length, sources, -1), InsertAxes(factors, 2))
 	}
-	values = ops.SwapLeading(Reshape(values, length*sources, s.KVHeads(), -1)) // [G, W·S, E]
-	pattern := Reshape(s.patternInWindow(), s.KVHeads(), -1, length)
-	mixed := Einsum("gqk,gke->gqe", pattern, Reshape(values, s.KVHeads(), length, -1))
-	s.heads = Reshape(mixed, s.Heads, length*sources, -1)
+	s.heads = Reshape(mixed, count, length*sources, -1)
 
 	heads := Reshape(ops.SwapLeading(s.heads), length, sources, -1)
 	output := s.Linear(Linear{Weight: mixer.Mix.Weight}, s.plusConstant(heads, s.fromPast))
 	return s.plusConstant(output, s.node(mixer.Mix.Bias))
+}
+
+// values returns the contributions to the mixer's values, [W, S, G·E].
+func (s *carrySteps) values(x *Node) *Node {
+	m := s.Block.Mixer
+	if d := m.Delta; m.Recurrent() { // No source lies before the window, so the convolution finds nothing there.
+		bySource := ops.SwapLeading(s.Inputs[m.QKV.Weight].LastColumns(d.Heads*d.ValueWidth).Affine(x, nil))
+		convolved := ops.SwapLeading(ops.CausalConvolution(d.afterZeros(bySource), d.valuesOf(s.taps(m))))
+		return Mul(convolved, InsertAxes(ops.RowsAt(s.valueFactors, s.window), 1))
+	}
+	from, to := s.ValueColumns()
+	values := s.Inputs[m.QKV.Weight].LastColumns(to-from).Affine(x, nil)
+	if m.QKV.Bias == nil {
+		return values
+	}
+	return s.plusConstant(values, Slice(s.node(m.QKV.Bias), AxisRange(from, to)))
 }
 
 // patternInWindow returns the attention of the window's positions to each other, [H, W, W].
@@ -173,7 +220,7 @@ func (s *carrySteps) patternInWindow() *Node {
 	pattern, length := s.pattern, s.window.Shape().Dim(0)
 	if length < s.Length() {
 		byKey := Transpose(Reshape(ops.RowsAt(pattern, s.window), -1, s.Length()), 0, 1)
-		pattern = Reshape(Transpose(ops.RowsAt(byKey, s.window), 0, 1), length, s.Heads, length)
+		pattern = Reshape(Transpose(ops.RowsAt(byKey, s.window), 0, 1), length, -1, length)
 	}
 	return ops.SwapLeading(pattern)
 }

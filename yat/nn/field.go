@@ -18,6 +18,8 @@ const (
 	UnembeddingTable Role = "unembedding"
 	QKVMatrix        Role = "qkv"
 	OutputMatrix     Role = "mix"
+	MixerGateMatrix  Role = "mixer_gate"
+	ConvolutionTaps  Role = "convolution"
 	KeyMatrix        Role = "keys"
 	GateMatrix       Role = "gates"
 	ValueMatrix      Role = "values"

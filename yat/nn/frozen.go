@@ -11,8 +11,8 @@ import (
 	"github.com/yatbox/yatbox/internal/ops"
 )
 
-// A FrozenLayer is a layer's linear copy at one recorded row, in a graph. The norms' divisors, attention's pattern and
-// the slots' gates keep their recorded values, so what enters a slot is a sum with a term for each earlier source.
+// A FrozenLayer is a layer's linear copy at one recorded row, in a graph. The norms' divisors, the mixer's pattern and
+// all gates keep their recorded values, so what enters a slot is a sum with a term for each earlier source.
 // This file follows that sum back from the slots that read it, and contributions.go follows it forward.
 type FrozenLayer struct {
 	*Forward
@@ -211,7 +211,7 @@ type replay struct {
 	forwardSteps
 	// replaced has the vectors [T, D] that each memory took the place of, by the memory's index.
 	replaced map[int]*Node
-	pattern  *Node // [T, H, S + T], over the state's places and then the row's own
+	mixing   mixing
 	// fromPast is what the heads take from the state, [T, H·E].
 	fromPast *Node
 }
@@ -220,15 +220,16 @@ type replay struct {
 func (l *FrozenLayer) replay() *replay {
 	f := *l.Forward
 	f.ForwardOnly = true
-	f.ShowPattern = true
+	f.ShowPattern = !l.Block.Recurrent()
 	f.CosSin = l.Block.Rotary.CosSin(f.Positions)
 	r := &replay{Forward: &f, block: l.Block, replaced: map[int]*Node{}}
 	f.Visit = func(kind SiteKind, h *Node, first int) *Node {
 		switch {
-		case kind == Values: // This leaves in the heads only what comes from the state.
+		case kind == Values && !l.Block.Recurrent(): // This leaves in the heads only what comes from the state.
 			return ZerosLike(h)
-		case kind == Pattern:
-			r.pattern = Reshape(h, l.Length(), l.Heads, -1)
+		case kind == Pattern: // It is over the state's places, and then the row's own.
+			pattern := Reshape(h, l.Length(), l.Heads, -1)
+			r.mixing.pattern = SliceAxis(pattern, 2, AxisRange(pattern.Shape().Dim(2)-l.Length()))
 		case kind == Heads:
 			r.fromPast = Squeeze(h, 0)
 		case slices.Contains(FrozenSites(), kind):
@@ -238,6 +239,35 @@ func (l *FrozenLayer) replay() *replay {
 	}
 	Wire(l.Block, r, InsertAxes(l.sites[Input], 0))
 	return r
+}
+
+func (r *replay) Attention(x *Node) *Node {
+	m := r.block.Mixer
+	if m.Recurrent() {
+		return r.recurrence(m, x)
+	}
+	if r.GatedAttention {
+		r.mixing.headFactors = Squeeze(Sigmoid(r.gateColumns(r.Linear(m.QKV, x))), 0)
+	}
+	return r.forwardSteps.Attention(x)
+}
+
+// recurrence replays a delta layer, whose state is given as recordings.
+func (r *replay) recurrence(m Mixer, x *Node) *Node {
+	d := m.Delta
+	if r.State != nil {
+		r.State = []*Node{d.Summarise(r.State, SliceAxis(r.Positions, 1, AxisElem(0)))}
+	}
+	p := r.recur(m, x)
+	opened, factors := d.valuesOf(p.opened), p.factors()
+	r.mixing = mixing{Squeeze(p.rule.Pattern(), 0), Squeeze(factors, 0), Squeeze(opened, 0)}
+
+	// The past reaches the heads through their matrices, and through the convolution of the first few values.
+	onlyRecent := Concatenate([]*Node{p.recent, ZerosLike(p.projected)}, 1)
+	lingering := d.valuesOf(ops.CausalConvolution(onlyRecent, r.taps(m)))
+	fromPast, _ := p.rule.Apply(apart(Mul(lingering, opened), d.Heads), p.matrices)
+	r.fromPast = Squeeze(Mul(sideBySide(fromPast), factors), 0)
+	return r.Linear(m.Mix, r.deltaHeads(p))
 }
 
 func (r *replay) Replace(m Located, x, h *Node) *Node {

@@ -13,14 +13,14 @@ import (
 // [D, D], and its mean output [D]. Both means are over the positions past those that are skipped.
 //
 // Adding v to the site from, which is [Input] or [Middle], at all those positions adds about v·jacobian to the mean
-// output. Each sublayer gives the mean of its own Jacobians, with those of its norms. Attention's pattern and each
-// token's choice of experts stay as they are.
+// output. Each sublayer gives the mean of its own Jacobians, with those of its norms. The mixer's pattern, the
+// divisors of a delta layer's heads and each token's choice of experts stay as they are.
 func (f *Forward) MeanJacobian(b Block, x *Node, from SiteKind, skipped int) (output, jacobian, mean *Node) {
 	g, rows, length := x.Graph(), x.Shape().Dim(0), x.Shape().Dim(1)
 	positions := Iota(g, shapes.Make(dtypes.Int32, rows, length, 1), 1)
 	counted := ConvertDType(GreaterOrEqual(positions, Scalar(g, dtypes.Int32, skipped)), x.DType())
 	f.CosSin = b.Rotary.wholeRows(x, length)
-	f.ShowPattern = true
+	f.ShowPattern = !b.Recurrent()
 	s := &jacobianSteps{Forward: f, block: b, from: from, share: DivScalar(counted, rows*(length-skipped))}
 	out := Wire(b, s, differentiated{h: x, jacobian: ZerosLike(s.identity())})
 	return out.h, out.jacobian, ReduceSum(Mul(out.h, s.share), 0, 1)
@@ -104,18 +104,33 @@ func (s *jacobianSteps) shareOf(site SiteKind, output *Node) *Node {
 }
 
 func (s *jacobianSteps) Attention(x differentiated) differentiated {
+	if s.block.Recurrent() {
+		return s.recurrence(x)
+	}
 	seen := map[SiteKind]*Node{}
 	s.Visit = func(kind SiteKind, h *Node, _ int) *Node {
 		seen[kind] = h
 		return h
 	}
 	output := s.forwardSteps.Attention(x.h)
-	rows, length := x.h.Shape().Dim(0), x.h.Shape().Dim(1)
+	share := s.shareOf(RawAttention, output)
+
+	var all []terms
+	counts := BroadcastToShape(share, seen[Heads].Shape()) // how much each entry of the heads counts, before any gate
+	if qkv := s.block.QKV; s.GatedAttention {
+		gates := read{matrix: s.gateColumns(s.node(qkv.Weight)), product: s.gateColumns(s.Linear(qkv, x.h))}
+		if qkv.Bias != nil {
+			gates.bias = s.gateColumns(s.node(qkv.Bias))
+		}
+		opened := Sigmoid(gates.product)
+		gates.weights = Mul(Mul(seen[Heads], OneMinus(opened)), share)
+		all = append(all, s.termsOf(x, gates))
+		counts = Mul(counts, opened)
+	}
 
 	// A position's values count for each head as much as the head attends to it, if it is changed at all.
-	pattern := Reshape(Mul(seen[Pattern], s.shareOf(RawAttention, output)), rows, length, s.Heads, length)
-	received := Mul(Transpose(ReduceSum(pattern, 1), 1, 2), Sign(s.share)) // [B, T, H]
-	weights := sideBySide(BroadcastToDims(InsertAxes(received, -1), rows, length, s.Heads, s.HeadWidth()))
+	received := Einsum("bths,bthe->bhse", apart(seen[Pattern], s.Heads), apart(counts, s.Heads))
+	weights := Mul(sideBySide(Transpose(received, 1, 2)), Sign(s.share))
 
 	values := read{
 		matrix:  s.valueColumns(s.block.QKV.Weight),
@@ -123,8 +138,25 @@ func (s *jacobianSteps) Attention(x differentiated) differentiated {
 		product: ReshapeWithShape(s.forEachHead(seen[Values]), weights.Shape()),
 		weights: weights,
 	}
-	jacobian := s.throughNorm(x, s.termsOf(x, values))
+	jacobian := s.throughNorm(x, append(all, s.termsOf(x, values))...)
 	return differentiated{h: output, jacobian: s.onward(x, jacobian, s.block.Mix.Weight)}
+}
+
+// recurrence is for a delta layer. An entry of its heads depends on one channel of the values, and on its own gate.
+func (s *jacobianSteps) recurrence(x differentiated) differentiated {
+	m := s.block.Mixer
+	p := s.recur(m, x.h)
+	output := s.Linear(m.Mix, s.deltaHeads(p))
+	mean := ReduceAllSum(Mul(Mul(p.mixed, silu(p.gate)), StopGradient(Mul(p.gains, s.shareOf(RawAttention, output)))))
+	gradients := autodiff.Gradient(mean, p.projected, p.gate)
+	values := read{
+		matrix:  m.Delta.valuesOf(s.node(m.QKV.Weight)),
+		product: m.Delta.valuesOf(p.projected),
+		weights: Mul(m.Delta.valuesOf(gradients[0]), Sign(s.share)),
+	}
+	gates := read{matrix: s.node(m.Gate.Weight), product: p.gate, weights: gradients[1]}
+	jacobian := s.throughNorm(x, s.termsOf(x, values), s.termsOf(x, gates))
+	return differentiated{h: output, jacobian: s.onward(x, jacobian, m.Mix.Weight)}
 }
 
 // valueColumns returns the part of QKV's weight or bias that gives each head's values, or nil for no tensor.

@@ -14,11 +14,14 @@ import (
 
 // A Mixer is the half of a block that moves information between tokens. It owns its state, which is what a token needs
 // to know of the earlier ones. Whoever runs a model keeps that state between launches, and does not look inside it.
+// A mixer is attention, or else a [Delta] layer.
 type Mixer struct {
 	AttentionSpec
-	QKV                Linear // [D, (H + 2G)·E]: queries, keys and values, each head by head
+	// QKV gives the queries, keys and values, each head by head. In gated attention, a head's gate follows its query.
+	QKV                Linear // [D, (H + 2G)·E], with no gates
 	QueryNorm, KeyNorm Norm   // [E], or as wide as all the heads
 	Mix                Linear // [H·E, D]: the output projection W_O
+	DeltaWeights
 }
 
 // An AttentionSpec is what may differ between the layers of one model.
@@ -26,21 +29,51 @@ type AttentionSpec struct {
 	// Window is how many tokens each one sees, itself included. Zero is no limit.
 	Window int    `json:"window"`
 	Rotary Rotary `json:"rotary"`
+	// Delta, if set, takes the place of attention.
+	Delta Delta `json:"-"`
 }
 
+// Recurrent reports whether the layer is a delta layer.
+func (s AttentionSpec) Recurrent() bool { return s.Delta != Delta{} }
+
 // StateSites lists the sites whose vectors at the earlier tokens are the mixer's state.
-func (Mixer) StateSites() []SiteKind { return []SiteKind{Keys, Values} }
+func (m Mixer) StateSites() []SiteKind {
+	if m.Recurrent() {
+		return []SiteKind{ConvolutionInput, Keys, Values, DeltaGates}
+	}
+	return []SiteKind{Keys, Values}
+}
+
+// RunningSites lists the least that the mixer needs in order to go on from a row's end.
+func (m Mixer) RunningSites() []SiteKind {
+	if m.Recurrent() {
+		return []SiteKind{Summary}
+	}
+	return m.StateSites()
+}
 
 func (m *Mixer) fields(c Config) []Field {
+	if m.Recurrent() {
+		return m.deltaFields(c.Width)
+	}
+	_, columns := c.ValueColumns()
 	return slices.Concat(
-		m.QKV.fields("qkv", QKVMatrix, c.Width, (c.Heads+2*c.KVHeads())*c.HeadWidth(), !c.NoQKVBias),
+		m.QKV.fields("qkv", QKVMatrix, c.Width, columns, !c.NoQKVBias),
 		m.Mix.fields("mix", OutputMatrix, c.Heads*c.HeadWidth(), c.Width, !c.NoMixBias))
 }
 
 // ValueColumns is the range of [Block].QKV's outputs that is attention's values.
 func (c Config) ValueColumns() (from, to int) {
-	from = (c.Heads + c.KVHeads()) * c.HeadWidth()
+	from = c.queryColumns() + c.KVHeads()*c.HeadWidth()
 	return from, from + c.KVHeads()*c.HeadWidth()
+}
+
+// queryColumns is how many of QKV's outputs are attention's queries, and any gates.
+func (c Config) queryColumns() int {
+	if c.GatedAttention {
+		return 2 * c.Heads * c.HeadWidth()
+	}
+	return c.Heads * c.HeadWidth()
 }
 
 // A View says which tokens a mixer computes, and what it knows of those before them.
@@ -53,11 +86,13 @@ type View struct {
 	// Last, if set, is an int32 index into each row, [B, 1]. Only that token's query is used,
 	// so T is 1 from the pattern on.
 	Last *Node
-	// State, if set, has an array [B, S, width] for each of the [Mixer.StateSites], with a vector for each position
-	// from 0. Those from a row's first position on are ignored.
+	// State, if set, has an array [B, S, width] for each of the [Mixer.RunningSites]. Attention's have a vector for
+	// each position from 0, and those from a row's first position on are ignored.
 	State []*Node
+	// Lengths, if set, has the [Summary] visited, as it is after so many of each row's tokens, int32 [B, 1].
+	Lengths *Node
 	// Advance has the mixer replace State with one that includes the stream's one token.
-	// State must hold zeros at that token's position.
+	// Attention's must hold zeros at that token's position.
 	Advance bool
 	// ShowPattern has the [Pattern] visited, which takes a slower form of attention.
 	ShowPattern bool
@@ -69,7 +104,18 @@ type View struct {
 
 // mix returns what the mixer makes of the normalised stream x [B, T, D].
 func (f *Forward) mix(m Mixer, x *Node) *Node {
-	q, k, v := f.byHead(f.Linear(m.QKV, x)) // [B, T, H or G, E]
+	var heads *Node // [B, T, H·E]
+	if m.Recurrent() {
+		heads = f.deltaHeads(f.recur(m, x))
+	} else {
+		heads = f.attentionHeads(m, x)
+	}
+	return f.Linear(m.Mix, f.Visit(Heads, heads, 0))
+}
+
+func (f *Forward) attentionHeads(m Mixer, x *Node) *Node {
+	qkv := f.Linear(m.QKV, x)
+	q, k, v := f.byHead(qkv) // [B, T, H or G, E]
 	switch {
 	case f.WholeNorms:
 		q = ReshapeWithShape(f.Norm(m.QueryNorm, sideBySide(q)), q.Shape())
@@ -81,8 +127,11 @@ func (f *Forward) mix(m Mixer, x *Node) *Node {
 	q = f.visitHeads(Queries, f.rotated(q))
 	k = f.visitHeads(Keys, f.rotated(k))
 	v = f.visitHeads(Values, v)
-	heads := sideBySide(f.attend(f.queried(q), k, v, m.Window)) // [B, T, H·E]
-	return f.Linear(m.Mix, f.Visit(Heads, heads, 0))
+	heads := sideBySide(f.attend(f.queried(q), k, v, m.Window))
+	if !f.GatedAttention {
+		return heads
+	}
+	return Mul(heads, f.freeze(Sigmoid(f.queried(f.gateColumns(qkv)))))
 }
 
 // attend returns each head's mixture of values, [B, T, H, E].
@@ -158,11 +207,25 @@ func (s View) queried(h *Node) *Node {
 }
 
 func (f *Forward) byHead(qkv *Node) (q, k, v *Node) {
-	part := func(from, heads int) *Node {
-		part := SliceAxis(qkv, -1, AxisRange(from*f.HeadWidth(), (from+heads)*f.HeadWidth()))
-		return Reshape(part, qkv.Shape().Dim(0), qkv.Shape().Dim(1), heads, f.HeadWidth())
+	part := func(from, to, heads int) *Node { return apart(SliceAxis(qkv, -1, AxisRange(from, to)), heads) }
+	from, to := f.ValueColumns()
+	q = part(0, f.queryColumns(), f.Heads)
+	if f.GatedAttention {
+		q = Split(q, -1, 2)[0]
 	}
-	return part(0, f.Heads), part(f.Heads, f.KVHeads()), part(f.Heads+f.KVHeads(), f.KVHeads())
+	return q, part(f.queryColumns(), from, f.KVHeads()), part(from, to, f.KVHeads())
+}
+
+// gateColumns narrows the last axis of x from all of QKV's outputs to the heads' gates.
+func (c Config) gateColumns(x *Node) *Node {
+	pairs := Reshape(SliceAxis(x, -1, AxisRange(0, c.queryColumns())), -1, 2*c.HeadWidth())
+	shape := append(slices.Clone(x.Shape().Dimensions[:x.Rank()-1]), -1)
+	return Reshape(Split(pairs, -1, 2)[1], shape...)
+}
+
+// apart undoes [sideBySide].
+func apart(x *Node, heads int) *Node {
+	return Reshape(x, x.Shape().Dim(0), x.Shape().Dim(1), heads, -1)
 }
 
 func sideBySide(heads *Node) *Node {

@@ -3,6 +3,7 @@ package nn
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/yatbox/yatbox/internal/bounds"
@@ -24,21 +25,58 @@ type Row struct {
 type Past struct {
 	Length int
 	// State has a recording of Length vectors or more, for each of the [Weights.PastSites] that run.
+	// In place of a delta layer's recordings, it may have the layer's [Summary] of exactly Length tokens.
 	State map[Site]*Tensor
 }
 
-// Until returns the past of fewer tokens, or nil for none.
+// Until returns the past of fewer tokens, or nil for none. That has no summaries, since they can't be cut.
 func (p *Past) Until(length int) *Past {
 	if length == 0 {
 		return nil
 	}
-	return &Past{length, p.State}
+	if length == p.Length || !p.Summarised() {
+		return &Past{length, p.State}
+	}
+	state := maps.Clone(p.State)
+	maps.DeleteFunc(state, func(site Site, _ *Tensor) bool { return site.Kind == Summary })
+	return &Past{length, state}
+}
+
+// Summarised reports whether the past has a [Summary].
+func (p *Past) Summarised() bool {
+	for site, state := range p.State {
+		if site.Kind == Summary && state != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// Then returns a site's state after some more tokens. The past may be nil, and later is what those tokens left.
+func (p *Past) Then(site Site, later *Tensor) *Tensor {
+	if p == nil || p.Length == 0 || site.Kind == Summary {
+		return later
+	}
+	return Stacked(p.State[site].Slice(0, p.Length), later)
 }
 
 // PastSites lists what to record, from a layer on, for a [Past].
-func (w *Weights) PastSites(from int) (sites []Site) {
+func (w *Weights) PastSites(from int) []Site { return w.mixerSites(from, Mixer.StateSites) }
+
+// RunningSites is [Weights.PastSites] for a past that is never cut. It is far smaller where there are delta layers.
+func (w *Weights) RunningSites(from int) []Site { return w.mixerSites(from, Mixer.RunningSites) }
+
+// StateSize is how many numbers the running sites hold after so many tokens.
+func (w *Weights) StateSize(tokens int) (size int) {
+	for _, site := range w.RunningSites(0) {
+		size += site.Kind.Places(tokens) * w.Axes(site, 0).Width()
+	}
+	return size
+}
+
+func (w *Weights) mixerSites(from int, kindsOf func(Mixer) []SiteKind) (sites []Site) {
 	for layer := from; layer < len(w.Blocks); layer++ {
-		for _, kind := range w.Blocks[layer].StateSites() {
+		for _, kind := range kindsOf(w.Blocks[layer].Mixer) {
 			sites = append(sites, kind.At(layer))
 		}
 	}
@@ -92,9 +130,13 @@ func (w *Weights) checkRow(row Row, from, top int) error {
 		return nil
 	}
 	for layer := from; layer <= top; layer++ {
-		for _, kind := range w.Blocks[layer].StateSites() {
+		kinds := w.Blocks[layer].StateSites()
+		if row.Past.State[Summary.At(layer)] != nil {
+			kinds = w.Blocks[layer].RunningSites()
+		}
+		for _, kind := range kinds {
 			kept, width := row.Past.State[kind.At(layer)], w.Axes(kind.At(layer), 0).Width()
-			if kept == nil || len(kept.shape) != 2 || kept.Rows() < row.First() || kept.shape[1] != width {
+			if kept == nil || len(kept.shape) != 2 || kept.Rows() < kind.Places(row.First()) || kept.shape[1] != width {
 				return fmt.Errorf("a row's past lacks layer %d's %s for its %d tokens", layer, kind, row.First())
 			}
 		}

@@ -12,37 +12,58 @@ type SiteKind string
 
 // The sites of a layer.
 const (
-	Input           SiteKind = "input"            // the residual stream entering the layer
-	Queries         SiteKind = "queries"          // head by head, after any norm and rotation
-	Keys            SiteKind = "keys"             // attention's, likewise
-	Values          SiteKind = "values"           // attention's, head by head
-	Pattern         SiteKind = "pattern"          // each head's attention to each position
-	Heads           SiteKind = "heads"            // the attention heads side by side, before they are mixed
-	RawAttention    SiteKind = "attention_raw"    // their mixture, before any norm
-	AttentionOutput SiteKind = "attention_output" // what attention adds to the stream
-	Middle          SiteKind = "middle"           // the stream with that added
-	FFNInput        SiteKind = "ffn_input"        // the normalised stream, which is compared with the keys
-	MemoryInputs    SiteKind = "memory_inputs"    // what each of the layer's memories reads, side by side
-	Router          SiteKind = "router"           // in a mixture of experts, each one's score before any is chosen
-	Preactivation   SiteKind = "preactivation"    // each slot's score before its nonlinearity; a gated slot's gate
-	Slots           SiteKind = "slots"            // how strongly each slot fires, memory after memory
-	RawFFN          SiteKind = "ffn_raw"          // the sum of the FFN's own values, before any norm
-	FFNOutput       SiteKind = "ffn_output"       // what the FFN adds to the stream
-	Residual        SiteKind = "residual"         // the stream leaving the layer
+	Input            SiteKind = "input"             // the residual stream entering the layer
+	ConvolutionInput SiteKind = "convolution_input" // a delta layer's queries, keys and values, unconvolved
+	Queries          SiteKind = "queries"           // head by head, after any norm and rotation
+	Keys             SiteKind = "keys"              // attention's, likewise
+	Values           SiteKind = "values"            // attention's, head by head
+	DeltaGates       SiteKind = "delta_gates"       // each delta head's log decay, and then the strength of its write
+	Pattern          SiteKind = "pattern"           // each head's attention to each position
+	Heads            SiteKind = "heads"             // the attention heads side by side, before they are mixed
+	RawAttention     SiteKind = "attention_raw"     // their mixture, before any norm
+	AttentionOutput  SiteKind = "attention_output"  // what attention adds to the stream
+	Middle           SiteKind = "middle"            // the stream with that added
+	FFNInput         SiteKind = "ffn_input"         // the normalised stream, which is compared with the keys
+	MemoryInputs     SiteKind = "memory_inputs"     // what each of the layer's memories reads, side by side
+	Router           SiteKind = "router"            // in a mixture of experts, each one's score before any is chosen
+	Preactivation    SiteKind = "preactivation"     // each slot's score before its nonlinearity; a gated slot's gate
+	Slots            SiteKind = "slots"             // how strongly each slot fires, memory after memory
+	RawFFN           SiteKind = "ffn_raw"           // the sum of the FFN's own values, before any norm
+	FFNOutput        SiteKind = "ffn_output"        // what the FFN adds to the stream
+	Residual         SiteKind = "residual"          // the stream leaving the layer
 )
+
+// Summary is no site that an experiment can read or edit. It is the one vector that a delta layer keeps of all the
+// tokens so far: its heads' matrices, and the last inputs of its convolution. It can't be cut back to fewer tokens.
+const Summary SiteKind = "summary"
 
 // SiteKinds lists the sites that a layer of any model has, in the order in which they are computed.
 func SiteKinds() []SiteKind { return Config{}.SiteKinds() }
 
 // SiteKinds lists the sites of this model's layers, in the order in which they are computed.
 func (c Config) SiteKinds() []SiteKind {
-	lacks := func(kind SiteKind) bool { return kind == Router && !c.Routing.Routed() }
+	lacks := func(kind SiteKind) bool {
+		return kind == Router && !c.Routing.Routed() || kind.onlyInDelta() && !c.Recurrent()
+	}
 	return slices.DeleteFunc(slices.Clone(siteKinds), lacks)
 }
 
 var siteKinds = []SiteKind{
-	Input, Queries, Keys, Values, Pattern, Heads, RawAttention, AttentionOutput,
+	Input, ConvolutionInput, Queries, Keys, Values, DeltaGates, Pattern, Heads, RawAttention, AttentionOutput,
 	Middle, FFNInput, MemoryInputs, Router, Preactivation, Slots, RawFFN, FFNOutput, Residual,
+}
+
+func (k SiteKind) onlyInDelta() bool { return k == ConvolutionInput || k == DeltaGates }
+
+// Lacks reports whether a kind of site belongs to another kind of mixer.
+func (m Mixer) Lacks(kind SiteKind) bool { return kind.onlyInDelta() && !m.Recurrent() }
+
+// Places is how many vectors a site has in a state of so many tokens.
+func (k SiteKind) Places(tokens int) int {
+	if k == Summary {
+		return 1
+	}
+	return tokens
 }
 
 // Order is the kind's place in the order of computation, or −1 if there is no such kind.
@@ -71,13 +92,18 @@ func (a Axes) Width() int { return a.Units * a.Each }
 
 // Axes returns the layout of a site, which must exist, in a row of the given length.
 func (w *Weights) Axes(site Site, length int) Axes {
-	switch c := w.Config; site.Kind {
+	c := w.Config
+	spec := c.Attention(site.Layer)
+	if axes, own := spec.Delta.axes(site.Kind); own && spec.Recurrent() {
+		return axes
+	}
+	switch site.Kind {
 	case Queries, Heads:
-		return Axes{"head", c.Heads, c.HeadWidth()}
+		return c.HeadsOf(spec)
 	case Keys, Values:
 		return Axes{"head", c.KVHeads(), c.HeadWidth()}
 	case Pattern:
-		return Axes{"head", c.Heads, length}
+		return Axes{"head", c.HeadsOf(spec).Units, length}
 	case Preactivation, Slots:
 		return Axes{"slot", w.Blocks[site.Layer].Slots(), 1}
 	case Router:
@@ -97,5 +123,11 @@ func (w *Weights) CheckSite(site Site) error {
 	if site.Kind == Router && !w.Config.Routing.Routed() {
 		return fmt.Errorf("this model has no experts, and so no site %q; use one of %v", Router, SiteKinds())
 	}
-	return bounds.Check("the layer", site.Layer, 0, len(w.Blocks)-1)
+	if err := bounds.Check("the layer", site.Layer, 0, len(w.Blocks)-1); err != nil {
+		return err
+	}
+	if w.Blocks[site.Layer].Lacks(site.Kind) {
+		return fmt.Errorf("layer %d has attention, and only a delta layer has the site %q", site.Layer, site.Kind)
+	}
+	return nil
 }

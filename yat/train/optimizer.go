@@ -2,6 +2,7 @@ package train
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 
@@ -35,7 +36,7 @@ func groupsOf(parameters []yat.Parameter, recipe Recipe) []*group {
 	}
 	adam := &group{shape: []int{0}}
 	groups := []*group{adam}
-	byRole := map[nn.Role]*group{}
+	byRole := map[string]*group{}
 	for i, p := range parameters {
 		size := len(p.Values())
 		if muonRates[p.Role] == 0 {
@@ -43,7 +44,8 @@ func groupsOf(parameters []yat.Parameter, recipe Recipe) []*group {
 			adam.shape[0] += size
 			continue
 		}
-		g := byRole[p.Role]
+		key := fmt.Sprint(p.Role, p.Shape()) // Layers with different mixers have matrices of different shapes.
+		g := byRole[key]
 		if g == nil {
 			g = &group{
 				shape:    append([]int{0}, p.Shape()...),
@@ -56,7 +58,7 @@ func groupsOf(parameters []yat.Parameter, recipe Recipe) []*group {
 				g.parts = 3
 			}
 			groups = append(groups, g)
-			byRole[p.Role] = g
+			byRole[key] = g
 		}
 		g.members = append(g.members, span{i, g.shape[0] * size, (g.shape[0] + 1) * size})
 		g.shape[0]++

@@ -59,7 +59,8 @@ export function gainForm(model) {
   const gain = h("input", { type: "number", required: true, step: "any", value: 0 });
   const fields = [row(field("Kind", kind), field("Layer", layer), field("Number", index), field("Gain", gain))];
   return form("Turn a slot or head up or off", "Add", fields, () => {
-    const size = kind.value === "slot" ? model.slots[layer.valueAsNumber] : model.config.heads;
+    const delta = model.config.layer_kinds?.[layer.valueAsNumber] === "d" ? model.config.delta : undefined;
+    const size = kind.value === "slot" ? model.slots[layer.valueAsNumber] : (delta ?? model.config).heads;
     if (index.valueAsNumber >= size) throw new Error(`that layer's ${kind.value}s are numbered from 0 to ${size - 1}`);
     turn(kind.value === "slot" ? "slot" : "head", layer.valueAsNumber, index.valueAsNumber, gain.valueAsNumber);
     return true;

@@ -10,6 +10,15 @@ import { key, menu, note, panel, row, shareBar, token } from "../widgets.js";
 import { query } from "./box.js";
 
 /**
+ * Each weight as its share of the sizes in its row. A delta layer's weights have either sign, and no fixed sum.
+ * @param {number[]} weights
+ */
+function shares(weights) {
+  const total = weights.reduce((sum, weight) => sum + Math.abs(weight), 0) || 1;
+  return weights.map((weight) => Math.abs(weight) / total);
+}
+
+/**
  * A pattern with a pixel for each pair of positions.
  * @param {number[][]} pattern
  */
@@ -17,7 +26,7 @@ function thumbnail(pattern) {
   const size = pattern.length;
   const image = new ImageData(size, size);
   const green = [53, 168, 146];
-  pattern.forEach((weights, from) => {
+  pattern.map(shares).forEach((weights, from) => {
     for (let to = 0; to <= from; to++)
       image.data.set([...green, 16 + 239 * Math.sqrt(weights[to])], 4 * (from * size + to));
   });
@@ -40,7 +49,7 @@ function patterns({ tokens, heads }) {
       `head ${layer}.${each.head}`,
     );
   });
-  const strongest = pattern[at]
+  const strongest = shares(pattern[at])
     .slice(0, at + 1)
     .map((weight, position) => ({ weight, position }))
     .sort((a, b) => b.weight - a.weight);
@@ -60,6 +69,7 @@ function patterns({ tokens, heads }) {
     { class: "stack" },
     h("h3", {}, "From ", token(tokens[at].token), ` at position ${at}, head ${layer}.${head} looks at`),
     h("ol", { class: "bars", "aria-label": "Attention weights" }, items),
+    chosen.signed === true && note("This is a delta layer, whose weights have either sign. These are their sizes."),
     rest > 0 && note(`The other tokens share ${percent(rest)}.`),
     row(
       h("button", { onclick: () => turn("head", layer, head, 0) }, "Turn this head off"),
