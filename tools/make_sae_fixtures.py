@@ -61,9 +61,10 @@ TRANSCODERS: dict[str, tuple[str, str, dict[str, Any]]] = {
 EXTRAS = {"old-runner": {"scaling_factor": torch.ones(LATENTS)}, "jumprelu": {"threshold": torch.ones(LATENTS) / 2}}
 
 
-def activations(hook: str, centred: bool) -> torch.Tensor:
-    model, tokenizer = AutoModelForCausalLM.from_pretrained(MODEL), AutoTokenizer.from_pretrained(MODEL)
-    bridge = TransformerBridge.boot_transformers(str(MODEL), hf_model=model, tokenizer=tokenizer)
+def activations(hook: str, centred: bool, folder: Path = MODEL) -> torch.Tensor:
+    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
+    tokenizer = AutoTokenizer.from_pretrained(MODEL)
+    bridge = TransformerBridge.boot_transformers(str(folder), hf_model=model, tokenizer=tokenizer)
     bridge.enable_compatibility_mode(no_processing=not centred)
     return bridge.run_with_cache(torch.tensor([TOKENS]))[1][hook][0]
 

@@ -74,7 +74,7 @@ func TestRowsThatShareWorkInADeltaLayerGiveWhatEachGivesAlone(t *testing.T) {
 	tokens := Must(model.Encode(data.Soliloquy))
 	rows := yat.Rows(tokens[:100])
 	for i, kind := range []yat.SiteKind{nn.ConvolutionInput, yat.Keys, yat.Values, nn.DeltaGates, yat.Heads} {
-		edit := yat.Edit{Site: kind.At(1), Position: 98 - 7*i, Scale: []float32{0.1}}
+		edit := yat.Edit{Site: kind.At(1), Position: 98 - 7*i, Only: []int{1}, Scale: []float32{0.1}}
 		rows = append(rows, yat.Row{Tokens: tokens[:100], Edits: []yat.Edit{edit}})
 	}
 	for i := range 8 {

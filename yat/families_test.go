@@ -1,18 +1,13 @@
 package yat_test
 
 import (
-	"bytes"
-	"crypto/sha256"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/yatbox/yatbox/data"
 	. "github.com/yatbox/yatbox/internal/testenv"
@@ -87,30 +82,9 @@ func TestOllamasFilesOpen(t *testing.T) {
 
 // hubOf serves each folder as acme/NAME, and returns the cache that it is downloaded into.
 func hubOf(t *testing.T, folders map[string]string) string {
-	hub := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("X-Repo-Commit", strings.Repeat("c", 40))
-		if strings.HasPrefix(r.URL.Path, "/api/") {
-			fmt.Fprint(w, `{"siblings": [{"rfilename": "bad.gguf"}]}`)
-			return
-		}
-		folder := folders[strings.Split(r.URL.Path, "/")[2]]
-		content, err := os.ReadFile(filepath.Join(folder, path.Base(r.URL.Path)))
-		if err != nil {
-			http.NotFound(w, r)
-			return
-		}
-		w.Header().Set("ETag", fmt.Sprintf(`"%x"`, sha256.Sum256(content)))
-		http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(content))
-	}))
-	t.Cleanup(hub.Close)
-	cache := t.TempDir()
-	for name, value := range map[string]string{
-		"HF_ENDPOINT": hub.URL, "HF_HOME": t.TempDir(), "HF_HUB_CACHE": cache,
-		"HF_TOKEN": "", "HF_HUB_OFFLINE": "", "TRANSFORMERS_OFFLINE": "",
-	} {
-		t.Setenv(name, value)
-	}
-	return cache
+	return Hub(t, func(repository, file string) string {
+		return filepath.Join(folders[path.Base(repository)], file)
+	}, "bad.gguf")
 }
 
 func TestAModelIsRefusedBeforeItsWeightsAreFetched(t *testing.T) {

@@ -84,7 +84,13 @@ func TestAnEditCanNameHeads(t *testing.T) {
 func TestGradientsMatchFiniteDifferences(t *testing.T) {
 	models := []*yat.Model{Tiny(yat.Yat, 7), TinyOf("qwen3"), TinyOf("gpt_neox"), TinyOf("mixtral"), TinyOf("qwen3_5")}
 	for _, model := range models {
-		const position, step = 3, 0.01
+		const position = 3
+		stepAt := func(site yat.Site) float64 {
+			if model.Config().Recurrent() && site.Kind.Order() < yat.Heads.Order() {
+				return 5e-4 // A delta layer's heads are small before their norm, so a longer step would show its curve.
+			}
+			return 0.01
+		}
 		rng, tokens := rand.New(rand.NewPCG(7, 7)), Must(model.Encode("To be, or"))
 		weights, sites := Random(rng, 0.3, 1, model.Vocabulary()), allSites(model, 0)
 		got := Must(yat.Gradients(t.Context(), model, nn.Backward{
@@ -103,7 +109,7 @@ func TestGradientsMatchFiniteDifferences(t *testing.T) {
 				})
 			}
 			slopes = append(slopes, vec.Dot(got.Gradients[site][0].Row(position), direction.Values()))
-			for _, by := range []float64{step, -step} {
+			for _, by := range []float64{stepAt(site), -stepAt(site)} {
 				shift := direction.Edited(func(d []float32) { vec.Scale(d, by) }).Values()
 				edit := yat.Edit{Site: site, Position: position, Shift: shift}
 				rows = append(rows, yat.Row{Tokens: tokens, Edits: []yat.Edit{edit}})
@@ -111,7 +117,7 @@ func TestGradientsMatchFiniteDifferences(t *testing.T) {
 		}
 		logits := Must(model.NextLogits(t.Context(), rows...))
 		for i, site := range sites {
-			want := vec.Dot(vec.Minus(logits.Row(2*i), logits.Row(2*i+1)), weights.Values()) / (2 * step)
+			want := vec.Dot(vec.Minus(logits.Row(2*i), logits.Row(2*i+1)), weights.Values()) / (2 * stepAt(site))
 			Near(t, string(site.Kind), slopes[i], want, 2e-3+0.01*math.Abs(want))
 		}
 	}

@@ -135,7 +135,8 @@ func pathsIn(value *kong.Value) (paths []string) {
 
 // partOfFolder matches the files that are read from the folder of a model, an adapter, an SAE or a refit.
 var partOfFolder = regexp.MustCompile(`^(config|cfg|refit|vocab|tokenizer.*|.*_config|.*tokens.*|.*\.index)\.json$|` +
-	`^merges\.txt$|^chat_template\.jinja$|^(model|adapter_model|refit|sae|sae_weights).*\.safetensors$`)
+	`^merges\.txt$|^chat_template\.jinja$|^config\.yaml$|^params\.npz$|` +
+	`^(model|adapter_model|refit|sae|sae_weights|params|layer_).*\.safetensors$`)
 
 // filesOf lists the files that are read when path is given: itself, and the parts of a model or an SAE.
 func filesOf(path string) []string {

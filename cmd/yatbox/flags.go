@@ -49,7 +49,8 @@ var longHelp = kong.Vars{
 		"Default: as its template says.",
 	"variable_help": "Set a variable of the chat template, to a value in JSON or else to a text. " +
 		"Repeat it for more. date=2025-07-08 fixes the day that a template writes.",
-	"sae_help": "Splice in a sparse autoencoder, a transcoder or a refit; its slots follow the layer's own.",
+	"sae_help": "Splice in a sparse autoencoder, a transcoder, a set of them or a refit, by its folder or its " +
+		"name on Hugging Face; its slots follow the layer's own.",
 	"steer_help": "Add a direction: its file, a control vector of llama.cpp's, or its name in the model. " +
 		"Repeat it for more. generate sweeps strengths, as in D=0,1,2.",
 }
@@ -159,7 +160,7 @@ func (f modelFlags) withParts(ctx context.Context, model *yat.Model) (_ *yat.Mod
 		patched, err = teach.Stack(ctx, model, patches[:early]...)
 	}
 	for i := 0; i < len(f.SAE) && err == nil; i++ {
-		patched, err = refit.SpliceFolder(patched, string(f.SAE[i]))
+		patched, err = refit.SpliceNamed(ctx, patched, string(f.SAE[i]))
 	}
 	before := 0
 	if err == nil {

@@ -1,6 +1,7 @@
 package refit
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -151,18 +152,26 @@ func Load(dir string) (*Refit, error) {
 	return listed.Refit, nil
 }
 
-// SpliceFolder splices in whatever a folder holds: a refit, or else an autoencoder or transcoder for [sae.Load].
+// SpliceFolder splices in whatever a folder holds: a refit, or else whatever [sae.Open] reads.
 func SpliceFolder(model *yat.Model, dir string) (*yat.Model, error) {
-	if _, err := os.Stat(filepath.Join(dir, IndexFile)); err == nil {
-		r, err := Load(dir)
+	return SpliceNamed(context.Background(), model, dir)
+}
+
+// SpliceNamed is [SpliceFolder] with a context, for a name that may be on Hugging Face.
+func SpliceNamed(ctx context.Context, model *yat.Model, name string) (*yat.Model, error) {
+	if _, err := os.Stat(filepath.Join(name, IndexFile)); err == nil {
+		r, err := Load(name)
 		if err != nil {
 			return nil, err
 		}
 		return r.Splice(model)
 	}
-	s, err := sae.Load(dir)
+	all, err := sae.Open(ctx, model, name)
+	for i := 0; i < len(all) && err == nil; i++ {
+		model, err = sae.Splice(model, all[i])
+	}
 	if err != nil {
 		return nil, err
 	}
-	return sae.Splice(model, s)
+	return model, nil
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// A config is what cfg.json says about the maths.
+// A config is what a folder's settings say about the maths.
 type config struct {
 	SAE               // without its memory
 	kind              yat.Kind
@@ -23,7 +23,10 @@ type config struct {
 	centred           bool // TransformerLens took the mean out of the activations
 	transcodes, skips bool
 	standardised      bool              // each input is centred and scaled, and the output scaled back
-	renamed           map[string]string // the file and tensors that don't have SAELens's names
+	renamed           map[string]string // the tensors that don't have SAELens's names
+	file              string            // of the weights
+	keysAreRows       bool              // of the encoder, where SAELens has columns
+	published         bool              // only the tensors tell its kind and its size
 }
 
 // An object is JSON whose entries are removed as they are understood.

@@ -99,18 +99,14 @@ func tensorsOf(m *yat.Memory) map[string]**yat.Tensor {
 	return tensors
 }
 
-// Load reads a standard, TopK or JumpReLU SAE or transcoder from a folder that SAELens or sparsify saved.
-// A setting that would change the maths and is not implemented is refused by name.
-func Load(dir string) (*SAE, error) {
-	path := filepath.Join(dir, ConfigFile)
+// readConfig reads the settings of SAELens or sparsify.
+func readConfig(path string) (c config, err error) {
 	var raw object
 	if err := textfile.ReadJSON(path, &raw); err != nil {
-		return nil, fmt.Errorf("%w; an SAE is a folder with %s and %s", err, ConfigFile, WeightsFile)
+		return c, err
 	}
-	var c config
-	var err error
 	if raw["normalize_decoder"] != nil {
-		c, err = parseSparsify(raw, dir)
+		c, err = parseSparsify(raw, filepath.Dir(path))
 	} else {
 		c, err = parseSAELens(raw)
 	}
@@ -118,68 +114,85 @@ func Load(dir string) (*SAE, error) {
 		err = bounds.Check("k", c.k, 1, c.latents)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return c, fmt.Errorf("%s: %w", path, err)
 	}
-	path = filepath.Join(dir, c.name(WeightsFile))
-	file, err := tensorfile.Read(path)
-	if err != nil {
-		return nil, err
-	}
-	memory, err := c.read(file)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	c.Memory = c.folded(memory)
-	return &c.SAE, nil
+	c.file = cmp.Or(c.file, WeightsFile)
+	return c, nil
 }
+
+// describe fills in what a published dictionary's tensors alone say of it. Gemma Scope has a column for each key,
+// wherever its files are listed.
+func (c *config) describe(all tensors) {
+	c.renamed = map[string]string{}
+	for ours, theirs := range publishedNames {
+		if all[theirs] != nil {
+			c.renamed[ours] = theirs
+		}
+	}
+	c.kind = yat.ReLU
+	if all[c.name("threshold")] != nil {
+		c.kind = nn.JumpReLU
+	}
+	c.keysAreRows = c.keysAreRows && all["threshold"] == nil
+	c.skips = c.Reads != "" && all[c.name("W_skip")] != nil
+	if decoder := all[c.name("W_dec")]; decoder != nil && len(decoder.Shape()) == 2 {
+		c.latents, c.width = decoder.Shape()[0], decoder.Shape()[1]
+	}
+}
+
+// publishedNames are other names for SAELens's tensors. The first three are Gemma Scope 2's.
+var publishedNames = map[string]string{
+	"W_enc":     "w_enc",
+	"W_dec":     "w_dec",
+	"W_skip":    affineSkip,
+	"threshold": "activation_function.threshold",
+}
+
+// affineSkip has a row for each input, where the other libraries' skips have a column.
+const affineSkip = "affine_skip_connection"
 
 func (c config) name(inSAELens string) string { return cmp.Or(c.renamed[inSAELens], inSAELens) }
 
-func (c config) read(file *tensorfile.File) (yat.Memory, error) {
+func (c config) read(all tensors) (yat.Memory, error) {
 	m := yat.Memory{Kind: c.kind, K: c.k, Standardised: c.standardised}
 	if c.skips {
 		m.Skip = new(yat.Tensor)
 	}
-	fields := map[string]**yat.Tensor{}
-	for name, field := range tensorsOf(&m) {
-		fields[c.name(name)] = field
+	fields := tensorsOf(&m)
+	var names []string
+	for name := range fields {
+		names = append(names, c.name(name))
 	}
-	held := slices.DeleteFunc(slices.Clone(file.Names()), func(name string) bool {
-		if name != "scaling_factor" {
-			return false
-		}
-		// Old runners saved a scaling factor even if it was never trained.
-		factors, err := file.Array(name)
-		return err == nil && !slices.ContainsFunc(factors.Values, func(factor float32) bool { return factor != 1 })
-	})
-	if names := slices.Sorted(maps.Keys(fields)); !slices.Equal(names, held) {
-		return m, fmt.Errorf("it holds the tensors %q, and this kind of SAE has %q", file.Names(), names)
+	slices.Sort(names)
+	// Old runners saved a scaling factor even if it was never trained.
+	if factors := all["scaling_factor"]; factors != nil && vec.Share(1, factors.Values()) == 1 {
+		delete(all, "scaling_factor")
+	}
+	if held := slices.Sorted(maps.Keys(all)); !slices.Equal(names, held) {
+		return m, fmt.Errorf("it holds the tensors %.400q, and this kind of SAE has %q", held, names)
 	}
 	shapes := map[string][]int{
-		"W_enc":          {c.width, c.latents},
-		"W_dec":          {c.latents, c.width},
-		"b_dec":          {c.width},
-		"b_enc":          {c.latents},
-		"threshold":      {c.latents},
-		"encoder.weight": {c.latents, c.width},
-		"encoder.bias":   {c.latents},
-		"W_skip":         {c.width, c.width},
+		"W_enc":     {c.width, c.latents},
+		"W_dec":     {c.latents, c.width},
+		"b_dec":     {c.width},
+		"b_enc":     {c.latents},
+		"threshold": {c.latents},
+		"W_skip":    {c.width, c.width},
+	}
+	if c.keysAreRows {
+		slices.Reverse(shapes["W_enc"])
 	}
 	for name, field := range fields {
-		array, err := file.Array(name)
-		if err != nil {
-			return m, err
-		}
-		*field = nn.NewTensor(array.Values, array.Shape...)
-		if !slices.Equal(array.Shape, shapes[name]) || !(*field).Finite() {
+		*field = all[c.name(name)]
+		if shape := (*field).Shape(); !slices.Equal(shape, shapes[name]) || !(*field).Finite() {
 			return m, fmt.Errorf("tensor %q must be finite with shape %v, and has shape %v",
-				name, shapes[name], array.Shape)
+				c.name(name), shapes[name], shape)
 		}
 	}
-	if c.renamed != nil {
-		m.Keys = m.Keys.Transposed()
+	if c.keysAreRows {
+		m.Keys = turned(m.Keys)
 	}
-	if c.skips {
+	if c.skips && c.name("W_skip") != affineSkip {
 		m.Skip = m.Skip.Transposed()
 	}
 	return m, nil
@@ -187,6 +200,9 @@ func (c config) read(file *tensorfile.File) (yat.Memory, error) {
 
 // folded moves the settings that are linear into the weights.
 func (c config) folded(m yat.Memory) yat.Memory {
+	if !c.subtractBias && !c.rescale && !c.centred {
+		return m
+	}
 	keys := m.Keys.Transposed()
 	keyBias := slices.Clone(m.KeyBias.Values())
 	folded := make([][]float32, c.latents)

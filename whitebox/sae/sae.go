@@ -28,6 +28,8 @@ type SAE struct {
 
 	atEdge     bool // Its hook was one of [edges].
 	beforeGain bool // It reads the FFN's input as it is before the norm's gain and bias.
+	// alsoFits names the origin's chat model, for a dictionary that has no settings in which to lift the check.
+	alsoFits string
 }
 
 // Splice returns the model with the SAE's latents as further slots of its layer,
@@ -39,11 +41,8 @@ func Splice(model *yat.Model, s *SAE) (*yat.Model, error) { return s.into(model,
 func Substitute(model *yat.Model, s *SAE) (*yat.Model, error) { return s.into(model, nil) }
 
 func (s *SAE) into(model *yat.Model, decoder *yat.Tensor) (*yat.Model, error) {
-	if err := s.Origin.Check(model, "SAE"); err != nil {
+	if err := s.fits(model); err != nil {
 		return nil, err
-	}
-	if err := cmp.Or(checkSite(model, s.Site), s.checkEdge(model.Config())); err != nil {
-		return nil, fmt.Errorf("the SAE does not fit the model: %w", err)
 	}
 	if own, models := s.Memory.Values.Shape()[1], model.Config().Width; own != models {
 		return nil, fmt.Errorf("the SAE has width %d and the model %d; use it with the model it was trained on",
@@ -57,6 +56,18 @@ func (s *SAE) into(model *yat.Model, decoder *yat.Tensor) (*yat.Model, error) {
 		return withoutGain(model, s.Site.Layer, memory)
 	}
 	return model.WithMemory(s.Site.Layer, memory)
+}
+
+// fits checks all that is known without the weights.
+func (s *SAE) fits(model *yat.Model) error {
+	alsoFits := s.alsoFits != "" && Origin{Name: s.alsoFits}.Check(model, "") == nil
+	if err := s.Origin.Check(model, "SAE"); err != nil && !alsoFits {
+		return err
+	}
+	if err := cmp.Or(checkSite(model, s.Site), s.checkEdge(model.Config())); err != nil {
+		return fmt.Errorf("the SAE does not fit the model: %w", err)
+	}
+	return nil
 }
 
 func checkSite(model *yat.Model, site yat.Site) error {

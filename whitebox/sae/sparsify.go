@@ -11,18 +11,16 @@ import (
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// sparsifyNames are sparsify's names for SAELens's file and tensors. Its encoder is transposed.
-var sparsifyNames = map[string]string{
-	WeightsFile: "sae.safetensors",
-	"W_enc":     "encoder.weight",
-	"b_enc":     "encoder.bias",
-}
+// sparsifyNames are sparsify's names for SAELens's tensors.
+var sparsifyNames = map[string]string{"W_enc": "encoder.weight", "b_enc": "encoder.bias"}
 
 // parseSparsify reads the settings of EleutherAI's sparsify, which names a folder after the
 // module that its SAE reads, and keeps the model's name in the folder above.
 func parseSparsify(o object, dir string) (c config, err error) {
 	p := &parser{}
-	c = config{kind: nn.Sparse, renamed: sparsifyNames, k: take(p, o, "k", 32), width: take(p, o, "d_in", 0)}
+	c = config{kind: nn.Sparse, file: "sae.safetensors", renamed: sparsifyNames, keysAreRows: true}
+	c.k = take(p, o, "k", 32)
+	c.width = take(p, o, "d_in", 0)
 	c.latents = cmp.Or(take(p, o, "num_latents", 0), c.width*take(p, o, "expansion_factor", 32))
 	p.only(o, "activation", "topk")
 	p.only(o, "signed", "false")

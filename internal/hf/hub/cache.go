@@ -60,7 +60,10 @@ func (r *repo) has(folder, file string) bool {
 	return r.commit != "" && err == nil
 }
 
-func (r *repo) hasWeights() bool { return len(r.cached("{*.safetensors,**/*.gguf}")) > 0 }
+// hasWeights also counts the settings of a set of transcoders, whose weights may be in another repository.
+func (r *repo) hasWeights() bool {
+	return len(r.cached("**/{*.safetensors,*.gguf,*.npz,config.yaml}")) > 0
+}
 
 // pin records the commit that the first answer names, and holds all later files to it.
 func (r *repo) pin(answer http.Header) error {
