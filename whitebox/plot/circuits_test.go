@@ -1,9 +1,11 @@
 package plot_test
 
 import (
+	"strings"
 	"testing"
 
 	. "github.com/yatbox/yatbox/internal/testenv"
+	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/circuit"
 	"github.com/yatbox/yatbox/whitebox/plot"
 	"github.com/yatbox/yatbox/yat"
@@ -32,4 +34,25 @@ func TestCircuitFiguresPutInkWhereTheDataIs(t *testing.T) {
 	if many, _ := inked(plot.Graph(g, 99), blue); few == 0 || many < 3*few {
 		t.Errorf("3 slots have %d pixels, and 12 have %d", few, many)
 	}
+}
+
+func TestLayersWithDifferentNumbersOfHeadsArePatchedAndDrawn(t *testing.T) {
+	model := TinyOf("qwen3_5_text")
+	logits := Next(model, "T,a,b")
+	other := Next(model, "T,e,b")
+	pair := circuit.Pair{Clean: "T,a,b", Corrupt: "T,e,b", Verbatim: true}
+	for _, letter := range strings.Split("abdefhilmnorstuw", "") {
+		if id := Must(model.Token(letter)); logits[id] > other[id] {
+			pair.Answer = append(pair.Answer, letter)
+		} else {
+			pair.Wrong = append(pair.Wrong, letter)
+		}
+	}
+	request := circuit.InterveneRequest{Task: circuit.Task{Pairs: []circuit.Pair{pair}}, Over: circuit.Heads}
+	patching := Must(circuit.Intervene(t.Context(), model, request))
+	if last := patching.Effects[len(patching.Effects)-1]; len(patching.Effects) != 4+6 || last.Index != 5 {
+		t.Errorf("the effects are %v", patching.Effects)
+	}
+	Must(plot.Patching(patching).PNG())
+	Must(plot.Attention(Must(whitebox.Attention(t.Context(), model, whitebox.AttentionRequest{Prompt: "T,a"}))).PNG())
 }
