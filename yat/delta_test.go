@@ -39,7 +39,8 @@ func recurrence(d nn.Delta, run yat.Recording, head int) (outputs [][]float32) {
 		for i, row := range matrix {
 			vec.AddScaled(row, float64(gates[1]*key[i]), missing)
 		}
-		outputs = append(outputs, vec.Scaled(read(of(yat.Queries, shared, d.KeyWidth)), 1/math.Sqrt(float64(d.KeyWidth))))
+		query := vec.Scaled(of(yat.Queries, shared, d.KeyWidth), 1/math.Sqrt(float64(d.KeyWidth)))
+		outputs = append(outputs, read(query))
 	}
 	return outputs
 }
@@ -48,13 +49,15 @@ func recurrence(d nn.Delta, run yat.Recording, head int) (outputs [][]float32) {
 func TestADeltaLayersPatternAndHeadsFollowItsRecurrence(t *testing.T) {
 	model := roomyQwen(t)
 	tokens := Must(model.Encode(data.Soliloquy))
-	row, d := yat.Row{Tokens: slices.Concat(tokens[:60], slices.Repeat([]int32{9}, 80), tokens[:20])}, model.Config().Delta
+	row := yat.Row{Tokens: slices.Concat(tokens[:60], slices.Repeat([]int32{9}, 80), tokens[:20])}
+	d := model.Config().Delta
 	run := record(model, row, allSites(model, 1)...)
 	for head := range d.Heads {
 		for position, want := range recurrence(d, run, head) {
 			got := make([]float32, d.ValueWidth)
 			for from, weight := range run[yat.Pattern.At(1)][0].Row(position)[head*len(row.Tokens):][:len(row.Tokens)] {
-				vec.AddScaled(got, float64(weight), run[yat.Values.At(1)][0].Row(from)[head*d.ValueWidth:][:d.ValueWidth])
+				value := run[yat.Values.At(1)][0].Row(from)[head*d.ValueWidth:][:d.ValueWidth]
+				vec.AddScaled(got, float64(weight), value)
 			}
 			AllNear(t, fmt.Sprint("head ", head, " at ", position), got, want, 1e-5)
 		}
@@ -84,7 +87,8 @@ func TestRowsThatShareWorkInADeltaLayerGiveWhatEachGivesAlone(t *testing.T) {
 	}
 	together := Must(model.NextLogits(t.Context(), rows...))
 	for i, row := range rows {
-		AllNear(t, fmt.Sprint("row ", i), together.Row(i), Must(model.NextLogits(t.Context(), rows[0], row)).Row(1), 1e-4)
+		alone := Must(model.NextLogits(t.Context(), rows[0], row))
+		AllNear(t, fmt.Sprint("row ", i), together.Row(i), alone.Row(1), 1e-4)
 	}
 }
 

@@ -126,8 +126,8 @@ func lowerMask(x *Node, chosen func(row, column int) bool) *Node {
 	return Reshape(Const(x.Graph(), mask), 1, 1, size, size)
 }
 
-// CausalConvolution is, for each channel, a weighted sum over a token and the few before it. The input [B, taps−1+T, C]
-// starts with the tokens before the first, and the last of the weights [taps, C] is for a token's own entry.
+// CausalConvolution is, for each channel, a weighted sum over a token and the few before it. The input is
+// [B, taps−1+T, C], with the tokens before the first. The last of the weights [taps, C] is for a token's own entry.
 func CausalConvolution(input, weights *Node) (sum *Node) {
 	taps := weights.Shape().Dim(0)
 	length := input.Shape().Dim(1) - taps + 1

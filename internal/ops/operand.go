@@ -145,13 +145,17 @@ func gatherLines(matrix, indices *Node, axis int) *Node {
 	return Squeeze(GatherSlices(matrix, []int{1}, InsertAxes(indices, -1), []int{1}, false), -1)
 }
 
-// LastColumns returns so many of the last columns of a matrix. If they are one stored part, they stay as they are.
+// LastColumns returns so many of the last columns of a matrix. If they lie in one stored part, they keep its type.
 func (o Operand) LastColumns(count int) Operand {
 	if s := o.stored; s != nil && s.Transposed && !s.Packed {
 		last := *s
 		last.Parts = s.Parts[len(s.Parts)-1:]
 		last.Types = s.Types[len(s.Types)-1:]
-		if last.Parts[0].Shape().Dim(0) == count {
+		switch spare := last.Parts[0].Shape().Dim(0) - count; {
+		case spare == 0:
+			return last.Operand()
+		case spare > 0 && !last.Types[0].Quantized():
+			last.Parts = []*Node{SliceAxis(last.Parts[0], 0, AxisRange(spare))}
 			return last.Operand()
 		}
 	}

@@ -91,7 +91,7 @@ var Families = []string{
 }
 
 // Stored are [Families], whose weights are in float32, bfloat16 or float16, a Llama of width 32 in eight
-// quantized types, and Qwen3.5 as it is published. There its delta layer comes first, and in its family's it comes last.
+// quantized types, and Qwen3.5 as it is published. That has its delta layer first, and its family has it last.
 var Stored = append(slices.Clone(Families), "quantized", "qwen3_5")
 
 // TinyDir is a family's checkpoint of 2 layers and width 16 with random weights, as transformers saved it.

@@ -109,7 +109,8 @@ func TestAFixedPastReachesADeltaLayerAndGatedAttention(t *testing.T) {
 		config, parameters := tiny.Config(), tiny.Parameters()
 		config.Context = 512
 		model := Must(yat.New(config, tiny.Tokenizer(), func(p yat.Parameter, _ []int) (*yat.Tensor, error) {
-			return parameters[slices.IndexFunc(parameters, func(own yat.Parameter) bool { return own.Name == p.Name })].Tensor, nil
+			same := func(own yat.Parameter) bool { return own.Name == p.Name }
+			return parameters[slices.IndexFunc(parameters, same)].Tensor, nil
 		}))
 		text := tiny.Tokenizer().Decode(Must(tiny.Tokenizer().Encode(strings.Repeat(data.Soliloquy, 2)))[:300]...)
 		g := Must(Graph(t.Context(), model, GraphRequest{Prompt: text, Nodes: 20, Means: madeUpMeans(model)}))

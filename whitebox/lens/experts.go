@@ -45,7 +45,9 @@ type Passage struct {
 	Weight float64 `json:"weight"`
 }
 
-func (p Passage) String() string { return fmt.Sprintf("%8.2f on %-14q after %q", p.Weight, p.Token, p.Before) }
+func (p Passage) String() string {
+	return fmt.Sprintf("%8.2f on %-14q after %q", p.Weight, p.Token, p.Before)
+}
 
 func (e Expert) String() string {
 	written := Slot{Lens: e.Lens, Writes: e.Writes, Words: e.Words}.Written()

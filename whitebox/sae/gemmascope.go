@@ -15,8 +15,9 @@ import (
 
 // Gemma Scope's dictionaries have no settings, and Gemma Scope 2's may have none. Their paths say what they read.
 var (
-	firstScopePath = regexp.MustCompile(`gemma-scope-(\d+b)-(pt|it)-(res|mlp|att|transcoders)\b.*/(?:layer_(\d{1,4})|embedding)/`)
-	secondScope    = regexp.MustCompile(`gemma-scope-2-(\d+[mb]-(?:pt|it))\b`)
+	firstScopePath = regexp.MustCompile(
+		`gemma-scope-(\d+b)-(pt|it)-(res|mlp|att|transcoders)\b.*/(?:layer_(\d{1,4})|embedding)/`)
+	secondScope = regexp.MustCompile(`gemma-scope-2-(\d+[mb]-(?:pt|it))\b`)
 	// secondScopePath also matches the folders of the dictionaries that span layers, so that they are refused by name.
 	secondScopePath = regexp.MustCompile(`/(?:(resid_post|mlp_out|attn_out|transcoder)(?:_all)?/layer_(\d{1,4})_|` +
 		`(clt|crosscoder)/)[^/]*$`)
@@ -74,7 +75,7 @@ func (f folder) secondScopeConfig(ctx context.Context) (c config, found bool, er
 		return c, false, nil
 	}
 	if cmp.Or(settings.Architecture, "jump_relu") != "jump_relu" {
-		return c, true, fmt.Errorf("the architecture %.40q is not implemented, and only jump_relu is", settings.Architecture)
+		return c, true, fmt.Errorf("the architecture %.40q is not jump_relu", settings.Architecture)
 	}
 	c = config{published: true, file: "params.safetensors"}
 	if match := secondScope.FindStringSubmatch(f.fullName()); match != nil {

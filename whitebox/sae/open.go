@@ -116,7 +116,7 @@ func (f folder) config(ctx context.Context) (config, error) {
 	c, found, err := f.gemmaScope(ctx)
 	if err == nil && !found {
 		err = fmt.Errorf("there is no %s or %s in %s; give the folder of one SAE, or of a set of transcoders. "+
-			"One of Gemma Scope's keeps its path, such as google/gemma-scope-2b-pt-res/layer_20/width_16k/average_l0_71",
+			"Gemma Scope's need their paths, as in google/gemma-scope-2b-pt-res/layer_20/width_16k/average_l0_71",
 			ConfigFile, setFile, f)
 	}
 	return c, err

@@ -105,7 +105,8 @@ func TestASetIsSplicedIntoEveryLayerAndStaysInItsFile(t *testing.T) {
 	Near(t, "the parts' error", Must(whitebox.Attribute(amplified, prompt)).Error, 0, 1e-4)
 	Must(amplified.Generate(t.Context(), prompt, yat.Sampling{Tokens: 3}))
 	Must(whitebox.Read(spliced, 1, whitebox.ReadOptions{}))
-	Near(t, "the graph's error", Must(circuit.Graph(t.Context(), spliced, circuit.GraphRequest{Prompt: prompt})).Error, 0, 2e-4)
+	g := Must(circuit.Graph(t.Context(), spliced, circuit.GraphRequest{Prompt: prompt}))
+	Near(t, "the graph's error", g.Error, 0, 2e-4)
 }
 
 func TestAFolderOfGemmaScope2MayBeRenamed(t *testing.T) {

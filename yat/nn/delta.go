@@ -88,7 +88,7 @@ func (m *Mixer) deltaFields(width int) []Field {
 // A deltaPass is what a delta layer works out on the way to its heads.
 type deltaPass struct {
 	rule ops.DeltaRule
-	// matrices [B, H, K, E] and recent [B, taps−1, channels] are the state before the first token. Matrices may be nil.
+	// The state before the first token is matrices [B, H, K, E], which may be nil, and recent [B, taps−1, channels].
 	matrices, recent *Node
 	// projected is the convolution's input, [B, T, channels], and opened is the share of its output that SiLU passes.
 	projected, opened *Node
@@ -101,7 +101,7 @@ func (p deltaPass) factors() *Node { return Mul(p.gains, silu(p.gate)) }
 
 func silu(x *Node) *Node { return Mul(x, Sigmoid(x)) }
 
-// deltaHeads returns the heads [B, T, H·E] of a delta layer, for the normalised stream x.
+// deltaHeads returns the heads [B, T, H·E] of a delta layer after their norm and their gates.
 func (f *Forward) deltaHeads(p deltaPass) *Node { return Mul(p.mixed, f.freeze(p.factors())) }
 
 // recur takes the normalised stream x [B, T, D] through a delta layer, up to its heads.
