@@ -103,7 +103,10 @@ func (e *Explorer) changed(ctx context.Context) (*teach.Remembered, error) {
 		return nil, err
 	}
 	steered := *variant
-	steered.Model, err = verbs.Steer(ctx, variant.Model, a.request, a.Steer)
+	if steered.Model, err = verbs.Remove(ctx, variant.Model, a.Remove); err != nil {
+		return nil, err
+	}
+	steered.Model, err = verbs.Steer(ctx, steered.Model, a.request, a.Steer)
 	return &steered, err
 }
 

@@ -134,7 +134,8 @@ func (e *Explorer) chatReaders(r *chatRequest, fields map[string]any) map[string
 		"changes": func(value []byte) error {
 			return cmp.Or(validateOwn("changes"), into(&r.Changes)(value), checkChanges(e.model, r.Changes))
 		},
-		"steer": func(value []byte) error { return cmp.Or(validateOwn("steer"), into(&r.Steer)(value)) },
+		"steer":  func(value []byte) error { return cmp.Or(validateOwn("steer"), into(&r.Steer)(value)) },
+		"remove": func(value []byte) error { return cmp.Or(validateOwn("remove"), into(&r.Remove)(value)) },
 	}
 }
 

@@ -26,6 +26,8 @@ type everyRequest struct {
 	Changes []change `json:"changes,omitempty" maxItems:"32" doc:"These apply to the model for this request alone."`
 
 	Steer []verbs.Steering `json:"steer,omitempty" maxItems:"8" doc:"These directions do too, after the changes."`
+
+	Remove []verbs.Removal `json:"remove,omitempty" maxItems:"8" doc:"These leave the stream, before any steering."`
 }
 
 func newOpenAPI() *huma.OpenAPI {

@@ -93,11 +93,17 @@ func (m *Model) WithWeights(weights Weights) (*Model, error) {
 	if err := edited.weights.Check(m.tokenizer.Size()); err != nil {
 		return nil, err
 	}
-	edited.attachments = maps.Clone(m.attachments)
-	maps.DeleteFunc(edited.attachments, func(_ string, a Attachment) bool {
-		return a.UntilEdit && !slices.Equal(ownTensors(m.weights), ownTensors(edited.weights))
-	})
+	edited.attachments = m.attachmentsFor(edited.weights)
 	return edited, nil
+}
+
+// attachmentsFor returns the attachments that still hold with other weights.
+func (m *Model) attachmentsFor(weights *Weights) map[string]Attachment {
+	kept := maps.Clone(m.attachments)
+	maps.DeleteFunc(kept, func(_ string, a Attachment) bool {
+		return a.UntilEdit && !slices.Equal(ownTensors(m.weights), ownTensors(weights))
+	})
+	return kept
 }
 
 // holding returns the model with other weights, which it neither copies nor checks.

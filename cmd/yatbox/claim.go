@@ -125,6 +125,10 @@ func pathsIn(value *kong.Value) (paths []string) {
 		for _, steering := range given {
 			paths = append(paths, steering.Name)
 		}
+	case []verbs.Removal:
+		for _, removal := range given {
+			paths = append(paths, removal.Name)
+		}
 	}
 	if value.Tag.Has("corpus") {
 		listed, _ := textfile.List(paths...) // Reading the corpus reports what is wrong with it.

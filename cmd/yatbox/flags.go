@@ -28,6 +28,7 @@ type modelFlags struct {
 	Patch     []verbs.Path     `placeholder:"P" sep:"none" help:"Apply a saved edit; repeat it for more."`
 	SAE       []verbs.Path     `placeholder:"DIR" sep:"none" help:"${sae_help}"`
 	Steer     []verbs.Steering `placeholder:"D=STRENGTH" sep:"none" help:"${steer_help}"`
+	Remove    []verbs.Removal  `placeholder:"D" sep:"none" help:"${remove_help}"`
 	BOS       *bool            `help:"Put the model's start token before each text; --bos=false leaves it out."`
 	Precision string           `enum:"float32,bfloat16" default:"float32" help:"${precision_help}"`
 
@@ -53,6 +54,8 @@ var longHelp = kong.Vars{
 		"name on Hugging Face; its slots follow the layer's own.",
 	"steer_help": "Add a direction: its file, a control vector of llama.cpp's, or its name in the model. " +
 		"Repeat it for more. generate sweeps strengths, as in D=0,1,2.",
+	"remove_help": "Project a direction out of all that writes to the stream: its file, its name in the model, " +
+		"or a JSON list of numbers or a .json file of one. Repeat it for more.",
 }
 
 // load returns the model for a request, which may be nil.
@@ -140,8 +143,13 @@ func (f modelFlags) withVariables(model *yat.Model) (*yat.Model, error) {
 	return yat.WithTemplateVariables(model, variables), nil
 }
 
-// withParts applies the patches and splices the SAEs. A patch that was made with the SAEs in place waits for them.
+// withParts applies the patches, splices the SAEs and removes the directions. A patch that was made with the SAEs or
+// the removals in place waits for them.
 func (f modelFlags) withParts(ctx context.Context, model *yat.Model) (_ *yat.Model, err error) {
+	if f.replaced && f.Remove != nil {
+		return nil, fmt.Errorf("--remove changes weights, which would then be saved over %s for good; "+
+			"choose another --out", f.Model)
+	}
 	patches := make([]yat.Patch, len(f.Patch))
 	for i, path := range f.Patch {
 		patches[i], err = yat.LoadPatch(string(path))
@@ -155,12 +163,16 @@ func (f modelFlags) withParts(ctx context.Context, model *yat.Model) (_ *yat.Mod
 	}
 	early := len(patches)
 	patched, err := teach.Stack(ctx, model, patches...)
-	if waiting, ok := errors.AsType[*teach.PatchError](err); ok && errors.Is(err, yat.ErrOtherModel) && len(f.SAE) > 0 {
+	mayWait := errors.Is(err, yat.ErrOtherModel) && len(f.SAE)+len(f.Remove) > 0
+	if waiting, ok := errors.AsType[*teach.PatchError](err); ok && mayWait {
 		early = waiting.Index
 		patched, err = teach.Stack(ctx, model, patches[:early]...)
 	}
 	for i := 0; i < len(f.SAE) && err == nil; i++ {
 		patched, err = refit.SpliceNamed(ctx, patched, string(f.SAE[i]))
+	}
+	if err == nil {
+		patched, err = verbs.Remove(ctx, patched, f.Remove)
 	}
 	before := 0
 	if err == nil {
@@ -186,6 +198,9 @@ func (f modelFlags) words() (words []string) {
 	add("--revision", verbs.Path(f.Revision))
 	add("--patch", f.Patch...)
 	add("--sae", f.SAE...)
+	for _, r := range f.Remove {
+		add("--remove", verbs.Path(r.Name))
+	}
 	for _, s := range f.Steer {
 		add("--steer", verbs.Path(fmt.Sprint(s.Name, "=", s.Strengths[0])))
 	}

@@ -36,6 +36,7 @@ func (s *session) grammar() []kong.Option {
 		parsedBy(circuit.ParseUnit),
 		parsedBy(circuit.ParseHead),
 		parsedBy(verbs.ParseSteering),
+		parsedBy(verbs.ParseRemoval),
 		parsedBy(s.messageReader()),
 		kong.PostBuild(arrangeHelp),
 	}

@@ -41,6 +41,13 @@ func AddScaled(into []float32, scale float64, x []float32) {
 	blas32.Axpy(float32(scale), vector(x), vector(into))
 }
 
+// ProjectOut removes from x its part along each of some orthonormal vectors.
+func ProjectOut(x []float32, basis [][]float32) {
+	for _, unit := range basis {
+		AddScaled(x, -Dot(x, unit), unit)
+	}
+}
+
 // Scale multiplies x in place.
 func Scale(x []float32, scale float64) { blas32.Scal(float32(scale), vector(x)) }
 

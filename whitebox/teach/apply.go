@@ -84,6 +84,20 @@ func WithDirection(ctx context.Context, model *yat.Model, direction yat.Placed) 
 	return l.rekeyInto(ctx, model)
 }
 
+// WithoutDirections is [yat.Model.WithoutDirections] for a model that may have memories. They still fire, and write
+// what is left of their values.
+func WithoutDirections(ctx context.Context, model *yat.Model, directions ...[]float32) (*yat.Model, error) {
+	model, err := model.WithoutDirections(directions...)
+	if err != nil {
+		return nil, err
+	}
+	rekeyed, err := Scale(ctx, model)
+	if err != nil {
+		return nil, err
+	}
+	return rekeyed.Model, nil
+}
+
 // findDirection returns the index among the ledger's others of the direction with the name of another, or −1.
 func (l *ledger) findDirection(like yat.Placed) int {
 	return slices.IndexFunc(l.others, func(p yat.Placed) bool {

@@ -62,7 +62,7 @@ export function add(change, also) {
  * @param {import("../types.js").Model} model
  */
 export const served = ({ flags = [] }) =>
-  flags.flatMap((flag, i) => (["--patch", "--sae", "--steer"].includes(flag) ? [`${flag} ${flags[i + 1]}`] : []));
+  flags.flatMap((flag, i) => (/^--(patch|sae|steer|remove)$/.test(flag) ? [`${flag} ${flags[i + 1]}`] : []));
 
 /**
  * The titles of the model without the user's changes, and with them.
