@@ -10,6 +10,7 @@ import (
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/bounds"
+	"github.com/yatbox/yatbox/internal/hf"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat/nn"
 )
@@ -18,7 +19,8 @@ import (
 // for concurrent use. The With methods return new models.
 type Model struct {
 	name         string
-	source       string // the file or folder that it was opened from, without its parents
+	source       string     // the file or folder that it was opened from, without its parents
+	origin       *hf.Origin // a pretrained model as it was opened
 	config       Config
 	tokenizer    data.Tokenizer
 	weights      *Weights

@@ -92,6 +92,7 @@ func openPretrained(ctx context.Context, from hub.Source) (m *Model, err error) 
 		return nil, err
 	}
 	m.name = opened.Name
+	m.origin = opened.Origin
 	return m.withGenerationSettings(opened.Generation), nil
 }
 

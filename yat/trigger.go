@@ -45,9 +45,7 @@ func newTriggers(m *Model) *triggers {
 	t.dropped = sync.OnceValue(func() *Model { return m.without(hasTrigger) })
 	t.silent = sync.OnceValue(m.withoutTriggers)
 	t.bare = sync.OnceValue(func() *Model { return Bare(m) })
-	t.unsteered = sync.OnceValue(func() *Model {
-		return m.without(func(memory Memory) bool { return memory.Steering != nil })
-	})
+	t.unsteered = sync.OnceValue(func() *Model { return m.without(steers) })
 	return t
 }
 

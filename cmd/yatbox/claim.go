@@ -32,7 +32,11 @@ func (s *session) claim(force bool, request any, model *modelFlags) error {
 		if err != nil {
 			return err
 		}
-		release, err := s.claimPath(string(out), force, replaceable, verbs.FolderFiles(request))
+		var inFolder []string
+		if value.Name == "out" {
+			inFolder = verbs.FolderFiles(request)
+		}
+		release, err := s.claimPath(string(out), force, replaceable, inFolder)
 		if err != nil {
 			return err
 		}
@@ -53,7 +57,7 @@ func (f *modelFlags) savedTo(path string, flag *kong.Value) (replaceable verbs.P
 	case kinds == "model" && isPatch:
 		return "", errors.New("this command saves a whole model, and no patch; " + remedy)
 	case hf.IsGGUF(path):
-		return "", errors.New("a model is not saved as GGUF; " + remedy)
+		return "", errors.New("a model is not saved as GGUF, which only export writes; " + remedy)
 	case isPatch:
 		return "", nil
 	}

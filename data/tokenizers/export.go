@@ -13,13 +13,9 @@ type object = map[string]any
 // end tokens and its chat template. With addsStart, the tokenizer puts the start token before a text.
 // The entries of sampling go into generation_config.json, beside the tokens' ids.
 func PretrainedFiles(t Tokenizer, addsStart bool, sampling map[string]jsontext.Value) (map[string][]byte, error) {
-	b, ok := t.(*BPE)
-	if !ok {
-		return nil, errors.New("a tokenizer of characters has no place in Hugging Face's format; " +
-			"keep the model file, or train on words")
-	}
-	if b.chat != nil && b.chat.Fault != "" {
-		return nil, errors.New(b.chat.Fault)
+	b, err := exportable(t)
+	if err != nil {
+		return nil, err
 	}
 	pipeline := struct {
 		bpeSpec
@@ -41,6 +37,18 @@ func PretrainedFiles(t Tokenizer, addsStart bool, sampling map[string]jsontext.V
 		files[name] = encoded
 	}
 	return files, nil
+}
+
+func exportable(t Tokenizer) (*BPE, error) {
+	b, ok := t.(*BPE)
+	if !ok {
+		return nil, errors.New("a tokenizer of characters has no place in Hugging Face's format, or in GGUF; " +
+			"keep the model file, or train on words")
+	}
+	if b.chat != nil && b.chat.Fault != "" {
+		return nil, errors.New(b.chat.Fault)
+	}
+	return b, nil
 }
 
 func (b *BPE) exportedConfig() object {

@@ -102,14 +102,18 @@ func (m ggufMetadata) idOf(role string, tokens []string) []int32 {
 	return nil
 }
 
+// ggufRoles has GGUF's word for each token that a chat template may name.
+var ggufRoles = map[string]string{
+	"bos_token": "bos", "eos_token": "eos", "unk_token": "unknown", "pad_token": "padding",
+}
+
 func (m ggufMetadata) chatTemplate(tokens []string) *chat.Template {
 	source, _ := m["tokenizer.chat_template"].(string)
 	if source == "" {
 		return nil
 	}
 	template := &chat.Template{Source: source, Tokens: map[string]string{}}
-	roles := map[string]string{"bos_token": "bos", "eos_token": "eos", "unk_token": "unknown", "pad_token": "padding"}
-	for name, role := range roles {
+	for name, role := range ggufRoles {
 		for _, id := range m.idOf(role, tokens) {
 			template.Tokens[name] = tokens[id]
 		}

@@ -1,7 +1,10 @@
 package hf
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -9,7 +12,11 @@ import (
 
 // ReadControlVector reads a control vector of llama.cpp's: for each of some layers, what is added to its output.
 func ReadControlVector(path string) (map[int][]float32, error) {
-	_, tensors, err := readGGUF(path)
+	files, err := mapSplits(path)
+	if err != nil {
+		return nil, err
+	}
+	_, tensors, err := joinGGUF(files)
 	if err != nil {
 		return nil, err
 	}
@@ -28,4 +35,18 @@ func ReadControlVector(path string) (map[int][]float32, error) {
 		vectors[layer] = slices.Clone(vector.Values())
 	}
 	return vectors, nil
+}
+
+// ControlVector returns the file that [ReadControlVector] reads. llama.cpp ignores a vector for layer 0.
+func ControlVector(name string, vectors map[int][]float32) ([]byte, error) {
+	var tensors []ggufTensor
+	for _, layer := range slices.Sorted(maps.Keys(vectors)) {
+		if layer == 0 {
+			return nil, errors.New("a control vector can't steer in layer 0; choose a later one with --steer-layer")
+		}
+		tensors = append(tensors, floatTensor(fmt.Sprint("direction.", layer), vectors[layer]))
+	}
+	var file bytes.Buffer
+	err := writeGGUF(&file, object{"general.architecture": "controlvector", "general.name": name}, tensors)
+	return file.Bytes(), err
 }

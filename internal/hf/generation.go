@@ -52,14 +52,15 @@ func generationIn(s *settings, err error) (Generation, error) {
 	return g, s.err
 }
 
+// ggufSamplingKeys has the name in generation_config.json for each of llama.cpp's.
+var ggufSamplingKeys = map[string]string{
+	"temp": "temperature", "top_k": "top_k", "top_p": "top_p", "min_p": "min_p", "penalty_repeat": "repetition_penalty",
+}
+
 // ggufGeneration reads the settings that llama.cpp's converter copies from generation_config.json.
 func ggufGeneration(metadata map[string]any) Generation {
-	names := map[string]string{
-		"temp": "temperature", "top_k": "top_k", "top_p": "top_p", "min_p": "min_p",
-		"penalty_repeat": "repetition_penalty",
-	}
 	var s settings
-	for theirs, ours := range names {
+	for theirs, ours := range ggufSamplingKeys {
 		if value, ok := metadata["general.sampling."+theirs]; ok {
 			s.set(ours, value)
 			s.set("do_sample", true) // llama.cpp always samples, so the format has no such key.

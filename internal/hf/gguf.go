@@ -75,7 +75,11 @@ var ggufKeys = map[string][]string{
 
 // openGGUF reads a model from a file of llama.cpp's, or from any one of the files that it is split into.
 func openGGUF(ctx context.Context, path string) (m Model, err error) {
-	metadata, c, err := readGGUF(path)
+	files, err := mapSplits(path)
+	if err != nil {
+		return m, err
+	}
+	metadata, c, err := joinGGUF(files)
 	if err != nil {
 		return m, err
 	}
@@ -89,6 +93,7 @@ func openGGUF(ctx context.Context, path string) (m Model, err error) {
 		return err
 	})
 	m.Weights = nn.Blank(config)
+	m.Origin = &Origin{weights: m.Weights, gguf: files}
 	m.Generation = ggufGeneration(metadata)
 	err = ggufLayout.fill(ctx, c, nil, tensors, m.Weights)
 	if err := cmp.Or(reading.Wait(), err); err != nil {

@@ -46,20 +46,19 @@ func ggufSplits(path string) (paths []string) {
 	return paths
 }
 
-// readGGUF returns a model's metadata, and its tensors under llama.cpp's names.
-func readGGUF(path string) (map[string]any, checkpoint, error) {
-	var files []*ggufFile
+// mapSplits maps all the files of the model that a file is, or is a part of.
+func mapSplits(path string) (files []*ggufFile, err error) {
 	for _, path := range ggufSplits(path) {
 		file, err := mapGGUF(path)
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		files = append(files, file)
 	}
-	return joinGGUF(files)
+	return files, nil
 }
 
-// joinGGUF is [readGGUF] for the files that a model is split into.
+// joinGGUF returns the metadata of the files that a model is split into, and its tensors under llama.cpp's names.
 func joinGGUF(files []*ggufFile) (map[string]any, checkpoint, error) {
 	metadata := map[string]any{}
 	c := checkpoint{}

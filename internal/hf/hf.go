@@ -63,6 +63,7 @@ type Model struct {
 	Weights    *nn.Weights
 	Tokenizer  data.Tokenizer
 	Generation Generation
+	Origin     *Origin // nil for a model that was not opened here
 }
 
 // Open reads a model, or a LoRA adapter merged into its base, from a folder, a GGUF file or the Hub.
@@ -117,6 +118,12 @@ func openFolder(ctx context.Context, from hub.Source, dir string, adapter *lora)
 	}
 	m.Name = nameOf(from, dir)
 	m.Weights = weights
+	m.Origin = &Origin{weights: weights}
+	if adapter == nil {
+		if m.Origin.base, err = baseOf(from.Name, from.Revision, dir); err != nil {
+			return m, err
+		}
+	}
 	m.Generation, err = readGeneration(own, dir)
 	return m.reconciled(), err
 }

@@ -3,6 +3,7 @@ package hf
 import (
 	"fmt"
 	"io"
+	"iter"
 	"slices"
 
 	"github.com/yatbox/yatbox/internal/stored"
@@ -14,6 +15,7 @@ import (
 // A sink is one tensor of an export. It has rows of one of our tensors, or of two that are its halves.
 type sink struct {
 	name   string
+	role   nn.Role
 	shape  []int
 	shares []share
 }
@@ -28,9 +30,8 @@ type share struct {
 // streamed lists the tensors as a checkpoint has them. Each is in the model's half precision
 // if it has one and that changes no number, and otherwise in float32.
 func (f family) streamed(w *nn.Weights) (all []tensorfile.Streamed) {
-	fields := w.Fields(w.Tokens.Rows())
-	half := halfPrecisionOf(fields)
-	for _, s := range f.sinks(w.Config, fields) {
+	half := halfPrecisionOf(w.Fields(0))
+	for _, s := range f.sinks(w, nil) {
 		kind := stored.F32
 		if half != stored.F32 && !slices.ContainsFunc(s.shares, func(own share) bool { return !own.heldBy(half) }) {
 			kind = half
@@ -41,15 +42,17 @@ func (f family) streamed(w *nn.Weights) (all []tensorfile.Streamed) {
 	return all
 }
 
-func (f family) sinks(c nn.Config, fields []nn.Field) (all []*sink) {
+// sinks lists some weights' tensors. Where there are several layouts, it takes that of the tensors which are present.
+func (f family) sinks(w *nn.Weights, present checkpoint) (all []*sink) {
+	c := w.Config
 	sources, named := f.tensors(c), map[string]*sink{}
-	for _, field := range fields {
-		from, tensor := sources.of(field, c, f.prefixOf(field), nil), *field.Tensor
+	for _, field := range w.Fields(w.Tokens.Rows()) {
+		from, tensor := sources.of(field, c, f.prefixOf(field), present), *field.Tensor
 		first := 0
 		for i, rows := range from.heights(field, c) {
 			name := from.names[i]
 			if named[name] == nil {
-				named[name] = &sink{name: name, shape: from.shapeOf(tensor.Shape(), rows)}
+				named[name] = &sink{name: name, role: field.Role, shape: from.shapeOf(tensor.Shape(), rows)}
 				all = append(all, named[name])
 			}
 			s := named[name]
@@ -133,22 +136,32 @@ func (s share) heldBy(kind stored.Type) bool {
 	return true
 }
 
-// write takes the shares in turn, for each expert that the tensor has.
-func (s *sink) write(to io.Writer, kind stored.Type) error {
+// rows takes the shares in turn, for each expert that the tensor has.
+func (s *sink) rows() iter.Seq[[]float32] {
 	first, turns := s.shares[0], 1
 	if len(first.names) == 1 {
 		turns = max(first.experts, 1)
 	}
-	_, width := first.layout(first.tensor.Shape())
-	encoded := make([]byte, kind.Size(width))
-	for turn := range turns {
-		for _, own := range s.shares {
-			for i := turn * own.rows / turns; i < (turn+1)*own.rows/turns; i++ {
-				kind.Encode(encoded, own.row(i))
-				if _, err := to.Write(encoded); err != nil {
-					return err
+	return func(yield func([]float32) bool) {
+		for turn := range turns {
+			for _, own := range s.shares {
+				for i := turn * own.rows / turns; i < (turn+1)*own.rows/turns; i++ {
+					if !yield(own.row(i)) {
+						return
+					}
 				}
 			}
+		}
+	}
+}
+
+func (s *sink) write(to io.Writer, kind stored.Type) error {
+	_, width := s.shares[0].layout(s.shares[0].tensor.Shape())
+	encoded := make([]byte, kind.Size(width))
+	for row := range s.rows() {
+		kind.Encode(encoded, row)
+		if _, err := to.Write(encoded); err != nil {
+			return err
 		}
 	}
 	for _, own := range s.shares {

@@ -3,7 +3,9 @@
 package stored
 
 import (
+	"encoding/binary"
 	"math"
+	"slices"
 	"strings"
 	"sync"
 
@@ -26,6 +28,9 @@ var (
 	F16  = Type{DType: dtypes.Float16}
 	BF16 = Type{DType: dtypes.BFloat16}
 )
+
+// Q8 is GGML's Q8_0, the one quantized type that can be encoded.
+var Q8 = InBlocks(compute.GGMLQ8_0)
 
 // InBlocks is a quantized type.
 func InBlocks(blocks compute.GGMLQuantType) Type { return Type{dtypes.Uint8, blocks} }
@@ -79,19 +84,39 @@ func (t Type) Decode(into []float32, from []byte) {
 	}
 }
 
-// Encode fills into with numbers as floats. Those that the type can't hold come out near, but not always nearest.
+// Encode fills into with finite numbers, rounded to a type of floats or to [Q8].
 func (t Type) Encode(into []byte, from []float32) {
 	switch halves := memory.Recast[uint16](into); t {
 	case BF16:
 		for i, x := range from {
-			halves[i] = uint16(math.Float32bits(x) >> 16)
+			bits := math.Float32bits(x)
+			halves[i] = uint16((bits + 0x7fff + bits>>16&1) >> 16) // to the nearest, or the even one of two
 		}
 	case F16:
 		for i, x := range from {
 			halves[i] = uint16(float16.FromFloat32(x))
 		}
+	case Q8:
+		encodeQ8(into, from)
 	default:
 		copy(into, memory.Recast[byte](from))
+	}
+}
+
+// encodeQ8 gives each block a scale in float16, which makes its largest number ±127, and then a byte for each number.
+func encodeQ8(into []byte, from []float32) {
+	numbers, size := Q8.Block()
+	for block := range slices.Chunk(from, numbers) {
+		scale := max(slices.Max(block), -slices.Min(block)) / 127
+		binary.LittleEndian.PutUint16(into, uint16(float16.FromFloat32(scale)))
+		inverse := float32(0)
+		if scale > 1e-30 { // A smaller one is zero in float16, and its inverse may overflow.
+			inverse = 1 / scale
+		}
+		for i, x := range block {
+			into[2+i] = byte(int8(math.Round(float64(x * inverse))))
+		}
+		into = into[size:]
 	}
 }
 

@@ -130,6 +130,9 @@ func (e entry) readable(name string) error {
 // Names lists the tensors, sorted.
 func (r *Reader) Names() []string { return slices.Sorted(maps.Keys(r.entries)) }
 
+// Metadata returns an entry of the metadata, which is empty if there is none.
+func (r *Reader) Metadata(key string) string { return r.metadata[key] }
+
 // Shape returns the shape of a tensor, or why it can't be read.
 func (r *Reader) Shape(name string) ([]int, error) {
 	e, ok := r.entries[name]

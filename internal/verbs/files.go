@@ -42,8 +42,7 @@ func Outputs(request reflect.Type) []reflect.StructField {
 	})
 }
 
-// FolderFiles returns the files that a request writes, if its output is a folder. Such a request has a method of
-// this name, and no other output.
+// FolderFiles returns the files that a request writes, if its Out is a folder. Such a request has a method of this name.
 func FolderFiles(request any) []string {
 	if r, ok := request.(interface{ FolderFiles() []string }); ok {
 		return r.FolderFiles()

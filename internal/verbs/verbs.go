@@ -60,7 +60,7 @@ var All = []Job{
 		New("direction", "Find a probe and a steering vector from examples.", findDirection, Details(directionDetails)),
 		New("memories", "List the texts, facts and directions that a model was given.", memories),
 		New("forget", "Remove memories.", forget),
-		New("export", "Write an edited model as a Hugging Face folder.", export),
+		New("export", "Write an edited model as a Hugging Face folder, a GGUF file or an adapter.", export),
 	}},
 	{"Train", []Verb{
 		New("sae", "Train a sparse autoencoder.", trainSAE),

@@ -112,6 +112,15 @@ func (r Rotary) frequencies(each Factors) []float32 {
 	return frequencies
 }
 
+// Slowing returns how many times slower the Factor makes each pair turn.
+func (r Rotary) Slowing() []float32 {
+	slowing := Rotary{Width: r.Width, Base: r.Base}.frequencies("")
+	for pair, frequency := range r.frequencies("") {
+		slowing[pair] /= frequency
+	}
+	return slowing
+}
+
 // spared is the share of a pair's frequency that the Factor leaves alone.
 func (r Rotary) spared(pair int, frequency float64) float64 {
 	if r.Original == 0 {
