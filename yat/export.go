@@ -140,6 +140,6 @@ func checkOwnSlots(w *Weights) error {
 		return fmt.Errorf("the added slots %s hold facts, and only weights can be exported; write the same facts "+
 			"into the weights with edit --method memit, or else reach this model through serve", slots)
 	}
-	return fmt.Errorf("the added slots %s are no weights, so they can't be exported; forget the memories and leave "+
-		"out --sae, or else reach this model through serve", slots)
+	return fmt.Errorf("the added slots %s are no weights, so they can't be exported; forget the memories, leave out "+
+		"--sae, and change facts with edit --method rome or memit, or else reach this model through serve", slots)
 }

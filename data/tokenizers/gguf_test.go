@@ -26,7 +26,9 @@ func TestAGGUFsPiecesJoinByScoreAndSurviveAnExport(t *testing.T) {
 	for name, content := range Must(tokenizers.PretrainedFiles(own, true, nil)) {
 		Must(0, os.WriteFile(filepath.Join(dir, name), content, 0o600))
 	}
-	for _, tokenizer := range []data.Tokenizer{own, Must(tokenizers.Load(dir))} {
+	loaded := Must(tokenizers.Load(dir))
+	again := Must(tokenizers.FromGGUF(Must(tokenizers.GGUFMetadata(loaded, 13, true))))
+	for _, tokenizer := range []data.Tokenizer{own, loaded, again} {
 		got, want := Must(tokenizer.Encode("abc ab!</s>c<end_of_turn>")), []int32{10, 9, 4, 8, 3, 2, 4, 7, 11}
 		if !slices.Equal(got, want) {
 			t.Errorf("the ids are %v, want %v", got, want)
