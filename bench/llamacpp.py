@@ -57,5 +57,13 @@ def completed_with_avx2(path: Path, prompt: str, generated: int) -> Result:
     return run(*command, *options, prints_json=False)
 
 
+def replied(path: Path, question: str, tokens: int, *options: str | Path) -> str:
+    """The greedy reply to a user's turn, in the file's own chat template."""
+    command = (PROGRAMS / "llama-completion", "-m", path, "-t", 1, "-p", question, "-n", tokens, "-c", 256, *options)
+    quiet = ("--temp", 0, "--jinja", "--single-turn", "--no-display-prompt", "--no-warmup")
+    printed = subprocess.run(list(map(str, command + quiet)), check=True, capture_output=True).stdout
+    return printed.decode(errors="replace").strip().removesuffix("[end of text]").strip()
+
+
 def threads() -> int:
     return len(os.sched_getaffinity(0))

@@ -8,12 +8,15 @@ import (
 	"sync"
 
 	"github.com/gomlx/gomlx/core/graph"
+	"gonum.org/v1/gonum/blas"
+	"gonum.org/v1/gonum/blas/blas32"
 
 	"github.com/yatbox/yatbox/internal/cache"
 	"github.com/yatbox/yatbox/internal/linear"
 	"github.com/yatbox/yatbox/internal/memory"
 	"github.com/yatbox/yatbox/internal/ops"
 	"github.com/yatbox/yatbox/internal/progress"
+	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/nn"
 )
@@ -43,6 +46,52 @@ func (c *covariance) solve(keys *yat.Tensor) (*yat.Tensor, error) {
 		return nil, err
 	}
 	return solved[0], nil
+}
+
+// A scatter is how subjects' keys vary between mentions: the sum of each subject's own covariance.
+type scatter struct {
+	width int
+	sum   blas32.Symmetric // Only its upper triangle is filled in.
+}
+
+func newScatter(width int) *scatter {
+	zeros := make([]float32, width*width)
+	return &scatter{width, blas32.Symmetric{Uplo: blas.Upper, N: width, Stride: width, Data: zeros}}
+}
+
+// add takes the keys at one subject's mentions. Any slots that were added to the layer come last, and are left out.
+func (s *scatter) add(keys *yat.Tensor) {
+	mean := keys.MeanRow()
+	var deviations []float32
+	for _, key := range keys.AllRows() {
+		deviations = append(deviations, vec.Minus(key, mean)[:s.width]...)
+	}
+	blas32.Syrk(blas.Trans, 1/float32(keys.Rows()), vec.Matrix(deviations, keys.Rows()), 1, s.sum)
+}
+
+// plus returns the covariance C + weight·S, for a scatter S.
+func (c *covariance) plus(ctx context.Context, s *scatter, weight float64) (*covariance, error) {
+	// If FFᵀ is the inverse of I + weight·WᵀSW, then WF is the new factor.
+	upper := nn.NewTensor(vec.Scaled(s.sum.Data, weight), s.width, s.width)
+	whitened, err := yat.Compute(c.model, "whiten a scatter", func(in []*graph.Node) []*graph.Node {
+		identity := graph.DiagonalWithValue(graph.ScalarOne(in[0].Graph(), in[0].DType()), in[0].Shape().Dim(0))
+		whole := graph.Add(in[0], graph.Mul(graph.Transpose(in[0], 0, 1), graph.OneMinus(identity)))
+		return []*graph.Node{graph.Add(identity, ops.Product(graph.Transpose(in[1], 0, 1), ops.Product(whole, in[1])))}
+	}, upper, c.factor)
+	if err != nil {
+		return nil, err
+	}
+	inner, err := linear.InverseFactor(ctx, c.model, whitened[0])
+	if err != nil {
+		return nil, err
+	}
+	factor, err := yat.Compute(c.model, "multiply two factors", func(in []*graph.Node) []*graph.Node {
+		return []*graph.Node{ops.Product(in[0], in[1])}
+	}, c.factor, inner)
+	if err != nil {
+		return nil, err
+	}
+	return &covariance{c.model, factor[0]}, nil
 }
 
 // covariances returns one for each layer. They are cached on disk, by the model's fingerprint and the text.

@@ -30,8 +30,8 @@ const (
 type Options struct {
 	Method Method `json:"method,omitempty" default:"rome" doc:"slots adds a slot for each subject and changes no weight; rome edits one subject after another; memit edits all at once."`
 	// Layers are edited in rising order, and only MEMIT takes several. In a model of 12 layers the defaults are 2 for
-	// ROME, 1 to 3 for MEMIT, and 4 for slots, or 5 if it can chat. They are in proportion for other depths.
-	// [SweepLayers] finds better ones.
+	// ROME, 1 to 3 for MEMIT and 4 for slots or, if it can chat, 3 to 5 for MEMIT and 5 for slots. They are in
+	// proportion for other depths. [SweepLayers] finds better ones.
 	Layers    []int `json:"layers,omitempty" placeholder:"L" doc:"The layers to edit, or to try."`
 	Attention bool  `json:"attention,omitempty" doc:"Edit attention's output matrix and not the FFN's values, as a control."`
 	// Text is where the keys' covariance is measured. Empty means text that the model samples itself.
@@ -41,10 +41,9 @@ type Options struct {
 // resolved returns the options with their defaults filled in, or says why they are wrong.
 func (o Options) resolved(model *yat.Model) (Options, error) {
 	o.Method = cmp.Or(o.Method, ROME)
-	middle := model.Config().Layers / 6
 	defaults := map[Method][]int{
-		ROME:  {middle},
-		MEMIT: {max(middle-1, 0), middle, min(middle+1, model.LastLayer())},
+		ROME:  {model.Config().Layers / 6},
+		MEMIT: memitLayers(model),
 		Slots: {FactLayer(model)},
 	}
 	if len(o.Layers) == 0 {

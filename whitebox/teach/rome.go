@@ -5,18 +5,12 @@ import (
 	"fmt"
 	"slices"
 
-	"gonum.org/v1/gonum/mat"
-
 	"github.com/yatbox/yatbox/internal/cache"
-	"github.com/yatbox/yatbox/internal/linear"
 	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/nn"
 )
-
-// covarianceWeight is MEMIT's λ: how much ordinary keys count beside those of the facts.
-const covarianceWeight = 500
 
 // A matrix is the one that an edit changes in a layer. It maps keys to outputs.
 type matrix struct {
@@ -43,13 +37,14 @@ func (o Options) matrixIn(model *yat.Model, layer int) matrix {
 type editor struct {
 	Options
 	model       *yat.Model // with no memories, which are solved for afterwards
+	facts       []Fact
 	requests    []request
 	covariances map[int]*covariance
 	journal     cache.Journal
 }
 
 func (o Options) editor(ctx context.Context, model *yat.Model, facts []Fact) (e *editor, err error) {
-	e = &editor{Options: o, requests: requestsOf(model, facts)}
+	e = &editor{Options: o, facts: facts, requests: requestsOf(model, facts)}
 	if e.model, err = model.WithWritten(yat.Written{}); err != nil {
 		return nil, err
 	}
@@ -106,7 +101,7 @@ func (e *editor) rankOne(ctx context.Context, model *yat.Model, requests []reque
 	if err != nil {
 		return nil, err
 	}
-	read, err := atSubjects(ctx, model, requests, m.keys)
+	read, err := atSubjects(ctx, model, mentionsOf(requests), nil, m.keys)
 	if err != nil {
 		return nil, err
 	}
@@ -135,67 +130,4 @@ func (m matrix) keysOf(vectors [][]float32) *yat.Tensor {
 		vectors[i] = vector[:m.keyWidth]
 	}
 	return yat.Matrix(vectors...)
-}
-
-// memit finds what the stream should be after the last edited layer. Each layer
-// in turn then makes up an equal share of what is still missing.
-func (e *editor) memit(ctx context.Context) (updates []yat.Update, err error) {
-	model := e.model
-	stream := yat.Residual.At(e.Layers[len(e.Layers)-1])
-	var goals [][]float32
-	for some := range slices.Chunk(e.requests, searchedTogether) {
-		shifts, err := e.journal.Part(len(goals), func() (*yat.Tensor, error) {
-			return findShifts(ctx, model, some, stream, memitClamp)
-		})
-		if err != nil {
-			return nil, err
-		}
-		for i := range some {
-			goals = append(goals, slices.Clone(shifts.Row(i)))
-		}
-		progress.Of(ctx, "searching")(len(goals), len(e.requests))
-	}
-	for done, layer := range e.Layers {
-		m := e.matrixIn(model, layer)
-		now, err := atSubjects(ctx, model, e.requests, m.keys, m.output, stream)
-		if err != nil {
-			return nil, err
-		}
-		missing := make([][]float32, len(goals))
-		norm := model.Weights().Blocks[layer].NormAfter(m.output.Kind)
-		for i := range goals {
-			if done == 0 { // So far the goals are shifts.
-				vec.AddScaled(goals[i], 1, now[stream][i])
-			}
-			missing[i] = norm.Needed(vec.Minus(goals[i], now[stream][i]), now[m.output][i])
-			vec.Scale(missing[i], 1/float64(len(e.Layers)-done))
-		}
-		update, err := m.spread(m.keysOf(now[m.keys]), yat.Matrix(missing...), e.covariances[layer])
-		if err != nil {
-			return nil, err
-		}
-		if model, err = model.WithUpdates(update); err != nil {
-			return nil, err
-		}
-		updates = append(updates, update)
-		progress.Of(ctx, "editing layers")(done+1, len(e.Layers))
-	}
-	return updates, nil
-}
-
-// spread returns the least-squares update that moves the output for each key by its shift.
-func (m matrix) spread(keys, shifts *yat.Tensor, c *covariance) (yat.Update, error) {
-	// (λC + KᵀK)⁻¹Kᵀ = C⁻¹Kᵀ(λI + KC⁻¹Kᵀ)⁻¹, which needs only a facts × facts solve.
-	left, err := c.solve(keys)
-	if err != nil {
-		return yat.Update{}, err
-	}
-	var overlaps mat.Dense
-	overlaps.Mul(linear.Dense(keys), linear.Dense(left).T())
-	system := mat.NewSymDense(keys.Rows(), overlaps.RawMatrix().Data)
-	for i := range keys.Rows() {
-		system.SetSym(i, i, system.At(i, i)+covarianceWeight)
-	}
-	right, err := linear.Solve(system, shifts)
-	return yat.Update{Name: m.name, Left: left, Right: right}, err
 }

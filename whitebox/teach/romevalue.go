@@ -9,6 +9,7 @@ import (
 	"github.com/yatbox/yatbox/whitebox/teach/internal/prompts"
 	"github.com/yatbox/yatbox/whitebox/teach/internal/search"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // The settings of ROME's and MEMIT's search for the shift that an update should make.
@@ -128,33 +129,69 @@ func findShifts(
 	return search.New(model, site).Solve(ctx, problems, 0, searchSteps)
 }
 
-// atSubjects returns some sites' vectors at each request's subject, averaged over its examples.
+// mentionsOf returns each request's examples, up to their subject.
+func mentionsOf(requests []request) [][]prompts.Pair {
+	mentions := make([][]prompts.Pair, len(requests))
+	for i, r := range requests {
+		for _, example := range r.examples {
+			mentions[i] = append(mentions[i], upToSubject(example))
+		}
+	}
+	return mentions
+}
+
+// atSubjects returns some sites' vectors for each subject, averaged over its mentions. It adds the way in which the
+// first site's vary to a scatter, if there is one.
 func atSubjects(
-	ctx context.Context, model *yat.Model, requests []request, sites ...yat.Site,
+	ctx context.Context, model *yat.Model, mentions [][]prompts.Pair, varying *scatter, sites ...yat.Site,
 ) (map[yat.Site][][]float32, error) {
 	const batchSize = 256
 	means := map[yat.Site][][]float32{}
-	for batch := range slices.Chunk(requests, batchSize) {
-		var subjects []prompts.Pair
-		for _, r := range batch {
-			for _, example := range r.examples {
-				subjects = append(subjects, upToSubject(example))
-			}
-		}
-		recording, err := prompts.Record(ctx, model, subjects, sites)
+	for batch := range slices.Chunk(mentions, batchSize) {
+		recording, err := recordByFrame(ctx, model, slices.Concat(batch...), sites)
 		if err != nil {
 			return nil, err
 		}
 		for site, rows := range recording {
-			for _, r := range batch {
-				mean := make([]float32, rows[0].Size())
-				for _, row := range rows[:len(r.examples)] {
-					vec.AddScaled(mean, 1/float64(len(r.examples)), row.Values())
+			for _, own := range batch {
+				vectors := nn.Stacked(rows[:len(own)]...)
+				rows = rows[len(own):]
+				means[site] = append(means[site], vectors.MeanRow())
+				if varying != nil && site == sites[0] {
+					varying.add(vectors)
 				}
-				means[site] = append(means[site], mean)
-				rows = rows[len(r.examples):]
 			}
 		}
 	}
 	return means, nil
+}
+
+// recordByFrame is [prompts.Record] with a run for each frame, whose tokens the engine then reads only once.
+func recordByFrame(
+	ctx context.Context, model *yat.Model, pairs []prompts.Pair, sites []yat.Site,
+) (yat.Recording, error) {
+	byFrame := map[int][]int{} // Frames of one length are nearly always the same.
+	for i, pair := range pairs {
+		byFrame[pair.Shared] = append(byFrame[pair.Shared], i)
+	}
+	all := yat.Recording{}
+	for _, site := range sites {
+		all[site] = make([]*yat.Tensor, len(pairs))
+	}
+	for _, indices := range byFrame {
+		var some []prompts.Pair
+		for _, i := range indices {
+			some = append(some, pairs[i])
+		}
+		recording, err := prompts.Record(ctx, model, some, sites)
+		if err != nil {
+			return nil, err
+		}
+		for site, rows := range recording {
+			for row, i := range indices {
+				all[site][i] = rows[row]
+			}
+		}
+	}
+	return all, nil
 }
