@@ -11,10 +11,11 @@ import json
 import re
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
-from llamacpp import replied
+from llamacpp import replied, threads
 from programs import yatbox
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -90,7 +91,8 @@ def replies_of(reader: str, model: str, flags: list[str], questions: list[str]) 
             return in_transformers(folder, questions)
         path = Path(folder) / "model.gguf"
         yatbox("export", "--model", model, *flags, "--type", reader, "--out", path)
-        return [replied(path, question, TOKENS) for question in questions]
+        with ThreadPoolExecutor(threads()) as pool:
+            return list(pool.map(lambda question: replied(path, question, TOKENS), questions))
 
 
 def judged(reader: str, model: str, facts: list[dict[str, str]], patch: str) -> dict[str, object]:

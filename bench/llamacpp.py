@@ -57,12 +57,24 @@ def completed_with_avx2(path: Path, prompt: str, generated: int) -> Result:
     return run(*command, *options, prints_json=False)
 
 
-def replied(path: Path, question: str, tokens: int, *options: str | Path) -> str:
+def continued(path: Path, prompt: str, tokens: int, *options: str) -> str:
+    """The greedy text after a prompt.
+
+    On a busy machine the program can exit before it has printed all of that. Its timings come last, so a run without
+    them is made again.
+    """
+    command = (PROGRAMS / "llama-completion", "-m", path, "-t", 1, "-p", prompt, "-n", tokens, "-c", 256, *options)
+    quiet = ("--temp", 0, "--no-display-prompt", "--no-warmup")
+    for _ in range(20):
+        ran = subprocess.run(list(map(str, command + quiet)), check=True, capture_output=True, stdin=subprocess.DEVNULL)
+        if b"total time" in ran.stderr:
+            return ran.stdout.decode(errors="backslashreplace")
+    raise RuntimeError(f"llama-completion never printed its timings for {path}")
+
+
+def replied(path: Path, question: str, tokens: int) -> str:
     """The greedy reply to a user's turn, in the file's own chat template."""
-    command = (PROGRAMS / "llama-completion", "-m", path, "-t", 1, "-p", question, "-n", tokens, "-c", 256, *options)
-    quiet = ("--temp", 0, "--jinja", "--single-turn", "--no-display-prompt", "--no-warmup")
-    printed = subprocess.run(list(map(str, command + quiet)), check=True, capture_output=True).stdout
-    return printed.decode(errors="replace").strip().removesuffix("[end of text]").strip()
+    return continued(path, question, tokens, "--jinja", "--single-turn").strip().removesuffix("[end of text]").strip()
 
 
 def threads() -> int:

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from llamacpp import gguf, replied
+from llamacpp import continued, gguf, replied
 from programs import yatbox
 from test_files import SMOL, last_logits, llama_cpp, needs_llama_cpp, some_rows
 from test_parity import TINY
@@ -57,15 +57,12 @@ def test_a_removed_direction_leaves_as_a_folder_and_as_an_adapter(name, tmp_path
 @needs_llama_cpp
 @pytest.mark.parametrize("source", sorted(TESTDATA.glob("*/model.gguf")), ids=lambda path: path.parent.name)
 def test_llama_cpp_continues_an_export_as_it_does_its_own_file(source, tmp_path):
-    def continued(path):
-        options = "--temp", "0", "-n", "16", "-c", "64", "-t", "1", "-no-cnv", "--ignore-eos", "--no-warmup"
-        return llama_cpp("completion", "-m", path, "-p", "The town council met", *options)
-
     has_folder = (source.parent / "config.json").exists()
     kind = ["--type", "F32"] if source.parent.name in ("tiny-gpt2", "tiny-gpt_neox") else []
     model = source.parent if has_folder else source
     yatbox("export", "--model", model, "--bos=false", *kind, "--out", tmp_path / "out.gguf")
-    assert continued(tmp_path / "out.gguf") == continued(source)
+    options = "The town council met", 16, "-no-cnv", "--ignore-eos", "-c", "64"
+    assert continued(tmp_path / "out.gguf", *options) == continued(source, *options)
 
 
 @needs_llama_cpp
