@@ -13,7 +13,7 @@ PEERS := .tools/peers/bin/python
 WITH_PLUGINS := PJRT_PLUGIN_LIBRARY_PATH="$${PJRT_PLUGIN_LIBRARY_PATH:-$(CURDIR)/lib/go-xla:$(HOME)/.local/lib/go-xla}"
 GO_TEST := $(WITH_PLUGINS) go test -timeout 60m
 
-.PHONY: lab setup build test notebooks lint model bench parity gpu-kit gpu h100 gpu-all fuzz race dist xla prerequisites
+.PHONY: lab setup build test notebooks lint model bench parity gpu-kit gpu h100 gpu-all fuzz race client dist xla prerequisites
 .NOTPARALLEL:
 
 # Its root is the checkout, so that links between the notebooks and the docs can be followed.
@@ -54,6 +54,9 @@ lint: .tools/bin/golangci-lint .tools/checks.installed ## run every linter
 	$(VENV) -m ruff check .
 	$(VENV) -m ruff format --check .
 	$(VENV) -m mypy
+
+client: build .tools/checks.installed ## write the Python client's methods and types again, after a verb has changed
+	$(VENV) tools/make_client.py
 
 model: xla ## train the built-in models again
 	$(WITH_PLUGINS) go generate ./yat

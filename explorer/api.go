@@ -3,19 +3,13 @@ package explorer
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net/http"
-	"reflect"
 	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
-	"time"
-	"unicode/utf8"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -57,7 +51,7 @@ func (e *Explorer) declare() {
 	correctSchemas(e.api, e.verbs)
 }
 
-// answering handles requests by a function, within the limit on time.
+// answering handles requests by a function, within any limit on time.
 func (e *Explorer) answering(answer func(*responder, *http.Request) (any, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		out := responderTo(w, r)
@@ -67,7 +61,7 @@ func (e *Explorer) answering(answer func(*responder, *http.Request) (any, error)
 				out.finish(nil, refuse(http.StatusInternalServerError, "the request met a fault in yatbox: %v", cause))
 			}
 		}()
-		ctx, cancel := context.WithTimeout(r.Context(), maxDuration)
+		ctx, cancel := e.limitsOf(r).timed(r.Context())
 		defer cancel()
 		ctx, end := e.index.showingFit(ctx, func(step, bool) {})
 		defer end()
@@ -77,6 +71,9 @@ func (e *Explorer) answering(answer func(*responder, *http.Request) (any, error)
 			Note:  func(string) {},
 			Emit:  func(part fmt.Stringer) error { return out.emit(part) },
 			Page:  Page,
+
+			Original:    cmp.Or(e.options.Original, e.model),
+			TakesArrays: sendsArrays(r),
 		}
 		defer front.Close()
 		result, err := answer(out, r.WithContext(front.In(ctx)))
@@ -169,50 +166,4 @@ func (e *Explorer) admit() (leave func(), err error) {
 		e.traffic.end()
 		e.admitted.Release(1)
 	}, nil
-}
-
-// readObject returns a request's JSON, and its fields.
-func (e *Explorer) readObject(w *responder, r *http.Request) (body []byte, fields map[string]any, err error) {
-	if r.Method != http.MethodPost {
-		w.Header().Set("Allow", http.MethodPost)
-		return nil, nil, refuse(http.StatusMethodNotAllowed, "send the request as JSON, by POST")
-	}
-	control := http.NewResponseController(w.ResponseWriter)
-	_ = control.SetReadDeadline(time.Now().Add(maxTransfer)) // This fails only if there is no connection to wait on.
-	body, err = io.ReadAll(http.MaxBytesReader(w.ResponseWriter, r.Body, maxBodyBytes(e.model)))
-	if long, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return nil, nil, refuse(http.StatusRequestEntityTooLarge,
-			"the request is too long; the explorer takes at most %d bytes", long.Limit)
-	}
-	if err != nil {
-		return nil, nil, err
-	}
-	_ = control.SetReadDeadline(time.Time{})
-	if len(body) == 0 || string(body) == "null" { // as a client marshals no fields
-		body = []byte("{}")
-	}
-	if !utf8.Valid(body) {
-		return nil, nil, errors.New("the request is not valid UTF-8; give a part of a character by its token's id")
-	}
-	if json.Unmarshal(body, &fields) != nil || fields == nil {
-		return nil, nil, errors.New(`the request is not one JSON object; write its fields as in {"seed": 1}`)
-	}
-	return body, fields, nil
-}
-
-// read returns a verb's request and the changes that come with it, if they fit its schema and the limits.
-func (e *Explorer) read(w *responder, r *http.Request, route route) (request any, common everyRequest, err error) {
-	body, fields, err := e.readObject(w, r)
-	if err != nil {
-		return nil, common, err
-	}
-	if err := validate(e.api, route.schema, fields); err != nil {
-		return nil, common, err
-	}
-	request = reflect.New(route.Request).Interface()
-	err = cmp.Or(json.Unmarshal(route.defaults, request), json.Unmarshal(body, request), json.Unmarshal(body, &common))
-	if err != nil {
-		return nil, common, fmt.Errorf("%s; see /openapi.json", strings.TrimPrefix(err.Error(), "json: "))
-	}
-	return request, common, cmp.Or(checkSize(e.model, route.Verb, request), checkChanges(e.model, common.Changes))
 }

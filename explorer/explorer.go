@@ -30,11 +30,15 @@ type Options struct {
 	Name string
 	// Flags are what another command needs to open the same model. The page shows them with a patch.
 	Flags []string
+	// Original is the model before any patch, for eval to compare with. By default it is the model itself.
+	Original *yat.Model
 	// Corpus is the text that the slots' cards are drawn from, and CorpusName what the
 	// page calls it. Without one, the model writes its own.
 	Corpus, CorpusName string
 	// CacheDir is the folder in which the corpus's index is kept between runs, if any.
 	CacheDir string
+	// Paused keeps the indexing from starting, until a request lifts the pause.
+	Paused bool
 	// Token is the secret that requests must carry. It is random unless set.
 	Token string
 	// Hosts are the names or addresses, besides loopback's, by which the server is reached.
@@ -73,6 +77,7 @@ func New(model *yat.Model, o Options) (*Explorer, error) {
 	if e.index, err = newIndexer(model, o, &e.traffic); err != nil {
 		return nil, err
 	}
+	e.index.pause(o.Paused)
 	e.declare()
 	e.route()
 	ctx, stop := context.WithCancel(context.Background())

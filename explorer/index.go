@@ -84,22 +84,31 @@ type indexRequest struct {
 
 func (x *indexer) status(_ context.Context, _ *yat.Model, r indexRequest) (progress, error) {
 	tokens := x.index.Load().Tokens()
+	if r.Pause != nil {
+		x.pause(*r.Pause)
+	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if r.Pause != nil && *r.Pause != x.progress.Paused { // A pause is a request that lasts until it is lifted.
-		x.progress.Paused = *r.Pause
-		if *r.Pause {
-			x.traffic.begin()
-		} else {
-			x.traffic.end()
-		}
-	}
 	now := x.progress
 	now.Tokens = tokens
 	if now.Lens != nil {
 		now.Lens = new(*now.Lens) // Its owner goes on writing to it.
 	}
 	return now, nil
+}
+
+// pause stops the work, or lets it go on. A pause is a request that lasts until it is lifted.
+func (x *indexer) pause(paused bool) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	switch {
+	case paused == x.progress.Paused:
+	case paused:
+		x.traffic.begin()
+	default:
+		x.traffic.end()
+	}
+	x.progress.Paused = paused
 }
 
 // stage returns the function that reports a stage's progress, and then gives way to any requests.

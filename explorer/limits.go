@@ -2,6 +2,7 @@ package explorer
 
 import (
 	"cmp"
+	"context"
 	"net/http"
 	"time"
 
@@ -20,8 +21,28 @@ const (
 	maxTransfer     = time.Minute // for a client to send a request, or to take its answer
 )
 
-// maxBodyBytes has room for a whole context of text, even if JSON escapes it.
-func maxBodyBytes(model *yat.Model) int64 { return max(64<<10, 16*int64(model.Config().Context)) }
+// limits are those that differ between the page's requests and a script's.
+type limits struct {
+	bytes  int64
+	script bool
+}
+
+// limitsOf takes a request for a script's if it sends arrays, or asks for something that no page does.
+func (e *Explorer) limitsOf(r *http.Request) limits {
+	if sendsArrays(r) || e.verbs[r.PathValue("name")].Scripted || r.URL.Path == completionsPath {
+		return limits{bytes: 1 << 30, script: true}
+	}
+	// This has room for a whole context of text, even if JSON escapes it.
+	return limits{bytes: max(64<<10, 16*int64(e.model.Config().Context))}
+}
+
+// timed returns the context for a request. A script's runs for as long as its client waits.
+func (l limits) timed(ctx context.Context) (context.Context, context.CancelFunc) {
+	if l.script {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, maxDuration)
+}
 
 func atMost(limit, count int, things string) error {
 	if count > limit {
@@ -37,11 +58,11 @@ func checkPrompt(model *yat.Model, prompt string) error {
 }
 
 // checkSize applies the limits that depend on the model.
-func checkSize(model *yat.Model, verb verbs.Verb, request any) error {
+func (l limits) checkSize(model *yat.Model, verb verbs.Verb, request any) error {
 	if asking, ok := request.(interface{ Asked() yat.Text }); ok {
 		limit := maxPromptTokens
 		things := "tokens of text for " + verb.Name
-		if verb.LongPrompts {
+		if verb.LongPrompts || l.script {
 			limit = max(limit, model.Config().Context)
 			things = "tokens of text"
 		}

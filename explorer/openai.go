@@ -13,8 +13,11 @@ import (
 	"github.com/yatbox/yatbox/yat"
 )
 
-// openAIPath is the base URL of OpenAI's API, of which the server has the models and chat completions.
-const openAIPath = "/v1/"
+// openAIPath is the base URL of OpenAI's API, of which the server has the models and both kinds of completion.
+const (
+	openAIPath      = "/v1/"
+	completionsPath = openAIPath + "completions"
+)
 
 // A reply is a JSON object in one of OpenAI's shapes.
 type reply = map[string]any
@@ -35,9 +38,18 @@ func (e *Explorer) answerAsOpenAI(w *responder, r *http.Request) (any, error) {
 			return e.complete(ctx, model, request, w)
 		}
 		return e.run(r.Context(), route{Run: complete, Batched: true}, nil, request.everyRequest)
+	case "completions":
+		request, err := e.readText(w, r)
+		if err != nil {
+			return nil, err
+		}
+		complete := func(ctx context.Context, model *yat.Model, _ any) (any, error) {
+			return e.completeTexts(ctx, model, request, w)
+		}
+		return e.run(r.Context(), route{Run: complete, Batched: !request.scoresPrompts()}, nil, request.everyRequest)
 	}
 	return nil, refuse(http.StatusNotFound,
-		"there is nothing at %q; use /v1/models or /v1/chat/completions", r.URL.Path)
+		"there is nothing at %q; use /v1/models, /v1/chat/completions or /v1/completions", r.URL.Path)
 }
 
 // complete returns a chat's next message, or else streams it.
@@ -63,7 +75,7 @@ func (e *Explorer) complete(ctx context.Context, model *yat.Model, r chatRequest
 	if !stopped && r.sampling.CutShort(whole.Tokens) {
 		reason = "length"
 	}
-	usage := reply{"prompt_tokens": len(r.prompt), "completion_tokens": added, "total_tokens": len(r.prompt) + added}
+	usage := usageOf(len(r.prompt), added)
 	if !r.stream {
 		message := reply{"role": "assistant"}
 		setTexts(message, whole)
@@ -74,6 +86,10 @@ func (e *Explorer) complete(ctx context.Context, model *yat.Model, r chatRequest
 		err = w.emit(c.chunk(usage))
 	}
 	return nil, err
+}
+
+func usageOf(read, added int) reply {
+	return reply{"prompt_tokens": read, "completion_tokens": added, "total_tokens": read + added}
 }
 
 // setTexts gives a message, or a delta of one, the texts of a piece.
@@ -122,13 +138,20 @@ func (c completion) choice(key string, message reply, tokens []yat.Drawn, reason
 }
 
 func logProbability(c yat.Chance) reply {
-	const never = -9999 // as OpenAI writes log 0
 	var bytes []int
 	for _, b := range []byte(c.Token.Token) {
 		bytes = append(bytes, int(b))
 	}
-	return reply{"token": c.Token.Token, "logprob": max(math.Log(c.Probability), never), "bytes": bytes}
+	return reply{"token": c.Token.Token, "logprob": logChance(c).LogProbability, "bytes": bytes}
 }
+
+func logChance(c yat.Chance) yat.LogChance {
+	const never = -9999 // as OpenAI writes log 0
+	return yat.LogChance{TokenID: c.TokenID, LogProbability: max(math.Log(c.Probability), never)}
+}
+
+// pieces are a text as it is written.
+type pieces = iter.Seq2[yat.Piece, error]
 
 func joined(a, b yat.Piece) yat.Piece {
 	return yat.Piece{Text: a.Text + b.Text, Reasoning: a.Reasoning + b.Reasoning, Tokens: append(a.Tokens, b.Tokens...)}
@@ -136,10 +159,10 @@ func joined(a, b yat.Piece) yat.Piece {
 
 // until ends a text before the first of some stop strings, and says whether it met one. Text that may be the start
 // of one is held back.
-func until(stops []string, stopped *bool, pieces iter.Seq2[yat.Piece, error]) iter.Seq2[yat.Piece, error] {
+func until(stops []string, stopped *bool, all pieces) pieces {
 	return func(yield func(yat.Piece, error) bool) {
 		var held yat.Piece
-		for piece, err := range pieces {
+		for piece, err := range all {
 			held = joined(held, piece)
 			cut, begun := findStop(held.Text, stops)
 			if cut < len(held.Text) {

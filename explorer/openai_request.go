@@ -17,19 +17,24 @@ import (
 	"github.com/yatbox/yatbox/yat"
 )
 
-// A chatRequest is OpenAI's request for a chat completion, once it has been read.
-type chatRequest struct {
-	messages         []data.Message
-	variables        chat.Variables
-	prompt           []int32 // the messages' tokens
-	sampling         yat.Sampling
-	seed             int64
-	stop             []string
-	stream, logprobs bool
-	streamOptions    struct {
+// An openAIRequest is what OpenAI's requests for chats and for texts have in common, once that has been read.
+type openAIRequest struct {
+	sampling      yat.Sampling
+	stop          []string
+	stream        bool
+	streamOptions struct {
 		IncludeUsage bool `json:"include_usage"`
 	}
 	everyRequest
+}
+
+// A chatRequest is the request for a chat completion.
+type chatRequest struct {
+	openAIRequest
+	messages  []data.Message
+	variables chat.Variables
+	prompt    []int32 // the messages' tokens
+	logprobs  bool
 }
 
 // A badField is why one field of such a request is refused, with OpenAI's code for that.
@@ -52,6 +57,8 @@ var passedOver = []string{
 // neutral has the values, as JSON, at which fields that are not implemented ask for nothing.
 var neutral = map[string][]string{
 	"n":               {"1"},
+	"best_of":         {"1"},
+	"suffix":          {`""`},
 	"tool_choice":     {`"none"`, `"auto"`},
 	"function_call":   {`"none"`, `"auto"`},
 	"response_format": {`{"type":"text"}`},
@@ -63,40 +70,31 @@ func asksNothing(name string, value any) bool {
 	return slices.Contains(append([]string{"null", "[]", "{}"}, neutral[name]...), string(written))
 }
 
-// readChat refuses by name any field that it does not obey, unless that field makes no difference.
 func (e *Explorer) readChat(w *responder, request *http.Request) (r chatRequest, err error) {
-	body, fields, err := e.readObject(w, request)
+	b, err := e.readBody(w, request)
 	if err != nil {
 		return r, err
 	}
-	var written map[string]json.RawMessage
-	_ = json.Unmarshal(body, &written) // It is known to be an object.
 	r.sampling = e.model.OwnSampling(yat.Sampling{Tokens: maxNewTokens, Temperature: 1, TopP: 1})
-	if e.model.Thinks() && fields["max_tokens"] == nil && fields["max_completion_tokens"] == nil {
+	if e.model.Thinks() && b.fields["max_tokens"] == nil && b.fields["max_completion_tokens"] == nil {
 		r.sampling.ReasoningTokens = yat.ReasoningRoom
 	}
-	r.seed = rand.Int64()
-	readers := e.chatReaders(&r, fields)
-	// In this order max_completion_tokens is read after max_tokens, its older name, and so wins.
-	for _, name := range slices.Backward(slices.Sorted(maps.Keys(fields))) {
-		if slices.Contains(passedOver, name) || asksNothing(name, fields[name]) {
-			continue
-		}
-		read := readers[name]
-		if read == nil {
-			return r, badField{name, "unsupported_parameter", errNotImplemented}
-		}
-		if err := read(written[name]); err != nil {
-			return r, badField{name, "invalid_value", err}
-		}
+	err = e.readFields(&r.openAIRequest, b, map[string]fieldReader{
+		"messages": func(value []byte) error {
+			return cmp.Or(checkMessages(b.fields["messages"]), into(&r.messages)(value))
+		},
+		"max_tokens":            within(&r.sampling.Tokens, 1, math.MaxInt32),
+		"max_completion_tokens": within(&r.sampling.Tokens, 1, math.MaxInt32),
+		"top_logprobs":          within(&r.sampling.Likeliest, 0, 20),
+		"logprobs":              into(&r.logprobs),
+		"chat_template_kwargs":  into(&r.variables),
+		"reasoning_effort":      r.readEffort,
+	})
+	if err != nil {
+		return r, err
 	}
 	if r.sampling.Likeliest > 0 && !r.logprobs {
 		return r, badField{"top_logprobs", "invalid_value", errors.New("it goes with logprobs; set that to true")}
-	}
-	r.sampling.Seed = uint64(r.seed)
-	r.sampling.TopK = max(r.sampling.TopK, 0) // vLLM's clients send −1 for all tokens.
-	if r.sampling.TopP == 0 {                 // To OpenAI that is only the likeliest token, and to us all of them.
-		r.sampling.Temperature = 0
 	}
 	return r, r.encode(e.model)
 }
@@ -104,33 +102,53 @@ func (e *Explorer) readChat(w *responder, request *http.Request) (r chatRequest,
 // A fieldReader stores the JSON of one field.
 type fieldReader func(value []byte) error
 
-// chatReaders returns a reader for each field that is obeyed. It is given all the request's fields, decoded.
-func (e *Explorer) chatReaders(r *chatRequest, fields map[string]any) map[string]fieldReader {
+// readFields reads the common fields, and those that have a reader of their own. It refuses any other by name, unless
+// that field makes no difference.
+func (e *Explorer) readFields(r *openAIRequest, b body, own map[string]fieldReader) error {
+	var written map[string]json.RawMessage
+	_ = json.Unmarshal(b.encoded, &written) // It is known to be an object.
+	seed := rand.Int64()
+	readers := e.commonReaders(r, b.fields)
+	readers["seed"] = into(&seed)
+	maps.Copy(readers, own)
+	// In this order max_completion_tokens is read after max_tokens, its older name, and so wins.
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(b.fields))) {
+		if slices.Contains(passedOver, name) || asksNothing(name, b.fields[name]) {
+			continue
+		}
+		read := readers[name]
+		if read == nil {
+			return badField{name, "unsupported_parameter", errNotImplemented}
+		}
+		if err := read(written[name]); err != nil {
+			return badField{name, "invalid_value", err}
+		}
+	}
+	r.sampling.Seed = uint64(seed)
+	r.sampling.TopK = max(r.sampling.TopK, 0) // vLLM's clients send −1 for all tokens.
+	if r.sampling.TopP == 0 {                 // To OpenAI that is only the likeliest token, and to us all of them.
+		r.sampling.Temperature = 0
+	}
+	return nil
+}
+
+// commonReaders is given all the request's fields, decoded.
+func (e *Explorer) commonReaders(r *openAIRequest, fields map[string]any) map[string]fieldReader {
 	validateOwn := func(name string) error {
 		return validate(e.api, e.verbs["lessons"].schema, map[string]any{name: fields[name]})
 	}
 	s := &r.sampling
 	return map[string]fieldReader{
-		"messages": func(value []byte) error {
-			return cmp.Or(checkMessages(fields["messages"]), into(&r.messages)(value))
-		},
-		"max_tokens":            within(&s.Tokens, 1, math.MaxInt32),
-		"max_completion_tokens": within(&s.Tokens, 1, math.MaxInt32),
-		"temperature":           within(&s.Temperature, 0, 2),
-		"top_k":                 within(&s.TopK, -1, math.MaxInt32),
-		"top_p":                 within(&s.TopP, 0, 1),
-		"min_p":                 within(&s.MinP, 0, 1),
-		"repetition_penalty":    within(&s.RepetitionPenalty, 0.01, 100),
-		"presence_penalty":      within(&s.PresencePenalty, -2, 2),
-		"frequency_penalty":     within(&s.FrequencyPenalty, -2, 2),
-		"top_logprobs":          within(&s.Likeliest, 0, 20),
-		"seed":                  into(&r.seed),
-		"logprobs":              into(&r.logprobs),
-		"stream":                into(&r.stream),
-		"stream_options":        into(&r.streamOptions),
-		"chat_template_kwargs":  into(&r.variables),
-		"reasoning_effort":      r.readEffort,
-		"stop":                  r.readStop,
+		"temperature":        within(&s.Temperature, 0, 2),
+		"top_k":              within(&s.TopK, -1, math.MaxInt32),
+		"top_p":              within(&s.TopP, 0, 1),
+		"min_p":              within(&s.MinP, 0, 1),
+		"repetition_penalty": within(&s.RepetitionPenalty, 0.01, 100),
+		"presence_penalty":   within(&s.PresencePenalty, -2, 2),
+		"frequency_penalty":  within(&s.FrequencyPenalty, -2, 2),
+		"stream":             into(&r.stream),
+		"stream_options":     into(&r.streamOptions),
+		"stop":               r.readStop,
 		"changes": func(value []byte) error {
 			return cmp.Or(validateOwn("changes"), into(&r.Changes)(value), checkChanges(e.model, r.Changes))
 		},
@@ -196,7 +214,7 @@ func (r *chatRequest) readEffort(value []byte) error {
 	return nil
 }
 
-func (r *chatRequest) readStop(value []byte) error {
+func (r *openAIRequest) readStop(value []byte) error {
 	const most = 16
 	var one string
 	if json.Unmarshal(value, &one) == nil {

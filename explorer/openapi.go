@@ -42,6 +42,7 @@ func newOpenAPI() *huma.OpenAPI {
 		}
 		return casing.Camel(home) + name // Several packages have a Request, a Token or a Memory.
 	})
+	schemas.RegisterTypeAlias(reflect.TypeFor[yat.Tensor](), reflect.TypeFor[[][]float32]())
 	return &huma.OpenAPI{
 		OpenAPI:  "3.1.0",
 		Info:     &huma.Info{Title: "yatbox", Version: "1"},

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net/http"
 	"os"
@@ -23,18 +24,20 @@ const (
 	linesType  = "application/x-ndjson"
 	eventsType = "text/event-stream"
 	fileType   = "application/octet-stream"
+	arraysType = "application/x-safetensors"
 )
 
 // A responder answers one request: with JSON, with lines of it as they come, or with a file.
 type responder struct {
 	http.ResponseWriter
 	openAI    bool   // whether the client wants events in place of lines, and errors in OpenAI's shape
+	arrays    bool   // whether it sent safetensors, and so takes any arrays of the result that way
 	streaming bool   // whether a part of the result has been sent
 	file      string // the file that the verb writes, in a folder of its own
 }
 
 func responderTo(w http.ResponseWriter, r *http.Request) *responder {
-	return &responder{ResponseWriter: w, openAI: strings.HasPrefix(r.URL.Path, openAIPath)}
+	return &responder{ResponseWriter: w, openAI: strings.HasPrefix(r.URL.Path, openAIPath), arrays: sendsArrays(r)}
 }
 
 // A download is a result that is a file's content.
@@ -115,8 +118,13 @@ func (w *responder) finish(result any, err error) {
 	}
 }
 
-// send writes a whole result: the file that was asked for, a download, or else JSON.
+// send writes a whole result: its arrays, the file that was asked for, a download, or else JSON.
 func (w *responder) send(result any) (err error) {
+	if arrays, ok := result.(interface{ WriteArrays(io.Writer) error }); ok && w.arrays && w.file == "" {
+		w.Header().Set("Content-Type", arraysType)
+		_ = arrays.WriteArrays(w) // Only the connection can fail.
+		return nil
+	}
 	content, isFile := result.(download)
 	if w.file != "" {
 		isFile = true

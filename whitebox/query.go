@@ -16,7 +16,7 @@ import (
 type Query struct {
 	yat.Text
 	Position *int       `json:"position,omitempty" placeholder:"N" doc:"Ask about the prediction after this token, from 0 with the start token, or from -1 at the end. Default: the last."`
-	Edits    []yat.Edit `json:"edits,omitempty" kong:"-" maxItems:"8" doc:"These apply during the run. Their positions count the start token too."`
+	Edits    []yat.Edit `json:"edits,omitempty" kong:"-" maxItems:"4096" doc:"These apply during the run. Their positions count the start token too."`
 }
 
 // A Target says which logit to explain. By default it is the prediction's.

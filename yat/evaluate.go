@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/progress"
@@ -26,10 +27,47 @@ type Evaluation struct {
 // Evaluate scores all of a text, in consecutive windows of [Model.Span] tokens. If the model was trained on this
 // text, it is [Model.EvaluateHeldOut], since the loss on the rest would flatter the model.
 func (m *Model) Evaluate(ctx context.Context, text string) (*Evaluation, error) {
+	return m.evaluate(ctx, text, false)
+}
+
+// EvaluateHeldOut scores the tenth of a text that training holds out, as [Model.ValidationLoss] does.
+func (m *Model) EvaluateHeldOut(ctx context.Context, text string) (*Evaluation, error) {
+	return m.evaluate(ctx, text, true)
+}
+
+func (m *Model) evaluate(ctx context.Context, text string, heldOut bool) (*Evaluation, error) {
+	cut, err := m.cutForScoring(text, heldOut)
+	if err != nil {
+		return nil, err
+	}
+	report := progress.Of(ctx, "scoring")
+	total, done := 0.0, 0
+	for windows := range m.grouped(slices.Values(cut.windows)) {
+		rows, targets := m.scoringRows(windows)
+		losses, err := m.MeasureOne(ctx, rows, m.LossOf(rows, targets))
+		if err != nil {
+			return nil, err
+		}
+		total += vec.Sum(losses.Values())
+		done += losses.Rows()
+		report(done, cut.Tokens)
+	}
+	return cut.evaluation(total), nil
+}
+
+// A scoredText is a text as it is scored, with the counts of its [Evaluation].
+type scoredText struct {
+	Evaluation
+	// Each of windows has its tokens scored but for the first. A window of one token has that scored, after the start.
+	windows [][]int32
+	bytes   int // of the scored tokens
+}
+
+func (m *Model) cutForScoring(text string, heldOut bool) (*scoredText, error) {
 	source, recorded := TrainedOn(m)
 	// The post's model and those of version 1 record no corpus, so any text may be the one that trained them.
-	if recorded && source.Holds(text) || !recorded && !m.Pretrained() {
-		return m.EvaluateHeldOut(ctx, text)
+	if heldOut || recorded && source.Holds(text) || !recorded && !m.Pretrained() {
+		return m.cutHeldOut(text)
 	}
 	tokens, err := m.tokenizer.Encode(text)
 	if err != nil {
@@ -42,59 +80,45 @@ func (m *Model) Evaluate(ctx context.Context, text string) (*Evaluation, error) 
 	if len(scored) == 0 {
 		return nil, errors.New("the text is too short to measure a loss on; give two tokens or more")
 	}
-	total, err := m.totalLoss(ctx, tokens)
-	if err != nil {
-		return nil, err
-	}
-	return &Evaluation{
-		Loss:        total / float64(len(scored)),
-		BitsPerByte: total / math.Ln2 / float64(len(m.tokenizer.Decode(scored...))),
-		Tokens:      len(scored),
-		TextTokens:  len(tokens),
-	}, nil
-}
-
-// totalLoss sums the loss of every token that has another, or the start token, before it.
-func (m *Model) totalLoss(ctx context.Context, tokens []int32) (total float64, err error) {
-	if len(m.start) > 0 {
-		logits, err := m.NextLogits(ctx, Row{Tokens: m.start})
-		if err != nil {
-			return 0, err
-		}
-		total -= math.Log(vec.Softmax(logits.Row(0), 1)[tokens[0]])
-	}
 	windows := data.Windows(tokens, m.Span())
 	if rest := tokens[len(windows)*m.Span():]; len(rest) > 1 {
 		windows = append(windows, rest)
 	}
-	report := progress.Of(ctx, "scoring")
-	done := 0
-	for window, err := range m.Scan(ctx, windows, nil) {
-		if err != nil {
-			return 0, err
-		}
-		total += vec.Sum(window.Loss)
-		done += len(window.Loss)
-		report(done, len(tokens)-1)
+	if len(m.start) > 0 {
+		windows = slices.Insert(windows, 0, tokens[:1])
 	}
-	return total, nil
+	counts := Evaluation{Tokens: len(scored), TextTokens: len(tokens)}
+	return &scoredText{counts, windows, len(m.tokenizer.Decode(scored...))}, nil
 }
 
-// EvaluateHeldOut scores the tenth of a text that training holds out, as [Model.ValidationLoss] does.
-func (m *Model) EvaluateHeldOut(ctx context.Context, text string) (*Evaluation, error) {
+func (m *Model) cutHeldOut(text string) (*scoredText, error) {
 	corpus, err := CorpusFor(m, text)
 	if err != nil {
 		return nil, err
 	}
-	loss, err := m.ValidationLoss(ctx, corpus)
+	windows, err := corpus.ValidationWindows(m.Span())
 	if err != nil {
 		return nil, err
 	}
-	return &Evaluation{
-		Loss:        loss,
-		BitsPerByte: corpus.BitsPerByte(loss, m.Span()),
-		Tokens:      len(data.Windows(corpus.Validation, m.Span())) * m.Span(),
-		TextTokens:  len(corpus.Train) + len(corpus.Validation),
-		HeldOut:     true,
-	}, nil
+	scored := corpus.Validation[1:][:len(windows)*m.Span()]
+	counts := Evaluation{Tokens: len(scored), TextTokens: len(corpus.Train) + len(corpus.Validation), HeldOut: true}
+	return &scoredText{counts, windows, len(m.tokenizer.Decode(scored...))}, nil
+}
+
+// scoringRows returns a row for each window of a [scoredText], and the targets of its last positions.
+func (m *Model) scoringRows(windows [][]int32) (rows []Row, targets [][]int32) {
+	var inputs [][]int32
+	for _, window := range windows {
+		inputs = append(inputs, window[:len(window)-1])
+		targets = append(targets, window[min(1, len(window)-1):])
+	}
+	return m.textRows(inputs, nil), targets
+}
+
+// evaluation returns the evaluation that has a total loss.
+func (s *scoredText) evaluation(total float64) *Evaluation {
+	e := s.Evaluation
+	e.Loss = total / float64(s.Tokens)
+	e.BitsPerByte = total / math.Ln2 / float64(s.bytes)
+	return &e
 }

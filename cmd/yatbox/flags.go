@@ -97,6 +97,7 @@ func (f modelFlags) open(s *session) (*yat.Model, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.front.Original = model
 	model, err = f.withParts(s.ctx, model)
 	if err != nil || f.BOS == nil {
 		return model, err

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/netip"
@@ -29,6 +30,8 @@ type serveCommand struct {
 
 	Token secret `placeholder:"SECRET" env:"YATBOX_TOKEN" help:"Keeps links working across restarts. Default: random."`
 
+	Script bool `help:"Serve a script that started this server: index nothing, and stop when standard input closes."`
+
 	chats bool // whether the model has a chat template
 }
 
@@ -43,6 +46,9 @@ type serving struct {
 func (s serving) String() string { return s.URL }
 
 func (c *serveCommand) Run(s *session) error {
+	if c.Script {
+		s.ctx = untilClosed(s.ctx, s.front.Stdin)
+	}
 	listener, err := net.Listen("tcp", netip.AddrPortFrom(c.Listen, c.Port).String())
 	if err != nil {
 		return fmt.Errorf("%w; choose another --port, or 0 for any free one", err)
@@ -74,6 +80,16 @@ func (c *serveCommand) Run(s *session) error {
 	return serve(yat.WithProgress(s.ctx, nil), listener, handler)
 }
 
+// untilClosed returns a context that ends with an input. A pipe closes even if its writer is killed.
+func untilClosed(ctx context.Context, input io.Reader) context.Context {
+	ctx, stop := context.WithCancel(ctx)
+	go func() {
+		_, _ = io.Copy(io.Discard, input)
+		stop()
+	}()
+	return ctx
+}
+
 func (c *serveCommand) explorer(s *session, host string) (*explorer.Explorer, error) {
 	cache, err := data.CacheDir()
 	if err != nil {
@@ -86,6 +102,7 @@ func (c *serveCommand) explorer(s *session, host string) (*explorer.Explorer, er
 	o := explorer.Options{
 		Name: s.front.Model, Flags: c.words(), CorpusName: c.Name(), CacheDir: filepath.Join(cache, "explorer"),
 		Token: string(c.Token), Hosts: append(c.AllowHost, host), Log: s.stderr,
+		Original: s.front.Original, Paused: c.Script,
 	}
 	o.Corpus, err = c.Or(s.ctx, model, "")
 	if err == nil && o.Corpus != "" {

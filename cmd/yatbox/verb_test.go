@@ -28,6 +28,7 @@ var asked = map[string][2]string{
 	"generate":    {"--prompt To --tokens 5 --seed 3", `"prompt": "To", "tokens": 5, "seed": 3`},
 	"tokens":      {"--prompt To", `"prompt": "To"`},
 	"eval":        {"--corpus TEXT", `"corpus": TEXT`},
+	"run":         {"EXPERIMENT", experiment},
 	"read":        {"--layer 0 --writes e", `"layer": 0, "writes": "e"`},
 	"contexts":    {"--corpus TEXT --slot 3 --loss-tokens 32", `"corpus": TEXT, "slots": [3], "loss_tokens": 32`},
 	"search":      {"--text be --top 3", `"text": "be", "top": 3`},
@@ -58,6 +59,8 @@ var asked = map[string][2]string{
 	"calibrate": {"--corpus TEXT --out OUT", `"corpus": TEXT`},
 }
 
+const experiment = `"rows": [{"prompt": "To"}], "readouts": {"best": {"of": "logits", "position": -1, "top": 2}}`
+
 // Those whose results tell of their files or their times.
 var unlike = []string{"record", "sae", "calibrate"}
 
@@ -82,7 +85,8 @@ func TestEveryVerbIsACommandAndARouteAndCanBeCancelled(t *testing.T) {
 					return
 				}
 				flags := strings.NewReplacer("EXAMPLES", File(t, "examples", examples), "TEXT", File(t, "text", text),
-					"TASK", File(t, "task", pairs), "OUT", filepath.Join(t.TempDir(), "out"), "ANSWER", next("To,b"))
+					"TASK", File(t, "task", pairs), "OUT", filepath.Join(t.TempDir(), "out"), "ANSWER", next("To,b"),
+					"EXPERIMENT", File(t, "experiment", "{"+experiment+"}"))
 				args := append([]string{verb.Name, "--model", path},
 					strings.Fields(flags.Replace(asked[verb.Name][0]))...)
 				quick := slices.Contains([]string{"tokens", "memories"}, verb.Name)

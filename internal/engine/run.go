@@ -16,6 +16,8 @@ type numberedBatch struct {
 
 	// readers lists, for each layer, the readouts that have places in the batch.
 	readers map[int][]*reader
+	// top is the last layer that is read or kept of the batch.
+	top int
 	// The backward pass runs from the metric's layer down to lowest. Without one, lowest is past the last layer.
 	lowest int
 	tape   map[int]*tapedLayer
@@ -53,7 +55,12 @@ func (x *execution) runBatch(ctx context.Context, b *numberedBatch) error {
 		b.readers[r.Site.Layer] = append(b.readers[r.Site.Layer], r)
 		if r.Of == nn.Gradients {
 			b.lowest = min(b.lowest, r.Site.Layer)
+			b.top = max(b.top, x.metric.Layer)
 		}
+		b.top = max(b.top, r.Site.Layer)
+	}
+	for _, site := range b.keep {
+		b.top = max(b.top, min(site.Layer, x.top))
 	}
 	defer func() {
 		device.Release(b.seed)
@@ -69,7 +76,7 @@ func (x *execution) runBatch(ctx context.Context, b *numberedBatch) error {
 
 func (x *execution) forward(ctx context.Context, b *numberedBatch) error {
 	stream := b.newResult(b.input())
-	for layer := b.from; layer <= x.top; layer++ {
+	for layer := b.from; layer <= b.top; layer++ {
 		input := stream
 		if layer >= b.lowest && layer <= x.metric.Layer {
 			b.tape[layer] = &tapedLayer{input: input, activations: map[nn.SiteKind]*result{}}
@@ -94,7 +101,7 @@ func (x *execution) forwardLayer(ctx context.Context, b *numberedBatch, layer in
 		return nil, err
 	}
 	tapped, taped := b.forwardTaps(layer), b.tape[layer]
-	p := layerProgram{tapped: ops.ListOf(tapped...), narrow: layer == x.top && b.canNarrow(layer)}
+	p := layerProgram{tapped: ops.ListOf(tapped...), narrow: layer == b.top && b.canNarrow(layer)}
 	p.rough = b.Rough && !b.Device.OnHost() && taped == nil // The way back must see the same attention.
 	p.taped = taped != nil && x.hasRoomForProducts(b)
 	c := b.layerCall(layer, &p, b.seen(layer))

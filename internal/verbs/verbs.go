@@ -29,6 +29,8 @@ var All = []Job{
 		New("generate", "Continue a prompt.", generate, LongPrompts, Batched, Details(generateDetails)),
 		New("tokens", "Show how a prompt is cut into tokens.", tokens, LongPrompts, Instant, Unchanged),
 		New("eval", "Measure the loss on a text.", evaluate, Details(evalDetails)),
+		New("run", "Run your own experiment: any rows, edits and readouts.", runExperiment,
+			Scripted, Details(runDetails)),
 	}},
 	{"Look inside", []Verb{
 		New("read", "Show what slots, or whole experts, write.", read),
@@ -83,9 +85,9 @@ type Verb struct {
 	Run func(ctx context.Context, model *yat.Model, request any) (any, error)
 
 	// The traits of the same names set these.
-	Details                                  string
-	Gives                                    []reflect.Type
-	LongPrompts, Instant, Batched, Unchanged bool
+	Details                                            string
+	Gives                                              []reflect.Type
+	LongPrompts, Scripted, Instant, Batched, Unchanged bool
 }
 
 // New declares a verb.
@@ -115,6 +117,9 @@ func Gives[Result any](v *Verb) { v.Gives = append(v.Gives, reflect.TypeFor[Resu
 // prompt's length, or whose request is [Limited].
 func LongPrompts(v *Verb) { v.LongPrompts = true }
 
+// Scripted says that only scripts ask for a verb, so that the server does not hold it to the page's limits.
+func Scripted(v *Verb) { v.Scripted = true }
+
 // Instant says that a verb runs no model, so that the server need not make it wait for its turn.
 func Instant(v *Verb) { v.Instant = true }
 
@@ -142,9 +147,13 @@ func Prepare(request any) error {
 type Front struct {
 	// Model is the model's name, for pages and files that get shared.
 	Model string
-	Stdin io.Reader
+	// Original is that model before any patch, direction or other change.
+	Original *yat.Model
+	Stdin    io.Reader
 	// Person says that the result will be read, and not parsed.
 	Person bool
+	// TakesArrays says that a result's arrays will be sent as safetensors, and not as JSON.
+	TakesArrays bool
 	// Note tells the user something that is not a result.
 	Note func(text string)
 	// Emit gives a part of the result at once. The parts then stand for the result.

@@ -147,14 +147,16 @@ type interveneRequest struct {
 	To       circuit.To     `json:"to,omitempty" placeholder:"WHAT" doc:"Ablate to zero, mean or corrupt. Default: mean."`
 	Pairs    int            `json:"pairs,omitempty" minimum:"1" placeholder:"N" doc:"The most pairs to run. Default: 20, or 100 to ablate."`
 	Figure
+
+	Receivers []string `json:"receivers,omitempty" placeholder:"L.H:KIND" doc:"Patch only the direct paths into these, such as 9.9:queries, 8.6:values or logits."`
 }
 
 func (r *interveneRequest) prepare() error {
 	switch ablating := len(r.Heads)+len(r.Slots) > 0; {
 	case ablating == (r.Over != ""):
 		return errors.New("give either --over heads, ffns or residual, or what to ablate with --head and --slot")
-	case ablating && (r.PNG != "" || r.Position != nil):
-		return errors.New("--png and --position go with --over")
+	case ablating && (r.PNG != "" || r.Position != nil || len(r.Receivers) > 0):
+		return errors.New("--png, --position and --receivers go with --over")
 	case !ablating && r.To != "":
 		return errors.New("--to goes with --head and --slot")
 	}
@@ -168,5 +170,6 @@ func intervene(ctx context.Context, model *yat.Model, r interveneRequest) (fmt.S
 		return circuit.Ablate(ctx, model, ablation)
 	}
 	patching := circuit.InterveneRequest{Task: r.Task, Over: r.Over, Position: r.Position, Pairs: r.Pairs}
+	patching.Receivers = r.Receivers
 	return drawing(r.Figure, plot.Patching)(circuit.Intervene(ctx, model, patching))
 }

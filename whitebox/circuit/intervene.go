@@ -34,6 +34,9 @@ type InterveneRequest struct {
 	Over Over `json:"over"`
 	// Position confines heads to one position. Nil means all.
 	Position *int `json:"position,omitempty"`
+	// Receivers, such as 9.9:queries, makes it path patching. Only they then see a restored part, and only what that
+	// writes straight to the stream. Each is a head's queries, keys or values; or else the only one is "logits".
+	Receivers []string `json:"receivers,omitempty"`
 	// Pairs is the most to run; 20 unless set.
 	Pairs    int                   `json:"pairs,omitempty"`
 	Progress func(done, total int) `json:"-"`
@@ -52,9 +55,10 @@ type Effect struct {
 // Patching is the effect of every part of one kind.
 type Patching struct {
 	Baseline
-	Scored   Scored `json:"scored"`
-	Over     Over   `json:"over"`
-	Position *int   `json:"position,omitempty"`
+	Scored    Scored   `json:"scored"`
+	Over      Over     `json:"over"`
+	Position  *int     `json:"position,omitempty"`
+	Receivers []string `json:"receivers,omitempty"`
 	// Tokens are those of a longest clean prompt. Shorter ones end where it does.
 	Tokens  []Token  `json:"tokens"`
 	Effects []Effect `json:"effects"` // by layer, and then by index
@@ -81,37 +85,28 @@ func Intervene(ctx context.Context, model *yat.Model, r InterveneRequest) (*Patc
 			return nil, err
 		}
 	}
+	if r.Over == Residual && len(r.Receivers) > 0 {
+		return nil, errors.New("a path starts at a part that writes to the stream; restore heads or ffns")
+	}
+	sweep.receivers, err = parseReceivers(model, r.Receivers)
+	if err != nil {
+		return nil, err
+	}
 	baseline, corrupt, err := s.measure(ctx)
 	if err != nil {
 		return nil, err
 	}
-	gains := make([][]float64, model.Config().Layers*sweep.parts) // for each part, what it wins back in each pair
-	report := progress.Or(ctx, r.Progress, "restoring")
-	done := 0
-	for _, examples := range s.chunks(512) {
-		restored, err := sweep.run(ctx, examples, func(rows, all int) {
-			report(done*len(gains)+rows*len(examples)*len(gains)/all, len(s.examples)*len(gains))
-		})
-		if err != nil {
-			return nil, err
-		}
-		for part := range gains {
-			for i := range examples {
-				gain := 0.0
-				if difference, ran := restored[[2]int{part, i}]; ran {
-					gain = difference - corrupt[done+i]
-				}
-				gains[part] = append(gains[part], gain)
-			}
-		}
-		done += len(examples)
+	gains, err := sweep.gains(ctx, s, corrupt, progress.Or(ctx, r.Progress, "restoring"))
+	if err != nil {
+		return nil, err
 	}
 	p := &Patching{
-		Baseline: baseline,
-		Scored:   s.scored(),
-		Over:     r.Over,
-		Position: r.Position,
-		Tokens:   yat.Spell(model, s.longest().clean...),
+		Baseline:  baseline,
+		Scored:    s.scored(),
+		Over:      r.Over,
+		Position:  r.Position,
+		Receivers: r.Receivers,
+		Tokens:    yat.Spell(model, s.longest().clean...),
 	}
 	for i, gained := range gains {
 		gap := baseline.Clean - baseline.Corrupt
@@ -130,40 +125,109 @@ func Intervene(ctx context.Context, model *yat.Model, r InterveneRequest) (*Patc
 type sweep struct {
 	InterveneRequest
 	frame
-	model *yat.Model
-	parts int // in the layer that has the most
+	model     *yat.Model
+	parts     int // in the layer that has the most
+	receivers []receiver
 }
 
 func (s sweep) has(layer, part int) bool {
 	return s.Over != Heads || part < s.model.Config().HeadsIn(layer)
 }
 
-// run returns the logit difference for each part and example, with that part restored.
+// A restoration is an example's corrupt prompt, with the edits that restore one part of a layer.
+type restoration struct {
+	example, layer, part int
+	edits                []yat.Edit
+}
+
+// A reporter is told how much of some work is done.
+type reporter func(done, total int)
+
+// part returns the reporter for one of so many equal parts of the work.
+func (r reporter) part(index, parts int) reporter {
+	const steps = 1000
+	return func(done, total int) { r(index*steps+done*steps/total, parts*steps) }
+}
+
+// gains returns, for each part, what restoring it adds to the logit difference of each corrupt prompt.
+func (s sweep) gains(ctx context.Context, all *suite, corrupt []float64, report reporter) ([][]float64, error) {
+	gains := make([][]float64, s.model.Config().Layers*s.parts)
+	for part := range gains {
+		gains[part] = make([]float64, len(all.examples))
+	}
+	chunks, done := all.chunks(512), 0
+	for i, examples := range chunks {
+		groups := s.restorations(examples)
+		for j, group := range groups {
+			restored, err := s.run(ctx, examples, group, report.part(i, len(chunks)).part(j, len(groups)))
+			if err != nil {
+				return nil, err
+			}
+			for n, r := range group {
+				gains[r.layer*s.parts+r.part][done+r.example] = float64(restored[n]) - corrupt[done+r.example]
+			}
+		}
+		done += len(examples)
+	}
+	return gains, nil
+}
+
+// restorations lists every part in every example, in groups that run together.
 // It leaves out the cases in which restoring the part can't change anything.
-func (s sweep) run(ctx context.Context, examples []example, report func(done, total int)) (map[[2]int]float64, error) {
-	rows := slices.Concat(cleanRows(examples, nil), corruptRows(examples, nil))
-	plain := len(rows)
-	measured := slices.Concat(examples, examples)
-	var trials [][2]int
-	for part := range s.model.Config().Layers * s.parts {
-		for i, e := range examples {
-			if edits := s.restoring(e, i, part/s.parts, part%s.parts); edits != nil {
-				rows = append(rows, yat.Row{Tokens: e.corrupt, Edits: edits})
-				measured = append(measured, e)
-				trials = append(trials, [2]int{part, i})
+func (s sweep) restorations(examples []example) [][]restoration {
+	var all []restoration
+	for layer := range s.model.Config().Layers {
+		follows := func(r receiver) bool { return r.follows(layer) }
+		if s.receivers != nil && !slices.ContainsFunc(s.receivers, follows) {
+			break
+		}
+		for part := range s.parts {
+			for i, e := range examples {
+				if edits := s.restoring(e, i, layer, part); edits != nil {
+					all = append(all, restoration{i, layer, part, edits})
+				}
 			}
 		}
 	}
-	readouts := []yat.Readout{differenceOf(s.model, rows, measured)}
-	results, err := s.model.Measure(ctx, yat.Experiment{Rows: rows, Readouts: readouts, Progress: report})
+	const mostNumbers = 1 << 26 // Path patching holds a few copies of each path's stream.
+	size := len(all)
+	if s.receivers != nil {
+		size = mostNumbers / (len(s.receivers) * s.length * s.model.Config().Width)
+	}
+	return slices.Collect(slices.Chunk(all, max(size, 1)))
+}
+
+// run returns the logit difference under each restoration.
+func (s sweep) run(ctx context.Context, examples []example, group []restoration, report reporter) ([]float32, error) {
+	if s.receivers != nil {
+		return s.alongPaths(ctx, examples, group, report)
+	}
+	return s.measure(ctx, slices.Concat(cleanRows(examples, nil), corruptRows(examples, nil)), examples, group, report)
+}
+
+// measure runs restorations after some plain rows, which they start from or copy, and returns their logit differences.
+func (s sweep) measure(
+	ctx context.Context, plain []yat.Row, examples []example, group []restoration, report reporter,
+) ([]float32, error) {
+	var measured []example
+	for _, r := range group {
+		measured = append(measured, examples[r.example])
+	}
+	rows := slices.Concat(plain, restoredRows(examples, group))
+	readout := differenceOf(s.model, rows, measured)
+	readout.At = readout.At[len(plain):]
+	results, err := s.model.Measure(ctx, yat.Experiment{Rows: rows, Readouts: []yat.Readout{readout}, Progress: report})
 	if err != nil {
 		return nil, err
 	}
-	restored := map[[2]int]float64{}
-	for n, difference := range results[0].Values()[plain:] {
-		restored[trials[n]] = float64(difference)
+	return results[0].Values(), nil
+}
+
+func restoredRows(examples []example, group []restoration) (rows []yat.Row) {
+	for _, r := range group {
+		rows = append(rows, yat.Row{Tokens: examples[r.example].corrupt, Edits: r.edits})
 	}
-	return restored, nil
+	return rows
 }
 
 // restoring returns the edits that copy a part from an example's clean row. There are none before the prompts differ,
@@ -208,6 +272,9 @@ func (p *Patching) Name(e Effect) string {
 
 func (p *Patching) String() string {
 	text := p.Scored.String() + fmt.Sprintf("%s\n\nthe share of that gap that restoring one part closes", p.Baseline)
+	if len(p.Receivers) > 0 {
+		text += ", by its direct paths to " + strings.Join(p.Receivers, ", ")
+	}
 	for _, e := range p.Top(10) {
 		text += fmt.Sprintf("\n%+7.3f ± %.3f  %s", e.Effect, e.Error, p.Name(e))
 	}

@@ -33,6 +33,9 @@ func Patching(p *circuit.Patching) *Figure {
 	if p.Position != nil {
 		part += fmt.Sprintf(" at position %d", *p.Position)
 	}
+	if len(p.Receivers) > 0 {
+		part += ", for the receivers alone"
+	}
 	return Heatmap(Axes{Title: "Restoring " + part, X: "layer; share of the gap that closes"}, grid)
 }
 

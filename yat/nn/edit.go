@@ -34,9 +34,9 @@ type Edit struct {
 // A Source is where an edit copies from. What is copied never leaves the device, and no gradient flows back to it.
 type Source struct {
 	// Row is an earlier row of the experiment. Its vector at the same site is taken after its own edits.
-	Row int `json:"row"`
+	Row int `json:"row,omitempty"`
 	// Vectors, if set, stands in for Row. It has a vector for each position, or just one for all of them.
-	Vectors *Tensor `json:"-"`
+	Vectors *Tensor `json:"vectors,omitempty"`
 	// Offset is the source's position less the edited one.
 	Offset int `json:"offset,omitempty"`
 }

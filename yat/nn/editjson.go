@@ -1,6 +1,12 @@
 package nn
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"encoding/json/jsontext"
+	jsonv2 "encoding/json/v2"
+	"errors"
+	"slices"
+)
 
 // In JSON, an edit with no position applies everywhere, and a negative position counts from the end, as in Python.
 // In Go, −1 is taken by [Everywhere], so the positions that count from the end start one lower.
@@ -35,9 +41,12 @@ func (e Edit) MarshalJSON() ([]byte, error) {
 }
 
 // UnmarshalJSON reads an edit. One whose position counts from the end must be [Edit.Resolved] before it is run.
-func (e *Edit) UnmarshalJSON(encoded []byte) error {
+func (e *Edit) UnmarshalJSON(encoded []byte) error { return json.Unmarshal(encoded, e) }
+
+// UnmarshalJSONFrom is [Edit.UnmarshalJSON] under the options of a decoder.
+func (e *Edit) UnmarshalJSONFrom(in *jsontext.Decoder) error {
 	var decoded editJSON
-	if err := json.Unmarshal(encoded, &decoded); err != nil {
+	if err := jsonv2.UnmarshalDecode(in, &decoded); err != nil {
 		return err
 	}
 	*e = Edit(decoded.editFields)
@@ -49,5 +58,17 @@ func (e *Edit) UnmarshalJSON(encoded []byte) error {
 	default:
 		e.Position = *decoded.Position
 	}
+	return nil
+}
+
+// UnmarshalJSON reads a matrix as a list of rows, such as the vectors that an edit copies.
+func (t *Tensor) UnmarshalJSON(encoded []byte) error {
+	var rows [][]float32
+	err := json.Unmarshal(encoded, &rows)
+	misfits := func(row []float32) bool { return len(row) == 0 || len(row) != len(rows[0]) }
+	if err != nil || len(rows) == 0 || slices.ContainsFunc(rows, misfits) {
+		return errors.New("a matrix must be a list of rows, each with the same count of numbers")
+	}
+	*t = *Matrix(rows...)
 	return nil
 }
