@@ -3,7 +3,9 @@ package main
 import (
 	"context"
 	"os"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/yatbox/yatbox/data/textfile"
 	"github.com/yatbox/yatbox/whitebox/circuit"
@@ -47,4 +49,27 @@ func findCircuit(ctx context.Context, args []string) fields {
 		c = must(circuit.Find(ctx, model, r))
 	})
 	return fields{"seconds": taken, "curve": c.Curve}
+}
+
+// patchPaths times path patching into some heads' queries, and then the next logits of the clean prompts, as client.py
+// does: MODEL HEADS, with the pairs on standard input.
+func patchPaths(ctx context.Context, args []string) fields {
+	model, pairs := must(yat.Open(ctx, args[0])), given[[]circuit.Pair]()
+	r := circuit.InterveneRequest{Task: circuit.Task{Pairs: pairs}, Over: circuit.Heads, Pairs: len(pairs)}
+	for head := range strings.SplitSeq(args[1], ",") {
+		r.Receivers = append(r.Receivers, head+":queries")
+	}
+	var found *circuit.Patching
+	sweep := func() { found = must(circuit.Intervene(ctx, model, r)) }
+	cold, taken := seconds(sweep), seconds(sweep)
+
+	var rows []yat.Row
+	for _, pair := range pairs {
+		rows = append(rows, yat.Row{Tokens: must(model.Encode(pair.Clean))})
+	}
+	runs := make([]float64, 10)
+	for i := range runs {
+		runs[i] = seconds(func() { must(model.NextLogits(ctx, rows...)).Values() })
+	}
+	return fields{"cold": cold, "seconds": taken, "run": slices.Sorted(slices.Values(runs[1:]))[4], "patching": found}
 }

@@ -25,7 +25,7 @@ var tasks = map[string]func(ctx context.Context, args []string) fields{
 	"facts": facts, "teach": teachSlots, "judge": judge, "neighbours": neighbours, "serve": serve,
 	"encode": encode, "learn": learn, "logits": logits, "sites": sites, "latents": latents,
 	"lens": fitLens, "graph": explain, "slowdown": slowdown, "circuit": findCircuit, "chat": chat,
-	"record-ffns": recordFFNs, "refit": solveRefit, "cite": cite,
+	"record-ffns": recordFFNs, "refit": solveRefit, "cite": cite, "paths": patchPaths,
 }
 
 func main() {
