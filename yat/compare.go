@@ -155,8 +155,9 @@ func againstLogits(other *Tensor, targets []int32, spelt int) *nn.Reduction {
 	return &nn.Reduction{Key: against(spelt), PerPlace: append(slices.Clip(scores.PerPlace), other), Build: build}
 }
 
-// passagesOf returns a passage for each stretch of a window, whose last tokens were compared.
+// passagesOf returns a passage for each stretch of a window that moved at all. Its last tokens were compared.
 func (m *Model) passagesOf(window []int32, compared []comparedToken, scoredBefore int) (passages []Passage) {
+	const rounding = 1e-5 // nats
 	unscored := len(window) - len(compared)
 	for from := 0; from < len(compared); from += passageTokens {
 		best := from
@@ -166,6 +167,9 @@ func (m *Model) passagesOf(window []int32, compared []comparedToken, scoredBefor
 			}
 		}
 		token, end := compared[best], unscored+best
+		if token.divergence < rounding {
+			continue
+		}
 		spelt := Spell(m, window[end], token.prediction, token.originalPrediction)
 		passages = append(passages, Passage{
 			Text: m.tokenizer.Decode(window[max(end-passageTokens, 0):end]...), Next: spelt[0],
