@@ -57,7 +57,7 @@ func (e *Explorer) readText(w *responder, request *http.Request) (r textRequest,
 		return r, err
 	}
 	if r.prompts == nil {
-		return r, badField{"prompt", "invalid_value", errors.New("it is missing; give a text, ids, or a list of either")}
+		return r, badField{"prompt", "invalid_value", errors.New("it is missing; give a text or ids")}
 	}
 	for i, prompt := range r.prompts {
 		if size := e.model.Config().Context; len(prompt.tokens) > size {
@@ -154,7 +154,8 @@ func (e *Explorer) completeTexts(ctx context.Context, model *yat.Model, r textRe
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(yat.MaxSharedBatch)
 	for i, prompt := range r.prompts {
-		writers[i] = textWriter{textRequest: r, model: model, prompt: prompt, choice: textChoice{Index: i}, flush: flush}
+		writers[i] = textWriter{textRequest: r, model: model, prompt: prompt, flush: flush}
+		writers[i].choice.Index = i
 		group.Go(func() error { return writers[i].complete(ctx, forecasts[i]) })
 	}
 	if err := group.Wait(); err != nil {

@@ -105,7 +105,9 @@ type comparedToken struct {
 }
 
 // compareRows compares the predictions of each row's targets. The logits never leave the device.
-func compareRows(ctx context.Context, changed, original *Model, rows []Row, targets [][]int32) ([]comparedToken, error) {
+func compareRows(
+	ctx context.Context, changed, original *Model, rows []Row, targets [][]int32,
+) ([]comparedToken, error) {
 	const logitsAtOnce = 1 << 23
 	at := changed.LossOf(rows, targets).At
 	ours, err := changed.MeasureOne(ctx, rows, Readout{Site: changed.Output(), At: at})

@@ -39,6 +39,7 @@ func (m *Model) Forecasts(ctx context.Context, sequences [][]int32, likeliest in
 	known, places := map[step]int{}, make([][]int, len(sequences))
 	for row, tokens := range sequences {
 		s := step{after: -1}
+		unread := Span{Row: row, From: len(tokens), To: len(tokens)}
 		for position, token := range tokens {
 			s.token = token
 			s.next = -1
@@ -48,11 +49,12 @@ func (m *Model) Forecasts(ctx context.Context, sequences [][]int32, likeliest in
 			if _, read := known[s]; !read {
 				known[s] = len(targets)
 				targets = append(targets, max(s.next, 0))
-				readout.At = append(readout.At, Span{Row: row, From: position, To: position + 1})
+				unread.From = min(unread.From, position)
 			}
 			s.after = known[s]
 			places[row] = append(places[row], s.after)
 		}
+		readout.At = append(readout.At, unread)
 	}
 	readout.Reduce = logChances(targets, likeliest, m.Spelt())
 	result, err := m.MeasureOne(ctx, Rows(sequences...), readout)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"math"
 	"math/rand/v2"
 	"path/filepath"
@@ -74,30 +73,32 @@ func TestRunSaysWhatIsWrong(t *testing.T) {
 	const rows = `"rows": [{"prompt": "To be"}]`
 	reading := func(readout string) string { return rows + `, "readouts": {"x": {` + readout + `}}` }
 	many := func(count int) string {
-		return `"rows": [` + strings.Repeat(`{"prompt": "`+strings.Repeat("e", 128)+`"},`, count) + `{"prompt": "e"}], ` +
+		long := `{"prompt": "` + strings.Repeat("e", 128) + `"}`
+		return `"rows": [` + strings.Repeat(long+",", count) + long + `], ` +
 			`"readouts": {"x": {"site": {"layer": 0, "kind": "pattern"}}}`
 	}
 	for fields, want := range map[string]string{
-		rows:                                                       "number of readouts is 0",
-		reading(`"positon": 1`):                                    "positon",
-		reading(`"position": 5`):                                   `the readout "x": in row 0, its position is 5; it must be from -5 to 4`,
-		reading(`"rows": [1]`):                                     "its row is 1",
-		reading(`"rows": []`):                                      "reads no row",
-		reading(`"top": 0`):                                        "largest entries is 0",
-		reading(`"top": 1, "reduce": "mean"`):                      "only one of",
-		reading(`"reduce": "sum"`):                                 "row_means",
-		reading(`"targets": [1]`):                                  "are for logits",
-		reading(`"of": "gradients"`):                               "metric",
-		reading(`"directions": [[1], [1, 2]]`):                     "same count",
-		reading(`"directions": [[1, 2]]`):                          "rows of width 128",
-		reading(`"directions": {"array": "d"}`):                    `names the array "d"`,
+		rows:                                    "number of readouts is 0",
+		reading(`"place": 1`):                   "place",
+		reading(`"position": 5`):                `"x": in row 0, its position is 5`,
+		reading(`"rows": [1]`):                  "its row is 1",
+		reading(`"rows": []`):                   "reads no row",
+		reading(`"top": 0`):                     "largest entries is 0",
+		reading(`"top": 1, "reduce": "mean"`):   "only one of",
+		reading(`"reduce": "sum"`):              "row_means",
+		reading(`"targets": [1]`):               "are for logits",
+		reading(`"of": "gradients"`):            "metric",
+		reading(`"directions": [[1], [1, 2]]`):  "same count",
+		reading(`"directions": [[1, 2]]`):       "rows of width 128",
+		reading(`"directions": {"array": "d"}`): `names the array "d"`,
+
 		reading(`"of": "logits", "weights": [{"e": 1}, {"e": 1}]`): "each of its 5 places",
 		many(20):     "--out",
 		many(20_000): "GiB of memory",
 	} {
 		_, stderr, status := call("", "run", File(t, "experiment.json", "{"+fields+"}"))
 		if status != 1 || !strings.Contains(stderr, want) {
-			t.Error(fmt.Sprintf("%.100s: status %d,", fields, status), stderr)
+			t.Errorf("%.100s: status %d, %s", fields, status, stderr)
 		}
 	}
 }

@@ -187,6 +187,7 @@ class CircuitEffect(TypedDict, total=False):
 class CircuitGraphNode(TypedDict, total=False):
     activation: Required[float]
     constant: Required[float]
+    expert: int
     fires: list[str]
     id: Required[str]
     kind: Required[str]
@@ -230,6 +231,15 @@ class CircuitHeld(TypedDict, total=False):
     random: Required[float]
     random_loss: Required[float]
     rivals: list[CircuitRival]
+
+
+class CircuitLeadingExpert(TypedDict, total=False):
+    expert: Required[int]
+    layer: Required[int]
+    off: Required[float]
+    others: Required[list[float]]
+    position: Required[int]
+    score: Required[float]
 
 
 class CircuitNode(TypedDict, total=False):
@@ -333,6 +343,7 @@ class Description(TypedDict, total=False):
     flags: list[str]
     name: Required[str]
     slots: Required[list[int]]
+    switches_thinking: Required[bool]
     thinks: Required[bool]
 
 
@@ -406,6 +417,7 @@ class DrawnGraph(TypedDict, total=False):
     check: Required[CircuitCheck]
     edges: Required[list[CircuitEdge]]
     error: Required[float]
+    expert: CircuitLeadingExpert
     explained: Required[float]
     groups: Required[list[CircuitGroup]]
     layout: Required[PlotLayout]
@@ -499,6 +511,20 @@ class ExperimentRow(TypedDict, total=False):
     token_ids: Sequence[int] | Array
 
 
+class ExpertsRequest(TypedDict, total=False):
+    changes: Sequence[Change]
+    chat: bool
+    chat_template_kwargs: Mapping[str, Any]
+    edits: Sequence[NnEdit]
+    layer: int
+    messages: Sequence[ChatMessage]
+    position: int
+    prompt: str
+    steer: Sequence[Steering]
+    system: str
+    token_ids: Sequence[int] | Array
+
+
 class ExplainRequest(TypedDict, total=False):
     changes: Sequence[Change]
     chat: bool
@@ -548,6 +574,7 @@ class FoundCard(TypedDict, total=False):
     contexts: Required[list[IndexContext]]
     divergence: Required[float]
     estimated: bool
+    expert: int
     fired: IndexMatch
     firing_rate: Required[float]
     gate: list[float]
@@ -647,6 +674,7 @@ class IndexCard(TypedDict, total=False):
     contexts: Required[list[IndexContext]]
     divergence: Required[float]
     estimated: bool
+    expert: int
     firing_rate: Required[float]
     gate: list[float]
     histogram: Required[list[int]]
@@ -762,7 +790,26 @@ class LensComparison(TypedDict, total=False):
     layers: Required[list[LensAgreement]]
 
 
+class LensExpert(TypedDict, total=False):
+    chosen: Required[float]
+    expert: Required[int]
+    fires: list[str]
+    first: Required[float]
+    layer: Required[int]
+    lens: Required[str]
+    passages: Required[list[LensPassage]]
+    words: list[str]
+    writes: Required[list[LensScored]]
+
+
+class LensPassage(TypedDict, total=False):
+    before: Required[str]
+    token: Required[str]
+    weight: Required[float]
+
+
 class LensReading(TypedDict, total=False):
+    experts: list[LensExpert]
     lens: Required[str]
     slots: Required[list[LensSlot]]
 
@@ -790,6 +837,7 @@ class LensScored(TypedDict, total=False):
 
 
 class LensSlot(TypedDict, total=False):
+    expert: int
     gate: list[float]
     key: list[float]
     layer: Required[int]
@@ -858,6 +906,11 @@ class ModelRequest(TypedDict, total=False):
 class NnAttentionSpec(TypedDict, total=False):
     rotary: Required[NnRotary]
     window: Required[int]
+
+
+class NnChoice(TypedDict, total=False):
+    expert: Required[int]
+    weight: Required[float]
 
 
 class NnConfig(TypedDict, total=False):
@@ -1047,6 +1100,7 @@ class PrototypesRequest(TypedDict, total=False):
 class ReadRequest(TypedDict, total=False):
     changes: Sequence[Change]
     corpus: str
+    experts: Sequence[int] | Array
     layer: int
     lens: str
     slots: Sequence[int] | Array
@@ -1204,6 +1258,7 @@ class SlotCard(TypedDict, total=False):
     contexts: Required[list[IndexContext]]
     divergence: Required[float]
     estimated: bool
+    expert: int
     firing_rate: Required[float]
     gate: list[float]
     histogram: Required[list[int]]
@@ -1478,6 +1533,7 @@ class WhiteboxCausalTrace(TypedDict, total=False):
 
 class WhiteboxExemplar(TypedDict, total=False):
     activation: float
+    expert: int
     index: Required[int]
     layer: Required[int]
     name: Required[str]
@@ -1529,8 +1585,14 @@ class WhiteboxHeadPattern(TypedDict, total=False):
     pattern: Required[list[list[float]]]
 
 
+class WhiteboxLayerRoutes(TypedDict, total=False):
+    chosen: Required[list[list[NnChoice]]]
+    layer: Required[int]
+
+
 class WhiteboxPart(TypedDict, total=False):
     activation: float
+    expert: int
     index: Required[int]
     layer: Required[int]
     name: Required[str]
@@ -1546,6 +1608,7 @@ class WhiteboxRecorded(TypedDict, total=False):
     shape: Required[list[int]]
     site: Required[NnSite]
     skipped: Required[list[RecordsSkip]]
+    sparse: bool
     start: Required[list[YatToken]]
     window: int
 
@@ -1556,6 +1619,13 @@ class WhiteboxRefitCheck(TypedDict, total=False):
     skip: Required[float]
     slots: Required[float]
     without: Required[float]
+
+
+class WhiteboxRoutes(TypedDict, total=False):
+    dropped: int
+    layers: Required[list[WhiteboxLayerRoutes]]
+    prompt: Required[str]
+    tokens: Required[list[YatToken]]
 
 
 class WhiteboxSample(TypedDict, total=False):
@@ -1775,6 +1845,23 @@ class Verbs:
         result: Evaluation = self.call("eval", **fields)
         return result
 
+    def experts(self, **fields: Unpack[ExpertsRequest]) -> WhiteboxRoutes:
+        """Show which experts each token takes.
+
+        chat: Give the prompt as a user's turn, in the model's template.
+        chat_template_kwargs: The template's, as enable_thinking.
+        edits: These apply during the run. Their positions count the start token too.
+        layer: Default: all.
+        messages: Earlier turns. A last reply is continued.
+        position: Ask about the prediction after this token, from 0 with the start token, or from -1 at the end.
+            Default: the last.
+        prompt: The text before the prediction.
+        system: The system message of that chat.
+        token_ids: In place of a prompt. No start token is added.
+        """
+        result: WhiteboxRoutes = self.call("experts", **fields)
+        return result
+
     def explain(self, **fields: Unpack[ExplainRequest]) -> WhiteboxExplanation:
         """Explain a prediction by the text that its slots stand for.
 
@@ -1972,8 +2059,9 @@ class Verbs:
         return result
 
     def read(self, **fields: Unpack[ReadRequest]) -> LensReading:
-        """Show what slots write.
+        """Show what slots, or whole experts, write.
 
+        experts: Read these whole experts, in place of slots.
         layer: Default: the last.
         lens: jacobian reads through the later layers, and is the default on pretrained models; exact reads the direct
             path; raw is the post's.

@@ -95,7 +95,8 @@ func TestBadReceiversAreRefused(t *testing.T) {
 
 func TestPathsIntoGPT2sNameMoversComeFromSInhibitionHeads(t *testing.T) {
 	nameMovers := []string{"9.9:queries", "9.6:queries", "10.0:queries"}
-	p := Must(Intervene(t.Context(), GPT2(t), InterveneRequest{Task: IOI(), Over: Heads, Receivers: nameMovers, Pairs: 8}))
+	r := InterveneRequest{Task: IOI(), Over: Heads, Receivers: nameMovers, Pairs: 8}
+	p := Must(Intervene(t.Context(), GPT2(t), r))
 	published := map[string]bool{"head 7.3": true, "head 7.9": true, "head 8.6": true, "head 8.10": true}
 	least, mostOther := math.Inf(1), 0.0
 	for _, e := range p.Effects {
