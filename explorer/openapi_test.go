@@ -67,7 +67,7 @@ func TestEveryVerbsAnswerFitsItsSchema(t *testing.T) {
 		"edit":      {fact + `, "method": "slots"`},
 		"layers":    {fact + `, "method": "slots"`},
 		"patch":     nil, "record": nil, // They answer only with files.
-		"export": nil, // It refuses this model.
+		"export": nil, "experts": nil, // They refuse this model.
 	}
 	e := start(t, Must(yat.Shakespeare()), Options{Corpus: "To be"})
 	for verb := range e.verbs {
