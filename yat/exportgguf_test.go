@@ -55,7 +55,7 @@ var unused = regexp.MustCompile(`^general\.(name|type|size_label)$|vocab_size$|^
 
 func TestAGGUFExportIsWhatLlamaCppsConverterWrote(t *testing.T) {
 	for _, family := range append(slices.DeleteFunc(slices.Clone(Families), func(f string) bool {
-		return f == "gemma3_text" || f == "gpt_neox" // The first has no such file, and the second's is in F16.
+		return f == "gemma3_text" || f == "qwen3_5_text" || f == "gpt_neox" // Two have no such file, and one is in F16.
 	}), "yarn") {
 		kind := map[bool]string{true: "F32", false: "BF16"}[family == "gpt2"]
 		path, _ := exportedGGUF(t, TinyOf(family), kind)

@@ -81,7 +81,7 @@ func TestEveryVerbIsACommandAndARouteAndCanBeCancelled(t *testing.T) {
 	for _, job := range verbs.All {
 		for _, verb := range job.Verbs {
 			t.Run(verb.Name, func(t *testing.T) {
-				if verb.Name == "export" { // It refuses this model, and so has a test of its own.
+				if verb.Name == "export" || verb.Name == "experts" { // These refuse this model, and have own tests.
 					return
 				}
 				flags := strings.NewReplacer("EXAMPLES", File(t, "examples", examples), "TEXT", File(t, "text", text),

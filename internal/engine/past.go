@@ -43,7 +43,7 @@ func (b *batch) recordings(layer int) (arrays []device.Array) {
 }
 
 func (b *batch) isRecorded(row segment, layer int) bool {
-	return row.First() > 0 && !(b.Blocks[layer].Recurrent() && row.Past.State[nn.Summary.At(layer)] != nil)
+	return row.First() > 0 && (!b.Blocks[layer].Recurrent() || row.Past.State[nn.Summary.At(layer)] == nil)
 }
 
 // summaries gathers each row's [nn.Summary]. It makes those of the rows that have recordings instead.

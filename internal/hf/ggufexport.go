@@ -31,7 +31,7 @@ var fileTypes = map[string]fileType{
 // CheckGGUFType returns an error unless [ExportGGUF] takes the name of a type.
 func CheckGGUFType(name string) error {
 	if _, known := fileTypes[strings.ToUpper(name)]; !known && name != "" {
-		return fmt.Errorf("the type %.40q can't be written; use BF16, Q8_0 or F32, and llama-quantize for any other", name)
+		return fmt.Errorf("the type %.40q can't be written; use BF16, Q8_0 or F32, or else llama-quantize", name)
 	}
 	return nil
 }

@@ -163,7 +163,8 @@ func (a *adapter) modules() (names []string) {
 func (a *adapter) streamed() (all []tensorfile.Streamed) {
 	add := func(name string, t *nn.Tensor) {
 		write := func(to io.Writer) error { return binary.Write(to, binary.LittleEndian, t.Values()) }
-		all = append(all, tensorfile.Streamed{Name: peftPrefix + name, Type: stored.F32, Shape: t.Shape(), Write: write})
+		name = peftPrefix + name
+		all = append(all, tensorfile.Streamed{Name: name, Type: stored.F32, Shape: t.Shape(), Write: write})
 	}
 	padded := func(vectors [][]float32, width int) *nn.Tensor {
 		values := append(slices.Concat(vectors...), make([]float32, (a.rank-len(vectors))*width)...)

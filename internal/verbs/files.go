@@ -42,7 +42,7 @@ func Outputs(request reflect.Type) []reflect.StructField {
 	})
 }
 
-// FolderFiles returns the files that a request writes, if its Out is a folder. Such a request has a method of this name.
+// FolderFiles returns the files that a request writes, if its Out is a folder. Such a request has this method.
 func FolderFiles(request any) []string {
 	if r, ok := request.(interface{ FolderFiles() []string }); ok {
 		return r.FolderFiles()
