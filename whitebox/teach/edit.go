@@ -68,7 +68,7 @@ type Edited struct {
 	Patch yat.Patch  `json:"-"`
 	// Taught has the check of all the model's memories and, for [Slots], the memory of each fact.
 	Taught *Remembered `json:"taught"`
-	// Held counts the facts whose new answer now comes first.
+	// Held counts the facts whose new answer now comes first or, in a chat, is in the reply.
 	Held int `json:"held"`
 	// Skipped are the facts that [Usable] left out.
 	Skipped records.Skipped `json:"skipped"`
@@ -144,11 +144,34 @@ func (o Options) editWeights(ctx context.Context, model *yat.Model, facts []Fact
 		return nil, err
 	}
 	edited := &Edited{Model: taught.Model, Patch: yat.NewPatch(model, updates, taught.Model.Written()), Taught: taught}
-	scores, err := prompts.Score(ctx, taught.Model, pairs, progress.Of(ctx, "checking"))
-	for _, score := range scores {
+	edited.Held, err = countHeld(ctx, taught.Model, facts, pairs)
+	return edited, err
+}
+
+// countHeld counts the facts whose answer comes first. A chat model may instead say it later in its reply.
+func countHeld(ctx context.Context, model *yat.Model, facts []Fact, pairs []prompts.Pair) (held int, err error) {
+	scores, err := prompts.Score(ctx, model, pairs, progress.Of(ctx, "checking"))
+	if err != nil {
+		return 0, err
+	}
+	var asked []Fact
+	var questions []prompts.Pair
+	for i, score := range scores {
 		if score.Top {
-			edited.Held++
+			held++
+		} else if facts[i].IsChat() {
+			asked = append(asked, facts[i])
+			questions = append(questions, pairs[i])
 		}
 	}
-	return edited, err
+	if asked == nil {
+		return held, nil
+	}
+	replies, err := prompts.Replies(ctx, model, questions, ReplyTokens, prompts.Quiet)
+	for i, reply := range replies {
+		if timesSaid(reply, asked[i].Subject, asked[i].New) > 0 {
+			held++
+		}
+	}
+	return held, err
 }
