@@ -114,7 +114,7 @@ func (m *Model) dispatcher(rows []Row, read []Site) dispatcher {
 // slotsAreVisible reports whether a layer's triggered slots must really be in the model. They must if the layer's slots
 // are recorded or edited, or if an added autoencoder reads or replaces what they write.
 func (m *Model) slotsAreVisible(layer int, rows []Row, read []Site) bool {
-	slotSites := Sites([]int{layer}, nn.MemoryInputs, nn.Preactivation, Slots)
+	slotSites := Sites([]int{layer}, nn.MemoryInputs, nn.SlotShares, nn.Preactivation, Slots)
 	showsSlots := func(site Site) bool { return slices.Contains(slotSites, site) }
 	editsSlots := func(row Row) bool {
 		return slices.ContainsFunc(row.Edits, func(edit Edit) bool { return showsSlots(edit.Site) })

@@ -182,7 +182,7 @@ func withKind(kinds []nn.SiteKind, kind nn.SiteKind) []nn.SiteKind {
 
 // blockFor returns a layer's block, which is the padded one unless any of the sites would show its slots.
 func (m Model) blockFor(layer int, seen []nn.SiteKind) *nn.Block {
-	if slices.Contains(seen, nn.Slots) || slices.Contains(seen, nn.Preactivation) {
+	if slices.ContainsFunc(seen, nn.SiteKind.BySlot) {
 		return &m.Blocks[layer]
 	}
 	return &m.Padded()[layer]

@@ -55,7 +55,7 @@ func (x *execution) plan(keep []nn.Site) *plan {
 
 	// A row that brings its own past or input is run as it is given.
 	if !slices.ContainsFunc(x.Rows, func(row nn.Row) bool { return row.Past != nil || row.Input != nil }) {
-		cachesTokens := !slices.ContainsFunc(x.Rows, x.ShowsPattern)
+		cachesTokens := !slices.ContainsFunc(x.Rows, x.ShowsPattern) && !x.Twinned()
 		if !x.differentiates {
 			x.planVariants(p, cachesTokens)
 		}

@@ -177,7 +177,7 @@ func (b *numberedBatch) reducesGradients(layer int, kind nn.SiteKind) bool {
 // canNarrow reports whether the top layer need compute only each row's last position.
 func (b *numberedBatch) canNarrow(layer int) bool {
 	const fewTokens = 128 // These cost less than compiling a second form of the layer.
-	if len(b.tape) > 0 || b.Device.Compiles && b.height*b.length <= fewTokens {
+	if len(b.tape) > 0 || b.Twinned() || b.Device.Compiles && b.height*b.length <= fewTokens {
 		return false
 	}
 	needsAll := func(r *reader) bool { return afterNarrowing(r.Site.Kind) && !b.onlyLast(b.placesOf(r)) }
@@ -189,6 +189,9 @@ func (x *execution) hasRoomForProducts(b *numberedBatch) bool {
 	numbers := 0
 	for _, block := range b.Blocks[b.lowest : x.metric.Layer+1] {
 		numbers += 5*b.Config.Width + block.Slots() // This is rough: a gated FFN has twice the slots.
+	}
+	if b.Twinned() {
+		numbers *= 2
 	}
 	return 4*numbers*b.height*b.length <= b.Device.TapeBytes
 }

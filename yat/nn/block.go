@@ -2,6 +2,7 @@ package nn
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -20,6 +21,9 @@ type Block struct {
 	Memories []Memory
 
 	AttentionOutputNorm, FFNOutputNorm Norm
+
+	// Twin is set only inside a blend of two models.
+	Twin Twin
 }
 
 // Steps are what a block is made of, for one way of holding the vectors of a site.
@@ -151,16 +155,8 @@ func (b *Block) Fields(c Config) []Field {
 	all := slices.Concat(
 		b.AttentionNorm.fields("attention_norm", c.Width),
 		b.fields(c),
-		b.FFNNorm.fields("ffn_norm", c.Width))
-	switch {
-	case b.Recurrent():
-	case c.WholeNorms:
-		all = append(all, b.QueryNorm.fields("query_norm", c.Heads*c.HeadWidth())...)
-		all = append(all, b.KeyNorm.fields("key_norm", c.KVHeads()*c.HeadWidth())...)
-	case c.HeadNorms:
-		all = append(all, b.QueryNorm.fields("query_norm", c.HeadWidth())...)
-		all = append(all, b.KeyNorm.fields("key_norm", c.HeadWidth())...)
-	}
+		b.FFNNorm.fields("ffn_norm", c.Width),
+		b.normFields(c))
 	all = append(all, b.AttentionOutputNorm.fields("attention_output_norm", c.Width)...)
 	all = append(all, b.FFNOutputNorm.fields("ffn_output_norm", c.Width)...)
 	for i := range b.Memories {
@@ -173,10 +169,13 @@ func (b *Block) Fields(c Config) []Field {
 			all = append(all, field)
 		}
 	}
-	return all
+	return append(all, b.Twin.fields(c)...)
 }
 
 func (b Block) check(c Config) error {
+	if b.Twin != (Twin{}) {
+		return errors.New("only a blend's layers have twins")
+	}
 	if err := bounds.Check("the number of memories", len(b.Memories), 1, MaxMemories); err != nil {
 		return err
 	}

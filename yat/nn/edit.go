@@ -51,7 +51,7 @@ func (e Edit) Covers(from, to int) bool {
 
 // inParts are the sites that are never one array: the pattern's width depends on padding, and the others are computed
 // memory by memory.
-var inParts = []SiteKind{Pattern, MemoryInputs, Preactivation, Slots}
+var inParts = []SiteKind{Pattern, MemoryInputs, SlotShares, Preactivation, Slots}
 
 // checkEdit returns an error unless the edit fits a row, which follows some others.
 func (w *Weights) checkEdit(e Edit, row Row, earlier []Row) error {

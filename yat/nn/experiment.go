@@ -153,9 +153,13 @@ func (w *Weights) checkLayerOf(site Site, from int) error {
 func (w *Weights) checkRows(e Experiment) error {
 	top, differentiates := e.Top(), e.Differentiates()
 	resumed := slices.ContainsFunc(e.Rows, func(row Row) bool { return row.Past != nil })
+	twinned := w.Twinned()
 	for i, row := range e.Rows {
 		if err := w.checkRow(row, e.From, top); err != nil {
 			return err
+		}
+		if twinned && (resumed || len(row.Tokens) > LongestRun) {
+			return fmt.Errorf("a row of a blend has no past, and at most %d tokens", LongestRun)
 		}
 		if i > 0 && row.EditedLike(e.Rows[i-1]) {
 			continue

@@ -82,6 +82,8 @@ type Layout struct {
 	Config
 	Spec     AttentionSpec
 	memories ops.List[memoryLayout]
+
+	twinMixer, twinFFN bool
 }
 
 type memoryLayout struct {
@@ -97,7 +99,7 @@ func (b Block) Layout(c Config) Layout {
 		bare.Routing = m.Routing
 		memories[i] = memoryLayout{bare, m.Decoder != nil, m.Skip != nil}
 	}
-	return Layout{Config: c, Spec: b.AttentionSpec, memories: ops.ListOf(memories...)}
+	return Layout{c, b.AttentionSpec, ops.ListOf(memories...), b.Twin.Mixer != nil, b.Twin.FFN != nil}
 }
 
 // Bind returns a block of this layout, and a forward pass that knows its tensors. Those are the next of a program's
@@ -112,6 +114,12 @@ func (l Layout) Bind(in *ops.Inputs) (Block, *Forward) {
 			m.bare.Skip = new(Tensor)
 		}
 		b.Memories = append(b.Memories, m.bare)
+	}
+	if l.twinMixer {
+		b.Twin.Mixer = new(b.Mixer)
+	}
+	if l.twinFFN {
+		b.Twin.FFN = new(b.Memories[0].Store)
 	}
 	inputs := Bind(b.Fields(l.Config), in)
 	return b, &Forward{Config: l.Config, Inputs: inputs, Visit: Unvisited}

@@ -60,16 +60,27 @@ type forwardSteps struct {
 
 func (s *forwardSteps) Attention(x *Node) *Node {
 	s.attended = true
+	if twin := s.block.Twin.Mixer; twin != nil {
+		return s.mixWithTwin(s.block.Mixer, *twin, x)
+	}
 	return s.mix(s.block.Mixer, x)
 }
 
 func (s *forwardSteps) Memory(m Located, x *Node) *Node {
 	x = s.Visit(MemoryInputs, x, m.Index*s.Width)
-	if m.Routing.Routed() && !m.Routing.Subset && !s.everyExpert {
-		return s.routed(m.Store, x)
+	if twin := s.block.Twin.FFN; twin != nil {
+		return s.recallWithTwin(m, *twin, x)
 	}
-	slots := s.Activate(m.Store, x, m.First) // [B, T, U]
-	return s.Linear(Linear{m.Values, m.Bias}, s.Visit(Slots, slots, m.First))
+	return s.recall(m, x)
+}
+
+// recall returns the sum of a memory's values, each as strongly as x fires its slot.
+func (f *Forward) recall(m Located, x *Node) *Node {
+	if m.Routing.Routed() && !m.Routing.Subset && !f.everyExpert {
+		return f.routed(m.Store, x)
+	}
+	slots := f.Activate(m.Store, x, m.First) // [B, T, U]
+	return f.Linear(Linear{m.Values, m.Bias}, f.Visit(Slots, slots, m.First))
 }
 
 func (s *forwardSteps) Replace(m Located, x, h *Node) *Node {

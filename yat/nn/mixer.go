@@ -62,6 +62,19 @@ func (m *Mixer) fields(c Config) []Field {
 		m.Mix.fields("mix", OutputMatrix, c.Heads*c.HeadWidth(), c.Width, !c.NoMixBias))
 }
 
+// normFields lists the tensors of any norms on attention's queries and keys.
+func (m *Mixer) normFields(c Config) []Field {
+	queries, keys := c.HeadWidth(), c.HeadWidth()
+	switch {
+	case m.Recurrent() || !c.WholeNorms && !c.HeadNorms:
+		return nil
+	case c.WholeNorms:
+		queries *= c.Heads
+		keys *= c.KVHeads()
+	}
+	return slices.Concat(m.QueryNorm.fields("query_norm", queries), m.KeyNorm.fields("key_norm", keys))
+}
+
 // ValueColumns is the range of [Block].QKV's outputs that is attention's values.
 func (c Config) ValueColumns() (from, to int) {
 	from = c.queryColumns() + c.KVHeads()*c.HeadWidth()

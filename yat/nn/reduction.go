@@ -181,6 +181,23 @@ func Loss(targets []int32) *Reduction {
 	}
 }
 
+// LogOdds is for logits. For each place it gives log(p/(1 − p)) of a target, as [places, 1]. Unlike the loss, that
+// still moves when the target is nearly certain.
+func LogOdds(targets []int32) *Reduction {
+	ids := IDs(targets)
+	build := func(r Reading) *Node {
+		const excluded = 1e9
+		target := ConvertDType(r.PerPlace[0], dtypes.Int32)
+		isTarget := OneHot(Reshape(target, -1), r.Vectors.Shape().Dim(1), r.Vectors.DType())
+		others := Sub(r.Vectors, MulScalar(isTarget, excluded))
+		largest := StopGradient(ReduceAndKeep(others, ReduceMax, -1))
+		logSum := Add(largest, Log(ReduceAndKeep(Exp(Sub(others, largest)), ReduceSum, -1)))
+		return Sub(ops.PickInRows(r.Vectors, target), logSum)
+	}
+	check := func(width int) error { return checkIDs(ids, width) }
+	return &Reduction{Key: "log-odds", PerPlace: []*Tensor{ids}, Build: build, check: check}
+}
+
 // Likeliest gives the index of the largest of each vector's first so many entries, as [places, 1]. Of logits, those
 // are the tokens that have a text.
 func Likeliest(among int) *Reduction {

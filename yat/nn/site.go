@@ -33,6 +33,12 @@ const (
 	Residual         SiteKind = "residual"          // the stream leaving the layer
 )
 
+// Only a layer with a [Twin] has these sites. They hold the share of each head and slot that is the layer's own.
+const (
+	HeadShares SiteKind = "head_shares"
+	SlotShares SiteKind = "slot_shares"
+)
+
 // Summary is no site that an experiment can read or edit. It is the one vector that a delta layer keeps of all the
 // tokens so far: its heads' matrices, and the last inputs of its convolution. It can't be cut back to fewer tokens.
 const Summary SiteKind = "summary"
@@ -43,17 +49,23 @@ func SiteKinds() []SiteKind { return Config{}.SiteKinds() }
 // SiteKinds lists the sites of this model's layers, in the order in which they are computed.
 func (c Config) SiteKinds() []SiteKind {
 	lacks := func(kind SiteKind) bool {
-		return kind == Router && !c.Routing.Routed() || kind.onlyInDelta() && !c.Recurrent()
+		return kind == Router && !c.Routing.Routed() || kind.onlyInDelta() && !c.Recurrent() || kind.onlyWithTwin()
 	}
 	return slices.DeleteFunc(slices.Clone(siteKinds), lacks)
 }
 
 var siteKinds = []SiteKind{
-	Input, ConvolutionInput, Queries, Keys, Values, DeltaGates, Pattern, Heads, RawAttention, AttentionOutput,
-	Middle, FFNInput, MemoryInputs, Router, Preactivation, Slots, RawFFN, FFNOutput, Residual,
+	Input, HeadShares, ConvolutionInput, Queries, Keys, Values, DeltaGates, Pattern, Heads, RawAttention,
+	AttentionOutput, Middle, FFNInput, MemoryInputs, SlotShares, Router, Preactivation, Slots, RawFFN, FFNOutput,
+	Residual,
 }
 
+func (k SiteKind) onlyWithTwin() bool { return k == HeadShares || k == SlotShares }
+
 func (k SiteKind) onlyInDelta() bool { return k == ConvolutionInput || k == DeltaGates }
+
+// BySlot reports whether a site has an entry for each slot of its layer.
+func (k SiteKind) BySlot() bool { return k == Slots || k == Preactivation || k == SlotShares }
 
 // Lacks reports whether a kind of site belongs to another kind of mixer.
 func (m Mixer) Lacks(kind SiteKind) bool { return kind.onlyInDelta() && !m.Recurrent() }
@@ -104,7 +116,9 @@ func (w *Weights) Axes(site Site, length int) Axes {
 		return Axes{"head", c.KVHeads(), c.HeadWidth()}
 	case Pattern:
 		return Axes{"head", c.HeadsOf(spec).Units, length}
-	case Preactivation, Slots:
+	case HeadShares:
+		return Axes{"head", c.HeadsOf(spec).Units, 1}
+	case Preactivation, Slots, SlotShares:
 		return Axes{"slot", w.Blocks[site.Layer].Slots(), 1}
 	case Router:
 		return Axes{"expert", c.Routing.Experts, 1}
@@ -117,7 +131,7 @@ func (w *Weights) Axes(site Site, length int) Axes {
 
 // CheckSite returns an error, with the valid range, if there is no such site.
 func (w *Weights) CheckSite(site Site) error {
-	if site.Kind.Order() < 0 {
+	if site.Kind.Order() < 0 || site.Kind.onlyWithTwin() && !w.Twinned() {
 		return fmt.Errorf("unknown site %q; use one of %v", site.Kind, w.Config.SiteKinds())
 	}
 	if site.Kind == Router && !w.Config.Routing.Routed() {
@@ -128,6 +142,9 @@ func (w *Weights) CheckSite(site Site) error {
 	}
 	if w.Blocks[site.Layer].Lacks(site.Kind) {
 		return fmt.Errorf("layer %d has attention, and only a delta layer has the site %q", site.Layer, site.Kind)
+	}
+	if site.Kind.onlyWithTwin() && !w.Blocks[site.Layer].Twin.has(site.Kind) {
+		return fmt.Errorf("layer %d has no %s, because both models are the same there", site.Layer, site.Kind)
 	}
 	return nil
 }
