@@ -18,8 +18,8 @@ type evalRequest struct {
 	Corpus
 	HeldOut bool `json:"held_out,omitempty" doc:"Score only that tenth on any model, to compare it with a trained one."`
 
-	Base     Path `json:"-" placeholder:"M" doc:"Compare with this model, as an export with its original."`
-	Passages int  `json:"passages,omitempty" default:"5" minimum:"0" maximum:"1000" placeholder:"N" doc:"The most to list."`
+	Base
+	Passages int `json:"passages,omitempty" default:"5" minimum:"0" maximum:"1000" placeholder:"N" doc:"The most to list."`
 }
 
 type evaluation struct {
@@ -67,7 +67,7 @@ func evaluate(ctx context.Context, model *yat.Model, r evalRequest) (*evaluation
 	if err != nil {
 		return nil, err
 	}
-	original, err := r.original(ctx, model, runtime)
+	original, err := r.Open(ctx, model)
 	if err != nil {
 		return nil, err
 	}
@@ -89,22 +89,6 @@ func evaluate(ctx context.Context, model *yat.Model, r evalRequest) (*evaluation
 	}
 	counted(e.TextTokens)
 	return e, nil
-}
-
-// original returns the model to compare with, or nil if there is none.
-func (r evalRequest) original(ctx context.Context, model *yat.Model, runtime *yat.Runtime) (*yat.Model, error) {
-	if r.Base != "" {
-		base, err := yat.Open(ctx, string(r.Base))
-		if err != nil {
-			return nil, fmt.Errorf("--base: %w", err)
-		}
-		return base.On(runtime), nil
-	}
-	original := frontOf(ctx).Original
-	if original == nil || new(original.Weights()).Same(new(model.Weights())) {
-		return nil, nil
-	}
-	return original, nil
 }
 
 func (e *evaluation) compare(ctx context.Context, model, original *yat.Model, text string, o yat.CompareOptions) error {
