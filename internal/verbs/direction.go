@@ -84,3 +84,18 @@ func findDirection(ctx context.Context, model *yat.Model, r directionRequest) (f
 	}
 	return drawing(r.Figure, plot.Direction)(found, err)
 }
+
+type probeRequest struct {
+	yat.Text
+	Path      Path                 `json:"-" arg:"" name:"direction" doc:"A direction's file, or its name in the model."`
+	Name      string               `json:"name,omitempty" kong:"-" doc:"A direction that the model has."`
+	Direction *direction.Direction `json:"direction,omitempty" kong:"-" doc:"Or one that the verb direction returned."`
+}
+
+func probe(ctx context.Context, model *yat.Model, r probeRequest) (*direction.TokenScores, error) {
+	set, err := Steering{Name: cmp.Or(string(r.Path), r.Name), Direction: r.Direction, File: r.Path != ""}.in(ctx, model)
+	if err != nil {
+		return nil, err
+	}
+	return set[0].Probe.ScoreTokens(ctx, model, r.Text)
+}

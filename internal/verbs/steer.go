@@ -43,7 +43,7 @@ func ParseSteering(text string) (Steering, error) {
 // in finds the steering's direction in the request, in the model or in a file. A control vector is several.
 func (s Steering) in(ctx context.Context, model *yat.Model) (direction.Set, error) {
 	if (s.Name == "") == (s.Direction == nil) {
-		return nil, errors.New("a steering needs either a direction or the name of one")
+		return nil, errors.New("give either a direction or the name of one")
 	}
 	if s.Direction != nil {
 		return direction.Set{s.Direction}, nil

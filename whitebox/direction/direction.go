@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/whitebox/teach"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/nn"
@@ -26,23 +25,6 @@ type Probe struct {
 	Threshold float32   `json:"threshold"`
 	// PromptEnd is the tokens that open a reply, if the examples were chats that end there.
 	PromptEnd []int32 `json:"prompt_end,omitempty"`
-}
-
-func (p Probe) score(x []float32) float64 { return vec.Dot(x, p.Key) - float64(p.Threshold) }
-
-// Score runs a text, and returns the probe's score.
-func (p Probe) Score(ctx context.Context, model *yat.Model, text yat.Text) (float64, error) {
-	t, err := model.Tokenize(text)
-	if err := cmp.Or(err, p.check(model)); err != nil {
-		return 0, err
-	}
-	site := yat.Residual.At(p.Layer)
-	pass := yat.Pass{Rows: yat.Rows(model.Window(t.IDs)), Record: []yat.Site{site}, LastOnly: true}
-	recording, err := model.Run(ctx, pass)
-	if err != nil {
-		return 0, err
-	}
-	return p.score(recording.Last(site).Row(0)), nil
 }
 
 func (p Probe) check(model *yat.Model) error {

@@ -145,6 +145,8 @@ type streams struct {
 	last *yat.Tensor
 	// gapParts add up to the gap between the labels' means.
 	gapParts []*yat.Tensor
+	// slots has the layer's activations at the last token, for the samples of which that was asked.
+	slots *yat.Tensor
 }
 
 func (s streams) gap() []float32 {
@@ -156,14 +158,14 @@ func (s streams) gap() []float32 {
 }
 
 // read returns the samples' streams after some layers. To the gap, a sample contributes its mean over the tokens from
-// its first difference on.
-func (s samples) read(ctx context.Context, model *yat.Model, layers []int) (map[int]streams, error) {
+// its first difference on. The slots are read only of some samples, which are listed in order.
+func (s samples) read(ctx context.Context, model *yat.Model, layers, withSlots []int) (map[int]streams, error) {
 	prompts := make([][]int32, len(s))
 	for i, one := range s {
 		prompts[i] = one.tokens
 	}
 	shares := signedShares(s.truth(), func(int) bool { return true })
-	last, gaps := map[int][]*yat.Tensor{}, map[int][]*yat.Tensor{}
+	last, gaps, slots := map[int][]*yat.Tensor{}, map[int][]*yat.Tensor{}, map[int][]*yat.Tensor{}
 	for first, rows := range stream.Prompts(ctx, prompts, func([]int32) int { return 0 }) {
 		ends, differing := nn.LastOf(rows), nn.LastOf(rows)
 		var weights []float64
@@ -179,6 +181,12 @@ func (s samples) read(ctx context.Context, model *yat.Model, layers []int) (map[
 				yat.Readout{Site: site, At: ends},
 				yat.Readout{Site: site, At: differing, Reduce: gap})
 		}
+		slotsAt := slices.DeleteFunc(slices.Clone(ends), func(end yat.Span) bool {
+			return !slices.Contains(withSlots, first+end.Row)
+		})
+		for i := 0; i < len(layers) && len(slotsAt) > 0; i++ {
+			e.Readouts = append(e.Readouts, yat.Readout{Site: yat.Slots.At(layers[i]), At: slotsAt})
+		}
 		results, err := model.Measure(ctx, e)
 		if err != nil {
 			return nil, err
@@ -187,10 +195,17 @@ func (s samples) read(ctx context.Context, model *yat.Model, layers []int) (map[
 			last[layer] = append(last[layer], results[2*i])
 			gaps[layer] = append(gaps[layer], results[2*i+1])
 		}
+		for i, activations := range results[2*len(layers):] {
+			slots[layers[i]] = append(slots[layers[i]], activations)
+		}
 	}
 	read := map[int]streams{}
 	for layer := range last {
-		read[layer] = streams{nn.Stacked(last[layer]...), gaps[layer]}
+		own := streams{last: nn.Stacked(last[layer]...), gapParts: gaps[layer]}
+		if withSlots != nil {
+			own.slots = nn.Stacked(slots[layer]...)
+		}
+		read[layer] = own
 	}
 	return read, nil
 }

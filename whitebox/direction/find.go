@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -11,7 +12,9 @@ import (
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/data/records"
+	"github.com/yatbox/yatbox/internal/bounds"
 	"github.com/yatbox/yatbox/internal/progress"
+	"github.com/yatbox/yatbox/internal/show"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/nn"
@@ -29,6 +32,10 @@ type Request struct {
 	Layer      *int   `json:"layer,omitempty" placeholder:"L" doc:"Read and steer after this layer. Default: the best for each."`
 	SteerLayer *int   `json:"steer_layer,omitempty" placeholder:"L" doc:"Steer after this layer."`
 	Seed       uint64 `json:"seed,omitempty" placeholder:"S" doc:"Fixes the folds and the shuffled labels."`
+
+	Slots       int     `json:"slots,omitempty" default:"5" minimum:"0" maximum:"100" doc:"How many slots to rank."`
+	FalseAlarms float64 `json:"false_alarms,omitempty" placeholder:"SHARE" doc:"Let this share of negatives pass."`
+
 	// ProbeOnly saves the work of choosing where to steer. The result then has no Direction.
 	ProbeOnly bool `json:"-" kong:"-"`
 }
@@ -56,6 +63,11 @@ type Found struct {
 	Counts    [2]int     `json:"counts"`
 	Trials    []Trial    `json:"trials"`
 	Direction *Direction `json:"direction,omitempty"`
+	// Alarms is set if the request gave a share of false alarms.
+	Alarms *Alarms `json:"alarms,omitempty"`
+	// Slots are those that best tell the labels apart. SlotControl is their mean AUROC if the labels are shuffled.
+	Slots       []Slot  `json:"slots"`
+	SlotControl float64 `json:"slot_control,omitempty"`
 	// Scores has the chosen probe's score for each test example. A pair has two.
 	Scores  []float64       `json:"scores"`
 	Skipped records.Skipped `json:"skipped"`
@@ -78,14 +90,22 @@ func Find(ctx context.Context, model *yat.Model, r Request) (*Found, error) {
 	if err != nil {
 		return nil, err
 	}
-	training, err := examples.read(ctx, model, read)
+	search := probeSearch{model: model, design: examples.design(r.Seed, len(layers) > 1), falseAlarms: r.FalseAlarms}
+	slots := &slotSearch{}
+	if r.Slots > 0 {
+		slots = newSlotSearch(model, search.design, len(read))
+	}
+	training, err := examples.read(ctx, model, read, slots.samples)
+	if err == nil && r.Slots > 0 {
+		err = slots.rank(training, layers, search.design, r.Slots, f)
+	}
 	if err != nil {
 		return nil, err
 	}
-	search := probeSearch{model: model, design: examples.design(r.Seed, len(layers) > 1), training: training}
+	search.training = training
 	if tests != nil {
 		search.testLabels = tests.truth()
-		search.test, err = tests.read(ctx, model, layers)
+		search.test, err = tests.read(ctx, model, layers, nil)
 		if err != nil {
 			return nil, err
 		}
@@ -138,7 +158,10 @@ func (r Request) prepare(model *yat.Model, layers []int, f *Found) (examples, te
 	for _, one := range examples {
 		f.Counts[slices.Index(f.Labels[:], one.label)]++
 	}
-	return examples, tests, nil
+	if r.FalseAlarms != 0 {
+		err = checkAlarms(r.FalseAlarms, f.Counts[1])
+	}
+	return examples, tests, cmp.Or(err, bounds.Check("the number of slots to rank", r.Slots, 0, math.MaxInt32))
 }
 
 // A probeSearch fits a probe after each layer.
@@ -147,6 +170,7 @@ type probeSearch struct {
 	design         design
 	training, test map[int]streams
 	testLabels     []bool // nil if there is no test
+	falseAlarms    float64
 }
 
 // best returns the best probe of some layers, and fills in the evidence for it.
@@ -180,7 +204,19 @@ func (s probeSearch) best(ctx context.Context, layers []int, f *Found) (Probe, e
 	if len(layers) > 1 {
 		f.Accuracy = s.design.nestedAccuracy(byLayer)
 	}
-	return Probe{Layer: f.Layer, Key: chosen.key.Values(), Threshold: chosen.threshold.Values()[0]}, nil
+	probe := Probe{Layer: f.Layer, Key: chosen.key.Values(), Threshold: chosen.threshold.Values()[0]}
+	if s.falseAlarms == 0 {
+		return probe, nil
+	}
+	cut, alarms := cutFor(s.falseAlarms, chosen.scores.Column(0), s.design.labelings[0])
+	probe.Threshold += cut
+	f.Alarms = alarms
+	floats.AddConst(-float64(cut), f.Scores)
+	if s.testLabels != nil {
+		accuracy, _ := judge(f.Scores, s.testLabels)
+		f.TestAccuracy = &accuracy
+	}
+	return probe, nil
 }
 
 func (s probeSearch) testScores(ctx context.Context, probes *fitted, layer int) ([]float64, error) {
@@ -212,6 +248,10 @@ func (f *Found) String() string {
 			fmt.Fprintf(&text, "  %+6.2f  %+6.2f", f.Trials[at].Effect, f.Trials[at].Cost)
 		}
 	}
+	if len(f.Slots) > 0 {
+		fmt.Fprintf(&text, "\n\nlayer   slot  separation  AUROC, held out; with shuffled labels it is %.3f\n%s\n",
+			f.SlotControl, show.Lines(f.Slots))
+	}
 	return text.String() + "\n" + f.Summary()
 }
 
@@ -221,6 +261,10 @@ func (f *Found) Summary() string {
 		f.Layer, f.Accuracy, f.Control)
 	if f.TestAccuracy != nil {
 		text += fmt.Sprintf("; %.3f on the test", *f.TestAccuracy)
+	}
+	if a := f.Alarms; a != nil {
+		text += fmt.Sprintf("\nits threshold passes %.1f%% of held-out positive examples, and %.1f%% of negative ones",
+			100*a.Hits, 100*a.False)
 	}
 	if d := f.Direction; d != nil {
 		text += fmt.Sprintf("\n%s steers in layer %d", d.Name, d.Layer)
