@@ -40,6 +40,8 @@ type Card struct {
 	Contexts []Context `json:"contexts"`
 	// OppositeContexts are the strongest of the other sign, where it writes Opposite.
 	OppositeContexts []Context `json:"opposite_contexts,omitempty"`
+	// Pattern is the least text that fires it with that sign; see [Index.WithPatterns].
+	Pattern *Pattern `json:"pattern,omitempty"`
 	// Tokens is how many of the corpus's tokens the card is drawn from.
 	Tokens int `json:"tokens"`
 	// FiringRate is the share of them at which the size is Threshold or more.
@@ -56,6 +58,9 @@ func (c Card) String() string {
 	text := fmt.Sprintf("%s\n%s", c.Label, c.Slot)
 	if c.Agreement != 0 {
 		text += "\n" + c.Check()
+	}
+	if c.Pattern != nil {
+		text += "\n" + c.Pattern.String()
 	}
 	contexts := show.Lines(slices.Concat(c.Contexts, c.OppositeContexts))
 	return fmt.Sprintf("%s\n%s; without it: %s\n%s\n", text, c.Rate(), c.Effect, contexts)
@@ -105,7 +110,11 @@ func (c Card) Fires() (words lens.Words) {
 // Labelled returns the card with what its slot writes, turned to the card's sign.
 func (c Card) Labelled(slot lens.Slot) Card {
 	c.Slot = slot.Signed(c.Sign)
-	c.Label = lens.Label(c.Fires(), c.Words.First(3))
+	fires := c.Fires()
+	if fires == nil && c.Pattern != nil {
+		fires = fires.With(c.Pattern.Text)
+	}
+	c.Label = lens.Label(fires, c.Words.First(3))
 	return c
 }
 
@@ -116,6 +125,7 @@ func (c Card) Signed(sign int) Card {
 		return c
 	}
 	c.Slot = c.Slot.Signed(sign)
+	c.Pattern = nil
 	c.Contexts, c.OppositeContexts = c.OppositeContexts, c.Contexts
 	return c.Labelled(c.Slot)
 }
@@ -165,7 +175,7 @@ type CardOptions struct {
 }
 
 // Contexts streams a text of any size through the model, in memory that does not
-// grow with it, and returns a card for each slot of a layer.
+// grow with it, and returns a card for each slot of a layer. The 16 that matter most have their patterns.
 func Contexts(ctx context.Context, model *yat.Model, layer int, text io.Reader, o CardOptions) (*Catalogue, error) {
 	index, err := New(model, Options{Layers: []int{layer}, Slots: o.Slots, Top: o.Top, LossTokens: o.LossTokens})
 	if err != nil {
@@ -179,6 +189,9 @@ func Contexts(ctx context.Context, model *yat.Model, layer int, text io.Reader, 
 		return nil, err
 	}
 	cards, err := index.CardsAt(ctx, layer, o.Slots...)
+	if err == nil {
+		cards, err = index.withLeadersPatterns(ctx, cards, effects)
+	}
 	if err != nil {
 		return nil, err
 	}
