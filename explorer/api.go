@@ -3,6 +3,7 @@ package explorer
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -16,6 +17,7 @@ import (
 	"github.com/yatbox/yatbox/internal/fault"
 	"github.com/yatbox/yatbox/internal/verbs"
 	"github.com/yatbox/yatbox/whitebox/teach"
+	"github.com/yatbox/yatbox/yat"
 )
 
 // A route is a verb, and what the server knows of its request.
@@ -72,7 +74,7 @@ func (e *Explorer) answering(answer func(*responder, *http.Request) (any, error)
 			Emit:  func(part fmt.Stringer) error { return out.emit(part) },
 			Page:  Page,
 
-			Original:    cmp.Or(e.options.Original, e.model),
+			Original:    cmp.Or(e.options.Base, e.options.Original, e.model),
 			TakesArrays: sendsArrays(r),
 		}
 		defer front.Close()
@@ -99,12 +101,11 @@ func (e *Explorer) changed(ctx context.Context) (*teach.Remembered, error) {
 	if err != nil {
 		return nil, err
 	}
-	steered := *variant
-	if steered.Model, err = verbs.Remove(ctx, variant.Model, a.Remove); err != nil {
+	if variant.Model, err = verbs.Remove(ctx, variant.Model, a.Remove); err != nil {
 		return nil, err
 	}
-	steered.Model, err = verbs.Steer(ctx, steered.Model, a.request, a.Steer)
-	return &steered, err
+	variant.Model, err = verbs.Steer(ctx, variant.Model, a.request, a.Steer)
+	return variant, err
 }
 
 // answer runs the verb that a request's path names.
@@ -141,18 +142,33 @@ func (e *Explorer) run(ctx context.Context, route route, request any, common eve
 		endTurn = sync.OnceFunc(func() { e.computing.Release(1) })
 		defer endTurn()
 	}
-	model := e.model
-	if !route.Unchanged {
-		variant, err := e.changed(ctx)
-		if err != nil {
-			return nil, err
-		}
-		model = variant.Model
+	model, err := e.modelFor(ctx, route, common)
+	if err != nil {
+		return nil, err
 	}
 	if route.Batched { // Only its changes had to wait for a turn.
 		endTurn()
 	}
-	return route.Run(ctx, e.index.lens.For(model), request)
+	return route.Run(ctx, model, request)
+}
+
+// modelFor returns the model that a request is about.
+func (e *Explorer) modelFor(ctx context.Context, route route, common everyRequest) (*yat.Model, error) {
+	switch changed := len(common.Changes)+len(common.Steer)+len(common.Remove) > 0; {
+	case route.Unchanged:
+		return e.index.lens.For(e.model), nil
+	case common.Base && e.options.Base == nil:
+		return nil, errors.New("the server has no base model; start it with --base")
+	case common.Base && changed:
+		return nil, errors.New("the base takes no changes; leave them out")
+	case common.Base:
+		return e.options.Base, nil
+	}
+	variant, err := e.changed(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return e.index.lens.For(variant.Model), nil
 }
 
 // admit counts a request in, unless too many are in progress.

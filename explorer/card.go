@@ -61,6 +61,10 @@ func cardIn(ctx context.Context, model *yat.Model, index *whitebox.Index, r card
 	if err != nil {
 		return nil, err
 	}
+	cards, err = index.WithPatterns(ctx, []whitebox.Card{cards[0].Signed(r.Sign)})
+	if err != nil {
+		return nil, err
+	}
 	memories, err := whitebox.Memories(model)
-	return &slotCard{cards[0].Signed(r.Sign), memories.Holder(r.Layer, r.Slot)}, err
+	return &slotCard{cards[0], memories.Holder(r.Layer, r.Slot)}, err
 }

@@ -9,9 +9,9 @@ import (
 	"github.com/yatbox/yatbox/yat"
 )
 
-// A change is one step of an experiment: the gain of a slot or head, or a line or fact to teach.
+// A change is one step of an experiment: the gain of a slot or head, a line or fact to teach, or a direction.
 type change struct {
-	Kind string `json:"kind" enum:"slot,head,line,fact"`
+	Kind string `json:"kind" enum:"slot,head,line,fact,direction"`
 
 	Layer int      `json:"layer,omitempty"`
 	Index int      `json:"index,omitempty"`
@@ -21,12 +21,19 @@ type change struct {
 	Subject string `json:"subject,omitempty"`
 	Text    string `json:"text,omitempty"`
 	Chat    bool   `json:"chat,omitempty" doc:"The prompt is a user's turn, and the text the answer to it."`
+
+	Name     string   `json:"name,omitempty"`
+	Like     []string `json:"like,omitempty" maxItems:"64" doc:"Replies to steer towards."`
+	Unlike   []string `json:"unlike,omitempty" maxItems:"64" doc:"The counterpart of each of those."`
+	Strength *float64 `json:"strength,omitempty"`
 }
 
 func (c change) isGain() bool { return c.Kind == "slot" || c.Kind == "head" }
 
 func (c change) check(model *yat.Model) error {
 	switch heads := model.Config().HeadsIn(c.Layer); {
+	case c.isDirection():
+		return c.checkDirection(model)
 	case c.isGain() && (c.Gain == nil || math.Abs(*c.Gain) > yat.MaxGain):
 		return fmt.Errorf("it needs a gain, of size %g or less", float64(yat.MaxGain))
 	case c.Kind == "slot":

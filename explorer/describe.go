@@ -20,6 +20,8 @@ type description struct {
 	Examples   []string `json:"examples"`
 	// Chat says that it has a chat template.
 	Chat bool `json:"chat"`
+	// Base says that the server has a base model to compare it with.
+	Base bool `json:"base"`
 	// Thinks says that it can reason before it answers.
 	Thinks bool `json:"thinks"`
 	// SwitchesThinking says that a request can turn the reasoning on or off.
@@ -36,6 +38,7 @@ func (e *Explorer) describe(_ context.Context, model *yat.Model, _ struct{}) (*d
 		Backend: string(runtime.Backend().Kind), Config: model.Config(), Examples: examples(model),
 		Characters: tokenizers.IsCharacterLevel(model.Tokenizer()), Chat: tokenizers.HasChat(model.Tokenizer()),
 	}
+	d.Base = e.options.Base != nil
 	d.Thinks = model.Thinks()
 	d.SwitchesThinking = d.Thinks && tokenizers.ChatTemplate(model.Tokenizer()).SwitchesThinking()
 	for layer := range d.Config.Layers {

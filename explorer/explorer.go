@@ -32,6 +32,8 @@ type Options struct {
 	Flags []string
 	// Original is the model before any patch, for eval to compare with. By default it is the model itself.
 	Original *yat.Model
+	// Base, if set, takes its place, and the chat shows its replies too. It is given the model's tokenizer.
+	Base *yat.Model
 	// Corpus is the text that the slots' cards are drawn from, and CorpusName what the
 	// page calls it. Without one, the model writes its own.
 	Corpus, CorpusName string
@@ -69,11 +71,16 @@ type Explorer struct {
 // New starts an explorer. Call [Explorer.Close] before closing the model's runtime.
 func New(model *yat.Model, o Options) (*Explorer, error) {
 	o.Name, o.Token, o.Log = cmp.Or(o.Name, "the model"), cmp.Or(o.Token, rand.Text()), cmp.Or(o.Log, io.Discard)
+	var err error
+	if o.Base != nil {
+		if o.Base, err = yat.WithTokenizerOf(o.Base, model); err != nil {
+			return nil, err
+		}
+	}
 	e := &Explorer{
 		model: model, options: o, routes: http.NewServeMux(), variants: newVariants(model),
 		admitted: semaphore.NewWeighted(maxWaiting), computing: semaphore.NewWeighted(maxComputing),
 	}
-	var err error
 	if e.index, err = newIndexer(model, o, &e.traffic); err != nil {
 		return nil, err
 	}

@@ -28,6 +28,8 @@ type everyRequest struct {
 	Steer []verbs.Steering `json:"steer,omitempty" maxItems:"8" doc:"These directions do too, after the changes."`
 
 	Remove []verbs.Removal `json:"remove,omitempty" maxItems:"8" doc:"These leave the stream, before any steering."`
+
+	Base bool `json:"base,omitempty" doc:"Ask the model of serve --base, in the served model's chat template."`
 }
 
 func newOpenAPI() *huma.OpenAPI {

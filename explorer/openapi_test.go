@@ -29,7 +29,9 @@ func TestEveryVerbsAnswerFitsItsSchema(t *testing.T) {
 		prompt = `"prompt": "Romeo s"`
 		fact   = prompt + `, "subject": "Romeo", "answer": "w"`
 		line   = `"changes": [{"kind": "line", "prompt": "To b", "text": "x"}]`
-		task   = `"task": {"pairs": [{"clean": "my lo", "corrupt": "my la", "answer": ["r"],
+		steer  = `"changes": [{"kind": "direction", "name": "d", "strength": 1,
+			"like": ["Ay!", "No!", "So!", "Go!", "Ho!"], "unlike": ["Ay?", "No?", "So?", "Go?", "Ho?"]}]`
+		task = `"task": {"pairs": [{"clean": "my lo", "corrupt": "my la", "answer": ["r"],
 			"wrong": ["d"], "verbatim": true},
 			{"clean": "My lo", "corrupt": "My la", "answer": ["r"], "wrong": ["d"], "verbatim": true}]}`
 	)
@@ -41,6 +43,8 @@ func TestEveryVerbsAnswerFitsItsSchema(t *testing.T) {
 		"memories": {"", line},
 		"direction": {`"vector": true, "examples": [` + strings.Repeat(`{"positive": "Ay!", "negative": "Ay?"}, `, 4) +
 			`{"positive": "No!", "negative": "No?"}]`},
+		"probe":       {prompt + `, "name": "d", ` + steer},
+		"diff":        {prompt + `, ` + steer, prompt + `, "token": "e", ` + steer},
 		"forget":      {line},
 		"generate":    {prompt + `, "tokens": 2`},
 		"lenses":      {`"layers": [1], "slots": 2, "rows": 1`},

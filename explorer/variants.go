@@ -9,26 +9,40 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/yatbox/yatbox/whitebox/direction"
 	"github.com/yatbox/yatbox/whitebox/teach"
 	"github.com/yatbox/yatbox/yat"
 )
 
 // variants makes changed models, and keeps the last few. They share the weights that did not change.
 type variants struct {
-	base     *yat.Model
-	made     *lru.Cache[string, *teach.Remembered]
-	teaching *semaphore.Weighted
+	base       *yat.Model
+	made       *lru.Cache[string, *teach.Remembered]
+	directions *lru.Cache[string, *direction.Direction]
+	teaching   *semaphore.Weighted
 }
 
 func newVariants(base *yat.Model) *variants {
-	const kept = 4
+	const kept, maxChanges = 4, 32
 	made, _ := lru.New[string, *teach.Remembered](kept) // Only a size under 1 fails.
-	return &variants{base, made, semaphore.NewWeighted(1)}
+	directions, _ := lru.New[string, *direction.Direction](maxChanges)
+	return &variants{base, made, directions, semaphore.NewWeighted(1)}
 }
 
-// with returns the model with some changes. It teaches the lessons first, whatever the order, so that moving a gain's
-// slider finds them solved.
+// with returns the model with some changes. Directions come last.
 func (v *variants) with(ctx context.Context, changes []change) (*teach.Remembered, error) {
+	variant, err := v.withLessonsAndGains(ctx, slices.DeleteFunc(slices.Clone(changes), change.isDirection))
+	if err != nil {
+		return nil, err
+	}
+	steered := *variant
+	directions := slices.DeleteFunc(slices.Clone(changes), func(c change) bool { return !c.isDirection() })
+	steered.Model, err = v.steered(ctx, variant.Model, directions)
+	return &steered, err
+}
+
+// withLessonsAndGains teaches the lessons first, whatever the order, so that moving a gain's slider finds them solved.
+func (v *variants) withLessonsAndGains(ctx context.Context, changes []change) (*teach.Remembered, error) {
 	lessons := slices.DeleteFunc(slices.Clone(changes), change.isGain)
 	gains := slices.DeleteFunc(slices.Clone(changes), func(c change) bool { return !c.isGain() })
 	taught := &teach.Remembered{Model: v.base}

@@ -23,6 +23,7 @@ import (
 type serveCommand struct {
 	modelFlags
 	verbs.Corpus
+	verbs.Base
 	Port   uint16     `default:"8642" help:"0 picks a free one."`
 	Listen netip.Addr `default:"127.0.0.1" placeholder:"IP" help:"Any but loopback lets other machines connect."`
 
@@ -107,6 +108,9 @@ func (c *serveCommand) explorer(s *session, host string) (*explorer.Explorer, er
 	o.Corpus, err = c.Or(s.ctx, model, "")
 	if err == nil && o.Corpus != "" {
 		model, err = verbs.WithPrototypes(s.ctx, model, strings.NewReader(o.Corpus))
+	}
+	if err == nil && c.Base.Base != "" {
+		o.Base, err = c.Base.Open(s.ctx, model)
 	}
 	if err != nil {
 		return nil, err

@@ -19,6 +19,7 @@ import (
 	"github.com/yatbox/yatbox/internal/verbs"
 	"github.com/yatbox/yatbox/whitebox"
 	"github.com/yatbox/yatbox/whitebox/circuit"
+	"github.com/yatbox/yatbox/whitebox/direction"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -27,7 +28,9 @@ var asked = map[string][2]string{
 	"tour":        {"", ``},
 	"generate":    {"--prompt To --tokens 5 --seed 3", `"prompt": "To", "tokens": 5, "seed": 3`},
 	"tokens":      {"--prompt To", `"prompt": "To"`},
-	"eval":        {"--corpus TEXT", `"corpus": TEXT`},
+	"eval":        {"--corpus TEXT --base BASE", `"corpus": TEXT`},
+	"diff":        {"--prompt To --token e --base BASE", `"prompt": "To", "token": "e"`},
+	"probe":       {"ay --prompt To", `"name": "ay", "prompt": "To"`},
 	"run":         {"EXPERIMENT", experiment},
 	"read":        {"--layer 0 --writes e", `"layer": 0, "writes": "e"`},
 	"contexts":    {"--corpus TEXT --slot 3 --loss-tokens 32", `"corpus": TEXT, "slots": [3], "loss_tokens": 32`},
@@ -67,6 +70,11 @@ var unlike = []string{"record", "sae", "calibrate"}
 func TestEveryVerbIsACommandAndARouteAndCanBeCancelled(t *testing.T) {
 	text := strings.Repeat(data.Soliloquy, 25)
 	model := Must(whitebox.Remember(Tiny(yat.Yat, 1), "be", "k")).Model
+	unit := slices.Repeat([]float32{0.25}, 16)
+	steering := direction.Direction{Name: "ay", Value: unit, Probe: direction.Probe{Key: unit}}
+	model = Must(steering.Steer(t.Context(), model, 0))
+	base, basePath := Tiny(yat.Yat, 2), filepath.Join(t.TempDir(), "base")
+	Must(0, base.Save(basePath))
 	model = Must(whitebox.Calibrate(t.Context(), model, Must(yat.CorpusFor(model, text))))
 	path, next := filepath.Join(t.TempDir(), "model"), func(prompt string) string {
 		return Must(whitebox.Attribute(model, prompt)).Token
@@ -74,7 +82,7 @@ func TestEveryVerbIsACommandAndARouteAndCanBeCancelled(t *testing.T) {
 	Must(0, model.Save(path))
 	pairs := string(Must(json.Marshal(taskThatSlotsDo(t, model).Pairs)))
 
-	server := Must(explorer.New(model, explorer.Options{Corpus: "To be", Token: "t"}))
+	server := Must(explorer.New(model, explorer.Options{Corpus: "To be", Token: "t", Base: base}))
 	defer server.Close()
 	stopped, stop := context.WithCancel(t.Context())
 	stop()
@@ -86,7 +94,7 @@ func TestEveryVerbIsACommandAndARouteAndCanBeCancelled(t *testing.T) {
 				}
 				flags := strings.NewReplacer("EXAMPLES", File(t, "examples", examples), "TEXT", File(t, "text", text),
 					"TASK", File(t, "task", pairs), "OUT", filepath.Join(t.TempDir(), "out"), "ANSWER", next("To,b"),
-					"EXPERIMENT", File(t, "experiment", "{"+experiment+"}"))
+					"EXPERIMENT", File(t, "experiment", "{"+experiment+"}"), "BASE", basePath)
 				args := append([]string{verb.Name, "--model", path},
 					strings.Fields(flags.Replace(asked[verb.Name][0]))...)
 				quick := slices.Contains([]string{"tokens", "memories"}, verb.Name)

@@ -81,6 +81,12 @@ export function guideView({ description, backend, config, chat }) {
       "How strongly a slot fires at a token. In some models it can be negative, and the slot then writes the opposite.",
     ],
     ["Label", "What a slot fires on → what it writes. A “?” is a half that is not clear, and “unclear” is both."],
+    ["Pattern", "The least text that still fires a slot, wherever it stands. A card shows it, if there is one."],
+    [
+      "Steering",
+      "Adding to the stream what sets two kinds of reply apart, so that the model writes more of one kind. " +
+        "Its probe reads the same difference, in any text.",
+    ],
     [
       "Group",
       "Slots of a graph that fire at one token, in nearby layers, and write the same word. " +

@@ -12,7 +12,7 @@ type Given<V extends Verb, Field extends keyof Request<V>> = Required<Pick<Reque
 
 export type Model = Result<"model">;
 export type Text = Pick<Request<"lens">, "prompt" | "token_ids" | "system" | "messages">;
-export type Query = Text & Pick<Request<"lens">, "position" | "changes">;
+export type Query = Text & Pick<Request<"lens">, "position" | "changes" | "base">;
 export type Message = Given<"lens", "messages">["messages"][number];
 export type Piece = Result<"generate">;
 export type Target = Pick<Request<"attribute"> | Request<"graph">, "token" | "versus">;
@@ -44,6 +44,7 @@ type AnyChange = Given<"lessons", "changes">["changes"][number];
 export type Gain = { kind: "slot" | "head" } & Required<Pick<AnyChange, "layer" | "index" | "gain">>;
 export type Lesson = { kind: "line" | "fact" } & Required<Pick<AnyChange, "prompt" | "text">> &
   Pick<AnyChange, "subject" | "chat">;
-export type Change = Gain | Lesson;
+export type Steering = { kind: "direction" } & Required<Pick<AnyChange, "name" | "like" | "unlike" | "strength">>;
+export type Change = Gain | Lesson | Steering;
 export type Memory = Result<"lessons">["memories"][number];
 export type Step = NonNullable<Result<"lessons">["progress"]>;

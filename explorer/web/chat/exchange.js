@@ -5,12 +5,15 @@ import { fill, h } from "../dom.js";
 import { flowing } from "../format.js";
 import { note, row, smallButton } from "../widgets.js";
 import { exchanges, revising } from "./messages.js";
-import { replyText } from "./reply.js";
+import { questionWhereApart, replyText } from "./reply.js";
 
 /** @import { Sampling } from "../types.js" */
 /** @import { Exchange, Reply, Side, Turn } from "./messages.js" */
 /** @import { Draft } from "./writing.js" */
 /** @typedef {ReturnType<typeof import("./writing.js").replyWriter>} Writer */
+
+/** @type {Side[]} */
+const allSides = ["base", "original", "changed"];
 
 /** The temperature of a retry, if the menu's is 0, at which the same reply would come again. */
 const retryTemperature = 0.8;
@@ -129,6 +132,7 @@ function replyView(index, title, writer) {
     }
     text?.grow();
     const working = draft?.state === "reading" || draft?.state === "writing";
+    if (!working) text?.colour();
     element.ariaBusy = String(working);
     status.textContent = describe(turn?.reply, draft);
     problem.textContent = draft?.failure ?? "";
@@ -167,9 +171,14 @@ export function exchangeView(index, titles, writer, menus) {
 
   const again = smallButton("Retry", retry, { title: "Draw another reply to this message" });
   const message = h("div", { class: "message" }, said, edit.element, row(drawnAt, edit.button, again));
-  const original = replyView(index, titles.original, writer);
-  const changed = replyView(index, titles.changed, writer);
-  const replies = h("div", { class: "replies" }, original.element, changed.element);
+  const views = allSides.map((side) => ({ side, ...replyView(index, titles[side], writer) }));
+  const replies = h("div", { class: "replies" }, ...views.map((view) => view.element));
+  /** The update that asks about the first token in which the reply differs from the base's. */
+  let parting = () => /** @type {import("../address.js").Update | undefined} */ (undefined);
+  const whyApart = smallButton("Why does it part from the base?", () => {
+    go({ ...parting(), view: "chat" });
+    dispatchEvent(new Event("asked"));
+  });
 
   /**
    * @param {Exchange[]} all
@@ -177,19 +186,24 @@ export function exchangeView(index, titles, writer, menus) {
    */
   function update(all, turns) {
     const { message, sampling = menus() } = all[index];
-    const place = { compared: Boolean(turns.changed), last: index === all.length - 1 };
+    const place = { compared: Object.keys(turns).length > 1, last: index === all.length - 1 };
     if (said.textContent !== flowing(message)) said.textContent = flowing(message);
     const usual = sampling.temperature === menus().temperature;
     drawnAt.textContent = usual ? "" : `The reply is drawn at temperature ${sampling.temperature}.`;
-    changed.element.hidden = !place.compared;
-    original.update(turns.original?.[index], place);
-    changed.update(turns.changed?.[index], place);
+    for (const view of views) {
+      view.element.hidden = !turns[view.side];
+      view.update(turns[view.side]?.[index], place);
+    }
+    const [base, own] = [turns.base?.[index], turns.original?.[index]];
+    parting = () => base?.reply && own?.reply && questionWhereApart(own, writer.draftOf(own), base.reply.text);
   }
 
   function draw() {
-    const failure = original.draw();
-    changed.draw(failure);
+    /** @type {string | undefined} */
+    let told;
+    for (const view of views) told = view.draw(told) ?? told;
+    whyApart.hidden = !parting();
   }
 
-  return { element: h("div", { class: "exchange" }, message, replies), update, draw };
+  return { element: h("div", { class: "exchange" }, message, replies, row(whyApart)), update, draw };
 }

@@ -1,15 +1,15 @@
 // The conversation, as the address holds it.
 //
-// It has two sides: the model without the user's changes, and the model with them. Both get the same messages, and
-// each reads only its own earlier replies. A reply is kept with a stamp of the request that wrote it. So whatever
-// alters that request, be it an edit further up or another change to the model, has the reply written again.
+// It has up to three sides: the server's base, the model without the user's changes, and the model with them. All get
+// the same messages, and each reads only its own earlier replies. A reply is kept with a stamp of the request that
+// wrote it. So whatever alters that request, be it an edit further up or another change, has the reply written again.
 
 import { get } from "../address.js";
 import { changes } from "../experiment/changes.js";
 import { asking } from "../prompt/box.js";
 
 /** @import { Generation, Message, Sampling } from "../types.js" */
-/** @typedef {"original" | "changed"} Side */
+/** @typedef {"base" | "original" | "changed"} Side */
 
 /**
  * @typedef {object} Reply
@@ -27,6 +27,7 @@ import { asking } from "../prompt/box.js";
  * @property {Sampling} [sampling] How its replies are drawn. Without this they follow the page's menus.
  * @property {string} [typed] A reply that the user wrote, for both sides.
  * @property {boolean} [continued] Whether the model is to go on from the typed reply.
+ * @property {Reply} [base]
  * @property {Reply} [original]
  * @property {Reply} [changed]
  */
@@ -55,8 +56,15 @@ export function exchanges() {
   }
 }
 
+/** The sides that there are without any change. @type {Side[]} */
+let servedSides = ["original"];
+
+export function includeBase() {
+  servedSides = ["base", "original"];
+}
+
 /** @returns {Side[]} */
-export const sides = () => (changes().length ? ["original", "changed"] : ["original"]);
+export const sides = () => (changes().length ? [...servedSides, "changed"] : servedSides);
 
 /** The side that has all of the user's changes, if there are any. */
 export const leadingSide = () => (changes().length ? "changed" : "original");
@@ -86,7 +94,11 @@ function stampOf(value) {
  * @returns {Turn[]}
  */
 export function turnsOf(side) {
-  const common = { system: get("system") || undefined, changes: side === "changed" ? changes() : undefined };
+  const common = {
+    system: get("system") || undefined,
+    changes: side === "changed" ? changes() : undefined,
+    base: side === "base" || undefined,
+  };
   /** @type {Message[]} */
   const messages = [];
   const turns = [];

@@ -2,9 +2,10 @@
 
 import { get, getNumber, go } from "../address.js";
 import { h, roving } from "../dom.js";
-import { chance, flowing, spelled } from "../format.js";
+import { chance, flowing, signed, spelled } from "../format.js";
 import { asking, ids as idsAsked } from "../prompt/box.js";
 import { named } from "../prompt/target.js";
+import { probeChosen, probeScores } from "./colour.js";
 import { leadingSide } from "./messages.js";
 import { idsOf } from "./writing.js";
 
@@ -35,6 +36,21 @@ export function questionAbout(turn, { before, pieces }, at) {
 }
 
 /**
+ * The update that asks about the first piece of a reply at which another text parts from it, if there is one.
+ * @param {Turn} turn
+ * @param {Draft | undefined} draft
+ * @param {string} other
+ */
+export function questionWhereApart(turn, draft, other) {
+  let offset = 0;
+  for (const [at, { text, tokens }] of draft?.pieces.entries() ?? []) {
+    if (!other.startsWith(text, offset)) return draft && tokens.length ? questionAbout(turn, draft, at) : undefined;
+    offset += text.length;
+  }
+  return undefined;
+}
+
+/**
  * Shows a draft's pieces, and adds to them as it grows.
  * @param {Turn} turn
  * @param {Draft} draft
@@ -49,7 +65,7 @@ export function replyText(turn, draft) {
   /** @param {number} at */
   function add(at) {
     const { text, tokens } = pieces[at];
-    if (!tokens.length) return element.append(h("span", {}, flowing(text)));
+    if (!tokens.length || turn.side === "base") return element.append(h("span", {}, flowing(text)));
     const onclick = () => {
       go({ ...questionAbout(turn, draft, at), view: "chat" });
       dispatchEvent(new Event("asked"));
@@ -69,6 +85,7 @@ export function replyText(turn, draft) {
       "data-key": ids.length,
     };
     const button = h("span", { ...role, ...tint, onclick, onkeydown }, flowing(text).replaceAll("\n", "↵\n"));
+    button.dataset.chance = button.title;
     if (tokens[0].reasoning) button.classList.add("reasoning");
     element.append(button);
     buttons.set(ids.length, button);
@@ -86,5 +103,27 @@ export function replyText(turn, draft) {
     for (const [position, button] of buttons) button.ariaPressed = String(here && position === asked.length);
   }
 
-  return { element, pieces, grow, mark };
+  let colouredBy = "";
+
+  /** Tints the finished reply by the chosen probe, or takes that tint off. */
+  async function colour() {
+    const steering = probeChosen();
+    const wanted = steering ? JSON.stringify([steering.like, steering.unlike, ids.length]) : "";
+    if (wanted === colouredBy || buttons.size === 0) return;
+    colouredBy = wanted;
+    element.ariaBusy = "true";
+    // If the server fails, the other parts of the page say why.
+    const scores = steering && (await probeScores(steering, ids).catch(() => undefined));
+    if (wanted !== colouredBy) return;
+    for (const [position, button] of buttons) {
+      const score = scores?.[position];
+      button.classList.toggle("probed", score !== undefined);
+      button.style.setProperty("--score", String(Math.min(Math.abs(score ?? 0), 1)));
+      button.dataset.sign = (score ?? 0) < 0 ? "down" : "up";
+      button.title = score === undefined ? (button.dataset.chance ?? "") : `probe ${signed(score)}`;
+    }
+    element.ariaBusy = "false";
+  }
+
+  return { element, pieces, grow, mark, colour };
 }

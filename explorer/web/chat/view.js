@@ -6,8 +6,10 @@ import { sideTitles } from "../experiment/changes.js";
 import { factForm, gainForm } from "../experiment/forms.js";
 import { changesPanel } from "../experiment/panel.js";
 import { samplingMenus } from "../experiment/sampling.js";
+import { steeringForm } from "../experiment/steering.js";
 import { keptInTab } from "../tab.js";
 import { bindText, empty, field, key, menu, note, panel, row, smallButton } from "../widgets.js";
+import { colourMenu } from "./colour.js";
 import { exchangeView, onEnter } from "./exchange.js";
 import * as chat from "./messages.js";
 import { questionAbout, sideEntry } from "./reply.js";
@@ -102,6 +104,7 @@ export function chatView(model) {
     ...(thinking.value() && { chat_template_kwargs: { enable_thinking: thinking.value() === "on" } }),
   });
   chat.followMenus(menus);
+  if (model.base) chat.includeBase();
   const writer = replyWriter(draw);
   /** @type {ReturnType<typeof exchangeView>[]} */
   const views = [];
@@ -139,19 +142,23 @@ export function chatView(model) {
   const system = h("textarea", { rows: 1, placeholder: "the template's own" });
   const syncSystem = bindText(system, "system");
   const fact = factForm(() => chat.exchanges().at(-1)?.message ?? "");
+  const steering = steeringForm();
+  const colours = colourMenu();
   const actions = row(
+    smallButton("Steer its replies", steering.open),
     smallButton("Teach it another answer", fact.correct),
     smallButton("Take back the last message", takeBack),
     smallButton("New chat", clear),
   );
-  const apart = note("Both sides get your messages, and each reads only its own replies.");
+  const apart = note("Each side gets your messages, and reads only its own replies.");
   const why = whyPanel(model);
-  const made = changesPanel(model, shown, [fact.element, gainForm(model)]);
+  const made = changesPanel(model, shown, [steering.element, fact.element, gainForm(model)]);
   const talk = panel(
     "Conversation",
     ["Click any token of a reply to ask why. In a new reply, deeper ", key("share", "green"), " is likelier."],
     log,
     apart,
+    colours.meaning,
     box.element,
     actions,
     h(
@@ -159,6 +166,7 @@ export function chatView(model) {
       { class: "settings" },
       field("System message", system),
       sampling.element,
+      colours.element,
       model.switches_thinking && thinking.element,
     ),
   );
@@ -195,10 +203,11 @@ export function chatView(model) {
     opening.hidden = all.length > 0;
     restore.hidden = !cleared.get();
     actions.hidden = all.length === 0;
-    apart.hidden = all.length === 0 || !turns.changed;
+    apart.hidden = all.length === 0 || chat.sides().length === 1;
     syncSystem();
     sampling.sync();
     thinking.sync();
+    colours.sync();
     why.update();
     made.update();
     draw();

@@ -11,6 +11,7 @@ import { ids, query } from "../prompt/box.js";
 import { predictions } from "../prompt/predictions.js";
 import { target } from "../prompt/target.js";
 import { empty, key, link, note, panel } from "../widgets.js";
+import { parting } from "./parting.js";
 
 /** @param {import("../types.js").Model} model */
 export function whyPanel(model) {
@@ -26,8 +27,9 @@ export function whyPanel(model) {
     ["token", "versus", "side", "changes"],
   );
   const why = live("Splitting the logit", attribute, attribution);
+  const apart = parting();
   const further = note(link({ view: "prompt" }, {}, "Prompt"), " shows its layers and where the heads look.");
-  const body = h("div", { class: "stack" }, next.element, why.element, further);
+  const body = h("div", { class: "stack" }, next.element, model.base && apart.element, why.element, further);
   const unasked = empty("Click any token of a reply.");
   const element = panel(
     "Why that token",
@@ -35,7 +37,7 @@ export function whyPanel(model) {
     unasked,
     body,
   );
-  const stop = () => [next, why].forEach((part) => part.stop());
+  const stop = () => [next, why, apart].forEach((part) => part.stop());
   addEventListener("asked", () => element.querySelector("h2")?.scrollIntoView({ block: "nearest" }));
 
   function update() {
@@ -44,6 +46,10 @@ export function whyPanel(model) {
     if (body.hidden) return stop();
     next.show({ ...query(model), top: 5, lens: "exact" });
     why.show({ ...query(model), ...target(), largest: 8 });
+    const { token_ids, changes: made, position } = query(model);
+    const asked = { token_ids: token_ids?.slice(0, (position ?? Infinity) + 1), token: target().token };
+    apart.element.hidden = !asked.token;
+    if (model.base && asked.token) apart.show({ ...asked, changes: made, largest: 5 });
   }
 
   return { element, update, stop };

@@ -17,10 +17,18 @@ export function changes() {
  * What a change acts on. A model has one change for each.
  * @param {Change} change
  */
-export const placeOf = (change) =>
-  "gain" in change
-    ? `${change.kind} ${change.layer}${change.kind === "slot" ? ":" : "."}${change.index}`
-    : `after ${change.prompt}`;
+export function placeOf(change) {
+  if ("gain" in change) return `${change.kind} ${change.layer}${change.kind === "slot" ? ":" : "."}${change.index}`;
+  return "strength" in change ? `the steering “${change.name}”` : `after ${change.prompt}`;
+}
+
+/** @param {Change} change */
+function described(change) {
+  if ("gain" in change) return `the gain of ${change.gain} on ${placeOf(change)}`;
+  return "strength" in change ? placeOf(change) : `“${change.text}” after “${change.prompt}”`;
+}
+
+export const steerings = () => changes().filter((change) => "strength" in change);
 
 /** What is no longer true once the changes are others. */
 const outdated = { replaced: null, side: null };
@@ -52,9 +60,7 @@ export function including(change) {
  */
 export function add(change, also) {
   const old = changes().find((other) => placeOf(other) === placeOf(change));
-  const replaced =
-    old && ("gain" in old ? `the gain of ${old.gain} on ${placeOf(old)}` : `“${old.text}” after “${old.prompt}”`);
-  setChanges(including(change), { also: { ...also, replaced: replaced ?? null } });
+  setChanges(including(change), { also: { ...also, replaced: old ? described(old) : null } });
 }
 
 /**
@@ -65,11 +71,12 @@ export const served = ({ flags = [] }) =>
   flags.flatMap((flag, i) => (/^--(patch|sae|steer|remove)$/.test(flag) ? [`${flag} ${flags[i + 1]}`] : []));
 
 /**
- * The titles of the model without the user's changes, and with them.
+ * The titles of any base, of the model without the user's changes, and of that with them.
  * @param {import("../types.js").Model} model
  */
 export const sideTitles = (model) => ({
-  original: served(model).length ? "As served" : "Original",
+  base: "Base",
+  original: served(model).length || model.base ? "As served" : "Original",
   changed: "With your changes",
 });
 

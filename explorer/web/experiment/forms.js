@@ -16,7 +16,7 @@ import { teach } from "./lessons.js";
  * @param {HTMLElement[]} fields
  * @param {() => boolean | Promise<boolean>} submit It says whether the change was made. If not, the form stays open.
  */
-function form(title, action, fields, submit) {
+export function form(title, action, fields, submit) {
   const button = h("button", { class: "primary" }, action);
   const outcome = h("p", { role: "status" });
   /** @param {SubmitEvent} event */

@@ -21,7 +21,7 @@ import { add, chatInView, including, placeOf } from "./changes.js";
  * @param {(step: Step) => void} report
  */
 export async function memoryOf(lesson, changes, signal, report) {
-  const lessons = changes.filter((change) => !("gain" in change));
+  const lessons = changes.filter((change) => "text" in change);
   const which = lessons.findIndex((other) => placeOf(other) === placeOf(lesson));
   for await (const { progress, memories, held, replaced } of stream("lessons", { changes }, signal)) {
     if (progress) report(progress);

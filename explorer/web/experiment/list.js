@@ -1,4 +1,4 @@
-// The changes that have been made: a slider for each gain, and for each lesson the slots that hold it.
+// The changes that have been made: a slider for each gain and steering, and for each lesson the slots that hold it.
 
 import { go } from "../address.js";
 import { call } from "../api.js";
@@ -10,6 +10,7 @@ import { onOrOff } from "../slots/firing.js";
 import { empty, note, row, slotLink, smallButton } from "../widgets.js";
 import { changes, including, placeOf, served, setChanges } from "./changes.js";
 import { askingFor, memoryOf, progressOf } from "./lessons.js";
+import { steeringItem } from "./steering.js";
 
 /** @import { Activations, Change, Lesson, Model, Step, Text } from "../types.js" */
 /** @import { Shown } from "./panel.js" */
@@ -123,6 +124,15 @@ function lessonItem(lesson, shown) {
 }
 
 /**
+ * @param {Change} change
+ * @param {Shown} shown
+ */
+function itemFor(change, shown) {
+  if ("gain" in change) return gainItem(change);
+  return "strength" in change ? steeringItem(change, remover(change, "Remove")) : lessonItem(change, shown);
+}
+
+/**
  * @param {Model} model
  * @param {Shown} shown
  */
@@ -139,7 +149,7 @@ export function changeList(model, shown) {
   // Items stay where they are, as a slider may be dragged while a lesson ends.
   function update() {
     const wanted = new Map(
-      changes().map((change) => ["gain" in change ? placeOf(change) : JSON.stringify(change), change]),
+      changes().map((change) => ["text" in change ? JSON.stringify(change) : placeOf(change), change]),
     );
     for (const [key, item] of items) {
       if (wanted.has(key)) continue;
@@ -149,7 +159,7 @@ export function changeList(model, shown) {
       items.delete(key);
     }
     [...wanted].forEach(([key, change], place) => {
-      const item = items.get(key) ?? ("gain" in change ? gainItem(change) : lessonItem(change, shown));
+      const item = items.get(key) ?? itemFor(change, shown);
       items.set(key, item);
       if (list.children[place] !== item.element) list.insertBefore(item.element, list.children[place] ?? null);
       item.update(change);

@@ -206,6 +206,16 @@ export function effect(card) {
   ];
 }
 
+/** @param {NonNullable<Card["pattern"]>} pattern */
+const least = ({ text, texts, fires, control }) => [
+  h("p", { class: "prototype" }, visible(text)),
+  note(
+    "This is the least text that still fires the slot half as strongly, where … is any tokens. ",
+    `Written over the ends of ${texts} other texts, it does so in ${percent(fires)} of them. `,
+    `Without it, ${percent(control)} do.`,
+  ),
+];
+
 /** @param {number} cosine */
 function agreement(cosine) {
   const verdict = cosine >= 0.8 ? "holds well" : cosine >= 0.5 ? "holds in part" : "is not to be trusted";
@@ -244,6 +254,7 @@ export function fullCard(card, reading, check) {
       h("div", { class: "writes" }, writes(card, false)),
       card.agreement ? agreement(card.agreement) : check,
     ),
+    card.pattern && section("Its pattern", least(card.pattern)),
     section(
       "What fires it",
       card.contexts.length > 0 && note(contextsKey()),
