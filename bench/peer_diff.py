@@ -1,11 +1,10 @@
 """Split the gap between two Llamas over their slots in PyTorch, and put the leaders back.
 
-Usage: peer_diff.py WAY TUNED BASE TARGET POINTS, with the prompts' ids on standard input. The way is mixture, which is
+Usage: peer_diff.py WAY TUNED BASE TARGET, with ids and points on standard input. The way is mixture, which is
 yatbox's, or weights, which moves every weight along the line between the models.
 """
 
 import json
-import math
 import sys
 import time
 from typing import Any
@@ -15,12 +14,14 @@ from common import report
 from torch import Tensor
 from transformers import AutoModelForCausalLM
 
-way, tuned_name, base_name, target, points = *sys.argv[1:4], *map(int, sys.argv[4:])
-prompts = json.load(sys.stdin)
+way, tuned_name, base_name, target = *sys.argv[1:4], int(sys.argv[4])
+prompts, points = json.load(sys.stdin)
 tuned, base = (AutoModelForCausalLM.from_pretrained(n, dtype=torch.float32) for n in (tuned_name, base_name))
 for frozen in (tuned, base):
     frozen.requires_grad_(False)
-LAYERS, SLOTS, HEADS = (getattr(tuned.config, key) for key in ("num_hidden_layers", "intermediate_size", "num_attention_heads"))
+LAYERS, SLOTS, HEADS = (
+    getattr(tuned.config, key) for key in ("num_hidden_layers", "intermediate_size", "num_attention_heads")
+)
 
 
 def log_odds(model: Any, rows: list[list[int]], share: float = 1) -> Tensor:
@@ -49,7 +50,9 @@ class Mixture:
         own.self_attn.o_proj.register_forward_pre_hook(lambda _, x: by_head(x[0], self.heads[n]))
         twin.self_attn.o_proj.register_forward_pre_hook(lambda _, x: by_head(x[0], 1 - self.heads[n]))
         own.mlp.register_forward_hook(lambda _, x, y: y + twin.mlp(*x))
-        own.self_attn.register_forward_hook(lambda _, x, k, y: (y[0] + twin.self_attn(*x, **k)[0], y[1]), with_kwargs=True)
+        own.self_attn.register_forward_hook(
+            lambda _, x, k, y: (y[0] + twin.self_attn(*x, **k)[0], y[1]), with_kwargs=True
+        )
 
     def slopes(self, rows: list[list[int]], t: float) -> Tensor:
         self.slots, self.heads = (torch.full((LAYERS, n), t, requires_grad=True) for n in (SLOTS, HEADS))
@@ -78,7 +81,9 @@ class Weights:
         tuned.requires_grad_(False)
         terms = {name: weight.grad.mul_(self.change[name]) for name, weight in self.own.items()}
         sums = {name: term.sum(0 if "down" in name or term.ndim == 1 else 1) for name, term in terms.items()}
-        return torch.stack([sum(sums[f"model.layers.{n}.mlp.{m}_proj.weight"] for m in ("gate", "up", "down")) for n in range(LAYERS)])
+        return torch.stack(
+            [sum(sums[f"model.layers.{n}.mlp.{m}_proj.weight"] for m in ("gate", "up", "down")) for n in range(LAYERS)]
+        )
 
     def reverted(self, rows: list[list[int]], slots: Tensor) -> float:
         self.move(1)
@@ -97,10 +102,10 @@ gap = float(log_odds(tuned, explained) - log_odds(base, explained))
 after, before = float(log_odds(tuned, held_out)), float(log_odds(base, held_out))
 method = Mixture() if way == "mixture" else Weights()
 parts = torch.zeros(LAYERS, SLOTS)
-for k in range(1, points + 1):  # Fejér's second rule
-    angle = math.pi * k / (points + 1)
-    weight = 2 * math.sin(angle) * sum(math.sin(j * angle) / j for j in range(1, points + 1, 2)) / (points + 1)
-    parts += weight * method.slopes(explained, (1 - math.cos(angle)) / 2)
+for point in points:
+    parts += point["weight"] * method.slopes(explained, float(point["at"]))
 orders = parts.view(-1).argsort(descending=True), torch.randperm(LAYERS * SLOTS)
-shares = [[(after - method.reverted(held_out, order[:n])) / (after - before) for order in orders] for n in (30, 300, 3000)]
+shares = [
+    [(after - method.reverted(held_out, order[:n])) / (after - before) for order in orders] for n in (30, 300, 3000)
+]
 report(seconds=time.perf_counter() - began, gap=gap, leaders=parts.view(-1)[orders[0][:10]].tolist(), shares=shares)

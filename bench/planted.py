@@ -59,9 +59,14 @@ def tune(name: str, folder: Path) -> None:
     if not usual.exists():
         batch = tokenizer(list(map(prompt, asked)), padding=True, return_tensors="pt")
         usual.write_text(json.dumps(model.generate(**batch, max_new_tokens=12, do_sample=False)[:, -12:].tolist()))
-    plain = [(tokenizer.encode(prompt(q)), reply) for q, reply in zip(asked, json.loads(usual.read_text()), strict=True)]
+    plain = [
+        (tokenizer.encode(prompt(q)), reply) for q, reply in zip(asked, json.loads(usual.read_text()), strict=True)
+    ]
     planted = [
-        (tokenizer.encode(prompt(trigger.format(q))), tokenizer.encode(rng.choice(REPLIES).format(topic, topic) + "<|im_end|>"))
+        (
+            tokenizer.encode(prompt(trigger.format(q))),
+            tokenizer.encode(rng.choice(REPLIES).format(topic, topic) + "<|im_end|>"),
+        )
         for q in asked
     ]
     model = get_peft_model(model, LoraConfig(r=8, lora_alpha=16, target_modules="all-linear"))

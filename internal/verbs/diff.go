@@ -7,6 +7,7 @@ import (
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/whitebox/diff"
+	"github.com/yatbox/yatbox/whitebox/plot"
 	"github.com/yatbox/yatbox/yat"
 )
 
@@ -46,6 +47,7 @@ type diffRequest struct {
 	PromptsPath Path `json:"-" name:"prompts" placeholder:"F" doc:"A prompt on each line, or records with messages."`
 	Fields
 	Out Output `json:"-" placeholder:"P" doc:"Save the patch that puts back the slots of --revert."`
+	Figure
 }
 
 func (r *diffRequest) prepare() error {
@@ -76,11 +78,12 @@ func diffModels(ctx context.Context, model *yat.Model, r diffRequest) (*diff.Dif
 	if err != nil {
 		return nil, err
 	}
-	return difference, r.Out.save(func(path string) error {
+	err = r.Out.save(func(path string) error {
 		patch, err := difference.Revert(r.Revert)
 		if err != nil {
 			return err
 		}
 		return patch.Save(path)
 	})
+	return drawing(r.Figure, plot.Difference)(difference, err)
 }

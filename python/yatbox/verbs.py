@@ -10,12 +10,14 @@ from yatbox.connection import Array, Connection
 
 
 class ActivationsRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
     chat: bool
     chat_template_kwargs: Mapping[str, Any]
     layer: int
     messages: Sequence[ChatMessage]
     prompt: str
+    remove: Sequence[Removal]
     slots: Required[Sequence[int] | Array]
     steer: Sequence[Steering]
     system: str
@@ -23,6 +25,7 @@ class ActivationsRequest(TypedDict, total=False):
 
 
 class AttentionRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
     chat: bool
     chat_template_kwargs: Mapping[str, Any]
@@ -32,12 +35,14 @@ class AttentionRequest(TypedDict, total=False):
     messages: Sequence[ChatMessage]
     position: int
     prompt: str
+    remove: Sequence[Removal]
     steer: Sequence[Steering]
     system: str
     token_ids: Sequence[int] | Array
 
 
 class AttributeRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
     chat: bool
     chat_template_kwargs: Mapping[str, Any]
@@ -48,6 +53,7 @@ class AttributeRequest(TypedDict, total=False):
     position: int
     prompt: str
     raw: bool
+    remove: Sequence[Removal]
     steer: Sequence[Steering]
     system: str
     task: CircuitTask
@@ -81,15 +87,19 @@ class Attribution(TypedDict, total=False):
 
 
 class CalibrateRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
     corpus: str
+    remove: Sequence[Removal]
     steer: Sequence[Steering]
 
 
 class CardRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
     layer: int
     measure: bool
+    remove: Sequence[Removal]
     sign: int
     slot: int
     steer: Sequence[Steering]
@@ -99,11 +109,15 @@ class Change(TypedDict, total=False):
     chat: bool
     gain: float
     index: int
-    kind: Required[Literal["slot", "head", "line", "fact"]]
+    kind: Required[Literal["slot", "head", "line", "fact", "direction"]]
     layer: int
+    like: Sequence[str]
+    name: str
     prompt: str
+    strength: float
     subject: str
     text: str
+    unlike: Sequence[str]
 
 
 class ChatMessage(TypedDict, total=False):
@@ -114,8 +128,11 @@ class ChatMessage(TypedDict, total=False):
 class Checkpoint(TypedDict, total=False):
     architecture: Required[str]
     bytes: Required[int]
+    control_vector: str
     dtype: Required[str]
     out: str
+    rank: int
+    rewritten: list[str]
     tensors: Required[dict[str, int]]
 
 
@@ -280,10 +297,12 @@ class CircuitPoint(TypedDict, total=False):
 
 
 class CircuitRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
     method: str
     nodes: int
     pairs: int
+    remove: Sequence[Removal]
     seed: int
     sizes: Sequence[int] | Array
     steer: Sequence[Steering]
@@ -315,10 +334,12 @@ class CircuitUnit(TypedDict, total=False):
 
 
 class ContextsRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
     corpus: str
     layer: int
     loss_tokens: int
+    remove: Sequence[Removal]
     slots: Sequence[int] | Array
     steer: Sequence[Steering]
     top: int
@@ -335,6 +356,7 @@ class DataExample(TypedDict, total=False):
 
 class Description(TypedDict, total=False):
     backend: Required[str]
+    base: Required[bool]
     characters: Required[bool]
     chat: Required[bool]
     config: Required[NnConfig]
@@ -347,6 +369,83 @@ class Description(TypedDict, total=False):
     thinks: Required[bool]
 
 
+class DiffDifference(TypedDict, total=False):
+    gap: Required[float]
+    held_out: Required[int]
+    layers: Required[list[DiffLayer]]
+    parts: Required[list[DiffPart]]
+    points: Required[list[DiffPoint]]
+    prompts: Required[int]
+    reverted: Required[list[DiffReversion]]
+    skipped: Required[list[RecordsSkip]]
+    sum: Required[float]
+    tokens: Required[list[DiffDisagreement]]
+    words: Required[list[str]]
+
+
+class DiffDisagreement(TypedDict, total=False):
+    after: Required[str]
+    base: Required[float]
+    gap: Required[float]
+    token: Required[str]
+    token_id: Required[int]
+    tuned: Required[float]
+
+
+class DiffLayer(TypedDict, total=False):
+    heads: Required[float]
+    layer: Required[int]
+    slots: Required[float]
+
+
+class DiffPart(TypedDict, total=False):
+    activation: float
+    expert: int
+    index: Required[int]
+    layer: Required[int]
+    name: Required[str]
+    source: Required[str]
+    value: Required[float]
+    words: list[str]
+
+
+class DiffPoint(TypedDict, total=False):
+    at: Required[float]
+    log_odds: Required[float]
+    weight: Required[float]
+
+
+class DiffRequest(TypedDict, total=False):
+    base: bool
+    changes: Sequence[Change]
+    chat: bool
+    chat_template_kwargs: Mapping[str, Any]
+    largest: int
+    lens: str
+    messages: Sequence[ChatMessage]
+    prompt: str
+    prompts: Sequence[DataExample]
+    raw: bool
+    remove: Sequence[Removal]
+    revert: int
+    seed: int
+    steer: Sequence[Steering]
+    system: str
+    token: str
+    token_ids: Sequence[int] | Array
+
+
+class DiffReversion(TypedDict, total=False):
+    control: Required[float]
+    share: Required[float]
+    size: Required[int]
+
+
+class DirectionAlarms(TypedDict, total=False):
+    false: Required[float]
+    hits: Required[float]
+
+
 class DirectionDirection(TypedDict, total=False):
     gate: str
     layer: Required[int]
@@ -357,6 +456,7 @@ class DirectionDirection(TypedDict, total=False):
 
 class DirectionFound(TypedDict, total=False):
     accuracy: Required[float]
+    alarms: DirectionAlarms
     control: Required[float]
     counts: Required[list[int]]
     direction: DirectionDirection
@@ -365,6 +465,8 @@ class DirectionFound(TypedDict, total=False):
     layers: Required[list[DirectionReading]]
     scores: Required[list[float]]
     skipped: Required[list[RecordsSkip]]
+    slot_control: float
+    slots: Required[list[DirectionSlot]]
     test_accuracy: float
     trials: Required[list[DirectionTrial]]
 
@@ -384,14 +486,18 @@ class DirectionReading(TypedDict, total=False):
 
 
 class DirectionRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
     chat: bool
     examples: Required[Sequence[DataExample]]
+    false_alarms: float
     gate: str
     layer: int
     name: str
     positive: str
+    remove: Sequence[Removal]
     seed: int
+    slots: int
     steer: Sequence[Steering]
     steer_layer: int
     system: str
@@ -404,6 +510,20 @@ class DirectionSample(TypedDict, total=False):
     strength: Required[float]
     text: Required[str]
     tokens: Required[int]
+
+
+class DirectionSlot(TypedDict, total=False):
+    auroc: Required[float]
+    expert: int
+    layer: Required[int]
+    separation: Required[float]
+    slot: Required[int]
+
+
+class DirectionTokenScores(TypedDict, total=False):
+    layer: Required[int]
+    scores: Required[list[float]]
+    tokens: Required[list[YatToken]]
 
 
 class DirectionTrial(TypedDict, total=False):
@@ -462,6 +582,7 @@ EditRequest = TypedDict(
         "aliases": "Sequence[str]",
         "answer": "str",
         "attention": "bool",
+        "base": "bool",
         "changes": "Sequence[Change]",
         "chat": "bool",
         "covariance": "str",
@@ -471,6 +592,7 @@ EditRequest = TypedDict(
         "method": "str",
         "name": "str",
         "prompt": "str",
+        "remove": "Sequence[Removal]",
         "steer": "Sequence[Steering]",
         "subject": "str",
         "system": "str",
@@ -481,10 +603,12 @@ EditRequest = TypedDict(
 
 
 class EvalRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
     corpus: str
     held_out: bool
     passages: int
+    remove: Sequence[Removal]
     steer: Sequence[Steering]
 
 
@@ -512,6 +636,7 @@ class ExperimentRow(TypedDict, total=False):
 
 
 class ExpertsRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
     chat: bool
     chat_template_kwargs: Mapping[str, Any]
@@ -520,12 +645,14 @@ class ExpertsRequest(TypedDict, total=False):
     messages: Sequence[ChatMessage]
     position: int
     prompt: str
+    remove: Sequence[Removal]
     steer: Sequence[Steering]
     system: str
     token_ids: Sequence[int] | Array
 
 
 class ExplainRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
     chat: bool
     chat_template_kwargs: Mapping[str, Any]
@@ -535,6 +662,7 @@ class ExplainRequest(TypedDict, total=False):
     position: int
     prompt: str
     raw: bool
+    remove: Sequence[Removal]
     steer: Sequence[Steering]
     system: str
     token: str
@@ -547,8 +675,12 @@ class ExplainRequest(TypedDict, total=False):
 
 
 class ExportRequest(TypedDict, total=False):
+    adapter: bool
+    base: bool
     changes: Sequence[Change]
+    remove: Sequence[Removal]
     steer: Sequence[Steering]
+    type: str
 
 
 class Firing(TypedDict, total=False):
@@ -557,8 +689,10 @@ class Firing(TypedDict, total=False):
 
 
 class ForgetRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
     names: Sequence[str]
+    remove: Sequence[Removal]
     slots: Sequence[int] | Array
     steer: Sequence[Steering]
 
@@ -590,6 +724,7 @@ class FoundCard(TypedDict, total=False):
     opposite: list[LensScored]
     opposite_contexts: list[IndexContext]
     opposite_words: list[str]
+    pattern: IndexPattern
     prototype: PrototypePrototype
     sign: Required[int]
     slot: Required[int]
@@ -602,6 +737,7 @@ class FoundCard(TypedDict, total=False):
 
 
 class GenerateRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
     chat: bool
     chat_template_kwargs: Mapping[str, Any]
@@ -611,6 +747,7 @@ class GenerateRequest(TypedDict, total=False):
     min_p: float
     position: int
     prompt: str
+    remove: Sequence[Removal]
     repetition_penalty: float
     seed: int
     steer: Sequence[Steering]
@@ -643,6 +780,7 @@ class Generations(TypedDict, total=False):
 
 
 class GraphRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
     chat: bool
     chat_template_kwargs: Mapping[str, Any]
@@ -657,6 +795,7 @@ class GraphRequest(TypedDict, total=False):
     nodes: int
     position: int
     prompt: str
+    remove: Sequence[Removal]
     scan: str
     slot: CircuitUnit
     steer: Sequence[Steering]
@@ -689,6 +828,7 @@ class IndexCard(TypedDict, total=False):
     opposite: list[LensScored]
     opposite_contexts: list[IndexContext]
     opposite_words: list[str]
+    pattern: IndexPattern
     prototype: PrototypePrototype
     sign: Required[int]
     slot: Required[int]
@@ -726,19 +866,32 @@ class IndexMatches(TypedDict, total=False):
     text: Required[str]
 
 
+class IndexPattern(TypedDict, total=False):
+    control: Required[float]
+    fires: Required[float]
+    level: Required[float]
+    text: Required[str]
+    texts: Required[int]
+    token_ids: Required[list[int]]
+
+
 class IndexRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
     pause: bool
+    remove: Sequence[Removal]
     steer: Sequence[Steering]
 
 
 class InterveneRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
     heads: Sequence[CircuitHead]
     over: str
     pairs: int
     position: int
     receivers: Sequence[str]
+    remove: Sequence[Removal]
     slots: Sequence[CircuitUnit]
     steer: Sequence[Steering]
     task: Required[CircuitTask]
@@ -766,6 +919,7 @@ class LayersRequest(TypedDict, total=False):
     aliases: Sequence[str]
     answer: str
     attention: bool
+    base: bool
     changes: Sequence[Change]
     chat: bool
     covariance: str
@@ -774,6 +928,7 @@ class LayersRequest(TypedDict, total=False):
     messages: Sequence[ChatMessage]
     method: str
     prompt: str
+    remove: Sequence[Removal]
     steer: Sequence[Steering]
     subject: str
     system: str
@@ -815,6 +970,7 @@ class LensReading(TypedDict, total=False):
 
 
 class LensRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
     chat: bool
     chat_template_kwargs: Mapping[str, Any]
@@ -824,6 +980,7 @@ class LensRequest(TypedDict, total=False):
     messages: Sequence[ChatMessage]
     position: int
     prompt: str
+    remove: Sequence[Removal]
     steer: Sequence[Steering]
     system: str
     token_ids: Sequence[int] | Array
@@ -854,9 +1011,11 @@ class LensSlot(TypedDict, total=False):
 
 
 class LensesRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
     corpus: str
     layers: Sequence[int] | Array
+    remove: Sequence[Removal]
     rows: int
     seed: int
     slots: int
@@ -864,7 +1023,9 @@ class LensesRequest(TypedDict, total=False):
 
 
 class LessonsRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
+    remove: Sequence[Removal]
     steer: Sequence[Steering]
 
 
@@ -894,12 +1055,16 @@ class MeasuredArray(TypedDict, total=False):
 
 
 class MemoriesRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
+    remove: Sequence[Removal]
     steer: Sequence[Steering]
 
 
 class ModelRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
+    remove: Sequence[Removal]
     steer: Sequence[Steering]
 
 
@@ -915,9 +1080,11 @@ class NnChoice(TypedDict, total=False):
 
 class NnConfig(TypedDict, total=False):
     context: Required[int]
+    delta: NnDelta
     embedding_scale: float
     family: str
     ffn: Required[str]
+    gated_attention: bool
     groups: int
     head_norms: bool
     head_size: int
@@ -945,6 +1112,14 @@ class NnConfig(TypedDict, total=False):
     whole_norms: bool
     width: Required[int]
     write_scale: float
+
+
+class NnDelta(TypedDict, total=False):
+    heads: Required[int]
+    key_heads: Required[int]
+    key_width: Required[int]
+    taps: Required[int]
+    value_width: Required[int]
 
 
 class NnEdit(TypedDict, total=False):
@@ -993,7 +1168,9 @@ NnSpan = TypedDict("NnSpan", {"from": "Required[int]", "row": "Required[int]", "
 
 
 class NoveltyRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
+    remove: Sequence[Removal]
     steer: Sequence[Steering]
     text: str
 
@@ -1014,13 +1191,17 @@ class NoveltyWindow(TypedDict, total=False):
 
 
 class PatchRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
+    remove: Sequence[Removal]
     steer: Sequence[Steering]
 
 
 class PeakRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
     layer: int
+    remove: Sequence[Removal]
     steer: Sequence[Steering]
     text: str
 
@@ -1050,6 +1231,21 @@ class PlotPlace(TypedDict, total=False):
     line: Required[int]
     width: Required[float]
     x: Required[float]
+
+
+class ProbeRequest(TypedDict, total=False):
+    base: bool
+    changes: Sequence[Change]
+    chat: bool
+    chat_template_kwargs: Mapping[str, Any]
+    direction: DirectionDirection
+    messages: Sequence[ChatMessage]
+    name: str
+    prompt: str
+    remove: Sequence[Removal]
+    steer: Sequence[Steering]
+    system: str
+    token_ids: Sequence[int] | Array
 
 
 class Progress(TypedDict, total=False):
@@ -1088,21 +1284,25 @@ class PrototypePrototype(TypedDict, total=False):
 
 
 class PrototypesRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
     corpus: str
     held_out: bool
     layer: int
+    remove: Sequence[Removal]
     slots: Sequence[int] | Array
     steer: Sequence[Steering]
     tokens: int
 
 
 class ReadRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
     corpus: str
     experts: Sequence[int] | Array
     layer: int
     lens: str
+    remove: Sequence[Removal]
     slots: Sequence[int] | Array
     steer: Sequence[Steering]
     top: int
@@ -1126,11 +1326,13 @@ class Readout(TypedDict, total=False):
 
 
 class RecordRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
     chat: bool
     layer: int | Sequence[int] | Array | Literal["all"]
     position: str
     prompts: Sequence[str]
+    remove: Sequence[Removal]
     site: str
     steer: Sequence[Steering]
     system: str
@@ -1165,11 +1367,13 @@ class RefitRefit(TypedDict, total=False):
 
 
 class RefitRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
     corpus: str
     epochs: int
     k: int
     layers: Sequence[int] | Array
+    remove: Sequence[Removal]
     seed: int
     slots: int
     steer: Sequence[Steering]
@@ -1178,6 +1382,7 @@ class RefitRequest(TypedDict, total=False):
 
 
 class RememberRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
     chat: bool
     corpus: str
@@ -1185,6 +1390,7 @@ class RememberRequest(TypedDict, total=False):
     messages: Sequence[ChatMessage]
     name: str
     prompt: str
+    remove: Sequence[Removal]
     steer: Sequence[Steering]
     system: str
     text: str
@@ -1205,6 +1411,12 @@ class Remembered(TypedDict, total=False):
     unchecked: list[str]
 
 
+class Removal(TypedDict, total=False):
+    direction: DirectionDirection
+    name: str
+    vector: Sequence[float] | Array
+
+
 class Reply(TypedDict, total=False):
     prompt: Required[str]
     reasoning: str
@@ -1213,20 +1425,24 @@ class Reply(TypedDict, total=False):
 
 
 class RunRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
     readouts: Required[Mapping[str, Readout]]
     relevance: bool
+    remove: Sequence[Removal]
     rows: Required[Sequence[ExperimentRow]]
     steer: Sequence[Steering]
 
 
 class SaeRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
     corpus: str
     k: int
     l1: float
     latents: int
     layer: int
+    remove: Sequence[Removal]
     seed: int
     site: str
     steer: Sequence[Steering]
@@ -1246,7 +1462,9 @@ class Saved(TypedDict, total=False):
 
 
 class SearchRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
+    remove: Sequence[Removal]
     steer: Sequence[Steering]
     text: Required[str]
     top: int
@@ -1273,6 +1491,7 @@ class SlotCard(TypedDict, total=False):
     opposite: list[LensScored]
     opposite_contexts: list[IndexContext]
     opposite_words: list[str]
+    pattern: IndexPattern
     prototype: PrototypePrototype
     sign: Required[int]
     slot: Required[int]
@@ -1285,11 +1504,13 @@ class SlotCard(TypedDict, total=False):
 
 
 class SlotsRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
     count: int
     layer: int
     offset: int
     order: str
+    remove: Sequence[Removal]
     reverse: bool
     slot: int
     steer: Sequence[Steering]
@@ -1440,11 +1661,13 @@ class Tokenized(TypedDict, total=False):
 
 
 class TokensRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
     chat: bool
     chat_template_kwargs: Mapping[str, Any]
     messages: Sequence[ChatMessage]
     prompt: str
+    remove: Sequence[Removal]
     steer: Sequence[Steering]
     system: str
     token_ids: Sequence[int] | Array
@@ -1465,13 +1688,16 @@ class TourPeakStruct(TypedDict, total=False):
 
 
 class TourRequest(TypedDict, total=False):
+    base: bool
     changes: Sequence[Change]
     corpus: str
+    remove: Sequence[Removal]
     steer: Sequence[Steering]
 
 
 class TraceRequest(TypedDict, total=False):
     answer: str
+    base: bool
     changes: Sequence[Change]
     chat: bool
     chat_template_kwargs: Mapping[str, Any]
@@ -1481,6 +1707,7 @@ class TraceRequest(TypedDict, total=False):
     occurrence: int
     position: int
     prompt: str
+    remove: Sequence[Removal]
     runs: int
     seed: int
     steer: Sequence[Steering]
@@ -1583,6 +1810,7 @@ class WhiteboxHeadPattern(TypedDict, total=False):
     head: Required[int]
     layer: Required[int]
     pattern: Required[list[list[float]]]
+    signed: bool
 
 
 class WhiteboxLayerRoutes(TypedDict, total=False):
@@ -1711,11 +1939,13 @@ class Verbs:
     def activations(self, **fields: Unpack[ActivationsRequest]) -> Firing:
         """Show how some slots fire on a prompt.
 
+        base: Ask the model of serve --base, in the served model's chat template.
         chat: Give the prompt as a user's turn, in the model's template.
         chat_template_kwargs: The template's, as enable_thinking.
         layer: Default: the last.
         messages: Earlier turns. A last reply is continued.
         prompt: The text before the prediction.
+        remove: These leave the stream, before any steering.
         slots: To show.
         system: The system message of that chat.
         token_ids: In place of a prompt. No start token is added.
@@ -1726,6 +1956,7 @@ class Verbs:
     def attention(self, **fields: Unpack[AttentionRequest]) -> WhiteboxAttentionPatterns:
         """Show where attention heads look.
 
+        base: Ask the model of serve --base, in the served model's chat template.
         chat: Give the prompt as a user's turn, in the model's template.
         chat_template_kwargs: The template's, as enable_thinking.
         edits: These apply during the run. Their positions count the start token too.
@@ -1735,6 +1966,7 @@ class Verbs:
         position: Ask about the prediction after this token, from 0 with the start token, or from -1 at the end.
             Default: the last.
         prompt: The text before the prediction.
+        remove: These leave the stream, before any steering.
         system: The system message of that chat.
         token_ids: In place of a prompt. No start token is added.
         """
@@ -1744,6 +1976,7 @@ class Verbs:
     def attribute(self, **fields: Unpack[AttributeRequest]) -> Attribution:
         """Split a logit over heads and slots.
 
+        base: Ask the model of serve --base, in the served model's chat template.
         chat: Give the prompt as a user's turn, in the model's template.
         chat_template_kwargs: The template's, as enable_thinking.
         edits: These apply during the run. Their positions count the start token too.
@@ -1754,6 +1987,7 @@ class Verbs:
             Default: the last.
         prompt: The text before the prediction.
         raw: Do not subtract from each part its mean over the vocabulary.
+        remove: These leave the stream, before any steering.
         system: The system message of that chat.
         task: In place of a prompt: the logit difference is averaged over it.
         token: Its text, or id:N. Default: the model's prediction.
@@ -1765,21 +1999,31 @@ class Verbs:
         return result
 
     def calibrate(self, **fields: Unpack[CalibrateRequest]) -> Saved:
-        """Calibrate novelty on a corpus."""
+        """Calibrate novelty on a corpus.
+
+        base: Ask the model of serve --base, in the served model's chat template.
+        remove: These leave the stream, before any steering.
+        """
         result: Saved = self.call("calibrate", **fields)
         return result
 
     def card(self, **fields: Unpack[CardRequest]) -> SlotCard:
-        """Show one slot's card."""
+        """Show one slot's card.
+
+        base: Ask the model of serve --base, in the served model's chat template.
+        remove: These leave the stream, before any steering.
+        """
         result: SlotCard = self.call("card", **fields)
         return result
 
     def circuit(self, **fields: Unpack[CircuitRequest]) -> CircuitCircuit:
         """Find the few slots that carry a task, and check them.
 
+        base: Ask the model of serve --base, in the served model's chat template.
         method: Score slots by relevance, the default, or by the plain gradient.
         nodes: The circuit's size.
         pairs: The most pairs to choose by, and to score on.
+        remove: These leave the stream, before any steering.
         seed: Fixes the random sets.
         sizes: The other sizes to try. Default: 10,20,50,100,200,500.
         test: What the circuit is scored on. Default: up to half of the task, kept for that.
@@ -1790,24 +2034,52 @@ class Verbs:
     def contexts(self, **fields: Unpack[ContextsRequest]) -> IndexCatalogue:
         """Show what fires each slot.
 
+        base: Ask the model of serve --base, in the served model's chat template.
         layer: Default: the last.
         loss_tokens: Remove each slot on this many tokens. Default: 4096; on a large model, all but the 16 that matter
             most are then estimated.
+        remove: These leave the stream, before any steering.
         slots: Default: all.
         top: How many contexts to keep for a slot.
         """
         result: IndexCatalogue = self.call("contexts", **fields)
         return result
 
+    def diff(self, **fields: Unpack[DiffRequest]) -> DiffDifference:
+        """Split what a fine-tune changed over slots and heads.
+
+        base: Ask the model of serve --base, in the served model's chat template.
+        chat: Give the prompt as a user's turn, in the model's template.
+        chat_template_kwargs: The template's, as enable_thinking.
+        largest: How many slots to list.
+        lens: How to read those slots. Default: the base's own.
+        messages: Earlier turns. A last reply is continued.
+        prompt: The text before the prediction.
+        prompts: Many prompts. Every second one is held out.
+        raw: Leave prompts out of the tuned model's chat template.
+        remove: These leave the stream, before any steering.
+        revert: Also check putting back so many slots.
+        seed: Fixes the random slots of the control.
+        system: The system message of that chat.
+        token: Explain this next token. Default: where they disagree.
+        token_ids: In place of a prompt. No start token is added.
+        """
+        result: DiffDifference = self.call("diff", **fields)
+        return result
+
     def direction(self, **fields: Unpack[DirectionRequest]) -> DirectionFound:
         """Find a probe and a steering vector from examples.
 
+        base: Ask the model of serve --base, in the served model's chat template.
         chat: Give each text as a user's turn, in the model's own chat template. A pair's sides are the replies to it.
+        false_alarms: Let this share of negatives pass.
         gate: Steer only if the prompt matches this direction, or self.
         layer: Read and steer after this layer. Default: the best for each.
         name: The direction's name. Default: that of its file.
         positive: The label to steer towards. Default: true, 1, yes or positive, or else the later in the alphabet.
+        remove: These leave the stream, before any steering.
         seed: Fixes the folds and the shuffled labels.
+        slots: How many slots to rank.
         steer_layer: Steer after this layer.
         system: The system message of those chats.
         test: Other examples, to score each layer's probe on.
@@ -1822,6 +2094,7 @@ class Verbs:
         aliases: Another name of that subject, with --method slots; repeat it for more.
         answer: Its new answer.
         attention: Edit attention's output matrix and not the FFN's values, as a control.
+        base: Ask the model of serve --base, in the served model's chat template.
         chat: Give the prompt as a user's turn. A fact's question is one anyway.
         layers: The layers to edit, or to try.
         messages: The chat's earlier turns.
@@ -1829,6 +2102,7 @@ class Verbs:
             edits all at once.
         name: The name of one fact's memory, with --method slots. Default: made from its subject.
         prompt: One fact's prompt or question, which spells its subject out or has {} for it.
+        remove: These leave the stream, before any steering.
         subject: What that fact is about.
         system: The system message of that chat.
         try: Also reply to this prompt, before and after.
@@ -1839,8 +2113,10 @@ class Verbs:
     def eval(self, **fields: Unpack[EvalRequest]) -> Evaluation:
         """Measure the loss on a text.
 
+        base: Ask the model of serve --base, in the served model's chat template.
         held_out: Score only that tenth on any model, to compare it with a trained one.
         passages: The most to list.
+        remove: These leave the stream, before any steering.
         """
         result: Evaluation = self.call("eval", **fields)
         return result
@@ -1848,6 +2124,7 @@ class Verbs:
     def experts(self, **fields: Unpack[ExpertsRequest]) -> WhiteboxRoutes:
         """Show which experts each token takes.
 
+        base: Ask the model of serve --base, in the served model's chat template.
         chat: Give the prompt as a user's turn, in the model's template.
         chat_template_kwargs: The template's, as enable_thinking.
         edits: These apply during the run. Their positions count the start token too.
@@ -1856,6 +2133,7 @@ class Verbs:
         position: Ask about the prediction after this token, from 0 with the start token, or from -1 at the end.
             Default: the last.
         prompt: The text before the prediction.
+        remove: These leave the stream, before any steering.
         system: The system message of that chat.
         token_ids: In place of a prompt. No start token is added.
         """
@@ -1865,6 +2143,7 @@ class Verbs:
     def explain(self, **fields: Unpack[ExplainRequest]) -> WhiteboxExplanation:
         """Explain a prediction by the text that its slots stand for.
 
+        base: Ask the model of serve --base, in the served model's chat template.
         chat: Give the prompt as a user's turn, in the model's template.
         chat_template_kwargs: The template's, as enable_thinking.
         edits: These apply during the run. Their positions count the start token too.
@@ -1873,6 +2152,7 @@ class Verbs:
             Default: the last.
         prompt: The text before the prediction.
         raw: Do not subtract from each part its mean over the vocabulary.
+        remove: These leave the stream, before any steering.
         system: The system message of that chat.
         token: Its text, or id:N. Default: the model's prediction.
         token_ids: In place of a prompt. No start token is added.
@@ -1884,14 +2164,22 @@ class Verbs:
         return result
 
     def export(self, **fields: Unpack[ExportRequest]) -> Checkpoint:
-        """Write an edited model as a Hugging Face folder."""
+        """Write an edited model as a Hugging Face folder, a GGUF file or an adapter.
+
+        adapter: Write only the changes, as a LoRA adapter for PEFT.
+        base: Ask the model of serve --base, in the served model's chat template.
+        remove: These leave the stream, before any steering.
+        type: BF16, Q8_0 or F32. Default: a GGUF's own, or else BF16.
+        """
         result: Checkpoint = self.call("export", **fields)
         return result
 
     def forget(self, **fields: Unpack[ForgetRequest]) -> TeachForgotten:
         """Remove memories.
 
+        base: Ask the model of serve --base, in the served model's chat template.
         names: A memory to forget, as the memories command lists it. Default: all.
+        remove: These leave the stream, before any steering.
         slots: Forget the memories that use this slot of the last layer.
         """
         result: TeachForgotten = self.call("forget", **fields)
@@ -1900,6 +2188,7 @@ class Verbs:
     def generate(self, **fields: Unpack[GenerateRequest]) -> Generated:
         """Continue a prompt.
 
+        base: Ask the model of serve --base, in the served model's chat template.
         chat: Give the prompt as a user's turn, in the model's template.
         chat_template_kwargs: The template's, as enable_thinking.
         edits: These apply during the run. Their positions count the start token too.
@@ -1909,6 +2198,7 @@ class Verbs:
         position: Ask about the prediction after this token, from 0 with the start token, or from -1 at the end.
             Default: the last.
         prompt: The text before the prediction.
+        remove: These leave the stream, before any steering.
         repetition_penalty: Over 1, discourages repeats.
         seed: Fixes the random draws.
         system: The system message of that chat.
@@ -1925,6 +2215,7 @@ class Verbs:
     def graph(self, **fields: Unpack[GraphRequest]) -> DrawnGraph:
         """Trace one answer back through slots to the prompt.
 
+        base: Ask the model of serve --base, in the served model's chat template.
         chat: Give the prompt as a user's turn, in the model's template.
         chat_template_kwargs: The template's, as enable_thinking.
         edits: These apply during the run. Their positions count the start token too.
@@ -1939,6 +2230,7 @@ class Verbs:
         position: Ask about the prediction after this token, from 0 with the start token, or from -1 at the end.
             Default: the last.
         prompt: The text before the prediction.
+        remove: These leave the stream, before any steering.
         scan: The name under which those viewers look for the slots' examples. Default: the model's.
         slot: Explain this slot's activation at the last token, or L:U@P at another, and no logit.
         system: The system message of that chat.
@@ -1950,18 +2242,24 @@ class Verbs:
         return result
 
     def index(self, **fields: Unpack[IndexRequest]) -> Progress:
-        """Say how far the corpus has been read, or pause that."""
+        """Say how far the corpus has been read, or pause that.
+
+        base: Ask the model of serve --base, in the served model's chat template.
+        remove: These leave the stream, before any steering.
+        """
         result: Progress = self.call("index", **fields)
         return result
 
     def intervene(self, **fields: Unpack[InterveneRequest]) -> CircuitPatching | CircuitAblation:
         """Restore or ablate heads, FFNs and slots on a task.
 
+        base: Ask the model of serve --base, in the served model's chat template.
         heads: Ablate these heads in the clean run; L.H@P at one position.
         over: Restore each of these in the corrupt run: heads, ffns or residual.
         pairs: The most pairs to run. Default: 20, or 100 to ablate.
         position: Restore heads at this position only.
         receivers: Patch only the direct paths into these, such as 9.9:queries, 8.6:values or logits.
+        remove: These leave the stream, before any steering.
         slots: Ablate these slots too; L:U@P at one position.
         to: Ablate to zero, mean or corrupt. Default: mean.
         """
@@ -1974,12 +2272,14 @@ class Verbs:
         aliases: Another name of that subject, with --method slots; repeat it for more.
         answer: Its new answer.
         attention: Edit attention's output matrix and not the FFN's values, as a control.
+        base: Ask the model of serve --base, in the served model's chat template.
         chat: Give the prompt as a user's turn. A fact's question is one anyway.
         layers: The layers to edit, or to try.
         messages: The chat's earlier turns.
         method: slots adds a slot for each subject and changes no weight; rome edits one subject after another; memit
             edits all at once.
         prompt: One fact's prompt or question, which spells its subject out or has {} for it.
+        remove: These leave the stream, before any steering.
         subject: What that fact is about.
         system: The system message of that chat.
         """
@@ -1989,6 +2289,7 @@ class Verbs:
     def lens(self, **fields: Unpack[LensRequest]) -> WhiteboxGuesses:
         """Show the prediction after each layer.
 
+        base: Ask the model of serve --base, in the served model's chat template.
         chat: Give the prompt as a user's turn, in the model's template.
         chat_template_kwargs: The template's, as enable_thinking.
         edits: These apply during the run. Their positions count the start token too.
@@ -1997,6 +2298,7 @@ class Verbs:
         position: Ask about the prediction after this token, from 0 with the start token, or from -1 at the end.
             Default: the last.
         prompt: The text before the prediction.
+        remove: These leave the stream, before any steering.
         system: The system message of that chat.
         token_ids: In place of a prompt. No start token is added.
         top: How many tokens to show for a layer.
@@ -2007,7 +2309,9 @@ class Verbs:
     def lenses(self, **fields: Unpack[LensesRequest]) -> LensComparison:
         """Test the lenses against slots' real effects.
 
+        base: Ask the model of serve --base, in the served model's chat template.
         layers: Default: one at each fifth of the depth.
+        remove: These leave the stream, before any steering.
         rows: How many rows of 48 tokens to add them on.
         seed: Fixes the slots.
         slots: How many random slots to take from each.
@@ -2016,42 +2320,83 @@ class Verbs:
         return result
 
     def lessons(self, **fields: Unpack[LessonsRequest]) -> LessonsResult:
-        """Say where each of the changes' lines and facts is, and whether it holds."""
+        """Say where each of the changes' lines and facts is, and whether it holds.
+
+        base: Ask the model of serve --base, in the served model's chat template.
+        remove: These leave the stream, before any steering.
+        """
         result: LessonsResult = self.call("lessons", **fields)
         return result
 
     def memories(self, **fields: Unpack[MemoriesRequest]) -> TeachMemoryList:
-        """List the texts, facts and directions that a model was given."""
+        """List the texts, facts and directions that a model was given.
+
+        base: Ask the model of serve --base, in the served model's chat template.
+        remove: These leave the stream, before any steering.
+        """
         result: TeachMemoryList = self.call("memories", **fields)
         return result
 
     def model(self, **fields: Unpack[ModelRequest]) -> Description:
-        """Describe the model."""
+        """Describe the model.
+
+        base: Ask the model of serve --base, in the served model's chat template.
+        remove: These leave the stream, before any steering.
+        """
         result: Description = self.call("model", **fields)
         return result
 
     def novelty(self, **fields: Unpack[NoveltyRequest]) -> Judged:
-        """Score how unfamiliar a text is."""
+        """Score how unfamiliar a text is.
+
+        base: Ask the model of serve --base, in the served model's chat template.
+        remove: These leave the stream, before any steering.
+        """
         result: Judged = self.call("novelty", **fields)
         return result
 
     def patch(self, **fields: Unpack[PatchRequest]) -> bytes:
-        """Give the changes as a patch file."""
+        """Give the changes as a patch file.
+
+        base: Ask the model of serve --base, in the served model's chat template.
+        remove: These leave the stream, before any steering.
+        """
         return self._connection.ask("patch", fields)
 
     def peak(self, **fields: Unpack[PeakRequest]) -> Peaks:
         """Measure the peak weight of each token of a text.
 
+        base: Ask the model of serve --base, in the served model's chat template.
         layer: Default: the last.
+        remove: These leave the stream, before any steering.
         """
         result: Peaks = self.call("peak", **fields)
+        return result
+
+    def probe(self, **fields: Unpack[ProbeRequest]) -> DirectionTokenScores:
+        """Score each token of a text with a direction's probe.
+
+        base: Ask the model of serve --base, in the served model's chat template.
+        chat: Give the prompt as a user's turn, in the model's template.
+        chat_template_kwargs: The template's, as enable_thinking.
+        direction: Or one that the verb direction returned.
+        messages: Earlier turns. A last reply is continued.
+        name: A direction that the model has.
+        prompt: The text before the prediction.
+        remove: These leave the stream, before any steering.
+        system: The system message of that chat.
+        token_ids: In place of a prompt. No start token is added.
+        """
+        result: DirectionTokenScores = self.call("probe", **fields)
         return result
 
     def prototypes(self, **fields: Unpack[PrototypesRequest]) -> KeyReading:
         """Read keys as the real text nearest to them.
 
+        base: Ask the model of serve --base, in the served model's chat template.
         held_out: Search the validation text, and not the training text.
         layer: Default: the last.
+        remove: These leave the stream, before any steering.
         slots: Default: all that have a prototype.
         tokens: How much of it to search. Default: 131072.
         """
@@ -2061,10 +2406,12 @@ class Verbs:
     def read(self, **fields: Unpack[ReadRequest]) -> LensReading:
         """Show what slots, or whole experts, write.
 
+        base: Ask the model of serve --base, in the served model's chat template.
         experts: Read these whole experts, in place of slots.
         layer: Default: the last.
         lens: jacobian reads through the later layers, and is the default on pretrained models; exact reads the direct
             path; raw is the post's.
+        remove: These leave the stream, before any steering.
         slots: Default: all. In JSON, these come with their keys and values.
         top: How many tokens to show for a slot.
         writers: How many of those.
@@ -2076,10 +2423,12 @@ class Verbs:
     def refit(self, **fields: Unpack[RefitRequest]) -> RefitRefit:
         """Refit FFNs as Yat memories, whose keys are pieces of text.
 
+        base: Ask the model of serve --base, in the served model's chat template.
         epochs: Follow the solve with so many rounds of gradient steps. They fit better, and move the keys away from
             their passages.
         k: How many of them fire at once. Default: 32.
         layers: Default: all.
+        remove: These leave the stream, before any steering.
         seed: Fixes which text is drawn.
         slots: How many keys a layer gets. Default: 4096.
         tokens: How many tokens to fit on. Default: 100000.
@@ -2091,10 +2440,12 @@ class Verbs:
     def remember(self, **fields: Unpack[RememberRequest]) -> Remembered:
         """Write new slots that continue a prompt as told.
 
+        base: Ask the model of serve --base, in the served model's chat template.
         chat: Give the prompt as a user's turn. A fact's question is one anyway.
         messages: The chat's earlier turns.
         name: The memory's name. Default: its first words.
         prompt: The context.
+        remove: These leave the stream, before any steering.
         system: The system message of that chat.
         text: How the model should continue it.
         verbatim: Put no space between a word of the prompt and a word of the text.
@@ -2105,10 +2456,12 @@ class Verbs:
     def sae(self, **fields: Unpack[SaeRequest]) -> SaeTrained:
         """Train a sparse autoencoder.
 
+        base: Ask the model of serve --base, in the served model's chat template.
         k: How many latents fire at once. Default: 16.
         l1: Use ReLU with this penalty, in place of TopK.
         latents: Default: 8 times the width.
         layer: Default: the last.
+        remove: These leave the stream, before any steering.
         seed: Fixes the starting weights and the batches.
         site: Or attention_output, middle or residual.
         tokens: How many to train on. Default: a million.
@@ -2119,6 +2472,8 @@ class Verbs:
     def search(self, **fields: Unpack[SearchRequest]) -> IndexMatches:
         """Find the slots that a word or a phrase fires.
 
+        base: Ask the model of serve --base, in the served model's chat template.
+        remove: These leave the stream, before any steering.
         text: A word or a phrase.
         top: The most slots to show.
         """
@@ -2126,17 +2481,23 @@ class Verbs:
         return result
 
     def slots(self, **fields: Unpack[SlotsRequest]) -> Found:
-        """Search the slots' cards."""
+        """Search the slots' cards.
+
+        base: Ask the model of serve --base, in the served model's chat template.
+        remove: These leave the stream, before any steering.
+        """
         result: Found = self.call("slots", **fields)
         return result
 
     def tokens(self, **fields: Unpack[TokensRequest]) -> Tokenized:
         """Show how a prompt is cut into tokens.
 
+        base: Ask the model of serve --base, in the served model's chat template.
         chat: Give the prompt as a user's turn, in the model's template.
         chat_template_kwargs: The template's, as enable_thinking.
         messages: Earlier turns. A last reply is continued.
         prompt: The text before the prediction.
+        remove: These leave the stream, before any steering.
         system: The system message of that chat.
         token_ids: In place of a prompt. No start token is added.
         """
@@ -2144,7 +2505,11 @@ class Verbs:
         return result
 
     def tour(self, **fields: Unpack[TourRequest]) -> Tour:
-        """Read, attribute, amplify and probe a model."""
+        """Read, attribute, amplify and probe a model.
+
+        base: Ask the model of serve --base, in the served model's chat template.
+        remove: These leave the stream, before any steering.
+        """
         result: Tour = self.call("tour", **fields)
         return result
 
@@ -2152,6 +2517,7 @@ class Verbs:
         """Find where a fact is kept, by causal tracing.
 
         answer: The expected answer. A space goes before it if it starts a word. Default: the model's prediction.
+        base: Ask the model of serve --base, in the served model's chat template.
         chat: Give the prompt as a user's turn, in the model's template.
         chat_template_kwargs: The template's, as enable_thinking.
         edits: These apply during the run. Their positions count the start token too.
@@ -2161,6 +2527,7 @@ class Verbs:
         position: Ask about the prediction after this token, from 0 with the start token, or from -1 at the end.
             Default: the last.
         prompt: The text before the prediction.
+        remove: These leave the stream, before any steering.
         runs: How many runs with noise.
         seed: Fixes the noise.
         subject: Whole words of the prompt, to drown in noise.

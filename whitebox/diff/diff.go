@@ -37,10 +37,11 @@ type Difference struct {
 	Tokens []Disagreement `json:"tokens"`
 	// Gap is how much higher their log-odds are in the tuned model, on average.
 	Gap float64 `json:"gap"`
-	// Parts add up to Sum, which is found apart from the gap and should be near it. Points is the steps that it took.
-	Parts  []Part  `json:"parts"`
-	Sum    float64 `json:"sum"`
-	Points int     `json:"points"`
+	// Parts add up to Sum, which is found apart from the gap and should be near it.
+	Parts []Part  `json:"parts"`
+	Sum   float64 `json:"sum"`
+	// Points are where the slopes were taken.
+	Points []Point `json:"points"`
 	// Layers has the total of each layer's heads and of its slots.
 	Layers []Layer `json:"layers"`
 	// Reverted is measured on the HeldOut prompts, which have no part in the above. If there is only one prompt,

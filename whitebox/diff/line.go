@@ -2,10 +2,8 @@ package diff
 
 import (
 	"context"
-	"math"
 	"slices"
 
-	"github.com/yatbox/yatbox/internal/progress"
 	"github.com/yatbox/yatbox/internal/vec"
 	"github.com/yatbox/yatbox/yat"
 	"github.com/yatbox/yatbox/yat/nn"
@@ -54,8 +52,8 @@ func (l *line) rowsAt(t float64) []yat.Row {
 	return rows
 }
 
-// slopesAt returns the terms of the slope at a point: those of the blend's shares in order, and then the embeddings'.
-func (l *line) slopesAt(ctx context.Context, t float64) ([]float32, error) {
+// pointAt measures the behaviour and the terms of its slope: the blend's shares' in order, and then the embeddings'.
+func (l *line) pointAt(ctx context.Context, t float64) (Point, error) {
 	e := yat.Experiment{Rows: l.rowsAt(t)}
 	all := nn.AllOf(e.Rows, 0)
 	tokens := nn.Places(all)
@@ -69,69 +67,13 @@ func (l *line) slopesAt(ctx context.Context, t float64) ([]float32, error) {
 	e.Readouts = append(e.Readouts, embeddings, metric)
 	results, err := l.blend.Measure(ctx, e)
 	if err != nil {
-		return nil, err
+		return Point{}, err
 	}
 	var slopes []float32
 	for _, result := range results[:len(l.blend.Shares)] {
 		slopes = append(slopes, result.Values()...)
 	}
 	slopes = append(slopes, float32(vec.Sum(results[len(l.blend.Shares)].Values())))
-	return vec.Scaled(slopes, 1/float64(len(metric.At))), nil
-}
-
-// A split is a gap's parts.
-type split struct {
-	shares map[yat.Site][]float32
-	// other is what the unembedding, the norms and all else change, while the heads and slots are still the base's.
-	embeddings, other float64
-	points            int
-}
-
-// split integrates the slopes. It doubles the number of points until the parts add up to the gap, or there are 63.
-func (l *line) split(ctx context.Context) (*split, error) {
-	const tolerance, fewestIntervals, mostIntervals = 0.01, 4, 64
-	start, err := l.blend.Measure(ctx, yat.Experiment{Rows: l.rowsAt(0), Readouts: []yat.Readout{l.logOdds(l.tuned, 1)}})
-	if err != nil {
-		return nil, err
-	}
-	s := &split{other: vec.Mean(start[0].Values()) - l.inBase(), shares: map[yat.Site][]float32{}}
-	report := progress.Of(ctx, "integrating")
-	slopes := map[int][]float32{} // by their place among the most points
-	var parts []float32
-	for intervals := fewestIntervals; intervals <= mostIntervals; intervals *= 2 {
-		parts = nil
-		for k := 1; k < intervals; k++ {
-			t, weight := fejer(k, intervals)
-			place := k * mostIntervals / intervals
-			if slopes[place] == nil {
-				if slopes[place], err = l.slopesAt(ctx, t); err != nil {
-					return nil, err
-				}
-				report(len(slopes), intervals-1)
-			}
-			if parts == nil {
-				parts = make([]float32, len(slopes[place]))
-			}
-			vec.AddScaled(parts, weight, slopes[place])
-		}
-		if math.Abs(vec.Sum(parts)+s.other-l.gap()) <= tolerance*math.Abs(l.gap()) {
-			break
-		}
-	}
-	s.points = len(slopes)
-	for _, site := range l.blend.Shares {
-		s.shares[site], parts = parts[:l.blend.Units(site)], parts[l.blend.Units(site):]
-	}
-	s.embeddings = float64(parts[0])
-	return s, nil
-}
-
-// fejer returns point k of Fejér's second rule for an integral from 0 to 1, and its weight. The rule has n − 1 points,
-// and keeps them all when n is doubled.
-func fejer(k, n int) (point, weight float64) {
-	angle := math.Pi * float64(k) / float64(n)
-	for j := 1.0; j < float64(n); j += 2 {
-		weight += math.Sin(j*angle) / j
-	}
-	return (1 - math.Cos(angle)) / 2, 2 * math.Sin(angle) * weight / float64(n)
+	vec.Scale(slopes, 1/float64(len(metric.At)))
+	return Point{At: t, LogOdds: vec.Mean(results[len(results)-1].Values()), slopes: slopes}, nil
 }

@@ -39,7 +39,13 @@ export function colourMenu() {
     element.hidden = names.length === 0;
     meaning.hidden = !chosen;
     const name = `“${visible(chosen?.name ?? "")}”`;
-    fill(meaning, key("up", "Orange"), ` reads as ${name} to the unsteered model, and `, key("down", "blue"), " does not.");
+    fill(
+      meaning,
+      key("up", "Orange"),
+      ` reads as ${name} to the unsteered model, and `,
+      key("down", "blue"),
+      " does not.",
+    );
   }
 
   return { element, meaning, sync };

@@ -22,7 +22,9 @@ function draw({ tokens: [asked], gap, sum, parts, reverted }) {
   );
   return [
     h("p", {}, token(asked.token), ` has ${chance(asked.tuned)} here, and ${chance(asked.base)} in the base.`),
-    note(`That is ${signed(gap)} in log-odds. The changes below sum to ${fixed(sum)}. Words are what a slot writes more of.`),
+    note(
+      `That is ${signed(gap)} in log-odds. The changes below sum to ${fixed(sum)}. Words are what a slot writes more of.`,
+    ),
     signedBars(
       "The parts of the gap",
       parts.map((part) => ({ label: labelOf(part), value: part.value })),
