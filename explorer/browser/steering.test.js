@@ -8,10 +8,9 @@ import { serve, settled, shell, shows, tinyGPT2, type, usable } from "./harness.
 import { repliesOf, replyOf, say, tinyChatModel } from "./talking.js";
 
 const model = tinyChatModel();
-const corpus = file("steering.txt", "The town met on Tuesday. ".repeat(20));
+const corpus = file("steering.txt", "The town met on Tuesday. ".repeat(100));
 const server = await serve("--model", model, "--corpus", corpus);
 const changesOf = (page) => JSON.parse(new URLSearchParams(new URL(page.url()).hash.slice(1)).get("changes"));
-const spelt = (text) => text.replaceAll("↵", "").trimEnd();
 
 test("a newcomer steers a chat, and the patch does the same", async (t) => {
   const page = await open(t, server.at({ reply: 20 }));
@@ -93,7 +92,9 @@ test("with a base, both models reply, and the page says why they part", async (t
   const both = await serve("--model", model, "--patch", patch, "--base", base, "--corpus", corpus);
   const page = await open(t, both.at({ reply: 20, chat: JSON.stringify(["Hi"]) }));
   assert.match((await repliesOf(page, "As served"))[0], /^ ?in the/);
-  assert.equal(spelt((await repliesOf(page, "Base"))[0])[0], spelt(replyOf(model, ["Hi"]).text)[0]);
+  const unserved = await open(t, server.at({ reply: 20, chat: JSON.stringify(["Hi"]) }));
+  assert.deepEqual(await repliesOf(page, "Base"), await repliesOf(unserved));
+  await page.bringToFront();
   await click(page, button(page, "Why does it part from the base?"));
   const { tokens } = replyOf(model, ["Hi"], "--patch", patch);
   const flags = ["--model", model, "--patch", patch, "--base", base, "--prompt", "Hi", "--largest", "5"];

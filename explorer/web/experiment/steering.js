@@ -76,6 +76,7 @@ export function steeringForm() {
   function open() {
     element.open = true;
     name.focus();
+    element.scrollIntoView({ block: "nearest" });
   }
 
   return { element, open };
