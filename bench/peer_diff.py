@@ -7,12 +7,12 @@ yatbox's, or weights, which moves every weight along the line between the models
 import json
 import sys
 import time
-from typing import Any
 
 import torch
 from common import report
 from torch import Tensor
-from transformers import AutoModelForCausalLM
+from transformers import AutoModelForCausalLM, PreTrainedModel
+from transformers.models.llama.modeling_llama import LlamaDecoderLayer
 
 way, tuned_name, base_name, target = *sys.argv[1:4], int(sys.argv[4])
 prompts, points = json.load(sys.stdin)
@@ -24,7 +24,7 @@ LAYERS, SLOTS, HEADS = (
 )
 
 
-def log_odds(model: Any, rows: list[list[int]], share: float = 1) -> Tensor:
+def log_odds(model: PreTrainedModel, rows: list[list[int]], share: float = 1) -> Tensor:
     """The embeddings are that share of the model's own, and the rest the base's."""
     ids = torch.nn.utils.rnn.pad_sequence([torch.tensor(row) for row in rows], batch_first=True)
     inputs = torch.lerp(base.model.embed_tokens(ids), model.model.embed_tokens(ids), share)
@@ -41,7 +41,7 @@ class Mixture:
         for n, (own, twin) in enumerate(zip(tuned.model.layers, base.model.layers, strict=True)):
             self.hook(n, own, twin)
 
-    def hook(self, n: int, own: Any, twin: Any) -> None:
+    def hook(self, n: int, own: LlamaDecoderLayer, twin: LlamaDecoderLayer) -> None:
         def by_head(x: Tensor, shares: Tensor) -> Tensor:
             return x * shares.repeat_interleave(x.shape[-1] // HEADS)
 

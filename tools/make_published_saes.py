@@ -4,6 +4,7 @@ Run it with the peers' Python. The folders are laid out as on the Hub, and the l
 """
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -41,7 +42,7 @@ def random_tensors() -> dict[str, torch.Tensor]:
     return {name: torch.randn(shape) / 2 for name, shape in SHAPES.items()}
 
 
-def on_hub(repo_id: str, filename: str, subfolder: str = "", **_: Any) -> str:
+def on_hub(repo_id: str, filename: str, subfolder: str = "", **_: object) -> str:
     if not (path := HUB / repo_id / subfolder / filename).exists():
         raise EntryNotFoundError(filename)
     return str(path)
@@ -52,7 +53,7 @@ def shapes_on_hub(repo_id: str, filename: str) -> dict[str, list[int]]:
 
 
 @torch.no_grad()
-def loaded(loader: Any, repository: str, folder: str, family: str) -> dict[str, Any]:
+def loaded(loader: Callable[..., Any], repository: str, folder: str, family: str) -> dict[str, Any]:
     """What a loader's dictionary makes of the hook that the loader names. Some take its size from its name."""
     sizes = {"d_in": WIDTH, "d_sae": LATENTS} | ({"d_out": WIDTH} if "transcoder" in repository else {})
     with patch.multiple(loaders, hf_hub_download=on_hub, get_safetensors_tensor_shapes=shapes_on_hub):

@@ -70,7 +70,7 @@ func checkBlendable(tuned, base *Model) error {
 // had reserved.
 func checkSameTokens(tuned, base *Model) error {
 	if tuned.Vocabulary() != base.Vocabulary() {
-		return fmt.Errorf("one model has %d tokens and the other %d, so they are not of one shape",
+		return fmt.Errorf("the two models have different tokens: one has %d, and the other %d",
 			tuned.Vocabulary(), base.Vocabulary())
 	}
 	spelt, renamed := min(tuned.Spelt(), base.Spelt()), 0

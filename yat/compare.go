@@ -3,7 +3,6 @@ package yat
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/gomlx/gomlx/core/graph"
@@ -54,8 +53,8 @@ func Compare(ctx context.Context, changed, original *Model, text string, o Compa
 	if err != nil {
 		return nil, err
 	}
-	if !cut.readAlike(changed, original) {
-		return nil, errors.New("the two models have different tokens, so their predictions can't be compared")
+	if err := checkSameTokens(changed, original); err != nil {
+		return nil, err
 	}
 	c := &Comparison{}
 	var loss, originalLoss float64
@@ -87,15 +86,6 @@ func Compare(ctx context.Context, changed, original *Model, text string, o Compa
 	c.Evaluation = cut.evaluation(loss)
 	c.Original = cut.evaluation(originalLoss)
 	return c, nil
-}
-
-// readAlike reports whether the text's ids mean the same to two models.
-func (s *scoredText) readAlike(a, b *Model) bool {
-	differs := func(window []int32) bool {
-		return a.tokenizer.Decode(window...) != b.tokenizer.Decode(window...)
-	}
-	return a.Vocabulary() == b.Vocabulary() && a.tokenizer.Size() == b.tokenizer.Size() &&
-		!slices.ContainsFunc(s.windows, differs)
 }
 
 // A comparedToken is what two models make of one token.

@@ -11,10 +11,10 @@ import (
 	"github.com/yatbox/yatbox/yat"
 )
 
-const diffDetails = `The base is --base, or else the model without its --patch, --steer and other changes. Both read the ` +
-	`same tokens, in the tuned model's chat template if it has one. With no --token, the tuned model replies to each ` +
-	`prompt, and the tokens that the base finds least likely are explained. Every second prompt is held out, to check ` +
-	`the leading slots by putting them back.`
+const diffDetails = `The base is --base, or else the model without its --patch, --steer and other changes. ` +
+	`Both read the same tokens, in the tuned model's chat template if it has one. With no --token, the tuned model ` +
+	`replies to each prompt, and the tokens that the base finds least likely are explained. Every second prompt is ` +
+	`held out, to check the leading slots by putting them back.`
 
 // A Base is the model that another is compared with.
 type Base struct {

@@ -93,7 +93,8 @@ type probeRequest struct {
 }
 
 func probe(ctx context.Context, model *yat.Model, r probeRequest) (*direction.TokenScores, error) {
-	set, err := Steering{Name: cmp.Or(string(r.Path), r.Name), Direction: r.Direction, File: r.Path != ""}.in(ctx, model)
+	named := Steering{Name: cmp.Or(string(r.Path), r.Name), Direction: r.Direction, File: r.Path != ""}
+	set, err := named.in(ctx, model)
 	if err != nil {
 		return nil, err
 	}

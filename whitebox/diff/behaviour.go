@@ -173,7 +173,7 @@ func (r Request) tokensOf(model *yat.Model, e data.Example) ([]int32, error) {
 	text.Chat = r.Chat || !r.Raw && len(r.Tokens) == 0 && tokenizers.HasChat(model.Tokenizer())
 	tokens, err := stream.Whole(model, text.Followed(model, e.Completion))
 	if most := nn.LongestRun - replyTokens; err == nil && len(tokens) > most {
-		return nil, fmt.Errorf("it has %d tokens, and two models are compared on at most %d; shorten it", len(tokens), most)
+		return nil, fmt.Errorf("it has %d tokens, and the limit is %d; shorten it", len(tokens), most)
 	}
 	return tokens, err
 }

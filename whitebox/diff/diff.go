@@ -65,7 +65,8 @@ func Models(ctx context.Context, tuned, base *yat.Model, r Request) (*Difference
 	var lensErr error
 	r.Lens, lensErr = r.Lens.For(base)
 	blend, err := yat.NewBlend(tuned, base)
-	if err := cmp.Or(err, lensErr, bounds.Check("the number of slots to list", r.Largest, 1, math.MaxInt32)); err != nil {
+	listErr := bounds.Check("the number of slots to list", r.Largest, 1, math.MaxInt32)
+	if err := cmp.Or(err, lensErr, listErr); err != nil {
 		return nil, err
 	}
 	if r.Revert != 0 {

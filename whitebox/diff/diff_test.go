@@ -28,7 +28,8 @@ func nudged(model *yat.Model, chosen func(yat.Parameter) bool) *yat.Model {
 	for _, p := range model.Parameters() {
 		if chosen(p) {
 			spread := 0.3 * vec.Norm(p.Values()) / math.Sqrt(float64(p.Size()))
-			p.Tensor = p.Edited(func(values []float32) { vec.AddScaled(values, spread, vec.Normal(rng, len(values), 1)) })
+			noise := vec.Normal(rng, p.Size(), 1)
+			p.Tensor = p.Edited(func(values []float32) { vec.AddScaled(values, spread, noise) })
 			changed = append(changed, p)
 		}
 	}
@@ -106,7 +107,8 @@ func TestPuttingBackEverySlotGivesTheBase(t *testing.T) {
 func TestAChangeToOneSlotOrHeadIsAllItsOwn(t *testing.T) {
 	base := TinyOf("llama")
 	doubled := func(name string, from, to int) *yat.Model {
-		p := base.Parameters()[slices.IndexFunc(base.Parameters(), func(p yat.Parameter) bool { return p.Name == name })]
+		all := base.Parameters()
+		p := all[slices.IndexFunc(all, func(p yat.Parameter) bool { return p.Name == name })]
 		p.Tensor = p.Edited(func(values []float32) { vec.Scale(values[16*from:16*to], 3) })
 		return Must(base.WithParameters(p))
 	}
@@ -127,7 +129,8 @@ func TestAChangeToOneSlotOrHeadIsAllItsOwn(t *testing.T) {
 
 func TestAnAddedSlotIsAPart(t *testing.T) {
 	base, rng := Tiny(yat.GELU, 1), rand.New(rand.NewPCG(1, 0))
-	steering := direction.Direction{Name: "d", Value: vec.Normal(rng, 16, 1), Probe: direction.Probe{Key: make([]float32, 16)}}
+	value := vec.Normal(rng, 16, 1)
+	steering := direction.Direction{Name: "d", Value: value, Probe: direction.Probe{Key: value}}
 	d := compare(Must(steering.Steer(t.Context(), base, 1)), base, diff.Request{})
 	Near(t, "the direction's slot", part(d, "ffn0.slot24"), d.Gap, 0.02*math.Abs(d.Gap))
 	Fails(t, Err(d.Revert(1)), "forget")
@@ -136,7 +139,8 @@ func TestAnAddedSlotIsAPart(t *testing.T) {
 func TestWithNoTokenTheRepliesAreExplained(t *testing.T) {
 	base := Tiny(yat.GELU, 1)
 	tuned := nudged(base, everything)
-	d := Must(diff.Models(t.Context(), tuned, base, diff.Request{Prompts: append(prompts, prompts[0], data.Example{Text: "😀"})}))
+	withUnusable := slices.Concat(prompts, []data.Example{prompts[0], {Text: "😀"}})
+	d := Must(diff.Models(t.Context(), tuned, base, diff.Request{Prompts: withUnusable}))
 	if len(d.Tokens) != 6 || d.Prompts != 2 || d.HeldOut != 2 || len(d.Skipped) != 2 {
 		t.Fatalf("the result is %+v", d)
 	}
@@ -144,6 +148,26 @@ func TestWithNoTokenTheRepliesAreExplained(t *testing.T) {
 		if token.Tuned <= token.Base {
 			t.Errorf("%+v is no disagreement", token)
 		}
+	}
+}
+
+func TestWordsAreThoseThatWereRaisedAndNoneAfterRounding(t *testing.T) {
+	base := Must(yat.Shakespeare())
+	weights, q := base.Weights(), int(Must(base.Token("q")))
+	nearly := func(values []float32) { vec.Scale(values, 1.02) }
+	weights.Blocks[1].Memories[0].Values = weights.Blocks[1].Memories[0].Values.Edited(nearly)
+	favoured := func() lens.Words {
+		return Must(diff.Models(t.Context(), Must(base.WithWeights(weights)), base, diff.Request{})).Words
+	}
+	if words := favoured(); words != nil {
+		t.Errorf("a change of 2%% favours %v", words)
+	}
+	weights.FinalNorm.Bias = weights.FinalNorm.Bias.Edited(func(bias []float32) {
+		toward := vec.Minus(weights.Unembedding.Row(q), base.MeanToken().Values())
+		vec.AddScaled(bias, 3/vec.Dot(toward, toward), toward)
+	})
+	if words := favoured(); !words.First(1).Has("q") {
+		t.Errorf("raising q favours %v", words)
 	}
 }
 

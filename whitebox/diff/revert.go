@@ -59,8 +59,8 @@ func (d *Difference) check(ctx context.Context, blend *yat.Blend, b behaviour, r
 	if len(sizes) == 0 || max(b.gap(), -b.gap()) < noGap {
 		return nil, nil
 	}
-	random := slotsOf(blend)
-	rand.New(rand.NewPCG(r.Seed, 0)).Shuffle(len(random), func(i, j int) { random[i], random[j] = random[j], random[i] })
+	random, rng := slotsOf(blend), rand.New(rand.NewPCG(r.Seed, 0))
+	rng.Shuffle(len(random), func(i, j int) { random[i], random[j] = random[j], random[i] })
 	e := yat.Experiment{Readouts: []yat.Readout{b.logOdds(d.tuned, 2*len(sizes))}}
 	for _, size := range sizes {
 		e.Rows = slices.Concat(e.Rows, b.reverting(d.ranked[:size]), b.reverting(random[:size]))
@@ -92,7 +92,7 @@ func (b behaviour) reverting(slots []Part) []yat.Row {
 	return rows
 }
 
-// Revert returns the patch for the tuned model that puts back so many of the leading slots: their keys, gates and values.
+// Revert returns the tuned model's patch that puts back the keys, gates and values of so many of the leading slots.
 func (d *Difference) Revert(count int) (yat.Patch, error) {
 	if err := checkReversible(count, len(d.ranked)); err != nil {
 		return yat.Patch{}, err

@@ -49,7 +49,8 @@ func (d *Difference) writeParts(text *strings.Builder) {
 		}
 	}
 	size := func(l Layer) float64 { return math.Abs(l.Heads + l.Slots) }
-	layers := slices.SortedStableFunc(slices.Values(d.Layers), func(a, b Layer) int { return cmp.Compare(size(b), size(a)) })
+	layers := slices.Clone(d.Layers)
+	slices.SortStableFunc(layers, func(a, b Layer) int { return cmp.Compare(size(b), size(a)) })
 	var leading []string
 	for _, l := range layers[:min(shownLayers, len(layers))] {
 		if size(l) > 0 {

@@ -11,8 +11,8 @@ import (
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
-// favoured returns the words whose mean probability has risen most, given each model's final streams. A narrow fine-tune
-// raises its topic on any text, even where that is too unlikely to be said. A word must be twice as likely as it was.
+// favoured returns the words whose mean probability has risen most, given each model's final streams. It must at least
+// have doubled. A narrow fine-tune raises its topic on any text, even where that is too unlikely to be said.
 func favoured(ctx context.Context, tuned, base *yat.Model, streams [2]*yat.Tensor) (words lens.Words, err error) {
 	const mostWords, tokensPerWord, leastRatio = 10, 4, 2
 	// Without a floor, tokens that neither model would ever say have the largest ratios.

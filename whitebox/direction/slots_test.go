@@ -13,7 +13,8 @@ import (
 
 func TestRankedSlotsTellNewExamplesApartAsPromised(t *testing.T) {
 	model, fresh := Must(yat.Shakespeare()), vowels(2, 150)
-	found := Must(direction.Find(t.Context(), model, direction.Request{Examples: vowels(1, 300), Slots: 8, ProbeOnly: true}))
+	request := direction.Request{Examples: vowels(1, 300), Slots: 8, ProbeOnly: true}
+	found := Must(direction.Find(t.Context(), model, request))
 	Near(t, "the control", found.SlotControl, 0.5, 0.2)
 	if len(found.Slots) != 8 {
 		t.Fatalf("the slots are %v", found.Slots)

@@ -48,7 +48,8 @@ func (m *Mixer) HeadFields(c Config) []Field {
 // SlotFields lists the tensors of an FFN of which each slot has a part.
 func (s *Store) SlotFields(c Config) []Field {
 	bySlot := []**Tensor{&s.Keys, &s.Gates, &s.KeyBias, &s.Values}
-	return slices.DeleteFunc(s.fields(c.Width, c.Slots), func(f Field) bool { return !slices.Contains(bySlot, f.Tensor) })
+	isShared := func(f Field) bool { return !slices.Contains(bySlot, f.Tensor) }
+	return slices.DeleteFunc(s.fields(c.Width, c.Slots), isShared)
 }
 
 // mixWithTwin is [Forward.mix] for the heads of two mixers.
