@@ -71,6 +71,7 @@ func (l *line) points(ctx context.Context) (points []Point, err error) {
 		}
 		next = []float64{(worst[0].At + worst[1].At) / 2, (worst[1].At + worst[2].At) / 2}
 	}
+	report(len(points), len(points))
 	for _, p := range panelsOf(points) {
 		for i, weight := range p.weights() {
 			p[i].Weight += weight
