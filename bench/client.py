@@ -12,7 +12,7 @@ if __name__ == "__main__":
     pairs = json.load(sys.stdin)
     with yatbox.start(sys.argv[1], binary=ROOT / "bin" / "yatbox") as model:
         receivers = [f"{head}:queries" for head in sys.argv[2].split(",")]
-        found = []
+        found: list[object] = []
 
         def sweep() -> None:
             found.append(model.intervene(task={"pairs": pairs}, over="heads", receivers=receivers, pairs=len(pairs)))

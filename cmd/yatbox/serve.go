@@ -110,7 +110,7 @@ func (c *serveCommand) explorer(s *session, host string) (*explorer.Explorer, er
 		model, err = verbs.WithPrototypes(s.ctx, model, strings.NewReader(o.Corpus))
 	}
 	if err == nil && c.Base.Base != "" {
-		o.Base, err = c.Base.Open(s.ctx, model)
+		o.Base, err = c.Open(s.ctx, model)
 	}
 	if err != nil {
 		return nil, err

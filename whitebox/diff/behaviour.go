@@ -125,7 +125,7 @@ func (d *Difference) observe(ctx context.Context, r Request) (all behaviour, err
 	if err != nil || r.Token != "" {
 		return all, err
 	}
-	d.Words, err = favoured(ctx, d.tuned, d.base, streams)
+	d.Words, err = all.favoured(ctx, d.tuned, d.base, streams)
 	for i := range all {
 		all[i] = all[i].mostSurprising(tokensPerReply)
 	}
