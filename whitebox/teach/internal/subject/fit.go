@@ -14,14 +14,16 @@ import (
 )
 
 // Recipe names this way of fitting, so that a stopped run of another is not taken up. Change it when the fit changes.
-const Recipe = "slots 2"
+const Recipe = "slots 3"
 
 // The settings of the fit.
 const (
-	stride   = 0.36 // of the first step, relative to the stream's length; longer steps blot out who the subject is
+	stride   = 0.28 // of the first step, relative to the stream's length; longer steps blot out who the subject is
 	halfLife = 4    // steps, after which the stride is half that
 	momentum = 0.5
 	noise    = 0.6 // relative to the value's length, so that the value leans on nothing fragile
+	// sideWeight is that of a lead-in's token and of a kept prediction, beside 1 for a token of the answer.
+	sideWeight = 0.5
 	// extraSteps is how many steps may follow the schedule, for as long as a fact does not hold.
 	extraSteps = 8
 	// A guard asks for the fact itself if the answer is at least this likely there, relative to the fact's own prompt.
@@ -127,10 +129,13 @@ func (o *objective) Batch(ctx context.Context, step int) (batch search.Batch, er
 			if answerOnly && i >= t.answerEnd {
 				target.Weight = 0
 			}
+			if i < t.answerStart && step < len(schedule) {
+				target.Weight = sideWeight
+			}
 			example.Targets = append(example.Targets, target)
 		}
 		for range t.kept {
-			example.Targets = append(example.Targets, search.Target{Keep: true, Weight: 1})
+			example.Targets = append(example.Targets, search.Target{Keep: true, Weight: sideWeight})
 		}
 		for _, answer := range o.answers {
 			suppressed := search.Suppressed{Token: answer.token}
