@@ -162,7 +162,8 @@ def test_closing_or_dropping_a_model_stops_its_server():
 
 
 CLIENT = """
-import json, time, yatbox
+import json, signal, time, yatbox
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job inherits it ignored.
 model = yatbox.start()
 try:
     print(json.dumps(model.link), flush=True)
