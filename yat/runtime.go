@@ -1,7 +1,11 @@
 package yat
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"os"
+	"strconv"
 	"sync"
 
 	"github.com/gomlx/gomlx/core/graph"
@@ -20,21 +24,47 @@ type Runtime struct {
 	engine  *engine.Runtime
 	batches *sharedBatches
 	rough   bool
+	// chooses says that no count of devices was asked for, so each model takes as few as it fits in.
+	chooses bool
 }
 
 // NewRuntime starts a backend in full float32 precision; see [backend.Open].
-func NewRuntime(name backend.Name) (*Runtime, error) {
-	started, err := device.Open(name, backend.Options{})
+// A model takes as few of its GPUs as it fits in.
+func NewRuntime(name backend.Name) (*Runtime, error) { return newRuntime(name, 0, 0) }
+
+// NewRuntimeFor is [NewRuntime] on so many devices, which share a model's heads and slots. They must divide its heads.
+// On xla:cpu they are parts of the one processor.
+func NewRuntimeFor(m *Model, name backend.Name, devices int) (*Runtime, error) {
+	return newRuntime(name, devices, m.config.Heads)
+}
+
+func newRuntime(name backend.Name, devices, heads int) (*Runtime, error) {
+	first, err := device.Open(name, backend.Options{Devices: devices})
 	if err != nil {
 		return nil, err
 	}
-	return &Runtime{engine: engine.NewRuntime(started), batches: &sharedBatches{}}, nil
+	if err := first.CheckCount(cmp.Or(devices, 1), heads, "heads"); err != nil {
+		first.Finalize()
+		return nil, err
+	}
+	all, err := first.Over(devices)
+	if err != nil {
+		return nil, err
+	}
+	return &Runtime{engine: engine.NewRuntime(all), batches: &sharedBatches{}, chooses: devices == 0}, nil
 }
 
-var defaultRuntime = sync.OnceValues(func() (*Runtime, error) { return NewRuntime("") })
+var defaultRuntime = sync.OnceValues(func() (*Runtime, error) {
+	devices, err := strconv.Atoi(cmp.Or(os.Getenv("YATBOX_DEVICES"), "0"))
+	if err != nil {
+		return nil, fmt.Errorf("YATBOX_DEVICES must be a number: %w", err)
+	}
+	return newRuntime("", devices, 0)
+})
 
 // DefaultRuntime is the runtime of models that were given none. It starts on
 // first use, with the backend that $YATBOX_BACKEND names or else the fastest.
+// $YATBOX_DEVICES sets its count of devices.
 func DefaultRuntime() (*Runtime, error) { return defaultRuntime() }
 
 // On returns the model set to run on r, as will the models derived from it.
@@ -51,18 +81,28 @@ func Rough(m *Model) *Model {
 	if err != nil {
 		return m // Its first run reports that.
 	}
-	return m.On(&Runtime{r.engine, r.batches, true})
+	rough := *r
+	rough.rough = true
+	return m.On(&rough)
 }
 
 // Runtime returns the runtime that m runs on.
-func (m *Model) Runtime() (*Runtime, error) {
+func (m *Model) Runtime() (r *Runtime, err error) {
+	r = m.runtime
 	switch {
-	case m.runtime == nil:
-		return DefaultRuntime()
-	case m.runtime.Backend().IsFinalized():
-		return nil, engine.ErrClosed
+	case r == nil:
+		r, err = DefaultRuntime()
+	case r.Backend().IsFinalized():
+		err = engine.ErrClosed
 	}
-	return m.runtime, nil
+	if err != nil {
+		return nil, err
+	}
+	holder, err := r.engine.For(m.weights, r.chooses)
+	if err != nil || holder == r.engine {
+		return r, err
+	}
+	return &Runtime{engine: holder, batches: r.batches, rough: r.rough}, nil
 }
 
 func (m *Model) engine() (engine.Model, error) {
@@ -75,6 +115,9 @@ func (m *Model) engine() (engine.Model, error) {
 
 // Backend says which backend started.
 func (r *Runtime) Backend() *backend.Backend { return r.engine.Device.Backend }
+
+// Devices is how many devices run each program.
+func (r *Runtime) Devices() int { return r.engine.Device.Count() }
 
 // Traffic is what work has cost a device, apart from its arithmetic: launches, compilations and bytes.
 type Traffic = device.Traffic

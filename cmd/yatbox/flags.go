@@ -44,6 +44,8 @@ var longHelp = kong.Vars{
 	"model_help": "A model file, a GGUF file, the post's model.json, or the name or folder of a Hugging Face model " +
 		"or LoRA adapter; NAME:Q4_K_M picks a GGUF file there. " +
 		"Default: the built-in model; prototypes names the second.",
+	"devices_help": "Split a model, or a batch in training, over this many GPUs, or parts of the processor on xla:cpu. " +
+		"Default: as few as it fits in.",
 	"precision_help": "bfloat16 rounds what weights of that type are multiplied by, where the hardware is faster " +
 		"for it. Results then have two or three right digits.",
 	"think_help": "Have a chat model reason before it answers; --think=false has it answer at once. " +
@@ -67,15 +69,28 @@ func (f modelFlags) load(s *session, request any) (*yat.Model, error) {
 	return verbs.Steer(s.ctx, model, request, f.Steer)
 }
 
-// open opens the model while the backend starts.
-func (f modelFlags) open(s *session) (*yat.Model, error) {
+// openWithRuntime opens the model and the session's runtime. Unless that depends on the model, they open side by side.
+func (f modelFlags) openWithRuntime(s *session) (model *yat.Model, err error) {
+	if s.devices != 0 {
+		model, err = yat.OpenAt(s.ctx, string(f.Model), f.Revision)
+		if err == nil {
+			s.runtime, err = yat.NewRuntimeFor(model, s.backend, s.devices)
+		}
+		return model, err
+	}
 	var starting errgroup.Group
 	starting.Go(func() (err error) {
 		s.runtime, err = yat.NewRuntime(s.backend)
 		return err
 	})
-	model, err := yat.OpenAt(s.ctx, string(f.Model), f.Revision)
-	if err := cmp.Or(starting.Wait(), err); err != nil {
+	model, err = yat.OpenAt(s.ctx, string(f.Model), f.Revision)
+	return model, cmp.Or(starting.Wait(), err)
+}
+
+// open opens the model, and applies all but the steering.
+func (f modelFlags) open(s *session) (*yat.Model, error) {
+	model, err := f.openWithRuntime(s)
+	if err != nil {
 		return nil, err
 	}
 	if stopped := yat.Unfinished(model); stopped != "" {

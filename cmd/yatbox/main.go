@@ -26,6 +26,7 @@ import (
 
 type commands struct {
 	Backend backend.Name     `help:"auto, xla:cuda, xla:cpu or go." default:"auto" env:"YATBOX_BACKEND"`
+	Devices int              `minimum:"1" placeholder:"N" env:"YATBOX_DEVICES" help:"${devices_help}"`
 	JSON    bool             `help:"Print one JSON object."`
 	Traffic bool             `help:"Count the launches, compilations and bytes that the device costs."`
 	Version kong.VersionFlag `help:"Print the version."`
@@ -111,6 +112,7 @@ func (s *session) parse(args []string) (*kong.Context, error) {
 		return nil, fmt.Errorf("%w; see %s --help", err, help)
 	}
 	s.backend = given.Backend
+	s.devices = given.Devices
 	if given.Traffic {
 		s.trafficBefore = new(device.TotalTraffic())
 	}

@@ -25,6 +25,7 @@ type session struct {
 	ctx            context.Context
 	front          verbs.Front
 	backend        backend.Name
+	devices        int // 0 unless --devices is given
 	stdout, stderr io.Writer
 	runtime        *yat.Runtime
 	values         []*kong.Value   // the command's flags and arguments

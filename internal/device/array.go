@@ -1,8 +1,10 @@
 package device
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
+	"runtime"
 	"slices"
 	"unsafe"
 
@@ -17,8 +19,9 @@ import (
 // An array that could not be made holds the error, and any use of the array returns it.
 type Array struct {
 	device  *Device
-	buffer  compute.Buffer
+	buffers []compute.Buffer // one for each device
 	shape   shapes.Shape
+	axis    int // along which the devices divide it, or whole
 	release func() error
 	err     error
 	donated bool
@@ -35,69 +38,104 @@ func Failed(err error) Array { return Array{err: err} }
 
 // Upload copies values to the device.
 func Upload[T float32 | int32](d *Device, values []T, shape ...int) Array {
-	return d.uploadBytes(memory.Recast[byte](values), shapeOf(dtypes.FromGenericsType[T](), shape))
+	return UploadSplit(d, nil, values, shape...)
+}
+
+// UploadSplit is [Upload] for an array that several devices divide.
+func UploadSplit[T float32 | int32](d *Device, split Split, values []T, shape ...int) Array {
+	typed := shapeOf(dtypes.FromGenericsType[T](), shape)
+	return d.send(memory.Recast[byte](values), typed, d.axisFor(split, shape), d.copyTo)
 }
 
 // Share is [Upload] without the copy, where the device is a CPU. The backend reads the values in place, so they must
 // not change until the array is released.
 func (d *Device) Share(values []float32, shape ...int) Array {
-	return d.shareBytes(memory.Recast[byte](values), shapeOf(dtypes.Float32, shape))
+	return d.ShareSplit(nil, values, shape...)
+}
+
+// ShareSplit is [Device.Share] for an array that several devices divide.
+func (d *Device) ShareSplit(split Split, values []float32, shape ...int) Array {
+	return d.send(memory.Recast[byte](values), shapeOf(dtypes.Float32, shape), d.axisFor(split, shape), d.shareWith)
 }
 
 func shapeOf(dtype dtypes.DType, dimensions []int) shapes.Shape {
 	return shapes.Shape{DType: dtype, Dimensions: slices.Clone(dimensions)}
 }
 
-func (d *Device) uploadBytes(bytes []byte, shape shapes.Shape) Array {
-	d.count(bytesIn, len(bytes))
-	a := Array{device: d, shape: shape}
-	a.err = guard(func() (err error) {
-		if len(bytes) != a.Bytes() {
-			return fmt.Errorf("%d bytes don't fill the shape %v", len(bytes), shape)
-		}
-		if !d.HasSharedBuffers() {
-			a.buffer, err = d.BufferFromFlatData(0, typed(bytes, shape.DType), shape)
-			return err
-		}
-		var shared any
-		a.buffer, shared, err = d.NewSharedBuffer(0, shape)
-		if err == nil {
-			dtypes.CopyAnySlice(shared, typed(bytes, shape.DType))
+// A transfer makes a buffer of some bytes on one device. If it reads them in place, it keeps them alive until release.
+type transfer func(device int, bytes []byte, shape shapes.Shape) (_ compute.Buffer, release func() error, _ error)
+
+// send gives each device its share of an array that is divided along an axis.
+func (d *Device) send(bytes []byte, shape shapes.Shape, axis int, move transfer) Array {
+	a := Array{device: d, shape: shape, axis: axis}
+	if len(bytes) != a.Bytes() {
+		return Failed(fmt.Errorf("%d bytes don't fill the shape %v", len(bytes), shape))
+	}
+	var releases []func() error
+	a.release = func() (err error) {
+		for _, release := range releases {
+			err = errors.Join(err, release())
 		}
 		return err
-	})
-	if a.err == nil {
-		a.release = a.buffer.Finalize
 	}
-	return a
-}
-
-// Both CPU backends can read in place, and neither says so in GoMLX's interface. So shareBytes makes a buffer of
-// one number, and points it at the bytes by reflection.
-func (d *Device) shareBytes(bytes []byte, shape shapes.Shape) Array {
-	const worthwhile = 32 << 10 // Go aligns every allocation of this size as XLA wants, but a file need not.
-	address := uintptr(unsafe.Pointer(unsafe.SliceData(bytes)))
-	if !d.OnHost() || len(bytes) < worthwhile || address%uintptr(d.Alignment) != 0 {
-		return d.uploadBytes(bytes, shape)
-	}
-	one := shape.DType.Size()
-	a := d.uploadBytes(bytes[:one], shapes.Make(shape.DType))
-	if a.err != nil {
-		return a
-	}
-	d.count(bytesIn, len(bytes)-one)
-	a.shape = shape
 	a.err = guard(func() error {
-		fields := reflect.ValueOf(a.buffer).Elem()
-		if held := fields.FieldByName("pjrtBuffer"); held.IsValid() {
-			return a.shareWithXLA(held, bytes)
+		for device := range d.Count() {
+			share, shareShape := d.shareOf(bytes, shape, axis, device)
+			d.count(bytesIn, len(share))
+			buffer, release, err := move(device, share, shareShape)
+			if err != nil {
+				return err
+			}
+			a.buffers = append(a.buffers, buffer)
+			releases = append(releases, release)
 		}
-		fields.FieldByName("RawShape").Set(reflect.ValueOf(shape))
-		fields.FieldByName("RawBytes").SetBytes(bytes)
-		fields.FieldByName("Flat").Set(reflect.ValueOf(typed(bytes, shape.DType)))
 		return nil
 	})
 	return a
+}
+
+// copyTo is the [transfer] that copies.
+func (d *Device) copyTo(device int, bytes []byte, shape shapes.Shape) (compute.Buffer, func() error, error) {
+	number, values := compute.DeviceNum(device), typed(bytes, shape.DType)
+	if !d.HasSharedBuffers() {
+		buffer, err := d.BufferFromFlatData(number, values, shape)
+		if err != nil {
+			return nil, nil, err
+		}
+		return buffer, buffer.Finalize, nil
+	}
+	buffer, shared, err := d.NewSharedBuffer(number, shape)
+	if err != nil {
+		return nil, nil, err
+	}
+	dtypes.CopyAnySlice(shared, values)
+	return buffer, buffer.Finalize, nil
+}
+
+// shareWith is the [transfer] that reads in place where it can. Both CPU backends can, and neither says so in GoMLX's
+// interface. So it makes a buffer of one number, and points it at the bytes by reflection.
+func (d *Device) shareWith(device int, bytes []byte, shape shapes.Shape) (compute.Buffer, func() error, error) {
+	const worthwhile = 32 << 10 // Go aligns every allocation of this size as XLA wants, but a file need not.
+	address := uintptr(unsafe.Pointer(unsafe.SliceData(bytes)))
+	if !d.OnHost() || len(bytes) < worthwhile || address%uintptr(d.Alignment) != 0 {
+		return d.copyTo(device, bytes, shape)
+	}
+	buffer, finalize, err := d.copyTo(device, bytes[:shape.DType.Size()], shapes.Make(shape.DType))
+	if err != nil {
+		return nil, nil, err
+	}
+	fields := reflect.ValueOf(buffer).Elem()
+	if held := fields.FieldByName("pjrtBuffer"); held.IsValid() {
+		release := func() error {
+			defer runtime.KeepAlive(bytes) // Go's collector never moves them, and until here it can't free them.
+			return finalize()
+		}
+		return buffer, release, shareWithXLA(held, device, bytes, shape)
+	}
+	fields.FieldByName("RawShape").Set(reflect.ValueOf(shape))
+	fields.FieldByName("RawBytes").SetBytes(bytes)
+	fields.FieldByName("Flat").Set(reflect.ValueOf(typed(bytes, shape.DType)))
+	return buffer, finalize, nil
 }
 
 // typed views bytes as a slice of numbers.
@@ -128,6 +166,20 @@ func (a Array) Bytes() int {
 	return a.shape.Size() * a.shape.DType.Size()
 }
 
+// bytesOnEach is the size of what each device holds of the array.
+func (a Array) bytesOnEach() (bytes int) {
+	switch {
+	case a.matrix != nil && !a.matrix.Packed:
+		for _, part := range a.matrix.parts {
+			bytes += part.bytesOnEach()
+		}
+		return bytes
+	case a.matrix != nil || a.axis == whole || a.err != nil:
+		return a.Bytes()
+	}
+	return a.Bytes() / len(a.buffers)
+}
+
 // IsFloat32 reports whether the array can be read with [Array.Floats].
 func (a Array) IsFloat32() bool { return a.shape.DType == dtypes.Float32 }
 
@@ -137,7 +189,7 @@ func (a Array) Err() error { return a.err }
 // Shape is the size of each axis.
 func (a Array) Shape() []int { return a.shape.Dimensions }
 
-// Floats copies a float32 array to the host.
+// Floats copies a float32 array that is not split to the host.
 func (a Array) Floats() ([]float32, error) {
 	values := memory.Make[float32](a.shape.Size())
 	return values, a.CopyTo(values)
@@ -149,7 +201,7 @@ func (a Array) CopyTo(values []float32) error {
 		return a.err
 	}
 	a.device.count(bytesOut, a.Bytes())
-	return guard(func() error { return a.buffer.ToFlatData(values) })
+	return guard(func() error { return a.buffers[0].ToFlatData(values) })
 }
 
 // Release frees arrays. It passes over those that are zero, or were freed already.

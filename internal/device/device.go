@@ -13,10 +13,12 @@ import (
 	"github.com/yatbox/yatbox/yat/backend"
 )
 
-// A Device is a backend and its compiled programs. It is safe for concurrent use.
+// A Device is a backend and its compiled programs. It may stand for several of the backend's devices; see
+// [Device.Over]. It is safe for concurrent use.
 type Device struct {
 	*backend.Backend
-	traffic counters
+	mesh
+	traffic *counters
 
 	mu       sync.Mutex
 	programs *simplelru.LRU[programKey, func() (*graph.Graph, error)]
@@ -28,8 +30,13 @@ func Open(name backend.Name, options backend.Options) (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
+	return newDevice(started)
+}
+
+func newDevice(started *backend.Backend) (*Device, error) {
 	programs, err := simplelru.NewLRU[programKey, func() (*graph.Graph, error)](started.MostPrograms, nil)
-	return &Device{Backend: started, programs: programs}, err
+	alone := mesh{launching: &sync.Mutex{}}
+	return &Device{Backend: started, mesh: alone, traffic: &counters{}, programs: programs}, err
 }
 
 // guard turns a panic into an error. Input is checked before it gets here, so that error is marked as internal.

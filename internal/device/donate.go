@@ -1,6 +1,7 @@
 package device
 
 import (
+	"maps"
 	"reflect"
 
 	"github.com/gomlx/gomlx/core/graph"
@@ -15,6 +16,8 @@ func markDonor(parameter *graph.Node) {
 	if !value.IsValid() {
 		return
 	}
-	attributes := value.Elem().FieldByName("Attributes")
-	*(*map[string]any)(attributes.Addr().UnsafePointer()) = map[string]any{"jax.buffer_donor": true}
+	attributes := (*map[string]any)(value.Elem().FieldByName("Attributes").Addr().UnsafePointer())
+	marked := map[string]any{"jax.buffer_donor": true}
+	maps.Copy(marked, *attributes) // They may say how the parameter is split.
+	*attributes = marked
 }

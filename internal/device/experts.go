@@ -12,7 +12,8 @@ import (
 )
 
 // holdExperts is [Device.Hold] for a matrix of experts. Their blocks are one array, which a program can index.
-func (d *Device) holdExperts(m *stored.Matrix) Array {
+// Every block is split, so whichever experts a token takes, each device has the same work and no weight moves.
+func (d *Device) holdExperts(m *stored.Matrix, split Split) Array {
 	span, step := m.Span()
 	if !d.ReadsFiles && step > 1 { // What lies between the blocks would be copied with them.
 		span, step = m.Joined().Parts[0], 1
@@ -22,23 +23,27 @@ func (d *Device) holdExperts(m *stored.Matrix) Array {
 	rows := held.experts.Rows
 	rowSize := len(span.Bytes) / span.Rows / span.Type.DType.Size()
 	shape := shapes.Make(span.Type.DType, span.Rows/rows, rows, rowSize)
-	blocks := d.shareBytes(span.Bytes, shape)
+	axis := d.storedAxis(m, span.Slice(0, rows), split)
+	if axis != whole {
+		axis++
+	}
+	blocks := d.send(span.Bytes, shape, axis, d.shareWith)
 	if !d.ReadsFiles {
 		m.Rest()
 	}
 	held.parts = []Array{blocks}
-	held.key = fmt.Sprint(span.Type, shape, m.Experts, m.Stacked)
+	held.key = fmt.Sprint(span.Type, shape, m.Experts, m.Stacked, axis)
 	return Array{device: d, matrix: held, err: blocks.err, release: blocks.release}
 }
 
 // holdForPacking has the parts that are packed apart: one for each expert, or else as few as can be.
 func (d *Device) holdForPacking(m *stored.Matrix) Array {
 	if m.Experts == 0 {
-		return d.Hold(m.Joined())
+		return d.Hold(m.Joined(), nil)
 	}
 	a := Array{device: d, matrix: expertsMatrix(m)}
 	for expert := range m.Experts {
-		block := d.Hold(m.Expert(expert))
+		block := d.Hold(m.Expert(expert), nil)
 		a.err = cmp.Or(a.err, block.err)
 		a.matrix.parts = append(a.matrix.parts, block.matrix.parts...)
 	}

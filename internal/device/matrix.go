@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gomlx/compute"
 	"github.com/gomlx/compute/shapes"
 	"github.com/gomlx/gomlx/core/graph"
 	"github.com/gomlx/gomlx/core/tensors"
@@ -29,15 +28,16 @@ type matrix struct {
 	packer    *graph.Graph // the program that packed the constants, and keeps them packed
 }
 
-// Hold puts a stored matrix on the device. Programs see it as an [ops.Operand].
-func (d *Device) Hold(m *stored.Matrix) Array {
+// Hold puts a stored matrix on the device. Programs see it as an [ops.Operand]. The split's axes are those of
+// the matrix that m stands for.
+func (d *Device) Hold(m *stored.Matrix, split Split) Array {
 	// Such a backend would copy a file's float32 in any case, as that is seldom aligned.
 	notHalf := func(p stored.Part) bool { return p.Type.Quantized() || p.Type == stored.F32 }
 	if d.WidensBlocks && slices.ContainsFunc(m.Parts, notHalf) {
-		return d.holdWidened(m)
+		return d.holdWidened(m, split)
 	}
 	if m.Experts > 0 {
-		return d.holdExperts(m)
+		return d.holdExperts(m, split)
 	}
 	held := &matrix{Width: m.Width, Transposed: m.Transposed, bytes: m.Size()}
 	a := Array{device: d, matrix: held}
@@ -47,21 +47,35 @@ func (d *Device) Hold(m *stored.Matrix) Array {
 	}
 	for _, p := range m.Parts {
 		shape := shapes.Make(p.Type.DType, p.Rows, len(p.Bytes)/p.Rows/p.Type.DType.Size())
-		part := d.shareBytes(p.Bytes, shape)
+		part := d.send(p.Bytes, shape, d.storedAxis(m, p, split), d.shareWith)
 		if !d.ReadsFiles {
 			p.Rest()
 		}
 		a.err = cmp.Or(a.err, part.err)
 		held.parts = append(held.parts, part)
 		held.Types = append(held.Types, p.Type)
-		held.key += fmt.Sprint(p.Type, shape, m.Transposed)
+		held.key += fmt.Sprint(p.Type, shape, m.Transposed, part.axis)
 	}
 	return a
 }
 
-func (d *Device) holdWidened(m *stored.Matrix) Array {
+// storedAxis returns the axis along which the devices divide a part's rows. They never divide a quantized block.
+func (d *Device) storedAxis(m *stored.Matrix, p stored.Part, split Split) int {
+	numbers, _ := p.Type.Block()
+	units := []int{p.Rows, m.Width / numbers}
+	if !m.Transposed {
+		return d.axisFor(split, units)
+	}
+	axis := d.axisFor(split, []int{units[1], units[0]})
+	if axis == whole {
+		return whole
+	}
+	return 1 - axis
+}
+
+func (d *Device) holdWidened(m *stored.Matrix, split Split) Array {
 	defer m.Rest()
-	return d.Share(m.Widened(), m.Shape()...)
+	return d.ShareSplit(split, m.Widened(), m.Shape()...)
 }
 
 // Pack is [Device.Hold] for a backend whose fastest kernels have a layout of their own. Their copy takes the place of
@@ -94,7 +108,7 @@ func (d *Device) Pack(m *stored.Matrix, table bool) Array {
 func (d *Device) makeConstant(m *matrix) error {
 	store := model.NewStore()
 	for i, part := range m.parts {
-		tensor, err := tensors.FromBuffer(part.buffer)
+		tensor, err := tensors.FromBuffer(part.buffers[0])
 		if err != nil {
 			return err
 		}
@@ -122,7 +136,7 @@ func (d *Device) multiplyOnce(a Array, width int, table bool) (err error) {
 	if err != nil {
 		return err
 	}
-	return a.matrix.packer.RunWithBuffers([]compute.Buffer{row.buffer}, []bool{false}, 0)[0].FinalizeAll()
+	return a.matrix.packer.RunWithBuffers(row.buffers, []bool{false}, 0)[0].FinalizeAll()
 }
 
 // forget drops the programs that hold a packed matrix, and with them its memory.

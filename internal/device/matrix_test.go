@@ -65,7 +65,7 @@ func TestAStoredMatrixMultipliesAsItsNumbersDo(t *testing.T) {
 		lower, more := randomPart(rng, kind, outputs-256, width)
 		m := &stored.Matrix{Parts: []stored.Part{upper, lower}, Width: width, Transposed: true}
 		values = append(values, more...)
-		forms := map[string]device.Array{"held": d.Hold(m), "rough": d.Hold(m).With(device.Rough)}
+		forms := map[string]device.Array{"held": d.Hold(m, nil), "rough": d.Hold(m, nil).With(device.Rough)}
 		if d.Packs() {
 			forms["packed"] = d.Pack(m, false).With(device.Fine)
 		}

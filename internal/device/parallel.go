@@ -103,7 +103,7 @@ func (d *Device) Local(arrays ...Array) (local []Array, release func()) {
 
 // copyOf reads in place, as a team of several is on a CPU.
 func (d *Device) copyOf(a Array) Array {
-	values, err := a.buffer.Data()
+	values, err := a.buffers[0].Data()
 	if err != nil {
 		return Array{err: err}
 	}

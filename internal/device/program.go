@@ -1,6 +1,8 @@
 package device
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"runtime"
 	"strconv"
@@ -8,6 +10,7 @@ import (
 
 	"github.com/gomlx/compute"
 	"github.com/gomlx/gomlx/core/graph"
+	"github.com/gomlx/gomlx/core/tensors"
 
 	"github.com/yatbox/yatbox/internal/ops"
 	"github.com/yatbox/yatbox/yat/backend"
@@ -38,35 +41,69 @@ func (d *Device) RunFunc(key any, build Func, inputs ...Array) ([]Array, error) 
 // depends on, other than the inputs' shapes.
 func (d *Device) RunKeyed(key any, build Builder, inputs ...Array) (outputs []Array, err error) {
 	defer runtime.KeepAlive(inputs)
-	buffers := make([]compute.Buffer, 0, len(inputs))
-	donated := make([]bool, 0, len(inputs))
-	for i, input := range inputs {
+	for _, input := range inputs {
 		if input.err != nil {
 			return nil, input.err
-		}
-		parts := inputs[i : i+1]
-		if input.matrix != nil {
-			parts = input.matrix.parts
-		}
-		for _, part := range parts {
-			buffers = append(buffers, part.buffer)
-			donated = append(donated, part.donated)
 		}
 	}
 	err = guard(func() error {
 		compiled, err := d.compiled(programKey{key, shapesOf(inputs)}, build, inputs)
-		if err != nil {
-			return err
+		if err == nil {
+			outputs = d.launch(compiled, inputs)
 		}
-		d.count(launches, 1)
-		for _, tensor := range compiled.RunWithBuffers(buffers, donated, 0) {
-			output := Array{device: d, shape: tensor.Shape(), release: tensor.FinalizeAll}
-			output.buffer, output.err = tensor.Buffer(d.Backend.Backend, 0)
-			outputs = append(outputs, output)
-		}
-		return nil
+		return err
 	})
 	return outputs, err
+}
+
+// launch runs a compiled program. That takes all of the first device's buffers, then the second's, and returns them so.
+func (d *Device) launch(compiled *graph.Graph, inputs []Array) []Array {
+	buffers := make([]compute.Buffer, 0, len(inputs))
+	donated := make([]bool, 0, len(inputs))
+	for device := range d.Count() {
+		for i, input := range inputs {
+			parts := inputs[i : i+1]
+			if input.matrix != nil {
+				parts = input.matrix.parts
+			}
+			for _, part := range parts {
+				buffers = append(buffers, part.buffers[device])
+				donated = append(donated, part.donated)
+			}
+		}
+	}
+	if d.Count() > 1 {
+		d.launching.Lock()
+		defer d.launching.Unlock()
+	}
+	d.count(launches, 1)
+	results := compiled.RunWithBuffers(buffers, donated, 0)
+	outputs := make([]Array, len(results)/d.Count())
+	for i := range outputs {
+		copies := make([]*tensors.Tensor, d.Count())
+		for device := range copies {
+			copies[device] = results[device*len(outputs)+i]
+		}
+		outputs[i] = d.arrayOf(copies)
+	}
+	return outputs
+}
+
+// arrayOf returns an output, given each device's copy of it.
+func (d *Device) arrayOf(copies []*tensors.Tensor) Array {
+	a := Array{device: d, shape: copies[0].Shape(), axis: whole}
+	for device, tensor := range copies {
+		buffer, err := tensor.Buffer(d.Backend.Backend, compute.DeviceNum(device))
+		a.buffers = append(a.buffers, buffer)
+		a.err = cmp.Or(a.err, err)
+	}
+	a.release = func() (err error) {
+		for _, tensor := range copies {
+			err = errors.Join(err, tensor.FinalizeAll())
+		}
+		return err
+	}
+	return a
 }
 
 // compiled returns a program, and compiles it if this is its first use.
@@ -86,6 +123,9 @@ func (d *Device) compiled(key programKey, build Builder, inputs []Array) (*graph
 
 func (d *Device) compile(build Builder, inputs []Array) (*graph.Graph, error) {
 	g := graph.NewGraph(d.Backend.Backend, "yatbox")
+	if err := d.distribute(g); err != nil {
+		return nil, err
+	}
 	operands := make(ops.Inputs, len(inputs))
 	for i, input := range inputs {
 		if input.matrix != nil {
@@ -97,11 +137,12 @@ func (d *Device) compile(build Builder, inputs []Array) (*graph.Graph, error) {
 	if d.Compiles {
 		defer backend.ReleaseFreedMemory()
 	}
-	return g, g.Compile(build(&operands)...)
+	return g, d.finish(g, build(&operands))
 }
 
 func (a Array) parameterIn(g *graph.Graph) *graph.Node {
-	parameter := graph.Parameter(g, "input"+strconv.Itoa(g.NumParameters()), a.shape)
+	name := "input" + strconv.Itoa(g.NumParameters())
+	parameter := graph.ShardedParameter(g, name, a.shape, a.device.sharding(a.axis))
 	if a.donated {
 		markDonor(parameter)
 	}
@@ -115,7 +156,7 @@ func (a Array) parameterIn(g *graph.Graph) *graph.Node {
 func shapesOf(inputs []Array) string {
 	text := make([]byte, 0, 32*len(inputs))
 	for _, input := range inputs {
-		text = append(text, ';', byte(input.shape.DType))
+		text = append(text, ';', byte(input.shape.DType), byte(input.axis))
 		if input.matrix != nil {
 			text = append(text, input.matrix.key...)
 			text = append(text, byte(input.precision))

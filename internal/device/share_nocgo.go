@@ -5,6 +5,8 @@ package device
 import (
 	"errors"
 	"reflect"
+
+	"github.com/gomlx/compute/shapes"
 )
 
-func (*Array) shareWithXLA(reflect.Value, []byte) error { return errors.ErrUnsupported }
+func shareWithXLA(reflect.Value, int, []byte, shapes.Shape) error { return errors.ErrUnsupported }

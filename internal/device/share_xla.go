@@ -4,23 +4,20 @@ package device
 
 import (
 	"reflect"
-	"runtime"
 	"unsafe"
 
+	"github.com/gomlx/compute/shapes"
 	"github.com/gomlx/go-xla/pjrt"
 )
 
-func (a *Array) shareWithXLA(field reflect.Value, values []byte) error {
+// shareWithXLA puts a view of some bytes in the field that holds a buffer of PJRT's.
+func shareWithXLA(field reflect.Value, device int, bytes []byte, shape shapes.Shape) error {
 	held := reflect.NewAt(field.Type(), field.Addr().UnsafePointer()).Interface().(**pjrt.Buffer)
 	client := (*held).Client()
-	view, err := client.CreateViewOfDeviceBuffer(unsafe.Pointer(&values[0]), a.shape.DType, a.shape.Dimensions)
+	view, err := client.CreateViewOfDeviceBuffer(
+		unsafe.Pointer(&bytes[0]), shape.DType, shape.Dimensions, client.AddressableDevices()[device])
 	if err != nil {
 		return err
-	}
-	finalize := a.release
-	a.release = func() error {
-		defer runtime.KeepAlive(values) // Go's collector never moves them, and until here it can't free them.
-		return finalize()
 	}
 	defer func() { *held = view }()
 	return (*held).Destroy()

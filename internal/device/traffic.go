@@ -13,6 +13,7 @@ type Traffic struct {
 	BytesIn      int64 `json:"bytes_in"`
 	BytesOut     int64 `json:"bytes_out"`
 	// ResidentBytes is the part of BytesIn that stays on the device for later work, as weights do.
+	// Like BytesIn, it is a sum over the devices.
 	ResidentBytes int64 `json:"resident_bytes"`
 }
 
@@ -69,7 +70,7 @@ func (d *Device) count(what cost, amount int) {
 }
 
 // CountResident notes that an array which was just sent will stay on the device.
-func (d *Device) CountResident(a Array) { d.count(residentBytes, a.Bytes()) }
+func (d *Device) CountResident(a Array) { d.count(residentBytes, a.bytesOnEach()*d.Count()) }
 
 // Traffic is the device's so far.
 func (d *Device) Traffic() Traffic { return d.traffic.read() }

@@ -21,6 +21,7 @@ type resident struct {
 	cleanup runtime.Cleanup
 
 	// These are kept with the plain form.
+	split         atomic.Pointer[device.Split] // of a model's matrix on several devices
 	alsoPacked    atomic.Bool
 	generatesLong atomic.Bool  // of an unembedding: whether its models are packed for generation
 	generated     atomic.Int64 // of an unembedding: the tokens that its models have generated
@@ -44,7 +45,7 @@ func (r *Runtime) resident(t *nn.Tensor, f form) device.Array {
 		return device.Failed(ErrClosed)
 	}
 	held.made.Do(func() {
-		held.array = r.send(t, f)
+		held.array = r.send(t, f, *cmp.Or(held.split.Load(), new(device.Split)))
 		r.Device.CountResident(held.array)
 	})
 	if held.array.Err() != nil { // There may be room another time.
@@ -53,7 +54,7 @@ func (r *Runtime) resident(t *nn.Tensor, f form) device.Array {
 	return held.array
 }
 
-func (r *Runtime) send(t *nn.Tensor, f form) device.Array {
+func (r *Runtime) send(t *nn.Tensor, f form, split device.Split) device.Array {
 	switch before := f.after.Value(); {
 	case before != nil:
 		both := *t.Stored()
@@ -62,9 +63,9 @@ func (r *Runtime) send(t *nn.Tensor, f form) device.Array {
 	case f.packed:
 		return r.Device.Pack(t.Stored(), f.table)
 	case t.Widened():
-		return r.Device.Share(t.Values(), t.Shape()...)
+		return r.Device.ShareSplit(split, t.Values(), t.Shape()...)
 	}
-	return r.Device.Hold(t.Stored())
+	return r.Device.Hold(t.Stored(), split)
 }
 
 // entry returns a tensor's resident, which may not have been made yet, or nil if the runtime is closed.

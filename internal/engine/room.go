@@ -36,11 +36,11 @@ func (m Model) checkCard(results int) error {
 		return nil
 	}
 	gibibytes := func(bytes int) float64 { return float64(bytes) / (1 << 30) }
-	weights := m.weightBytes()
+	weights := m.bytesOnEach()
 	switch {
 	case weights > room:
 		return fmt.Errorf("the model needs %.1f GiB, and the GPU has %.1f GiB; "+
-			"use a quantized GGUF file, a smaller model, or --backend go", gibibytes(weights), gibibytes(room))
+			"use more GPUs, a quantized GGUF file, a smaller model, or --backend go", gibibytes(weights), gibibytes(room))
 	case weights+results > room:
 		return fmt.Errorf("what the experiment reads needs %.1f GiB, and the GPU has %.1f GiB beside the model; %s",
 			gibibytes(results), gibibytes(room-weights), readLess)
@@ -48,8 +48,11 @@ func (m Model) checkCard(results int) error {
 	return nil
 }
 
-func (m Model) weightBytes() (bytes int) {
-	for _, t := range nn.Tensors(m.Fields(0)) {
+// bytesOnEach is about how much of the weights each device holds.
+func (m Model) bytesOnEach() int { return weightBytes(m.Weights) / m.Device.Count() }
+
+func weightBytes(w *nn.Weights) (bytes int) {
+	for _, t := range nn.Tensors(w.Fields(0)) {
 		bytes += t.Bytes()
 	}
 	return bytes
@@ -61,5 +64,5 @@ func (m Model) CacheRoom() int {
 	if m.Device.MemoryBytes == 0 {
 		return m.Device.CacheBytes
 	}
-	return (m.Device.MemoryBytes - m.weightBytes()) / 3
+	return (m.Device.MemoryBytes - m.bytesOnEach()) / 3
 }

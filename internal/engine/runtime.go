@@ -22,11 +22,12 @@ type Runtime struct {
 	residents map[residentKey]*resident // nil once the runtime is closed
 	pasts     []keptPast                // of finished generations, the newest first
 	lanes     []*Runtime                // nil until a long generation needs them
+	wider     map[int]*Runtime          // by their counts of devices, for models that one can't hold
 }
 
 // NewRuntime returns the runtime of a device, which it then owns.
 func NewRuntime(d *device.Device) *Runtime {
-	return &Runtime{Device: d, residents: map[residentKey]*resident{}}
+	return &Runtime{Device: d, residents: map[residentKey]*resident{}, wider: map[int]*Runtime{}}
 }
 
 // ErrClosed is the error of a runtime that was closed.
@@ -34,8 +35,17 @@ var ErrClosed = errors.New("the runtime is closed; start another with NewRuntime
 
 // Close releases the device. Results that are still in use move to the host first, so they can still be read.
 func (r *Runtime) Close() {
+	r.release()
+	r.Device.Finalize()
+}
+
+// release frees all that the runtime holds but its backend, which wider runtimes share.
+func (r *Runtime) release() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	for _, wider := range r.wider {
+		wider.release()
+	}
 	for _, lane := range r.lanes {
 		lane.Close()
 	}
@@ -45,7 +55,6 @@ func (r *Runtime) Close() {
 	r.residents = nil
 	r.pasts = nil
 	r.results.close()
-	r.Device.Finalize()
 }
 
 // Traffic is that of the device and its lanes so far.
@@ -92,7 +101,7 @@ func (r *Runtime) ApplyKeyed(key any, build device.Builder, inputs ...*nn.Tensor
 // and wide models stay on the model's runtime.
 func (m Model) Lanes(rows, tokens int) ([]*Runtime, error) {
 	const leastWork, mostLanes = 2000, 8
-	if rows < 2 || rows*tokens < leastWork || m.wide() || !m.Device.OnHost() {
+	if rows < 2 || rows*tokens < leastWork || m.wide() || !m.Device.OnHost() || m.Device.Count() > 1 {
 		return []*Runtime{m.Runtime}, nil
 	}
 	m.mu.Lock()

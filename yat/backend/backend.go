@@ -52,6 +52,8 @@ type Options struct {
 	TF32 bool
 	// Threads, if set, is how many CPU cores one call may use.
 	Threads int
+	// Devices, if set, is how many devices the caller will use. xla:cpu then offers so many, on the one processor.
+	Devices int
 }
 
 // A Backend is a started GoMLX backend. Finalize releases it.
@@ -102,7 +104,7 @@ func Open(name Name, options Options) (*Backend, error) {
 
 func openFirst(options Options) (*Backend, error) {
 	var failures []string
-	order, _ := Preference(options.Training)
+	order, _ := Preference(options.Training || options.Devices > 1)
 	for _, name := range order {
 		started, err := Open(name, options)
 		if err == nil {

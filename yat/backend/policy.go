@@ -32,6 +32,8 @@ type Policy struct {
 	Alignment int
 	// MemoryBytes is the size of that memory, or 0 if it is the host's or is not known.
 	MemoryBytes int
+	// MostDevices is how many devices a backend on the host can be started with. Any other has as many as it finds.
+	MostDevices int
 
 	// ReadsFiles says that matrices are multiplied where they lie in a mapped file. Otherwise they are copied to the
 	// device, and the file's pages are let go.
@@ -64,6 +66,9 @@ func (p Policy) OnHost() bool { return p.Alignment > 0 }
 // Packs reports whether weights are laid out again for generation.
 func (p Policy) Packs() bool { return p.PackAfter > 0 }
 
+// mostCPUDevices bounds the devices of xla:cpu, each of which is a thread.
+const mostCPUDevices = 16
+
 func policyOf(name Name) Policy {
 	const mostParallel = 8
 	onCPU := Policy{
@@ -91,11 +96,13 @@ func policyOf(name Name) Policy {
 		onCPU.Compiles = true
 		onCPU.MostPrograms = 512
 		onCPU.Alignment = 64
+		onCPU.MostDevices = mostCPUDevices
 		onCPU.WidensBlocks = true
 	default:
 		onCPU.BatchTokens = 512
 		onCPU.MostPrograms = 2048 // They are small, and packed weights need one for each layer.
 		onCPU.Alignment = 1
+		onCPU.MostDevices = 1
 		onCPU.ReadsFiles = true
 		onCPU.PackAfter = 64
 		onCPU.Halves = Halves{Native: true, NativeRows: 128, OtherRows: 8, Pieces: 3, PackedPieces: 2}

@@ -92,7 +92,7 @@ func openXLA(name Name, options Options) (started compute.Backend, err error) {
 	client := pjrt.NamedValuesMap{}
 	if name == CPU {
 		tuneAllocator()
-		client["cpu_device_count"] = int64(1) // The default of 4 would bring 4 threads.
+		client["cpu_device_count"] = int64(min(max(options.Devices, 1), mostCPUDevices))
 	}
 	defer setVariables(name, dir, path, options)()
 	defer blockSignals()()

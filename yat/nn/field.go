@@ -31,6 +31,20 @@ const (
 	Bias             Role = "bias"
 )
 
+// Split lists the axes along which several devices divide a matrix of this role, the better first. It is nil for a
+// small tensor, of which each device has a copy.
+//
+// A device gets some heads or slots, with all that they read and write. So only the stream passes between devices.
+func (r Role) Split() []int {
+	switch r {
+	case QKVMatrix, KeyMatrix, GateMatrix, SkipMatrix:
+		return []int{1, 0}
+	case OutputMatrix, ValueMatrix, TokenTable, PositionTable, UnembeddingTable:
+		return []int{0, 1}
+	}
+	return nil
+}
+
 // A Field is the place of one tensor in [Weights].
 type Field struct {
 	Local  string // its name within its layer
