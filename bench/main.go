@@ -26,7 +26,7 @@ var tasks = map[string]func(ctx context.Context, args []string) fields{
 	"encode": encode, "learn": learn, "logits": logits, "sites": sites, "latents": latents,
 	"lens": fitLens, "graph": explain, "slowdown": slowdown, "circuit": findCircuit, "chat": chat,
 	"record-ffns": recordFFNs, "refit": solveRefit, "cite": cite, "paths": patchPaths,
-	"diff": diffModels, "patterns": patterns,
+	"diff": diffModels, "patterns": patterns, "rates": scaledRates,
 }
 
 func main() {

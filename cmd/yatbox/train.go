@@ -40,7 +40,7 @@ func (*trainCommand) Help() string {
 
 type sizeFlags struct {
 	FFN     yat.Kind `placeholder:"K" help:"yat (the default), relu, gelu or swiglu, at matched size."`
-	Preset  string   `enum:",small,large" default:"" placeholder:"P" help:"small (the default), or large, for a GPU."`
+	Preset  string   `enum:",small,gpt2" default:"" placeholder:"P" help:"small (the default), or gpt2, for a GPU."`
 	Layers  int      `minimum:"1" placeholder:"N" help:"Default: 3."`
 	Width   int      `minimum:"1" placeholder:"N" help:"Default: 128."`
 	Heads   int      `minimum:"1" placeholder:"N" help:"Must divide the width. Default: about one for each 32 of it."`
@@ -57,7 +57,9 @@ func (f sizeFlags) applied(config yat.Config) yat.Config {
 		config = config.WithFFN(f.FFN)
 	}
 	config.Layers = cmp.Or(f.Layers, config.Layers)
-	config.Heads = cmp.Or(f.Heads, config.Heads)
+	if f.Heads != 0 && f.Heads != config.Heads {
+		config = train.WithHeads(config, f.Heads)
+	}
 	config.Slots = cmp.Or(f.Slots, config.Slots)
 	config.Context = cmp.Or(f.Context, config.Context)
 	return config
@@ -66,10 +68,10 @@ func (f sizeFlags) applied(config yat.Config) yat.Config {
 // settings returns the architecture and the recipe that the flags ask for. A resumed
 // run has a saved model, whose settings stand wherever a flag is not given.
 func (c *trainCommand) settings(saved *yat.Model) (config yat.Config, recipe train.Recipe) {
-	large, forLarge := train.Large()
+	gpt2, forGPT2 := train.GPT2()
 	switch {
-	case c.Preset == "large":
-		config = c.applied(large)
+	case c.Preset == "gpt2":
+		config = c.applied(gpt2)
 	case c.Preset == "" && saved != nil:
 		config = c.applied(saved.Config())
 	default:
@@ -82,13 +84,11 @@ func (c *trainCommand) settings(saved *yat.Model) (config yat.Config, recipe tra
 		recipe = train.Post()
 	case c.Recipe == "prototype":
 		recipe = train.Prototype().For(config)
-	case c.Preset == "large":
-		recipe = forLarge
 	default:
 		recipe = train.Fast().For(config)
 	}
-	if c.Preset == "large" {
-		recipe.Dropout = forLarge.Dropout
+	if c.Preset == "gpt2" {
+		recipe.Steps = forGPT2.Steps
 	}
 	if saved != nil && c.Steps == 0 {
 		recipe.Steps = 0 // The checkpoint's.

@@ -72,27 +72,6 @@ func Prototype() Recipe {
 	return recipe
 }
 
-// Large is a preset for GPUs, at the size of nanoGPT's Shakespeare model.
-func Large() (yat.Config, Recipe) {
-	config := yat.PostConfig()
-	config.Layers = 6
-	config.Width = 384
-	config.Heads = 6
-	config.Context = 256
-	config.Slots = 1536
-
-	recipe := Fast()
-	recipe.Steps = 2000
-	recipe.Batch = 64
-	recipe.Dropout = 0.2
-	recipe.WeightDecay = 0.1
-	recipe.AdamRate = 0.005
-	recipe.AttentionRate = 0.01
-	recipe.KeyRate = 0.02
-	recipe.Start.Keys = 0.05
-	return config, recipe
-}
-
 // rateAt is the factor on every rate at a step, counted from 0.
 func (r Recipe) rateAt(step int) float64 {
 	rising := float64(step+1) / max(r.Warmup*float64(r.Steps), 1)

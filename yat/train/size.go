@@ -7,16 +7,36 @@ import (
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
+// GPT2 is a preset for GPUs: a Yat model of GPT-2's shape, with rotary positions, RMSNorm and no biases.
+func GPT2() (yat.Config, Recipe) {
+	config := yat.Config{
+		Layers: 12, Width: 768, Heads: 12, Context: 1024, FFN: yat.Yat, Slots: 3072, NormEpsilon: 1e-6,
+		RMSNorm: true, Rotary: nn.Rotary{Width: 64, Base: 10_000}, NoQKVBias: true, NoMixBias: true,
+	}
+	recipe := Fast().For(config)
+	recipe.Steps = 20_000
+	return config, recipe
+}
+
+// WithHeads returns a config with another number of heads. Rotary positions turn all of each.
+func WithHeads(config yat.Config, heads int) yat.Config {
+	config.Heads = heads
+	if config.Rotary != (nn.Rotary{}) {
+		config.Rotary.Width = config.HeadWidth() / 2 * 2
+	}
+	return config
+}
+
 // WithWidth returns a config at another width, with slots in proportion and heads of about the size that they had.
 func WithWidth(config yat.Config, width int) yat.Config {
 	scaled := func(n int) int { return max(n*min(width, nn.MaxWidth)/config.Width, 1) }
 	config.Slots = scaled(config.Slots)
-	config.Heads = scaled(config.Heads)
-	config.Width = width
-	for width%config.Heads != 0 {
-		config.Heads--
+	heads := scaled(config.Heads)
+	for width%heads != 0 {
+		heads--
 	}
-	return config
+	config.Width = width
+	return WithHeads(config, heads)
 }
 
 // For returns a recipe that was tuned on the post's architecture, as [Fast] and
