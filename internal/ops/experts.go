@@ -94,8 +94,10 @@ func (e *Experts) widened(experts *Node) *Node {
 	count := experts.Shape().Dim(0)
 	rows := e.Each
 	rows.Transposed = false
-	rows.Parts = []*Node{Reshape(Gather(e.Blocks, InsertAxes(e.placeOf(experts), -1)), count*e.Rows, -1)}
-	return Reshape(ConvertDType(rows.Operand().Node(), dtypes.Float32), count, e.Rows, -1)
+	// Devices divide each block's rows. With those as the leading axis, the shares survive the reshaping.
+	byRow := Transpose(Gather(e.Blocks, InsertAxes(e.placeOf(experts), -1)), 0, 1)
+	rows.Parts = []*Node{Reshape(byRow, e.Rows*count, -1)}
+	return Transpose(Reshape(ConvertDType(rows.Operand().Node(), dtypes.Float32), e.Rows, count, -1), 0, 1)
 }
 
 // times is [Operand.Affine] with no bias, or with transposed [Operand.Dots].
