@@ -32,6 +32,24 @@ func MeanJacobians(
 func (m *Model) Graph(
 	parameters []*graph.Node, tokens *graph.Node, visit func(Site, *graph.Node) *graph.Node,
 ) *graph.Node {
+	return m.graphOf(ops.InputsOf(parameters...), nn.View{}, tokens, visit)
+}
+
+// HalvedGraph is [Model.Graph] in mixed precision: its matrix products take bfloat16, and all else is float32.
+// Fused asks for cuDNN's attention, which only a GPU has.
+func HalvedGraph(
+	m *Model, fused bool, parameters []*graph.Node, tokens *graph.Node, visit func(Site, *graph.Node) *graph.Node,
+) *graph.Node {
+	var operands ops.Inputs
+	for _, parameter := range parameters {
+		operands = append(operands, ops.Halved(parameter))
+	}
+	return m.graphOf(&operands, nn.View{Halved: true, Rough: fused}, tokens, visit)
+}
+
+func (m *Model) graphOf(
+	parameters *ops.Inputs, view nn.View, tokens *graph.Node, visit func(Site, *graph.Node) *graph.Node,
+) *graph.Node {
 	const remedy = "use Model.Run or yat.Gradients, or leave it out with yat.Bare"
 	for _, memory := range m.triggers().memories {
 		if memory.Names != nil {
@@ -46,6 +64,6 @@ func (m *Model) Graph(
 		visit = func(_ Site, h *graph.Node) *graph.Node { return h }
 	}
 	weights := m.weights.Clone()
-	f := nn.Forward{Config: m.config, Inputs: nn.Bind(weights.Fields(m.Vocabulary()), ops.InputsOf(parameters...))}
+	f := nn.Forward{Config: m.config, Inputs: nn.Bind(weights.Fields(m.Vocabulary()), parameters), View: view}
 	return f.Model(weights.Clone(), tokens, visit) // The second clone ties the new embedding.
 }

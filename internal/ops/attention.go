@@ -18,6 +18,8 @@ type Queries struct {
 	Window             int     // how far back each sees, itself included; 0 is no limit
 	// Cap, if set, is the [SoftCap] of the scores. Only [Pattern] obeys it.
 	Cap float64
+	// Halved has [Attention] multiply in bfloat16.
+	Halved bool
 }
 
 // Attention lets queries attend to the keys up to their positions. The result has the queries' shape.
@@ -27,6 +29,11 @@ type Queries struct {
 // so that only the small factors are ever transposed.
 func Attention(q Queries, seen KV) *Node {
 	grouped, mask := q.grouped(seen), q.mask(seen)
+	times, timesFlipped := times, timesFlipped
+	if q.Halved {
+		times = func(a, b *Node) *Node { return inHalves(a, b, []int{3, 2}, []int{0, 1}, dtypes.BFloat16) }
+		timesFlipped = func(a, b *Node) *Node { return inHalves(a, b, []int{3, 3}, []int{0, 1}, dtypes.Float32) }
+	}
 	mixed := withGradient(func(inputs []*Node) (*Node, backward) {
 		q, k, v := inputs[0], inputs[1], inputs[2]
 		scores := Add(timesFlipped(q, k), mask)
@@ -63,6 +70,10 @@ func FusedAttention(q Queries, seen []KV) *Node {
 // HalfAttention is [Attention] in bfloat16, of rows that attend to themselves from their start. On a GPU that is
 // cuDNN's kernel, which never writes the scores out.
 func HalfAttention(q Queries, own KV) *Node {
+	if q.Vectors.Graph().NumDevices() > 1 { // Shardy can't divide that kernel, so each device would do all of the work.
+		q.Halved = true
+		return Attention(q, own)
+	}
 	half := func(x *Node) *Node { return ConvertDType(x, dtypes.BFloat16) }
 	config := &nn.FusedSDPAConfig{Scale: q.Scale, Causal: true}
 	layout := compute.AttentionAxesLayoutBSHD

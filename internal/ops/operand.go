@@ -16,6 +16,7 @@ type Operand struct {
 	node    *Node
 	stored  *Stored
 	experts *Experts
+	halved  bool // see [Halved]
 }
 
 // A Stored is a [stored.Matrix] in a graph. Gradients pass through its products to the other factor only.
@@ -84,6 +85,8 @@ func (o Operand) Affine(x, bias *Node) *Node {
 	switch s := o.stored; {
 	case o.experts != nil:
 		return Biased(o.experts.timesAll(x, false), bias)
+	case o.halved:
+		return Biased(halfProduct(x, o.node, 0, dtypes.BFloat16), bias)
 	case s == nil:
 		return Affine(x, o.node, bias)
 	case s.Transposed:
@@ -98,6 +101,8 @@ func (o Operand) Dots(x *Node) *Node {
 	switch s := o.stored; {
 	case o.experts != nil:
 		return o.experts.timesAll(x, true)
+	case o.halved:
+		return halfProduct(x, o.node, 1, dtypes.BFloat16)
 	case s == nil:
 		return Dots(x, o.node)
 	case s.Transposed:

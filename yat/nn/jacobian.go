@@ -210,7 +210,7 @@ func (s *jacobianSteps) Memory(m Located, x differentiated) differentiated {
 // yatJacobian has two parts, as the kernel depends on the input's product with the key, and on its length.
 func (s *jacobianSteps) yatJacobian(m Store, x differentiated, slots, share *Node) *Node {
 	b := Softplus(s.node(m.Offset))
-	score, distance := kernelParts(x.h, s.node(m.Keys), b, Softplus(s.node(m.Epsilon)))
+	score, distance := kernelParts(x.h, s.Inputs[m.Keys], b, Softplus(s.node(m.Epsilon)))
 	each := Div(MulScalar(share, 2), distance)
 	lengthening := x.h
 	if x.normed() {

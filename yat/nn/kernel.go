@@ -14,13 +14,15 @@ import (
 //
 // b and epsilon are scalars, and epsilon is positive. The result is [..., U].
 func Kernel(x, keys, b, epsilon *Node) *Node {
-	score, distance := kernelParts(x, keys, b, epsilon)
+	score, distance := kernelParts(x, ops.Plain(keys), b, epsilon)
 	return Div(Square(score), distance)
 }
 
-// kernelParts returns x·w + b and ‖x − w‖² + ε.
-func kernelParts(x, keys, b, epsilon *Node) (score, distance *Node) {
-	dot := ops.Product(x, keys)
+// kernelParts returns x·w + b and ‖x − w‖² + ε. The distance's three terms cancel near a key. So where x and w are
+// rounded, all three see the same rounding, and stay in float32.
+func kernelParts(x *Node, matrix ops.Operand, b, epsilon *Node) (score, distance *Node) {
+	x, keys := matrix.Rounded(x)
+	dot := matrix.WideProduct(x, keys)
 	keyNorms := ExpandLeftToRank(ReduceSum(Square(keys), 0), x.Rank())
 	distance = Sub(Add(ReduceAndKeep(Square(x), ReduceSum, -1), keyNorms), MulScalar(dot, 2))
 	distance = MaxScalar(distance, 0) // At a key, the expansion can cancel to below zero.

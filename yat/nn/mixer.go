@@ -111,6 +111,8 @@ type View struct {
 	ShowPattern bool
 	// Rough allows attention in bfloat16, where the backend has a kernel for that.
 	Rough bool
+	// Halved has all of attention's products take bfloat16, and those of its gradient, as in training.
+	Halved bool
 	// ForwardOnly says that no gradient will be taken, which allows a faster form.
 	ForwardOnly bool
 }
@@ -160,13 +162,14 @@ func (f *Forward) attend(q, k, v *Node, window int) *Node {
 		Window:    window,
 		Scale:     cmp.Or(f.ScoreScale, 1/math.Sqrt(float64(f.HeadWidth()))),
 		Cap:       f.ScoreCap,
+		Halved:    f.Halved,
 	}
 	needsPattern := f.ShowPattern || f.ScoreCap != 0
 	if f.ForwardOnly && !needsPattern && ops.HasKernels(q) {
 		return ops.FusedAttention(asking, seen)
 	}
 	plainlyCausal := f.State == nil && f.Last == nil && (window == 0 || window >= k.Shape().Dim(1))
-	if f.Rough && f.ForwardOnly && !needsPattern && plainlyCausal {
+	if f.Rough && (f.ForwardOnly || f.Halved) && !needsPattern && plainlyCausal {
 		return ops.HalfAttention(asking, seen[0])
 	}
 	if len(seen) == 1 && !needsPattern && !f.Frozen {

@@ -125,7 +125,7 @@ func (f *Forward) gated(kind Kind, gate, score *Node) *Node {
 // yat takes the squared distances from exact, if they are given, and their gradients from the kernel.
 func (f *Forward) yat(s Store, x, exact *Node, visit func(*Node) *Node) *Node {
 	epsilon := Softplus(f.node(s.Epsilon))
-	score, distance := kernelParts(x, f.node(s.Keys), Softplus(f.node(s.Offset)), epsilon)
+	score, distance := kernelParts(x, f.Inputs[s.Keys], Softplus(f.node(s.Offset)), epsilon)
 	if exact != nil {
 		distance = Add(distance, StopGradient(Sub(Add(exact, epsilon), distance)))
 	}
