@@ -140,23 +140,42 @@ func Windows(ids []int32, length int) [][]int32 {
 	return windows
 }
 
-// Batch draws rows training windows of length+1 tokens. The result depends on
-// its arguments alone, so a resumed run sees the batches it would have seen.
+// Batch draws rows training windows of length+1 tokens, at the [WindowStarts].
 // The training split must be longer than length.
-//
-// Windows are drawn without replacement: each pass over the text cuts it at a
-// fresh offset and visits the cuts in a fresh order.
 func (c *Corpus) Batch(seed uint64, step, rows, length int) [][]int32 {
-	perPass := max(len(c.Train)/length-1, 1)
 	batch := make([][]int32, rows)
-	for row := range batch {
-		drawn := step*rows + row
-		pass := rand.New(rand.NewPCG(seed, uint64(drawn/perPass)))
-		offset := pass.IntN(len(c.Train) - perPass*length)
-		start := offset + shuffled(pass, drawn%perPass, perPass)*length
+	for row, start := range WindowStarts(len(c.Train), seed, step, rows, length) {
 		batch[row] = c.Train[start : start+length+1]
 	}
 	return batch
+}
+
+// Draw is [Corpus.Batch] as training calls it. In memory it can't fail.
+func (c *Corpus) Draw(seed uint64, step, rows, length int) ([][]int32, error) {
+	return c.Batch(seed, step, rows, length), nil
+}
+
+// Sample returns the part of the corpus that is in memory, which is all of it.
+func (c *Corpus) Sample() *Corpus { return c }
+
+// TrainingTokens counts the tokens that are not held out.
+func (c *Corpus) TrainingTokens() int { return len(c.Train) }
+
+// WindowStarts says where a step's windows start, among so many tokens. The result depends on its arguments alone, so
+// a resumed run sees the batches it would have seen.
+//
+// Windows are drawn without replacement: each pass over the text cuts it at a
+// fresh offset and visits the cuts in a fresh order.
+func WindowStarts(tokens int, seed uint64, step, rows, length int) []int {
+	perPass := max(tokens/length-1, 1)
+	starts := make([]int, rows)
+	for row := range starts {
+		drawn := step*rows + row
+		pass := rand.New(rand.NewPCG(seed, uint64(drawn/perPass)))
+		offset := pass.IntN(tokens - perPass*length)
+		starts[row] = offset + shuffled(pass, drawn%perPass, perPass)*length
+	}
+	return starts
 }
 
 // shuffled returns entry i of a random permutation of n without building it:

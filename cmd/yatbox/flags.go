@@ -48,6 +48,8 @@ var longHelp = kong.Vars{
 		"Default: as few as it fits in.",
 	"precision_help": "bfloat16 rounds what weights of that type are multiplied by, where the hardware is faster " +
 		"for it. Results then have two or three right digits.",
+	"training_precision_help": "What products take: float32 or bfloat16. The weights are float32 in both. " +
+		"Default: bfloat16 on a GPU.",
 	"think_help": "Have a chat model reason before it answers; --think=false has it answer at once. " +
 		"Default: as its template says.",
 	"variable_help": "Set a variable of the chat template, to a value in JSON or else to a text. " +

@@ -26,10 +26,12 @@ type trainCommand struct {
 	Vocabulary int          `minimum:"1" placeholder:"N" help:"Learn a BPE of this many tokens. Default: characters."`
 	Tokenizer  verbs.Output `name:"tokenizer-out" placeholder:"FILE" help:"Also save that BPE as a tokenizer.json."`
 
-	Steps       int    `minimum:"1" placeholder:"N" help:"Default: the recipe's."`
-	Seed        uint64 `placeholder:"S" help:"Fixes the starting weights and the batches."`
-	Resume      bool   `help:"Go on from the checkpoint in --out, with its settings."`
-	WeightsOnly bool   `help:"Drop the optimizer's state at the end: a smaller file that can't be resumed."`
+	Steps       int             `minimum:"1" placeholder:"N" help:"Default: the recipe's."`
+	Batch       int             `minimum:"1" placeholder:"N" help:"Windows in a step. Default: 1,024 tokens' worth, or more on a GPU."`
+	Precision   train.Precision `enum:",float32,bfloat16" default:"" placeholder:"P" help:"${training_precision_help}"`
+	Seed        uint64          `placeholder:"S" help:"Fixes the starting weights and the batches."`
+	Resume      bool            `help:"Go on from the checkpoint in --out, with its settings."`
+	WeightsOnly bool            `help:"Drop the optimizer's state at the end: a smaller file that can't be resumed."`
 }
 
 // Help is the paragraph that kong shows for the command.
@@ -86,12 +88,16 @@ func (c *trainCommand) settings(saved *yat.Model) (config yat.Config, recipe tra
 		recipe = train.Prototype().For(config)
 	default:
 		recipe = train.Fast().For(config)
+		recipe.Batch = 0 // It suits the device.
 	}
 	if c.Preset == "gpt2" {
 		recipe.Steps = forGPT2.Steps
 	}
 	if saved != nil && c.Steps == 0 {
 		recipe.Steps = 0 // The checkpoint's.
+	}
+	if saved != nil {
+		recipe.Batch = 0 // Likewise, and --batch is checked apart.
 	}
 	return config, recipe
 }
@@ -115,7 +121,8 @@ func (c *trainCommand) Run(s *session) (err error) {
 		}
 	}
 	o := train.Options{
-		Steps: c.Steps, Seed: c.Seed, Backend: s.backend, Progress: trainingProgress(s),
+		Steps: c.Steps, Batch: c.Batch, Seed: c.Seed, Precision: c.Precision,
+		Backend: s.backend, Devices: s.devices, Progress: trainingProgress(s),
 		Out: out, Force: c.Force, Resume: c.Resume, WeightsOnly: c.WeightsOnly,
 	}
 	o.Config, o.Recipe = c.settings(saved)

@@ -11,6 +11,7 @@ import (
 	"github.com/gomlx/compute"
 	"github.com/gomlx/compute/dtypes"
 	"github.com/gomlx/compute/shapes"
+	"github.com/gomlx/gomlx/core/graph"
 
 	"github.com/yatbox/yatbox/internal/memory"
 )
@@ -202,6 +203,24 @@ func (a Array) CopyTo(values []float32) error {
 	}
 	a.device.count(bytesOut, a.Bytes())
 	return guard(func() error { return a.buffers[0].ToFlatData(values) })
+}
+
+// Snapshot returns a function that gives, once, the numbers that a float32 array has now. The array may be donated or
+// released before that. A GPU copies it within its own memory, which is far quicker than sending it to the host.
+func (a Array) Snapshot() func() ([]float32, error) {
+	if a.err != nil || a.device.OnHost() {
+		values, err := a.Floats()
+		return func() ([]float32, error) { return values, err }
+	}
+	type copying struct{}
+	copied, err := a.device.RunFunc(copying{}, func(in []*graph.Node) []*graph.Node { return in }, a)
+	return func() ([]float32, error) {
+		if err != nil {
+			return nil, err
+		}
+		defer Release(copied...)
+		return copied[0].Floats()
+	}
 }
 
 // Release frees arrays. It passes over those that are zero, or were freed already.

@@ -3,7 +3,10 @@ package ops
 
 import (
 	"math"
+	"strconv"
 
+	"github.com/gomlx/compute/dtypes"
+	"github.com/gomlx/compute/shapes"
 	. "github.com/gomlx/gomlx/core/graph"
 )
 
@@ -13,6 +16,36 @@ func Sum(total, term *Node) *Node {
 		return term
 	}
 	return Add(total, term)
+}
+
+// SumOver adds up the float32 terms, of some shapes, that each int32 index below count gives. It is a loop, so the
+// program holds the terms' graph and its memory only once.
+func SumOver(count int, sizes [][]int, g *Graph, terms func(index *Node) []*Node) []*Node {
+	state := []*Node{Const(g, int32(0))}
+	if count == 1 {
+		return terms(state[0])
+	}
+	for _, size := range sizes {
+		state = append(state, Zeros(g, shapes.Make(dtypes.Float32, size...)))
+	}
+	parameters := func(g *Graph) (all []*Node) {
+		for i, node := range state {
+			all = append(all, Parameter(g, "sum"+strconv.Itoa(i), node.Shape()))
+		}
+		return all
+	}
+	more := NewClosure(g, func(g *Graph) []*Node {
+		return []*Node{LessThan(parameters(g)[0], Const(g, int32(count)))}
+	})
+	next := NewClosure(g, func(g *Graph) []*Node {
+		sums := parameters(g)
+		for i, term := range terms(sums[0]) {
+			sums[1+i] = Add(sums[1+i], term)
+		}
+		sums[0] = OnePlus(sums[0])
+		return sums
+	})
+	return While(more, next, state...)[1:]
 }
 
 // NormalCDF is Φ(x), so that GELU is x·Φ(x).

@@ -22,6 +22,11 @@ type Policy struct {
 	// each spread over every core.
 	Parallel int
 
+	// StepTokens is how many tokens a step of training needs to keep a GPU busy. It is 0 on a CPU.
+	StepTokens int
+	// TrainsInHalves says that there are tensor cores for bfloat16, and cuDNN's fused attention.
+	TrainsInHalves bool
+
 	// Compiles says that each new shape costs a compilation of a tenth of a second or more.
 	Compiles bool
 	// MostPrograms bounds the compiled programs of a process that keeps meeting new shapes.
@@ -79,15 +84,18 @@ func policyOf(name Name) Policy {
 	}
 	switch name {
 	case CUDA:
+		card := firstCard()
 		return Policy{
-			BatchTokens:  16384,
-			LogitsAtOnce: 256 << 20,
-			TapeBytes:    4 << 30,
-			CacheBytes:   8 << 30,
-			Parallel:     1,
-			Compiles:     true,
-			MostPrograms: 512,
-			MemoryBytes:  cardBytes(),
+			StepTokens:     32768,
+			TrainsInHalves: card.capability >= 8,
+			BatchTokens:    16384,
+			LogitsAtOnce:   256 << 20,
+			TapeBytes:      4 << 30,
+			CacheBytes:     8 << 30,
+			Parallel:       1,
+			Compiles:       true,
+			MostPrograms:   512,
+			MemoryBytes:    card.bytes,
 			// Tensor cores multiply bfloat16 ten times as fast as float32. Two pieces keep 16 bits.
 			Halves: Halves{Native: true, NativeRows: math.MaxInt, Pieces: 2},
 		}

@@ -5,10 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/yat"
+	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // Attachment names the training state in a model file. A model saved without
@@ -21,13 +23,18 @@ type checkpoint struct {
 	Seed   uint64 `json:"seed"`
 	Step   int    `json:"step"`
 	Corpus string `json:"corpus"` // a SHA-256 of the training tokens
+	// Precision is set if one was asked for.
+	Precision Precision `json:"precision,omitempty"`
 	// Replaces is the SHA-256 of the finished model file that the run will replace, if there is one.
 	Replaces string `json:"replaces,omitempty"`
 
 	model   *yat.Model
 	moments map[string]*yat.Tensor // nil before the first step
+	losses  []float32              // of the last steps
 	saved   bool                   // whether a file holds this state
 }
+
+const lossesName = "losses"
 
 func momentName(group, moment int) string { return fmt.Sprintf("group%d.moment%d", group, moment) }
 
@@ -48,7 +55,12 @@ func (c checkpoint) attached() (*yat.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.model.WithAttachment(Attachment, &yat.Attachment{JSON: encoded, Tensors: c.moments, UntilEdit: true}), nil
+	tensors := map[string]*yat.Tensor{}
+	maps.Copy(tensors, c.moments)
+	if len(c.losses) > 0 {
+		tensors[lossesName] = nn.NewTensor(c.losses, len(c.losses))
+	}
+	return c.model.WithAttachment(Attachment, &yat.Attachment{JSON: encoded, Tensors: tensors, UntilEdit: true}), nil
 }
 
 // Finished reports false only for the checkpoint of a run that stopped early.
@@ -85,6 +97,9 @@ func loadCheckpoint(out string) (checkpoint, error) {
 	if !ok || json.Unmarshal(state.JSON, &c) != nil || c.Step < 0 {
 		return checkpoint{}, fmt.Errorf("can't resume: %s holds no training state; train again from the start", out)
 	}
+	if losses := state.Tensors[lossesName]; losses != nil && losses.Size() <= c.Step {
+		c.losses = losses.Values()
+	}
 	err = c.checkReplaced(out)
 	c.Replaces = ""
 	return c, err
@@ -92,16 +107,17 @@ func loadCheckpoint(out string) (checkpoint, error) {
 
 // resumed loads the checkpoint in Out and checks that it belongs to the run that o asks for.
 // It also returns the corpus as that run split it.
-func (o Options) resumed(corpus *data.Corpus) (checkpoint, *data.Corpus, error) {
+func (o Options) resumed(corpus Corpus) (checkpoint, Corpus, error) {
 	c, err := loadCheckpoint(o.Out)
-	if err == nil {
-		corpus, err = yat.AsTrained(c.model, corpus)
+	if inMemory, ok := corpus.(*data.Corpus); ok && err == nil {
+		corpus, err = yat.AsTrained(c.model, inMemory)
 	}
 	if err != nil {
 		return c, nil, err
 	}
 	c.Recipe.Steps = cmp.Or(o.Steps, o.Recipe.Steps, c.Recipe.Steps)
 	o.Recipe.Steps = c.Recipe.Steps
+	o.Recipe.Batch = cmp.Or(o.Batch, o.Recipe.Batch, c.Recipe.Batch)
 	differs := func(what string) error {
 		return fmt.Errorf("can't resume: %s was trained with another %s; give the same one, or start a new file",
 			o.Out, what)
@@ -113,12 +129,14 @@ func (o Options) resumed(corpus *data.Corpus) (checkpoint, *data.Corpus, error) 
 		err = differs("seed")
 	case o.Config != yat.Config{} && o.Config != c.model.Config():
 		err = differs("architecture")
-	case o.Recipe != Recipe{Steps: c.Recipe.Steps} && o.Recipe != c.Recipe:
+	case o.Batch != 0 && o.Batch != c.Recipe.Batch:
+		err = differs("batch")
+	case o.Recipe != Recipe{Steps: c.Recipe.Steps, Batch: c.Recipe.Batch} && o.Recipe != c.Recipe:
 		err = differs("recipe")
 	case c.Step > c.Recipe.Steps:
 		err = fmt.Errorf("can't resume: %s is already at step %d; ask for at least that many", o.Out, c.Step)
 	default:
-		c.model, err = withSource(c.model, corpus)
+		c.model, err = withSource(c.model, corpus.Sample())
 	}
-	return c, corpus, cmp.Or(err, c.Recipe.validate(c.model.Config()))
+	return c, corpus, cmp.Or(err, c.Precision.check(), c.Recipe.validate(c.model.Config()))
 }

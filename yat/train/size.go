@@ -68,8 +68,19 @@ func memoryFor(config yat.Config, vocabulary int, recipe Recipe) int {
 		copies       = 14 // of the weights, in moments, updates and checkpoints
 		shardsAtOnce = 2
 	)
-	shards := shardsOf(recipe.Batch, config.Context)
-	perToken := config.Layers*(20*config.Width+6*config.Slots+3*config.Heads*config.Context) + 4*vocabulary
-	activations := float64(min(shards, shardsAtOnce)*recipe.Batch/shards*config.Context) * float64(perToken)
-	return int(min(programs+4*(float64(config.Size(vocabulary)*(shards+copies))+activations), 1<<62))
+	parameters := config.Size(vocabulary)
+	shards := shardsOf(recipe.Batch, config.Context, cpuShardTokens)
+	gradients := min(shards, shardsHeld(parameters, shardsAtOnce)+1)
+	tokens := min(shards, shardsAtOnce) * recipe.Batch / shards * config.Context
+	activations := float64(tokens) * float64(numbersPerToken(config, vocabulary, true))
+	return int(min(programs+4*(float64(parameters*(gradients+copies))+activations), 1<<62))
+}
+
+// numbersPerToken estimates the activations that a token keeps for the backward pass, with or without attention's scores.
+func numbersPerToken(config yat.Config, vocabulary int, scores bool) int {
+	perLayer := 20*config.Width + 6*config.Slots
+	if scores {
+		perLayer += 3 * config.Heads * config.Context
+	}
+	return config.Layers*perLayer + 4*vocabulary
 }

@@ -5,17 +5,43 @@ import (
 	"github.com/gomlx/gomlx/core/autodiff"
 	. "github.com/gomlx/gomlx/core/graph"
 
-	"github.com/yatbox/yatbox/internal/device"
 	"github.com/yatbox/yatbox/internal/ops"
 	"github.com/yatbox/yatbox/yat"
 )
 
-// gradient returns one shard's share of each group's gradient, and of the loss. Where keys
-// are pulled, the sums of their [matches] follow.
-func (t *trainer) gradient(inputs []*Node) []*Node {
-	windows := ops.Pick(inputs[0], inputs[2])
-	seed := ops.Pick(inputs[1], inputs[2])
-	packed := inputs[3:]
+// wholeStep is a step as one program. Its inputs are the parts of a [feed], and then the state. It returns the loss,
+// and then the new state.
+func (t *trainer) wholeStep(inputs []*Node) []*Node {
+	windows, seeds, schedule, state := inputs[0], inputs[1], inputs[2], byGroup(t.groups, inputs[3:])
+	var weights []*Node
+	for _, own := range state {
+		weights = append(weights, own[0])
+	}
+	totals := ops.SumOver(t.shards, t.gradientShapes(), windows.Graph(), func(shard *Node) []*Node {
+		return t.gradient(ops.Pick(windows, shard), ops.Pick(seeds, shard), weights)
+	})
+	outputs := []*Node{totals[len(t.groups)]}
+	for g, group := range t.groups {
+		outputs = append(outputs, t.updated(group, state[g], neededBy(t.groups, g, totals), schedule)...)
+	}
+	return outputs
+}
+
+// gradientShapes lists the shapes of what [trainer.gradient] returns.
+func (t *trainer) gradientShapes() (all [][]int) {
+	for _, group := range t.groups {
+		all = append(all, group.shape)
+	}
+	all = append(all, nil)
+	if config := t.model.Config(); t.recipe.Pull != 0 {
+		all = append(all, []int{config.Layers, config.Width + 2, config.Slots})
+	}
+	return all
+}
+
+// gradient returns one shard's share of each group's gradient, and of the loss. Where keys are pulled, the sums of
+// their [matches] follow. The weights are packed, group by group.
+func (t *trainer) gradient(windows, seed *Node, packed []*Node) []*Node {
 	parameters := t.model.Parameters()
 	nodes := make([]*Node, len(parameters))
 	for g, group := range t.groups {
@@ -29,7 +55,7 @@ func (t *trainer) gradient(inputs []*Node) []*Node {
 	targets := SliceAxis(windows, 1, AxisRange(1))
 	var matched matches
 	drop := dropout(t.recipe.Dropout, seed)
-	logits := t.model.Graph(nodes, tokens, func(site yat.Site, h *Node) *Node {
+	logits := t.forward(nodes, tokens, func(site yat.Site, h *Node) *Node {
 		if t.recipe.Pull != 0 {
 			matched.visit(site, h)
 		}
@@ -52,22 +78,37 @@ func (t *trainer) gradient(inputs []*Node) []*Node {
 	return append(outputs, loss)
 }
 
-// update returns the program that updates a group. Its inputs are the schedules, the step's index
-// in them, the group's state, and the group's outputs from each shard.
-func (t *trainer) update(g *group) device.Func {
-	return func(inputs []*Node) []*Node {
-		state, shards := inputs[2:3+g.moments()], inputs[3+g.moments():]
-		totals := make([]*Node, len(shards)/t.shards) // the gradient, and the matches of keys that are pulled
-		for i, shard := range shards {
-			totals[i%len(totals)] = ops.Sum(totals[i%len(totals)], shard)
-		}
-		schedule := ops.Pick(inputs[0], inputs[1])
-		next := g.update(t.recipe, state, totals[0], schedule)
-		if g.pulled {
-			next[0] = pulled(next[0], totals[1], MulScalar(Reshape(Slice(schedule, AxisElem(0))), t.recipe.Pull))
-		}
-		return next
+func (t *trainer) forward(parameters []*Node, tokens *Node, visit func(yat.Site, *Node) *Node) *Node {
+	if t.precision == BFloat16 {
+		return yat.HalvedGraph(t.model, t.fusesAttention(t.model.Config()), parameters, tokens, visit)
 	}
+	return t.model.Graph(parameters, tokens, visit)
+}
+
+// neededBy picks what a group's update takes from the outputs of [trainer.gradient]: its gradient, and any matches.
+func neededBy[T any](groups []*group, g int, outputs []T) []T {
+	if groups[g].pulled {
+		return []T{outputs[g], outputs[len(groups)+1]}
+	}
+	return []T{outputs[g]}
+}
+
+// totalsOf adds up lists of so many nodes that lie end to end, in their order.
+func totalsOf(lists []*Node, length int) []*Node {
+	totals := make([]*Node, length)
+	for i, node := range lists {
+		totals[i%length] = ops.Sum(totals[i%length], node)
+	}
+	return totals
+}
+
+// updated returns a group's state after a step, given the batch's totals of what it needs.
+func (t *trainer) updated(g *group, state, totals []*Node, schedule *Node) []*Node {
+	next := g.update(t.recipe, state, totals[0], schedule)
+	if g.pulled {
+		next[0] = pulled(next[0], totals[1], MulScalar(Reshape(Slice(schedule, AxisElem(0))), t.recipe.Pull))
+	}
+	return next
 }
 
 // dropout zeroes a share of the embedding and of what each sublayer adds to it.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/yatbox/yatbox/data"
@@ -22,22 +23,27 @@ type Options struct {
 	Config yat.Config
 	// Recipe is Fast().For(Config) unless set.
 	Recipe Recipe
-	// Steps, if set, takes the place of the recipe's.
-	Steps   int
-	Seed    uint64
-	Backend backend.Name
+	// Steps and Batch, if set, take the place of the recipe's. Where neither Batch nor a Recipe gives a batch, it is
+	// the default recipe's on a CPU, and larger on a GPU if the corpus is long enough.
+	Steps, Batch int
+	Seed         uint64
+	Precision    Precision
+	Backend      backend.Name
+	// Devices, if set, is how many devices share each batch. It must divide the batch.
+	Devices int
 
 	// Out is the model file. It is also the checkpoint, and is replaced in one
 	// step every CheckpointEvery, when training ends, and when it is cancelled.
 	// What Out already holds is replaced only by a finished model: until then the
 	// checkpoints go to Out + ".partial". A second run with the same Out is refused.
 	Out string
-	// CheckpointEvery is 5 seconds unless set.
+	// CheckpointEvery is 5 seconds unless set, or longer for a model that is slow to write.
+	// Steps go on while a checkpoint is written.
 	CheckpointEvery time.Duration
 	// Force allows Out to exist.
 	Force bool
 	// Resume goes on from Out. What is not set above is then taken from the file.
-	// On the same backend, the weights are those of a run that never stopped.
+	// On the same backend and count of devices, the weights are those of a run that never stopped.
 	// With more Steps than before, the rates follow the longer schedule from here on.
 	Resume bool
 	// WeightsOnly leaves the optimizer's state out of the finished file, which can't then be resumed.
@@ -47,40 +53,22 @@ type Options struct {
 	Progress func(Progress)
 }
 
-// Progress is how far a run has come.
-type Progress struct {
-	Backend     *backend.Backend
-	Step, Steps int
-	// Losses is the training loss of each step that this run has taken.
-	Losses []float32
-	// Model is the model before this run's first step.
-	Model *yat.Model
-	// Remaining is how long the other steps should take. It is 0 until a second's worth has been timed.
-	Remaining time.Duration
-}
-
-// A pace times steps. It leaves out the first few, which wait for the compiler.
-type pace struct {
-	from  int
-	began time.Time
-}
-
-func (p *pace) remaining(step, steps int) time.Duration {
-	if p.began.IsZero() {
-		p.from = step
-		p.began = time.Now()
-	}
-	elapsed := time.Since(p.began)
-	if elapsed < time.Second {
-		return 0
-	}
-	return elapsed / time.Duration(max(step-p.from, 1)) * time.Duration(steps-step)
+// A Corpus is the text that a run trains on: a [*data.Corpus] in memory, or a [*tokenized.Corpus] on disk.
+type Corpus interface {
+	// Sample returns as much of the corpus as is held in memory. The model is validated and calibrated on that.
+	Sample() *data.Corpus
+	// TrainingTokens counts the tokens that are not held out, and Fingerprint is their SHA-256.
+	TrainingTokens() int
+	Fingerprint() string
+	// Draw is [data.Corpus.Batch].
+	Draw(seed uint64, step, rows, length int) ([][]int32, error)
 }
 
 // A Result is a trained model, calibrated for novelty if the corpus was long enough.
 type Result struct {
 	Model   *yat.Model `json:"-"`
 	Losses  []float32  `json:"-"`
+	Curve   Curve      `json:"-"`
 	ValLoss float64    `json:"val_loss"`
 	// BitsPerByte is the same loss in a measure that does not depend on the tokenizer.
 	BitsPerByte float64      `json:"bits_per_byte"`
@@ -96,13 +84,16 @@ func (r *Result) String() string {
 
 // Run trains a model on corpus. It checks its options, the corpus and Out before
 // the first step. If the loss stops being finite, Out keeps the last checkpoint.
-func Run(ctx context.Context, corpus *data.Corpus, o Options) (*Result, error) {
+func Run(ctx context.Context, corpus Corpus, o Options) (*Result, error) {
 	began := time.Now()
 	release, err := o.claim()
 	if err != nil {
 		return nil, err
 	}
 	defer release()
+	if err := o.Precision.check(); err != nil {
+		return nil, err
+	}
 	r := &run{Options: o, corpus: corpus, out: output{path: o.Out, checkpoints: o.Out}}
 	if o.Resume {
 		r.kept, r.corpus, err = o.resumed(corpus)
@@ -112,6 +103,7 @@ func Run(ctx context.Context, corpus *data.Corpus, o Options) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.kept.Precision = cmp.Or(o.Precision, r.kept.Precision)
 	r.out.spare(o.Resume, r.kept)
 	r.kept.saved = o.Resume && r.out.checkpoints == latest(o.Out)
 
@@ -132,19 +124,23 @@ func Run(ctx context.Context, corpus *data.Corpus, o Options) (*Result, error) {
 // A run is one call of [Run].
 type run struct {
 	Options
-	corpus *data.Corpus
+	corpus Corpus
 	out    output
 	kept   checkpoint // the last state that was read back from the devices
+
+	saving   chan save // nil unless a checkpoint is being written
+	nextSave time.Time
 }
 
-func (o Options) fresh(corpus *data.Corpus) (c checkpoint, err error) {
-	config := cmp.Or(o.Config, yat.PostConfig())
+func (o Options) fresh(whole Corpus) (c checkpoint, err error) {
+	config, corpus := cmp.Or(o.Config, yat.PostConfig()), whole.Sample()
 	vocabulary := corpus.Tokenizer.Size()
 	if err := config.Check(vocabulary); err != nil {
 		return c, err
 	}
-	c = checkpoint{Recipe: cmp.Or(o.Recipe, Fast().For(config)), Seed: o.Seed, Corpus: corpus.Fingerprint()}
+	c = checkpoint{Recipe: cmp.Or(o.Recipe, Fast().For(config)), Seed: o.Seed, Corpus: whole.Fingerprint()}
 	c.Recipe.Steps = cmp.Or(o.Steps, c.Recipe.Steps)
+	c.Recipe.Batch = cmp.Or(o.Batch, c.Recipe.Batch, Fast().For(config).Batch)
 	if err := c.Recipe.validate(config); err != nil {
 		return c, err
 	}
@@ -164,67 +160,70 @@ func (o Options) fresh(corpus *data.Corpus) (c checkpoint, err error) {
 
 // train takes the steps that remain. Its last checkpoint keeps the weights safe while they are measured.
 func (r *run) train(ctx context.Context) (*Result, error) {
-	t, err := newTrainer(r.Backend, r.kept)
+	batchIsOpen := !r.Resume && r.Batch == 0 && r.Recipe.Batch == 0
+	p, err := r.place(&r.kept, r.corpus, batchIsOpen)
 	if err != nil {
 		return nil, err
 	}
-	defer t.close()
-	progress := Progress{Backend: t.team[0].Backend, Steps: r.kept.Recipe.Steps, Model: r.kept.model}
-	saved := time.Now()
+	defer p.team.Close()
+	t, err := newTrainer(p, r.kept)
+	if err != nil {
+		return nil, err
+	}
+	defer t.release()
+
+	progress, err := r.takeSteps(ctx, t)
+	done := t.step == progress.Steps
+	if err == nil && (done || r.Out != "" && len(progress.Losses) > 0) {
+		err = r.saveNow(t, progress.Curve)
+	}
+	if err := cmp.Or(r.awaitSave(), err); err != nil {
+		return nil, fmt.Errorf("%w; %s", err, r.out.holds(r.kept))
+	}
+	if !done {
+		return nil, fmt.Errorf("training stopped at step %d (%w); %s", t.step, ctx.Err(), r.out.holds(r.kept))
+	}
+	return &Result{Losses: progress.Losses, Curve: progress.Curve, Steps: t.step, Backend: progress.Backend.Kind}, nil
+}
+
+func diverged(step int) error {
+	return fmt.Errorf("training turned NaN by step %d, so lower the rates", step)
+}
+
+// takeSteps goes on until the last step, or until ctx ends.
+func (r *run) takeSteps(ctx context.Context, t *trainer) (Progress, error) {
+	earlier := len(r.kept.losses)
+	progress := Progress{
+		Backend: t.team[0].Backend, Step: t.step, Steps: t.recipe.Steps, Model: t.model,
+		Curve: Curve{Skipped: t.step - earlier, Losses: slices.Clip(r.kept.losses)},
+		Batch: t.recipe.Batch, Precision: t.precision,
+	}
+	r.scheduleSave(0)
 	var timed pace
 	for {
-		progress.Step = t.step
 		if r.Progress != nil {
 			r.Progress(progress)
 		}
-		done := t.step == progress.Steps
-		stopping := ctx.Err()
-		due := stopping != nil || time.Since(saved) >= cmp.Or(r.CheckpointEvery, 5*time.Second)
-		if done || due && r.Out != "" && len(progress.Losses) > 0 {
-			if err := r.keep(t); err != nil {
-				return nil, err
+		if t.step == progress.Steps || ctx.Err() != nil {
+			return progress, nil
+		}
+		if len(progress.Losses) > 0 {
+			if err := r.saveIfDue(t, progress.Curve); err != nil {
+				return progress, err
 			}
-			saved = time.Now()
-		}
-		if done {
-			return &Result{Losses: progress.Losses, Steps: t.step, Backend: progress.Backend.Kind}, nil
-		}
-		if stopping != nil {
-			return nil, fmt.Errorf("training stopped at step %d (%w); %s", t.step, stopping, r.out.holds(r.kept))
 		}
 		losses, err := t.advance(r.corpus, min(t.stride(), progress.Steps-t.step))
 		if err != nil {
-			return nil, err
+			return progress, err
 		}
 		if !nn.NewTensor(losses, len(losses)).Finite() {
-			return nil, r.diverged(t.step)
+			return progress, diverged(t.step)
 		}
-		progress.Losses = append(progress.Losses, losses...)
+		progress.Step = t.step
+		progress.Curve.Losses = append(progress.Curve.Losses, losses...)
+		progress.Losses = progress.Curve.Losses[earlier:]
 		progress.Remaining = timed.remaining(t.step, progress.Steps)
 	}
-}
-
-// keep makes the trainer's state the checkpoint, unless it has overflowed.
-func (r *run) keep(t *trainer) error {
-	model, moments, err := t.download()
-	if err != nil {
-		return err
-	}
-	for _, moment := range moments {
-		if !moment.Finite() {
-			return r.diverged(t.step)
-		}
-	}
-	model = model.WithAttachment(novelty.Attachment, nil).WithAttachment(prototype.Attachment, nil)
-	r.kept.model = model
-	r.kept.moments = moments
-	r.kept.Step = t.step
-	r.kept.saved = true
-	return r.out.checkpoint(r.kept)
-}
-
-func (r *run) diverged(step int) error {
-	return fmt.Errorf("training turned NaN by step %d, so lower the rates; %s", step, r.out.holds(r.kept))
 }
 
 // measure validates and calibrates the model in full precision, and finds its prototypes if it has any.
@@ -234,19 +233,19 @@ func (r *run) measure(ctx context.Context, result *Result) error {
 		return err
 	}
 	defer runtime.Close()
-	model := r.kept.model.On(runtime)
-	result.ValLoss, err = model.ValidationLoss(ctx, r.corpus)
+	model, corpus := r.kept.model.On(runtime), r.corpus.Sample()
+	result.ValLoss, err = model.ValidationLoss(ctx, corpus)
 	if err != nil {
 		return err
 	}
-	result.BitsPerByte = r.corpus.BitsPerByte(result.ValLoss, model.Span())
-	if calibrated, err := novelty.Calibrate(ctx, model, r.corpus); err == nil {
+	result.BitsPerByte = corpus.BitsPerByte(result.ValLoss, model.Span())
+	if calibrated, err := novelty.Calibrate(ctx, model, corpus); err == nil {
 		model = calibrated
 	} else if !errors.Is(err, novelty.ErrTooLittleText) {
 		return err
 	}
 	if r.kept.Recipe.Pull != 0 {
-		found, err := prototype.Find(ctx, model, prototype.Request{Corpus: r.corpus})
+		found, err := prototype.Find(ctx, model, prototype.Request{Corpus: corpus})
 		if err != nil {
 			return err
 		}

@@ -3,66 +3,25 @@ package train
 import (
 	"math/rand/v2"
 	"slices"
-	"sync/atomic"
 
-	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/device"
 	"github.com/yatbox/yatbox/yat"
-	"github.com/yatbox/yatbox/yat/backend"
 	"github.com/yatbox/yatbox/yat/nn"
 )
 
 // A trainer holds a model and its optimizer's state on devices, and takes steps.
 type trainer struct {
-	team   device.Team
+	placement
 	recipe Recipe
 	seed   uint64
 	model  *yat.Model // gives the structure; its weights are stale
 	groups []*group
 	state  [][]device.Array // for each group, its weights and then its moments
 	step   int
-	// A batch is cut into shards, which the team shares out. The cut does not
-	// depend on the size of the team, so neither does the order of any sum.
-	shards  int
-	indices [][]device.Array // 0, 1, 2… on each device, to pick from a stretch
 }
 
-// stretch is how many steps' batches are uploaded, and losses read back, at once.
-const stretch = 10
-
-// stride is how many steps to take before the next report, checkpoint or stop:
-// a stretch, unless that would keep a CPU for more than a few seconds.
-func (t *trainer) stride() int {
-	const multiplications = 30e9
-	if !t.team[0].OnHost() {
-		return stretch
-	}
-	return min(max(multiplications/(t.model.Size()*t.recipe.Batch*t.model.Config().Context), 1), stretch)
-}
-
-// rngWords is the size of a shard's random state.
-const rngWords = 3
-
-// shardsOf cuts a batch into equal parts small enough to stay in a core's cache.
-func shardsOf(batch, context int) int {
-	const shardTokens = 512
-	rows := min(max(shardTokens/context, 1), batch)
-	for batch%rows != 0 {
-		rows--
-	}
-	return batch / rows
-}
-
-func newTrainer(name backend.Name, from checkpoint) (_ *trainer, err error) {
-	t := &trainer{recipe: from.Recipe, seed: from.Seed, model: from.model, step: from.Step}
-	t.shards = shardsOf(t.recipe.Batch, t.model.Config().Context)
-	t.team, err = device.OpenTeam(name, t.shards)
-	if err != nil {
-		return nil, err
-	}
-	if !t.team[0].OnHost() {
-		t.shards = 1
-	}
+func newTrainer(p placement, from checkpoint) (*trainer, error) {
+	t := &trainer{placement: p, recipe: from.Recipe, seed: from.Seed, model: from.model, step: from.Step}
 	parameters := t.model.Parameters()
 	t.groups = groupsOf(parameters, t.recipe)
 	shareOut(t.groups, len(t.team))
@@ -77,144 +36,138 @@ func newTrainer(name backend.Name, from checkpoint) (_ *trainer, err error) {
 		for moment := range group.moments() {
 			saved, err := from.moment(g, moment, group.shape)
 			if err != nil {
-				t.close()
+				t.release()
 				return nil, err
 			}
 			t.state[g] = append(t.state[g], device.Upload(d, saved.Values(), group.shape...))
 		}
 	}
-	t.indices = make([][]device.Array, len(t.team))
-	for member, d := range t.team {
-		for i := range stretch * t.shards {
-			t.indices[member] = append(t.indices[member], device.Upload(d, []int32{int32(i)}))
-		}
-	}
 	return t, nil
 }
 
-func (t *trainer) close() {
-	device.Release(slices.Concat(append(t.state, t.indices...)...)...)
-	t.team.Close()
+func (t *trainer) release() { device.Release(slices.Concat(t.state...)...) }
+
+// stride is how many steps to take before the next report, checkpoint or stop. It is ten, unless they would take more
+// than a few seconds.
+func (t *trainer) stride() int {
+	const most = 10
+	multiplications := 30e9
+	if !t.team[0].OnHost() {
+		multiplications *= 2000
+	}
+	perStep := float64(t.model.Size()) * float64(t.recipe.Batch*t.model.Config().Context)
+	return int(min(max(multiplications/perStep, 1), most))
 }
 
-// A feed is one device's copy of what a stretch of steps needs.
-type feed struct{ tokens, seeds, schedule device.Array }
+// A feed is what one step needs.
+type feed struct {
+	windows  []int32 // [shards, rows, context + 1]
+	seeds    []int32 // [shards, rngWords]
+	schedule []float32
+}
 
-// advance takes up to a stretch of steps, and returns their losses.
-func (t *trainer) advance(corpus *data.Corpus, steps int) ([]float32, error) {
-	length := t.model.Config().Context
-	var tokens, seeds []int32
-	var schedule []float32
-	for step := t.step; step < t.step+stretch; step++ {
-		tokens = append(tokens, slices.Concat(corpus.Batch(t.seed, step, t.recipe.Batch, length)...)...)
-		schedule = append(schedule, t.recipe.scheduleAt(step)...)
-		rng := rand.New(rand.NewPCG(^t.seed, uint64(step)))
-		for range t.shards * rngWords {
-			seeds = append(seeds, rng.Int32())
-		}
+// rngWords is the size of a shard's random state.
+const rngWords = 3
+
+func (t *trainer) nextFeed(corpus Corpus) (feed, error) {
+	windows, err := corpus.Draw(t.seed, t.step, t.recipe.Batch, t.model.Config().Context)
+	f := feed{windows: slices.Concat(windows...), schedule: t.recipe.scheduleAt(t.step)}
+	rng := rand.New(rand.NewPCG(^t.seed, uint64(t.step)))
+	for range t.shards * rngWords {
+		f.seeds = append(f.seeds, rng.Int32())
 	}
-	feeds := make([]feed, len(t.team))
-	for member, d := range t.team {
-		feeds[member] = feed{
-			device.Upload(d, tokens, stretch*t.shards, t.recipe.Batch/t.shards, length+1),
-			device.Upload(d, seeds, stretch*t.shards, rngWords),
-			device.Upload(d, schedule, stretch, len(schedule)/stretch),
-		}
-		defer device.Release(feeds[member].tokens, feeds[member].seeds, feeds[member].schedule)
+	return f, err
+}
+
+// advance takes some steps, and only then fetches their losses.
+func (t *trainer) advance(corpus Corpus, steps int) ([]float32, error) {
+	take := t.stepInOneProgram
+	if t.onCores() {
+		take = t.stepOnCores
 	}
-	var pending []device.Array
-	defer func() { device.Release(pending...) }()
-	for i := range steps {
-		shares, err := t.takeStep(i, feeds)
+	shares := make([][]device.Array, steps) // of each step's loss
+	defer func() { device.Release(slices.Concat(shares...)...) }()
+	for i := range shares {
+		f, err := t.nextFeed(corpus)
 		if err != nil {
 			return nil, err
 		}
-		pending = append(pending, shares...)
+		shares[i], err = take(f)
+		if err != nil {
+			return nil, err
+		}
+		t.step++
 	}
 	losses := make([]float32, steps)
-	for i, share := range pending {
-		loss, err := share.Floats()
-		if err != nil {
-			return nil, err
+	for i := range shares {
+		for _, share := range shares[i] {
+			loss, err := share.Floats()
+			if err != nil {
+				return nil, err
+			}
+			losses[i] += loss[0]
 		}
-		losses[i/t.shards] += loss[0]
 	}
 	return losses, nil
 }
 
-// takeStep takes step i of a stretch, and returns each shard's share of the loss.
-func (t *trainer) takeStep(i int, feeds []feed) (losses []device.Array, err error) {
-	var weights []device.Array
-	for _, state := range t.state {
-		weights = append(weights, state[0])
+// stepInOneProgram takes a step with one launch, which writes the new state over the old. It returns the loss.
+func (t *trainer) stepInOneProgram(f feed) ([]device.Array, error) {
+	d, byRows := t.team[0], device.Split{1}
+	inputs := []device.Array{
+		device.UploadSplit(d, byRows, f.windows, t.shards, t.recipe.Batch/t.shards, t.model.Config().Context+1),
+		device.Upload(d, f.seeds, t.shards, rngWords),
+		device.Upload(d, f.schedule, len(f.schedule)),
 	}
-	shards := make([][]device.Array, t.shards) // what [trainer.gradient] returns for each
-	var taken atomic.Int64
-	err = t.team.Each(func(member int, d *device.Device) (err error) {
-		weights, release := d.Local(weights...)
-		defer release()
-		for shard := int(taken.Add(1)) - 1; shard < t.shards && err == nil; shard = int(taken.Add(1)) - 1 {
-			inputs := []device.Array{feeds[member].tokens, feeds[member].seeds, t.indices[member][i*t.shards+shard]}
-			shards[shard], err = d.RunFunc(t, t.gradient, append(inputs, weights...)...)
-		}
-		return err
-	})
+	for _, array := range slices.Concat(t.state...) {
+		inputs = append(inputs, array.Donated())
+	}
+	defer device.Release(inputs...)
+	outputs, err := d.RunFunc(t, t.wholeStep, inputs...)
 	if err != nil {
 		return nil, err
 	}
-	err = t.team.Each(func(member int, _ *device.Device) (err error) {
-		for g, group := range t.groups {
-			if group.owner == member && err == nil {
-				err = t.updateGroup(g, shards, feeds[member].schedule, t.indices[member][i])
-			}
-		}
-		return err
-	})
-	for _, shard := range shards {
-		losses = append(losses, shard[len(t.groups)])
-	}
-	t.step++
-	return losses, err
+	t.state = byGroup(t.groups, outputs[1:])
+	return outputs[:1], nil
 }
 
-// updateGroup takes one optimizer step for a group. It releases the old state and the group's outputs from each shard.
-func (t *trainer) updateGroup(g int, shards [][]device.Array, schedule, index device.Array) (err error) {
-	group := t.groups[g]
-	spent := slices.Clone(t.state[g])
-	for _, shard := range shards {
-		spent = append(spent, shard[g])
-		if group.pulled {
-			spent = append(spent, shard[len(t.groups)+1])
-		}
+// byGroup cuts a list of all the state into that of each group.
+func byGroup[T any](groups []*group, all []T) (state [][]T) {
+	for _, group := range groups {
+		count := 1 + group.moments()
+		state = append(state, all[:count:count])
+		all = all[count:]
 	}
-	defer device.Release(spent...)
-	d := t.team[group.owner]
-	inputs, release := d.Local(append([]device.Array{schedule, index}, spent...)...)
-	defer release()
-	t.state[g], err = d.RunFunc(group, t.update(group), inputs...)
-	return err
+	return state
 }
 
-// download returns the model as it now stands, and the optimizer's moments.
-func (t *trainer) download() (*yat.Model, map[string]*yat.Tensor, error) {
-	parameters := t.model.Parameters()
-	moments := map[string]*yat.Tensor{}
-	for g, group := range t.groups {
-		for k, array := range t.state[g] {
-			values, err := array.Floats()
-			if err != nil {
-				return nil, nil, err
-			}
-			if k > 0 {
-				moments[momentName(g, k-1)] = nn.NewTensor(values, group.shape...)
-				continue
-			}
-			for _, m := range group.members {
-				p := &parameters[m.parameter]
-				p.Tensor = nn.NewTensor(values[m.from:m.to:m.to], p.Shape()...)
+// snapshot keeps the state as it now stands. The function that it returns may run beside further steps, and gives
+// the model and the optimizer's moments.
+func (t *trainer) snapshot() func() (*yat.Model, map[string]*yat.Tensor, error) {
+	var reads []func() ([]float32, error)
+	for _, array := range slices.Concat(t.state...) {
+		reads = append(reads, array.Snapshot())
+	}
+	return func() (*yat.Model, map[string]*yat.Tensor, error) {
+		parameters := t.model.Parameters()
+		moments := map[string]*yat.Tensor{}
+		for g, own := range byGroup(t.groups, reads) {
+			for k, read := range own {
+				values, err := read()
+				if err != nil {
+					return nil, nil, err
+				}
+				if k > 0 {
+					moments[momentName(g, k-1)] = nn.NewTensor(values, t.groups[g].shape...)
+					continue
+				}
+				for _, m := range t.groups[g].members {
+					p := &parameters[m.parameter]
+					p.Tensor = nn.NewTensor(values[m.from:m.to:m.to], p.Shape()...)
+				}
 			}
 		}
+		model, err := t.model.WithParameters(parameters...)
+		return model, moments, err
 	}
-	model, err := t.model.WithParameters(parameters...)
-	return model, moments, err
 }
