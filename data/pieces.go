@@ -57,7 +57,7 @@ func (p *textPass) readFiles() error {
 func (p *textPass) readFile(name string) error {
 	source := p.text.options.Stdin
 	if source == nil {
-		file, err := os.Open(name)
+		file, err := openUnpacked(name)
 		if err != nil {
 			return err
 		}
@@ -125,7 +125,7 @@ func (p *textPass) readRecords(name string, s *records.Scanner) error {
 			continue
 		}
 		for _, text := range texts {
-			piece := Piece{Text: textfile.LineEnds.Replace(text), File: name, Line: r.Line, Record: true}
+			piece := Piece{Text: textfile.WithPlainLineEnds(text), File: name, Line: r.Line, Record: true}
 			if err := p.write(piece, true); err != nil {
 				return err
 			}
@@ -144,7 +144,7 @@ func (o TextOptions) holdsRecords(name, firstLine string, only bool) bool {
 	if o.Plain {
 		return false
 	}
-	if slices.Contains([]string{".json", ".jsonl", ".ndjson", ".csv", ".tsv"}, strings.ToLower(filepath.Ext(name))) {
+	if slices.Contains([]string{".json", ".jsonl", ".ndjson", ".csv", ".tsv"}, endingOf(unpackedName(name))) {
 		return true
 	}
 	first, length, _ := records.ParseJSON(firstLine)

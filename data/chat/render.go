@@ -33,7 +33,7 @@ type job struct {
 }
 
 func (j *job) run() (c Conversation, err error) {
-	source := strings.TrimSuffix(textfile.LineEnds.Replace(j.Template.Source), "\n") // as Python's Jinja does
+	source := strings.TrimSuffix(textfile.WithPlainLineEnds(j.Template.Source), "\n") // as Python's Jinja does
 	j.parsed, err = jinja.Compile(source)
 	if err != nil {
 		return c, err

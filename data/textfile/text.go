@@ -64,11 +64,11 @@ func Stream(r io.Reader) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
 		scanner := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
 		scanner.Buffer(nil, 4*pieceBytes)
-		scanner.Split(splitPiece)
+		scanner.Split(SplitPiece)
 		line := 1
 		empty := true
 		for scanner.Scan() {
-			piece := LineEnds.Replace(scanner.Text())
+			piece := WithPlainLineEnds(scanner.Text())
 			if bad := firstInvalid(piece); bad >= 0 {
 				line += strings.Count(piece[:bad], "\n")
 				const message = "line %d is not valid UTF-8 text (byte %#02x); save the file as UTF-8"
@@ -91,11 +91,13 @@ func Stream(r io.Reader) iter.Seq2[string, error] {
 
 const pieceBytes = 1 << 20
 
-// LineEnds ends every line with \n.
-var LineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+// WithPlainLineEnds ends every line with \n.
+func WithPlainLineEnds(text string) string {
+	return strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n")
+}
 
-// splitPiece is the [bufio.SplitFunc] of [Stream].
-func splitPiece(buffer []byte, atEOF bool) (advance int, piece []byte, err error) {
+// SplitPiece is the [bufio.SplitFunc] of [Stream].
+func SplitPiece(buffer []byte, atEOF bool) (advance int, piece []byte, err error) {
 	switch {
 	case len(buffer) == 0, !atEOF && len(buffer) < pieceBytes:
 		return 0, nil, nil
@@ -114,6 +116,9 @@ func splitPiece(buffer []byte, atEOF bool) (advance int, piece []byte, err error
 // firstInvalid returns the offset of the first byte that is not text, or −1. NUL is not text: it is the sign of a
 // binary file, or of UTF-16 without a byte-order mark.
 func firstInvalid(text string) int {
+	if utf8.ValidString(text) {
+		return strings.IndexByte(text, 0)
+	}
 	for i, r := range text {
 		if r == 0 || r == utf8.RuneError && !strings.HasPrefix(text[i:], "\uFFFD") {
 			return i
