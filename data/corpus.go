@@ -63,9 +63,12 @@ func LearnCorpus(ctx context.Context, text string, size int) (*Corpus, error) {
 	return newCorpus(text, tokenizer, source)
 }
 
-func sourceOf(text string) Source {
-	source := Source{SHA256: digestOf(text), Split: Spread}
-	if source.IsShakespeare() || heldOutBlocks(countCharacters(text)) < 2 {
+func sourceOf(text string) Source { return SourceOf(digestOf(text), CountCharacters(text)) }
+
+// SourceOf returns the source of a text, given its SHA-256 and its [CountCharacters].
+func SourceOf(digest string, characters int) Source {
+	source := Source{SHA256: digest, Split: Spread}
+	if source.IsShakespeare() || heldOutBlocks(characters) < 2 {
 		source.Split = Tail
 	}
 	return source

@@ -26,27 +26,52 @@ const (
 // A text of 150,000 characters has 15 blocks of 1,000.
 func heldOutBlocks(chars int) int { return int(math.Sqrt(float64(chars) / 640)) }
 
-// spread returns the two parts of a text. Blocks start and end with a line where one is near.
-func spread(text string) (train, heldOut string) {
-	chars := countCharacters(text)
-	blocks := max(heldOutBlocks(chars), 1)
-	period := float64(chars) / float64(blocks)
-	// Cut 2i opens block i, in the middle of its period, and cut 2i+1 closes it.
-	due := func(cut int) float64 { return period * (float64(cut/2) + 0.45 + 0.1*float64(cut%2)) }
+// A Spreader cuts a text as [Spread] says, a piece at a time. Blocks start and end with a line where one is near.
+type Spreader struct {
+	period       float64 // from one block to the next, in characters
+	seen, cuts   int     // Cut 2i opens block i, in the middle of its period, and cut 2i+1 closes it.
+	afterLineEnd bool
+}
 
-	var parts [2]strings.Builder
-	var from, cut int // the byte at which the open part starts, and the number of the cut that will close it
-	seen := 0.0
-	for at := range characterStarts(text) {
-		if late := seen - due(cut); late >= period/80 || late >= 0 && at > 0 && text[at-1] == '\n' {
-			parts[cut%2].WriteString(text[from:at])
-			from = at
-			cut++
+// NewSpreader starts on a text whose [CountCharacters] is known.
+func NewSpreader(characters int) *Spreader {
+	return &Spreader{period: float64(characters) / float64(max(heldOutBlocks(characters), 1))}
+}
+
+// Cut yields the parts of the text's next piece, and whether each is held out.
+func (s *Spreader) Cut(piece string) iter.Seq2[string, bool] {
+	return func(yield func(string, bool) bool) {
+		from := 0
+		for at := range characterStarts(piece) {
+			if late := float64(s.seen) - s.nextCut(); late >= 0 && (late >= s.period/80 || s.startsLine(piece, at)) {
+				if !yield(piece[from:at], s.cuts%2 == 1) {
+					return
+				}
+				from = at
+				s.cuts++
+			}
+			s.seen++
 		}
-		seen++
+		s.afterLineEnd = s.startsLine(piece, len(piece))
+		yield(piece[from:], s.cuts%2 == 1)
 	}
-	parts[cut%2].WriteString(text[from:])
-	return parts[0].String(), parts[1].String()
+}
+
+func (s *Spreader) nextCut() float64 {
+	return s.period * (float64(s.cuts/2) + 0.45 + 0.1*float64(s.cuts%2))
+}
+
+func (s *Spreader) startsLine(piece string, at int) bool {
+	return at == 0 && s.afterLineEnd || at > 0 && piece[at-1] == '\n'
+}
+
+// spread returns the two parts of a text.
+func spread(text string) (train, heldOut string) {
+	parts := map[bool]*strings.Builder{false: {}, true: {}}
+	for part, isHeldOut := range NewSpreader(CountCharacters(text)).Cut(text) {
+		parts[isHeldOut].WriteString(part)
+	}
+	return parts[false].String(), parts[true].String()
 }
 
 // characterStarts yields the offset of each letter with its accents, so that a
@@ -61,7 +86,8 @@ func characterStarts(text string) iter.Seq[int] {
 	}
 }
 
-func countCharacters(text string) (count int) {
+// CountCharacters counts a letter with its accents as one.
+func CountCharacters(text string) (count int) {
 	for range characterStarts(text) {
 		count++
 	}

@@ -2,17 +2,20 @@ package data
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
 	"log"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/yatbox/yatbox/data/records"
 	"github.com/yatbox/yatbox/data/textfile"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/internal/show"
 )
 
@@ -121,6 +124,25 @@ func (t *Text) plainSize() (size int64) {
 		}
 	}
 	return size
+}
+
+// Identity changes when the text does, as far as its files' paths, sizes and times tell. It reports false for a pipe.
+func (t *Text) Identity() (identity string, ok bool) {
+	o := t.options
+	template, _ := json.Marshal(tokenizers.ChatTemplate(o.Tokenizer)) // It has only strings.
+	parts := []any{o.Fields, o.Plain, string(template)}
+	for _, file := range t.files {
+		info, err := os.Stat(file)
+		if err != nil || !info.Mode().IsRegular() || o.Stdin != nil {
+			return "", false
+		}
+		path, err := filepath.Abs(file)
+		if err != nil {
+			return "", false
+		}
+		parts = append(parts, file, path, info.Size(), info.ModTime().UnixNano())
+	}
+	return fmt.Sprintf("%#v", parts), true
 }
 
 // Summary counts what was read, with its tokens unless they are 0, and names what was left out.

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -14,7 +15,7 @@ import (
 
 // List lists the files that paths name, each once, however many paths or links lead to it.
 // A path is a file, a folder, or a pattern such as "src/*.go", where ** stands for folders of any depth.
-// A folder's files come in the order of their names, less any that are hidden or empty, and models.
+// A folder's files come in the order of their names, less any that are hidden or empty, models and their curves.
 func List(paths ...string) (files []string, err error) {
 	bySize := map[int64][]fs.FileInfo{}
 	for _, path := range paths {
@@ -40,6 +41,8 @@ func List(paths ...string) (files []string, err error) {
 	return files, nil
 }
 
+var madeByTraining = regexp.MustCompile(`\.safetensors|\.loss\.(csv|png)$`)
+
 // expand returns the files that one path names.
 func expand(given string) (files []string, err error) {
 	folder, pattern := doublestar.SplitPattern(filepath.ToSlash(given))
@@ -63,7 +66,7 @@ func expand(given string) (files []string, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if info.Mode().IsRegular() && info.Size() > 0 && !strings.Contains(path.Base(name), ".safetensors") {
+		if info.Mode().IsRegular() && info.Size() > 0 && !madeByTraining.MatchString(path.Base(name)) {
 			files = append(files, file)
 		}
 	}

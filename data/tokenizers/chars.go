@@ -3,9 +3,9 @@ package tokenizers
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/yatbox/yatbox/data/textfile"
@@ -16,15 +16,28 @@ import (
 type Chars struct {
 	runes []rune
 	ids   map[rune]int32
+	ascii [utf8.RuneSelf]int32 // each id plus one, which is far quicker to look up
 }
 
 // CharsOf returns the sorted vocabulary of the characters in text.
 func CharsOf(text string) *Chars {
-	seen := map[rune]bool{}
+	var runes []rune
+	var seen [(unicode.MaxRune + 1) / 64]uint64
 	for _, r := range norm.NFC.String(text) {
-		seen[r] = true
+		if bit := uint64(1) << (r % 64); seen[r/64]&bit == 0 {
+			seen[r/64] |= bit
+			runes = append(runes, r)
+		}
 	}
-	return indexChars(slices.Sorted(maps.Keys(seen)))
+	slices.Sort(runes)
+	return indexChars(runes)
+}
+
+// With returns the sorted vocabulary of these characters and those of another alphabet.
+func (c *Chars) With(alphabet string) *Chars {
+	runes := append([]rune(alphabet), c.runes...)
+	slices.Sort(runes)
+	return indexChars(slices.Compact(runes))
 }
 
 // NewChars returns the vocabulary whose ids follow the order of alphabet.
@@ -37,11 +50,14 @@ func NewChars(alphabet string) (*Chars, error) {
 }
 
 func indexChars(runes []rune) *Chars {
-	ids := make(map[rune]int32, len(runes))
+	c := &Chars{runes: runes, ids: make(map[rune]int32, len(runes))}
 	for id, r := range runes {
-		ids[r] = int32(id)
+		c.ids[r] = int32(id)
+		if r < utf8.RuneSelf {
+			c.ascii[r] = int32(id) + 1
+		}
 	}
-	return &Chars{runes, ids}
+	return c
 }
 
 // An UnknownCharError names a character that a vocabulary lacks.
@@ -63,6 +79,10 @@ func (c *Chars) Encode(text string) ([]int32, error) {
 	text = norm.NFC.String(text)
 	ids := make([]int32, 0, utf8.RuneCountInString(text))
 	for _, r := range text {
+		if r < utf8.RuneSelf && c.ascii[r] > 0 {
+			ids = append(ids, c.ascii[r]-1)
+			continue
+		}
 		id, ok := c.ids[r]
 		if !ok {
 			return nil, &UnknownCharError{r, len(ids)}

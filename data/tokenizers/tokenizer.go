@@ -51,6 +51,19 @@ func Limit(t Tokenizer, rows int) Tokenizer {
 	return &limited
 }
 
+// ForTraining returns a published tokenizer without its start and end tokens or its chat template. A model that is
+// trained on plain text never sees those, and so must not be given them.
+func ForTraining(t Tokenizer) Tokenizer {
+	bpe, ok := t.(*BPE)
+	if !ok {
+		return t
+	}
+	bare := *bpe
+	bare.special = Special{}
+	bare.chat = nil
+	return &bare
+}
+
 func unusedToken(id int32) string { return fmt.Sprintf("<|unused %d|>", id) }
 
 // IsCharacterLevel tells whether every token is one character, rather than a word or a part of one.

@@ -4,6 +4,7 @@ package cache
 
 import (
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -94,3 +95,13 @@ func (j Journal) Part(number int, compute func() (*nn.Tensor, error)) (*nn.Tenso
 
 // Finish removes the journal.
 func (j Journal) Finish() { _ = os.RemoveAll(string(j)) }
+
+// WriteJSON is [Write] for a value.
+func WriteJSON(path string, value any) error {
+	return Write(path, func(w io.Writer) error { return json.NewEncoder(w).Encode(value) })
+}
+
+// ReadJSON reads what [WriteJSON] wrote.
+func ReadJSON(path string, value any) error {
+	return Read(path, func(content *io.SectionReader) error { return json.NewDecoder(content).Decode(value) })
+}
