@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/internal/hf"
 	"github.com/yatbox/yatbox/internal/hf/hub"
 	"github.com/yatbox/yatbox/internal/tensorfile"
@@ -78,6 +79,27 @@ func open(ctx context.Context, source, revision string) (*Model, error) {
 		return Prototypes()
 	}
 	return nil, fmt.Errorf("%w; give a model file, a folder, or a Hugging Face name such as openai-community/gpt2", err)
+}
+
+// OpenTokenizer returns the tokenizer of a model that [Open] would open, or that in a tokenizer.json.
+// From Hugging Face it fetches no weights.
+func OpenTokenizer(ctx context.Context, source string) (data.Tokenizer, error) {
+	info, err := os.Stat(source)
+	switch {
+	case err != nil && hub.ValidName(source) && !looksLocal(source):
+		return hf.OpenTokenizer(ctx, source)
+	case err == nil && info.IsDir():
+		return data.LoadTokenizer(source)
+	case err == nil && filepath.Base(source) == "tokenizer.json":
+		return data.LoadTokenizer(filepath.Dir(source))
+	case err == nil && filepath.Ext(source) == ".json":
+		return nil, fmt.Errorf("a tokenizer's file must be named tokenizer.json; rename %s", source)
+	}
+	model, err := Open(ctx, source)
+	if err != nil {
+		return nil, err
+	}
+	return model.Tokenizer(), nil
 }
 
 func openPretrained(ctx context.Context, from hub.Source) (m *Model, err error) {

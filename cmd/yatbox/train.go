@@ -1,14 +1,15 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/alecthomas/kong"
 	"github.com/yatbox/yatbox/data"
+	"github.com/yatbox/yatbox/data/tokencache"
 	"github.com/yatbox/yatbox/data/tokenizers"
 	"github.com/yatbox/yatbox/internal/outfile"
 	"github.com/yatbox/yatbox/internal/verbs"
@@ -23,8 +24,9 @@ type trainCommand struct {
 	sizeFlags
 	Recipe string `enum:",fast,prototype,post" default:"" placeholder:"R" help:"fast (the default), prototype or post."`
 
-	Vocabulary int          `minimum:"1" placeholder:"N" help:"Learn a BPE of this many tokens. Default: characters."`
-	Tokenizer  verbs.Output `name:"tokenizer-out" placeholder:"FILE" help:"Also save that BPE as a tokenizer.json."`
+	Vocabulary   int          `minimum:"1" xor:"tokens" placeholder:"N" help:"Learn a BPE of this many tokens. Default: characters."`
+	Tokenizer    verbs.Path   `xor:"tokens" placeholder:"M" help:"Take a model's tokenizer, as in gpt2, or a tokenizer.json."`
+	TokenizerOut verbs.Output `placeholder:"FILE" help:"Also save that BPE as a tokenizer.json."`
 
 	Steps       int             `minimum:"1" placeholder:"N" help:"Default: the recipe's."`
 	Batch       int             `minimum:"1" placeholder:"N" help:"Windows in a step. Default: 1,024 tokens' worth, or more on a GPU."`
@@ -37,7 +39,8 @@ type trainCommand struct {
 // Help is the paragraph that kong shows for the command.
 func (*trainCommand) Help() string {
 	return "The recipe prototype trains keys that can be read as text, and post is that of the blog post. " +
-		"A vocabulary of 4096 tokens suits a few megabytes of text."
+		"A vocabulary of 4096 tokens suits a few megabytes of text. " +
+		"Each step's loss is saved beside the model, in OUT.loss.csv and OUT.loss.png."
 }
 
 type sizeFlags struct {
@@ -103,14 +106,8 @@ func (c *trainCommand) settings(saved *yat.Model) (config yat.Config, recipe tra
 }
 
 func (c *trainCommand) Run(s *session) (err error) {
-	// train.Run checks Out too, but only once the corpus has been read.
 	out := string(c.Out)
-	if out == "" {
-		return errors.New("--out needs the name of a file")
-	}
-	s.values = slices.DeleteFunc(s.values, func(v *kong.Value) bool { return v.Name == "out" })
-	err = cmp.Or(s.spareInputs(out, ""), outfile.Check(out, c.Force || c.Resume), s.claim(c.Force, c, nil))
-	if err != nil {
+	if err := c.claim(s); err != nil {
 		return err
 	}
 	var saved *yat.Model
@@ -120,9 +117,10 @@ func (c *trainCommand) Run(s *session) (err error) {
 			return err
 		}
 	}
+	shown := &trainingProgress{session: s, out: out}
 	o := train.Options{
 		Steps: c.Steps, Batch: c.Batch, Seed: c.Seed, Precision: c.Precision,
-		Backend: s.backend, Devices: s.devices, Progress: trainingProgress(s),
+		Backend: s.backend, Devices: s.devices, Progress: shown.report,
 		Out: out, Force: c.Force, Resume: c.Resume, WeightsOnly: c.WeightsOnly,
 	}
 	o.Config, o.Recipe = c.settings(saved)
@@ -130,58 +128,61 @@ func (c *trainCommand) Run(s *session) (err error) {
 	if err != nil {
 		return err
 	}
-	words, learned := corpus.Tokenizer.(*tokenizers.BPE)
-	if c.Tokenizer != "" && !learned {
+	defer corpus.Close()
+	words, isBPE := corpus.Sample().Tokenizer.(*tokenizers.BPE)
+	if c.TokenizerOut != "" && !isBPE {
 		return errors.New("a character model has no tokenizer.json; give --vocabulary, or leave out --tokenizer-out")
 	}
 	result, err := train.Run(s.ctx, corpus, o)
-	if err == nil && c.Tokenizer != "" {
-		err = words.Save(string(c.Tokenizer))
+	shown.finish()
+	if err == nil && c.TokenizerOut != "" {
+		err = words.Save(string(c.TokenizerOut))
 	}
 	return s.print(result, err)
 }
 
-func (c *trainCommand) corpus(s *session, saved *yat.Model) (corpus *data.Corpus, err error) {
-	if saved != nil && c.Vocabulary != 0 && c.Vocabulary != saved.Tokenizer().Size() {
-		return nil, fmt.Errorf("can't resume: %s was trained with another vocabulary; "+
-			"leave out --vocabulary, or start a new file", c.Out)
+// claim checks the outputs. train.Run checks Out too, but only once the corpus has been read.
+func (c *trainCommand) claim(s *session) error {
+	out := string(c.Out)
+	if out == "" {
+		return errors.New("--out needs the name of a file")
 	}
-	text, counted, err := c.Whole(s.ctx, saved)
-	switch {
-	case err != nil:
-	case saved != nil:
-		corpus, err = yat.CorpusFor(saved, text)
-		if err != nil {
-			err = fmt.Errorf("can't resume: %s was trained with another corpus; "+
-				"give the same one, or start a new file", c.Out)
-		}
-	case c.Vocabulary != 0:
-		corpus, err = data.LearnCorpus(s.ctx, text, c.Vocabulary)
-	default:
-		corpus, err = data.NewCorpus(text, data.CharsOf(text))
-	}
-	if err != nil {
-		return nil, err
-	}
-	corpus.Source.Name = c.Name()
-	counted(len(corpus.Train) + len(corpus.Validation))
-	return corpus, nil
+	s.values = slices.DeleteFunc(s.values, func(v *kong.Value) bool { return v.Name == "out" })
+	table, figure := curveFiles(out)
+	return cmp.Or(
+		s.spareInputs(out, ""), s.spareInputs(table, ""), s.spareInputs(figure, ""),
+		outfile.Check(out, c.Force || c.Resume), s.claim(c.Force, c, nil))
 }
 
-func trainingProgress(s *session) func(train.Progress) {
-	estimated := false
-	return func(p train.Progress) {
-		if len(p.Losses) == 0 {
-			s.note(fmt.Sprintf("backend: %s", p.Backend))
-			s.note(fmt.Sprintf("model: %s", p.Model))
+func (c *trainCommand) corpus(s *session, saved *yat.Model) (_ *tokencache.Corpus, err error) {
+	o := tokencache.Options{Vocabulary: c.Vocabulary}
+	if c.Tokenizer != "" {
+		o.Tokenizer, err = yat.OpenTokenizer(s.ctx, string(c.Tokenizer))
+		if err != nil {
+			return nil, err
 		}
-		if p.Remaining > 0 && !estimated {
-			estimated = true
-			if p.Remaining > 10*time.Second {
-				s.note(fmt.Sprintf("%d steps will take about %s; Ctrl-C stops, and --resume goes on",
-					p.Steps-p.Step, p.Remaining.Round(time.Second)))
-			}
-		}
-		s.report("step", p.Step, p.Steps)
+		o.Tokenizer = tokenizers.ForTraining(o.Tokenizer)
 	}
+	if saved == nil {
+		return c.OnDisk(s.ctx, nil, o)
+	}
+
+	own := saved.Tokenizer()
+	if c.Vocabulary != 0 && c.Vocabulary != own.Size() || o.Tokenizer != nil && !sameTokenizer(o.Tokenizer, own) {
+		return nil, fmt.Errorf("can't resume: %s was trained with another vocabulary; "+
+			"leave out --vocabulary and --tokenizer, or start a new file", c.Out)
+	}
+	source, _ := yat.TrainedOn(saved)
+	split := cmp.Or(source.Split, data.Tail) // Version 1 files record none.
+	corpus, err := c.OnDisk(s.ctx, saved, tokencache.Options{Tokenizer: own, Split: split})
+	if _, unknown := errors.AsType[*tokenizers.UnknownCharError](err); unknown {
+		err = fmt.Errorf("can't resume: %s was trained with another corpus; give the same one, or start a new file", c.Out)
+	}
+	return corpus, err
+}
+
+func sameTokenizer(a, b data.Tokenizer) bool {
+	first, _ := tokenizers.Marshal(a) // Both came from files, so both can be saved.
+	second, _ := tokenizers.Marshal(b)
+	return bytes.Equal(first, second)
 }

@@ -110,3 +110,16 @@ func exists(dir, file string) bool {
 	_, err := os.Stat(filepath.Join(dir, file))
 	return err == nil
 }
+
+// OpenTokenizer reads the tokenizer of a model on the Hub, and fetches none of its weights.
+func OpenTokenizer(ctx context.Context, name string) (tokenizers.Tokenizer, error) {
+	from := hub.Source{Name: name}
+	dir, err := hub.FetchOptional(ctx, from, "tokenizer.json")
+	if err == nil {
+		err = downloadTokenizer(ctx, pinned(from, dir), dir)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return tokenizers.Load(dir)
+}

@@ -10,6 +10,7 @@ import (
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/data/records"
 	"github.com/yatbox/yatbox/data/textfile"
+	"github.com/yatbox/yatbox/data/tokencache"
 	"github.com/yatbox/yatbox/whitebox/lens"
 	"github.com/yatbox/yatbox/yat"
 )
@@ -142,6 +143,24 @@ func (c Corpus) Whole(ctx context.Context, model *yat.Model) (all string, counte
 		all, err = textfile.ReadAll(text)
 	}
 	return all, counted, err
+}
+
+// OnDisk returns the corpus for training, with its tokens in the cache. The model is nil unless a run is resumed.
+func (c Corpus) OnDisk(ctx context.Context, model *yat.Model, o tokencache.Options) (*tokencache.Corpus, error) {
+	read, counted, err := c.open(ctx, model)
+	text, fromFiles := read.(*data.Text)
+	if err == nil && !fromFiles {
+		text, err = data.OpenText(data.TextOptions{Stdin: read, Plain: true}, "-")
+	}
+	if err != nil {
+		return nil, err
+	}
+	o.Name = c.Name()
+	corpus, err := tokencache.Open(ctx, text, o)
+	if err == nil {
+		counted(corpus.Tokens())
+	}
+	return corpus, err
 }
 
 // Or returns the corpus as the model reads it, or another text if there is none.

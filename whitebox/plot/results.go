@@ -64,14 +64,21 @@ func Parts(title string, parts []whitebox.Part) *Figure {
 }
 
 // Loss shows the training loss of each step, and its running mean, in a run of so many steps.
-func Loss(losses []float32, steps int) *Figure {
-	const span = 20
-	smooth := make([]float64, len(losses))
-	for i := range losses {
-		smooth[i] = vec.Mean(losses[max(i-span/2, 0):min(i+span/2, 2*i+1, len(losses))])
+func Loss(losses []float32, steps int) *Figure { return LossAfter(0, losses, steps) }
+
+// LossAfter is [Loss] for losses that begin after some steps. Of a long run it draws batches at even intervals.
+func LossAfter(skipped int, losses []float32, steps int) *Figure {
+	const mostPoints = 2000
+	stride := 1 + len(losses)/mostPoints
+	reach := 10 * stride
+	each, smooth := Series{Name: "each batch"}, Series{Name: "running mean"}
+	for i := 0; i < len(losses); i += stride {
+		each.X = append(each.X, float64(skipped+i+1))
+		each.Y = append(each.Y, float64(losses[i]))
+		smooth.Y = append(smooth.Y, vec.Mean(losses[max(i-reach, 0):min(i+reach, 2*i+1, len(losses))]))
 	}
-	f := Lines(Axes{Title: "Training", X: "step", Y: "loss, nats per token"},
-		Series{Name: "each batch", Y: vec.Convert[float64](losses)}, Series{Name: "running mean", Y: smooth})
+	smooth.X = each.X
+	f := Lines(Axes{Title: "Training", X: "step", Y: "loss, nats per token"}, each, smooth)
 	f.panels[0].X.Min, f.panels[0].X.Max = 0, float64(steps)
 	return f
 }

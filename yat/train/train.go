@@ -53,7 +53,7 @@ type Options struct {
 	Progress func(Progress)
 }
 
-// A Corpus is the text that a run trains on: a [*data.Corpus] in memory, or a [*tokenized.Corpus] on disk.
+// A Corpus is the text that a run trains on: a [*data.Corpus] in memory, or a [*tokencache.Corpus] on disk.
 type Corpus interface {
 	// Sample returns as much of the corpus as is held in memory. The model is validated and calibrated on that.
 	Sample() *data.Corpus
