@@ -7,10 +7,10 @@ import (
 	"github.com/yatbox/yatbox/yat/train"
 )
 
-// scaledRates CORPUS LAYERS WIDTH returns the validation loss of the preset gpt2 at a smaller size: with the rates that
-// [train.Recipe.For] gives it, with half and twice those, and with the rates that were tuned on the post's size.
+// scaledRates CORPUS LAYERS WIDTH STEPS returns the validation loss of the preset gpt2 at a smaller size: with the
+// rates that [train.Recipe.For] gives it, with half and twice those, and with those that were tuned on the post's size.
 func scaledRates(ctx context.Context, args []string) fields {
-	const steps = 200
+	steps := must(strconv.Atoi(args[3]))
 	config, _ := train.GPT2()
 	config = train.WithWidth(config, must(strconv.Atoi(args[2])))
 	config.Layers = must(strconv.Atoi(args[1]))

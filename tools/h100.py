@@ -21,7 +21,8 @@ from pathlib import Path
 
 # Places in the table of pjrt_c_api.h, which only ever grows at its end, after a header of five words.
 HEADER, ERROR_MESSAGE, INITIALIZE, DESTROY, SERIALIZE, CREATE_TOPOLOGY, COMPILE = 5, 1, 3, 40, 49, 82, 89
-ONE_DEVICE = bytes.fromhex("1a0420012801")  # A CompileOptionsProto: one replica, one partition.
+# CompileOptionsProtos: one replica in one partition, and in two that Shardy makes.
+ONE_DEVICE, TWO_DEVICES = bytes.fromhex("1a0420012801"), bytes.fromhex("1a09200128023001980101")
 Words = ctypes.Array[ctypes.c_size_t]
 
 
@@ -56,7 +57,7 @@ class Compiler:
         self.table = library.GetPjrtApi()
         self.call(INITIALIZE)
         string = 0
-        settings = [struct(b"target_config", string, description(plugin)), struct(b"topology", string, b"1x1x1")]
+        settings = [struct(b"target_config", string, description(plugin)), struct(b"topology", string, b"1x1x2")]
         options = b"".join(map(bytes, settings))
         self.topology = self.call(CREATE_TOPOLOGY, b"", address(options), len(settings), 0)[-1]
 
@@ -74,10 +75,15 @@ class Compiler:
 
     def compile(self, module: bytes, options: bytes = b"") -> bytes:
         program = struct(module, b"hlo")
-        executable = self.call(COMPILE, self.topology, ctypes.addressof(program), ONE_DEVICE + options, 0, 0)[-1]
+        options = (TWO_DEVICES if is_split(module) else ONE_DEVICE) + options
+        executable = self.call(COMPILE, self.topology, ctypes.addressof(program), options, 0, 0)[-1]
         compiled = ctypes.string_at(*self.call(SERIALIZE, executable, 0, 0, 0, 0)[3:5])
         self.call(DESTROY, executable)
         return compiled
+
+
+def is_split(module: bytes) -> bool:
+    return b"sdy.sharding" in module
 
 
 def description(plugin: Path) -> bytes:

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"encoding/csv"
+	"image/png"
 	"os"
 	"path/filepath"
 	"slices"
@@ -115,4 +117,34 @@ func TestTrainingResumesOnceMemoriesAreForgotten(t *testing.T) {
 	trainingFails(t, "train --corpus play --out m --resume --steps 2", "forget its memories")
 	succeeds("forget --model m --force")
 	succeeds("train --corpus play --resume --steps 2")
+}
+
+func TestAPublishedTokenizerAndTheCurveOutliveAResume(t *testing.T) {
+	published := TinyDir("llama")
+	inFolderWithPlay(t)
+	train := "train --corpus play --out play/m.safetensors --backend go "
+	tiny := "--preset gpt2 --layers 1 --width 16 --context 16 --batch 3 --precision bfloat16 "
+	object(t, "val_loss", append(strings.Fields(train+tiny+"--steps 2 --tokenizer"), published)...)
+	object(t, "val_loss", append(strings.Fields(train+"--resume --steps 5 --tokenizer"), published)...)
+	trainingFails(t, train+"--resume --batch 4", "another batch")
+	trainingFails(t, train+"--force --vocabulary 300 --tokenizer gpt2", "can't be used together")
+	trainingFails(t, train+"--force --tokenizer missing.json", "missing.json")
+	_, stderr, _ := call("", append(strings.Fields(train+"--resume --tokenizer"), TinyDir("lora-resized"))...)
+	if !strings.Contains(stderr, "another vocabulary") {
+		t.Errorf("another tokenizer gives %q", stderr)
+	}
+
+	model := Must(yat.Load("play/m.safetensors"))
+	const text = "To be, or naïve"
+	if got := Must(model.Encode(text)); !slices.Equal(got, Must(Must(tokenizers.Load(published)).Encode(text))) {
+		t.Errorf("the model reads %v, with another tokenizer or a start token that it never saw", got)
+	}
+	if c := model.Config(); !c.RMSNorm || c.Rotary.Width != c.HeadWidth() {
+		t.Errorf("trained %+v", c)
+	}
+	table := Must(csv.NewReader(Must(os.Open("play/m.safetensors.loss.csv"))).ReadAll())
+	if len(table) != 6 || !slices.Equal(table[5][:2], []string{"5", "240"}) {
+		t.Errorf("the curve is %v", table)
+	}
+	Must(png.Decode(Must(os.Open("play/m.safetensors.loss.png"))))
 }

@@ -222,3 +222,11 @@ func AnswerLoss(model *yat.Model, row yat.Row, answer []int32) []float32 {
 	recording := Must(model.Run(ctx, yat.Pass{Rows: []yat.Row{row}, Record: []yat.Site{output}}))
 	return Must(model.Score(ctx, recording[output], [][]int32{answer}))[0].Loss
 }
+
+// XLAOnCPUOnly skips a test of several devices on any other backend. Only xla:cpu has as many as a test asks for.
+func XLAOnCPUOnly(t testing.TB) {
+	t.Helper()
+	if Must(yat.DefaultRuntime()).Backend().Kind != backend.CPU {
+		t.Skip("this test runs on xla:cpu")
+	}
+}

@@ -41,11 +41,11 @@ func (t *trainer) stepOnCores(f feed) (losses []device.Array, err error) {
 	})
 }
 
-// shardsHeld is how many shards' gradients wait to be added up.
-func shardsHeld(parameters, members int) int {
-	const mostNumbers = 64 << 20
-	return max(mostNumbers/parameters, members)
-}
+// mostHeld bounds the numbers in the shards' gradients that wait to be added up.
+var mostHeld = 64 << 20
+
+// shardsHeld is how many shards that allows. Each member of the team has one at least.
+func shardsHeld(parameters, members int) int { return max(mostHeld/parameters, members) }
 
 // findGradients fills in the outputs of some shards, from the first on.
 func (t *trainer) findGradients(f feed, first int, outputs [][]device.Array) error {
