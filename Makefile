@@ -13,7 +13,7 @@ PEERS := .tools/peers/bin/python
 WITH_PLUGINS := PJRT_PLUGIN_LIBRARY_PATH="$${PJRT_PLUGIN_LIBRARY_PATH:-$(CURDIR)/lib/go-xla:$(HOME)/.local/lib/go-xla}"
 GO_TEST := $(WITH_PLUGINS) go test -timeout 60m
 
-.PHONY: lab setup build test notebooks lint model bench parity gpu-kit gpu h100 gpu-all fuzz race client dist xla prerequisites
+.PHONY: lab setup build test notebooks lint model bench parity gpu-kit gpu h100 gpu-all fuzz devices race client dist xla prerequisites
 .NOTPARALLEL:
 
 # Its root is the checkout, so that links between the notebooks and the docs can be followed.
@@ -70,7 +70,7 @@ parity: build bin/yatbox-bench .tools/peers.installed .tools/llama.installed ## 
 gpu-kit: ## make dist/gpu.tar.gz, which checks a GPU on a machine with no Go
 	rm -rf dist/gpu && mkdir -p dist/gpu/models
 	CGO_ENABLED=1 go build -ldflags=-s -o dist/gpu/ ./cmd/yatbox
-	cp tools/gpu.py tools/gpu_speed.py dist/gpu
+	cp tools/gpu.py tools/gpu_speed.py tools/gpu_train.py dist/gpu
 	cp -R internal/testenv/testdata/tiny-* $${YATBOX_REFERENCE:+"$$YATBOX_REFERENCE/post"} dist/gpu/models
 	chmod -R u+w dist/gpu
 	tar -C dist -czf dist/gpu.tar.gz gpu
@@ -79,6 +79,7 @@ gpu: $(if $(shell command -v go),gpu-kit .tools/cuda.installed) ## check the GPU
 	tar -C dist -xzf dist/gpu.tar.gz
 	$(PYTHON) dist/gpu/gpu.py
 	$(PYTHON) dist/gpu/gpu_speed.py
+	$(PYTHON) dist/gpu/gpu_train.py
 
 h100: xla gpu-kit .tools/compiler/.installed ## compile that check's programs for an H100, with no GPU
 	XLA_FLAGS='$(UNOPTIMISED)' $(PYTHON) tools/h100.py .tools/compiler lib/go-xla dist/gpu/gpu.py
@@ -86,6 +87,10 @@ h100: xla gpu-kit .tools/compiler/.installed ## compile that check's programs fo
 gpu-all: gpu build bin/yatbox-bench .tools/peers.installed ## also run every test and the benchmark on CUDA
 	YATBOX_BACKEND=xla:cuda YATBOX_GPT2=1 $(GO_TEST) -p 1 ./...
 	$(PEERS) -u bench/run.py --backend xla:cuda step sweep attribute
+
+devices: xla ## hold 2 and 4 devices of xla:cpu to the tests of the model and the verbs
+	set -e; for count in 2 4; do YATBOX_BACKEND=xla:cpu YATBOX_DEVICES=$$count XLA_FLAGS='$(UNOPTIMISED)' \
+		$(GO_TEST) -count=1 -skip $(OPTIMISED) ./yat ./whitebox; done
 
 race: ## run the tests of concurrent use under the race detector
 	YATBOX_BACKEND=$${YATBOX_BACKEND:-go} $(GO_TEST) -race -run Concurrent \

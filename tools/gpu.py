@@ -29,7 +29,7 @@ TRAIN = "train --corpus text.txt --layers 1 --width 32 --context 32 --steps 20"
 OWN = "--model own.safetensors --corpus text.txt"
 
 # A command, the field of its JSON to compare, and by how much it may differ. Training is in
-# TF32, and cuts its batches otherwise, so it ends only near where it does on a CPU.
+# bfloat16, and cuts its batches otherwise, so it ends only near where it does on a CPU.
 COMMANDS = [
     (f"attribute {LINE}", "value", 1e-4),
     (f"attention {LINE}", "pattern", 1e-4),
@@ -48,6 +48,7 @@ COMMANDS = [
     (f"prototypes {OWN} --tokens 2000", "typical", 0.1),
     (f"sae {OWN} --tokens 20000 --out sae", "explained_variance", 0.02),
 ]
+ON_TWO = [COMMANDS[0], COMMANDS[4], (f"{TRAIN} --out two.safetensors", "val_loss", 0.1)]
 
 
 class Failure(Exception):
@@ -111,6 +112,9 @@ def checks(gpu: Runner, cpu: Runner) -> Iterator[tuple[str, Callable[[], None]]]
     def same_result(command: str, field: str, tolerance: float) -> None:
         compare(gpu(command, field), cpu(command, field), tolerance)
 
+    def same_on_two(command: str, field: str, tolerance: float) -> None:
+        compare(gpu(f"{command} --devices 2", field), cpu(command, field), tolerance)
+
     def training_repeats() -> None:
         first, second = (gpu(f"{TRAIN} --out {name}.safetensors", "val_loss") for name in "ab")
         compare(first, second, 0)
@@ -130,6 +134,15 @@ def checks(gpu: Runner, cpu: Runner) -> Iterator[tuple[str, Callable[[], None]]]
     for command, field, tolerance in COMMANDS:
         yield command.split()[0], partial(same_result, command, field, tolerance)
     yield "training repeats", training_repeats
+    if count_gpus() > 1:
+        for command, field, tolerance in ON_TWO:
+            yield f"{command.split()[0]} on two", partial(same_on_two, command, field, tolerance)
+
+
+def count_gpus() -> int:
+    if not shutil.which("nvidia-smi"):
+        return 0
+    return subprocess.run(["nvidia-smi", "--list-gpus"], capture_output=True, text=True).stdout.count("\n")
 
 
 def find_plugins() -> None:

@@ -2,7 +2,8 @@
 
 The check runs first on xla:cuda with the CPU's plugin standing in, so that yatbox takes its CUDA
 branches, and XLA saves each program. CUDA's plugin then compiles those through PJRT's C interface. Last, it reads
-the optimised programs of a model in bfloat16, for faults that no CPU would show.
+the optimised programs of a model in bfloat16 and of a step of training, on one card and on two, for faults that no
+CPU would show.
 Usage: h100.py FOLDER_OF_CUDA_WHEELS FOLDER_OF_CPU_PLUGIN CHECK
 """
 
@@ -100,16 +101,25 @@ def module_in(dump: bytes) -> bytes:
     return dump[start : start + sum((byte & 127) << 7 * place for place, byte in enumerate(dump[1:start]))]
 
 
-def programs_of(commands: list[list[str]], cpu_plugin: Path, scratch: Path) -> set[bytes]:
-    """The programs that some commands run on xla:cuda."""
+def programs_of(commands: list[list[str]], cpu_plugin: Path, scratch: Path, as_h100: bool = False) -> set[bytes]:
+    """The programs that some commands run on xla:cuda.
+
+    If yatbox is told that the card is an H100, it asks for cuDNN's attention. The CPU saves that program, and then
+    refuses it.
+    """
     scratch.mkdir()
     (scratch / "pjrt_c_api_cuda_plugin.so").symlink_to(cpu_plugin.resolve())
     dumping = f'--xla_dump_to="{scratch}" --xla_dump_hlo_as_proto --xla_dump_include_timestamp'
     environment = {"PJRT_PLUGIN_LIBRARY_PATH": str(scratch), "GOPJRT_CUDA_CHECKS": "0"}
     environment["XLA_FLAGS"] = f"{dumping} {os.environ.get('XLA_FLAGS', '')}"
+    if as_h100:
+        (scratch / "nvidia-smi").write_text('#!/bin/sh\necho "81559, 9.0"\n')
+        (scratch / "nvidia-smi").chmod(0o755)
+        environment |= {"PATH": f"{scratch}{os.pathsep}{os.environ['PATH']}", "YATBOX_CACHE": str(scratch)}
     for command in commands:
-        if subprocess.run(command, env=os.environ | environment).returncode:
-            sys.exit(f"{command[1]} fails with the CPU standing in for the GPU")
+        done = subprocess.run(command, env=os.environ | environment, stderr=subprocess.PIPE, text=True)
+        if done.returncode and not (as_h100 and "__cudnn$fmha" in done.stderr):
+            sys.exit(f"{command[1]} fails with the CPU standing in for the GPU: {done.stderr}")
     return {module_in(dump.read_bytes()) for dump in scratch.glob("*.before_optimizations.hlo.pb")}
 
 
@@ -149,7 +159,50 @@ def wide_commands(kit: Path, folder: Path) -> list[list[str]]:
     write_wide_model(kit / "models" / "tiny-llama", folder)
     (folder / "prompts.txt").write_text("\n".join(f"To be, or not {n}" for n in range(8)))
     generate = [str(kit / "yatbox"), "generate", "--model", str(folder), "--prompts", str(folder / "prompts.txt")]
-    return [[*generate, "--tokens", "2", "--endless", "--backend", "xla:cuda"]]
+    return [[*generate, "--tokens", "2", "--endless", "--backend", "xla:cuda", "--devices", n] for n in "12"]
+
+
+def training_commands(kit: Path, folder: Path) -> list[list[str]]:
+    """A step of the preset gpt2, at a small size."""
+    (folder / "text.txt").write_text("To be, or not to be. " * 100)
+    train = [str(kit / "yatbox"), "train", "--corpus", str(folder / "text.txt"), "--backend", "xla:cuda"]
+    size = ["--preset", "gpt2", "--layers", "1", "--width", "128", "--context", "64", "--batch", "8", "--steps", "1"]
+    return [[*train, *size, "--devices", n, "--out", str(folder / f"trained-{n}")] for n in "12"]
+
+
+def types_of_products(program: str) -> list[tuple[str, str]]:
+    types = dict(re.findall(r"(%[\w.-]+) = \(?(\w+)\[", program))
+    products = re.findall(r" (?:dot|custom-call)\((%[\w.-]+), (%[\w.-]+)[,)]", program)
+    return [(types[left], types[right]) for left, right in products]
+
+
+def has_mask(program: str) -> bool:
+    """Whether float32 is still cut to bfloat16's bits."""
+    return "constant(4294901760)" in program and bool(re.search(r"u32\[[\d,]+\]\S* and\(", program))
+
+
+def faults_in_split(program: str) -> list[str]:
+    """What is wrong with the optimised text of a program of the wide model on two cards."""
+    collectives = re.findall(r" = (.+?) (?:all-gather|all-to-all|collective-permute)(?:-start)?\(", program)
+    moved = [shape for types in collectives for shape in re.findall(r"\[([\d,]+)\]", types)]
+    # The smallest matrix is larger than any activation that is gathered.
+    largest = max((math.prod(map(int, shape.split(","))) for shape in moved), default=0)
+    checks = {
+        "a weight moves between the cards": largest < WIDTH * WIDTH,
+        "the cards' writes are not added up": "all-reduce" in program,
+    }
+    return [fault for fault, holds in checks.items() if not holds]
+
+
+def faults_in_training(program: str, split: bool) -> list[str]:
+    checks = {
+        "a step does not write over its state": "input_output_alias" in program,
+        "a step's products don't take bfloat16": types_of_products(program).count(("bf16", "bf16")) >= 12,
+        "the kernel's distance has lost its rounding": has_mask(program),
+        "attention is not fused on one card": split or "__cudnn$fmhaSoftmaxBackward" in program,
+        "two cards exchange more than sums": not split or ("all-reduce" in program and "all-gather" not in program),
+    }
+    return [fault for fault, holds in checks.items() if not holds]
 
 
 def faults_in(program: str) -> list[str]:
@@ -158,12 +211,10 @@ def faults_in(program: str) -> list[str]:
     shapes = f"(?:{SLOTS},{WIDTH}|{WIDTH},{SLOTS}|{VOCABULARY},{WIDTH}|{WIDTH},{VOCABULARY})"
     if re.search(rf"f32\[{shapes}\]", program):
         faults.append("a weight is widened to float32")
-    types = dict(re.findall(r"(%[\w.-]+) = \(?(\w+)\[", program))
-    products = re.findall(r" (?:dot|custom-call)\((%[\w.-]+), (%[\w.-]+)[,)]", program)
     # XLA joins products that share an input, so a layer has four with weights. Attention's own are in float32.
-    if sum(types[left] == types[right] == "bf16" for left, right in products) < 4:
+    if types_of_products(program).count(("bf16", "bf16")) < 4:
         faults.append("the products with weights don't take bfloat16")
-    if "constant(4294901760)" not in program or not re.search(r"u32\[[\d,]+\]\S* and\(", program):
+    if not has_mask(program):
         faults.append("the mask that cuts the second piece is gone")
     return faults
 
@@ -175,6 +226,9 @@ def main() -> None:
         scratch = Path(folder)
         modules = programs_of([[sys.executable, str(check)]], cpu_plugin, scratch / "check")
         wide = programs_of(wide_commands(check.parent, scratch / "model"), cpu_plugin, scratch / "wide")
+        trained = programs_of(training_commands(check.parent, scratch), cpu_plugin, scratch / "train", as_h100=True)
+        # The step is the largest program of each run.
+        training = [max((m for m in trained if is_split(m) == split), key=len) for split in (False, True)]
 
         # With no card there is nothing to tune on. The other flag is one that yatbox always sets.
         flags = ["--xla_gpu_autotune_level=0", "--xla_gpu_enable_dynamic_slice_fusion=false"]
@@ -183,15 +237,23 @@ def main() -> None:
         compiler = Compiler(wheels / "jax_plugins" / "xla_cuda13" / "xla_cuda_plugin.so")
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             with_kernels = sum(b"sm_90" in compiled for compiled in pool.map(compiler.compile, modules))
-        print(f"{len(modules)} programs compiled; {with_kernels} have kernels for sm_90")
-        programs = [compiler.optimised(module, scratch / f"optimised-{n}") for n, module in enumerate(wide)]
+            print(f"{len(modules)} programs compiled; {with_kernels} have kernels for sm_90")
+            read = [*wide, *training]
+            folders = [scratch / f"optimised-{n}" for n in range(len(read))]
+            programs = dict(zip(read, pool.map(compiler.optimised, read, folders), strict=True))
 
-    layers = [program for program in programs if f"bf16[{SLOTS},{WIDTH}]" in program]
+    layers = [programs[m] for m in wide if not is_split(m) and f"bf16[{SLOTS},{WIDTH}]" in programs[m]]
+    split_layers = [programs[m] for m in wide if is_split(m) and f"bf16[{SLOTS // 2},{WIDTH}]" in programs[m]]
     steps = [program for program in layers if f"bf16[{VOCABULARY},{WIDTH}]" in program]
     faults = [fault for program in layers for fault in faults_in(program)]
+    faults += [fault for program in split_layers for fault in faults_in_split(program)]
+    faults += [fault for module in training for fault in faults_in_training(programs[module], is_split(module))]
     if len(layers) < 2 or not steps or not all("input_output_alias" in step for step in steps):
         faults.append("there is no layer, or no step that writes over its cache")
-    print(f"{len(layers)} programs multiply by weights in bfloat16:", "; ".join(faults) or "as they should")
+    if len(split_layers) != len(layers):
+        faults.append("a layer is not split over two cards")
+    counts = f"{len(layers)} programs with weights in bfloat16 and a step of training, on one card and on two:"
+    print(counts, "; ".join(faults) or "as they should be")
     sys.exit(bool(faults) or not with_kernels)
 
 

@@ -47,18 +47,21 @@ func (c Curve) CSV(stepTokens int) io.Reader {
 
 // A pace times steps. It leaves out the first few, which wait for the compiler.
 type pace struct {
-	from  int
-	began time.Time
+	from    int
+	began   time.Time
+	perStep time.Duration
 }
 
 func (p *pace) remaining(step, steps int) time.Duration {
 	if p.began.IsZero() {
 		p.from = step
 		p.began = time.Now()
+		return 0
 	}
 	elapsed := time.Since(p.began)
+	p.perStep = elapsed / time.Duration(step-p.from)
 	if elapsed < time.Second {
 		return 0
 	}
-	return elapsed / time.Duration(max(step-p.from, 1)) * time.Duration(steps-step)
+	return p.perStep * time.Duration(steps-step)
 }

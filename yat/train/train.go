@@ -71,9 +71,11 @@ type Result struct {
 	Curve   Curve      `json:"-"`
 	ValLoss float64    `json:"val_loss"`
 	// BitsPerByte is the same loss in a measure that does not depend on the tokenizer.
-	BitsPerByte float64      `json:"bits_per_byte"`
-	Steps       int          `json:"steps"`
-	Seconds     float64      `json:"seconds"`
+	BitsPerByte float64 `json:"bits_per_byte"`
+	Steps       int     `json:"steps"`
+	Seconds     float64 `json:"seconds"`
+	// StepSeconds is the mean time of a step, after the first few have waited for the compiler. It is 0 if no more came.
+	StepSeconds float64      `json:"step_seconds"`
 	Backend     backend.Name `json:"backend"`
 }
 
@@ -130,6 +132,7 @@ type run struct {
 
 	saving   chan save // nil unless a checkpoint is being written
 	nextSave time.Time
+	pace     pace
 }
 
 func (o Options) fresh(whole Corpus) (c checkpoint, err error) {
@@ -183,7 +186,10 @@ func (r *run) train(ctx context.Context) (*Result, error) {
 	if !done {
 		return nil, fmt.Errorf("training stopped at step %d (%w); %s", t.step, ctx.Err(), r.out.holds(r.kept))
 	}
-	return &Result{Losses: progress.Losses, Curve: progress.Curve, Steps: t.step, Backend: progress.Backend.Kind}, nil
+	return &Result{
+		Losses: progress.Losses, Curve: progress.Curve, Steps: t.step,
+		StepSeconds: r.pace.perStep.Seconds(), Backend: progress.Backend.Kind,
+	}, nil
 }
 
 func diverged(step int) error {
@@ -199,7 +205,6 @@ func (r *run) takeSteps(ctx context.Context, t *trainer) (Progress, error) {
 		Batch: t.recipe.Batch, Precision: t.precision,
 	}
 	r.scheduleSave(0)
-	var timed pace
 	for {
 		if r.Progress != nil {
 			r.Progress(progress)
@@ -222,7 +227,7 @@ func (r *run) takeSteps(ctx context.Context, t *trainer) (Progress, error) {
 		progress.Step = t.step
 		progress.Curve.Losses = append(progress.Curve.Losses, losses...)
 		progress.Losses = progress.Curve.Losses[earlier:]
-		progress.Remaining = timed.remaining(t.step, progress.Steps)
+		progress.Remaining = r.pace.remaining(t.step, progress.Steps)
 	}
 }
 
