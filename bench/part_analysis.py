@@ -42,12 +42,9 @@ def memory(bench: Bench) -> None:
         print(f"{name} after each 1,000 of 5,000: {', '.join(f'{r:.0f}' for r in readings)} MiB")
     text, path = bench.corpus.read_text(), bench.scratch / "text"
     for times in (1, 10):
-        path.write_text(text * times)
-        command = ("train", "--corpus", path, "--out", bench.scratch / "model", "--force", "--steps", 20)
-        memory = yatbox(*command, backend="go")["peak_mib"]
         path.write_text(text[:100_000] * times)
         wall = yatbox("peak", path, backend="go")["wall"]
-        print(f"{times:2}× the text, on go: train peaks at {memory:.0f} MiB, and peak takes {wall:.1f} s")
+        print(f"{times:2}× the text, on go: peak takes {wall:.1f} s")
 
 
 def sae(bench: Bench) -> None:

@@ -1,12 +1,16 @@
 """Training the post's model, against Flax and PyTorch."""
 
 import json
+import os
+import shutil
+import subprocess
+import time
 from functools import partial
 from statistics import median
 
 import numpy as np
 from harness import Bench, Programs, require
-from programs import BUILT_IN, peer, task, yatbox
+from programs import BUILT_IN, ROOT, peer, run, task, yatbox
 
 POST_STEPS, POST_LOSS = 4500, 1.781
 # Three times the forward pass's products, with every attention score counted.
@@ -59,4 +63,34 @@ def train(bench: Bench) -> None:
         print(f"  {name}: losses {losses}; the target is {POST_LOSS}, and {POST_STEPS} Flax steps take {flax:.0f} s")
 
 
-PARTS = [step, train]
+def seconds_to_start(command: list[object], cache: dict[str, str]) -> float:
+    """From a run's start until it names its step, which it does with the corpus open and the weights in place."""
+    began = time.perf_counter()
+    with subprocess.Popen(list(map(str, command)), stderr=subprocess.PIPE, env=os.environ | cache) as process:
+        assert process.stderr
+        started = any(line.startswith(b"a step:") for line in process.stderr)
+        process.kill()
+    require(started, "the second run starts")
+    return time.perf_counter() - began
+
+
+def corpus(bench: Bench) -> None:
+    """It needs 4 GB of disk."""
+    text, path = bench.corpus.read_bytes(), bench.scratch / "text.txt"
+    print("\n30 steps on a long text")
+    for megabytes in (20, 2000):
+        with path.open("wb") as file:
+            for _ in range(megabytes * 1_000_000 // len(text) + 1):
+                file.write(text)
+        for tokens in ([], ["--vocabulary", 4096]):
+            cache = {"YATBOX_CACHE": str(bench.scratch / "cache")}
+            command = [ROOT / "bin" / "yatbox", "train", "--corpus", path, *tokens, "--steps", 30, "--json"]
+            command += ["--out", bench.scratch / "model", "--force"]
+            first = run(*command, backend=bench.backend, variables=cache)
+            start = seconds_to_start([*command, "--backend", bench.backend], cache)
+            figures = f"{first['wall']:.0f} s and {first['peak_mib']:.0f} MiB; a second run starts in {start:.2f} s"
+            print(f"  {megabytes:4} MB of {'words' if tokens else 'characters':10} {figures}")
+            shutil.rmtree(cache["YATBOX_CACHE"])
+
+
+PARTS = [step, train, corpus]

@@ -107,6 +107,9 @@ func (f modelFlags) open(s *session) (*yat.Model, error) {
 	}
 	s.front.Model = filepath.Base(cmp.Or(string(f.Model), "built-in Shakespeare model"))
 	model = model.On(s.runtime)
+	if holder, err := model.Runtime(); err == nil && holder.Devices() > s.runtime.Devices() {
+		s.note(fmt.Sprintf("the model takes %d GPUs", holder.Devices()))
+	}
 	if f.Precision == "bfloat16" {
 		model = yat.Rough(model)
 	}

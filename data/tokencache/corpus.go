@@ -32,6 +32,7 @@ type Options struct {
 }
 
 // A Corpus has the tokens and the split that [data.NewCorpus] gives the same text, but keeps them on disk.
+// The text is tokenized a megabyte at a time, so a token that runs on into white space, as Llama 3's can, may be cut.
 type Corpus struct {
 	manifest
 	sample  *data.Corpus

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math/bits"
+	"slices"
 
 	"github.com/yatbox/yatbox/internal/device"
 	"github.com/yatbox/yatbox/yat"
@@ -45,11 +46,13 @@ func (o Options) place(c *checkpoint, corpus Corpus, batchIsOpen bool) (p placem
 	if err != nil {
 		return p, err
 	}
-	d := p.team[0]
+	d, devices := p.team[0], cmp.Or(o.Devices, 1)
 	if batchIsOpen {
 		c.Recipe.Batch = suitedBatch(c.Recipe, config.Context, corpus.TrainingTokens(), d.StepTokens)
 	}
-	devices := cmp.Or(o.Devices, 1)
+	if batchIsOpen && slices.Contains(d.Counts(0), devices) {
+		c.Recipe.Batch += (devices - c.Recipe.Batch%devices) % devices
+	}
 	err = d.CheckCount(devices, c.Recipe.Batch, "rows of the batch")
 	if err == nil && devices > 1 {
 		p.team[0], err = d.Over(devices)

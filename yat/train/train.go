@@ -29,7 +29,7 @@ type Options struct {
 	Seed         uint64
 	Precision    Precision
 	Backend      backend.Name
-	// Devices, if set, is how many devices share each batch. It must divide the batch.
+	// Devices, if set, is how many devices share each batch. It must divide a batch that is given.
 	Devices int
 
 	// Out is the model file. It is also the checkpoint, and is replaced in one
