@@ -23,7 +23,9 @@ func scaledRates(ctx context.Context, args []string) fields {
 		recipe.KeyRate *= factor
 		return recipe
 	}
-	recipes := map[string]train.Recipe{"half": times(0.5), "scaled": times(1), "twice": times(2), "unscaled": train.Fast()}
+	recipes := map[string]train.Recipe{
+		"half": times(0.5), "scaled": times(1), "twice": times(2), "unscaled": train.Fast(),
+	}
 	corpus, losses := corpusOf(args[0]), fields{}
 	for name, recipe := range recipes {
 		losses[name] = must(train.Run(ctx, corpus, train.Options{Config: config, Recipe: recipe, Steps: steps})).ValLoss

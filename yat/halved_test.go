@@ -21,8 +21,10 @@ func TestHalvedGradientsAreNearTheExactOnes(t *testing.T) {
 	both := Must(yat.Compute(model, t.Name(), func(in []*graph.Node) (gradients []*graph.Node) {
 		ids := func(tokens []int32) *graph.Node { return graph.Const(in[0].Graph(), [][]int32{tokens}) }
 		tokens, targets := ids(window[:16]), ids(window[1:17])
-		for _, logits := range []*graph.Node{model.Graph(in, tokens, nil), yat.HalvedGraph(model, false, in, tokens, nil)} {
-			gradients = append(gradients, autodiff.Gradient(graph.ReduceAllMean(ops.CrossEntropy(logits, targets)), in...)...)
+		exact, halved := model.Graph(in, tokens, nil), yat.HalvedGraph(model, false, in, tokens, nil)
+		for _, logits := range []*graph.Node{exact, halved} {
+			loss := graph.ReduceAllMean(ops.CrossEntropy(logits, targets))
+			gradients = append(gradients, autodiff.Gradient(loss, in...)...)
 		}
 		return gradients
 	}, inputs...))

@@ -44,12 +44,14 @@ var longHelp = kong.Vars{
 	"model_help": "A model file, a GGUF file, the post's model.json, or the name or folder of a Hugging Face model " +
 		"or LoRA adapter; NAME:Q4_K_M picks a GGUF file there. " +
 		"Default: the built-in model; prototypes names the second.",
-	"devices_help": "Split a model, or a batch in training, over this many GPUs, or parts of the processor on xla:cpu. " +
-		"Default: as few as it fits in.",
+	"devices_help": "Split a model, or a batch in training, over this many GPUs, " +
+		"or parts of the processor on xla:cpu. Default: as few as it fits in.",
 	"precision_help": "bfloat16 rounds what weights of that type are multiplied by, where the hardware is faster " +
 		"for it. Results then have two or three right digits.",
 	"training_precision_help": "What products take: float32 or bfloat16. The weights are float32 in both. " +
 		"Default: bfloat16 on a GPU.",
+	"vocabulary_help": "Learn a BPE of this many tokens. Default: characters.",
+	"batch_help":      "Windows in a step. Default: 1,024 tokens' worth, or more on a GPU.",
 	"think_help": "Have a chat model reason before it answers; --think=false has it answer at once. " +
 		"Default: as its template says.",
 	"variable_help": "Set a variable of the chat template, to a value in JSON or else to a text. " +

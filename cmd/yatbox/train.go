@@ -24,12 +24,12 @@ type trainCommand struct {
 	sizeFlags
 	Recipe string `enum:",fast,prototype,post" default:"" placeholder:"R" help:"fast (the default), prototype or post."`
 
-	Vocabulary   int          `minimum:"1" xor:"tokens" placeholder:"N" help:"Learn a BPE of this many tokens. Default: characters."`
-	Tokenizer    verbs.Path   `xor:"tokens" placeholder:"M" help:"Take a model's tokenizer, as in gpt2, or a tokenizer.json."`
+	Vocabulary   int          `minimum:"1" xor:"tokens" placeholder:"N" help:"${vocabulary_help}"`
+	Tokenizer    verbs.Path   `xor:"tokens" placeholder:"M" help:"Take that of a model, such as gpt2, or a file."`
 	TokenizerOut verbs.Output `placeholder:"FILE" help:"Also save that BPE as a tokenizer.json."`
 
 	Steps       int             `minimum:"1" placeholder:"N" help:"Default: the recipe's."`
-	Batch       int             `minimum:"1" placeholder:"N" help:"Windows in a step. Default: 1,024 tokens' worth, or more on a GPU."`
+	Batch       int             `minimum:"1" placeholder:"N" help:"${batch_help}"`
 	Precision   train.Precision `enum:",float32,bfloat16" default:"" placeholder:"P" help:"${training_precision_help}"`
 	Seed        uint64          `placeholder:"S" help:"Fixes the starting weights and the batches."`
 	Resume      bool            `help:"Go on from the checkpoint in --out, with its settings."`
@@ -176,7 +176,8 @@ func (c *trainCommand) corpus(s *session, saved *yat.Model) (_ *tokencache.Corpu
 	split := cmp.Or(source.Split, data.Tail) // Version 1 files record none.
 	corpus, err := c.OnDisk(s.ctx, saved, tokencache.Options{Tokenizer: own, Split: split})
 	if _, unknown := errors.AsType[*tokenizers.UnknownCharError](err); unknown {
-		err = fmt.Errorf("can't resume: %s was trained with another corpus; give the same one, or start a new file", c.Out)
+		err = fmt.Errorf("can't resume: %s was trained with another corpus; "+
+			"give the same one, or start a new file", c.Out)
 	}
 	return corpus, err
 }

@@ -90,9 +90,9 @@ func (c *Corpus) open(ctx context.Context, text *data.Text, o Options) error {
 
 // folder returns the cache's folder for tokens, or a temporary one if that can't be written.
 func (c *Corpus) folder() (string, error) {
-	folder := filepath.Dir(cache.Path("corpora"))
-	if folder != "." && os.MkdirAll(folder, 0o777) == nil && outfile.Check(filepath.Join(folder, "probe"), true) == nil {
-		return folder, nil
+	entry := cache.Path("corpora")
+	if entry != "" && os.MkdirAll(filepath.Dir(entry), 0o777) == nil && outfile.Check(entry, true) == nil {
+		return filepath.Dir(entry), nil
 	}
 	folder, err := os.MkdirTemp("", "yatbox")
 	c.scratch = append(c.scratch, folder)

@@ -72,7 +72,8 @@ func TestACorpusOnDiskIsTheOneInMemory(t *testing.T) {
 		}
 		for o, want := range wanted {
 			for _, run := range []string{"first", "second"} {
-				same(t, fmt.Sprintf("%s run on %d bytes, %d tokens", run, size, want.Tokenizer.Size()), open(t, o, path), want)
+				what := fmt.Sprintf("%s run on %d bytes, %d tokens", run, size, want.Tokenizer.Size())
+				same(t, what, open(t, o, path), want)
 			}
 		}
 		piped := Must(data.OpenText(data.TextOptions{Stdin: strings.NewReader(text)}, "-"))
@@ -89,7 +90,8 @@ func TestTheSampleOfALongCorpusComesFromAllOfIt(t *testing.T) {
 	for _, part := range [][]int32{sample.Train, sample.Validation} {
 		spelt := sample.Tokenizer.Decode(part...)
 		Near(t, "the length", float64(len(part)), tokencache.SampleTokens, 0)
-		Near(t, "the first half's share", float64(strings.Count(spelt, "a"))/float64(strings.Count(spelt, "b")), 1, 0.05)
+		first, second := strings.Count(spelt, "a"), strings.Count(spelt, "b")
+		Near(t, "the first half over the second", float64(first)/float64(second), 1, 0.05)
 	}
 }
 

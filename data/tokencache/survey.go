@@ -98,7 +98,8 @@ func (s *survey) read(ctx context.Context, visit func(chunk string) error) (stri
 func (s *survey) reread(ctx context.Context, visit func(chunk string) error) error {
 	digest, err := s.read(ctx, visit)
 	if err == nil && digest != s.Source.SHA256 {
-		return errors.New("the corpus has changed since it was first read; wait until it is written, and touch its files")
+		return errors.New("the corpus has changed since it was first read; " +
+			"wait until it is written, and touch its files")
 	}
 	return err
 }

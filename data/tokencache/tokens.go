@@ -69,7 +69,7 @@ func (f *tokenFile) read(start, count int) ([]int32, error) {
 	return ids, nil
 }
 
-// SampleTokens bounds the held-out tokens that a model is validated on, and the training tokens that are kept in memory.
+// SampleTokens bounds the held-out tokens that a model is validated on, and the training tokens in memory.
 const SampleTokens = 1 << 20
 
 // sampleOf returns all of a file of so many tokens, or else runs of them from evenly spaced places.

@@ -40,7 +40,8 @@ func (m Model) checkCard(results int) error {
 	switch {
 	case weights > room:
 		return fmt.Errorf("the model needs %.1f GiB, and the GPU has %.1f GiB; "+
-			"use more GPUs, a quantized GGUF file, a smaller model, or --backend go", gibibytes(weights), gibibytes(room))
+			"use more GPUs, a quantized GGUF file, a smaller model, or --backend go",
+			gibibytes(weights), gibibytes(room))
 	case weights+results > room:
 		return fmt.Errorf("what the experiment reads needs %.1f GiB, and the GPU has %.1f GiB beside the model; %s",
 			gibibytes(results), gibibytes(room-weights), readLess)

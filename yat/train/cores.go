@@ -12,33 +12,43 @@ import (
 // stepOnCores takes a step on a processor, and returns shares of its loss. The team shares out the batch's shards, and
 // then the groups' updates. Every sum is taken in the shards' order, so the size of the team changes no result.
 func (t *trainer) stepOnCores(f feed) (losses []device.Array, err error) {
-	var held [][]device.Array // what [trainer.gradient] returned for each shard, or a sum of those
-	atOnce := shardsHeld(t.model.Size(), len(t.team))
-	for first := 0; first < t.shards && err == nil; first += atOnce {
-		if len(held) > 1 {
-			held, err = t.accumulated(held)
-		}
-		if err == nil {
-			held = append(held, make([][]device.Array, min(atOnce, t.shards-first))...)
-			err = t.findGradients(f, first, held[min(first, 1):])
-		}
-	}
+	shards, err := t.allGradients(f)
 	if err != nil {
-		device.Release(slices.Concat(held...)...)
+		device.Release(slices.Concat(shards...)...)
 		return nil, err
 	}
-	for _, outputs := range held {
+	for _, outputs := range shards {
 		losses = append(losses, outputs[len(t.groups)])
 		defer device.Release(outputs[len(t.groups)+1:]...)
 	}
 	return losses, t.team.Each(func(member int, _ *device.Device) (err error) {
 		for g, group := range t.groups {
 			if group.owner == member && err == nil {
-				err = t.updateGroup(g, held, f.schedule)
+				err = t.updateGroup(g, shards, f.schedule)
 			}
 		}
 		return err
 	})
+}
+
+// allGradients returns what [trainer.gradient] gives for each shard. If there are many, the earlier ones are summed.
+func (t *trainer) allGradients(f feed) (held [][]device.Array, err error) {
+	atOnce := shardsHeld(t.model.Size(), len(t.team))
+	for first := 0; first < t.shards; first += atOnce {
+		if len(held) > 1 {
+			held, err = t.accumulated(held)
+			if err != nil {
+				return held, err
+			}
+		}
+		outputs := make([][]device.Array, min(atOnce, t.shards-first))
+		err = t.findGradients(f, first, outputs)
+		held = append(held, outputs...)
+		if err != nil {
+			return held, err
+		}
+	}
+	return held, nil
 }
 
 // mostHeld bounds the numbers in the shards' gradients that wait to be added up.

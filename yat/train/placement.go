@@ -77,8 +77,8 @@ func (o Options) openTeam(most int) (device.Team, error) {
 	return device.Team{d}, err
 }
 
-// suitedBatch grows a recipe's batch by powers of two, up to the tokens that keep a device busy. It stops before the run
-// would need more than one pass over the text.
+// suitedBatch grows a recipe's batch by powers of two, up to the tokens that keep a device busy. It stops before the
+// run would need more than one pass over the text.
 func suitedBatch(r Recipe, context, corpusTokens, stepTokens int) int {
 	times := min(stepTokens, corpusTokens/r.Steps) / (r.Batch * context)
 	return min(r.Batch<<max(bits.Len(uint(times))-1, 0), maxBatch)

@@ -76,7 +76,8 @@ func memoryFor(config yat.Config, vocabulary int, recipe Recipe) int {
 	return int(min(programs+4*(float64(parameters*(gradients+copies))+activations), 1<<62))
 }
 
-// numbersPerToken estimates the activations that a token keeps for the backward pass, with or without attention's scores.
+// numbersPerToken estimates the activations that a token keeps for the backward pass, with or without
+// attention's scores.
 func numbersPerToken(config yat.Config, vocabulary int, scores bool) int {
 	perLayer := 20*config.Width + 6*config.Slots
 	if scores {

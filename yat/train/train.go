@@ -74,7 +74,8 @@ type Result struct {
 	BitsPerByte float64 `json:"bits_per_byte"`
 	Steps       int     `json:"steps"`
 	Seconds     float64 `json:"seconds"`
-	// StepSeconds is the mean time of a step, after the first few have waited for the compiler. It is 0 if no more came.
+	// StepSeconds is the mean time of a step, but for the first few, which wait for the compiler.
+	// It is 0 if there were no others.
 	StepSeconds float64      `json:"step_seconds"`
 	Backend     backend.Name `json:"backend"`
 }
