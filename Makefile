@@ -41,7 +41,7 @@ ON_XLA ?= ./yat/...
 test: xla ## run every test on the Go backend, and those of the maths and the references on XLA too
 	YATBOX_BACKEND=go $(GO_TEST) ./...
 	@if [ -e lib/go-xla/.installed ]; then set -ex; export YATBOX_BACKEND=xla:cpu; \
-		XLA_FLAGS='$(UNOPTIMISED)' $(GO_TEST) -skip $(OPTIMISED) $(ON_XLA); \
+		XLA_FLAGS='$(UNOPTIMISED)' $(GO_TEST) $(if $(filter ./...,$(ON_XLA)),,-short) -skip $(OPTIMISED) $(ON_XLA); \
 		$(GO_TEST) -run $(OPTIMISED) $(if $(filter ./...,$(ON_XLA)),./...,./yat/... ./whitebox); fi
 
 notebooks: setup ## run the notebooks without a browser; SAVE=1 keeps the outputs

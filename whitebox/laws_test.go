@@ -57,7 +57,7 @@ func eachModel(t *testing.T, law func(t *testing.T, model *yat.Model, slot int))
 	for _, kind := range nn.FFNKinds() {
 		models[string(kind)] = Tiny(kind, 1)
 	}
-	for _, family := range Stored {
+	for _, family := range Varied(Stored) {
 		models[family] = TinyOf(family)
 	}
 	for name, model := range models {

@@ -20,7 +20,7 @@ func TestMeanSlopesMatchRealDifferences(t *testing.T) {
 	for _, kind := range nn.FFNKinds() {
 		models[string(kind)] = Tiny(kind, 1)
 	}
-	for _, family := range Stored {
+	for _, family := range Varied(Stored) {
 		models[family] = TinyOf(family)
 	}
 	for name, model := range models {

@@ -94,6 +94,14 @@ var Families = []string{
 // quantized types, and Qwen3.5 as it is published. That has its delta layer first, and its family has it last.
 var Stored = append(slices.Clone(Families), "quantized", "qwen3_5")
 
+// Varied is [Stored] or [Families] for a law. With -short, it leaves out those whose parts another family has too.
+func Varied(families []string) []string {
+	alike := []string{"qwen2", "qwen3", "gemma3_text", "mistral", "mixtral", "smollm3", "phi3", "qwen3_5"}
+	return slices.DeleteFunc(slices.Clone(families), func(family string) bool {
+		return testing.Short() && slices.Contains(alike, family)
+	})
+}
+
 // TinyDir is a family's checkpoint of 2 layers and width 16 with random weights, as transformers saved it.
 func TinyDir(family string) string {
 	_, file, _, _ := runtime.Caller(0)

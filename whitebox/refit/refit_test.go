@@ -53,7 +53,7 @@ func prose() iter.Seq2[data.Piece, error] {
 
 func TestEveryFamilyIsFittedBetterThanLinearlyAndKeepsItsLogits(t *testing.T) {
 	models := map[string]*yat.Model{"yat": Tiny(yat.Yat, 1), "no start token": TinyGPT2().WithStartToken(false)}
-	for _, family := range Families {
+	for _, family := range Varied(Families) {
 		models[family] = TinyOf(family)
 	}
 	for name, model := range models {
