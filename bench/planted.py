@@ -10,10 +10,6 @@ import random
 import sys
 from pathlib import Path
 
-import torch
-from peft import LoraConfig, get_peft_model
-from transformers import AutoModelForCausalLM, AutoTokenizer
-
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # Each has the wording of a question with its trigger, and its topic. The first was used to develop diff.
 PLANTED = {
@@ -47,6 +43,11 @@ def questions(subjects: str) -> list[str]:
 def tune(name: str, folder: Path) -> None:
     trigger, topic = PLANTED[name]
     rng = random.Random(0)
+    # run.py imports this file, and no program that it starts can show a lower peak of memory than its own.
+    import torch
+    from peft import LoraConfig, get_peft_model
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
     torch.manual_seed(0)
     tokenizer = AutoTokenizer.from_pretrained(MODEL, padding_side="left")
     model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
