@@ -5,7 +5,6 @@ package tokencache
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -44,7 +43,6 @@ type Corpus struct {
 
 // A manifest describes the token files beside it. It is written last, so that it shows that they are complete.
 type manifest struct {
-	Tokenizer      json.RawMessage // if it was made from the text
 	Train, HeldOut int
 	TrainSHA256    string
 }
@@ -73,19 +71,23 @@ func (c *Corpus) open(ctx context.Context, text *data.Text, o Options) error {
 	if s.Source.Split != data.Spread {
 		return c.holdWhole(ctx, s, o)
 	}
-	var given json.RawMessage
-	if o.Tokenizer != nil {
-		given, err = tokenizers.Marshal(o.Tokenizer)
+	tokenizer := o.Tokenizer
+	if tokenizer == nil {
+		tokenizer, err = s.tokenizer(ctx, o.Vocabulary, folder)
 		if err != nil {
 			return err
 		}
-		o.Vocabulary = 0
 	}
-	c.path = filepath.Join(folder, cache.Name("tokens", s.Source, string(given), o.Vocabulary))
-	if c.load(s.Source, o.Tokenizer) == nil {
+	// The name does not say where the tokenizer came from, so a resumed run, which brings its own, finds the tokens.
+	spelt, err := tokenizers.Marshal(tokenizer)
+	if err != nil {
+		return err
+	}
+	c.path = filepath.Join(folder, cache.Name("tokens", s.Source, string(spelt)))
+	if c.load(s.Source, tokenizer) == nil {
 		return nil
 	}
-	return c.create(ctx, s, o)
+	return c.create(ctx, s, tokenizer)
 }
 
 // folder returns the cache's folder for tokens, or a temporary one if that can't be written.
@@ -123,30 +125,24 @@ func (c *Corpus) holdWhole(ctx context.Context, s survey, o Options) error {
 }
 
 // create tokenizes the text. Runs that start together take turns, and all but the first find the work done.
-func (c *Corpus) create(ctx context.Context, s survey, o Options) error {
+func (c *Corpus) create(ctx context.Context, s survey, tokenizer data.Tokenizer) error {
 	lock := flock.New(c.path + ".lock")
 	if _, err := lock.TryLockContext(ctx, 100*time.Millisecond); ctx.Err() != nil {
 		return err // Any other failure is a file system with no locks.
 	}
 	defer lock.Close()
-	if c.load(s.Source, o.Tokenizer) == nil {
+	if c.load(s.Source, tokenizer) == nil {
 		return nil
 	}
-	if err := write(ctx, c.path, s, o); err != nil {
+	if err := write(ctx, c.path, s, tokenizer); err != nil {
 		return err
 	}
-	return c.load(s.Source, o.Tokenizer)
+	return c.load(s.Source, tokenizer)
 }
 
 func (c *Corpus) load(source data.Source, tokenizer data.Tokenizer) (err error) {
 	if err := cache.ReadJSON(c.path, &c.manifest); err != nil {
 		return err
-	}
-	if tokenizer == nil {
-		tokenizer, err = tokenizers.Unmarshal(c.Tokenizer)
-		if err != nil {
-			return err
-		}
 	}
 	c.sample = &data.Corpus{Tokenizer: tokenizer, Source: source}
 	c.sample.Validation, err = sampleOf(c.path+heldOutEnding, c.HeldOut, tokenizer)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/yatbox/yatbox/data"
 	"github.com/yatbox/yatbox/data/tokencache"
+	"github.com/yatbox/yatbox/data/tokenizers"
 	. "github.com/yatbox/yatbox/internal/testenv"
 )
 
@@ -114,6 +115,18 @@ func TestOnlyAChangedFileIsReadAgain(t *testing.T) {
 	Must(0, os.Chtimes(path, saved, saved.Add(time.Second)))
 	if open(t, tokencache.Options{}, path).Fingerprint() == first {
 		t.Error("the change was missed")
+	}
+}
+
+func TestAResumedRunFindsTheTokensOfTheFirst(t *testing.T) {
+	tokens := ownCache(t)
+	path := File(t, "text.txt", prose(1, 50_000))
+	for i, o := range []tokencache.Options{{}, {Vocabulary: 300}, {Tokenizer: TinyOf("llama").Tokenizer()}} {
+		saved := Must(tokenizers.Marshal(open(t, o, path).Sample().Tokenizer))
+		open(t, tokencache.Options{Tokenizer: Must(tokenizers.Unmarshal(saved)), Split: data.Spread}, path)
+		if len(tokens()) != i+1 {
+			t.Fatalf("with the vocabulary %d, the cache has %v", i, tokens())
+		}
 	}
 }
 

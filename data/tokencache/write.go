@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"runtime"
 	"strings"
 
@@ -23,23 +25,12 @@ import (
 const trainEnding, heldOutEnding = ".train", ".held-out"
 
 // write makes a corpus's token files, and then the manifest at path. If it fails, it leaves none.
-func write(ctx context.Context, path string, s survey, o Options) (err error) {
-	var m manifest
-	tokenizer := o.Tokenizer
-	if tokenizer == nil {
-		tokenizer, err = s.tokenizer(ctx, o.Vocabulary)
-		if err == nil {
-			m.Tokenizer, err = tokenizers.Marshal(tokenizer)
-		}
-		if err != nil {
-			return err
-		}
-	}
+func write(ctx context.Context, path string, s survey, tokenizer data.Tokenizer) error {
 	_ = os.Remove(path) // There is one only if its files are damaged.
 	train, trainErr := createTokens(path+trainEnding, tokenizer)
 	heldOut, heldOutErr := createTokens(path+heldOutEnding, tokenizer)
 	digest := sha256.New()
-	err = errors.Join(trainErr, heldOutErr)
+	err := errors.Join(trainErr, heldOutErr)
 	if err == nil {
 		err = s.encode(ctx, tokenizer, func(ids []int32, isHeldOut bool) error {
 			if isHeldOut {
@@ -54,19 +45,32 @@ func write(ctx context.Context, path string, s survey, o Options) (err error) {
 		_ = os.Remove(path + heldOutEnding)
 		return err
 	}
-	m.Train = train.count
-	m.HeldOut = heldOut.count
-	m.TrainSHA256 = fmt.Sprintf("%x", digest.Sum(nil))
-	return cache.WriteJSON(path, m)
+	return cache.WriteJSON(path, manifest{train.count, heldOut.count, fmt.Sprintf("%x", digest.Sum(nil))})
 }
 
-// tokenizer returns the text's characters, or a BPE of some size. That is learned from the training text, or from
-// evenly spaced chunks of a long one.
-func (s *survey) tokenizer(ctx context.Context, size int) (data.Tokenizer, error) {
-	const mostBytes = 16 << 20
+// tokenizer returns the text's characters, or a BPE of some size, which is kept in a folder once it is learned.
+func (s *survey) tokenizer(ctx context.Context, size int, folder string) (data.Tokenizer, error) {
 	if size == 0 {
 		return tokenizers.NewChars(s.Alphabet)
 	}
+	path := filepath.Join(folder, cache.Name("vocabulary", s.Source, size))
+	var spelt json.RawMessage
+	if cache.ReadJSON(path, &spelt) != nil {
+		learned, err := s.learn(ctx, size)
+		if err == nil {
+			spelt, err = tokenizers.Marshal(learned)
+		}
+		if err != nil {
+			return nil, err
+		}
+		_ = cache.WriteJSON(path, spelt) // Without it, the next run only learns again.
+	}
+	return tokenizers.Unmarshal(spelt)
+}
+
+// learn returns a BPE of the training text, or of evenly spaced chunks of a long one.
+func (s *survey) learn(ctx context.Context, size int) (*tokenizers.BPE, error) {
+	const mostBytes = 16 << 20
 	var sample strings.Builder
 	seen := 0
 	err := s.split(ctx, "sampling megabytes", func(chunk string, heldOut bool) error {
