@@ -124,6 +124,9 @@ func (c *trainCommand) Run(s *session) (err error) {
 		Out: out, Force: c.Force, Resume: c.Resume, WeightsOnly: c.WeightsOnly,
 	}
 	o.Config, o.Recipe = c.settings(saved)
+	if err := o.Check(); err != nil && !c.Resume { // A long corpus takes long to read.
+		return err
+	}
 	corpus, err := c.corpus(s, saved)
 	if err != nil {
 		return err

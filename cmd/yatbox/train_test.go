@@ -93,6 +93,7 @@ func TestBadSizesAreRefusedBeforeTraining(t *testing.T) {
 	} {
 		trainingFails(t, "train --corpus play --out m "+flags, cause)
 	}
+	trainingFails(t, "train --corpus missing.txt --out m --batch 5000", "the batch is 5000") // before the text is read
 	if err := os.WriteFile("play/cover.png", []byte("\x89PNG"), 0o600); err != nil {
 		t.Fatal(err)
 	}

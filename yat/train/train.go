@@ -136,21 +136,38 @@ type run struct {
 	pace     pace
 }
 
-func (o Options) fresh(whole Corpus) (c checkpoint, err error) {
-	config, corpus := cmp.Or(o.Config, yat.PostConfig()), whole.Sample()
-	vocabulary := corpus.Tokenizer.Size()
+// Check returns what [Run] would find wrong with the options of a new run, whatever its corpus.
+func (o Options) Check() error {
+	const leastVocabulary = 2
+	_, _, err := o.settings(leastVocabulary)
+	return err
+}
+
+// settings returns the architecture and the recipe of a new run, if it can be trained.
+func (o Options) settings(vocabulary int) (yat.Config, Recipe, error) {
+	config := cmp.Or(o.Config, yat.PostConfig())
 	if err := config.Check(vocabulary); err != nil {
+		return config, Recipe{}, err
+	}
+	recipe := cmp.Or(o.Recipe, Fast().For(config))
+	recipe.Steps = cmp.Or(o.Steps, recipe.Steps)
+	recipe.Batch = cmp.Or(o.Batch, recipe.Batch, Fast().For(config).Batch)
+	if err := recipe.validate(config); err != nil {
+		return config, recipe, err
+	}
+	if err := memory.Check("training at this size", memoryFor(config, vocabulary, recipe)); err != nil {
+		return config, recipe, fmt.Errorf("%w; choose a smaller width or context, or fewer layers or slots", err)
+	}
+	return config, recipe, nil
+}
+
+func (o Options) fresh(whole Corpus) (c checkpoint, err error) {
+	corpus := whole.Sample()
+	config, recipe, err := o.settings(corpus.Tokenizer.Size())
+	if err != nil {
 		return c, err
 	}
-	c = checkpoint{Recipe: cmp.Or(o.Recipe, Fast().For(config)), Seed: o.Seed, Corpus: whole.Fingerprint()}
-	c.Recipe.Steps = cmp.Or(o.Steps, c.Recipe.Steps)
-	c.Recipe.Batch = cmp.Or(o.Batch, c.Recipe.Batch, Fast().For(config).Batch)
-	if err := c.Recipe.validate(config); err != nil {
-		return c, err
-	}
-	if err := memory.Check("training at this size", memoryFor(config, vocabulary, c.Recipe)); err != nil {
-		return c, fmt.Errorf("%w; choose a smaller width or context, or fewer layers or slots", err)
-	}
+	c = checkpoint{Recipe: recipe, Seed: o.Seed, Corpus: whole.Fingerprint()}
 	if _, err := corpus.ValidationWindows(config.Context); err != nil {
 		return c, err
 	}
