@@ -3,7 +3,7 @@ package device
 import (
 	"fmt"
 	"slices"
-	"strings"
+	"strconv"
 	"sync"
 
 	"github.com/gomlx/compute"
@@ -51,13 +51,17 @@ func (m mesh) Count() int {
 	return m.devices.NumDevices()
 }
 
+// Available is how many devices the backend has, or on the host can be started with.
+func (d *Device) Available() int {
+	if d.OnHost() {
+		return d.MostDevices
+	}
+	return d.NumDevices()
+}
+
 // Counts lists the numbers of the backend's devices that divide some number of parts.
 func (d *Device) Counts(parts int) []int {
-	available := d.MostDevices
-	if !d.OnHost() {
-		available = d.NumDevices()
-	}
-	return slices.DeleteFunc(vec.Range(available + 1)[1:], func(count int) bool { return parts%count != 0 })
+	return slices.DeleteFunc(vec.Range(d.Available() + 1)[1:], func(count int) bool { return parts%count != 0 })
 }
 
 // CheckCount returns an error unless so many devices can share some parts, such as a model's heads, equally.
@@ -67,14 +71,29 @@ func (d *Device) CheckCount(count, parts int, what string) error {
 		return nil
 	}
 	cause := fmt.Sprintf("%d devices don't divide the %d %s", count, parts, what)
-	if available := len(d.Counts(0)); count < 1 || count > available {
-		cause = fmt.Sprintf("backend %s has %s, not %d", d.Kind, show.Count(available, "device"), count)
+	if count < 1 || count > d.Available() {
+		cause = fmt.Sprintf("backend %s has %s, not %d", d.Kind, show.Count(d.Available(), "device"), count)
 	}
-	remedy := strings.ReplaceAll(strings.Trim(fmt.Sprint(counts), "[]"), " ", " or ")
+	remedy := anyOf(counts)
 	if d.Kind == backend.Go {
 		remedy += ", or --backend xla:cpu"
 	}
-	return fmt.Errorf("%s; use --devices %s", cause, strings.Replace(remedy, " or ", ", ", max(len(counts)-2, 0)))
+	return fmt.Errorf("%s; use --devices %s", cause, remedy)
+}
+
+// anyOf spells some numbers as in "1, 2 or 4".
+func anyOf(numbers []int) (text string) {
+	for i, number := range numbers {
+		switch i {
+		case 0:
+		case len(numbers) - 1:
+			text += " or "
+		default:
+			text += ", "
+		}
+		text += strconv.Itoa(number)
+	}
+	return text
 }
 
 // A Split lists the axes along which an array may be divided among devices. It is divided along the first that they

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math/bits"
-	"slices"
 
 	"github.com/yatbox/yatbox/internal/device"
 	"github.com/yatbox/yatbox/yat"
@@ -50,7 +49,7 @@ func (o Options) place(c *checkpoint, corpus Corpus, batchIsOpen bool) (p placem
 	if batchIsOpen {
 		c.Recipe.Batch = suitedBatch(c.Recipe, config.Context, corpus.TrainingTokens(), d.StepTokens)
 	}
-	if batchIsOpen && slices.Contains(d.Counts(0), devices) {
+	if batchIsOpen && devices > 1 && devices <= d.Available() {
 		c.Recipe.Batch += (devices - c.Recipe.Batch%devices) % devices
 	}
 	err = d.CheckCount(devices, c.Recipe.Batch, "rows of the batch")
