@@ -132,8 +132,8 @@ func (t *Text) Identity() (identity string, ok bool) {
 	template, _ := json.Marshal(tokenizers.ChatTemplate(o.Tokenizer)) // It has only strings.
 	parts := []any{o.Fields, o.Plain, string(template)}
 	for _, file := range t.files {
-		info, err := os.Stat(file)
-		if err != nil || !info.Mode().IsRegular() || o.Stdin != nil {
+		info, ok := t.rereadable(file)
+		if !ok {
 			return "", false
 		}
 		path, err := filepath.Abs(file)
@@ -143,6 +143,12 @@ func (t *Text) Identity() (identity string, ok bool) {
 		parts = append(parts, file, path, info.Size(), info.ModTime().UnixNano())
 	}
 	return fmt.Sprintf("%#v", parts), true
+}
+
+// rereadable describes one of the text's files, unless that can be read only once.
+func (t *Text) rereadable(file string) (info os.FileInfo, ok bool) {
+	info, err := os.Stat(file)
+	return info, err == nil && info.Mode().IsRegular() && t.options.Stdin == nil
 }
 
 // Summary counts what was read, with its tokens unless they are 0, and names what was left out.
@@ -178,7 +184,7 @@ func (t *Text) Seek(offset int64, whence int) (int64, error) {
 		return 0, errors.New("a text can only go back to its start")
 	}
 	for _, file := range t.files {
-		if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() || t.options.Stdin != nil {
+		if _, ok := t.rereadable(file); !ok {
 			return 0, fmt.Errorf("%s can be read only once; save it to a file", file)
 		}
 	}
