@@ -124,8 +124,10 @@ func (c *trainCommand) Run(s *session) (err error) {
 		Out: out, Force: c.Force, Resume: c.Resume, WeightsOnly: c.WeightsOnly,
 	}
 	o.Config, o.Recipe = c.settings(saved)
-	if err := o.Check(); err != nil && !c.Resume { // A long corpus takes long to read.
-		return err
+	if !c.Resume { // A long corpus takes long to read, so a new run's options are checked first.
+		if err := o.Check(); err != nil {
+			return err
+		}
 	}
 	corpus, err := c.corpus(s, saved)
 	if err != nil {
