@@ -127,10 +127,11 @@ func (c *Corpus) holdWhole(ctx context.Context, s survey, o Options) error {
 // create tokenizes the text. Runs that start together take turns, and all but the first find the work done.
 func (c *Corpus) create(ctx context.Context, s survey, tokenizer data.Tokenizer) error {
 	lock := flock.New(c.path + ".lock")
-	if _, err := lock.TryLockContext(ctx, 100*time.Millisecond); ctx.Err() != nil {
-		return err // Any other failure is a file system with no locks.
-	}
 	defer lock.Close()
+	_, _ = lock.TryLockContext(ctx, 100*time.Millisecond) // It fails if ctx ends, or on a file system with no locks.
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	if c.load(s.Source, tokenizer) == nil {
 		return nil
 	}
